@@ -1,0 +1,174 @@
+/* Bough: local LLM inference. Open a model, start an engine on it, submit requests, read events.
+ *
+ * A call that can fail takes a bough_error, and returns false or NULL after filling it in.
+ * Zero in an option struct means "choose for me". Text is UTF-8. */
+#ifndef BOUGH_H
+#define BOUGH_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define BOUGH_VERSION "0.1.0"
+
+typedef enum {
+    BOUGH_OK,
+    BOUGH_INVALID,     /* malformed input: a file, a setting or a request */
+    BOUGH_UNSUPPORTED, /* well formed, but beyond what Bough runs */
+    BOUGH_NOT_FOUND,
+    BOUGH_TOO_LONG, /* the prompt does not fit the context */
+    BOUGH_BUSY,     /* the queue is full; try again later */
+    BOUGH_NO_MEMORY,
+    BOUGH_IO,
+    BOUGH_CANCELLED,
+} bough_status;
+
+typedef struct {
+    bough_status status;
+    char message[1024];
+} bough_error;
+
+typedef int32_t bough_token;
+
+/* ---- Model: weights on a device, a tokenizer and a chat template ---- */
+
+typedef struct bough_model bough_model;
+
+typedef struct {
+    const char *path;   /* a GGUF file or a Hugging Face safetensors folder */
+    const char *quant;  /* quantise float weights at load: "q8_0", "q4_k", ...; NULL: as stored */
+    const char *device; /* "auto", "cpu", or "cpu:" and a kernel set */
+    int threads;
+} bough_model_options;
+
+typedef struct {
+    bough_token token;
+    float bias;
+} bough_logit_bias;
+
+typedef struct {
+    float temperature;    /* 0: greedy */
+    int top_k;            /* 0: off */
+    float top_p;          /* 1: off */
+    float min_p;          /* 0: off */
+    float repeat_penalty; /* 1: off. Applies to the last repeat_last_n tokens, prompt included */
+    int repeat_last_n;    /* -1: all of them */
+    float presence_penalty, frequency_penalty; /* 0: off. Count the reply's tokens only */
+    uint64_t seed;
+    const bough_logit_bias *logit_bias;
+    size_t logit_bias_count;
+} bough_sampling;
+
+typedef struct {
+    const char *architecture;
+    const char *device; /* as chosen, such as "cpu:avx2" */
+    int threads;
+    int vocabulary;
+    int context; /* positions that the model was trained for */
+    uint64_t parameters, weight_bytes, kv_bytes_per_token;
+    bough_sampling sampling; /* the defaults from the model's own files; start from a copy */
+} bough_model_info;
+
+bough_model *bough_model_open(const bough_model_options *options, bough_error *error);
+void bough_model_close(bough_model *model);
+const bough_model_info *bough_model_describe(const bough_model *model);
+
+enum {
+    BOUGH_ADD_SPECIAL = 1,   /* add what the model puts around a text, such as BOS */
+    BOUGH_PARSE_SPECIAL = 2, /* read control tokens in the text as such */
+};
+
+/* Both are thread-safe. Release the result with bough_free. Text ends with an uncounted NUL. */
+bool bough_tokenize(const bough_model *model, const char *text, size_t length, unsigned flags,
+                    bough_token **tokens, size_t *count, bough_error *error);
+bool bough_detokenize(const bough_model *model, const bough_token *tokens, size_t count,
+                      char **text, size_t *length, bough_error *error);
+void bough_free(void *memory);
+
+/* ---- Engine: one thread that runs all requests in shared passes ---- */
+
+typedef struct bough_engine bough_engine;
+
+typedef struct {
+    int context;  /* most tokens in one request, prompt and reply together */
+    int parallel; /* most requests running at once; the others queue */
+} bough_engine_options;
+
+/* A model serves one engine at a time and must outlive it. */
+bough_engine *bough_engine_start(bough_model *model, const bough_engine_options *options,
+                                 bough_error *error);
+/* Every request must have been closed. */
+void bough_engine_stop(bough_engine *engine);
+int bough_engine_context(const bough_engine *engine);
+
+/* ---- Requests and their events ---- */
+
+typedef struct bough_request bough_request;
+
+enum { BOUGH_MAX_TOP_LOGPROBS = 20 };
+
+typedef struct {
+    const bough_token *prompt;
+    size_t prompt_count;
+    int max_tokens; /* 0: until the model stops or the context is full */
+    bool ignore_eos;
+    const char *const *stop; /* the reply ends before the first of these strings */
+    size_t stop_count;
+    bool logprobs; /* of the model's own distribution, before any sampling setting */
+    int top_logprobs;
+    bough_sampling sampling;
+} bough_request_options;
+
+typedef struct {
+    bough_token token;
+    float logprob;
+} bough_logprob;
+
+typedef enum { BOUGH_EVENT_TOKEN, BOUGH_EVENT_DONE, BOUGH_EVENT_ERROR } bough_event_kind;
+
+typedef enum {
+    BOUGH_FINISH_END,    /* the model ended its turn */
+    BOUGH_FINISH_STOP,   /* a stop string */
+    BOUGH_FINISH_LENGTH, /* max_tokens, or the context is full */
+} bough_finish;
+
+typedef struct {
+    int prompt_tokens, reply_tokens; /* the reply's count includes a token that ended it */
+    double prompt_ms;                /* from the start of prefill to the first token */
+    double reply_ms;                 /* from the first token to the last */
+} bough_usage;
+
+/* Pointers in an event last until the next call on its request. */
+typedef struct {
+    bough_event_kind kind;
+    /* TOKEN and DONE: text that became final, in whole characters. It is empty while a character
+     * is incomplete or a stop string may be starting. */
+    const char *text;
+    size_t length;
+    /* TOKEN; the token that ends the model's turn has no event. */
+    bough_logprob chosen;
+    const bough_logprob *top; /* the likeliest first */
+    int top_count;
+    /* DONE */
+    bough_finish finish;
+    bough_usage usage;
+    /* ERROR */
+    const bough_error *error;
+} bough_event;
+
+/* Thread-safe. Checks and copies the options: a bad request fails here, before any event. */
+bough_request *bough_submit(bough_engine *engine, const bough_request_options *options,
+                            bough_error *error);
+/* False if no event came within timeout_ms (negative: wait). DONE or ERROR is the last event. */
+bool bough_next(bough_request *request, int timeout_ms, bough_event *event);
+/* Frees the request; unfinished work stops within one pass. */
+void bough_request_close(bough_request *request);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,27 @@
+/* Reading files. Every error names the file. */
+#pragma once
+
+#include "base/buffer.h"
+
+/* An open regular file. Reads are positioned, so threads can share it. */
+typedef struct {
+    char *path; /* owned; NULL when closed */
+    int descriptor;
+    uint64_t size;
+} file;
+
+bool file_open(file *out, const char *path, bough_error *error);
+void file_close(file *source);
+/* Reads exactly `bytes`; a file that ends sooner is an error. */
+bool file_read_at(const file *source, uint64_t offset, void *out, size_t bytes, bough_error *error);
+
+/* Appends all that a descriptor yields, or fails past `limit` bytes. `name` is for errors. */
+bool file_read_stream(int descriptor, const char *name, size_t limit, buffer *out,
+                      bough_error *error);
+/* Appends a whole file of at most `limit` bytes. A missing one gives BOUGH_NOT_FOUND. */
+bool file_read_all(const char *path, size_t limit, buffer *out, bough_error *error);
+/* Drops a BOM and turns CRLF into LF, so that text reads alike however it was saved. */
+void file_clean_text(buffer *text);
+
+bool path_is_file(const char *path);
+bool path_is_folder(const char *path);

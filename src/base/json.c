@@ -1,0 +1,163 @@
+#include "base/json.h"
+
+#include "base/file.h"
+#include "base/utf8.h"
+
+#include <json-c/json.h>
+#include <limits.h>
+#include <math.h>
+
+enum { MAX_FILE_BYTES = 256 << 20, MAX_FILE_VALUES = 8000000 };
+
+/* Moves `at` from a string's opening quote to its closing one. True if the string holds \u0000. */
+static bool skip_string(slice text, size_t *at) {
+    bool has_nul = false;
+    for (++*at; *at < text.length && text.data[*at] != '"'; ++*at) {
+        if (text.data[*at] != '\\') continue;
+        has_nul |= slice_starts_with((slice){text.data + *at, text.length - *at}, "\\u0000");
+        ++*at;
+    }
+    return has_nul;
+}
+
+/* Refuses what json-c would build too large, or would misread: it cuts a key at \u0000. */
+static bool screen(slice text, size_t max_values, bough_error *error) {
+    size_t valid = utf8_valid_length(text), values = 0;
+    if (valid < text.length)
+        return FAIL(error, BOUGH_INVALID, "invalid JSON at byte %zu: not UTF-8", valid);
+    if (text.length >= INT_MAX) return FAIL(error, BOUGH_INVALID, "JSON is larger than 2 GiB");
+    bool string_had_nul = false;
+    for (size_t at = 0; at < text.length; at++) {
+        char c = text.data[at];
+        if (c == '"') string_had_nul = skip_string(text, &at);
+        if (c == ':' && string_had_nul)
+            return FAIL(error, BOUGH_UNSUPPORTED, "the JSON key before byte %zu holds \\u0000", at);
+        if (c == '\'')
+            return FAIL(error, BOUGH_INVALID, "invalid JSON at byte %zu: single quote", at);
+        if ((c == ',' || c == '[' || c == '{') && ++values > max_values)
+            return FAIL(error, BOUGH_INVALID, "JSON holds more than %zu values", max_values);
+    }
+    return true;
+}
+
+bool json_parse(slice text, size_t max_values, json **out, bough_error *error) {
+    *out = NULL;
+    text = utf8_skip_bom(text);
+    if (!screen(text, max_values, error)) return false;
+    json_tokener *reader = json_tokener_new_ex(JSON_MAX_DEPTH);
+    if (!reader) return FAIL_MEMORY(error);
+    json_tokener_set_flags(reader, JSON_TOKENER_STRICT);
+    json *root = json_tokener_parse_ex(reader, text.data ? text.data : "", (int)text.length);
+    size_t end = json_tokener_get_parse_end(reader);
+    /* A bare number or word only ends at the NUL. */
+    if (json_tokener_get_error(reader) == json_tokener_continue)
+        root = json_tokener_parse_ex(reader, "", 1);
+    enum json_tokener_error problem = json_tokener_get_error(reader);
+    json_tokener_free(reader);
+    if (problem == json_tokener_success && end < text.length)
+        problem = json_tokener_error_parse_unexpected;
+    if (problem == json_tokener_success) {
+        *out = root;
+        return true;
+    }
+    json_free(root);
+    if (problem == json_tokener_error_depth)
+        return FAIL(error, BOUGH_INVALID, "JSON is nested more than %d deep", JSON_MAX_DEPTH);
+    return FAIL(error, BOUGH_INVALID, "invalid JSON at byte %zu: %s", end,
+                json_tokener_error_desc(problem));
+}
+
+bool json_load(const char *path, json **out, bough_error *error) {
+    *out = NULL;
+    buffer text = {0};
+    bool ok =
+        file_read_all(path, MAX_FILE_BYTES, &text, error) &&
+        (json_parse(buffer_view(&text), MAX_FILE_VALUES, out, error) || FAIL_IN(error, "%s", path));
+    buffer_free(&text);
+    return ok;
+}
+
+void json_free(json *root) { json_object_put(root); }
+
+json_kind json_kind_of(const json *value) {
+    switch (json_object_get_type(value)) {
+    case json_type_boolean: return JSON_BOOL;
+    case json_type_int: return JSON_INTEGER;
+    case json_type_double: return JSON_REAL;
+    case json_type_string: return JSON_STRING;
+    case json_type_array: return JSON_ARRAY;
+    case json_type_object: return JSON_OBJECT;
+    default: return JSON_NULL;
+    }
+}
+
+const char *json_kind_name(const json *value) {
+    static const char *const names[] = {"null",     "a boolean", "an integer", "a number",
+                                        "a string", "an array",  "an object"};
+    return names[json_kind_of(value)];
+}
+
+bool json_is_number(const json *value) {
+    return json_kind_of(value) == JSON_INTEGER || json_kind_of(value) == JSON_REAL;
+}
+
+bool json_flag(const json *value, bool fallback) {
+    return json_kind_of(value) == JSON_BOOL ? json_object_get_boolean(value) : fallback;
+}
+
+int64_t json_integer(const json *value, int64_t fallback) {
+    if (json_kind_of(value) == JSON_INTEGER) return json_object_get_int64(value);
+    double number = json_number(value, NAN);
+    return fabs(number) <= 0x1p53 && number == floor(number) ? (int64_t)number : fallback;
+}
+
+double json_number(const json *value, double fallback) {
+    return json_is_number(value) ? json_object_get_double(value) : fallback;
+}
+
+slice json_string(const json *value) {
+    if (json_kind_of(value) != JSON_STRING) return (slice){"", 0};
+    return (slice){json_object_get_string((json *)value),
+                   (size_t)json_object_get_string_len(value)};
+}
+
+size_t json_count(const json *value) {
+    if (json_kind_of(value) == JSON_ARRAY) return json_object_array_length(value);
+    return json_kind_of(value) == JSON_OBJECT ? (size_t)json_object_object_length(value) : 0;
+}
+
+const json *json_at(const json *array, size_t index) {
+    return json_kind_of(array) == JSON_ARRAY ? json_object_array_get_idx(array, index) : NULL;
+}
+
+const json *json_get(const json *object, const char *key) {
+    return json_kind_of(object) == JSON_OBJECT ? json_object_object_get(object, key) : NULL;
+}
+
+bool json_next(const json *object, json_member *member) {
+    if (json_kind_of(object) != JSON_OBJECT) return false;
+    const struct lh_entry *last = member->entry;
+    const struct lh_entry *entry = last ? last->next : json_object_get_object(object)->head;
+    if (entry) *member = (json_member){entry->k, entry->v, entry};
+    return entry != NULL;
+}
+
+void json_write_string(buffer *out, slice text) {
+    static const char specials[] = "\"\\\b\f\n\r\t", letters[] = "\"\\bfnrt";
+    buffer_add_byte(out, '"');
+    size_t plain = 0; /* start of the run that needs no escape */
+    for (size_t at = 0; at < text.length; at++) {
+        uint8_t c = (uint8_t)text.data[at];
+        if (c >= 0x20 && c != '"' && c != '\\') continue;
+        utf8_add_repaired(out, (slice){text.data + plain, at - plain}, true);
+        plain = at + 1;
+        const char *special = c ? strchr(specials, c) : NULL;
+        if (special)
+            buffer_format(out, "\\%c", letters[special - specials]);
+        else
+            buffer_format(out, "\\u%04x", c);
+    }
+    if (plain < text.length)
+        utf8_add_repaired(out, (slice){text.data + plain, text.length - plain}, true);
+    buffer_add_byte(out, '"');
+}

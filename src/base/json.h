@@ -1,0 +1,55 @@
+/* JSON: the one place that knows json-c. Reading gives a tree; writing appends to a buffer.
+ *
+ * JSON's null is the NULL pointer, so an absent member and a null one read alike, and every
+ * accessor accepts NULL or a value of another kind. Only the root is freed. */
+#pragma once
+
+#include "base/buffer.h"
+
+typedef struct json_object json;
+
+typedef enum {
+    JSON_NULL,
+    JSON_BOOL,
+    JSON_INTEGER,
+    JSON_REAL,
+    JSON_STRING,
+    JSON_ARRAY,
+    JSON_OBJECT
+} json_kind;
+
+enum { JSON_MAX_DEPTH = 256 };
+
+/* Parses valid UTF-8, with or without a BOM. The tree takes some 100 bytes a value and 800 an
+ * object, so `max_values` bounds its memory; it is checked before anything is built. */
+bool json_parse(slice text, size_t max_values, json **out, bough_error *error);
+/* The same for a file of at most 256 MiB and 8 million values. Errors name the file. */
+bool json_load(const char *path, json **out, bough_error *error);
+void json_free(json *root);
+
+json_kind json_kind_of(const json *value);
+/* "a string", "an array" and so on, for messages. */
+const char *json_kind_name(const json *value);
+bool json_is_number(const json *value);
+
+/* Each gives the fallback, or an empty string, for a value of another kind. */
+bool json_flag(const json *value, bool fallback);
+int64_t json_integer(const json *value, int64_t fallback); /* 3.0 counts as 3 */
+double json_number(const json *value, double fallback);
+slice json_string(const json *value); /* NUL-terminated */
+
+/* Items of an array or members of an object. */
+size_t json_count(const json *value);
+const json *json_at(const json *array, size_t index);
+const json *json_get(const json *object, const char *key);
+
+/* Members in their written order: `for (json_member m = {0}; json_next(object, &m);)`. */
+typedef struct {
+    const char *key;
+    const json *value;
+    const void *entry;
+} json_member;
+bool json_next(const json *object, json_member *member);
+
+/* Writes a quoted string. Bytes that are not UTF-8 become U+FFFD. */
+void json_write_string(buffer *out, slice text);

@@ -1,0 +1,15 @@
+/* What this process may use of the machine. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Physical cores within the affinity mask, capped by the cgroup's CPU quota. At least 1. */
+int machine_cores(void);
+/* Bytes that can still be allocated without swapping or passing the cgroup's limit. */
+uint64_t machine_free_memory(void);
+
+/* Instruction sets that both the processor and the system support. */
+bool machine_has_avx2(void);    /* with FMA and F16C */
+bool machine_has_avx512(void);  /* F, BW, DQ, VL and VNNI */
+bool machine_has_dotprod(void); /* Arm NEON with the dot-product extension */

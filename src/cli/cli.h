@@ -1,0 +1,18 @@
+/* What the subcommands share. */
+#pragma once
+
+#include "base/error.h"
+
+enum { EXIT_USAGE = 2 };
+
+/* Each takes the arguments after its own name and returns the exit status. */
+int command_serve(int count, char **arguments);
+int command_run(int count, char **arguments);
+int command_pull(int count, char **arguments);
+int command_list(int count, char **arguments);
+int command_rm(int count, char **arguments);
+int command_bench(int count, char **arguments);
+int command_perplexity(int count, char **arguments);
+
+/* Prints "bough: MESSAGE" on standard error and returns EXIT_FAILURE. */
+int cli_fail(const bough_error *error);

@@ -1,0 +1,21 @@
+/* The options that name a model, and loading it: shared by every subcommand that runs one. */
+#pragma once
+
+#include "cli/options.h"
+#include "hub/hub.h"
+
+/* The entries of an option table that fill a bough_model_options; `path` takes any model name. */
+/* clang-format off */
+#define MODEL_OPTIONS(wanted)                                                                      \
+    {"--model", "-m", "M", "OWNER/REPO[:QUANT], a GGUF file or a safetensors folder",              \
+     .text = &(wanted).path},                                                                      \
+    {"--quant", NULL, "Q", "quantise float weights at load: q8_0, q6_k, q5_k, q4_k or q4_0",       \
+     .text = &(wanted).quant},                                                                     \
+    {"--threads", "-t", "N", "compute threads (default: one for each usable core)",                \
+     .integer = &(wanted).threads, .low = 1, .high = 1024},                                        \
+    {"--device", NULL, "D", "auto, cpu, cpu:scalar, cpu:avx2, cpu:avx512 or cpu:neon",             \
+     .text = &(wanted).device}
+/* clang-format on */
+
+/* Downloads the model if need be and opens it. The caller frees *found, on failure too. */
+bough_model *cli_load(const bough_model_options *wanted, hub_model *found, bough_error *error);

@@ -1,0 +1,40 @@
+#include "base/numbers.h"
+#include "cli/options.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static int command_version(int count, char **arguments) {
+    options_parse(&(command_line){"version", "Prints the version."}, count, arguments);
+    puts("bough " BOUGH_VERSION);
+    return EXIT_SUCCESS;
+}
+
+static const struct {
+    const char *name, *summary;
+    int (*run)(int count, char **arguments);
+} COMMANDS[] = {
+    {"version", "print the version", command_version},
+};
+
+static void print_commands(FILE *out) {
+    fputs("usage: bough COMMAND [OPTIONS]\n\n", out);
+    for (size_t i = 0; i < COUNT_OF(COMMANDS); i++)
+        fprintf(out, "  %-12s %s\n", COMMANDS[i].name, COMMANDS[i].summary);
+    fputs("\nbough COMMAND --help lists a command's options.\n", out);
+}
+
+int main(int argc, char **argv) {
+    const char *name = argc > 1 ? argv[1] : "";
+    for (size_t i = 0; i < COUNT_OF(COMMANDS); i++)
+        if (strcmp(name, COMMANDS[i].name) == 0) return COMMANDS[i].run(argc - 2, argv + 2);
+    if (strcmp(name, "--version") == 0) return command_version(0, NULL);
+    if (strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0) {
+        print_commands(stdout);
+        return EXIT_SUCCESS;
+    }
+    if (*name) fprintf(stderr, "bough: unknown command '%s'\n", name);
+    print_commands(stderr);
+    return EXIT_USAGE;
+}

@@ -1,0 +1,91 @@
+#include "cli/options.h"
+
+#include "base/buffer.h"
+
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+PRINTF_LIKE(2) static _Noreturn void refuse(const command_line *syntax, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    fputs("bough: ", stderr);
+    vfprintf(stderr, format, arguments);
+    va_end(arguments);
+    fprintf(stderr, "\nusage: bough %s (--help lists the options)\n", syntax->usage);
+    exit(EXIT_USAGE);
+}
+
+static _Noreturn void print_help(const command_line *syntax) {
+    printf("usage: bough %s\n\n%s\n%s", syntax->usage, syntax->summary,
+           syntax->option_count ? "\n" : "");
+    for (size_t i = 0; i < syntax->option_count; i++) {
+        const option *entry = &syntax->options[i];
+        char names[64];
+        snprintf(names, sizeof names, "%s%s%s %s", entry->alias ? entry->alias : "",
+                 entry->alias ? ", " : "", entry->name, entry->value ? entry->value : "");
+        printf("  %-24s %s\n", names, entry->help);
+    }
+    exit(EXIT_SUCCESS);
+}
+
+static const option *find_option(const command_line *syntax, slice name) {
+    if (slice_is(name, "--help") || slice_is(name, "-h")) print_help(syntax);
+    for (size_t i = 0; i < syntax->option_count; i++) {
+        const option *entry = &syntax->options[i];
+        if (slice_is(name, entry->name) || (entry->alias && slice_is(name, entry->alias)))
+            return entry;
+    }
+    refuse(syntax, "unknown option %.*s", (int)name.length, name.data);
+}
+
+static void store_value(const command_line *syntax, const option *entry, const char *text) {
+    if (entry->text) {
+        *entry->text = text;
+        return;
+    }
+    char *end;
+    double value = strtod(text, &end);
+    bool in_range = value >= entry->low && value <= entry->high;
+    if (end == text || *end || !in_range || (entry->integer && value != floor(value)))
+        refuse(syntax, "%s takes %s from %.10g to %.10g, not '%s'", entry->name,
+               entry->integer ? "a whole number" : "a number", entry->low, entry->high, text);
+    if (entry->integer)
+        *entry->integer = (int)value;
+    else
+        *entry->number = value;
+}
+
+/* Reads the option at arguments[at] and returns the index of its last word. */
+static int read_option(const command_line *syntax, int count, char **arguments, int at) {
+    const char *word = arguments[at];
+    size_t length = strcspn(word, "=");
+    const option *entry = find_option(syntax, (slice){word, length});
+    if (entry->flag) {
+        if (word[length]) refuse(syntax, "%s takes no value", entry->name);
+        *entry->flag = true;
+        return at;
+    }
+    if (!word[length] && at + 1 == count) refuse(syntax, "%s needs a value", entry->name);
+    store_value(syntax, entry, word[length] ? word + length + 1 : arguments[++at]);
+    return at;
+}
+
+int options_parse(const command_line *syntax, int count, char **arguments) {
+    int operands = 0;
+    bool options_over = false;
+    for (int at = 0; at < count; at++) {
+        char *word = arguments[at];
+        if (options_over || word[0] != '-' || !word[1])
+            arguments[operands++] = word;
+        else if (strcmp(word, "--") == 0)
+            options_over = true;
+        else
+            at = read_option(syntax, count, arguments, at);
+    }
+    if (operands < syntax->min_operands) refuse(syntax, "an argument is missing");
+    if (operands > syntax->max_operands)
+        refuse(syntax, "unexpected argument '%s'", arguments[syntax->max_operands]);
+    return operands;
+}

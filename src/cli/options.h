@@ -1,0 +1,29 @@
+/* Command-line parsing from a table, which also yields the help text. */
+#pragma once
+
+#include "cli/cli.h"
+
+/* Exactly one of the targets is set. An option that is not given leaves its target alone. */
+typedef struct {
+    const char *name;  /* "--threads" */
+    const char *alias; /* "-t", or NULL */
+    const char *value; /* "N", for the help text */
+    const char *help;
+    bool *flag;
+    const char **text;
+    int *integer;
+    double *number;
+    double low, high; /* the range of an integer or number */
+} option;
+
+typedef struct {
+    const char *usage;   /* "run [OPTIONS] [PROMPT]" */
+    const char *summary; /* a sentence or two */
+    const option *options;
+    size_t option_count;
+    int min_operands, max_operands;
+} command_line;
+
+/* Accepts "--name value", "--name=value" and "--". Moves the operands to the front of `arguments`
+ * and returns their count. Exits after printing the help (status 0) or a fault (EXIT_USAGE). */
+int options_parse(const command_line *syntax, int count, char **arguments);

@@ -1,0 +1,9 @@
+/* The CPU back end. */
+#pragma once
+
+#include "plan/backend.h"
+
+/* Loads the plan's weights. `kernels` names a kernel set, or is NULL for the fastest that the
+ * machine has; 0 threads means one for each usable core. The plan must outlive the back end; the
+ * checkpoint behind it is not needed after this call. */
+backend *cpu_open(const plan *model, const char *kernels, int threads, bough_error *error);

@@ -1,0 +1,73 @@
+/* A model's files, whatever their format, as one config and one table of named tensors.
+ *
+ * Names are GGUF's ("token_embd.weight", "blk.0.attn_q.weight"); conventions are Hugging Face's
+ * (RoPE pairs dimension j with j + d/2). Opening reads and checks the headers only. */
+#pragma once
+
+#include "base/error.h"
+#include "format/blocks.h"
+#include "format/gguf.h"
+
+enum { MAX_HEAD_SIZE = 512 };
+
+/* Pair j turns by position * frequency[j]; cosine and sine are then multiplied by `scale`.
+ * Any llama3, linear or YaRN scaling is already in both. */
+typedef struct {
+    int dimensions; /* even, and at most the head size */
+    float frequency[MAX_HEAD_SIZE / 2];
+    float scale;
+} rope_config;
+
+/* Every size is positive and within the limits in docs/limits.md; kv_heads divides heads. */
+typedef struct {
+    char architecture[64]; /* GGUF's name: "llama", "qwen2", "qwen3" */
+    int layers, hidden, feed_forward, heads, kv_heads, head_size, vocabulary, context;
+    float norm_epsilon;
+    rope_config rope;
+} model_config;
+
+/* What the files say about generating text. */
+typedef struct {
+    bough_sampling sampling;
+    bough_token stop_tokens[16]; /* every end-of-text or end-of-turn id that they name */
+    int stop_count;
+    const char *chat_template;      /* NULL if there is none */
+    const char *tool_chat_template; /* the variant named "tool_use", or NULL */
+} text_config;
+
+typedef struct tensor_source tensor_source;
+
+/* A matrix of `rows` outputs by `columns` inputs; a vector is one row. */
+typedef struct {
+    const char *name;
+    weight_type type; /* as tensor_read gives it: after quantising at load */
+    int64_t rows, columns;
+    const tensor_source *source;
+} tensor;
+
+typedef struct checkpoint checkpoint;
+
+/* `path` is a GGUF file or a safetensors folder. `quant` names a mix, or is NULL for "as stored".
+ */
+checkpoint *checkpoint_open(const char *path, const char *quant, bough_error *error);
+void checkpoint_close(checkpoint *files);
+
+const model_config *checkpoint_config(const checkpoint *files);
+const text_config *checkpoint_text_config(const checkpoint *files);
+/* NULL if there is no such tensor. A tied head has no "output.weight". */
+const tensor *checkpoint_find(const checkpoint *files, const char *name);
+/* The model's own weights: tables that the config has absorbed are left out. */
+size_t checkpoint_tensor_count(const checkpoint *files);
+const tensor *checkpoint_tensor(const checkpoint *files, size_t index);
+
+/* Where the tokenizer is: exactly one of these is not NULL. */
+const gguf *checkpoint_gguf(const checkpoint *files);
+const char *checkpoint_folder(const checkpoint *files);
+
+/* Reads rows [first, first + count) into `out`, each type_bytes(type, columns) long. Thread-safe.
+ * It never maps the file, so loading takes no more memory than the caller's copy. */
+bool tensor_read(const tensor *weights, int64_t first, int64_t count, void *out,
+                 bough_error *error);
+
+/* Whether Bough runs the model that this config.json describes: lets a download stop early. */
+bool checkpoint_check_config(const char *config_path, bough_error *error);

@@ -1,0 +1,32 @@
+/* What one forward pass works on: a forest of rows over sequences whose KV is held in pages. */
+#pragma once
+
+#include "bough.h"
+
+enum {
+    PAGE_TOKENS = 64,     /* positions in one KV page, for all layers */
+    MAX_BATCH_ROWS = 512, /* rows in one pass */
+};
+
+/* A pass stores the KV of a sequence's n rows in its slots [length, length + n), in row order,
+ * so `pages` must cover those too. Slots below `length` are only read, and only those may lie in
+ * pages that sequences share. */
+typedef struct {
+    int length;           /* committed positions */
+    const int32_t *pages; /* slot s is in pages[s / PAGE_TOKENS] */
+} batch_sequence;
+
+/* A sequence's rows stand together, and a parent comes before its children. */
+typedef struct {
+    bough_token token;
+    int sequence;
+    int parent; /* a row of the same sequence, or -1 to follow its committed positions */
+    bool wants_logits;
+} batch_row;
+
+typedef struct {
+    const batch_row *rows;
+    int row_count;
+    const batch_sequence *sequences;
+    int sequence_count;
+} batch;

@@ -1,0 +1,37 @@
+"""Fixtures for all end-to-end tests. BOUGH_BUILD names the build folder under test."""
+
+import os
+from pathlib import Path
+
+import pytest
+from huggingface_hub import snapshot_download
+
+ROOT = Path(__file__).resolve().parents[2]
+SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+@pytest.fixture(scope="session")
+def build():
+    return Path(os.environ.get("BOUGH_BUILD", ROOT / "build-test")).resolve()
+
+
+@pytest.fixture(scope="session")
+def bough(build):
+    return build / "bough"
+
+
+@pytest.fixture(scope="session")
+def drivers(build):
+    return build / "tests"
+
+
+@pytest.fixture(scope="session")
+def data():
+    return ROOT / "tests" / "data"
+
+
+@pytest.fixture(scope="session")
+def smollm():
+    """The folder of a real 270 MB chat model, in the user's Hugging Face cache."""
+    patterns = ["*config.json", "tokenizer.json", "special_tokens_map.json", "model.safetensors"]
+    return Path(snapshot_download(SMOLLM, allow_patterns=patterns))
