@@ -114,8 +114,11 @@ enum { BOUGH_MAX_TOP_LOGPROBS = 20 };
 typedef struct {
     const bough_token *prompt;
     size_t prompt_count;
-    int max_tokens; /* 0: until the model stops or the context is full */
-    bool ignore_eos;
+    int max_tokens;  /* 0: until the model stops or the context is full */
+    bool ignore_eos; /* never pick a token that ends the model's turn */
+    /* The reply is a text of its own, such as a chat message, and not the prompt's continuation:
+     * it drops its first space if the tokenizer puts one before every text. */
+    bool new_text;
     const char *const *stop; /* the reply ends before the first of these strings */
     size_t stop_count;
     bool logprobs; /* of the model's own distribution, before any sampling setting */
