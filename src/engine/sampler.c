@@ -1,0 +1,184 @@
+#include "engine/sampler.h"
+
+#include "base/memory.h"
+#include "base/numbers.h"
+
+#include <float.h>
+#include <math.h>
+
+static const float GREEDY_BELOW = 1e-6F;
+
+bool sampler_open(sampler *picker, int vocabulary, const token_list *unused,
+                  const token_list *stops, bough_error *error) {
+    *picker = (sampler){
+        .unused = unused,
+        .stops = stops,
+        .ranked = NEW_ARRAY(scored_token, (size_t)MAX(vocabulary, BOUGH_MAX_TOP_LOGPROBS), error),
+        .counts = NEW_ARRAY(int, (size_t)vocabulary, error),
+    };
+    return picker->ranked && picker->counts && scores_open(&picker->row, vocabulary, error);
+}
+
+void sampler_close(sampler *picker) {
+    scores_close(&picker->row);
+    free(picker->ranked);
+    free(picker->counts);
+    *picker = (sampler){0};
+}
+
+/* ---- Changes to single logits ---- */
+
+static void rule_out(scores *row, const token_list *tokens) {
+    for (size_t i = 0; i < tokens->count; i++) scores_set(row, tokens->items[i], -INFINITY);
+}
+
+static void adjust(scores *row, bough_token token, float value) {
+    scores_set(row, token, MIN(value, FLT_MAX));
+}
+
+static void add_biases(scores *row, const bough_sampling *settings) {
+    for (size_t i = 0; i < settings->logit_bias_count; i++) {
+        bough_logit_bias entry = settings->logit_bias[i];
+        adjust(row, entry.token, row->values[entry.token] + entry.bias);
+    }
+}
+
+typedef struct {
+    float repeat, presence, frequency;
+} penalties;
+
+/* Penalises each token of path[first, end) once. */
+static void penalise(sampler *picker, const bough_token *path, int first, int end, penalties by) {
+    if (by.repeat == 1 && by.presence == 0 && by.frequency == 0) return;
+    for (int i = first; i < end; i++) picker->counts[path[i]]++;
+    for (int i = first; i < end; i++) {
+        int count = picker->counts[path[i]];
+        if (!count) continue;
+        picker->counts[path[i]] = 0;
+        float value = picker->row.values[path[i]];
+        value = value < 0 ? value * by.repeat : value / by.repeat;
+        adjust(&picker->row, path[i], value - (by.presence + (float)count * by.frequency));
+    }
+}
+
+static void apply_settings(sampler *picker, const bough_request_options *options,
+                           const bough_token *path, int length) {
+    const bough_sampling *settings = &options->sampling;
+    if (options->ignore_eos) rule_out(&picker->row, picker->stops);
+    add_biases(&picker->row, settings);
+    int window = settings->repeat_last_n < 0 ? length : MIN(length, settings->repeat_last_n);
+    if (settings->repeat_penalty > 0)
+        penalise(picker, path, length - window, length, (penalties){settings->repeat_penalty});
+    penalise(picker, path, (int)options->prompt_count, length,
+             (penalties){1, settings->presence_penalty, settings->frequency_penalty});
+}
+
+/* ---- The draw: the highest of score / temperature + Gumbel noise, above a floor ---- */
+
+/* Output number `index` of the SplitMix64 generator that starts at `state`. */
+static uint64_t split_mix(uint64_t state, uint64_t index) {
+    uint64_t bits = state + (index + 1) * 0x9E3779B97F4A7C15;
+    bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9;
+    bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB;
+    return bits ^ (bits >> 31);
+}
+
+/* A uniform number of 52 bits; the lower it is, the higher the noise. */
+static int64_t ticket(uint64_t key, bough_token token) {
+    return (int64_t)(split_mix(key, (uint64_t)token) >> 12);
+}
+
+static double gumbel(int64_t bits) { return -log(-log1p(-((double)bits + 0.5) * 0x1p-52)); }
+
+typedef struct {
+    const scores *row;
+    scored_token best;
+    float temperature;
+    uint64_t key; /* of the seed and the position */
+} race;
+
+static double scaled(const race *field, float value) {
+    return ((double)value - field->best.value) / field->temperature;
+}
+
+static bough_token run_race(const race *field, float floor) {
+    const scores *row = field->row;
+    bough_token winner = field->best.token;
+    double record = gumbel(ticket(field->key, winner));
+    for (int block = 0; block < row->blocks; block++) {
+        if (row->peaks[block] < floor) continue;
+        /* Noise above g needs a uniform below exp(-g), which spares most tokens the logarithms. */
+        double chance = exp(scaled(field, row->peaks[block]) - record);
+        int64_t limit = (int64_t)(MIN(chance, 1) * 0x1p52);
+        if (chance < 0x1p-54) continue;
+        for (bough_token token = block * SCORE_BLOCK; token < (block + 1) * SCORE_BLOCK; token++) {
+            int64_t bits = ticket(field->key, token);
+            if (bits > limit || row->values[token] < floor) continue;
+            double result = scaled(field, row->values[token]) + gumbel(bits);
+            if (result <= record) continue;
+            record = result;
+            winner = token;
+        }
+    }
+    return winner;
+}
+
+/* The score whose probability is `ratio` times the best one's. */
+static float floor_at(const race *field, double ratio) {
+    return (float)(field->best.value + field->temperature * log(ratio));
+}
+
+/* The winner among more tokens is also the winner among fewer, if it is one of them. So rather
+ * than sort to find the nucleus, test the winner, and race again above it if it lies outside. */
+static bough_token race_in_nucleus(const race *field, double nucleus_mass, float floor) {
+    for (;;) {
+        bough_token winner = run_race(field, floor);
+        float value = field->row->values[winner];
+        if (value == field->best.value) return winner;
+        floor = nextafterf(value, INFINITY);
+        if (scores_mass(field->row, field->best.value, field->temperature, floor) < nucleus_mass)
+            return winner;
+    }
+}
+
+static bough_token draw(sampler *picker, const bough_sampling *settings, scored_token best,
+                        int position) {
+    const scores *row = &picker->row;
+    race field = {row, best, settings->temperature,
+                  split_mix(split_mix(settings->seed, 0), (uint64_t)position)};
+    float top_k_floor = -FLT_MAX;
+    if (settings->top_k > 0 && settings->top_k < row->count)
+        top_k_floor = picker->ranked[scores_top(row, settings->top_k, picker->ranked) - 1].value;
+    float floor = fmaxf(top_k_floor, floor_at(&field, settings->min_p));
+    if (settings->top_p >= 1) return run_race(&field, floor);
+
+    /* Tokens below this hold less than 1 - top_p between them, however many they are. */
+    floor = fmaxf(floor, floor_at(&field, (1.0 - settings->top_p) / row->count));
+    double mass = scores_mass(row, best.value, settings->temperature, top_k_floor);
+    return race_in_nucleus(&field, settings->top_p * mass, floor);
+}
+
+static void list_likeliest(sampler *picker, int wanted, double log_total, sampled *out) {
+    out->top_count = wanted ? scores_top(&picker->row, wanted, picker->ranked) : 0;
+    for (int i = 0; i < out->top_count; i++)
+        out->top[i] =
+            (bough_logprob){picker->ranked[i].token, (float)(picker->ranked[i].value - log_total)};
+}
+
+bool sampler_pick(sampler *picker, const float *logits, const bough_request_options *options,
+                  const bough_token *path, int length, sampled *out, bough_error *error) {
+    if (!scores_load(&picker->row, logits, error)) return false;
+    double log_total = options->logprobs ? scores_log_total(&picker->row) : 0;
+    rule_out(&picker->row, picker->unused);
+    list_likeliest(picker, options->top_logprobs, log_total, out);
+
+    apply_settings(picker, options, path, length);
+    scored_token best = scores_best(&picker->row);
+    if (best.value == -INFINITY)
+        return FAIL(error, BOUGH_INVALID, "logit_bias leaves no token to pick");
+    bool greedy = options->sampling.temperature < GREEDY_BELOW;
+    bough_token token = greedy ? best.token : draw(picker, &options->sampling, best, length);
+    out->chosen =
+        (bough_logprob){token, options->logprobs ? (float)(logits[token] - log_total) : 0};
+    return true;
+}

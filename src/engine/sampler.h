@@ -1,0 +1,30 @@
+/* Picks the next token, as a pure function of logits, settings, token path and seed.
+ * docs/sampling.md gives the definition. */
+#pragma once
+
+#include "engine/scores.h"
+#include "text/tokenizer/tokenizer.h"
+
+/* Scratch space for one thread; nothing carries over from one pick to the next. */
+typedef struct {
+    const token_list *unused, *stops; /* borrowed, as in bough_model */
+    scores row;
+    scored_token *ranked; /* [vocabulary] */
+    int *counts;          /* [vocabulary]; all zero between picks */
+} sampler;
+
+typedef struct {
+    bough_logprob chosen; /* its logprob is 0 unless the options ask for logprobs */
+    bough_logprob top[BOUGH_MAX_TOP_LOGPROBS];
+    int top_count;
+} sampled;
+
+/* Close it after a failure too. */
+bool sampler_open(sampler *picker, int vocabulary, const token_list *unused,
+                  const token_list *stops, bough_error *error);
+void sampler_close(sampler *picker);
+
+/* `path` is the prompt and the reply so far, and the logits follow it. The options have been
+ * checked. Allocates nothing. */
+bool sampler_pick(sampler *picker, const float *logits, const bough_request_options *options,
+                  const bough_token *path, int length, sampled *out, bough_error *error);

@@ -1,0 +1,36 @@
+/* A working copy of one row of logits, with the peak of each block of them. A search of the
+ * vocabulary opens only the few blocks whose peak is high enough. */
+#pragma once
+
+#include "base/error.h"
+
+enum { SCORE_BLOCK = 64 };
+
+typedef struct {
+    float *values; /* [blocks * SCORE_BLOCK]; -INFINITY rules a token out, and pads the end */
+    float *peaks;  /* [blocks] */
+    int count, blocks;
+} scores;
+
+typedef struct {
+    bough_token token;
+    float value;
+} scored_token;
+
+bool scores_open(scores *row, int count, bough_error *error);
+void scores_close(scores *row);
+
+/* Copies `count` logits. Fails if one is NaN or infinite. */
+bool scores_load(scores *row, const float *logits, bough_error *error);
+void scores_set(scores *row, bough_token token, float value);
+
+/* In both, the lower id wins a tie. If all are ruled out, the best's value is -INFINITY. */
+scored_token scores_best(const scores *row);
+/* Writes up to `wanted` (at least 1) tokens that are not ruled out, best first; counts them. */
+int scores_top(const scores *row, int wanted, scored_token *out);
+
+/* The sum of exp((value - best) / temperature) over the values of at least `floor`, to about one
+ * part in a million. `best` is the highest value. */
+double scores_mass(const scores *row, float best, float temperature, float floor);
+/* What to subtract from a value to get its log-probability. */
+double scores_log_total(const scores *row);
