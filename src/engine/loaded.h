@@ -4,11 +4,21 @@
 #include "plan/backend.h"
 #include "text/tokenizer/tokenizer.h"
 
+#include <stdatomic.h>
+
 struct bough_model {
     bough_model_info info;
     model_config config;
     text_config text; /* owns copies of the templates */
     tokenizer *vocabulary;
+    token_list unused;    /* rows of the logits that have no token */
+    token_list stops;     /* tokens that end a reply */
+    size_t longest_piece; /* in bytes */
     plan steps;
     backend *device;
+    atomic_bool has_engine;
 };
+
+/* Fails unless the token is a row of the model. The message names it as "FIELD[INDEX]". */
+bool loaded_check_token(const bough_model *model, bough_token token, const char *field,
+                        size_t index, bough_error *error);

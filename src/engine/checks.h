@@ -1,0 +1,10 @@
+/* What a request must satisfy before the engine takes it. */
+#pragma once
+
+#include "engine/loaded.h"
+
+enum { MAX_STOP_STRINGS = 64, MAX_STOP_BYTES = 1024 };
+
+/* The error names the field at fault. */
+bool checks_request(const bough_model *model, int context, const bough_request_options *options,
+                    bough_error *error);

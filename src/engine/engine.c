@@ -1,0 +1,196 @@
+#include "engine/engine.h"
+
+#include "base/clock.h"
+#include "base/condition.h"
+#include "base/machine.h"
+#include "base/memory.h"
+#include "engine/scheduler.h"
+
+enum { DEFAULT_PARALLEL = 4 };
+
+struct bough_engine {
+    bough_model *model;
+    pthread_t thread;
+
+    pthread_mutex_t lock; /* never held during a pass */
+    pthread_cond_t wake;
+    bool stopping;
+    int open_requests;
+    scheduler queue;
+
+    /* The engine's thread alone. */
+    pass current;
+    sampler picker;
+};
+
+/* ---- The engine's thread ---- */
+
+static void sample(bough_engine *engine, bough_request *request, const float *logits) {
+    sampled pick;
+    bough_error error;
+    if (sampler_pick(&engine->picker, logits, &request->options, request->path, request->length,
+                     &pick, &error))
+        request_add(request, &pick);
+    else
+        request_fail(request, &error);
+}
+
+static void run_pass(bough_engine *engine) {
+    const pass *current = &engine->current;
+    backend *device = engine->model->device;
+    bough_error error;
+    const float *logits = device->run(device, &current->work, &error);
+    for (int i = 0, last_row = -1; i < current->work.sequence_count; i++) {
+        bough_request *request = current->chains[i].request;
+        if (!logits) {
+            request_fail(request, &error);
+            continue;
+        }
+        last_row += current->chains[i].rows;
+        device->commit(device, &current->work, last_row);
+        request->computed += current->chains[i].rows;
+        if (!current->rows[last_row].wants_logits) continue;
+        sample(engine, request, logits);
+        logits += engine->model->info.vocabulary;
+    }
+}
+
+/* Shows readers what the pass made, and retires the requests that are over or closed. */
+static void publish(scheduler *queue) {
+    for (int i = queue->running_count - 1; i >= 0; i--) {
+        bough_request *request = queue->running[i];
+        if (request->over || request->published < request->length)
+            pthread_cond_signal(&request->changed);
+        request->published = request->length;
+        if (!request->over && !request->closed) continue;
+        scheduler_remove(queue, request);
+        request->state = REQUEST_ENDED;
+        if (request->closed) request_free(request);
+    }
+}
+
+static void *serve(void *argument) {
+    bough_engine *engine = argument;
+    pthread_mutex_lock(&engine->lock);
+    while (!engine->stopping) {
+        if (!scheduler_plan(&engine->queue, &engine->current)) {
+            pthread_cond_wait(&engine->wake, &engine->lock);
+            continue;
+        }
+        pthread_mutex_unlock(&engine->lock);
+        run_pass(engine);
+        pthread_mutex_lock(&engine->lock);
+        publish(&engine->queue);
+    }
+    pthread_mutex_unlock(&engine->lock);
+    return NULL;
+}
+
+/* ---- Starting and stopping ---- */
+
+static bool set_up(bough_engine *engine, const bough_engine_options *options, uint64_t free_memory,
+                   bough_error *error) {
+    const bough_model *model = engine->model;
+    int parallel = options->parallel ? options->parallel : DEFAULT_PARALLEL;
+    if (parallel < 1 || parallel > MAX_PARALLEL)
+        return FAIL(error, BOUGH_INVALID, "parallel must be from 1 to %d, not %d", MAX_PARALLEL,
+                    parallel);
+    engine->queue.parallel = parallel;
+    if (!pages_open(&engine->queue.pool, model, options->context, parallel, free_memory, error) ||
+        !sampler_open(&engine->picker, model->info.vocabulary, &model->unused, &model->stops,
+                      error))
+        return false;
+    int fault = pthread_create(&engine->thread, NULL, serve, engine);
+    return !fault ||
+           FAIL(error, BOUGH_NO_MEMORY, "cannot start the engine's thread: %s", strerror(fault));
+}
+
+static void tear_down(bough_engine *engine) {
+    sampler_close(&engine->picker);
+    pages_close(&engine->queue.pool);
+    pthread_cond_destroy(&engine->wake);
+    pthread_mutex_destroy(&engine->lock);
+    atomic_store(&engine->model->has_engine, false);
+    free(engine);
+}
+
+bough_engine *engine_start_within(bough_model *model, const bough_engine_options *options,
+                                  uint64_t free_memory, bough_error *error) {
+    bough_engine *engine = NEW(bough_engine, error);
+    if (!engine) return NULL;
+    if (atomic_exchange(&model->has_engine, true)) {
+        FAIL(error, BOUGH_INVALID, "the model already serves an engine");
+        free(engine);
+        return NULL;
+    }
+    *engine =
+        (bough_engine){model, .lock = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER};
+    if (set_up(engine, options, free_memory, error)) return engine;
+    tear_down(engine);
+    return NULL;
+}
+
+bough_engine *bough_engine_start(bough_model *model, const bough_engine_options *options,
+                                 bough_error *error) {
+    return engine_start_within(model, options, machine_free_memory(), error);
+}
+
+void bough_engine_stop(bough_engine *engine) {
+    if (!engine) return;
+    pthread_mutex_lock(&engine->lock);
+    INVARIANT(engine->open_requests == 0);
+    engine->stopping = true;
+    pthread_cond_signal(&engine->wake);
+    pthread_mutex_unlock(&engine->lock);
+    pthread_join(engine->thread, NULL);
+    tear_down(engine);
+}
+
+int bough_engine_context(const bough_engine *engine) { return engine->queue.pool.context; }
+
+/* ---- The readers' side ---- */
+
+bough_request *bough_submit(bough_engine *engine, const bough_request_options *options,
+                            bough_error *error) {
+    bough_request *request =
+        request_new(engine->model, bough_engine_context(engine), options, error);
+    if (!request) return NULL;
+    request->engine = engine;
+    pthread_mutex_lock(&engine->lock);
+    bool queued = scheduler_enqueue(&engine->queue, request, error);
+    engine->open_requests += queued;
+    pthread_cond_signal(&engine->wake);
+    pthread_mutex_unlock(&engine->lock);
+    if (queued) return request;
+    request_free(request);
+    return NULL;
+}
+
+bool bough_next(bough_request *request, int timeout_ms, bough_event *event) {
+    pthread_mutex_t *lock = &request->engine->lock;
+    double deadline = clock_seconds() + 1e-3 * timeout_ms;
+    pthread_mutex_lock(lock);
+    while (request->read == request->published && request->state != REQUEST_ENDED) {
+        if (timeout_ms < 0)
+            pthread_cond_wait(&request->changed, lock);
+        else if (!condition_wait_until(&request->changed, lock, deadline))
+            break;
+    }
+    bool has_token = request->read < request->published, ended = request->state == REQUEST_ENDED;
+    pthread_mutex_unlock(lock);
+    if (!has_token && !ended) return false;
+    *event = has_token ? request_token_event(request) : request_last_event(request);
+    return true;
+}
+
+void bough_request_close(bough_request *request) {
+    if (!request) return;
+    bough_engine *engine = request->engine;
+    pthread_mutex_lock(&engine->lock);
+    engine->open_requests--;
+    bool running = request->state == REQUEST_RUNNING;
+    request->closed = running;
+    if (request->state == REQUEST_WAITING) scheduler_remove(&engine->queue, request);
+    pthread_mutex_unlock(&engine->lock);
+    if (!running) request_free(request);
+}

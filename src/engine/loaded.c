@@ -1,0 +1,168 @@
+/* Opening a model, and the calls that need only its tokenizer. */
+#include "engine/loaded.h"
+
+#include "base/machine.h"
+#include "base/memory.h"
+#include "base/numbers.h"
+#include "cpu/cpu.h"
+#include "model/model.h"
+
+#include <inttypes.h>
+
+enum { MAX_THREADS = 1024 };
+
+/* Sets *kernels to the set that the device names, or to NULL for the fastest. */
+static bool parse_device(const char *device, const char **kernels, bough_error *error) {
+    *kernels = NULL;
+    if (!device || strcmp(device, "auto") == 0 || strcmp(device, "cpu") == 0) return true;
+    if (!slice_starts_with(slice_of(device), "cpu:"))
+        return FAIL(error, BOUGH_INVALID,
+                    "unknown device '%.100s': use auto, cpu, or cpu: and a kernel set", device);
+    *kernels = device + strlen("cpu:");
+    return true;
+}
+
+static bool copy_template(const char *source, const char **copy, bough_error *error) {
+    *copy = source ? memory_text(source, strlen(source), error) : NULL;
+    return *copy || !source;
+}
+
+static bool copy_configs(bough_model *model, const checkpoint *files, bough_error *error) {
+    const text_config *text = checkpoint_text_config(files);
+    model->config = *checkpoint_config(files);
+    model->text = *text;
+    model->text.tool_chat_template = NULL;
+    return copy_template(text->chat_template, &model->text.chat_template, error) &&
+           copy_template(text->tool_chat_template, &model->text.tool_chat_template, error);
+}
+
+static bool add_token(token_list *list, bough_token token, bough_error *error) {
+    if (!GROW(list->items, list->capacity, list->count + 1, error)) return false;
+    list->items[list->count++] = token;
+    return true;
+}
+
+static bool load_vocabulary(bough_model *model, const checkpoint *files, bough_error *error) {
+    model->vocabulary = tokenizer_load(files, error);
+    if (!model->vocabulary) return false;
+    int size = tokenizer_size(model->vocabulary), rows = model->config.vocabulary;
+    if (size > rows)
+        return FAIL(error, BOUGH_INVALID,
+                    "the tokenizer has ids up to %d, but the model's vocabulary has only %d tokens",
+                    size - 1, rows);
+    for (bough_token token = 0; token < rows; token++) {
+        size_t length = tokenizer_piece(model->vocabulary, token).length;
+        model->longest_piece = MAX(model->longest_piece, length);
+        bool stops = token < size && tokenizer_is_stop(model->vocabulary, token);
+        if (stops && !add_token(&model->stops, token, error)) return false;
+        if (!stops && !length && !add_token(&model->unused, token, error)) return false;
+    }
+    return true;
+}
+
+static bool load_weights(bough_model *model, const checkpoint *files, const char *kernels,
+                         int threads, bough_error *error) {
+    uint64_t parameters = 0, bytes = 0, free_bytes = machine_free_memory();
+    for (size_t i = 0; i < checkpoint_tensor_count(files); i++) {
+        const tensor *weights = checkpoint_tensor(files, i);
+        parameters += (uint64_t)weights->rows * (uint64_t)weights->columns;
+        bytes += (uint64_t)weights->rows * type_bytes(weights->type, weights->columns);
+    }
+    if (bytes > free_bytes)
+        return FAIL(error, BOUGH_NO_MEMORY,
+                    "the weights need %" PRIu64 " MiB of memory, but only %" PRIu64
+                    " MiB are free; use a smaller model or quantisation",
+                    bytes >> 20, free_bytes >> 20);
+    model->device = cpu_open(&model->steps, kernels, threads, error);
+    if (!model->device) return false;
+    model->info = (bough_model_info){
+        .architecture = model->config.architecture,
+        .device = model->device->device,
+        .threads = model->device->threads,
+        .vocabulary = model->config.vocabulary,
+        .context = model->config.context,
+        .parameters = parameters,
+        .weight_bytes = model->device->weight_bytes,
+        .kv_bytes_per_token = model->device->page_bytes / PAGE_TOKENS,
+        .sampling = model->text.sampling,
+    };
+    return true;
+}
+
+static bool load(bough_model *model, const bough_model_options *options, bough_error *error) {
+    const char *kernels;
+    if (!options->path) return FAIL(error, BOUGH_INVALID, "the model's path is missing");
+    if (options->threads < 0 || options->threads > MAX_THREADS)
+        return FAIL(error, BOUGH_INVALID, "threads must be from 0 to %d, not %d", MAX_THREADS,
+                    options->threads);
+    if (!parse_device(options->device, &kernels, error)) return false;
+    checkpoint *files = checkpoint_open(options->path, options->quant, error);
+    if (!files) return false;
+    bool ok = copy_configs(model, files, error) && model_build_plan(files, &model->steps, error) &&
+              load_vocabulary(model, files, error);
+    /* Parsing a tokenizer takes much memory: hand it back before the weights take theirs. */
+    memory_trim();
+    ok = ok && load_weights(model, files, kernels, options->threads, error);
+    checkpoint_close(files);
+    memory_trim();
+    return ok;
+}
+
+bough_model *bough_model_open(const bough_model_options *options, bough_error *error) {
+    bough_model *model = NEW(bough_model, error);
+    if (model && load(model, options, error)) return model;
+    bough_model_close(model);
+    return NULL;
+}
+
+void bough_model_close(bough_model *model) {
+    if (!model) return;
+    INVARIANT(!atomic_load(&model->has_engine));
+    if (model->device) model->device->close(model->device);
+    model_free_plan(&model->steps);
+    if (model->vocabulary) tokenizer_free(model->vocabulary);
+    free(model->unused.items);
+    free(model->stops.items);
+    free((char *)model->text.chat_template);
+    free((char *)model->text.tool_chat_template);
+    free(model);
+}
+
+const bough_model_info *bough_model_describe(const bough_model *model) { return &model->info; }
+
+bool loaded_check_token(const bough_model *model, bough_token token, const char *field,
+                        size_t index, bough_error *error) {
+    if (token >= 0 && token < model->info.vocabulary) return true;
+    return FAIL(error, BOUGH_INVALID, "%s[%zu] is token %d, but this model's ids run from 0 to %d",
+                field, index, token, model->info.vocabulary - 1);
+}
+
+bool bough_tokenize(const bough_model *model, const char *text, size_t length, unsigned flags,
+                    bough_token **tokens, size_t *count, bough_error *error) {
+    token_list list = {0};
+    if (!tokenizer_encode(model->vocabulary, (slice){text, length}, NULL, flags, &list, error)) {
+        free(list.items);
+        return false;
+    }
+    *tokens = list.items;
+    *count = list.count;
+    return true;
+}
+
+bool bough_detokenize(const bough_model *model, const bough_token *tokens, size_t count,
+                      char **text, size_t *length, bough_error *error) {
+    for (size_t i = 0; i < count; i++)
+        if (!loaded_check_token(model, tokens[i], "tokens", i, error)) return false;
+    buffer out = {0};
+    buffer_add_text(&out, "");
+    tokenizer_decode(model->vocabulary, tokens, count, &out);
+    if (!buffer_check(&out, error)) {
+        buffer_free(&out);
+        return false;
+    }
+    *text = out.data;
+    *length = out.length;
+    return true;
+}
+
+void bough_free(void *memory) { free(memory); }

@@ -1,0 +1,64 @@
+#include "engine/pages.h"
+
+#include "base/memory.h"
+#include "base/numbers.h"
+
+#include <inttypes.h>
+
+/* KV leaves this, and a tenth of the free memory, for activations, requests and the system. */
+enum { SPARE_BYTES = 64 << 20 };
+
+int pages_needed(int positions) { return DIVIDE_UP(positions, PAGE_TOKENS); }
+
+static uint64_t kv_budget(uint64_t free_memory) {
+    uint64_t spare = SPARE_BYTES + free_memory / 10;
+    return free_memory > spare ? free_memory - spare : 0;
+}
+
+bool pages_open(page_pool *pool, const bough_model *model, int context, int sequences,
+                uint64_t free_memory, bough_error *error) {
+    *pool = (page_pool){0};
+    backend *device = model->device;
+    int trained = model->info.context;
+    if (context < 0 || context > trained)
+        return FAIL(error, BOUGH_INVALID,
+                    "a context of %d tokens is outside this model's range of 1 to %d", context,
+                    trained);
+    uint64_t budget = kv_budget(free_memory), affordable = budget / device->page_bytes;
+    if (!context) context = (int)MIN((uint64_t)trained, MAX(affordable, 1) * PAGE_TOKENS);
+    uint64_t each = (uint64_t)pages_needed(context);
+    if (each > affordable)
+        return FAIL(error, BOUGH_NO_MEMORY,
+                    "a context of %d tokens needs %" PRIu64 " MiB of memory, but only %" PRIu64
+                    " MiB can be spared, enough for %" PRIu64 " tokens",
+                    context, DIVIDE_UP(each * device->page_bytes, 1 << 20), budget >> 20,
+                    affordable * PAGE_TOKENS);
+
+    int count = (int)MIN(MIN(each * (uint64_t)sequences, affordable), INT32_MAX);
+    int32_t *stack = NEW_ARRAY(int32_t, (size_t)count, error);
+    if (!stack || !device->reserve(device, count, error)) {
+        free(stack);
+        return false;
+    }
+    for (int i = 0; i < count; i++) stack[i] = count - 1 - i;
+    *pool = (page_pool){device, context, stack, count};
+    return true;
+}
+
+void pages_close(page_pool *pool) {
+    bough_error ignored; /* at worst the memory stays until the model closes */
+    if (pool->device) pool->device->reserve(pool->device, 0, &ignored);
+    free(pool->free);
+    *pool = (page_pool){0};
+}
+
+bool pages_cover(page_pool *pool, page_list *list, int positions) {
+    int needed = pages_needed(positions);
+    if (needed - list->count > pool->free_count) return false;
+    while (list->count < needed) list->pages[list->count++] = pool->free[--pool->free_count];
+    return true;
+}
+
+void pages_release(page_pool *pool, page_list *list) {
+    while (list->count) pool->free[pool->free_count++] = list->pages[--list->count];
+}

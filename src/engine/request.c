@@ -1,0 +1,148 @@
+#include "engine/request.h"
+
+#include "base/clock.h"
+#include "base/condition.h"
+#include "base/memory.h"
+#include "base/numbers.h"
+
+static bool copy_options(bough_request *request, const bough_request_options *options,
+                         bough_error *error) {
+    size_t bias_count = options->sampling.logit_bias_count;
+    bough_logit_bias *biases = NEW_ARRAY(bough_logit_bias, bias_count, error);
+    request->options = *options;
+    request->options.stop = NULL;
+    request->options.sampling.logit_bias = biases;
+    request->options.prompt = request->path = NEW_ARRAY(bough_token, (size_t)request->limit, error);
+    if (!biases || !request->path) return false;
+    if (bias_count) memcpy(biases, options->sampling.logit_bias, bias_count * sizeof *biases);
+    memcpy(request->path, options->prompt, options->prompt_count * sizeof *request->path);
+    for (size_t i = 0; i < options->stop_count; i++) {
+        size_t length = strlen(options->stop[i]);
+        request->stops[i] = (slice){memory_text(options->stop[i], length, error), length};
+        if (!request->stops[i].data) return false;
+    }
+    return true;
+}
+
+static bool open_text(const bough_request *request, reply_text *text, bough_error *error) {
+    const bough_model *model = request->model;
+    bool drop_space = request->options.new_text && tokenizer_strips_first_space(model->vocabulary);
+    return reply_open(text, request->stops, request->options.stop_count, drop_space,
+                      model->longest_piece, error);
+}
+
+/* Where the logprobs of the token at this position of the path start. */
+static size_t logprobs_offset(const bough_request *request, int position) {
+    const bough_request_options *options = &request->options;
+    if (!options->logprobs) return 0;
+    return ((size_t)position - options->prompt_count) * (size_t)(1 + options->top_logprobs);
+}
+
+static bool make_room(bough_request *request, bough_error *error) {
+    request->logprobs = NEW_ARRAY(bough_logprob, logprobs_offset(request, request->limit), error);
+    request->kv.pages = NEW_ARRAY(int32_t, (size_t)pages_needed(request->limit), error);
+    return request->logprobs && request->kv.pages &&
+           open_text(request, &request->stop_finder, error) &&
+           open_text(request, &request->text, error);
+}
+
+bough_request *request_new(const bough_model *model, int context,
+                           const bough_request_options *options, bough_error *error) {
+    if (!checks_request(model, context, options, error)) return NULL;
+    bough_request *request = NEW(bough_request, error);
+    if (!request) return NULL;
+    if (!condition_open(&request->changed, error)) {
+        free(request);
+        return NULL;
+    }
+    int prompt = (int)options->prompt_count, room = context - prompt;
+    request->model = model;
+    request->limit = prompt + (options->max_tokens ? MIN(options->max_tokens, room) : room);
+    request->length = request->published = request->read = request->usage.prompt_tokens = prompt;
+    if (copy_options(request, options, error) && make_room(request, error)) return request;
+    request_free(request);
+    return NULL;
+}
+
+void request_free(bough_request *request) {
+    reply_close(&request->text);
+    reply_close(&request->stop_finder);
+    for (size_t i = 0; i < request->options.stop_count; i++) free((char *)request->stops[i].data);
+    free((bough_logit_bias *)request->options.sampling.logit_bias);
+    free(request->kv.pages);
+    free(request->logprobs);
+    free(request->path);
+    pthread_cond_destroy(&request->changed);
+    free(request);
+}
+
+static slice add_text(const bough_request *request, reply_text *text, bough_token token) {
+    const tokenizer *vocabulary = request->model->vocabulary;
+    bool hidden = tokenizer_is_control(vocabulary, token);
+    return reply_add(text, hidden ? slice_of("") : tokenizer_piece(vocabulary, token));
+}
+
+static void count_token(bough_request *request) {
+    double now = clock_seconds();
+    if (request->usage.reply_tokens++ == 0) request->first_token_at = now;
+    request->usage.prompt_ms = 1e3 * (request->first_token_at - request->started_at);
+    request->usage.reply_ms = 1e3 * (now - request->first_token_at);
+}
+
+static void end_reply(bough_request *request, bough_finish finish) {
+    request->over = true;
+    request->finish = finish;
+}
+
+static void keep_logprobs(bough_request *request, const sampled *pick) {
+    bough_logprob *kept = request->logprobs + logprobs_offset(request, request->length);
+    kept[0] = pick->chosen;
+    memcpy(kept + 1, pick->top, (size_t)pick->top_count * sizeof *kept);
+    if (request->usage.reply_tokens == 1) request->top_count = pick->top_count;
+}
+
+void request_add(bough_request *request, const sampled *pick) {
+    bough_token token = pick->chosen.token;
+    count_token(request);
+    if (tokenizer_is_stop(request->model->vocabulary, token)) {
+        end_reply(request, BOUGH_FINISH_END);
+        return;
+    }
+    if (request->options.logprobs) keep_logprobs(request, pick);
+    request->path[request->length++] = token;
+    add_text(request, &request->stop_finder, token);
+    if (request->stop_finder.stopped)
+        end_reply(request, BOUGH_FINISH_STOP);
+    else if (request->length == request->limit)
+        end_reply(request, BOUGH_FINISH_LENGTH);
+}
+
+void request_fail(bough_request *request, const bough_error *error) {
+    request->over = true;
+    request->error = *error;
+}
+
+bough_event request_token_event(bough_request *request) {
+    int position = request->read++;
+    bough_token token = request->path[position];
+    slice text = add_text(request, &request->text, token);
+    bough_event event = {BOUGH_EVENT_TOKEN, text.data, text.length, .chosen.token = token};
+    if (request->options.logprobs) {
+        const bough_logprob *kept = request->logprobs + logprobs_offset(request, position);
+        event.chosen = kept[0];
+        event.top = kept + 1;
+        event.top_count = request->top_count;
+    }
+    return event;
+}
+
+bough_event request_last_event(bough_request *request) {
+    if (request->error.status != BOUGH_OK)
+        return (bough_event){BOUGH_EVENT_ERROR, "", .usage = request->usage,
+                             .error = &request->error};
+    /* What was held back may turn out to contain a stop string. */
+    slice text = reply_finish(&request->text);
+    return (bough_event){BOUGH_EVENT_DONE, text.data, text.length,
+                         .finish = request->text.stopped ? BOUGH_FINISH_STOP : request->finish,
+                         .usage = request->usage};
+}

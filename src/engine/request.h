@@ -1,0 +1,63 @@
+/* One request: what the engine's thread writes, and the events that its reader makes of that.
+ *
+ * The reply's tokens are the event queue. Room for the longest reply is set aside at the start and
+ * the reader makes the text itself, so the engine neither allocates nor waits for a reader. */
+#pragma once
+
+#include "engine/checks.h"
+#include "engine/pages.h"
+#include "engine/reply.h"
+#include "engine/sampler.h"
+
+#include <pthread.h>
+
+typedef enum { REQUEST_WAITING, REQUEST_RUNNING, REQUEST_ENDED } request_state;
+
+struct bough_request {
+    /* Fixed at the start. */
+    const bough_model *model;
+    bough_engine *engine;
+    bough_request_options options; /* with its own copies; the stop strings are in `stops` */
+    slice stops[MAX_STOP_STRINGS];
+    int limit; /* the path's greatest length */
+
+    /* Written by the engine's thread. The reader may see what is published, and all once ENDED. */
+    bough_token *path;       /* [limit]: the prompt, then the reply */
+    bough_logprob *logprobs; /* if asked for: [reply][the chosen token, then top_logprobs] */
+    int length;              /* of the path */
+    int top_count;           /* the same for every token */
+    bool over;               /* `finish` or `error` says why */
+    bough_finish finish;
+    bough_error error;
+    bough_usage usage;
+
+    /* The engine's thread alone. */
+    page_list kv;
+    int computed; /* positions whose KV is in `kv` */
+    double started_at, first_token_at;
+    reply_text stop_finder;
+
+    /* Under the engine's lock. */
+    request_state state;
+    bool closed;   /* while RUNNING; the engine's thread then frees it */
+    int published; /* the length of the path that the reader may see */
+    pthread_cond_t changed;
+    bough_request *next; /* in the queue */
+
+    /* The reader alone. */
+    int read; /* the length of the path that has had its events */
+    reply_text text;
+};
+
+/* Checks and copies the options. */
+bough_request *request_new(const bough_model *model, int context,
+                           const bough_request_options *options, bough_error *error);
+void request_free(bough_request *request);
+
+/* The engine's side: extend the path by a token, which may end the reply, or end it in failure. */
+void request_add(bough_request *request, const sampled *pick);
+void request_fail(bough_request *request, const bough_error *error);
+
+/* The reader's side: the event of the next published token, and the one that follows them all. */
+bough_event request_token_event(bough_request *request);
+bough_event request_last_event(bough_request *request);
