@@ -1,0 +1,7 @@
+/* The weights of a Hugging Face folder: model.safetensors, or the shards that an index names. */
+#pragma once
+
+#include "format/store.h"
+
+/* Adds every tensor to `stored`, and finishes it. Errors name the file. */
+bool safetensors_list(const char *folder, store *stored, bough_error *error);

@@ -1,0 +1,31 @@
+/* Checked reading of named values, alike from a JSON object and from GGUF metadata. */
+#pragma once
+
+#include "base/json.h"
+#include "format/gguf.h"
+
+typedef struct {
+    const json *object;
+    const gguf *metadata; /* if set, keys are looked up here, as "PREFIX.KEY" */
+    const char *prefix;
+} settings;
+
+bool settings_has(const settings *from, const char *key);
+bool settings_require(const settings *from, const char *key, bough_error *error);
+
+/* Each leaves *value alone if the key is absent or null, and fails, naming the key, for a value of
+ * the wrong kind or outside [low, high]. */
+bool settings_number(const settings *from, const char *key, double low, double high, double *value,
+                     bough_error *error);
+bool settings_float(const settings *from, const char *key, double low, double high, float *value,
+                    bough_error *error);
+bool settings_integer(const settings *from, const char *key, int low, int high, int *value,
+                      bough_error *error);
+bool settings_flag(const settings *from, const char *key, bool *value, bough_error *error);
+bool settings_text(const settings *from, const char *key, slice *value, bough_error *error);
+
+/* For a setting that Bough does not implement: fails unless it is absent or is `neutral`. */
+bool settings_expect(const settings *from, const char *key, double neutral, bough_error *error);
+
+/* Loads a JSON object from "FOLDER/NAME". A missing file gives NULL, and is no error. */
+bool settings_load(const char *folder, const char *name, json **out, bough_error *error);

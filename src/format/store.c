@@ -1,0 +1,104 @@
+#include "format/store.h"
+
+#include "base/memory.h"
+#include "format/shown.h"
+
+#include <inttypes.h>
+
+const file *store_open_file(store *stored, const char *path, bough_error *error) {
+    if (!stored->files) stored->files = NEW_ARRAY(file, MAX_FILES, error);
+    bool ok = stored->files &&
+              (stored->file_count < MAX_FILES ||
+               FAIL(error, BOUGH_UNSUPPORTED, "%s: a model may have %d files", path, MAX_FILES)) &&
+              file_open(&stored->files[stored->file_count], path, error);
+    return ok ? &stored->files[stored->file_count++] : NULL;
+}
+
+bool store_read_start(const file *in, uint8_t out[8], bough_error *error) {
+    if (in->size == 0) return FAIL(error, BOUGH_INVALID, "%s is empty", in->path);
+    if (!file_read_at(in, 0, out, 8, error)) return false;
+    if (memcmp(out, "version ", 8) != 0) return true;
+    return FAIL(error, BOUGH_INVALID, "%s is a Git LFS pointer, not the weights: run git lfs pull",
+                in->path);
+}
+
+static bool check_entry(const store_entry *entry, bough_error *error) {
+    if (entry->name.length > MAX_TENSOR_NAME)
+        return FAIL(error, BOUGH_INVALID, "its name is longer than %d bytes", MAX_TENSOR_NAME);
+    for (size_t i = 0; i < entry->name.length; i++)
+        if (!shown_as_is(entry->name.data[i]))
+            return FAIL(error, BOUGH_INVALID, "its name is not printable ASCII");
+    if (entry->rank > 2)
+        return FAIL(error, BOUGH_UNSUPPORTED, "it has %zu dimensions; Bough reads up to 2",
+                    entry->rank);
+    if (entry->rows - 1 >= MAX_TENSOR_SIDE || entry->columns - 1 >= MAX_TENSOR_SIDE)
+        return FAIL(error, BOUGH_INVALID,
+                    "its shape is %" PRIu64 " x %" PRIu64 "; a side must be from 1 to %d",
+                    entry->rows, entry->columns, MAX_TENSOR_SIDE);
+    const type_info *info = &TYPE_INFO[entry->type];
+    if (entry->columns % (uint64_t)info->block_values)
+        return FAIL(error, BOUGH_INVALID, "rows of %" PRIu64 " values are not whole %s blocks",
+                    entry->columns, info->name);
+    if (entry->offset > INT64_MAX / 2)
+        return FAIL(error, BOUGH_INVALID, "its offset %" PRIu64 " is out of range", entry->offset);
+    return true;
+}
+
+bool store_add(store *stored, const file *in, const store_entry *entry, bough_error *error) {
+    if (stored->count == MAX_TENSORS)
+        return FAIL(error, BOUGH_UNSUPPORTED, "more than %d tensors", MAX_TENSORS);
+    if (!check_entry(entry, error)) return FAIL_IN(error, "tensor %s", shown(entry->name).text);
+    if (!GROW(stored->tensors, stored->capacity, stored->count + 1, error)) return false;
+    char *name = memory_text(entry->name.data, entry->name.length, error);
+    if (!name) return false;
+    stored->tensors[stored->count++] = (tensor_source){
+        name, in, entry->offset, entry->type, (int64_t)entry->rows, (int64_t)entry->columns};
+    return true;
+}
+
+static int by_place(const void *left, const void *right) {
+    const tensor_source *a = left, *b = right;
+    if (a->in != b->in) return a->in < b->in ? -1 : 1;
+    return (a->offset > b->offset) - (a->offset < b->offset);
+}
+
+static int by_name(const void *left, const void *right) {
+    return strcmp(((const tensor_source *)left)->name, ((const tensor_source *)right)->name);
+}
+
+bool store_finish(store *stored, bough_error *error) {
+    tensor_source *all = stored->tensors;
+    if (stored->count == 0) return true;
+    qsort(all, stored->count, sizeof *all, by_place);
+    for (size_t i = 0; i < stored->count; i++) {
+        const file *in = all[i].in;
+        uint64_t end = all[i].offset + store_bytes(&all[i]);
+        if (end > in->size)
+            return FAIL(error, BOUGH_INVALID,
+                        "%s is cut off: it has %" PRIu64 " bytes, but tensor %s ends at %" PRIu64,
+                        in->path, in->size, all[i].name, end);
+        if (i + 1 < stored->count && all[i + 1].in == in && all[i + 1].offset < end)
+            return FAIL(error, BOUGH_INVALID, "%s: tensors %s and %s overlap", in->path,
+                        all[i].name, all[i + 1].name);
+    }
+    qsort(all, stored->count, sizeof *all, by_name);
+    for (size_t i = 1; i < stored->count; i++)
+        if (by_name(&all[i - 1], &all[i]) == 0)
+            return FAIL(error, BOUGH_INVALID, "%s: tensor %s is stored twice", all[i].in->path,
+                        all[i].name);
+    return true;
+}
+
+const tensor_source *store_find(const store *stored, const char *name) {
+    const tensor_source key = {.name = (char *)name};
+    if (stored->count == 0) return NULL;
+    return bsearch(&key, stored->tensors, stored->count, sizeof key, by_name);
+}
+
+void store_free(store *stored) {
+    for (size_t i = 0; i < stored->count; i++) free(stored->tensors[i].name);
+    for (size_t i = 0; i < stored->file_count; i++) file_close(&stored->files[i]);
+    free(stored->tensors);
+    free(stored->files);
+    *stored = (store){0};
+}

@@ -1,0 +1,57 @@
+/* Where tensors lie in a model's files. Each format fills a store; nothing here is format-specific.
+ */
+#pragma once
+
+#include "base/file.h"
+#include "format/checkpoint.h"
+
+enum { MAX_TENSORS = 65536, MAX_TENSOR_NAME = 255, MAX_TENSOR_SIDE = 1 << 28, MAX_FILES = 1024 };
+
+struct tensor_source {
+    char *name; /* as the file spells it */
+    const file *in;
+    uint64_t offset;
+    weight_type type;
+    int64_t rows, columns;
+    /* If not 0, each run of this many rows (values, in a vector) has its halves interleaved. */
+    int interleaved;
+};
+
+/* Start from {0}. */
+typedef struct {
+    file *files; /* never moves: tensors point into it */
+    size_t file_count;
+    tensor_source *tensors;
+    size_t count, capacity;
+} store;
+
+/* A tensor as a header describes it, unchecked. */
+typedef struct {
+    slice name;
+    weight_type type;
+    size_t rank;
+    uint64_t rows, columns, offset;
+} store_entry;
+
+const file *store_open_file(store *stored, const char *path, bough_error *error);
+/* Checks the entry and adds it, with no regard yet to the file's size. Errors name the tensor. */
+bool store_add(store *stored, const file *in, const store_entry *entry, bough_error *error);
+/* After the last store_add: every tensor lies inside its file and has its bytes and its name to
+ * itself. Sorts the tensors by name. */
+bool store_finish(store *stored, bough_error *error);
+const tensor_source *store_find(const store *stored, const char *name);
+void store_free(store *stored);
+
+static inline uint64_t store_bytes(const tensor_source *source) {
+    return (uint64_t)source->rows * type_bytes(source->type, (size_t)source->columns);
+}
+
+/* A little-endian number of up to 8 bytes. */
+static inline uint64_t store_number(const uint8_t *bytes, size_t size) {
+    uint64_t number = 0;
+    while (size--) number = number << 8 | bytes[size];
+    return number;
+}
+
+/* Reads a file's first bytes, and explains an empty file or a Git LFS pointer. */
+bool store_read_start(const file *in, uint8_t out[8], bough_error *error);
