@@ -83,12 +83,21 @@ static uint64_t split_mix(uint64_t state, uint64_t index) {
     return bits ^ (bits >> 31);
 }
 
-/* A uniform number of 52 bits; the lower it is, the higher the noise. */
-static int64_t ticket(uint64_t key, bough_token token) {
-    return (int64_t)(split_mix(key, (uint64_t)token) >> 12);
-}
+/* Strictly between 0 and 1. */
+static double uniform(uint64_t bits) { return ((double)(int64_t)(bits >> 12) + 0.5) * 0x1p-52; }
+static double exponential(uint64_t bits) { return -log1p(-uniform(bits)); }
 
-static double gumbel(int64_t bits) { return -log(-log1p(-((double)bits + 0.5) * 0x1p-52)); }
+/* A token's noise is -log(wait), for independent exponential waits. They are drawn a block at a
+ * time: the shortest of the block, then whose it is, then how much longer each other token waits,
+ * which is exponential again. One number so bounds the noise of a whole block. */
+static uint64_t block_key(uint64_t key, int block) { return split_mix(key, (uint64_t)block); }
+
+static double gumbel(uint64_t key, bough_token token) {
+    uint64_t bits = block_key(key, token / SCORE_BLOCK), place = (uint64_t)token % SCORE_BLOCK;
+    double wait = exponential(bits) / SCORE_BLOCK;
+    if (place != bits % SCORE_BLOCK) wait += exponential(split_mix(bits, place));
+    return -log(wait);
+}
 
 typedef struct {
     const scores *row;
@@ -104,17 +113,17 @@ static double scaled(const race *field, float value) {
 static bough_token run_race(const race *field, float floor) {
     const scores *row = field->row;
     bough_token winner = field->best.token;
-    double record = gumbel(ticket(field->key, winner));
+    double record = gumbel(field->key, winner);
     for (int block = 0; block < row->blocks; block++) {
         if (row->peaks[block] < floor) continue;
-        /* Noise above g needs a uniform below exp(-g), which spares most tokens the logarithms. */
-        double chance = exp(scaled(field, row->peaks[block]) - record);
-        int64_t limit = (int64_t)(MIN(chance, 1) * 0x1p52);
-        if (chance < 0x1p-54) continue;
+        /* An exponential is never below the uniform that it is made from. */
+        double least_wait = uniform(block_key(field->key, block)) / SCORE_BLOCK;
+        double hopeless = record + log(least_wait);
+        if (scaled(field, row->peaks[block]) < hopeless) continue;
         for (bough_token token = block * SCORE_BLOCK; token < (block + 1) * SCORE_BLOCK; token++) {
-            int64_t bits = ticket(field->key, token);
-            if (bits > limit || row->values[token] < floor) continue;
-            double result = scaled(field, row->values[token]) + gumbel(bits);
+            double score = scaled(field, row->values[token]);
+            if (row->values[token] < floor || score < hopeless) continue;
+            double result = score + gumbel(field->key, token);
             if (result <= record) continue;
             record = result;
             winner = token;
@@ -128,16 +137,24 @@ static float floor_at(const race *field, double ratio) {
     return (float)(field->best.value + field->temperature * log(ratio));
 }
 
+static double mass_from(const race *field, float floor) {
+    return scores_mass(field->row, field->best.value, field->temperature, floor);
+}
+
 /* The winner among more tokens is also the winner among fewer, if it is one of them. So rather
  * than sort to find the nucleus, test the winner, and race again above it if it lies outside. */
-static bough_token race_in_nucleus(const race *field, double nucleus_mass, float floor) {
+static bough_token race_in_nucleus(const race *field, float top_p, float top_k_floor, float floor) {
+    /* The likely tokens' mass is a cheap lower bound on the total, and settles most tests. */
+    double likely = mass_from(field, fmaxf(top_k_floor, floor_at(field, 1e-3))), total = 0;
     for (;;) {
         bough_token winner = run_race(field, floor);
         float value = field->row->values[winner];
         if (value == field->best.value) return winner;
         floor = nextafterf(value, INFINITY);
-        if (scores_mass(field->row, field->best.value, field->temperature, floor) < nucleus_mass)
-            return winner;
+        double above = mass_from(field, floor);
+        if (above < top_p * likely) return winner;
+        if (total == 0) total = mass_from(field, top_k_floor);
+        if (above < top_p * total) return winner;
     }
 }
 
@@ -151,11 +168,7 @@ static bough_token draw(sampler *picker, const bough_sampling *settings, scored_
         top_k_floor = picker->ranked[scores_top(row, settings->top_k, picker->ranked) - 1].value;
     float floor = fmaxf(top_k_floor, floor_at(&field, settings->min_p));
     if (settings->top_p >= 1) return run_race(&field, floor);
-
-    /* Tokens below this hold less than 1 - top_p between them, however many they are. */
-    floor = fmaxf(floor, floor_at(&field, (1.0 - settings->top_p) / row->count));
-    double mass = scores_mass(row, best.value, settings->temperature, top_k_floor);
-    return race_in_nucleus(&field, settings->top_p * mass, floor);
+    return race_in_nucleus(&field, settings->top_p, top_k_floor, floor);
 }
 
 static void list_likeliest(sampler *picker, int wanted, double log_total, sampled *out) {

@@ -20,9 +20,11 @@ static floats load(const float *from) {
     return lanes;
 }
 
+/* Compilers turn this loop into one instruction. */
 static floats higher(floats a, floats b) {
-    words first = (words)(a > b);
-    return (floats)(((words)a & first) | ((words)b & ~first));
+    floats lanes;
+    for (int i = 0; i < LANES; i++) lanes[i] = MAX(a[i], b[i]);
+    return lanes;
 }
 
 static float lane_sum(floats lanes) { return (lanes[0] + lanes[1]) + (lanes[2] + lanes[3]); }

@@ -100,14 +100,22 @@ static uint64_t nth_output(uint64_t state, int index) {
     return state ^ (state >> 31);
 }
 
+static double exponential(uint64_t bits) {
+    return -log(1 - ldexp((double)(bits >> 12) + 0.5, -52));
+}
+
+/* Pins the noise: changing it would change the reply of every seed. */
+static double noise(uint64_t seed, int position, bough_token token) {
+    uint64_t block = nth_output(nth_output(nth_output(seed, 0), position), token / 64);
+    double extra = (int)(block % 64) == token % 64 ? 0 : exponential(nth_output(block, token % 64));
+    return -log(exponential(block) / 64 + extra);
+}
+
 static bough_token plain_pick(const bough_request_options *options) {
     entry sorted[SIZE];
     int kept = plain_candidates(options, sorted);
-    uint64_t key = nth_output(nth_output(options->sampling.seed, 0), PATH);
-    for (int i = 0; i < kept; i++) {
-        double uniform = ldexp((double)(nth_output(key, sorted[i].token) >> 12) + 0.5, -52);
-        sorted[i].score -= log(-log(1 - uniform));
-    }
+    for (int i = 0; i < kept; i++)
+        sorted[i].score += noise(options->sampling.seed, PATH, sorted[i].token);
     qsort(sorted, (size_t)kept, sizeof *sorted, best_first);
     return sorted[0].token;
 }
@@ -165,7 +173,8 @@ static double misfit(const bough_sampling *settings, bool vary_seed) {
 }
 
 TEST(draws_follow_the_distribution) {
-    for (int i = 0; i < SIZE; i++) logits[i] = -1.1F * logf(1.0F + (float)(i * 37 % SIZE));
+    /* Likely tokens lie both within one block and across blocks. */
+    for (int i = 0; i < SIZE; i++) logits[i] = -1.1F * logf(1.0F + (float)(i * 201 % SIZE));
     bough_sampling settings[] = {PLAIN, PLAIN, PLAIN};
     settings[1].top_p = 0.8F;
     settings[2].temperature = 1.7F;
