@@ -15,6 +15,9 @@ static const struct {
     const char *name, *summary;
     int (*run)(int count, char **arguments);
 } COMMANDS[] = {
+    {"pull", "download a model", command_pull},
+    {"list", "list the downloaded models", command_list},
+    {"rm", "remove a downloaded model", command_rm},
     {"version", "print the version", command_version},
 };
 

@@ -20,3 +20,21 @@ typedef struct {
 bool hub_resolve(const char *model, bool refresh, hub_progress *progress, void *context,
                  hub_model *out, bough_error *error);
 void hub_model_free(hub_model *model);
+
+/* A language model in the cache. */
+typedef struct {
+    char *name; /* as hub_resolve takes it */
+    uint64_t bytes;
+    bool complete;
+} hub_entry;
+
+typedef struct {
+    hub_entry *items; /* sorted by name */
+    size_t count, capacity;
+} hub_entries;
+
+bool hub_list(hub_entries *out, bough_error *error);
+void hub_entries_free(hub_entries *entries);
+
+/* Removes all of OWNER/REPO from the cache, or just the files that OWNER/REPO:QUANT runs from. */
+bool hub_remove(const char *model, uint64_t *freed, bough_error *error);

@@ -1,0 +1,202 @@
+#include "hub/hub.h"
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "hub/variant.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { MAX_MANIFEST_BYTES = 16 << 20 };
+
+/* What is to go. Nothing does until all of it is known. */
+typedef struct {
+    path_list links; /* under snapshots/ */
+    path_list blobs; /* under blobs/; one that another link needs will stay */
+} removal;
+
+/* False if `path` is not a link. */
+static bool read_link(const char *path, char target[PATH_BYTES]) {
+    ssize_t length = readlink(path, target, PATH_BYTES - 1);
+    if (length >= 0) target[length] = '\0';
+    return length >= 0;
+}
+
+static bool is_same_file(const struct stat *known, const char *path) {
+    struct stat other;
+    return stat(path, &other) == 0 && other.st_dev == known->st_dev &&
+           other.st_ino == known->st_ino;
+}
+
+/* Whether a line of the manifest still leads to the shared file. In doubt, it does. */
+static bool is_still_shared(const hub_repo *repo, const char *shared, const char *manifest) {
+    char path[PATH_BYTES], *rest;
+    struct stat status;
+    buffer text = {0};
+    bough_error ignored;
+    bool used = stat(shared, &status) != 0 ||
+                !file_read_all(manifest, MAX_MANIFEST_BYTES, &text, &ignored) || !text.length;
+    for (char *line = used ? NULL : strtok_r(text.data, "\n", &rest); line && !used;
+         line = strtok_r(NULL, "\n", &rest))
+        used =
+            !path_format(path, &ignored, "%s/%s", repo->cache, line) || is_same_file(&status, path);
+    buffer_free(&text);
+    return used;
+}
+
+/* huggingface_hub may keep a blob once for all repositories, at CACHE/blobs/XX/HASH, and list the
+ * links to it in HASH.refs. It goes with its last link. */
+static bool release_shared(const hub_repo *repo, const char *hash, uint64_t *freed,
+                           bough_error *error) {
+    char shared[PATH_BYTES], manifest[PATH_BYTES], lock_path[PATH_BYTES];
+    if (!hub_is_hex(slice_of(hash), HUB_SHA256_DIGITS)) return true;
+    if (!path_format(shared, error, "%s/blobs/%.2s/%s", repo->cache, hash, hash) ||
+        !path_format(manifest, error, "%s.refs", shared) ||
+        !path_format(lock_path, error, "%s.lock", shared))
+        return false;
+    if (!path_is_file(shared)) return true;
+    int lock = hub_lock_file(lock_path, error);
+    if (lock < 0) return error->status == BOUGH_BUSY; /* it is gaining a link */
+    uint64_t uncounted = 0;
+    bool ok = is_still_shared(repo, shared, manifest) ||
+              (folder_remove(shared, freed, error) && folder_remove(manifest, &uncounted, error));
+    close(lock);
+    return ok;
+}
+
+static bool remove_blob(const hub_repo *repo, const char *name, uint64_t *freed,
+                        bough_error *error) {
+    char path[PATH_BYTES], target[PATH_BYTES];
+    if (!path_format(path, error, "%s/blobs/%s", repo->folder, name)) return false;
+    bool is_link = read_link(path, target);
+    return folder_remove(path, freed, error) &&
+           (!is_link || release_shared(repo, path_last_part(target), freed, error));
+}
+
+/* A partial file's name is its blob's, then a dot. */
+static slice hash_of(const char *name) { return (slice){name, strcspn(name, ".")}; }
+
+static bool has_hash(const path_list *hashes, const char *name) {
+    for (size_t i = 0; i < hashes->count; i++)
+        if (slice_is(hash_of(name), hashes->items[i])) return true;
+    return false;
+}
+
+/* The files in blobs/, partial ones too, that have one of these hashes, or any for NULL. Fails if
+ * one of them is being written. */
+static bool find_blobs(const hub_repo *repo, const path_list *hashes, path_list *out,
+                       bough_error *error) {
+    char folder[PATH_BYTES];
+    path_list names = {0};
+    bool ok =
+        path_format(folder, error, "%s/blobs", repo->folder) && folder_names(folder, &names, error);
+    for (size_t i = 0; ok && i < names.count; i++) {
+        const char *name = names.items[i];
+        if (hashes && !has_hash(hashes, name)) continue;
+        ok = path_list_add(out, name, error);
+        if (!ok || !slice_ends_with(slice_of(name), HUB_PARTIAL_SUFFIX)) continue;
+        int lock = hub_lock_blob(repo, hash_of(name), error);
+        ok = lock >= 0;
+        if (ok) close(lock);
+    }
+    path_list_free(&names);
+    return ok;
+}
+
+static bool remove_repo(const hub_repo *repo, uint64_t *freed, bough_error *error) {
+    path_list blobs = {0};
+    bool ok = find_blobs(repo, NULL, &blobs, error);
+    for (size_t i = 0; ok && i < blobs.count; i++)
+        ok = remove_blob(repo, blobs.items[i], freed, error);
+    path_list_free(&blobs);
+    return ok && folder_remove(repo->folder, freed, error);
+}
+
+static bool plan_file(removal *plan, const hub_repo *repo, const hub_listing *listing,
+                      const hub_file *entry, bough_error *error) {
+    char path[PATH_BYTES], target[PATH_BYTES];
+    if (!hub_snapshot_path(path, repo, listing, entry->path, error)) return false;
+    const char *hash = read_link(path, target) ? path_last_part(target) : hub_blob_name(entry);
+    return path_list_add(&plan->links, path, error) &&
+           (!*hash || path_list_add(&plan->blobs, hash, error));
+}
+
+static bool plan_snapshot(void *context, const hub_repo *repo, const hub_snapshot *snapshot,
+                          bough_error *error) {
+    const hub_listing *listing = &snapshot->listing;
+    const hub_variant *chosen = hub_variant_choose(&snapshot->variants, repo->quant, error);
+    uint64_t bytes = 0;
+    if (chosen) hub_variant_is_cached(repo, listing, chosen, &bytes);
+    if (!bytes) return true;
+    path_list paths = {0};
+    /* A half-downloaded model may not name all its files; those that it does name go. */
+    bool ok =
+        hub_variant_files(repo, listing, chosen, &paths, error) || error->status != BOUGH_NO_MEMORY;
+    for (size_t i = 0; ok && i < paths.count; i++) {
+        const hub_file *entry = hub_listing_find(listing, paths.items[i]);
+        ok = !entry || plan_file(context, repo, listing, entry, error);
+    }
+    path_list_free(&paths);
+    return ok;
+}
+
+/* The blobs that any snapshot links to. *files counts all that the snapshots hold. */
+static bool find_linked(const hub_repo *repo, path_list *out, size_t *files, bough_error *error) {
+    char path[PATH_BYTES], target[PATH_BYTES];
+    path_list names = {0};
+    bool ok =
+        path_format(path, error, "%s/snapshots", repo->folder) && folder_files(path, &names, error);
+    for (size_t i = 0; ok && i < names.count; i++)
+        ok = path_format(path, error, "%s/snapshots/%s", repo->folder, names.items[i]) &&
+             (!read_link(path, target) || path_list_add(out, path_last_part(target), error));
+    *files = names.count;
+    path_list_free(&names);
+    return ok;
+}
+
+static bool carry_out(const hub_repo *repo, const removal *plan, uint64_t *freed,
+                      bough_error *error) {
+    char folder[PATH_BYTES];
+    path_list blobs = {0}, linked = {0};
+    size_t files_left = 0;
+    bool ok = find_blobs(repo, &plan->blobs, &blobs, error);
+    for (size_t i = 0; ok && i < plan->links.count; i++)
+        ok = folder_remove(plan->links.items[i], freed, error);
+    ok = ok && find_linked(repo, &linked, &files_left, error);
+    for (size_t i = 0; ok && i < blobs.count; i++)
+        ok = path_list_has(&linked, blobs.items[i]) ||
+             remove_blob(repo, blobs.items[i], freed, error);
+    path_list_free(&blobs);
+    path_list_free(&linked);
+    if (!ok || files_left) return ok;
+    /* rmdir fails while another model's partial file is there. */
+    return path_format(folder, error, "%s/blobs", repo->folder) &&
+           (rmdir(folder) != 0 || folder_remove(repo->folder, freed, error));
+}
+
+static bool not_cached(bough_error *error) {
+    return FAIL(error, BOUGH_NOT_FOUND, "it is not in the cache (bough list shows what is)");
+}
+
+static bool remove_variant(const hub_repo *repo, uint64_t *freed, bough_error *error) {
+    removal plan = {0};
+    bool ok = hub_each_snapshot(repo, plan_snapshot, &plan, error) &&
+              (plan.links.count ? carry_out(repo, &plan, freed, error) : not_cached(error));
+    path_list_free(&plan.links);
+    path_list_free(&plan.blobs);
+    return ok;
+}
+
+bool hub_remove(const char *model, uint64_t *freed, bough_error *error) {
+    *freed = 0;
+    if (!hub_is_repo_name(model))
+        return FAIL(error, BOUGH_INVALID,
+                    "'%.500s' is not OWNER/REPO[:QUANT]; only models in the cache are removed, "
+                    "never a local path",
+                    model);
+    hub_repo repo;
+    bool ok = hub_repo_locate(&repo, model, error) &&
+              (path_is_folder(repo.folder) || not_cached(error)) &&
+              (repo.quant ? remove_variant : remove_repo)(&repo, freed, error);
+    return ok || FAIL_IN(error, "cannot remove %.500s", model);
+}

@@ -1,0 +1,197 @@
+#include "hub/hub.h"
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/units.h"
+#include "format/checkpoint.h"
+#include "hub/remote.h"
+#include "hub/settings.h"
+#include "hub/variant.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+
+const char HUB_DEFAULT_MODEL[] = "HuggingFaceTB/SmolLM2-1.7B-Instruct:q4_k";
+
+void hub_model_free(hub_model *model) {
+    free(model->path);
+    free(model->quant);
+    free(model->name);
+    *model = (hub_model){0};
+}
+
+static bool copy_text(char **out, const char *text, bough_error *error) {
+    *out = memory_text(text, strlen(text), error);
+    return *out != NULL;
+}
+
+/* Replies name a local model by its own name alone, not by where it is kept. A file's link is
+ * left unresolved: in the cache it leads to a hash. */
+static bool use_local(const char *path, bool is_folder, hub_model *out, bough_error *error) {
+    char *real = is_folder ? realpath(path, NULL) : NULL;
+    slice name = slice_of(path_last_part(real ? real : path));
+    if (slice_ends_with(name, ".gguf")) name.length -= strlen(".gguf");
+    out->name = memory_text(name.data, name.length, error);
+    free(real);
+    return out->name && copy_text(&out->path, path, error);
+}
+
+static bool use_variant(const hub_repo *repo, const hub_listing *listing,
+                        const hub_variant *variant, hub_model *out, bough_error *error) {
+    char path[PATH_BYTES];
+    hub_model_free(out);
+    return hub_snapshot_path(path, repo, listing, variant->gguf ? variant->gguf->path : "",
+                             error) &&
+           copy_text(&out->path, path, error) &&
+           (variant->gguf || !repo->quant || copy_text(&out->quant, repo->quant, error));
+}
+
+/* ---- From the cache ---- */
+
+typedef struct {
+    hub_model *found; /* its path is NULL until there is one */
+    int rank;
+    bough_error miss; /* why a cached listing has no such QUANT, if that is so */
+} search;
+
+/* Without a QUANT, any complete variant will do, and the best of them wins. */
+static bool search_snapshot(void *context, const hub_repo *repo, const hub_snapshot *snapshot,
+                            bough_error *error) {
+    search *state = context;
+    const hub_variant *item = snapshot->variants.items, *end = item + snapshot->variants.count;
+    if (repo->quant) {
+        if (state->found->path) return true;
+        item = hub_variant_choose(&snapshot->variants, repo->quant, error);
+        if (!item && snapshot->listing.whole && !state->miss.status) state->miss = *error;
+        if (!item) return true;
+        end = item + 1;
+    }
+    for (uint64_t bytes; item < end && (!state->found->path || item->rank < state->rank); item++) {
+        if (!hub_variant_is_cached(repo, &snapshot->listing, item, &bytes)) continue;
+        state->rank = item->rank;
+        return use_variant(repo, &snapshot->listing, item, state->found, error);
+    }
+    return true;
+}
+
+/* ---- From the hub ---- */
+
+static const hub_file *require(const hub_listing *listing, const char *path, bough_error *error) {
+    const hub_file *entry = hub_listing_find(listing, path);
+    if (!entry) error_set(error, BOUGH_UNSUPPORTED, "the repository has no %s", path);
+    return entry;
+}
+
+static bool fetch(const hub_source *source, const char *path, bough_error *error) {
+    const hub_file *entry = require(source->listing, path, error);
+    return entry && hub_fetch_file(source, entry, error);
+}
+
+/* The small files that say whether Bough runs a safetensors model, and what else it needs. */
+static bool fetch_description(const hub_source *source, bough_error *error) {
+    char config[PATH_BYTES];
+    return fetch(source, HUB_CONFIG, error) &&
+           hub_snapshot_path(config, source->repo, source->listing, HUB_CONFIG, error) &&
+           checkpoint_check_config(config, error) &&
+           (!hub_is_sharded(source->listing) || fetch(source, HUB_INDEX, error));
+}
+
+/* Fails now if a file is not on offer or the disk is too small, rather than an hour from now. */
+static bool check_ahead(const hub_source *source, const path_list *paths, bough_error *error) {
+    const hub_repo *repo = source->repo;
+    uint64_t needed = 0;
+    for (size_t i = 0; i < paths->count; i++) {
+        const hub_file *entry = require(source->listing, paths->items[i], error);
+        if (!entry) return false;
+        if (!hub_has_file(repo, source->listing, entry) && !hub_has_blob(repo, entry))
+            needed += entry->size - hub_partial_bytes(repo, entry);
+    }
+    struct statvfs disk;
+    /* Some network file systems report no blocks at all. */
+    if (statvfs(repo->folder, &disk) != 0 || !disk.f_blocks) return true;
+    uint64_t room = (uint64_t)disk.f_bavail * disk.f_frsize;
+    return needed <= room ||
+           FAIL(error, BOUGH_IO,
+                "the download needs %s, but the disk that holds %s has %s free; free some space, "
+                "or set HF_HOME to a folder on another disk",
+                size_in_words(needed).text, repo->cache, size_in_words(room).text);
+}
+
+/* refs/main moves last, so that an update cut short leaves the old revision in use. */
+static bool fetch_variant(const hub_source *source, const hub_variant *variant,
+                          bough_error *error) {
+    path_list paths = {0};
+    bool ok = hub_snapshot_begin(source->repo, source->listing, error) &&
+              (variant->gguf || fetch_description(source, error)) &&
+              hub_variant_files(source->repo, source->listing, variant, &paths, error) &&
+              check_ahead(source, &paths, error);
+    for (size_t i = 0; ok && i < paths.count; i++) ok = fetch(source, paths.items[i], error);
+    path_list_free(&paths);
+    return ok && hub_snapshot_finish(source->repo, source->listing, error);
+}
+
+static bool pull(const hub_repo *repo, hub_progress *progress, void *context, hub_model *out,
+                 bough_error *error) {
+    hub_listing listing = {0};
+    hub_variants variants = {0};
+    hub_source source = {hub_client_open(error), repo, &listing, progress, context};
+    bool ok = source.client && hub_fetch_listing(source.client, repo, &listing, error) &&
+              hub_variants_of(&listing, &variants, error);
+    const hub_variant *chosen = ok ? hub_variant_choose(&variants, repo->quant, error) : NULL;
+    ok = chosen && fetch_variant(&source, chosen, error) &&
+         use_variant(repo, &listing, chosen, out, error);
+    free(variants.items);
+    hub_listing_free(&listing);
+    hub_client_close(source.client);
+    return ok;
+}
+
+static bool use_repo(const hub_repo *repo, bool refresh, hub_progress *progress, void *context,
+                     hub_model *out, bough_error *error) {
+    search cached = {out};
+    if ((!refresh || hub_is_offline()) && !hub_each_snapshot(repo, search_snapshot, &cached, error))
+        return false;
+    if (out->path) return true;
+    if (!hub_is_offline()) return pull(repo, progress, context, out, error);
+    if (cached.miss.status) return FAIL(error, cached.miss.status, "%s", cached.miss.message);
+    return FAIL(error, BOUGH_NOT_FOUND, "%s %s, and HF_HUB_OFFLINE forbids a download",
+                path_is_folder(repo->folder) ? "not complete in" : "not in", repo->cache);
+}
+
+static bool refuse_name(const char *model, bough_error *error) {
+    if (errno != ENOENT && errno != ENOTDIR) return FAIL_SYSTEM(error, "cannot open %.500s", model);
+    return FAIL(error, BOUGH_NOT_FOUND,
+                "no such file or folder: '%.500s' (a model on Hugging Face is named "
+                "OWNER/REPO[:QUANT])",
+                model);
+}
+
+/* "models/llama", beside a folder called "models", was more likely meant as a path. */
+static void name_the_model(const hub_repo *repo, bough_error *error) {
+    char owner[sizeof repo->id];
+    snprintf(owner, sizeof owner, "%.*s", (int)strcspn(repo->id, "/"), repo->id);
+    if (path_is_folder(owner) && !path_is_folder(repo->folder))
+        error_prefix(error, "no such file or folder: '%s'; as a Hugging Face model", repo->id);
+    else
+        error_prefix(error, "%s", repo->id);
+}
+
+bool hub_resolve(const char *model, bool refresh, hub_progress *progress, void *context,
+                 hub_model *out, bough_error *error) {
+    *out = (hub_model){0};
+    struct stat status;
+    hub_repo repo;
+    bool ok;
+    if (stat(model, &status) == 0) {
+        ok = use_local(model, S_ISDIR(status.st_mode), out, error);
+    } else {
+        if (!hub_is_repo_name(model)) return refuse_name(model, error);
+        if (!hub_repo_locate(&repo, model, error)) return false;
+        ok = use_repo(&repo, refresh, progress, context, out, error) &&
+             copy_text(&out->name, model, error);
+        if (!ok) name_the_model(&repo, error);
+    }
+    if (!ok) hub_model_free(out);
+    return ok;
+}

@@ -1,0 +1,268 @@
+#include "hub/variant.h"
+
+#include "base/memory.h"
+#include "base/numbers.h"
+#include "format/mix.h"
+
+#include <ctype.h>
+#include <strings.h>
+
+#define WEIGHTS "model.safetensors"
+
+/* Types that Bough runs, from the best trade of size for quality downwards. */
+static const char *const PREFERRED[] = {"Q4_K_M", "Q4_K", "Q4_K_S", "Q4_K_L", "Q5_K_M", "Q5_K",
+                                        "Q5_K_S", "Q4_0", "Q6_K",   "Q8_0",   "Q5_0",   "Q5_1",
+                                        "Q4_1",   "BF16", "F16",    "FP16",   "F32",    "FP32"};
+
+static bool same_letters(slice a, slice b) {
+    return a.length == b.length && strncasecmp(a.data, b.data, a.length) == 0;
+}
+
+static bool begins_word(slice text, size_t at) {
+    return at == 0 || !isalnum((uint8_t)text.data[at - 1]);
+}
+
+/* An underscore may come before a word, but within one it joins: Q4_K is no word of Q4_K_M. */
+static size_t word_end(slice text, size_t at) {
+    while (at < text.length && (isalnum((uint8_t)text.data[at]) || text.data[at] == '_')) at++;
+    return at;
+}
+
+static bool has_word(slice text, slice word) {
+    for (size_t at = 0, end = word.length; end <= text.length; at++, end++)
+        if (begins_word(text, at) && word_end(text, end) == end &&
+            same_letters((slice){text.data + at, word.length}, word))
+            return true;
+    return false;
+}
+
+static bool names_a_type(const char *word) {
+    static const char *const starts[] = {"Q", "IQ", "TQ", "F", "BF", "FP", "MXFP", "NVFP"};
+    for (size_t i = 0; i < COUNT_OF(starts); i++) {
+        size_t length = strlen(starts[i]);
+        if (strncasecmp(word, starts[i], length) == 0 && isdigit((uint8_t)word[length]))
+            return true;
+    }
+    return false;
+}
+
+/* The last word that names a weight type, with the "UD-" that marks a mix of its own. */
+static slice find_quant(slice stem) {
+    slice found = {stem.data, 0};
+    for (size_t at = 0; at < stem.length; at++) {
+        if (!begins_word(stem, at) || !names_a_type(stem.data + at)) continue;
+        bool marked =
+            at >= 3 && begins_word(stem, at - 3) && strncasecmp(stem.data + at - 3, "UD-", 3) == 0;
+        size_t start = marked ? at - 3 : at;
+        at = word_end(stem, at);
+        found = (slice){stem.data + start, at - start};
+    }
+    return found;
+}
+
+static int five_digits(const char *text) {
+    return strspn(text, "0123456789") == 5 ? (int)strtol(text, NULL, 10) : 0;
+}
+
+/* Cuts "-00001-of-00003" from the stem. False for a shard that is not the first. */
+static bool read_shards(hub_variant *out) {
+    enum { ENDING = sizeof "-00001-of-00003" - 1 };
+    if (out->stem.length < ENDING) return true;
+    const char *ending = out->stem.data + out->stem.length - ENDING;
+    int shard = five_digits(ending + 1), shards = five_digits(ending + 10);
+    if (*ending != '-' || strncmp(ending + 6, "-of-", 4) != 0 || !shard || !shards) return true;
+    out->stem.length -= ENDING;
+    out->shards = shards;
+    return shard == 1;
+}
+
+/* Names are shown on a terminal. */
+static bool is_printable(const char *name) {
+    for (; *name; name++)
+        if ((uint8_t)*name < ' ' || *name == 0x7f) return false;
+    return true;
+}
+
+/* Vision projectors, drafters and importance matrices are GGUF files too, but no models. */
+static bool is_companion(const hub_variant *variant) {
+    static const char *const drafters[] = {"mtp-", "eagle3-", "dflash-", "dspark-"};
+    const char *name = path_last_part(variant->gguf->path);
+    for (size_t i = 0; i < COUNT_OF(drafters); i++)
+        if (slice_starts_with(slice_of(name), drafters[i])) return true;
+    return strcasestr(name, "mmproj") || (!variant->quant.length && strcasestr(name, "imatrix"));
+}
+
+static bool read_gguf_name(const hub_file *entry, hub_variant *out) {
+    const char *extension = strrchr(entry->path, '.');
+    if (!extension || strcasecmp(extension, ".gguf") != 0 || !is_printable(entry->path))
+        return false;
+    *out = (hub_variant){.gguf = entry, .stem = {entry->path, (size_t)(extension - entry->path)}};
+    if (!read_shards(out)) return false;
+    out->quant = find_quant(out->stem);
+    while (out->rank < (int)COUNT_OF(PREFERRED) &&
+           !same_letters(out->quant, slice_of(PREFERRED[out->rank])))
+        out->rank++;
+    return !is_companion(out);
+}
+
+/* Files of one type end up side by side, the one with the plainest name first. */
+static int by_preference(const void *left, const void *right) {
+    const hub_variant *a = left, *b = right;
+    if (a->rank != b->rank) return a->rank - b->rank;
+    int order = strncasecmp(a->quant.data, b->quant.data, MIN(a->quant.length, b->quant.length));
+    if (!order) order = (int)a->quant.length - (int)b->quant.length;
+    if (!order) order = (int)strlen(a->gguf->path) - (int)strlen(b->gguf->path);
+    return order ? order : strcmp(a->gguf->path, b->gguf->path);
+}
+
+bool hub_is_sharded(const hub_listing *listing) { return !hub_listing_find(listing, WEIGHTS); }
+
+bool hub_variants_of(const hub_listing *listing, hub_variants *out, bough_error *error) {
+    *out = (hub_variants){NEW_ARRAY(hub_variant, listing->count, error)};
+    if (!out->items) return false;
+    if (hub_listing_find(listing, HUB_CONFIG) &&
+        (hub_listing_find(listing, WEIGHTS) || hub_listing_find(listing, HUB_INDEX)))
+        out->items[out->count++] = (hub_variant){.quant = {""}, .label = {""}, .rank = -1};
+    hub_variant next;
+    for (size_t i = 0; i < listing->count; i++)
+        if (read_gguf_name(&listing->files[i], &next)) out->items[out->count++] = next;
+    qsort(out->items, out->count, sizeof next, by_preference);
+    for (size_t i = 0; i < out->count; i++) {
+        hub_variant *item = &out->items[i];
+        bool taken = i > 0 && same_letters(item->quant, item[-1].quant);
+        if (item->gguf)
+            item->label = item->quant.length && !taken ? item->quant : slice_of(item->gguf->path);
+    }
+    return true;
+}
+
+static void explain_choice(const hub_variants *variants, const char *fault, const char *quant,
+                           bough_error *error) {
+    enum { ROOM = 700 };
+    buffer offer = {0};
+    size_t i = variants->items[0].gguf ? 0 : 1;
+    for (; i < variants->count && offer.length < ROOM; i++) {
+        slice label = variants->items[i].label;
+        buffer_format(&offer, "%s%.*s", offer.length ? ", " : "", (int)label.length, label.data);
+    }
+    error_set(error, BOUGH_NOT_FOUND, "%s matches '%.100s'; on offer: %s%s", fault, quant,
+              buffer_view(&offer).data, i < variants->count ? " and more" : "");
+    buffer_free(&offer);
+}
+
+const hub_variant *hub_variant_choose(const hub_variants *variants, const char *quant,
+                                      bough_error *error) {
+    if (!variants->count) {
+        error_set(error, BOUGH_UNSUPPORTED,
+                  "the repository has no GGUF model, nor a " HUB_CONFIG " with " WEIGHTS
+                  " or its index");
+        return NULL;
+    }
+    const hub_variant *first = variants->items, *match = NULL;
+    if (!quant) return first;
+    size_t matches = 0;
+    for (const hub_variant *item = first; item < first + variants->count; item++) {
+        if (!item->gguf) continue;
+        if (same_letters(item->label, slice_of(quant))) return item;
+        if (!has_word(slice_of(item->gguf->path), slice_of(quant))) continue;
+        match = item;
+        matches++;
+    }
+    if (matches == 1) return match;
+    if (!matches && !first->gguf) {
+        if (mix_find(quant, error)) return first;
+        if (variants->count == 1) return NULL;
+    }
+    explain_choice(variants, matches ? "more than one file" : "no file", quant, error);
+    return NULL;
+}
+
+static bool add_gguf_files(const hub_variant *variant, path_list *out, bough_error *error) {
+    char path[PATH_BYTES];
+    bool ok = path_list_add(out, variant->gguf->path, error);
+    for (int shard = 2; ok && shard <= variant->shards; shard++)
+        ok = path_format(path, error, "%.*s-%05d-of-%05d%s", (int)variant->stem.length,
+                         variant->stem.data, shard, variant->shards,
+                         strrchr(variant->gguf->path, '.')) &&
+             path_list_add(out, path, error);
+    return ok;
+}
+
+static bool add_indexed_shards(const hub_repo *repo, const hub_listing *listing, path_list *out,
+                               bough_error *error) {
+    char path[PATH_BYTES];
+    json *index = NULL;
+    bool *seen = NEW_ARRAY(bool, listing->count, error);
+    bool ok = seen && hub_snapshot_path(path, repo, listing, HUB_INDEX, error) &&
+              json_load(path, &index, error);
+    size_t before = out->count;
+    for (json_member m = {0}; ok && json_next(json_get(index, "weight_map"), &m);) {
+        const char *name = json_string(m.value).data;
+        const hub_file *shard = hub_listing_find(listing, name);
+        if (!is_printable(name))
+            ok = FAIL(error, BOUGH_INVALID, HUB_INDEX " names a file with control characters");
+        else if (!shard)
+            ok = FAIL(error, BOUGH_INVALID, HUB_INDEX " names '%.200s', which is missing", name);
+        else if (!seen[shard - listing->files])
+            ok = seen[shard - listing->files] = path_list_add(out, name, error);
+    }
+    json_free(index);
+    free(seen);
+    return ok && (out->count > before || FAIL(error, BOUGH_INVALID, HUB_INDEX " names no weights"));
+}
+
+static bool is_optional_file(const char *path) {
+    static const char *const names[] = {"generation_config.json", "special_tokens_map.json",
+                                        "chat_template.jinja",
+                                        "additional_chat_templates/tool_use.jinja"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (strcmp(path, names[i]) == 0) return true;
+    return false;
+}
+
+bool hub_variant_files(const hub_repo *repo, const hub_listing *listing, const hub_variant *variant,
+                       path_list *out, bough_error *error) {
+    if (variant->gguf) return add_gguf_files(variant, out, error);
+    bool ok = path_list_add(out, HUB_CONFIG, error) && path_list_add(out, "tokenizer.json", error);
+    /* Nearly every model has this one, so only a whole listing can say that it is not needed. */
+    if (ok && (!listing->whole || hub_listing_find(listing, "tokenizer_config.json")))
+        ok = path_list_add(out, "tokenizer_config.json", error);
+    for (size_t i = 0; ok && i < listing->count; i++)
+        if (is_optional_file(listing->files[i].path))
+            ok = path_list_add(out, listing->files[i].path, error);
+    if (!hub_is_sharded(listing)) return ok && path_list_add(out, WEIGHTS, error);
+    return ok && path_list_add(out, HUB_INDEX, error) &&
+           add_indexed_shards(repo, listing, out, error);
+}
+
+bool hub_variant_is_cached(const hub_repo *repo, const hub_listing *listing,
+                           const hub_variant *variant, uint64_t *bytes) {
+    path_list paths = {0};
+    bough_error ignored;
+    bool complete = hub_variant_files(repo, listing, variant, &paths, &ignored);
+    *bytes = 0;
+    for (size_t i = 0; i < paths.count; i++) {
+        const hub_file *entry = hub_listing_find(listing, paths.items[i]);
+        bool present = entry && hub_has_file(repo, listing, entry);
+        if (entry) *bytes += present ? entry->size : hub_partial_bytes(repo, entry);
+        complete = complete && present;
+    }
+    path_list_free(&paths);
+    return complete;
+}
+
+bool hub_each_snapshot(const hub_repo *repo, hub_visitor *visit, void *context,
+                       bough_error *error) {
+    path_list commits = {0};
+    bool ok = hub_cached_commits(repo, &commits, error);
+    for (size_t i = 0; ok && i < commits.count; i++) {
+        hub_snapshot snapshot = {0};
+        ok = hub_cached_listing(repo, commits.items[i], &snapshot.listing, error) &&
+             hub_variants_of(&snapshot.listing, &snapshot.variants, error) &&
+             visit(context, repo, &snapshot, error);
+        free(snapshot.variants.items);
+        hub_listing_free(&snapshot.listing);
+    }
+    path_list_free(&commits);
+    return ok;
+}

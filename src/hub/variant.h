@@ -1,0 +1,48 @@
+/* The models that a repository offers, which of them a QUANT means, and the files of each. */
+#pragma once
+
+#include "hub/cache.h"
+
+#define HUB_CONFIG "config.json"
+#define HUB_INDEX "model.safetensors.index.json"
+
+/* The safetensors model, or one GGUF file with its further shards. Points into the listing. */
+typedef struct {
+    const hub_file *gguf; /* the first shard; NULL for safetensors */
+    int shards;           /* 0 unless the name ends like -00001-of-00003.gguf */
+    slice stem;           /* the path without that ending or ".gguf" */
+    slice quant;          /* "Q4_K_M", "UD-Q4_K_XL"; empty if the name has none */
+    slice label;          /* the QUANT that picks it: `quant` if that does, or else the path */
+    int rank;             /* lower is a better default */
+} hub_variant;
+
+typedef struct {
+    hub_variant *items; /* the best default first */
+    size_t count;
+} hub_variants;
+
+/* Release out->items with free(). */
+bool hub_variants_of(const hub_listing *listing, hub_variants *out, bough_error *error);
+/* The one that `quant` means, or the default for NULL. An error says what is on offer. */
+const hub_variant *hub_variant_choose(const hub_variants *variants, const char *quant,
+                                      bough_error *error);
+/* Appends the paths of its files, the weights last. Safetensors shards are named by their index,
+ * and so only once that is in the snapshot. On failure, `out` has those found so far. */
+bool hub_variant_files(const hub_repo *repo, const hub_listing *listing, const hub_variant *variant,
+                       path_list *out, bough_error *error);
+/* Whether all its files are in the cache. *bytes is how much of it is. */
+bool hub_variant_is_cached(const hub_repo *repo, const hub_listing *listing,
+                           const hub_variant *variant, uint64_t *bytes);
+/* Whether a safetensors model's index, rather than one model.safetensors, gives its weights. */
+bool hub_is_sharded(const hub_listing *listing);
+
+/* One cached commit and what it offers. */
+typedef struct {
+    hub_listing listing;
+    hub_variants variants;
+} hub_snapshot;
+
+/* Calls `visit` on each of hub_cached_commits, in order, until it fails. */
+typedef bool hub_visitor(void *context, const hub_repo *repo, const hub_snapshot *snapshot,
+                         bough_error *error);
+bool hub_each_snapshot(const hub_repo *repo, hub_visitor *visit, void *context, bough_error *error);
