@@ -21,3 +21,5 @@ foreach(source ${drivers})
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE bough_app)
 endforeach()
+
+add_subdirectory(kernels)

@@ -9,6 +9,10 @@ int machine_cores(void);
 /* Bytes that can still be allocated without swapping or passing the cgroup's limit. */
 uint64_t machine_free_memory(void);
 
+/* The same on Linux, with /proc and /sys read from under `root`, as tests need. */
+int machine_cores_under(const char *root);
+uint64_t machine_free_memory_under(const char *root);
+
 /* Instruction sets that both the processor and the system support. */
 bool machine_has_avx2(void);    /* with FMA and F16C */
 bool machine_has_avx512(void);  /* F, BW, DQ, VL and VNNI */

@@ -1,0 +1,165 @@
+#include "base/machine.h"
+
+#include "base/file.h"
+#include "base/numbers.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+int machine_cores(void) { return machine_cores_under(""); }
+uint64_t machine_free_memory(void) { return machine_free_memory_under(""); }
+
+#ifdef __APPLE__
+#include <sys/sysctl.h>
+
+static int64_t system_value(const char *name) {
+    int64_t value = 0; /* little-endian, so a 32-bit answer fits too */
+    size_t size = sizeof value;
+    return sysctlbyname(name, &value, &size, NULL, 0) == 0 ? value : 0;
+}
+
+int machine_cores_under(const char *root) {
+    (void)root;
+    int cores = (int)system_value("hw.physicalcpu");
+    return MAX(cores, 1);
+}
+
+/* macOS compresses and pages out other programs on demand, so most of its memory can be had. */
+uint64_t machine_free_memory_under(const char *root) {
+    (void)root;
+    return (uint64_t)system_value("hw.memsize") / 4 * 3;
+}
+
+bool machine_has_dotprod(void) { return system_value("hw.optional.arm.FEAT_DotProd") != 0; }
+
+#else
+#include <sched.h>
+#include <sys/auxv.h>
+
+enum { PATH_SIZE = 4096, MAX_STATUS_BYTES = 1 << 20 };
+
+static bool read_status(const char *folder, const char *name, buffer *out) {
+    char path[PATH_SIZE];
+    bough_error ignored;
+    return snprintf(path, sizeof path, "%s/%s", folder, name) < PATH_SIZE &&
+           file_read_all(path, MAX_STATUS_BYTES, out, &ignored);
+}
+
+/* The number after the first `label` in a status file. NAN if there is none, as for "max". */
+static double read_number(const char *folder, const char *name, const char *label) {
+    buffer text = {0};
+    const char *at =
+        read_status(folder, name, &text) ? strstr(buffer_view(&text).data, label) : NULL;
+    char *end = NULL;
+    double value = at ? strtod(at + strlen(label), &end) : NAN;
+    if (at && end == at + strlen(label)) value = NAN;
+    buffer_free(&text);
+    return value;
+}
+
+/* What one cgroup allows, in version 2 or 1; NAN if it sets no limit. */
+typedef double cgroup_limit(const char *folder);
+
+static double cpu_quota(const char *folder) {
+    double cores = fmax(read_number(folder, "cpu.max", "") / read_number(folder, "cpu.max", " "),
+                        read_number(folder, "cpu.cfs_quota_us", "") /
+                            read_number(folder, "cpu.cfs_period_us", ""));
+    return cores > 0 ? cores : NAN;
+}
+
+/* Page cache counts as used, but is given up on demand. */
+static double memory_left(const char *folder) {
+    double limit = fmin(read_number(folder, "memory.max", ""),
+                        read_number(folder, "memory.limit_in_bytes", ""));
+    double used = fmax(read_number(folder, "memory.current", ""),
+                       read_number(folder, "memory.usage_in_bytes", ""));
+    double cached = read_number(folder, "memory.stat", "\ninactive_file ") +
+                    read_number(folder, "memory.stat", "\nactive_file ");
+    return limit - fmax(used - fmax(cached, 0), 0);
+}
+
+/* The tightest limit of the cgroup on one "ID:CONTROLLERS:PATH" line and of all its parents. */
+static double limit_on_line(const char *root, char *line, cgroup_limit *limit) {
+    char *controllers = strchr(line, ':'), *path = controllers ? strchr(++controllers, ':') : NULL;
+    if (!path) return NAN;
+    *path++ = '\0';
+    double tightest = NAN;
+    for (char *cut = path + strlen(path); cut; cut = strrchr(path, '/')) {
+        char folder[PATH_SIZE];
+        *cut = '\0';
+        snprintf(folder, sizeof folder, "%s/sys/fs/cgroup/%s%s", root, controllers, path);
+        tightest = fmin(tightest, limit(folder));
+    }
+    return tightest;
+}
+
+static double tightest_limit(const char *root, cgroup_limit *limit) {
+    buffer text = {0};
+    double tightest = NAN;
+    if (read_status(root, "proc/self/cgroup", &text) && text.data) {
+        char *rest;
+        for (char *line = strtok_r(text.data, "\n", &rest); line;
+             line = strtok_r(NULL, "\n", &rest))
+            tightest = fmin(tightest, limit_on_line(root, line, limit));
+    }
+    buffer_free(&text);
+    return tightest;
+}
+
+/* Hyperthreads of one core list the same first sibling. */
+static int physical_cores(const char *root) {
+    cpu_set_t allowed, cores;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+        return (int)sysconf(_SC_NPROCESSORS_ONLN);
+    CPU_ZERO(&cores);
+    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
+        if (!CPU_ISSET(cpu, &allowed)) continue;
+        char name[96];
+        snprintf(name, sizeof name, "sys/devices/system/cpu/cpu%d/topology/thread_siblings_list",
+                 cpu);
+        double first = read_number(root, name, "");
+        CPU_SET(first >= 0 && first < CPU_SETSIZE ? (int)first : cpu, &cores);
+    }
+    return CPU_COUNT(&cores);
+}
+
+/* A quota is rounded down: threads that spin past it are all throttled together. */
+int machine_cores_under(const char *root) {
+    return (int)fmax(fmin(physical_cores(root), tightest_limit(root, cpu_quota)), 1);
+}
+
+uint64_t machine_free_memory_under(const char *root) {
+    double installed = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
+    double available = fmin(1024 * read_number(root, "proc/meminfo", "MemAvailable:"), installed);
+    return (uint64_t)fmax(fmin(available, tightest_limit(root, memory_left)), 0);
+}
+
+bool machine_has_dotprod(void) {
+#ifdef __aarch64__
+    return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+#else
+    return false;
+#endif
+}
+#endif
+
+#ifdef __x86_64__
+#include <cpuid.h>
+
+bool machine_has_avx2(void) {
+    unsigned eax, ebx, ecx, edx;
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+           __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);
+}
+
+bool machine_has_avx512(void) {
+    return machine_has_avx2() && __builtin_cpu_supports("avx512f") &&
+           __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+           __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni");
+}
+#else
+bool machine_has_avx2(void) { return false; }
+bool machine_has_avx512(void) { return false; }
+#endif

@@ -1,0 +1,11 @@
+/* The second half of STEP_ATTEND: causal grouped attention over stored keys and values. */
+#pragma once
+
+#include "cpu/executor.h"
+
+attention_state *attention_open(const executor *cpu, bough_error *error);
+void attention_close(attention_state *state);
+
+/* Once a pass: divides the batch's queries into tiles. */
+void attention_prepare(executor *cpu);
+void attention_run(executor *cpu, int layer);

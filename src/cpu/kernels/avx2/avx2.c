@@ -1,0 +1,63 @@
+/* AVX2, FMA and F16C. A part is two 16-bit sums a lane, so most multiplies cost one add. */
+#define LANES 8
+#include "cpu/kernels/shared/vector.h"
+
+#include <immintrin.h>
+
+enum { PANELS = 1, ROW_STEP = 1, FLOAT_SUMS = 12, PARTS_ARE_16_BIT = 1 };
+
+/* Stops the compiler from regrouping a chain of sums, which costs it registers. */
+INLINE vi in_order(__m256i sum) {
+    __asm__("" : "+x"(sum));
+    return (vi)sum;
+}
+
+INLINE vf vf_fma(vf a, vf b, vf c) { return _mm256_fmadd_ps(a, b, c); }
+INLINE vf vf_max(vf a, vf b) { return _mm256_max_ps(a, b); }
+INLINE vf vf_from_f16(const void *at) { return _mm256_cvtph_ps(_mm_loadu_si128(at)); }
+INLINE vf vf_from_bf16(const void *at) {
+    return (vf)_mm256_slli_epi32(_mm256_cvtepu16_epi32(_mm_loadu_si128(at)), 16);
+}
+
+INLINE int32_t part_from_sums(int32_t first_pairs, int32_t second_pairs) {
+    return (int32_t)((uint32_t)second_pairs << 16 | (uint16_t)first_pairs);
+}
+
+INLINE vi part_first(vi codes, const int8_t *x, int quad) {
+    return (vi)_mm256_maddubs_epi16((__m256i)codes, _mm256_set1_epi32(quad_at(x, quad)));
+}
+
+INLINE vi part_dot(vi part, vi codes, const int8_t *x, int quad) {
+    return in_order(_mm256_add_epi16((__m256i)part, (__m256i)part_first(codes, x, quad)));
+}
+
+/* Copies the byte to the top of both halves of its lane, then shifts it down with its sign. */
+INLINE vi part_scale(vi bytes, int index) {
+    vi from = ((vi){0, 4, 8, 12, 0, 4, 8, 12} + index) * 0x01010101;
+    return (vi)_mm256_srai_epi16(_mm256_shuffle_epi8((__m256i)bytes, (__m256i)from), 8);
+}
+
+INLINE vi part_times(vi part, vi scale) {
+    return (vi)_mm256_madd_epi16((__m256i)part, (__m256i)scale);
+}
+
+INLINE vi part_widen(vi part) { return part_times(part, vi_all(0x00010001)); }
+
+INLINE vi pair_dot(vi pairs, const int16_t *x) {
+    return part_times(pairs, vi_all(quad_at((const int8_t *)x, 0)));
+}
+
+INLINE vi signed_start(const input_group *x) { return (void)x, (vi){0}; }
+
+/* The multiply takes one unsigned side, so the weights hand their signs to the inputs. */
+INLINE vi signed_dot(vi sum, vi codes, const int8_t *x, int quad) {
+    __m256i inputs = _mm256_sign_epi8(_mm256_set1_epi32(quad_at(x, quad)), (__m256i)codes);
+    vi part = (vi)_mm256_maddubs_epi16(_mm256_abs_epi8((__m256i)codes), inputs);
+    return in_order((__m256i)(sum + part_widen(part)));
+}
+
+#include "cpu/kernels/shared/block_products.h"
+#include "cpu/kernels/shared/float_products.h"
+#include "cpu/kernels/shared/row_kernels.h"
+
+const kernel_set KERNELS_AVX2 = KERNEL_SET("avx2");

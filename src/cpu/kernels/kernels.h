@@ -1,0 +1,75 @@
+/* What a kernel set provides, and the data that kernels work on.
+ *
+ * Output channels lie across the SIMD lanes and inputs are broadcast, so no kernel sums across
+ * lanes of a width that depends on the machine: every set gives the scalar set's bits. */
+#pragma once
+
+#include "format/blocks.h"
+
+enum {
+    STRIP = 32,     /* outputs that are stored and computed together */
+    TILE_ROWS = 32, /* most rows in one call of a product kernel */
+    GROUP = 32,     /* values in an input_group */
+    WIDE = 256,     /* values that share a scale in INPUT_WIDE */
+    LINE = STRIP * 4,
+    HALF_LINE = STRIP * 2,
+};
+
+/* A strip is its 32 rows' blocks, transposed. For each block in turn it has a HALF_LINE for each
+ * 16-bit float of the block, then a LINE for each remaining 32-bit word; a line holds that field
+ * of all 32 outputs. So a strip has the size of its rows in the file. Float types are blocks of
+ * one field. The one change to a field: Q5_0 and Q5_1 move value i's fifth bit to bit
+ * 8 * (i % 4) + i / 4, where a shift brings four neighbours into their four bytes. */
+
+/* What a product multiplies by, which depends on the weights' type. */
+typedef enum { INPUT_FLOAT, INPUT_NARROW, INPUT_WIDE, INPUT_KINDS } input_kind;
+
+static inline input_kind input_kind_for(weight_type type) {
+    int values = TYPE_INFO[type].block_values;
+    return values == WIDE ? INPUT_WIDE : values == GROUP ? INPUT_NARROW : INPUT_FLOAT;
+}
+
+/* 32 inputs of one row in 8 bits, with the sums that take a weight type's offsets out again. */
+typedef struct {
+    int8_t code[GROUP];
+    float scale;
+    /* -centre * (sum of codes), in the form of the set's partial sums: a product that starts here
+     * can leave its weights uncentred. NARROW: centres 8 and 16. WIDE: each half, centre 32. */
+    int32_t start[2];
+    union {
+        float scaled_sum;    /* NARROW: scale * (sum of codes) */
+        int16_t sum_pair[2]; /* WIDE: the sums of this group and of the next but one */
+    };
+} input_group;
+
+/* out[row][0..32) = strip * input[row] */
+typedef struct {
+    const uint8_t *strip;
+    int columns, rows;
+    const void *input;   /* input_group [columns / GROUP][rows], or float [rows][input_stride] */
+    size_t input_stride; /* in floats */
+    float *out;
+    size_t out_stride;
+    ptrdiff_t ahead; /* reading a byte prefetches the one this far on */
+    bool resume;     /* float types: carry on from the sums in `out` */
+} strip_job;
+
+typedef void strip_kernel(const strip_job *job);
+
+typedef struct {
+    float max, sum;
+} softmax_totals;
+
+typedef struct {
+    const char *name;
+    strip_kernel *product[TYPE_COUNT];
+    /* Quantises one row into out[0], out[stride], ... */
+    void (*quantise)(const float *row, int count, input_kind kind, input_group *out, size_t stride);
+    /* scores[i] = exp(scores[i] - max) below `visible`, and 0 from there to `count`, a multiple
+     * of STRIP. */
+    softmax_totals (*softmax)(float *scores, int visible, int count);
+    /* gate = silu(gate) * up; `count` is a multiple of STRIP. */
+    void (*swiglu)(float *gate, const float *up, int count);
+} kernel_set;
+
+extern const kernel_set KERNELS_SCALAR, KERNELS_AVX2, KERNELS_AVX512, KERNELS_NEON;

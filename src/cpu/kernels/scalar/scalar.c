@@ -1,0 +1,86 @@
+/* The reference set, which defines each product's arithmetic. It takes every block back out of its
+ * strip and reads it as the file format does, sharing no unpacking with the vector sets. */
+#define LANES 1
+#include "cpu/kernels/shared/word_parts.h"
+
+#include "cpu/strips.h"
+
+#include <math.h>
+
+INLINE vf vf_fma(vf a, vf b, vf c) { return (vf){fmaf(a[0], b[0], c[0])}; }
+INLINE vf vf_max(vf a, vf b) { return a[0] > b[0] ? a : b; }
+
+#include "cpu/kernels/shared/row_kernels.h"
+
+static void float_product(weight_type type, const strip_job *job) {
+    const float *x = job->input;
+    for (int r = 0; r < job->rows && !job->resume; r++)
+        memset(job->out + r * job->out_stride, 0, STRIP * sizeof(float));
+    for (int k = 0; k < job->columns; k++) {
+        float weights[STRIP];
+        blocks_decode(type, job->strip + type_bytes(type, (size_t)k * STRIP), STRIP, weights);
+        for (int r = 0; r < job->rows; r++) {
+            float *out = job->out + r * job->out_stride;
+            for (int o = 0; o < STRIP; o++)
+                out[o] = fmaf(weights[o], x[r * job->input_stride + k], out[o]);
+        }
+    }
+}
+
+/* Adds one block's product to `sum`. The row's groups are x[0], x[stride], ... */
+static float add_block(const open_block *block, int values, const input_group *x, size_t stride,
+                       float sum) {
+    int32_t total = 0, offsets = 0;
+    for (int g = 0, first = 0; first < values; g++, first += block->group_values) {
+        const int8_t *inputs = x[first / GROUP * stride].code + first % GROUP;
+        int32_t dot = 0, input_sum = 0;
+        for (int i = 0; i < block->group_values; i++) {
+            dot += block->code[first + i] * inputs[i];
+            input_sum += inputs[i];
+        }
+        total += block->group_scale[g] * dot;
+        if (block->has_offset) offsets += block->group_offset[g] * input_sum;
+    }
+    if (values == GROUP) {
+        sum = fmaf((float)total, block->scale * x->scale, sum);
+        return block->has_offset ? fmaf(block->offset, x->scale * (float)offsets, sum) : sum;
+    }
+    float value = block->has_offset
+                      ? fmaf(block->scale, (float)total, block->offset * (float)offsets)
+                      : block->scale * (float)total;
+    return fmaf(value, x->scale, sum);
+}
+
+static void block_product(weight_type type, const strip_job *job) {
+    int values = TYPE_INFO[type].block_values;
+    for (int o = 0; o < STRIP; o++) {
+        float sums[TILE_ROWS] = {0};
+        for (int k = 0; k < job->columns; k += values) {
+            uint8_t bytes[MAX_BLOCK_BYTES];
+            open_block block;
+            strip_read_block(type, job->strip, k / values, o, bytes);
+            block_open(type, bytes, &block);
+            const input_group *x = (const input_group *)job->input + k / GROUP * job->rows;
+            for (int r = 0; r < job->rows; r++)
+                sums[r] = add_block(&block, values, x + r, (size_t)job->rows, sums[r]);
+        }
+        for (int r = 0; r < job->rows; r++) job->out[r * job->out_stride + o] = sums[r];
+    }
+}
+
+#define SCALAR_KERNEL(type, product)                                                               \
+    static void product_##type(const strip_job *job) { product(TYPE_##type, job); }
+
+SCALAR_KERNEL(F32, float_product)
+SCALAR_KERNEL(F16, float_product)
+SCALAR_KERNEL(BF16, float_product)
+SCALAR_KERNEL(Q8_0, block_product)
+SCALAR_KERNEL(Q4_0, block_product)
+SCALAR_KERNEL(Q4_1, block_product)
+SCALAR_KERNEL(Q5_0, block_product)
+SCALAR_KERNEL(Q5_1, block_product)
+SCALAR_KERNEL(Q4_K, block_product)
+SCALAR_KERNEL(Q5_K, block_product)
+SCALAR_KERNEL(Q6_K, block_product)
+
+const kernel_set KERNELS_SCALAR = KERNEL_SET("scalar");

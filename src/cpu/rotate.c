@@ -1,0 +1,69 @@
+#include "cpu/rotate.h"
+
+#include "cpu/norm.h"
+
+#include <math.h>
+
+typedef struct {
+    const executor *cpu;
+    const attend_step *attend;
+} rotate_job;
+
+static float *row_rotation(const executor *cpu, int row) {
+    return cpu->rotations + (size_t)row * (size_t)cpu->model->rope.dimensions;
+}
+
+void rotate_prepare(executor *cpu) {
+    const rope_config *rope = &cpu->model->rope;
+    int pairs = rope->dimensions / 2;
+    for (int row = 0; row < cpu->rows; row++) {
+        float *rotation = row_rotation(cpu, row);
+        for (int j = 0; j < pairs; j++) {
+            /* The angle is rounded to F32, as it was when the model was trained. */
+            float angle = (float)cpu->places[row].position * rope->frequency[j];
+            rotation[j] = cosf(angle) * rope->scale;
+            rotation[pairs + j] = sinf(angle) * rope->scale;
+        }
+    }
+}
+
+static void turn_head(const executor *cpu, int row, weight_id norm, float *head) {
+    const plan *model = cpu->model;
+    if (norm)
+        rms_norm(head, weight_vector(&cpu->weights, norm), model->head_size, model->norm_epsilon,
+                 head);
+    int pairs = model->rope.dimensions / 2;
+    const float *cosines = row_rotation(cpu, row), *sines = cosines + pairs;
+    for (int j = 0; j < pairs; j++) {
+        float first = head[j], second = head[pairs + j];
+        head[j] = first * cosines[j] - second * sines[j];
+        head[pairs + j] = second * cosines[j] + first * sines[j];
+    }
+}
+
+/* One KV head of one row. Rows vary fastest, since neighbours' keys share cache lines. */
+static void rotate_head(void *context, int index, int worker) {
+    (void)worker;
+    const rotate_job *job = context;
+    const executor *cpu = job->cpu;
+    const plan *model = cpu->model;
+    int row = index % cpu->rows, head = index / cpu->rows, size = model->head_size;
+    int group = model->heads / model->kv_heads;
+
+    float *queries = buffer_row(cpu, BUFFER_QUERY, row) + head * group * size;
+    for (int g = 0; g < group; g++)
+        turn_head(cpu, row, job->attend->query_norm, queries + g * size);
+    for (int i = 0; i < group * size; i++) queries[i] *= model->attention_scale;
+
+    float *key = buffer_row(cpu, BUFFER_KEY, row) + head * size;
+    turn_head(cpu, row, job->attend->key_norm, key);
+    const batch_sequence *sequence = &cpu->work->sequences[cpu->work->rows[row].sequence];
+    int slot = cpu->places[row].slot;
+    kv_store(&cpu->kv, kv_chunk(&cpu->kv, sequence, slot, job->attend->kv_layer, head), slot, key,
+             buffer_row(cpu, BUFFER_VALUE, row) + head * size);
+}
+
+void rotate_and_store(executor *cpu, const attend_step *attend) {
+    rotate_job job = {cpu, attend};
+    pool_run(cpu->workers, cpu->rows * cpu->model->kv_heads, rotate_head, &job);
+}

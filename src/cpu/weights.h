@@ -1,0 +1,32 @@
+/* A plan's weights in memory: matrices as strips, vectors as floats. */
+#pragma once
+
+#include "base/memory.h"
+#include "base/pool.h"
+#include "cpu/strips.h"
+#include "plan/step.h"
+
+typedef struct {
+    weight_type type;
+    int rows, columns;
+    uint8_t *data; /* a matrix's last strip is filled up with zero rows */
+} cpu_weight;
+
+typedef struct {
+    cpu_weight *items; /* by weight_id; item 0 is "none", with NULL data */
+    region memory;
+    size_t bytes;
+} weight_store;
+
+/* Reads and packs on all workers. Release the store on failure too. */
+bool weights_load(weight_store *store, const plan *model, pool *workers, int threads,
+                  bough_error *error);
+void weights_free(weight_store *store);
+
+static inline const float *weight_vector(const weight_store *store, weight_id id) {
+    return (const float *)store->items[id].data;
+}
+
+static inline uint8_t *weight_strip(const cpu_weight *matrix, int index) {
+    return matrix->data + (size_t)index * strip_bytes(matrix->type, matrix->columns);
+}

@@ -1,0 +1,72 @@
+#include "model/builder.h"
+
+#include "base/memory.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+enum { NAME_SIZE = 128 };
+
+static const tensor *look_up(const builder *build, const char *name, char *full_name) {
+    if (build->layer == NO_LAYER)
+        snprintf(full_name, NAME_SIZE, "%s", name);
+    else
+        snprintf(full_name, NAME_SIZE, "blk.%d.%s", build->layer, name);
+    return checkpoint_find(build->files, full_name);
+}
+
+bool builder_has(const builder *build, const char *name) {
+    char full_name[NAME_SIZE];
+    return look_up(build, name, full_name) != NULL;
+}
+
+static bool add_weight(builder *build, const char *name, int rows, int columns, bool is_matrix,
+                       weight_id *id) {
+    char full_name[NAME_SIZE];
+    const tensor *source = look_up(build, name, full_name);
+    if (!source) return FAIL(build->error, BOUGH_INVALID, "tensor %s is missing", full_name);
+    if (source->rows != rows || source->columns != columns)
+        return FAIL(build->error, BOUGH_INVALID,
+                    "tensor %s is %" PRId64 " x %" PRId64 ", but the config calls for %d x %d",
+                    full_name, source->rows, source->columns, rows, columns);
+    plan *out = build->out;
+    size_t index = 0;
+    while (index < out->weight_count && out->weights[index].source != source) index++;
+    if (index == out->weight_count) {
+        if (!GROW(out->weights, build->weight_capacity, index + 1, build->error)) return false;
+        out->weights[out->weight_count++] = (plan_weight){source, is_matrix};
+    }
+    *id = (weight_id)index + 1;
+    return true;
+}
+
+static weight_id bind(builder *build, const char *name, int rows, int columns, bool is_matrix) {
+    weight_id id = 0;
+    build->failed = build->failed || !add_weight(build, name, rows, columns, is_matrix, &id);
+    return id;
+}
+
+weight_id bind_matrix(builder *build, const char *name, int rows, int columns) {
+    return bind(build, name, rows, columns, true);
+}
+
+weight_id bind_vector(builder *build, const char *name, int length) {
+    return bind(build, name, 1, length, false);
+}
+
+product bind_product(builder *build, const char *name, buffer_id in, buffer_id out) {
+    const int *widths = build->out->widths;
+    char field[NAME_SIZE / 2];
+    snprintf(field, sizeof field, "%s.weight", name);
+    product bound = {bind_matrix(build, field, widths[out], widths[in]), .out = out};
+    snprintf(field, sizeof field, "%s.bias", name);
+    if (builder_has(build, field)) bound.bias = bind_vector(build, field, widths[out]);
+    return bound;
+}
+
+void emit(builder *build, step next) {
+    plan *out = build->out;
+    build->failed =
+        build->failed || !GROW(out->steps, build->step_capacity, out->step_count + 1, build->error);
+    if (!build->failed) out->steps[out->step_count++] = next;
+}

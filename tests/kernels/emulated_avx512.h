@@ -1,0 +1,34 @@
+/* Stands in for <immintrin.h> in avx512_on_simde.c. */
+#pragma once
+
+#include "format/half.h"
+
+#include <math.h>
+#include <simde/x86/avx512/dpbusd.h>
+#include <simde/x86/avx512/madd.h>
+#include <simde/x86/avx512/max.h>
+
+#define __m512i simde__m512i
+#define _mm512_dpbusd_epi32 simde_mm512_dpbusd_epi32
+#define _mm512_madd_epi16 simde_mm512_madd_epi16
+#define _mm512_max_ps simde_mm512_max_ps
+
+/* SIMDe lacks the conversions, and its FMA rounds twice. */
+static inline const uint8_t *_mm256_loadu_si256(const void *at) { return at; }
+
+static inline vi _mm512_cvtepu16_epi32(const uint8_t *halves) {
+    vi out = {0};
+    for (int i = 0; i < LANES; i++) out[i] = half_at(halves + 2 * i);
+    return out;
+}
+
+static inline vf _mm512_cvtph_ps(const uint8_t *halves) {
+    vf out = {0};
+    for (int i = 0; i < LANES; i++) out[i] = float_from_f16(half_at(halves + 2 * i));
+    return out;
+}
+
+static inline vf _mm512_fmadd_ps(vf a, vf b, vf c) {
+    for (int i = 0; i < LANES; i++) c[i] = fmaf(a[i], b[i], c[i]);
+    return c;
+}

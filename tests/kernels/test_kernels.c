@@ -1,0 +1,199 @@
+/* Holds the scalar kernels to double-precision arithmetic, and every other set to their bits.
+ * Plain C, because it is also cross-built and run under qemu. Arguments name sets that must be
+ * usable here. */
+#include "../random.h"
+
+#include "base/numbers.h"
+#include "cpu/dispatch.h"
+#include "cpu/strips.h"
+#include "format/half.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+extern const kernel_set KERNELS_EMULATED_AVX512;
+
+enum { MAX_COLUMNS = 768, ROW_LENGTH = 256 };
+
+static uint64_t seed = 1;
+static int passed, failed;
+static const kernel_set *sets[8];
+static int set_count;
+
+static void expect(bool holds, const kernel_set *set, const char *what, const char *type,
+                   int size) {
+    if (!holds)
+        printf("FAILED: %s%s: %s %s, size %d\n", set->name,
+               set == &KERNELS_EMULATED_AVX512 ? " (emulated)" : "", what, type, size);
+    *(holds ? &passed : &failed) += 1;
+}
+
+static bool same_bits(const void *a, const void *b, size_t bytes) {
+    return memcmp(a, b, bytes) == 0;
+}
+
+typedef struct {
+    weight_type type;
+    int columns, rows;
+    uint8_t file_rows[STRIP * MAX_COLUMNS * 4];
+    _Alignas(64) uint8_t strip[STRIP * MAX_COLUMNS * 4];
+    float x[TILE_ROWS][MAX_COLUMNS];
+    input_group groups[MAX_COLUMNS / GROUP * TILE_ROWS];
+} product_case;
+
+static void put_half(uint8_t *at, uint16_t half) { memcpy(at, &half, sizeof half); }
+
+/* Random bytes with sane floats. The first outputs hold the extreme codes, to provoke overflow. */
+static void fill_block(weight_type type, int output, uint8_t *block) {
+    static const uint8_t extremes[] = {0xFF, 0x00, 0x80, 0x7F};
+    int bytes = TYPE_INFO[type].block_bytes;
+    for (int i = 0; i < bytes; i++)
+        block[i] = output < 4 ? extremes[output] : (uint8_t)random_bits(&seed);
+    float value = random_signed(&seed);
+    if (type == TYPE_F32)
+        memcpy(block, &value, sizeof value);
+    else if (type == TYPE_BF16)
+        put_half(block, (uint16_t)(bits_from_float(value) >> 16));
+    else
+        put_half(block + (type == TYPE_Q6_K ? bytes - 2 : 0), f16_from_float(value));
+    if (type != TYPE_F32 && bytes % 4 == 0)
+        put_half(block + 2, f16_from_float(random_signed(&seed)));
+    if (type == TYPE_Q6_K && output == 1) memset(block + 192, 0x80, 16);
+}
+
+static void fill_case(product_case *test) {
+    int blocks = test->columns / TYPE_INFO[test->type].block_values;
+    for (int i = 0; i < STRIP * blocks; i++)
+        fill_block(test->type, i / blocks, test->file_rows + i * TYPE_INFO[test->type].block_bytes);
+    strip_pack(test->type, test->file_rows, test->columns, test->strip);
+    for (int r = 0; r < test->rows; r++)
+        for (int k = 0; k < test->columns; k++)
+            test->x[r][k] = r == 1 ? 3.0F : r == 2 ? -3.0F : r == 3 ? 0 : random_signed(&seed);
+}
+
+static void multiply(const kernel_set *set, product_case *test, float out[][STRIP]) {
+    input_kind kind = input_kind_for(test->type);
+    for (int r = 0; r < test->rows && kind != INPUT_FLOAT; r++)
+        set->quantise(test->x[r], test->columns, kind, test->groups + r, (size_t)test->rows);
+    const void *input = kind == INPUT_FLOAT ? (const void *)test->x : test->groups;
+    set->product[test->type](&(strip_job){test->strip, test->columns, test->rows, input,
+                                          MAX_COLUMNS, out[0], STRIP, .ahead = 64});
+}
+
+/* The input as the kernel saw it, or NAN if quantising moved it by more than half a step. */
+static double input_seen(const product_case *test, int r, int k) {
+    if (type_is_float(test->type)) return test->x[r][k];
+    const input_group *group = &test->groups[k / GROUP * test->rows + r];
+    double value = (double)group->scale * group->code[k % GROUP];
+    return fabs(value - test->x[r][k]) <= 0.501 * 3 / 127 ? value : NAN;
+}
+
+static bool near_exact_product(const product_case *test, float out[][STRIP]) {
+    for (int o = 0; o < STRIP; o++) {
+        float weights[MAX_COLUMNS], unpacked[MAX_COLUMNS];
+        size_t columns = (size_t)test->columns;
+        blocks_decode(test->type, test->file_rows + o * type_bytes(test->type, columns), columns,
+                      weights);
+        strip_decode_row(test->type, test->strip, test->columns, o, unpacked);
+        if (!same_bits(weights, unpacked, columns * sizeof(float))) return false;
+        for (int r = 0; r < test->rows; r++) {
+            double sum = 0, size = 0;
+            for (int k = 0; k < test->columns; k++) {
+                double term = weights[k] * input_seen(test, r, k);
+                sum += term;
+                size += fabs(term);
+            }
+            if (!(fabs(out[r][o] - sum) <= 1e-5 * size)) return false;
+        }
+    }
+    return true;
+}
+
+static void check_product(weight_type type, int columns, int rows) {
+    static product_case test;
+    test.type = type;
+    test.columns = columns;
+    test.rows = rows;
+    fill_case(&test);
+    float wanted[TILE_ROWS][STRIP], got[TILE_ROWS][STRIP];
+    const char *name = TYPE_INFO[type].name;
+    multiply(&KERNELS_SCALAR, &test, wanted);
+    expect(near_exact_product(&test, wanted), &KERNELS_SCALAR, "product", name, rows);
+    for (int i = 0; i < set_count; i++) {
+        memset(got, 0xFF, sizeof got);
+        multiply(sets[i], &test, got);
+        expect(same_bits(got, wanted, (size_t)rows * sizeof got[0]), sets[i], "product", name,
+               rows);
+    }
+}
+
+static void check_softmax(int visible) {
+    float scores[ROW_LENGTH], wanted[ROW_LENGTH], got[ROW_LENGTH];
+    int count = ROUND_UP(visible, STRIP);
+    double max = -INFINITY, sum = 0;
+    for (int i = 0; i < ROW_LENGTH; i++) {
+        scores[i] = i < visible ? 50 * random_signed(&seed) : NAN;
+        max = fmax(max, scores[i]);
+    }
+    memcpy(wanted, scores, sizeof scores);
+    softmax_totals totals = KERNELS_SCALAR.softmax(wanted, visible, count);
+    bool near = totals.max == max;
+    for (int i = 0; i < count; i++) {
+        double exact = i < visible ? exp((double)(scores[i] - (float)max)) : 0;
+        near = near && fabs(wanted[i] - exact) <= 4e-7 * exact + exp(-60);
+        sum += exact;
+    }
+    expect(near && fabs(totals.sum - sum) < 1e-6 * sum, &KERNELS_SCALAR, "softmax", "", visible);
+    /* With more padding, as when a longer query shares the tile. */
+    for (int i = 0; i < set_count; i++) {
+        memcpy(got, scores, sizeof scores);
+        softmax_totals other = sets[i]->softmax(got, visible, ROW_LENGTH);
+        expect(same_bits(got, wanted, (size_t)count * sizeof(float)) &&
+                   same_bits(&other, &totals, sizeof totals),
+               sets[i], "softmax", "", visible);
+    }
+}
+
+static void check_swiglu(int range) {
+    float gate[ROW_LENGTH], up[ROW_LENGTH], wanted[ROW_LENGTH], got[ROW_LENGTH];
+    for (int i = 0; i < ROW_LENGTH; i++) {
+        wanted[i] = gate[i] = (float)range * random_signed(&seed);
+        up[i] = random_signed(&seed);
+    }
+    KERNELS_SCALAR.swiglu(wanted, up, ROW_LENGTH);
+    bool near = true;
+    for (int i = 0; i < ROW_LENGTH; i++) {
+        double exact = gate[i] / (1 + exp(-(double)gate[i])) * up[i];
+        near = near && fabs(wanted[i] - exact) <= 6e-7 * fabs(exact) + 1e-30;
+    }
+    expect(near, &KERNELS_SCALAR, "swiglu", "", range);
+    for (int i = 0; i < set_count; i++) {
+        memcpy(got, gate, sizeof gate);
+        sets[i]->swiglu(got, up, ROW_LENGTH);
+        expect(same_bits(got, wanted, sizeof got), sets[i], "swiglu", "", range);
+    }
+}
+
+int main(int argc, char **argv) {
+    bough_error error;
+    for (int i = 1; i < argc; i++)
+        expect(kernels_choose(argv[i], &error) != NULL, &KERNELS_SCALAR, "cannot use", argv[i], 0);
+    for (; kernels_usable(set_count) != &KERNELS_SCALAR; set_count++) {
+        sets[set_count] = kernels_usable(set_count);
+        printf("testing %s\n", sets[set_count]->name);
+    }
+    puts("testing avx512, emulated");
+    sets[set_count++] = &KERNELS_EMULATED_AVX512;
+
+    static const int row_counts[] = {1, 2, 3, 4, 5, 6, 7, 8, 13, 31, 32};
+    for (weight_type type = 0; type < TYPE_COUNT; type++) {
+        int values = TYPE_INFO[type].block_values;
+        for (size_t i = 0; i < COUNT_OF(row_counts); i++)
+            check_product(type, i % 2 ? values : values == 1 ? 301 : MAX_COLUMNS, row_counts[i]);
+    }
+    for (int visible = 1; visible <= ROW_LENGTH; visible += 15) check_softmax(visible);
+    for (int range = 1; range <= 100000; range *= 10) check_swiglu(range);
+    printf("kernels: %d passed, %d failed\n", passed, failed);
+    return failed ? EXIT_FAILURE : EXIT_SUCCESS;
+}
