@@ -18,6 +18,7 @@ static const struct {
     {"pull", "download a model", command_pull},
     {"list", "list the downloaded models", command_list},
     {"rm", "remove a downloaded model", command_rm},
+    {"bench", "measure a model's speed beside the machine's limits", command_bench},
     {"version", "print the version", command_version},
 };
 

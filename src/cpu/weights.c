@@ -41,7 +41,7 @@ static bool load_weight(load_job *job, pool *workers, const plan_weight *weight,
     const tensor *source = weight->source;
     out->rows = (int)source->rows;
     out->columns = (int)source->columns;
-    out->type = weight->is_matrix ? source->type : TYPE_F32;
+    out->type = weight->type;
     if (weight->is_matrix) {
         job->source = source;
         job->matrix = out;

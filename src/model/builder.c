@@ -34,7 +34,8 @@ static bool add_weight(builder *build, const char *name, int rows, int columns, 
     while (index < out->weight_count && out->weights[index].source != source) index++;
     if (index == out->weight_count) {
         if (!GROW(out->weights, build->weight_capacity, index + 1, build->error)) return false;
-        out->weights[out->weight_count++] = (plan_weight){source, is_matrix};
+        out->weights[out->weight_count++] =
+            (plan_weight){source, is_matrix ? source->type : TYPE_F32, is_matrix};
     }
     *id = (weight_id)index + 1;
     return true;

@@ -61,8 +61,9 @@ typedef struct {
 } step;
 
 typedef struct {
-    const tensor *source;
-    bool is_matrix; /* a vector is widened to F32 at load */
+    const tensor *source; /* valid only while the checkpoint is open */
+    weight_type type;     /* in memory: a vector is widened to F32 */
+    bool is_matrix;
 } plan_weight;
 
 typedef struct {

@@ -8,6 +8,7 @@
 #include <simde/x86/avx512/madd.h>
 #include <simde/x86/avx512/max.h>
 
+#define VECTOR_REGISTER "m"
 #define __m512i simde__m512i
 #define _mm512_dpbusd_epi32 simde_mm512_dpbusd_epi32
 #define _mm512_madd_epi16 simde_mm512_madd_epi16

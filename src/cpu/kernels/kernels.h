@@ -70,6 +70,19 @@ typedef struct {
     softmax_totals (*softmax)(float *scores, int visible, int count);
     /* gate = silu(gate) * up; `count` is a multiple of STRIP. */
     void (*swiglu)(float *gate, const float *up, int count);
+
+    /* For measuring the machine; the scalar set has neither. One reads `streams` runs of memory
+     * side by side; the other returns how many 8-bit multiply-adds it did. */
+    int32_t (*read_streams)(const uint8_t *data, size_t stream_bytes, int streams);
+    uint64_t (*multiply_only)(int rounds);
 } kernel_set;
 
 extern const kernel_set KERNELS_SCALAR, KERNELS_AVX2, KERNELS_AVX512, KERNELS_NEON;
+
+/* A set's fields from `product` to `swiglu`, out of the like-named functions in scope. */
+#define KERNELS_IN_SCOPE                                                                           \
+    {[TYPE_F32] = product_F32,   [TYPE_F16] = product_F16,   [TYPE_BF16] = product_BF16,           \
+     [TYPE_Q8_0] = product_Q8_0, [TYPE_Q4_0] = product_Q4_0, [TYPE_Q4_1] = product_Q4_1,           \
+     [TYPE_Q5_0] = product_Q5_0, [TYPE_Q5_1] = product_Q5_1, [TYPE_Q4_K] = product_Q4_K,           \
+     [TYPE_Q5_K] = product_Q5_K, [TYPE_Q6_K] = product_Q6_K},                                      \
+        quantise, softmax, swiglu

@@ -4,6 +4,7 @@
 
 #include <immintrin.h>
 
+#define VECTOR_REGISTER "x"
 enum { PANELS = 1, ROW_STEP = 1, FLOAT_SUMS = 12, PARTS_ARE_16_BIT = 1 };
 
 /* Stops the compiler from regrouping a chain of sums, which costs it registers. */
@@ -58,6 +59,7 @@ INLINE vi signed_dot(vi sum, vi codes, const int8_t *x, int quad) {
 
 #include "cpu/kernels/shared/block_products.h"
 #include "cpu/kernels/shared/float_products.h"
+#include "cpu/kernels/shared/limit_kernels.h"
 #include "cpu/kernels/shared/row_kernels.h"
 
-const kernel_set KERNELS_AVX2 = KERNEL_SET("avx2");
+const kernel_set KERNELS_AVX2 = {"avx2", KERNELS_IN_SCOPE, read_streams, multiply_only};

@@ -6,6 +6,7 @@
 #include "emulated_avx512.h"
 #else
 #include <immintrin.h>
+#define VECTOR_REGISTER "v"
 #endif
 
 enum { PANELS = 2, ROW_STEP = 4, FLOAT_SUMS = 24 };
@@ -39,6 +40,7 @@ INLINE vi signed_dot(vi sum, vi codes, const int8_t *x, int quad) {
 
 #include "cpu/kernels/shared/block_products.h"
 #include "cpu/kernels/shared/float_products.h"
+#include "cpu/kernels/shared/limit_kernels.h"
 #include "cpu/kernels/shared/row_kernels.h"
 
-const kernel_set KERNELS_AVX512 = KERNEL_SET("avx512");
+const kernel_set KERNELS_AVX512 = {"avx512", KERNELS_IN_SCOPE, read_streams, multiply_only};

@@ -4,6 +4,7 @@
 
 #include <arm_neon.h>
 
+#define VECTOR_REGISTER "w"
 enum { PANELS = 2, ROW_STEP = 4, FLOAT_SUMS = 20 };
 
 INLINE vf vf_fma(vf a, vf b, vf c) { return vfmaq_f32(c, a, b); }
@@ -40,6 +41,7 @@ INLINE vi signed_dot(vi sum, vi codes, const int8_t *x, int quad) {
 
 #include "cpu/kernels/shared/block_products.h"
 #include "cpu/kernels/shared/float_products.h"
+#include "cpu/kernels/shared/limit_kernels.h"
 #include "cpu/kernels/shared/row_kernels.h"
 
-const kernel_set KERNELS_NEON = KERNEL_SET("neon");
+const kernel_set KERNELS_NEON = {"neon", KERNELS_IN_SCOPE, read_streams, multiply_only};

@@ -83,4 +83,4 @@ SCALAR_KERNEL(Q4_K, block_product)
 SCALAR_KERNEL(Q5_K, block_product)
 SCALAR_KERNEL(Q6_K, block_product)
 
-const kernel_set KERNELS_SCALAR = KERNEL_SET("scalar");
+const kernel_set KERNELS_SCALAR = {"scalar", KERNELS_IN_SCOPE};

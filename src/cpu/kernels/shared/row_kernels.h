@@ -122,14 +122,3 @@ static void quantise(const float *row, int count, input_kind kind, input_group *
         for (int i = 0; i < count; i += GROUP)
             quantise_block(row + i, GROUP, out + i / GROUP * stride, stride);
 }
-
-/* The initialiser of a kernel_set from the functions in scope. */
-#define KERNEL_SET(label)                                                                          \
-    {                                                                                              \
-        label,                                                                                     \
-            {[TYPE_F32] = product_F32,   [TYPE_F16] = product_F16,   [TYPE_BF16] = product_BF16,   \
-             [TYPE_Q8_0] = product_Q8_0, [TYPE_Q4_0] = product_Q4_0, [TYPE_Q4_1] = product_Q4_1,   \
-             [TYPE_Q5_0] = product_Q5_0, [TYPE_Q5_1] = product_Q5_1, [TYPE_Q4_K] = product_Q4_K,   \
-             [TYPE_Q5_K] = product_Q5_K, [TYPE_Q6_K] = product_Q6_K},                              \
-            quantise, softmax, swiglu                                                              \
-    }

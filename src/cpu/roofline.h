@@ -1,0 +1,12 @@
+/* The two physical limits that every speed figure is held against. */
+#pragma once
+
+#include "base/error.h"
+
+typedef struct {
+    double read_bytes;    /* a second: bounds decoding, which reads every weight for each token */
+    double multiply_adds; /* 8-bit, a second: bounds prefill */
+} cpu_limits;
+
+/* Takes about two seconds and up to 1 GiB. Both are 0 on a machine with no vector kernels. */
+bool cpu_measure_limits(int threads, cpu_limits *out, bough_error *error);

@@ -1,0 +1,92 @@
+#include "engine/speed.h"
+
+#include "base/clock.h"
+#include "base/machine.h"
+#include "base/memory.h"
+#include "base/numbers.h"
+#include "engine/loaded.h"
+
+enum { PROMPT_ROWS = 512, DECODE_PASSES = 64, CHAIN_PASSES = 4 };
+
+static int rows_of(speed_test test) {
+    return test == SPEED_PREFILL  ? PROMPT_ROWS
+           : test == SPEED_DECODE ? 1
+                                  : 1 << (test - SPEED_ROWS_1);
+}
+
+speed_demand speed_demand_of(const bough_model *model, speed_test test) {
+    speed_demand demand = {rows_of(test)};
+    const plan *steps = &model->steps;
+    int live_rows = demand.rows;
+    for (const step *next = steps->steps; next < steps->steps + steps->step_count; next++) {
+        if (next->kind == STEP_SELECT && test == SPEED_PREFILL) live_rows = 1;
+        if (next->kind != STEP_PROJECT && next->kind != STEP_GATED) continue;
+        for (int i = 0; i < next->project.count; i++) {
+            const product *factor = &next->project.products[i];
+            size_t values = (size_t)steps->widths[next->project.in] * steps->widths[factor->out];
+            demand.weight_bytes +=
+                (double)type_bytes(steps->weights[factor->matrix - 1].type, values);
+            demand.multiply_adds += (double)values * live_rows;
+        }
+    }
+    return demand;
+}
+
+/* Runs a chain after the sequence's committed positions, and commits it. */
+static bool run_chain(bough_model *model, batch_sequence *sequence, int count, bool all_logits,
+                      bough_error *error) {
+    batch_row rows[MAX_BATCH_ROWS];
+    for (int i = 0; i < count; i++) {
+        uint32_t scattered = (uint32_t)(sequence->length + i) * 2654435761U;
+        rows[i] = (batch_row){(bough_token)(scattered % (uint32_t)model->info.vocabulary), 0, i - 1,
+                              all_logits || i == count - 1};
+    }
+    batch work = {rows, count, sequence, 1};
+    if (!model->device->run(model->device, &work, error)) return false;
+    model->device->commit(model->device, &work, count - 1);
+    sequence->length += count;
+    return true;
+}
+
+/* Takes the sequence by value, so that the next test starts from the same depth. */
+static bool time_test(bough_model *model, batch_sequence sequence, speed_test test, double *seconds,
+                      bough_error *error) {
+    int passes = test == SPEED_PREFILL ? 1 : test == SPEED_DECODE ? DECODE_PASSES : CHAIN_PASSES;
+    double start = clock_seconds();
+    for (int i = 0; i < passes; i++)
+        if (!run_chain(model, &sequence, rows_of(test), test != SPEED_PREFILL, error)) return false;
+    *seconds = (clock_seconds() - start) / passes;
+    return true;
+}
+
+static bool time_all(bough_model *model, const int32_t *pages, int depth, int repeats,
+                     double *seconds, bough_error *error) {
+    batch_sequence sequence = {0, pages};
+    while (sequence.length < depth)
+        if (!run_chain(model, &sequence, MIN(MAX_BATCH_ROWS, depth - sequence.length), false,
+                       error))
+            return false;
+    /* Untimed, to touch the scratch memory and pages that the tests will use. */
+    if (!time_test(model, sequence, SPEED_PREFILL, seconds, error) ||
+        !time_test(model, sequence, SPEED_TESTS - 1, seconds, error))
+        return false;
+    for (int repeat = 0; repeat < repeats; repeat++)
+        for (speed_test test = 0; test < SPEED_TESTS; test++)
+            if (!time_test(model, sequence, test, &seconds[test * repeats + repeat], error))
+                return false;
+    return true;
+}
+
+bool speed_measure(bough_model *model, int depth, int repeats, double *seconds,
+                   bough_error *error) {
+    int count = DIVIDE_UP(depth + PROMPT_ROWS, PAGE_TOKENS);
+    if ((uint64_t)count * model->device->page_bytes > machine_free_memory())
+        return FAIL(error, BOUGH_NO_MEMORY, "a depth of %d tokens does not fit in memory", depth);
+    int32_t *pages = NEW_ARRAY(int32_t, (size_t)count, error);
+    if (!pages) return false;
+    for (int i = 0; i < count; i++) pages[i] = i;
+    bool ok = model->device->reserve(model->device, count, error) &&
+              time_all(model, pages, depth, repeats, seconds, error);
+    free(pages);
+    return ok;
+}

@@ -1,0 +1,194 @@
+/* exactness MODEL SEED SCHEDULES: the property behind Bough's promise.
+ *
+ * Draws a few token sequences and takes their logits one row at a time on one thread. Then it
+ * feeds them again under random schedules: kernel set, threads, chunk sizes, batch mixes, page
+ * order, and trees in which the true path runs among decoys. Every logit must keep its bits.
+ * Prints what it covered as JSON. */
+#include "../random.h"
+
+#include "base/memory.h"
+#include "base/numbers.h"
+#include "cpu/cpu.h"
+#include "cpu/dispatch.h"
+#include "model/model.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum {
+    SEQUENCES = 3,
+    MAX_LENGTH = 560, /* past two attention spans */
+    MAX_TREE_ROWS = 24,
+    SEQUENCE_PAGES = DIVIDE_UP(MAX_LENGTH + MAX_TREE_ROWS, PAGE_TOKENS),
+    PAGES = SEQUENCES * SEQUENCE_PAGES,
+    DECOY = -1,
+};
+
+static const int LENGTHS[SEQUENCES] = {MAX_LENGTH, 270, 70};
+
+typedef struct {
+    plan model;
+    int vocabulary;
+    uint64_t seed;
+    bough_token tokens[SEQUENCES][MAX_LENGTH];
+    float *expected; /* [sequence][position][vocabulary] */
+    long compared, tree_rows, mixed_batches;
+} trial;
+
+typedef struct {
+    backend *device;
+    int32_t pages[PAGES];
+    batch_sequence sequences[SEQUENCES];
+    batch_row rows[MAX_BATCH_ROWS];
+    int positions[MAX_BATCH_ROWS]; /* on the true path, or DECOY */
+    int row_count;
+    int kept[SEQUENCES]; /* the row to commit, or -1 */
+} schedule;
+
+static _Noreturn void give_up(const bough_error *error) {
+    fprintf(stderr, "%s\n", error->message);
+    exit(EXIT_FAILURE);
+}
+
+static float *expected_at(const trial *test, int sequence, int position) {
+    return test->expected + (size_t)(sequence * MAX_LENGTH + position) * (size_t)test->vocabulary;
+}
+
+static void start(trial *test, schedule *run, const char *kernels, int threads) {
+    bough_error error;
+    run->device = cpu_open(&test->model, kernels, threads, &error);
+    if (!run->device || !run->device->reserve(run->device, PAGES, &error)) give_up(&error);
+    for (int i = 0; i < PAGES; i++) {
+        int other = random_below(&test->seed, i + 1);
+        run->pages[i] = run->pages[other];
+        run->pages[other] = i;
+    }
+    for (int s = 0; s < SEQUENCES; s++)
+        run->sequences[s] = (batch_sequence){0, run->pages + s * SEQUENCE_PAGES};
+}
+
+static const float *pass(schedule *run, const batch *work) {
+    bough_error error;
+    const float *logits = run->device->run(run->device, work, &error);
+    if (!logits) give_up(&error);
+    return logits;
+}
+
+static void record_expected(trial *test) {
+    static schedule run;
+    start(test, &run, NULL, 1);
+    for (int s = 0; s < SEQUENCES; s++)
+        for (int at = 0; at < LENGTHS[s]; at++, run.sequences[s].length++) {
+            test->tokens[s][at] = random_below(&test->seed, test->vocabulary);
+            batch work = {&(batch_row){test->tokens[s][at], s, -1, true}, 1, run.sequences,
+                          SEQUENCES};
+            memcpy(expected_at(test, s, at), pass(&run, &work),
+                   (size_t)test->vocabulary * sizeof(float));
+            run.device->commit(run.device, &work, 0);
+        }
+    run.device->close(run.device);
+}
+
+static int add_row(trial *test, schedule *run, int sequence, int parent, int position) {
+    bough_token token = position == DECOY ? random_below(&test->seed, test->vocabulary)
+                                          : test->tokens[sequence][position];
+    run->rows[run->row_count] =
+        (batch_row){token, sequence, parent, random_below(&test->seed, 4) > 0};
+    run->positions[run->row_count] = position;
+    return run->row_count++;
+}
+
+/* Adds a chain, or a tree with decoys, and picks how much of the true path to keep. */
+static void add_rows(trial *test, schedule *run, int sequence) {
+    static const int chunk_limits[] = {1, 4, 16, 100, MAX_BATCH_ROWS};
+    uint64_t *seed = &test->seed;
+    bool tree = random_below(seed, 2);
+    int limit = tree ? MAX_TREE_ROWS : chunk_limits[random_below(seed, COUNT_OF(chunk_limits))];
+    int first = run->row_count, end = first + 1 + random_below(seed, limit), tip = -1;
+    int position = run->sequences[sequence].length;
+    while (run->row_count < MIN(end, MAX_BATCH_ROWS) && position < LENGTHS[sequence]) {
+        if (tree && random_below(seed, 2)) {
+            int parent = first - 1 + random_below(seed, run->row_count - first + 1);
+            add_row(test, run, sequence, parent < first ? -1 : parent, DECOY);
+            continue;
+        }
+        tip = add_row(test, run, sequence, tip, position++);
+        test->tree_rows += tree;
+        if (!tree || random_below(seed, 4)) run->kept[sequence] = tip;
+    }
+}
+
+static bool matches_expected(trial *test, const schedule *run, const float *logits) {
+    for (int row = 0; row < run->row_count; row++) {
+        if (!run->rows[row].wants_logits) continue;
+        int sequence = run->rows[row].sequence, position = run->positions[row];
+        if (position != DECOY && memcmp(logits, expected_at(test, sequence, position),
+                                        (size_t)test->vocabulary * sizeof(float)) != 0) {
+            fprintf(stderr, "%s, %d threads: sequence %d differs at %d, row %d of %d\n",
+                    run->device->device, run->device->threads, sequence, position, row,
+                    run->row_count);
+            return false;
+        }
+        test->compared += position != DECOY;
+        logits += test->vocabulary;
+    }
+    return true;
+}
+
+static bool run_batch(trial *test, schedule *run) {
+    run->row_count = 0;
+    for (int i = 0, first = random_below(&test->seed, SEQUENCES); i < SEQUENCES; i++) {
+        int sequence = (first + i) % SEQUENCES;
+        run->kept[sequence] = -1;
+        if (random_below(&test->seed, 4)) add_rows(test, run, sequence);
+    }
+    if (run->row_count == 0) return true;
+    test->mixed_batches += run->rows[0].sequence != run->rows[run->row_count - 1].sequence;
+    batch work = {run->rows, run->row_count, run->sequences, SEQUENCES};
+    if (!matches_expected(test, run, pass(run, &work))) return false;
+    for (int s = 0; s < SEQUENCES; s++) {
+        if (run->kept[s] < 0) continue;
+        run->device->commit(run->device, &work, run->kept[s]);
+        run->sequences[s].length = run->positions[run->kept[s]] + 1;
+    }
+    return true;
+}
+
+/* The first schedules take each kernel set in turn; the slow scalar one gets no second turn. */
+static bool run_schedule(trial *test, int index) {
+    static const int thread_counts[] = {2, 7, 1, 3, 16};
+    static schedule run;
+    const kernel_set *kernels = kernels_usable(index);
+    start(test, &run, kernels ? kernels->name : NULL,
+          thread_counts[index % COUNT_OF(thread_counts)]);
+    bool same = true;
+    for (int s = 0; s < SEQUENCES; s++)
+        while (same && run.sequences[s].length < LENGTHS[s]) same = run_batch(test, &run);
+    run.device->close(run.device);
+    return same;
+}
+
+int main(int argc, char **argv) {
+    if (argc != 4) return EXIT_FAILURE;
+    static trial test;
+    bough_error error;
+    checkpoint *files = checkpoint_open(argv[1], NULL, &error);
+    if (!files || !model_build_plan(files, &test.model, &error)) give_up(&error);
+    test.seed = strtoull(argv[2], NULL, 10);
+    test.vocabulary = checkpoint_config(files)->vocabulary;
+    test.expected = NEW_ARRAY(float, (size_t)test.vocabulary *SEQUENCES *MAX_LENGTH, &error);
+    if (!test.expected) give_up(&error);
+
+    record_expected(&test);
+    bool same = true;
+    for (int i = 0; same && i < strtol(argv[3], NULL, 10); i++) same = run_schedule(&test, i);
+    /* Equal bits would prove nothing if they were all NaN or all alike. */
+    const float *last = expected_at(&test, 0, MAX_LENGTH - 1);
+    printf("{\"compared\": %ld, \"tree_rows\": %ld, \"mixed_batches\": %ld, \"varied\": %s}\n",
+           test.compared, test.tree_rows, test.mixed_batches,
+           last[0] < last[1] || last[0] > last[1] ? "true" : "false");
+    free(test.expected);
+    model_free_plan(&test.model);
+    checkpoint_close(files);
+    return same ? EXIT_SUCCESS : EXIT_FAILURE;
+}

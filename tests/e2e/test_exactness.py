@@ -1,0 +1,34 @@
+"""Logits keep their bits under any schedule. tests/drivers/exactness.c has the property."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+from conftest import ROOT
+
+SCHEDULES = 6
+
+
+def check_exact(drivers, model, seed):
+    command = [drivers / "exactness", model, str(seed), str(SCHEDULES)]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=900)
+    assert result.returncode == 0, result.stderr
+    covered = json.loads(result.stdout)
+    assert covered["varied"]
+    assert covered["compared"] > 500 * SCHEDULES
+    assert covered["tree_rows"] > 0
+    assert covered["mixed_batches"] > 0
+
+
+@pytest.mark.parametrize(("seed", "shape"), list(enumerate(["test-llama", "test-qwen3"])))
+def test_every_weight_type(drivers, tmp_path, seed, shape):
+    model = tmp_path / "model.gguf"
+    tool = ROOT / "bench" / "random_model.py"
+    subprocess.run([sys.executable, tool, shape, "ALL", model], check=True)
+    check_exact(drivers, model, seed)
+
+
+@pytest.mark.parametrize(("seed", "family"), list(enumerate(["llama", "qwen2", "qwen3"], 10)))
+def test_every_family(drivers, data, seed, family):
+    check_exact(drivers, data / "tiny" / family, seed)
