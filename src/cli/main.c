@@ -19,6 +19,7 @@ static const struct {
     {"list", "list the downloaded models", command_list},
     {"rm", "remove a downloaded model", command_rm},
     {"bench", "measure a model's speed beside the machine's limits", command_bench},
+    {"perplexity", "measure perplexity and KL divergence on a text", command_perplexity},
     {"version", "print the version", command_version},
 };
 
