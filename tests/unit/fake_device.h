@@ -1,0 +1,41 @@
+/* A back end without a model, whose passes a test can hold, count and break. Its "KV" is the token
+ * itself, so its logits are right only if the engine keeps every page in order. */
+#pragma once
+
+#include "plan/backend.h"
+
+#include <pthread.h>
+
+enum { FAKE_LOG = 64, FAKE_NAN_TOKEN = 399 };
+
+typedef struct {
+    int rows, sequences;
+} fake_pass;
+
+typedef struct {
+    backend base;
+    int vocabulary;
+
+    /* Set these before the passes that they concern. */
+    const bough_token *script; /* if not NULL, the token that follows n others is script[n] */
+    int failing_pass;          /* counted from 1 */
+
+    /* Read these while a pass is held, or when no request is left. */
+    int passes, total_rows, most_sequences;
+    fake_pass log[FAKE_LOG];
+
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    int allowed, page_count;
+    bough_token *slots, *path;
+    float *logits;
+} fake_device;
+
+/* Release it with base.close. A path that starts with FAKE_NAN_TOKEN gets NaN logits. */
+fake_device *fake_open(int vocabulary);
+/* Lets passes up to this number finish; at the start, all may. */
+void fake_allow(fake_device *device, int passes);
+/* Lets the passes before this one finish, and waits until it has begun. It is then held. */
+void fake_reach(fake_device *device, int pass);
+/* The likeliest token after a path, unless there is a script. */
+bough_token fake_next(const bough_token *path, int length);

@@ -1,0 +1,332 @@
+/* The engine's thread over a fake back end, with the tiny Llama's tokenizer. */
+#include "check.h"
+#include "fake_device.h"
+#include "replies.h"
+
+#include "base/numbers.h"
+#include "engine/engine.h"
+#include "engine/scheduler.h"
+
+#include <limits.h>
+#include <stdlib.h>
+
+enum { CONTEXT = 2048, END_OF_TURN = 2, CONTROL = 1 };
+
+static bough_model *model;
+static fake_device *device;
+static bough_engine *engine;
+static bough_token prompts[2 * CONTEXT]; /* each start in it gives another prompt */
+
+/* Starts an engine whose pool has exactly `pages` pages, with every pass held. */
+static void start(int context, int parallel, int pages) {
+    device = fake_open(model->info.vocabulary);
+    model->device->close(model->device);
+    model->device = &device->base;
+    fake_allow(device, 0);
+    uint64_t memory = ((uint64_t)pages * device->base.page_bytes + (100 << 20)) / 9 * 10;
+    bough_error error;
+    engine = engine_start_within(model, &(bough_engine_options){context, parallel}, memory, &error);
+    REQUIRE_OK(engine, error);
+    assert_int_equal(device->page_count, pages);
+}
+
+static void run_freely(void) { fake_allow(device, INT_MAX); }
+
+static bough_request_options job(int start_at, int prompt, int reply) {
+    return (bough_request_options){prompts + start_at, (size_t)prompt, reply};
+}
+
+static bough_request *submit(bough_request_options options) {
+    return replies_submit(engine, &options);
+}
+
+static void assert_reply(bough_request *request, bough_request_options options) {
+    whole_reply reply = replies_read(request);
+    REQUIRE_OK(reply.error.status == BOUGH_OK, reply.error);
+    assert_int_equal(reply.count, options.max_tokens);
+    assert_int_equal(reply.finish, BOUGH_FINISH_LENGTH);
+    assert_int_equal(reply.usage.prompt_tokens, options.prompt_count);
+    assert_int_equal(reply.usage.reply_tokens, options.max_tokens);
+    bough_token path[CONTEXT];
+    memcpy(path, options.prompt, options.prompt_count * sizeof *path);
+    for (int i = 0, length = (int)options.prompt_count; i < reply.count; i++, length++) {
+        path[length] = fake_next(path, length);
+        assert_int_equal(reply.tokens[i].token, path[length]);
+    }
+}
+
+static void assert_pass(int number, int rows, int sequences) {
+    assert_int_equal(device->log[number].rows, rows);
+    assert_int_equal(device->log[number].sequences, sequences);
+}
+
+/* Ends each test: a request that needs the whole context shows that no page of it was lost. */
+static void fill_context_and_stop(void) {
+    run_freely();
+    device->script = NULL;
+    bough_request_options longest = job(0, bough_engine_context(engine) - 2, 2);
+    assert_reply(submit(longest), longest);
+    bough_engine_stop(engine);
+}
+
+TEST(prefill_shrinks_while_a_stream_decodes) {
+    start(CONTEXT, 4, 32);
+    bough_request *stream = submit(job(0, 600, 3));
+    fake_reach(device, 3);
+    bough_request *newcomer = submit(job(1, 700, 1));
+    run_freely();
+    assert_reply(stream, job(0, 600, 3));
+    assert_reply(newcomer, job(1, 700, 1));
+    assert_pass(1, MAX_BATCH_ROWS, 1);
+    assert_pass(2, 600 - MAX_BATCH_ROWS, 1);
+    assert_pass(3, 1, 1);
+    assert_pass(4, 1 + SHARED_PREFILL_ROWS, 2);
+    assert_pass(5, MAX_BATCH_ROWS, 1);
+    assert_int_equal(device->total_rows, 602 + 700);
+    fill_context_and_stop();
+}
+
+TEST(no_more_than_parallel_requests_share_a_pass) {
+    start(128, 0, 8);
+    bough_request *requests[9];
+    for (int i = 0; i < 9; i++) requests[i] = submit(job(i, 5 + i, 40));
+    run_freely();
+    for (int i = 0; i < 9; i++) assert_reply(requests[i], job(i, 5 + i, 40));
+    assert_int_equal(device->most_sequences, 4);
+    assert_in_range(device->passes, 120, 125);
+    fill_context_and_stop();
+}
+
+TEST(closing_stops_a_prefill_within_one_pass) {
+    start(CONTEXT, 1, 32);
+    bough_request *running = submit(job(0, 2000, 9)), *queued = submit(job(1, 100, 9));
+    fake_reach(device, 2);
+    bough_event event;
+    assert_false(bough_next(running, 0, &event));
+    assert_false(bough_next(queued, 5, &event));
+    bough_request_close(queued);
+    bough_request_close(running);
+    bough_request *next = submit(job(2, 7, 1));
+    run_freely();
+    assert_reply(next, job(2, 7, 1));
+    assert_int_equal(device->passes, 3);
+    assert_pass(3, 7, 1);
+    fill_context_and_stop();
+}
+
+TEST(stopping_frees_a_request_closed_in_mid_pass) {
+    start(CONTEXT, 1, 32);
+    bough_request *request = submit(job(0, 10, 0));
+    fake_reach(device, 5);
+    bough_request_close(request);
+    run_freely();
+    bough_engine_stop(engine);
+    assert_int_equal(device->passes, 5);
+}
+
+TEST(requests_pause_and_resume_when_pages_run_out) {
+    start(384, 4, 6);
+    bough_request *requests[6];
+    int needed_rows = 0;
+    for (int i = 0; i < 6; i++) {
+        requests[i] = submit(job(i, 10 + 9 * i, 300));
+        needed_rows += 10 + 9 * i + 299;
+    }
+    run_freely();
+    for (int i = 5; i >= 0; i--) assert_reply(requests[i], job(i, 10 + 9 * i, 300));
+    assert_true(device->most_sequences > 1);
+    assert_in_range(device->total_rows, needed_rows + 1, 2 * needed_rows);
+    fill_context_and_stop();
+}
+
+TEST(a_mix_of_finished_and_closed_requests_loses_nothing) {
+    enum { OPEN = 8 };
+    start(320, 5, 5);
+    run_freely();
+    unsigned short dice[3] = {4, 5, 6};
+    bough_request *requests[OPEN] = {0};
+    bough_request_options jobs[OPEN];
+    for (int round = 0; round < 300; round++) {
+        int i = (int)(nrand48(dice) % OPEN);
+        if (requests[i] && nrand48(dice) % 2)
+            assert_reply(requests[i], jobs[i]);
+        else
+            bough_request_close(requests[i]);
+        jobs[i] = job(round, 1 + (int)(nrand48(dice) % 160), 1 + (int)(nrand48(dice) % 160));
+        requests[i] = submit(jobs[i]);
+    }
+    for (int i = 0; i < OPEN; i++) assert_reply(requests[i], jobs[i]);
+    fill_context_and_stop();
+}
+
+TEST(a_reader_that_does_not_read_holds_nobody_up) {
+    start(512, 1, 8);
+    run_freely();
+    bough_request *unread = submit(job(0, 10, 500));
+    assert_reply(submit(job(1, 10, 5)), job(1, 10, 5));
+    assert_reply(unread, job(0, 10, 500));
+    fill_context_and_stop();
+}
+
+TEST(a_full_queue_is_busy_until_a_request_leaves) {
+    enum { FULL = 2 + MAX_QUEUED };
+    start(64, 2, 2);
+    bough_request *requests[FULL];
+    for (int i = 0; i < FULL; i++) requests[i] = submit(job(i, 3, 2));
+    bough_request_options last = job(FULL - 1, 3, 2);
+    bough_error error;
+    assert_null(bough_submit(engine, &last, &error));
+    assert_error(&error, BOUGH_BUSY, "queue is full");
+    bough_request_close(requests[FULL - 1]);
+    requests[FULL - 1] = submit(last);
+    run_freely();
+    for (int i = 0; i < FULL; i++) assert_reply(requests[i], job(i, 3, 2));
+    fill_context_and_stop();
+}
+
+TEST(a_failed_pass_ends_its_own_requests_only) {
+    start(128, 2, 2);
+    device->failing_pass = 4;
+    bough_request *failed = submit(job(0, 5, 9));
+    fake_reach(device, 4);
+    bough_request *next = submit(job(1, 5, 9));
+    run_freely();
+    whole_reply reply = replies_read(failed);
+    assert_int_equal(reply.count, 3);
+    assert_error(&reply.error, BOUGH_IO, "the device is lost");
+    assert_reply(next, job(1, 5, 9));
+    fill_context_and_stop();
+}
+
+TEST(bad_logits_end_one_request_of_a_pass) {
+    start(128, 3, 6);
+    bough_request *before = submit(job(0, 5, 9));
+    fake_reach(device, 1);
+    bough_request *broken = submit((bough_request_options){&(bough_token){FAKE_NAN_TOKEN}, 1});
+    bough_request *after = submit(job(1, 5, 9));
+    run_freely();
+    whole_reply reply = replies_read(broken);
+    assert_error(&reply.error, BOUGH_UNSUPPORTED, "NaN");
+    assert_reply(before, job(0, 5, 9));
+    assert_reply(after, job(1, 5, 9));
+    assert_pass(2, 7, 3);
+    fill_context_and_stop();
+}
+
+TEST(a_prompt_that_fits_is_served_to_the_end_of_the_context) {
+    start(100, 1, 2);
+    run_freely();
+    assert_reply(submit(job(0, 99, INT_MAX)), job(0, 99, 1));
+    assert_reply(submit(job(0, 60, 0)), job(0, 60, 40));
+    fill_context_and_stop();
+}
+
+/* After a prompt of one token, the model says the text a byte at a time, with a control token
+ * after its first byte, and then ends its turn. */
+static whole_reply recite(const char *text, bough_request_options options) {
+    static bough_token script[64];
+    int length = 1;
+    for (const char *byte = text; *byte; byte++) {
+        bough_token token = 0;
+        while (!slice_equal(tokenizer_piece(model->vocabulary, token), (slice){byte, 1})) token++;
+        script[length++] = token;
+        if (byte == text) script[length++] = CONTROL;
+    }
+    while (length < 64) script[length++] = END_OF_TURN;
+    device->script = script;
+    options.prompt = prompts;
+    options.prompt_count = 1;
+    return replies_read(submit(options));
+}
+
+static void assert_ending(whole_reply reply, const char *text, bough_finish finish, int events,
+                          int counted) {
+    assert_string_equal(reply.text, text);
+    assert_int_equal(reply.finish, finish);
+    assert_int_equal(reply.count, events);
+    assert_int_equal(reply.usage.reply_tokens, counted);
+}
+
+TEST(replies_end_for_the_right_reason) {
+    start(64, 1, 1);
+    run_freely();
+    const char *stops[] = {"bc", "abcd"};
+    bough_request_options plain = {0}, stopping = {.stop = stops, .stop_count = 2};
+    assert_ending(recite("€ b", stopping), "€ b", BOUGH_FINISH_END, 6, 7);
+    assert_ending(recite("x bc and on", stopping), "x ", BOUGH_FINISH_STOP, 5, 5);
+    assert_ending(recite("xabc", stopping), "xa", BOUGH_FINISH_STOP, 5, 6);
+    assert_ending(recite("", plain), "", BOUGH_FINISH_END, 0, 1);
+    plain.max_tokens = 3;
+    assert_ending(recite("€", plain), "\xEF\xBF\xBD", BOUGH_FINISH_LENGTH, 3, 3);
+    plain.new_text = true; /* this tokenizer adds no space, so none is dropped */
+    assert_ending(recite(" ab", plain), " a", BOUGH_FINISH_LENGTH, 3, 3);
+    plain.ignore_eos = true; /* the lowest id that ends no turn is the control token */
+    assert_ending(recite("", plain), "", BOUGH_FINISH_LENGTH, 3, 3);
+    fill_context_and_stop();
+}
+
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define HAS_MALLOC_HOOKS
+#elif defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#define HAS_MALLOC_HOOKS
+#endif
+#endif
+
+#ifdef HAS_MALLOC_HOOKS
+int __sanitizer_install_malloc_and_free_hooks(void (*on_malloc)(const volatile void *, size_t),
+                                              void (*on_free)(const volatile void *));
+static atomic_int allocations;
+
+static void count_allocation(const volatile void *memory, size_t size) {
+    allocations += memory && size;
+}
+
+static void ignore_free(const volatile void *memory) { (void)memory; }
+
+TEST(decoding_allocates_nothing) {
+    start(512, 1, 8);
+    REQUIRE(__sanitizer_install_malloc_and_free_hooks(count_allocation, ignore_free));
+    bough_request_options options = job(0, 5, 400);
+    options.stop = (const char *[]){"never said"};
+    options.stop_count = 1;
+    options.logprobs = true;
+    options.top_logprobs = 20;
+    options.sampling = (bough_sampling){0.8F, 40, 0.9F, 0.01F, 1.1F, -1, 0.1F};
+    bough_request *request = submit(options);
+    fake_reach(device, 1);
+    assert_true(atomic_exchange(&allocations, 0) > 0);
+    fake_reach(device, 400);
+    assert_int_equal(allocations, 0);
+    bough_request_close(request);
+    fill_context_and_stop();
+}
+#else
+TEST(decoding_allocates_nothing) {
+    print_message("counting allocations needs a build with BOUGH_SANITIZE\n");
+    skip();
+}
+#endif
+
+int main(void) {
+    model = replies_open_model("llama", 1);
+    for (size_t i = 0; i < COUNT_OF(prompts); i++) prompts[i] = fake_next(prompts, (int)i);
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(prefill_shrinks_while_a_stream_decodes),
+        cmocka_unit_test(no_more_than_parallel_requests_share_a_pass),
+        cmocka_unit_test(closing_stops_a_prefill_within_one_pass),
+        cmocka_unit_test(stopping_frees_a_request_closed_in_mid_pass),
+        cmocka_unit_test(requests_pause_and_resume_when_pages_run_out),
+        cmocka_unit_test(a_mix_of_finished_and_closed_requests_loses_nothing),
+        cmocka_unit_test(a_reader_that_does_not_read_holds_nobody_up),
+        cmocka_unit_test(a_full_queue_is_busy_until_a_request_leaves),
+        cmocka_unit_test(a_failed_pass_ends_its_own_requests_only),
+        cmocka_unit_test(bad_logits_end_one_request_of_a_pass),
+        cmocka_unit_test(a_prompt_that_fits_is_served_to_the_end_of_the_context),
+        cmocka_unit_test(replies_end_for_the_right_reason),
+        cmocka_unit_test(decoding_allocates_nothing),
+    };
+    int failed = cmocka_run_group_tests(tests, NULL, NULL);
+    bough_model_close(model);
+    return failed;
+}
