@@ -11,9 +11,9 @@
 
 enum {
     MAX_REDIRECTS = 10,
-    MAX_TRIES = 7,       /* in a row that bring nothing new: 16 seconds of waiting in all */
-    MAX_FIRST_TRIES = 3, /* before the hub has ever answered, when the network is likely absent */
-    MAX_WAIT_SECONDS = 60,
+    MAX_TRIES = 7,         /* in a row that bring nothing new: 16 seconds of waiting in all */
+    MAX_FIRST_TRIES = 3,   /* before the hub has ever answered, when the network is likely absent */
+    MAX_WAIT_SECONDS = 60, /* over such a row of tries */
     MAX_REFUSAL_BYTES = 1 << 20,
     CONNECT_SECONDS = 15,
 };
@@ -154,7 +154,6 @@ static size_t on_body(char *bytes, size_t size, size_t count, void *context) {
     size_t length = size * count;
     long status = 0;
     curl_easy_getinfo(client->curl, CURLINFO_RESPONSE_CODE, &status);
-    client->last_heard = clock_seconds();
     if (status != 200 && status != 206)
         return (client->refusal_bytes += length) > MAX_REFUSAL_BYTES ? 0 : length;
     if (!client->in_body && status == 206 && !range_fits(client)) return 0;
@@ -163,6 +162,7 @@ static size_t on_body(char *bytes, size_t size, size_t count, void *context) {
     client->sink_failed = !ok || !sink->write(sink->context, (slice){bytes, length}, client->error);
     if (client->sink_failed) return 0;
     sink->have += length;
+    client->last_heard = clock_seconds(); /* a slow disk is no stall */
     return length;
 }
 
@@ -180,7 +180,7 @@ static int on_tick(void *context, curl_off_t a, curl_off_t b, curl_off_t c, curl
 /* libcurl reads the proxy variables itself, but not those that name certificates. */
 static void set_options(hub_client *client) {
     CURL *curl = client->curl;
-    const char *bundle = HUB_SETTING("CURL_CA_BUNDLE", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE");
+    const char *bundle = HUB_SETTING("SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE");
     const char *folder = HUB_SETTING("SSL_CERT_DIR");
     if (bundle) curl_easy_setopt(curl, CURLOPT_CAINFO, bundle);
     if (bundle) curl_easy_setopt(curl, CURLOPT_PROXY_CAINFO, bundle);
@@ -256,7 +256,7 @@ static outcome explain_network(const hub_client *client, CURLcode result, bough_
     case CURLE_PEER_FAILED_VERIFICATION:
     case CURLE_SSL_CACERT_BADFILE:
         error_set(error, BOUGH_IO,
-                  "cannot trust %s (%s); CURL_CA_BUNDLE or SSL_CERT_FILE names the certificates "
+                  "cannot trust %s (%s); SSL_CERT_FILE or CURL_CA_BUNDLE names the certificates "
                   "to trust",
                   origin, detail);
         return GIVE_UP;
@@ -302,7 +302,9 @@ static outcome explain_status(const hub_client *client, bough_error *error) {
         return GIVE_UP;
     }
     if (seen->status == 404) {
-        error_set(error, BOUGH_NOT_FOUND, "not found at %s (%s)", origin, answer);
+        error_set(error, BOUGH_NOT_FOUND,
+                  "not found at %s (%s); check the name, and HF_TOKEN if it is private", origin,
+                  answer);
         return GIVE_UP;
     }
     error_set(error, BOUGH_IO, "%s answered with %s", origin, answer);
@@ -378,14 +380,20 @@ bool hub_get(hub_client *client, const char *url, hub_sink *sink, bough_error *e
     client->error = error;
     uint64_t furthest = sink->have;
     int failures = 0;
+    double waited = 0;
     outcome result;
     while ((result = try_once(client, url, error)) == TRY_AGAIN) {
-        failures = sink->size && sink->have > furthest ? 1 : failures + 1;
-        furthest = MAX(furthest, sink->have);
-        double wait = client->reply.wait;
-        if (failures >= (client->answered ? MAX_TRIES : MAX_FIRST_TRIES) || wait > MAX_WAIT_SECONDS)
-            break;
-        wait_for(sink, wait >= 0 ? wait : FIRST_WAIT_SECONDS * (1 << (failures - 1)));
+        if (sink->size && sink->have > furthest) {
+            furthest = sink->have;
+            failures = 0;
+            waited = 0;
+        }
+        double asked = client->reply.wait;
+        double wait = asked >= 0 ? asked : FIRST_WAIT_SECONDS * (1 << failures);
+        int tries = client->answered ? MAX_TRIES : MAX_FIRST_TRIES;
+        waited += wait;
+        if (++failures >= tries || waited > MAX_WAIT_SECONDS) break;
+        wait_for(sink, wait);
     }
     client->sink = NULL;
     return result == DONE;

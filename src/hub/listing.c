@@ -2,6 +2,7 @@
 
 #include "base/folder.h"
 #include "base/memory.h"
+#include "format/shown.h"
 
 #include <inttypes.h>
 
@@ -26,12 +27,8 @@ static bool stays_inside(slice path) {
 }
 
 static bool refuse(slice path, const char *fault, bough_error *error) {
-    buffer quoted = {0};
-    json_write_string(&quoted, path);
-    error_set(error, BOUGH_INVALID, "the hub lists a file with %s: %.200s", fault,
-              buffer_view(&quoted).data);
-    buffer_free(&quoted);
-    return false;
+    return FAIL(error, BOUGH_INVALID, "the hub lists a file with %s: '%s'", fault,
+                shown(path).text);
 }
 
 static bool check_entry(const hub_listing *listing, slice path, int64_t size, bough_error *error) {

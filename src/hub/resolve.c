@@ -40,7 +40,6 @@ static bool use_local(const char *path, bool is_folder, hub_model *out, bough_er
 static bool use_variant(const hub_repo *repo, const hub_listing *listing,
                         const hub_variant *variant, hub_model *out, bough_error *error) {
     char path[PATH_BYTES];
-    hub_model_free(out);
     return hub_snapshot_path(path, repo, listing, variant->gguf ? variant->gguf->path : "",
                              error) &&
            copy_text(&out->path, path, error) &&
@@ -70,6 +69,7 @@ static bool search_snapshot(void *context, const hub_repo *repo, const hub_snaps
     for (uint64_t bytes; item < end && (!state->found->path || item->rank < state->rank); item++) {
         if (!hub_variant_is_cached(repo, &snapshot->listing, item, &bytes)) continue;
         state->rank = item->rank;
+        hub_model_free(state->found);
         return use_variant(repo, &snapshot->listing, item, state->found, error);
     }
     return true;
@@ -131,13 +131,15 @@ static bool fetch_variant(const hub_source *source, const hub_variant *variant,
     return ok && hub_snapshot_finish(source->repo, source->listing, error);
 }
 
-static bool pull(const hub_repo *repo, hub_progress *progress, void *context, hub_model *out,
-                 bough_error *error) {
+/* `miss` is told too if the hub cannot be asked: a mistyped QUANT is then the likelier fault. */
+static bool pull(const hub_repo *repo, hub_progress *progress, void *context,
+                 const bough_error *miss, hub_model *out, bough_error *error) {
     hub_listing listing = {0};
     hub_variants variants = {0};
     hub_source source = {hub_client_open(error), repo, &listing, progress, context};
-    bool ok = source.client && hub_fetch_listing(source.client, repo, &listing, error) &&
-              hub_variants_of(&listing, &variants, error);
+    bool ok = source.client && hub_fetch_listing(source.client, repo, &listing, error);
+    if (!ok && miss->status) error_prefix(error, "%s; looking for a newer revision", miss->message);
+    ok = ok && hub_variants_of(&listing, &variants, error);
     const hub_variant *chosen = ok ? hub_variant_choose(&variants, repo->quant, error) : NULL;
     ok = chosen && fetch_variant(&source, chosen, error) &&
          use_variant(repo, &listing, chosen, out, error);
@@ -153,18 +155,21 @@ static bool use_repo(const hub_repo *repo, bool refresh, hub_progress *progress,
     if ((!refresh || hub_is_offline()) && !hub_each_snapshot(repo, search_snapshot, &cached, error))
         return false;
     if (out->path) return true;
-    if (!hub_is_offline()) return pull(repo, progress, context, out, error);
+    if (!hub_is_offline()) return pull(repo, progress, context, &cached.miss, out, error);
     if (cached.miss.status) return FAIL(error, cached.miss.status, "%s", cached.miss.message);
     return FAIL(error, BOUGH_NOT_FOUND, "%s %s, and HF_HUB_OFFLINE forbids a download",
                 path_is_folder(repo->folder) ? "not complete in" : "not in", repo->cache);
 }
 
-static bool refuse_name(const char *model, bough_error *error) {
+static bool refuse_path(const char *model, bough_error *error) {
     if (errno != ENOENT && errno != ENOTDIR) return FAIL_SYSTEM(error, "cannot open %.500s", model);
-    return FAIL(error, BOUGH_NOT_FOUND,
-                "no such file or folder: '%.500s' (a model on Hugging Face is named "
-                "OWNER/REPO[:QUANT])",
-                model);
+    const char *colon = strrchr(model, ':');
+    char before[PATH_BYTES];
+    bool has_quant = colon && path_format(before, error, "%.*s", (int)(colon - model), model) &&
+                     (path_is_folder(before) || path_is_file(before));
+    return FAIL(error, BOUGH_NOT_FOUND, "no such file or folder: '%.500s' (%s)", model,
+                has_quant ? "a local model takes --quant, not :QUANT"
+                          : "a model on Hugging Face is named OWNER/REPO[:QUANT]");
 }
 
 /* "models/llama", beside a folder called "models", was more likely meant as a path. */
@@ -186,7 +191,7 @@ bool hub_resolve(const char *model, bool refresh, hub_progress *progress, void *
     if (stat(model, &status) == 0) {
         ok = use_local(model, S_ISDIR(status.st_mode), out, error);
     } else {
-        if (!hub_is_repo_name(model)) return refuse_name(model, error);
+        if (!hub_is_repo_name(model)) return refuse_path(model, error);
         if (!hub_repo_locate(&repo, model, error)) return false;
         ok = use_repo(&repo, refresh, progress, context, out, error) &&
              copy_text(&out->name, model, error);
