@@ -1,4 +1,5 @@
 /* The sampler against its plain definition: sort everything, in double precision. */
+#include "../random.h"
 #include "check.h"
 
 #include "base/numbers.h"
@@ -18,9 +19,9 @@ static const bough_sampling PLAIN = {.temperature = 1, .top_p = 1, .repeat_penal
 static sampler picker;
 static float logits[SIZE];
 static bough_token path[PATH];
-static unsigned short dice[3] = {1, 2, 3};
+static uint64_t dice = 1;
 
-static int roll(int sides) { return (int)(nrand48(dice) % sides); }
+static int roll(int sides) { return random_below(&dice, sides); }
 #define ANY(...) ((const float[]){__VA_ARGS__})[roll(COUNT_OF(((const float[]){__VA_ARGS__})))]
 
 static void fill_logits(float value) {
@@ -30,11 +31,11 @@ static void fill_logits(float value) {
 static void roll_logits(void) {
     float spread = ANY(0.1F, 2, 8), centre = ANY(-20, 0, 5);
     for (int i = 0; i < SIZE; i++)
-        logits[i] = centre + spread * (float)(erand48(dice) + erand48(dice) + erand48(dice) - 1.5);
+        logits[i] = centre + spread * (random_signed(&dice) + random_signed(&dice));
     for (int i = 0; i < PATH; i++) path[i] = roll(16) * 64 + 2;
     const bough_token raised[] = {path[0], path[PATH - 1], path[30], roll(SIZE), 640, 70, 1001};
     for (size_t i = 0; i < COUNT_OF(raised); i++)
-        logits[raised[i]] += 3 * spread * (float)erand48(dice);
+        logits[raised[i]] += 2 * spread * (1 + random_signed(&dice));
 }
 
 static sampled pick(const bough_request_options *options, int length) {
@@ -138,7 +139,7 @@ TEST(picks_what_the_definition_picks) {
                          .repeat_last_n = (int)ANY(-1, 0, 3, 40, 64),
                          .presence_penalty = ANY(0, 1.5F, -1),
                          .frequency_penalty = ANY(0, 0.4F, -0.2F),
-                         .seed = (uint64_t)nrand48(dice) << 33,
+                         .seed = (uint64_t)random_bits(&dice) << 32,
                          .logit_bias = biases,
                          .logit_bias_count = (size_t)roll(5)}};
         assert_int_equal(pick(&options, PATH).chosen.token, plain_pick(&options));

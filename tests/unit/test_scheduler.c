@@ -1,4 +1,5 @@
 /* The engine's thread over a fake back end, with the tiny Llama's tokenizer. */
+#include "../random.h"
 #include "check.h"
 #include "fake_device.h"
 #include "replies.h"
@@ -8,7 +9,6 @@
 #include "engine/scheduler.h"
 
 #include <limits.h>
-#include <stdlib.h>
 
 enum { CONTEXT = 2048, END_OF_TURN = 2, CONTROL = 1 };
 
@@ -63,7 +63,6 @@ static void assert_pass(int number, int rows, int sequences) {
 /* Ends each test: a request that needs the whole context shows that no page of it was lost. */
 static void fill_context_and_stop(void) {
     run_freely();
-    device->script = NULL;
     bough_request_options longest = job(0, bough_engine_context(engine) - 2, 2);
     assert_reply(submit(longest), longest);
     bough_engine_stop(engine);
@@ -143,16 +142,16 @@ TEST(a_mix_of_finished_and_closed_requests_loses_nothing) {
     enum { OPEN = 8 };
     start(320, 5, 5);
     run_freely();
-    unsigned short dice[3] = {4, 5, 6};
+    uint64_t dice = 1;
     bough_request *requests[OPEN] = {0};
     bough_request_options jobs[OPEN];
     for (int round = 0; round < 300; round++) {
-        int i = (int)(nrand48(dice) % OPEN);
-        if (requests[i] && nrand48(dice) % 2)
+        int i = random_below(&dice, OPEN);
+        if (requests[i] && random_below(&dice, 2))
             assert_reply(requests[i], jobs[i]);
         else
             bough_request_close(requests[i]);
-        jobs[i] = job(round, 1 + (int)(nrand48(dice) % 160), 1 + (int)(nrand48(dice) % 160));
+        jobs[i] = job(round, 1 + random_below(&dice, 160), 1 + random_below(&dice, 160));
         requests[i] = submit(jobs[i]);
     }
     for (int i = 0; i < OPEN; i++) assert_reply(requests[i], jobs[i]);
@@ -236,7 +235,9 @@ static whole_reply recite(const char *text, bough_request_options options) {
     device->script = script;
     options.prompt = prompts;
     options.prompt_count = 1;
-    return replies_read(submit(options));
+    whole_reply reply = replies_read(submit(options));
+    device->script = NULL;
+    return reply;
 }
 
 static void assert_ending(whole_reply reply, const char *text, bough_finish finish, int events,
