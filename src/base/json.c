@@ -111,6 +111,10 @@ int64_t json_integer(const json *value, int64_t fallback) {
     return fabs(number) <= 0x1p53 && number == floor(number) ? (int64_t)number : fallback;
 }
 
+uint64_t json_unsigned(const json *value) {
+    return json_kind_of(value) == JSON_INTEGER ? json_object_get_uint64(value) : 0;
+}
+
 double json_number(const json *value, double fallback) {
     return json_is_number(value) ? json_object_get_double(value) : fallback;
 }

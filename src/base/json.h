@@ -35,6 +35,7 @@ bool json_is_number(const json *value);
 /* Each gives the fallback, or an empty string, for a value of another kind. */
 bool json_flag(const json *value, bool fallback);
 int64_t json_integer(const json *value, int64_t fallback); /* 3.0 counts as 3 */
+uint64_t json_unsigned(const json *value); /* reaches past INT64_MAX; 0 if negative */
 double json_number(const json *value, double fallback);
 slice json_string(const json *value); /* NUL-terminated */
 
