@@ -1,0 +1,92 @@
+/* One compilation or rendering: its limits, its memory and its way out.
+ *
+ * The run owns all memory, so a failure can jump straight back to jinja_attempt. No function that
+ * takes a run returns an error. */
+#pragma once
+
+#include "base/buffer.h"
+
+#include <setjmp.h>
+
+enum {
+    JINJA_MAX_SOURCE = 1 << 20,
+    JINJA_MAX_NESTING = 100, /* of blocks and brackets in the source */
+    JINJA_MAX_DEPTH = 800,   /* of statements, expressions and values under evaluation */
+    JINJA_MAX_STEPS = 200000000,
+    JINJA_MAX_MEMORY = 512 << 20,
+    JINJA_MAX_TEXT = 64 << 20, /* the output, or any one string */
+    JINJA_MAX_RANGE = 100000,  /* as in Jinja's sandbox */
+};
+
+typedef struct arena_block arena_block;
+
+typedef struct jinja_run {
+    jmp_buf escape;
+    bough_error *error;
+    int line; /* of the template, for errors; 0 outside it */
+    int depth;
+    size_t steps, memory;
+    arena_block *blocks;
+    size_t pins; /* counts the times that an old value was made to point at a new one */
+    /* The output, and on top of it any strings that are still being written. */
+    buffer text, plain;
+    const struct dict *variables;
+} jinja_run;
+
+/* Runs `work`; false if it failed. */
+bool jinja_attempt(jinja_run *run, void (*work)(jinja_run *, void *), void *context);
+_Noreturn void jinja_fail(jinja_run *run, const char *format, ...) PRINTF_LIKE(2);
+/* Fails with "WHAT is not supported". */
+_Noreturn void jinja_unsupported(jinja_run *run, const char *format, ...) PRINTF_LIKE(2);
+/* Fails with the error that is already in run->error. */
+_Noreturn void jinja_escape(jinja_run *run);
+
+/* A step is about the work of one operator, or of one character read alone. */
+static inline void jinja_spend(jinja_run *run, size_t steps) {
+    run->steps += steps;
+    if (run->steps > JINJA_MAX_STEPS)
+        jinja_fail(run, "the template takes more than %d million steps", JINJA_MAX_STEPS / 1000000);
+}
+/* For bytes that are copied or searched in bulk. */
+static inline void jinja_spend_bytes(jinja_run *run, size_t bytes) {
+    jinja_spend(run, 1 + bytes / 16);
+}
+
+/* Every recursive function goes between these two. */
+static inline void jinja_enter(jinja_run *run) {
+    jinja_spend(run, 1);
+    if (++run->depth > JINJA_MAX_DEPTH)
+        jinja_fail(run, "calls, expressions or values are nested more than %d deep",
+                   JINJA_MAX_DEPTH);
+}
+static inline void jinja_leave(jinja_run *run) { run->depth--; }
+
+/* Not zeroed. It lasts until the run ends, or is reclaimed. */
+void *jinja_allocate(jinja_run *run, size_t bytes) __attribute__((returns_nonnull));
+void jinja_free_blocks(arena_block *blocks);
+
+typedef struct {
+    arena_block *block;
+    size_t used, pins;
+} arena_mark;
+
+arena_mark jinja_mark(const jinja_run *run);
+/* Frees what was allocated since the mark, unless something was pinned since. */
+void jinja_reclaim(jinja_run *run, arena_mark mark);
+
+/* Spare space around a string's bytes or a list's items. Whichever value reaches an edge of the
+ * filled part may grow there in place, so adding to a value again and again takes linear time. */
+typedef struct {
+    char *base, *start, *end;
+    size_t capacity;
+} room;
+
+typedef struct {
+    const char *data;
+    size_t size;
+    room *home; /* may be NULL */
+} extent;
+
+/* Finds space for `left` followed by `right`, in a room of `planes` times its capacity. The caller
+ * copies each one that is not already in its place. */
+char *jinja_place(jinja_run *run, extent left, extent right, size_t planes, room **home);
