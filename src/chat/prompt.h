@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "text/jinja/jinja.h"
 #include "text/tokenizer/tokenizer.h"
 
 typedef struct chat_template chat_template;
@@ -23,4 +24,7 @@ void chat_template_free(chat_template *chat);
  * tokens. Text from the conversation never becomes a control token. A fault in the conversation,
  * or one that the template raises, is BOUGH_INVALID and names the message. */
 bool chat_prompt(const chat_template *chat, const conversation *turns, token_list *out,
+                 bough_error *error);
+/* The same prompt as text. The caller frees `out`, also after a failure. */
+bool chat_render(const chat_template *chat, const conversation *turns, jinja_output *out,
                  bough_error *error);
