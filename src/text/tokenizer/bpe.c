@@ -81,7 +81,8 @@ bool bpe_finish(bpe *model, bough_error *error) {
     if (!slots) return false;
     model->merges = slots;
     model->capacity = slot_count;
-    model->cuts_at_marks = table_find(table, slice_of(SPACE_MARK)) >= 0;
+    /* Without an unknown token, marks may meet across a character that is dropped. */
+    model->cuts_at_marks = model->unknown >= 0 && table_find(table, slice_of(SPACE_MARK)) >= 0;
     for (size_t i = 0; i < model->count; i++) {
         if (table_has_flag(table, list[i].result, TOKEN_CONTROL)) continue;
         *slot_for(model, list[i].left, list[i].right) = list[i];

@@ -106,7 +106,10 @@ static bool read_tokens(tokenizer *parts, const gguf *metadata, bough_error *err
         int64_t type = gguf_integer(types, id, TYPE_NORMAL);
         bool control = type == TYPE_CONTROL || type == TYPE_UNKNOWN;
         if (!control && type != TYPE_USER_DEFINED) continue;
-        added_token token = {gguf_string(names, id), (bough_token)id, control};
+        slice name = gguf_string(names, id);
+        /* Older converters left <|im_end|> and its like as user-defined; newer ones do this. */
+        control |= slice_starts_with(name, "<|") && slice_ends_with(name, "|>");
+        added_token token = {name, (bough_token)id, control};
         if (!tokenizer_add_token(parts, token, false, error)) return false;
     }
     return true;
