@@ -49,7 +49,7 @@ static int32_t code_unit(scanner *in) {
     for (int i = 0; i < 4; i++, in->at++) {
         uint8_t c = current(in);
         if (!isxdigit(c)) return -1;
-        unit = unit << 4 | (c <= '9' ? c - '0' : (c | 32) - 'a' + 10);
+        unit = 16 * unit + (c <= '9' ? c - '0' : (c | 32) - 'a' + 10);
     }
     return unit;
 }
