@@ -5,13 +5,7 @@
 #include <immintrin.h>
 
 #define VECTOR_REGISTER "x"
-enum { PANELS = 1, ROW_STEP = 1, FLOAT_SUMS = 12, PARTS_ARE_16_BIT = 1 };
-
-/* Stops the compiler from regrouping a chain of sums, which costs it registers. */
-INLINE vi in_order(__m256i sum) {
-    __asm__("" : "+x"(sum));
-    return (vi)sum;
-}
+enum { PANELS = 1, CHAINS = 4, FLOAT_SUMS = 12, PARTS_ARE_16_BIT = 1 };
 
 INLINE vf vf_fma(vf a, vf b, vf c) { return _mm256_fmadd_ps(a, b, c); }
 INLINE vf vf_max(vf a, vf b) { return _mm256_max_ps(a, b); }
@@ -24,12 +18,22 @@ INLINE int32_t part_from_sums(int32_t first_pairs, int32_t second_pairs) {
     return (int32_t)((uint32_t)second_pairs << 16 | (uint16_t)first_pairs);
 }
 
+/* The dot products are assembly. Left to themselves, gcc regroups the sums and clang gathers the
+ * broadcasts, and either then runs out of registers. */
+#define QUAD(x, quad) "m"(*(const int8_t(*)[4])((x) + 4 * (quad)))
+
 INLINE vi part_first(vi codes, const int8_t *x, int quad) {
-    return (vi)_mm256_maddubs_epi16((__m256i)codes, _mm256_set1_epi32(quad_at(x, quad)));
+    vi part;
+    __asm__ volatile("vpbroadcastd %2, %0\n"
+                     "vpmaddubsw %0, %1, %0"
+                     : "=&x"(part)
+                     : "x"(codes), QUAD(x, quad));
+    return part;
 }
 
 INLINE vi part_dot(vi part, vi codes, const int8_t *x, int quad) {
-    return in_order(_mm256_add_epi16((__m256i)part, (__m256i)part_first(codes, x, quad)));
+    __asm__ volatile("vpaddw %1, %0, %0" : "+x"(part) : "x"(part_first(codes, x, quad)));
+    return part;
 }
 
 /* Copies the byte to the top of both halves of its lane, then shifts it down with its sign. */
@@ -54,7 +58,9 @@ INLINE vi signed_start(const input_group *x) { return (void)x, (vi){0}; }
 INLINE vi signed_dot(vi sum, vi codes, const int8_t *x, int quad) {
     __m256i inputs = _mm256_sign_epi8(_mm256_set1_epi32(quad_at(x, quad)), (__m256i)codes);
     vi part = (vi)_mm256_maddubs_epi16(_mm256_abs_epi8((__m256i)codes), inputs);
-    return in_order((__m256i)(sum + part_widen(part)));
+    sum += part_widen(part);
+    __asm__("" : "+x"(sum));
+    return sum;
 }
 
 #include "cpu/kernels/shared/block_products.h"

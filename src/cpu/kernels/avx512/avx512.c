@@ -9,7 +9,7 @@
 #define VECTOR_REGISTER "v"
 #endif
 
-enum { PANELS = 2, ROW_STEP = 4, FLOAT_SUMS = 24 };
+enum { PANELS = 2, CHAINS = 4, FLOAT_SUMS = 24 };
 
 INLINE vf vf_fma(vf a, vf b, vf c) { return _mm512_fmadd_ps(a, b, c); }
 INLINE vf vf_max(vf a, vf b) { return _mm512_max_ps(a, b); }

@@ -5,7 +5,7 @@
 #include <arm_neon.h>
 
 #define VECTOR_REGISTER "w"
-enum { PANELS = 2, ROW_STEP = 4, FLOAT_SUMS = 20 };
+enum { PANELS = 2, CHAINS = 4, FLOAT_SUMS = 20 };
 
 INLINE vf vf_fma(vf a, vf b, vf c) { return vfmaq_f32(c, a, b); }
 INLINE vf vf_max(vf a, vf b) { return vmaxnmq_f32(a, b); }

@@ -4,9 +4,9 @@
  * down the rows. Unpacking is paid once for all rows, and each output meets the same operations
  * whatever their number.
  *
- * The including set supplies PANELS, ROW_STEP (rows in flight, to cover the multiplier's latency)
- * and these, where a "part" is a partial sum in the form that the machine adds fastest:
- *   part_dot(part, codes, x, quad)   part + 4 codes (0 to 63) a lane . x[4 * quad ...]
+ * The including set supplies PANELS, CHAINS (sums in flight for each panel, to cover the
+ * multiplier's latency) and these, where a "part" is a partial sum in the form that the machine
+ * adds fastest: part_dot(part, codes, x, quad)   part + 4 codes (0 to 63) a lane . x[4 * quad ...]
  *   part_first(codes, x, quad)       the same from zero
  *   part_widen(part)                 a part as 32-bit sums
  *   part_times(part, part_scale(bytes, i))   the same, times each lane's signed byte i
@@ -18,7 +18,21 @@
 
 enum { QUADS = GROUP / 4, PASS_OUTPUTS = PANELS * LANES, PASSES = STRIP / PASS_OUTPUTS };
 
-#define EACH_PANEL(p) EACH (p, PANELS)
+#define EACH_PANEL(p) EACH(p, PANELS)
+
+/* Runs `work` for rows [r, r + step) until all are done, with constant steps: as many rows as
+ * give CHAINS independent sums, then the rest by halves. */
+#define EACH_ROW_STEP(type, r, step, rows, work)                                                   \
+    do {                                                                                           \
+        int r = 0;                                                                                 \
+        const int most = CHAINS / pieces_of(type);                                                 \
+        for (const int step = most; (r) + (step) <= (rows); (r) += (step)) (work);                 \
+        if ((rows) & (most - 1))                                                                   \
+            EACH(halving, most / 2) {                                                              \
+                const int step = most >> (halving + 1);                                            \
+                if ((rows) & (step)) (work), (r) += (step);                                        \
+            }                                                                                      \
+    } while (0)
 
 /* One block of a strip, seen from the first output of a pass. */
 typedef struct {
@@ -82,13 +96,15 @@ typedef struct {
 } group_weights;
 
 INLINE void unpack_group(weight_type type, block_view block, int g, group_weights *out) {
-    EACH_PANEL (p) {
-        EACH (q, QUADS) out->codes[p][q] = codes_at(type, block, p, g, q);
+    /* Groups share words. Loading them again is cheaper than the spills that keeping them takes. */
+    __asm__ volatile("" ::: "memory");
+    EACH_PANEL(p) {
+        EACH(q, QUADS) out->codes[p][q] = codes_at(type, block, p, g, q);
         if (type == TYPE_Q6_K)
-            EACH (h, 2)
+            EACH(h, 2)
                 out->scales[p][h] = part_scale(word_field(block, p, 48 + g / 2), g % 2 * 2 + h);
         else if (type == TYPE_Q4_K || type == TYPE_Q5_K)
-            EACH (h, 2) out->scales[p][h] = part_scale(six_bit_fields(block, p, 0, g / 4), g % 4);
+            EACH(h, 2) out->scales[p][h] = part_scale(six_bit_fields(block, p, 0, g / 4), g % 4);
     }
 }
 
@@ -110,31 +126,30 @@ INLINE vi add_quad(weight_type type, vi part, vi codes, const input_group *x, in
 /* dots[r] = the group's codes . x[r], times the group's own scale in the wide types. */
 INLINE void group_dots(weight_type type, const group_weights *weights, const input_group *x,
                        int rows, vi dots[][PANELS]) {
-    int quads = QUADS / pieces_of(type);
+    int pieces = pieces_of(type), quads = QUADS / pieces;
     bool scaled = type == TYPE_Q4_K || type == TYPE_Q5_K || type == TYPE_Q6_K;
-    EACH (piece, pieces_of(type)) {
-        vi parts[ROW_STEP][PANELS] = {{{0}}};
-        EACH (i, quads)
-            EACH (r, rows)
-                EACH_PANEL (p) {
-                    int q = piece * quads + i;
-                    parts[r][p] =
-                        add_quad(type, parts[r][p], weights->codes[p][q], &x[r], piece, q);
-                }
-        EACH (r, rows)
-            EACH_PANEL (p) {
-                vi dot = scaled              ? part_times(parts[r][p], weights->scales[p][piece])
-                         : type == TYPE_Q8_0 ? parts[r][p]
-                                             : part_widen(parts[r][p]);
-                dots[r][p] = piece ? dots[r][p] + dot : dot;
+    vi parts[CHAINS][PANELS] = {{{0}}};
+    EACH(i, quads)
+        EACH(chain, rows * pieces)
+            EACH_PANEL(p) {
+                int piece = chain % pieces, q = piece * quads + i;
+                parts[chain][p] = add_quad(type, parts[chain][p], weights->codes[p][q],
+                                           &x[chain / pieces], piece, q);
             }
-    }
+    EACH(chain, rows * pieces)
+        EACH_PANEL(p) {
+            vi part = parts[chain][p], *dot = &dots[chain / pieces][p];
+            if (type != TYPE_Q8_0)
+                part = scaled ? part_times(part, weights->scales[p][chain % pieces])
+                              : part_widen(part);
+            *dot = chain % pieces ? *dot + part : part;
+        }
 }
 
 /* Spreads the prefetches for `bytes` of weights evenly over `steps` calls. */
 INLINE void prefetch_share(const uint8_t *from, int bytes, int steps, int step) {
     int share = bytes / steps;
-    EACH (line, (share + 63) / 64) __builtin_prefetch(from + step * share + line * 64);
+    EACH(line, (share + 63) / 64) __builtin_prefetch(from + step * share + line * 64);
 }
 
 /* ---- Types with 32 values to a block ---- */
@@ -142,10 +157,10 @@ INLINE void prefetch_share(const uint8_t *from, int bytes, int steps, int step) 
 INLINE void narrow_rows(weight_type type, const group_weights *weights, const vf scale[PANELS],
                         const vf offset[PANELS], const input_group *x, int rows,
                         vf sums[][PANELS]) {
-    vi dots[ROW_STEP][PANELS];
+    vi dots[CHAINS][PANELS];
     group_dots(type, weights, x, rows, dots);
-    EACH (r, rows)
-        EACH_PANEL (p) {
+    EACH(r, rows)
+        EACH_PANEL(p) {
             vf sum = vf_fma(vf_from_ints(dots[r][p]), scale[p] * x[r].scale, sums[r][p]);
             sums[r][p] = has_offset(type) ? vf_fma(offset[p], vf_all(x[r].scaled_sum), sum) : sum;
         }
@@ -156,36 +171,34 @@ INLINE void narrow_block(weight_type type, block_view block, const input_group *
     group_weights weights;
     unpack_group(type, block, 0, &weights);
     vf scale[PANELS], offset[PANELS];
-    EACH_PANEL (p) {
+    EACH_PANEL(p) {
         scale[p] = half_field(block, p, 0);
         offset[p] = half_field(block, p, has_offset(type));
     }
-    int r = 0;
-    for (; r + ROW_STEP <= rows; r += ROW_STEP)
-        narrow_rows(type, &weights, scale, offset, x + r, ROW_STEP, sums + r);
-    for (; r < rows; r++) narrow_rows(type, &weights, scale, offset, x + r, 1, sums + r);
+    EACH_ROW_STEP(type, r, step, rows,
+                  narrow_rows(type, &weights, scale, offset, x + r, step, sums + r));
 }
 
 /* ---- Types with 256 values to a block: integer sums over all of it ---- */
 
 INLINE void wide_rows(weight_type type, const group_weights *weights, bool first,
                       const input_group *x, int rows, vi totals[][PANELS]) {
-    vi dots[ROW_STEP][PANELS];
+    vi dots[CHAINS][PANELS];
     group_dots(type, weights, x, rows, dots);
-    EACH (r, rows)
-        EACH_PANEL (p) totals[r][p] = first ? dots[r][p] : totals[r][p] + dots[r][p];
+    EACH(r, rows)
+        EACH_PANEL(p) totals[r][p] = first ? dots[r][p] : totals[r][p] + dots[r][p];
 }
 
 INLINE void wide_finish(weight_type type, block_view block, int p, const input_group *x, int rows,
                         vi totals[][PANELS], vf sums[][PANELS]) {
     vf scale = half_field(block, p, 0), offset = -half_field(block, p, has_offset(type));
     vi mins[4]; /* of groups (0, 2), (1, 3), (4, 6) and (5, 7) */
-    EACH (i, 4) mins[i] = vi_shift(six_bit_fields(block, p, 1, i / 2), -8 * (i % 2)) & 0x00FF00FF;
+    EACH(i, 4) mins[i] = vi_shift(six_bit_fields(block, p, 1, i / 2), -8 * (i % 2)) & 0x00FF00FF;
     for (int r = 0; r < rows; r++) {
         vf value = vf_from_ints(totals[r][p]);
         if (has_offset(type)) {
             vi offsets = {0};
-            EACH (i, 4) offsets += pair_dot(mins[i], x[(i / 2 * 4 + i % 2) * rows + r].sum_pair);
+            EACH(i, 4) offsets += pair_dot(mins[i], x[(i / 2 * 4 + i % 2) * rows + r].sum_pair);
             value = vf_fma(scale, value, offset * vf_from_ints(offsets));
         } else {
             value *= scale;
@@ -197,24 +210,22 @@ INLINE void wide_finish(weight_type type, block_view block, int p, const input_g
 INLINE void wide_block(weight_type type, block_view block, const uint8_t *ahead, int ahead_bytes,
                        const input_group *x, int rows, vf sums[][PANELS]) {
     vi totals[TILE_ROWS][PANELS];
-    EACH (g, WIDE / GROUP) {
+    EACH(g, WIDE / GROUP) {
         prefetch_share(ahead, ahead_bytes, WIDE / GROUP, g);
         group_weights weights;
         unpack_group(type, block, g, &weights);
         const input_group *group = x + g * rows;
-        int r = 0;
-        for (; r + ROW_STEP <= rows; r += ROW_STEP)
-            wide_rows(type, &weights, g == 0, group + r, ROW_STEP, totals + r);
-        for (; r < rows; r++) wide_rows(type, &weights, g == 0, group + r, 1, totals + r);
+        EACH_ROW_STEP(type, r, step, rows,
+                      wide_rows(type, &weights, g == 0, group + r, step, totals + r));
     }
-    EACH_PANEL (p) wide_finish(type, block, p, x, rows, totals, sums);
+    EACH_PANEL(p) wide_finish(type, block, p, x, rows, totals, sums);
 }
 
 INLINE void block_strip(weight_type type, int values, int bytes, const strip_job *job, int rows) {
     vf sums[PASSES][TILE_ROWS][PANELS];
     for (int pass = 0; pass < PASSES; pass++)
         for (int r = 0; r < rows; r++)
-            EACH_PANEL (p) sums[pass][r][p] = (vf){0};
+            EACH_PANEL(p) sums[pass][r][p] = (vf){0};
 
     const uint8_t *block = job->strip;
     const input_group *x = job->input;
@@ -234,7 +245,7 @@ INLINE void block_strip(weight_type type, int values, int bytes, const strip_job
     }
 
     for (int r = 0; r < rows; r++)
-        EACH (pass, PASSES)
+        EACH(pass, PASSES)
             memcpy(job->out + r * job->out_stride + pass * PASS_OUTPUTS, sums[pass][r],
                    sizeof sums[0][0]);
 }

@@ -28,23 +28,22 @@ INLINE void float_tile(weight_type type, const strip_job *job, int rows, int fir
     int vectors = tile_vectors(rows), bytes = float_bytes(type);
     float *out = job->out + first;
     vf sums[FLOAT_ROWS][STRIP_VECTORS];
-    EACH (r, rows)
-        EACH (v, vectors)
+    EACH(r, rows)
+        EACH(v, vectors)
             sums[r][v] = job->resume ? vf_load(out + r * job->out_stride + v * LANES) : (vf){0};
 
     const uint8_t *line = job->strip + first * bytes;
     const float *x = job->input;
     for (int k = 0; k < job->columns; k++, line += STRIP * bytes) {
-        EACH (i, (vectors * LANES * bytes + 63) / 64)
-            __builtin_prefetch(line + job->ahead + 64 * i);
+        EACH(i, (vectors * LANES * bytes + 63) / 64) __builtin_prefetch(line + job->ahead + 64 * i);
         vf weights[STRIP_VECTORS];
-        EACH (v, vectors) weights[v] = float_weights(type, line + v * LANES * bytes);
-        EACH (r, rows)
-            EACH (v, vectors)
+        EACH(v, vectors) weights[v] = float_weights(type, line + v * LANES * bytes);
+        EACH(r, rows)
+            EACH(v, vectors)
                 sums[r][v] = vf_fma(weights[v], vf_all(x[r * job->input_stride + k]), sums[r][v]);
     }
-    EACH (r, rows)
-        EACH (v, vectors) vf_store(out + r * job->out_stride + v * LANES, sums[r][v]);
+    EACH(r, rows)
+        EACH(v, vectors) vf_store(out + r * job->out_stride + v * LANES, sums[r][v]);
 }
 
 INLINE void float_tiles(weight_type type, const strip_job *job, int rows) {

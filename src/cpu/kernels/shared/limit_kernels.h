@@ -10,23 +10,23 @@ static int32_t read_streams(const uint8_t *data, size_t stream_bytes, int stream
         for (const uint8_t *line = data + at; line < data + streams * stream_bytes;
              line += stream_bytes) {
             __builtin_prefetch(line + 2048);
-            EACH (v, 16 / LANES) sum ^= vi_load(line + v * LANES * 4);
+            EACH(v, 16 / LANES) sum ^= vi_load(line + v * LANES * 4);
         }
     int32_t result = 0;
-    EACH (lane, LANES) result ^= sum[lane];
+    EACH(lane, LANES) result ^= sum[lane];
     return result;
 }
 
 static uint64_t multiply_only(int rounds) {
-    enum { CHAINS = 12 };
+    enum { SUMS = 12 };
     static const int8_t inputs[16] = {1, 2, 3, 4};
-    vi parts[CHAINS], codes = vi_all(1);
-    EACH (i, CHAINS) parts[i] = vi_all(i);
+    vi parts[SUMS], codes = vi_all(1);
+    EACH(i, SUMS) parts[i] = vi_all(i);
     for (int round = 0; round < rounds; round++)
-        EACH (i, CHAINS) {
+        EACH(i, SUMS) {
             /* To the compiler each operand is new, so it keeps every multiply. */
             __asm__ volatile("" : "+" VECTOR_REGISTER(codes), "+" VECTOR_REGISTER(parts[i]));
             parts[i] = part_dot(parts[i], codes, inputs, 0);
         }
-    return (uint64_t)rounds * CHAINS * LANES * 4;
+    return (uint64_t)rounds * SUMS * LANES * 4;
 }

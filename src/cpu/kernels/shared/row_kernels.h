@@ -19,7 +19,7 @@ INLINE vf vf_exp(vf x) {
     vf r = vf_fma(n, vf_all(-1.42860677e-6F), vf_fma(n, vf_all(-0.693145752F), x));
     static const float taylor[] = {1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1, 1};
     vf power = vf_all(1.0F / 720);
-    EACH (i, 6) power = vf_fma(power, r, vf_all(taylor[i]));
+    EACH(i, 6) power = vf_fma(power, r, vf_all(taylor[i]));
     return (vf)((vu)power + ((vu)shifted << 23));
 }
 
@@ -34,20 +34,20 @@ static void swiglu(float *gate, const float *up, int count) {
 static softmax_totals softmax(float *scores, int visible, int count) {
     for (int i = visible; i < count; i++) scores[i] = -INFINITY;
     vf tops[SUM_COLUMNS / LANES], sums[SUM_COLUMNS / LANES];
-    EACH (v, SUM_COLUMNS / LANES) tops[v] = vf_all(-INFINITY), sums[v] = (vf){0};
+    EACH(v, SUM_COLUMNS / LANES) tops[v] = vf_all(-INFINITY), sums[v] = (vf){0};
     for (int i = 0; i < count; i += SUM_COLUMNS)
-        EACH (v, SUM_COLUMNS / LANES) tops[v] = vf_max(tops[v], vf_load(scores + i + v * LANES));
+        EACH(v, SUM_COLUMNS / LANES) tops[v] = vf_max(tops[v], vf_load(scores + i + v * LANES));
     float columns[SUM_COLUMNS];
     memcpy(columns, tops, sizeof columns);
-    EACH (fold, 4)
-        EACH (i, 8 >> fold) {
+    EACH(fold, 4)
+        EACH(i, 8 >> fold) {
             float other = columns[i + (8 >> fold)];
             columns[i] = columns[i] > other ? columns[i] : other;
         }
     float max = columns[0];
 
     for (int i = 0; i < count; i += SUM_COLUMNS)
-        EACH (v, SUM_COLUMNS / LANES) {
+        EACH(v, SUM_COLUMNS / LANES) {
             vf x = vf_load(scores + i + v * LANES) - max;
             /* Cutting off at e^-60 keeps every later product normal: no slow path, no -0. */
             vf weight = (vf)((vi)vf_exp(x) & ~(x < -60));
@@ -55,8 +55,8 @@ static softmax_totals softmax(float *scores, int visible, int count) {
             sums[v] += weight;
         }
     memcpy(columns, sums, sizeof columns);
-    EACH (fold, 4)
-        EACH (i, 8 >> fold) columns[i] += columns[i + (8 >> fold)];
+    EACH(fold, 4)
+        EACH(i, 8 >> fold) columns[i] += columns[i + (8 >> fold)];
     return (softmax_totals){max, columns[0]};
 }
 
@@ -83,7 +83,7 @@ INLINE void quantise_group(const float *values, float inverse, int8_t *codes, in
         memcpy(whole + i, &rounded, sizeof rounded);
     }
     for (int i = 0; i < GROUP; i++) codes[i] = (int8_t)whole[i];
-    EACH (h, 2) {
+    EACH(h, 2) {
         typedef int32_t quad __attribute__((vector_size(16)));
         quad quads[4];
         memcpy(quads, whole + 16 * h, sizeof quads);
@@ -103,11 +103,11 @@ INLINE void quantise_block(const float *values, int count, input_group *out, siz
         int32_t first = sums[0][0] + sums[1][0], second = sums[0][1] + sums[1][1];
         group->scale = scale;
         if (count == GROUP) {
-            EACH (i, 2) group->start[i] = part_from_sums(-(8 << i) * first, -(8 << i) * second);
+            EACH(i, 2) group->start[i] = part_from_sums(-(8 << i) * first, -(8 << i) * second);
             group->scaled_sum = scale * (float)(first + second);
             continue;
         }
-        EACH (h, 2) group->start[h] = part_from_sums(-32 * sums[h][0], -32 * sums[h][1]);
+        EACH(h, 2) group->start[h] = part_from_sums(-32 * sums[h][0], -32 * sums[h][1]);
         group->sum_pair[0] = (int16_t)(first + second);
         if (g >= 2) out[(g - 2) * stride].sum_pair[1] = group->sum_pair[0];
     }
