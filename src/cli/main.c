@@ -15,6 +15,7 @@ static const struct {
     const char *name, *summary;
     int (*run)(int count, char **arguments);
 } COMMANDS[] = {
+    {"serve", "serve a model over OpenAI's HTTP API", command_serve},
     {"pull", "download a model", command_pull},
     {"list", "list the downloaded models", command_list},
     {"rm", "remove a downloaded model", command_rm},

@@ -1,0 +1,27 @@
+/* A model made ready to answer, as `serve` and `run` need it. */
+#pragma once
+
+#include "chat/prompt.h"
+#include "cli/load.h"
+
+/* The option table entry for a bough_engine_options' context. */
+/* clang-format off */
+#define CONTEXT_OPTION(limits)                                                                     \
+    {"--ctx", "-c", "N", "most tokens in a prompt and its reply (default: from model and memory)", \
+     .integer = &(limits).context, .low = 2, .high = 1 << 24}
+/* clang-format on */
+
+typedef struct {
+    hub_model found;
+    bough_model *model;
+    bough_engine *engine;
+    chat_template *chat;     /* NULL if the model has no template that compiles, */
+    bough_error why_no_chat; /* and then the reason */
+} runner;
+
+/* Call runner_stop afterwards, on failure too. */
+bool runner_start(runner *out, const bough_model_options *wanted,
+                  const bough_engine_options *limits, bough_error *error);
+void runner_stop(runner *running);
+/* Prints the model, device, threads and context on standard error. */
+void runner_describe(const runner *running);

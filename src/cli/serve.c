@@ -1,0 +1,85 @@
+#include "base/numbers.h"
+#include "cli/interrupt.h"
+#include "cli/runner.h"
+#include "cli/terminal.h"
+#include "server/server.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <time.h>
+
+static void print_request(const char *line) {
+    time_t now = time(NULL);
+    struct tm local = {0};
+    localtime_r(&now, &local);
+    fprintf(stderr, "%02d:%02d:%02d %s\n", local.tm_hour, local.tm_min, local.tm_sec, line);
+}
+
+static void print_ready(const runner *running, const listener *address) {
+    flockfile(stderr); /* requests are being logged already */
+    runner_describe(running);
+    if (!running->chat) {
+        fputs("warning: chat requests will be refused: ", stderr);
+        terminal_write(stderr, slice_of(running->why_no_chat.message));
+        fputc('\n', stderr);
+    }
+    fprintf(stderr, "ready at %s (OpenAI base URL: %s/v1)\n", address->url, address->url);
+    funlockfile(stderr);
+}
+
+/* The server listens first, so that a port in use is known before the slow load. Until the model
+ * is loaded there is nothing to finish, and a signal ends the process at once. */
+static bool serve(const server_options *options, const bough_model_options *wanted,
+                  const bough_engine_options *limits, bough_error *error) {
+    api_server *server = server_start(options, error);
+    if (!server) return false;
+    const listener *address = server_listener(server);
+    if (!address->loopback)
+        fputs("warning: listening beyond loopback with no authentication: anyone who can reach "
+              "this port can use the model\n",
+              stderr);
+    fprintf(stderr, "listening on %s; loading the model\n", address->url);
+
+    runner running;
+    served_model served;
+    bool ok = runner_start(&running, wanted, limits, error) && interrupt_catch(SIGINT, error) &&
+              interrupt_catch(SIGTERM, error);
+    if (ok) {
+        served =
+            (served_model){running.found.name,          running.model, running.engine, running.chat,
+                           running.why_no_chat.message, time(NULL)};
+        server_offer(server, &served);
+        print_ready(&running, address);
+        while (!interrupt_take(-1)) continue;
+        signal(SIGINT, SIG_DFL); /* a second Ctrl-C does not wait */
+        fputs("shutting down\n", stderr);
+    }
+    server_stop(server);
+    runner_stop(&running);
+    return ok;
+}
+
+int command_serve(int count, char **arguments) {
+    bough_model_options wanted = {0};
+    bough_engine_options limits = {0};
+    server_options server = {.host = "127.0.0.1", .port = 8000, .log = print_request};
+    const option options[] = {
+        MODEL_OPTIONS(wanted),
+        CONTEXT_OPTION(limits),
+        {"--parallel", "-np", "N", "most requests running at once; the others queue (default: 4)",
+         .integer = &limits.parallel, .low = 1, .high = 256},
+        {"--host", NULL, "H", "address to listen on (default: 127.0.0.1)", .text = &server.host},
+        {"--port", NULL, "P", "port to listen on, 0 for any free one (default: 8000)",
+         .integer = &server.port, .low = 0, .high = 65535},
+        {"--allow-origin", NULL, "LIST", "web origins that may call the API, comma-separated, or *",
+         .text = &server.allow_origins},
+        {"--allow-host", NULL, "LIST", "other host names for this server, comma-separated, or *",
+         .text = &server.allow_hosts},
+    };
+    options_parse(&(command_line){"serve [OPTIONS]", "Serves a model over OpenAI's HTTP API.",
+                                  options, COUNT_OF(options)},
+                  count, arguments);
+    signal(SIGPIPE, SIG_IGN); /* neither a client nor the log's reader may end the server */
+    bough_error error;
+    return serve(&server, &wanted, &limits, &error) ? EXIT_SUCCESS : cli_fail(&error);
+}

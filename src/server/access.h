@@ -1,0 +1,16 @@
+/* Which callers to serve. Any web page can send requests to loopback, under its own origin or,
+ * by DNS rebinding, under its own host name; both are refused unless the user allows them. */
+#pragma once
+
+#include "server/http.h"
+
+typedef struct {
+    const char *origins, *hosts; /* comma-separated, "*" for all; or NULL */
+    const char *own_host;        /* what the server was told to listen on */
+    bool loopback;
+} access_rules;
+
+/* Refuses a list entry that no request could match. */
+bool access_check_rules(const access_rules *rules, bough_error *error);
+/* Checks Host and Origin, and adds the CORS headers for an allowed origin. */
+bool access_admit(const access_rules *rules, http_exchange *exchange, bough_error *error);

@@ -1,0 +1,103 @@
+#include "server/fields.h"
+
+#include "base/memory.h"
+
+#include <math.h>
+#include <stdio.h>
+
+bool field_mismatch(const char *name, const char *wanted, const json *value, bough_error *error) {
+    if (json_is_number(value))
+        return FAIL(error, BOUGH_INVALID, "'%s' must be %s, not %.15g", name, wanted,
+                    json_number(value, 0));
+    return FAIL(error, BOUGH_INVALID, "'%s' must be %s, not %s", name, wanted,
+                json_kind_name(value));
+}
+
+bool field_required(const json *object, const char *name, bough_error *error) {
+    return json_get(object, name) || FAIL(error, BOUGH_INVALID, "'%s' is required", name);
+}
+
+bool field_of_kind(const json *object, const char *name, json_kind kind, const json **out,
+                   bough_error *error) {
+    static const char *const wanted[] = {[JSON_BOOL] = "true or false",
+                                         [JSON_STRING] = "a string",
+                                         [JSON_ARRAY] = "an array",
+                                         [JSON_OBJECT] = "an object"};
+    const json *value = json_get(object, name);
+    if (!value) return true;
+    if (json_kind_of(value) != kind) return field_mismatch(name, wanted[kind], value, error);
+    if (out) *out = value;
+    return true;
+}
+
+bool field_flag(const json *object, const char *name, bool *out, bough_error *error) {
+    *out = json_flag(json_get(object, name), *out);
+    return field_of_kind(object, name, JSON_BOOL, NULL, error);
+}
+
+static bool check_range(const json *value, const char *name, bool whole, double low, double high,
+                        bough_error *error) {
+    double number = json_number(value, NAN);
+    if (number >= low && number <= high && (!whole || number == floor(number))) return true;
+    char wanted[96];
+    snprintf(wanted, sizeof wanted, "%s from %.10g to %.10g", whole ? "an integer" : "a number",
+             low, high);
+    return field_mismatch(name, wanted, value, error);
+}
+
+bool field_integer(const json *object, const char *name, int low, int high, int *out,
+                   bough_error *error) {
+    const json *value = json_get(object, name);
+    if (value && !check_range(value, name, true, low, high, error)) return false;
+    *out = (int)json_integer(value, *out);
+    return true;
+}
+
+bool field_number(const json *object, const char *name, double low, double high, float *out,
+                  bough_error *error) {
+    const json *value = json_get(object, name);
+    if (value && !check_range(value, name, false, low, high, error)) return false;
+    *out = (float)json_number(value, *out);
+    return true;
+}
+
+bool field_tokens(const json *array, const char *name, int vocabulary, token_list *out,
+                  bough_error *error) {
+    size_t count = json_count(array);
+    if (!GROW(out->items, out->capacity, out->count + count, error)) return false;
+    for (size_t i = 0; i < count; i++) {
+        int64_t token = json_integer(json_at(array, i), -1);
+        if (token < 0 || token >= vocabulary) {
+            char item[64], wanted[64];
+            snprintf(item, sizeof item, "%s[%zu]", name, i);
+            snprintf(wanted, sizeof wanted, "a token id from 0 to %d", vocabulary - 1);
+            return field_mismatch(item, wanted, json_at(array, i), error);
+        }
+        out->items[out->count++] = (bough_token)token;
+    }
+    return true;
+}
+
+/* Whether the value is the one that `literal` spells: a scalar or an empty array. */
+static bool is_literal(const json *value, const char *literal) {
+    char spelled[64] = "";
+    if (json_kind_of(value) == JSON_BOOL)
+        return strcmp(literal, json_flag(value, false) ? "true" : "false") == 0;
+    if (json_kind_of(value) == JSON_ARRAY) return strcmp(literal, "[]") == 0 && !json_count(value);
+    if (json_is_number(value)) snprintf(spelled, sizeof spelled, "%.15g", json_number(value, 0));
+    if (json_kind_of(value) == JSON_STRING)
+        snprintf(spelled, sizeof spelled, "\"%.60s\"", json_string(value).data);
+    return strcmp(literal, spelled) == 0;
+}
+
+bool field_refuse(const json *object, const unsupported_field *list, size_t count,
+                  bough_error *error) {
+    for (const unsupported_field *field = list; field < list + count; field++) {
+        const json *value = json_get(object, field->name);
+        if (!value || (field->harmless && is_literal(value, field->harmless))) continue;
+        return FAIL(error, BOUGH_UNSUPPORTED, "'%s' is not supported; leave it out%s%s",
+                    field->name, field->harmless ? " or set it to " : "",
+                    field->harmless ? field->harmless : "");
+    }
+    return true;
+}

@@ -1,0 +1,56 @@
+/* HTTP: the one place that knows libmicrohttpd. Each connection has a thread, so handlers may
+ * block. */
+#pragma once
+
+#include "base/buffer.h"
+
+enum {
+    HTTP_MAX_BODY = 32 << 20,
+    HTTP_MAX_CONNECTIONS = 768, /* more than the engine runs and queues, so that 429 is seen */
+    HTTP_IDLE_SECONDS = 120,    /* a client that neither sends nor reads for this long is dropped */
+};
+
+typedef struct http_server http_server;
+/* One request and its response. */
+typedef struct http_exchange http_exchange;
+
+typedef struct {
+    /* Sees the headers first. If it responds, the body is discarded and `handle` is not called. */
+    void (*admit)(void *context, http_exchange *exchange);
+    void (*handle)(void *context, http_exchange *exchange);
+    /* Gets a line of printable ASCII when an exchange ends, on that connection's thread. */
+    void (*log)(const char *line);
+    void *context;
+} http_handlers;
+
+/* Takes over a listening socket, on failure too. */
+http_server *http_start(int socket, const http_handlers *handlers, bough_error *error);
+/* Makes http_still_wanted false, lets open exchanges end for a moment, then drops the rest. */
+void http_stop(http_server *server);
+
+const char *http_method(const http_exchange *exchange);
+const char *http_path(const http_exchange *exchange);                     /* without the query */
+const char *http_header(const http_exchange *exchange, const char *name); /* NULL if absent */
+/* The body, which lasts until `handle` returns. One over HTTP_MAX_BODY gives BOUGH_TOO_LONG. */
+bool http_body(const http_exchange *exchange, slice *out, bough_error *error);
+/* False, with BOUGH_CANCELLED, once the client has left or the server is stopping. */
+bool http_still_wanted(const http_exchange *exchange, bough_error *error);
+
+/* Adds a header to the response, before or after it is given. `name` must be a constant. */
+void http_add_header(http_exchange *exchange, const char *name, slice value);
+/* Responds with JSON, or with no body if `body` is empty. Frees `body`. */
+void http_respond(http_exchange *exchange, int status, buffer *body);
+
+typedef struct {
+    /* Appends what is ready, perhaps nothing, after a short wait. False ends the body. */
+    bool (*read)(void *context, buffer *out);
+    /* Called once, however the exchange ends, and before its line is logged. */
+    void (*close)(void *context);
+    void *context;
+} http_source;
+
+/* Responds with status 200 and a body that is sent as it is read. */
+void http_stream(http_exchange *exchange, const char *content_type, http_source source);
+
+/* Adds a remark to the exchange's log line. It may hold anyone's text. */
+void http_note(http_exchange *exchange, const char *format, ...) PRINTF_LIKE(2);

@@ -1,0 +1,87 @@
+#include "server/inference.h"
+
+#include "base/memory.h"
+#include "base/speed.h"
+#include "base/utf8.h"
+#include "engine/loaded.h"
+
+enum { WAIT_MS = 100 };
+
+bool inference_start(inference *out, const api_call *call, const bough_request_options *options,
+                     bough_error *error) {
+    *out = (inference){.exchange = call->exchange,
+                       .served = call->served,
+                       .vocabulary = call->served->model->vocabulary,
+                       .logprobs = options->logprobs,
+                       .usage.prompt_tokens = (int)options->prompt_count};
+    if (!http_still_wanted(call->exchange, error)) return false;
+    out->request = bough_submit(call->served->engine, options, error);
+    return out->request != NULL;
+}
+
+/* Counts the characters that end before this token, whose bytes may complete one. */
+static size_t place_token(inference *job, bough_token token) {
+    size_t start = job->bytes.length;
+    slice piece = tokenizer_piece(job->vocabulary, token);
+    if (!tokenizer_is_control(job->vocabulary, token))
+        buffer_add(&job->bytes, piece.data, piece.length);
+    while (job->counted < start) {
+        int32_t code;
+        size_t size =
+            utf8_next(job->bytes.data + job->counted, job->bytes.length - job->counted, &code);
+        if (code == UTF8_INCOMPLETE || job->counted + size > start) break;
+        job->counted += size;
+        job->characters++;
+    }
+    return job->characters;
+}
+
+static bool keep_score(inference *job, const bough_event *event, bough_error *error) {
+    if (!GROW(job->scores, job->score_capacity, job->score_count + 1, error)) return false;
+    scored_token *score = &job->scores[job->score_count++];
+    score->chosen = event->chosen;
+    score->top_count = event->top_count;
+    for (int i = 0; i < event->top_count; i++) score->top[i] = event->top[i];
+    score->offset = place_token(job, event->chosen.token);
+    return buffer_check(&job->bytes, error);
+}
+
+bool inference_advance(inference *job, bough_error *error) {
+    bough_event event;
+    if (!http_still_wanted(job->exchange, error)) return false;
+    if (!bough_next(job->request, WAIT_MS, &event)) return true;
+    if (event.kind == BOUGH_EVENT_ERROR) {
+        *error = *event.error;
+        return false;
+    }
+    buffer_add(&job->text, event.text, event.length);
+    if (event.kind == BOUGH_EVENT_DONE) {
+        job->done = true;
+        job->finish = event.finish;
+        job->usage = event.usage;
+    } else {
+        job->usage.reply_tokens++;
+        if (job->logprobs && !keep_score(job, &event, error)) return false;
+    }
+    return buffer_check(&job->text, error);
+}
+
+void inference_consume(inference *job) {
+    buffer_truncate(&job->text, 0);
+    job->score_count = 0;
+}
+
+void inference_close(inference *job) {
+    const bough_usage *usage = &job->usage;
+    bough_request_close(job->request);
+    if (job->done)
+        http_note(job->exchange, "prompt %d tokens at %.1f/s, reply %d at %.1f/s",
+                  usage->prompt_tokens, speed_of_prompt(usage), usage->reply_tokens,
+                  speed_of_reply(usage));
+    else
+        http_note(job->exchange, "prompt %d tokens, reply abandoned after %d", usage->prompt_tokens,
+                  usage->reply_tokens);
+    buffer_free(&job->text);
+    buffer_free(&job->bytes);
+    free(job->scores);
+}

@@ -1,0 +1,41 @@
+/* An engine request on behalf of an HTTP client, in no dialect's terms. */
+#pragma once
+
+#include "server/routes.h"
+
+typedef struct {
+    bough_logprob chosen;
+    bough_logprob top[BOUGH_MAX_TOP_LOGPROBS];
+    int top_count;
+    size_t offset; /* in the reply, of the character that holds the token's first byte */
+} scored_token;
+
+typedef struct {
+    http_exchange *exchange;
+    const served_model *served;
+    const tokenizer *vocabulary;
+    bough_request *request;
+    bool logprobs;
+
+    /* What has come since inference_consume. `scores` is filled only with `logprobs`. */
+    buffer text;
+    scored_token *scores;
+    size_t score_count, score_capacity;
+
+    bool done;
+    bough_finish finish; /* once done */
+    bough_usage usage;   /* only the counts until then */
+
+    buffer bytes; /* of all scored tokens; the first `counted` make `characters` characters */
+    size_t counted, characters;
+} inference;
+
+/* A request that the engine refuses fails here, and needs no inference_close. */
+bool inference_start(inference *out, const api_call *call, const bough_request_options *options,
+                     bough_error *error);
+/* Takes in the next event if it comes within a tenth of a second. False if the engine fails, the
+ * client has left or the server is stopping. */
+bool inference_advance(inference *job, bough_error *error);
+void inference_consume(inference *job);
+/* Stops unfinished work, and notes the counts and speeds in the log. */
+void inference_close(inference *job);

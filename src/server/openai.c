@@ -1,0 +1,219 @@
+#include "server/openai.h"
+
+#include "base/memory.h"
+#include "base/numbers.h"
+#include "base/random.h"
+#include "base/speed.h"
+#include "server/controls.h"
+#include "server/fields.h"
+#include "server/openai_error.h"
+#include "server/sse.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+typedef struct {
+    const openai_route *route;
+    inference job;
+    uint64_t id;
+    int64_t created;
+    bool stream, include_usage, announced;
+} reply;
+
+/* ---- The request ---- */
+
+/* Fields that ask for more in the response than one choice with its text and logprobs. */
+static const unsupported_field UNSUPPORTED[] = {
+    {"n", "1"},
+    {"n_cmpl", "1"},
+    {"best_of", "1"},
+    {"echo", "false"},
+    {"suffix", "\"\""},
+    {"prompt_logprobs"},
+    {"n_probs", "0"},
+    {"post_sampling_probs", "false"},
+    {"return_tokens", "false"},
+    {"return_progress", "false"},
+    {"timings_per_token", "false"},
+    {"response_fields", "[]"},
+};
+
+static bool check_format(const json *body, bough_error *error) {
+    const json *format = NULL;
+    if (!field_of_kind(body, "response_format", JSON_OBJECT, &format, error)) return false;
+    return !format || slice_is(json_string(json_get(format, "type")), "text") ||
+           FAIL(error, BOUGH_UNSUPPORTED,
+                "'response_format' is not supported, except for {\"type\": \"text\"}");
+}
+
+/* Tools that the model may not call are left out of the prompt. */
+static bool check_tools(const json *body, bough_error *error) {
+    const json *tools = NULL, *choice = json_get(body, "tool_choice");
+    if (!field_of_kind(body, "tools", JSON_ARRAY, &tools, error)) return false;
+    if (slice_is(json_string(choice), "none")) return true;
+    if (json_count(tools))
+        return FAIL(error, BOUGH_UNSUPPORTED,
+                    "'tools' is not supported; leave it out or set 'tool_choice' to \"none\"");
+    return field_refuse(body, &(unsupported_field){"tool_choice", "\"auto\""}, 1, error);
+}
+
+/* One model is served, so any name will do. */
+static bool read_common(const json *body, reply *out, bough_error *error) {
+    const json *stream_options = NULL;
+    return field_of_kind(body, "model", JSON_STRING, NULL, error) &&
+           field_flag(body, "stream", &out->stream, error) &&
+           field_of_kind(body, "stream_options", JSON_OBJECT, &stream_options, error) &&
+           field_flag(stream_options, "include_usage", &out->include_usage, error) &&
+           field_refuse(body, UNSUPPORTED, COUNT_OF(UNSUPPORTED), error) &&
+           check_format(body, error) && check_tools(body, error);
+}
+
+static bool start(reply *out, const api_call *call, bough_error *error) {
+    bough_request_options options = {.max_tokens = out->route->default_max_tokens};
+    token_list prompt = {0};
+    bool ok =
+        read_common(call->body, out, error) &&
+        controls_read(call->body, bough_model_describe(call->served->model), &options, error) &&
+        out->route->read(call, &options, &prompt, error);
+    options.prompt = prompt.items;
+    options.prompt_count = prompt.count;
+    ok = ok && inference_start(&out->job, call, &options, error);
+    controls_free(&options);
+    free(prompt.items);
+    return ok;
+}
+
+/* ---- The response ---- */
+
+void openai_write_logprob(buffer *out, float logprob) {
+    /* JSON has no infinity; -9999 is OpenAI's figure for "very unlikely". */
+    buffer_format(out, "%.9g", isfinite(logprob) ? logprob : -9999.0);
+}
+
+/* Opens the object, and its array of choices. */
+static void write_head(buffer *out, const reply *answer) {
+    const openai_route *route = answer->route;
+    buffer_format(
+        out, "{\"id\":\"%s-%016" PRIx64 "\",\"object\":\"%s\",\"created\":%" PRId64 ",\"model\":",
+        route->id_prefix, answer->id, answer->stream ? route->chunk_object : route->object,
+        answer->created);
+    json_write_string(out, slice_of(answer->job.served->name));
+    buffer_add_text(out, ",\"choices\":[");
+}
+
+static void write_choice(buffer *out, const reply *answer, reply_part part, bool last) {
+    const inference *job = &answer->job;
+    buffer_add_text(out, "{\"index\":0,");
+    answer->route->write_text(out, buffer_view(&job->text), part);
+    buffer_add_text(out, ",\"logprobs\":");
+    if (job->logprobs && (job->score_count || part == PART_WHOLE))
+        answer->route->write_logprobs(out, job);
+    else
+        buffer_add_text(out, "null");
+    const char *reason = job->finish == BOUGH_FINISH_LENGTH ? "\"length\"" : "\"stop\"";
+    buffer_format(out, ",\"finish_reason\":%s}", last ? reason : "null");
+}
+
+static void write_usage(buffer *out, const bough_usage *usage) {
+    buffer_format(out,
+                  ",\"usage\":{\"prompt_tokens\":%d,\"completion_tokens\":%d,\"total_tokens\":%d,"
+                  "\"prompt_tokens_details\":{\"cached_tokens\":0}}",
+                  usage->prompt_tokens, usage->reply_tokens,
+                  usage->prompt_tokens + usage->reply_tokens);
+}
+
+static void write_phase(buffer *out, const char *name, int tokens, double ms, double per_second) {
+    buffer_format(out, ",\"%s_n\":%d,\"%s_ms\":%.3f", name, tokens, name, ms);
+    buffer_format(out, ",\"%s_per_token_ms\":%.6g,\"%s_per_second\":%.6g", name,
+                  per_second > 0 ? 1000 / per_second : 0, name, per_second);
+}
+
+/* llama-server's extension. */
+static void write_timings(buffer *out, const bough_usage *usage) {
+    buffer_add_text(out, ",\"timings\":{\"cache_n\":0");
+    write_phase(out, "prompt", usage->prompt_tokens, usage->prompt_ms, speed_of_prompt(usage));
+    write_phase(out, "predicted", usage->reply_tokens, usage->reply_ms, speed_of_reply(usage));
+    buffer_add_byte(out, '}');
+}
+
+static bool respond_whole(reply *answer, bough_error *error) {
+    inference *job = &answer->job;
+    while (!job->done)
+        if (!inference_advance(job, error)) return false;
+    buffer body = {0};
+    write_head(&body, answer);
+    write_choice(&body, answer, PART_WHOLE, true);
+    buffer_add_byte(&body, ']');
+    write_usage(&body, &job->usage);
+    write_timings(&body, &job->usage);
+    buffer_add_byte(&body, '}');
+    http_respond(job->exchange, 200, &body);
+    return true;
+}
+
+/* Sends what has come since the last chunk. The timings go in the stream's last chunk. */
+static void write_chunk(buffer *out, reply *answer, reply_part part, bool last) {
+    sse_begin(out);
+    write_head(out, answer);
+    write_choice(out, answer, part, last);
+    buffer_add_text(out, answer->include_usage ? "],\"usage\":null" : "]");
+    if (last && !answer->include_usage) write_timings(out, &answer->job.usage);
+    buffer_add_byte(out, '}');
+    sse_end(out);
+    inference_consume(&answer->job);
+}
+
+static void write_stream_end(buffer *out, reply *answer) {
+    write_chunk(out, answer, PART_CHUNK, true);
+    if (answer->include_usage) {
+        sse_begin(out);
+        write_head(out, answer);
+        buffer_add_byte(out, ']');
+        write_usage(out, &answer->job.usage);
+        write_timings(out, &answer->job.usage);
+        buffer_add_byte(out, '}');
+        sse_end(out);
+    }
+    sse_begin(out);
+    buffer_add_text(out, "[DONE]");
+    sse_end(out);
+}
+
+static bool read_stream(void *context, buffer *out) {
+    reply *answer = context;
+    inference *job = &answer->job;
+    bough_error error;
+    if (answer->route->announces && !answer->announced) {
+        answer->announced = true;
+        write_chunk(out, answer, PART_FIRST_CHUNK, false);
+        return true;
+    }
+    if (!inference_advance(job, &error)) {
+        sse_begin(out);
+        openai_write_error(job->exchange, out, &error);
+        sse_end(out);
+        return false;
+    }
+    if (job->text.length || job->score_count) write_chunk(out, answer, PART_CHUNK, false);
+    if (job->done) write_stream_end(out, answer);
+    return !job->done;
+}
+
+static void close_reply(void *context) {
+    reply *answer = context;
+    if (answer->job.request) inference_close(&answer->job);
+    free(answer);
+}
+
+bool openai_generate(const openai_route *route, const api_call *call, bough_error *error) {
+    reply *answer = NEW(reply, error);
+    if (!answer) return false;
+    *answer = (reply){.route = route, .id = random_seed(), .created = time(NULL)};
+    bool ok = start(answer, call, error);
+    if (ok && answer->stream &&
+        sse_respond(call->exchange, (http_source){read_stream, close_reply, answer}, error))
+        return true;
+    ok = ok && !answer->stream && respond_whole(answer, error);
+    close_reply(answer);
+    return ok;
+}

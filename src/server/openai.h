@@ -1,0 +1,25 @@
+/* What Chat Completions and Completions share: common fields, the envelope, usage and the stream.
+ */
+#pragma once
+
+#include "server/inference.h"
+
+typedef enum { PART_WHOLE, PART_FIRST_CHUNK, PART_CHUNK } reply_part;
+
+typedef struct {
+    const char *id_prefix, *object, *chunk_object;
+    int default_max_tokens; /* 0: none */
+    bool announces;         /* a stream starts with a PART_FIRST_CHUNK, before there is any text */
+    /* Reads the route's own fields, and appends the prompt. */
+    bool (*read)(const api_call *call, bough_request_options *options, token_list *prompt,
+                 bough_error *error);
+    /* Writes the member of a choice that holds the text. */
+    void (*write_text)(buffer *out, slice text, reply_part part);
+    /* Writes the value of a choice's "logprobs" for job->scores. */
+    void (*write_logprobs)(buffer *out, const inference *job);
+} openai_route;
+
+/* Does a route_handler's work. */
+bool openai_generate(const openai_route *route, const api_call *call, bough_error *error);
+
+void openai_write_logprob(buffer *out, float logprob);

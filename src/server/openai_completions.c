@@ -1,0 +1,103 @@
+/* POST /v1/completions */
+#include "base/utf8.h"
+#include "engine/loaded.h"
+#include "server/fields.h"
+#include "server/openai.h"
+
+static bool is_prompt(const json *value) {
+    return json_kind_of(value) == JSON_STRING || json_kind_of(value) == JSON_ARRAY;
+}
+
+static bool read_prompt(const json *value, const bough_model *model, token_list *out,
+                        bough_error *error) {
+    /* Clients that batch send a list of prompts even when they have only one. */
+    if (is_prompt(json_at(value, 0))) {
+        if (json_count(value) > 1)
+            return FAIL(
+                error, BOUGH_UNSUPPORTED,
+                "several prompts in one 'prompt' are not supported; send a request for each");
+        value = json_at(value, 0);
+    }
+    if (!is_prompt(value))
+        return field_mismatch("prompt", "a string or an array of token ids", value, error);
+    if (json_kind_of(value) == JSON_ARRAY)
+        return field_tokens(value, "prompt", model->info.vocabulary, out, error);
+    return tokenizer_encode(model->vocabulary, json_string(value), NULL,
+                            BOUGH_ADD_SPECIAL | BOUGH_PARSE_SPECIAL, out, error);
+}
+
+static bool read_completion(const api_call *call, bough_request_options *options,
+                            token_list *prompt, bough_error *error) {
+    const json *body = call->body;
+    /* A count here, and a flag in chat; clients of both send false for "none". */
+    options->logprobs = json_flag(json_get(body, "logprobs"), json_get(body, "logprobs") != NULL);
+    return (!options->logprobs || field_integer(body, "logprobs", 0, BOUGH_MAX_TOP_LOGPROBS,
+                                                &options->top_logprobs, error)) &&
+           field_required(body, "prompt", error) &&
+           read_prompt(json_get(body, "prompt"), call->served->model, prompt, error);
+}
+
+static void write_text(buffer *out, slice text, reply_part part) {
+    (void)part;
+    buffer_add_text(out, "\"text\":");
+    json_write_string(out, text);
+}
+
+/* Tokens are keys here, so parts of characters are spelled out: "bytes:\\xe2\\x80". */
+static void write_token(buffer *out, slice piece) {
+    if (utf8_valid_length(piece) == piece.length) {
+        json_write_string(out, piece);
+        return;
+    }
+    buffer_add_text(out, "\"bytes:");
+    for (size_t i = 0; i < piece.length; i++)
+        buffer_format(out, "\\\\x%02x", (uint8_t)piece.data[i]);
+    buffer_add_byte(out, '"');
+}
+
+/* The likeliest tokens and the chosen one. Of two with the same text, the likelier is kept. */
+static void write_candidates(buffer *out, const tokenizer *vocabulary, const scored_token *score) {
+    slice pieces[BOUGH_MAX_TOP_LOGPROBS + 1];
+    buffer_add_byte(out, '{');
+    for (int rank = 0; rank <= score->top_count; rank++) {
+        bough_logprob candidate = rank < score->top_count ? score->top[rank] : score->chosen;
+        pieces[rank] = tokenizer_piece(vocabulary, candidate.token);
+        int first = 0;
+        while (first < rank && !slice_equal(pieces[first], pieces[rank])) first++;
+        if (first < rank) continue;
+        if (rank) buffer_add_byte(out, ',');
+        write_token(out, pieces[rank]);
+        buffer_add_byte(out, ':');
+        openai_write_logprob(out, candidate.logprob);
+    }
+    buffer_add_byte(out, '}');
+}
+
+static void write_logprobs(buffer *out, const inference *job) {
+    enum { TOKENS, LOGPROBS, TOP, OFFSETS, COLUMNS };
+    static const char *const names[] = {"tokens", "token_logprobs", "top_logprobs", "text_offset"};
+    for (int column = 0; column < COLUMNS; column++) {
+        buffer_format(out, "%s\"%s\":[", column ? "]," : "{", names[column]);
+        for (size_t i = 0; i < job->score_count; i++) {
+            const scored_token *score = &job->scores[i];
+            if (i) buffer_add_byte(out, ',');
+            if (column == TOKENS)
+                write_token(out, tokenizer_piece(job->vocabulary, score->chosen.token));
+            if (column == LOGPROBS) openai_write_logprob(out, score->chosen.logprob);
+            if (column == TOP) write_candidates(out, job->vocabulary, score);
+            if (column == OFFSETS) buffer_format(out, "%zu", score->offset);
+        }
+    }
+    buffer_add_text(out, "]}");
+}
+
+bool route_completions(const api_call *call, bough_error *error) {
+    static const openai_route completions = {.id_prefix = "cmpl",
+                                             .object = "text_completion",
+                                             .chunk_object = "text_completion",
+                                             .default_max_tokens = 16,
+                                             .read = read_completion,
+                                             .write_text = write_text,
+                                             .write_logprobs = write_logprobs};
+    return openai_generate(&completions, call, error);
+}

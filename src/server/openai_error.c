@@ -1,0 +1,47 @@
+#include "server/openai_error.h"
+
+#include "base/json.h"
+
+typedef struct {
+    int status;
+    const char *code;
+} error_class;
+
+static error_class classify(const bough_error *error) {
+    switch (error->status) {
+    case BOUGH_INVALID: return (error_class){400, "invalid_request"};
+    case BOUGH_UNSUPPORTED: return (error_class){400, "unsupported"};
+    case BOUGH_TOO_LONG: return (error_class){400, "context_length_exceeded"};
+    case BOUGH_BUSY: return (error_class){429, "queue_full"};
+    case BOUGH_NO_MEMORY: return (error_class){503, "out_of_memory"};
+    case BOUGH_CANCELLED: return (error_class){503, "cancelled"};
+    default: return (error_class){500, "internal_error"};
+    }
+}
+
+static void write_body(http_exchange *exchange, buffer *out, error_class kind,
+                       const char *message) {
+    const char *type = kind.status >= 500   ? "server_error"
+                       : kind.status == 429 ? "rate_limit_error"
+                                            : "invalid_request_error";
+    buffer_add_text(out, "{\"error\":{\"message\":");
+    json_write_string(out, slice_of(message));
+    buffer_format(out, ",\"type\":\"%s\",\"param\":null,\"code\":\"%s\"}}", type, kind.code);
+    http_note(exchange, "%s", message);
+}
+
+void openai_refuse(http_exchange *exchange, int status, const char *code, const char *message) {
+    buffer body = {0};
+    write_body(exchange, &body, (error_class){status, code}, message);
+    if (status == 429 || status == 503) http_add_header(exchange, "Retry-After", slice_of("1"));
+    http_respond(exchange, status, &body);
+}
+
+void openai_fail(http_exchange *exchange, const bough_error *error) {
+    error_class kind = classify(error);
+    openai_refuse(exchange, kind.status, kind.code, error->message);
+}
+
+void openai_write_error(http_exchange *exchange, buffer *out, const bough_error *error) {
+    write_body(exchange, out, classify(error), error->message);
+}

@@ -1,0 +1,125 @@
+#include "server/server.h"
+
+#include "base/memory.h"
+#include "base/numbers.h"
+#include "server/access.h"
+#include "server/openai_error.h"
+#include "server/routes.h"
+
+#include <stdatomic.h>
+
+enum { MAX_JSON_VALUES = 1 << 20 };
+
+struct api_server {
+    listener address;
+    access_rules access;
+    http_server *http;
+    const served_model *_Atomic served;
+};
+
+typedef struct {
+    const char *path;
+    bool post; /* otherwise GET and HEAD */
+    route_handler *handle;
+} route;
+
+static const route ROUTES[] = {
+    {"/v1/chat/completions", true, route_chat_completions},
+    {"/v1/completions", true, route_completions},
+    {"/v1/models", false, route_models},
+    {"/health", false, route_health},
+    {"/tokenize", true, route_tokenize},
+    {"/detokenize", true, route_detokenize},
+};
+
+static const route *find_route(const http_exchange *exchange) {
+    for (size_t i = 0; i < COUNT_OF(ROUTES); i++)
+        if (strcmp(http_path(exchange), ROUTES[i].path) == 0) return &ROUTES[i];
+    return NULL;
+}
+
+static void refuse_path(http_exchange *exchange) {
+    buffer message = {0};
+    buffer_format(&message, "there is no route %.100s; the routes are", http_path(exchange));
+    for (size_t i = 0; i < COUNT_OF(ROUTES); i++)
+        buffer_format(&message, "%s %s", i ? "," : "", ROUTES[i].path);
+    openai_refuse(exchange, 404, "unknown_route", buffer_view(&message).data);
+    buffer_free(&message);
+}
+
+/* Responds to any method but the route's own. */
+static void check_method(http_exchange *exchange, const route *found) {
+    slice method = slice_of(http_method(exchange));
+    if (found->post ? slice_is(method, "POST")
+                    : slice_is(method, "GET") || slice_is(method, "HEAD"))
+        return;
+    http_add_header(exchange, "Allow", slice_of(found->post ? "POST" : "GET, HEAD"));
+    if (slice_is(method, "OPTIONS"))
+        http_respond(exchange, 204, &(buffer){0});
+    else
+        openai_refuse(exchange, 405, "method_not_allowed",
+                      found->post ? "this route takes POST" : "this route takes GET");
+}
+
+static void admit(void *context, http_exchange *exchange) {
+    const api_server *server = context;
+    const route *found = find_route(exchange);
+    bough_error error;
+    if (!access_admit(&server->access, exchange, &error))
+        openai_refuse(exchange, 403, "forbidden", error.message);
+    else if (!found)
+        refuse_path(exchange);
+    else
+        check_method(exchange, found);
+}
+
+static bool parse_body(slice text, json **out, bough_error *error) {
+    if (!text.length) return FAIL(error, BOUGH_INVALID, "the request has no body; send JSON");
+    if (!json_parse(text, MAX_JSON_VALUES, out, error)) return false;
+    return json_kind_of(*out) == JSON_OBJECT ||
+           FAIL(error, BOUGH_INVALID, "the request body must be a JSON object, not %s",
+                json_kind_name(*out));
+}
+
+static void handle(void *context, http_exchange *exchange) {
+    api_server *server = context;
+    const served_model *served = server->served;
+    const route *found = find_route(exchange);
+    INVARIANT(found);
+    bough_error error;
+    slice text;
+    json *body = NULL;
+    bool received = http_body(exchange, &text, &error);
+    if (!received && error.status == BOUGH_TOO_LONG)
+        openai_refuse(exchange, 413, "request_too_large", error.message);
+    else if (!served)
+        openai_refuse(exchange, 503, "model_loading", "Loading model");
+    else if (!received || (found->post && !parse_body(text, &body, &error)) ||
+             !found->handle(&(api_call){exchange, served, body}, &error))
+        openai_fail(exchange, &error);
+    json_free(body);
+}
+
+api_server *server_start(const server_options *options, bough_error *error) {
+    api_server *server = NEW(api_server, error);
+    if (!server) return NULL;
+    server->access = (access_rules){options->allow_origins, options->allow_hosts, options->host};
+    if (access_check_rules(&server->access, error) &&
+        listener_open(&server->address, options->host, options->port, error)) {
+        server->access.loopback = server->address.loopback;
+        http_handlers handlers = {admit, handle, options->log, server};
+        server->http = http_start(server->address.socket, &handlers, error);
+    }
+    if (server->http) return server;
+    free(server);
+    return NULL;
+}
+
+const listener *server_listener(const api_server *server) { return &server->address; }
+
+void server_offer(api_server *server, const served_model *served) { server->served = served; }
+
+void server_stop(api_server *server) {
+    http_stop(server->http);
+    free(server);
+}
