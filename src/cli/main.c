@@ -16,6 +16,7 @@ static const struct {
     int (*run)(int count, char **arguments);
 } COMMANDS[] = {
     {"serve", "serve a model over OpenAI's HTTP API", command_serve},
+    {"run", "answer a prompt, or chat in the terminal", command_run},
     {"pull", "download a model", command_pull},
     {"list", "list the downloaded models", command_list},
     {"rm", "remove a downloaded model", command_rm},
