@@ -1,0 +1,65 @@
+#!/usr/bin/env python3
+"""Checks that every include under a source folder points the way that the architecture allows."""
+
+import re
+import sys
+from pathlib import Path
+
+# A folder may include itself and those before it.
+LAYERS = [
+    "base",
+    "format",
+    "text",
+    "plan",
+    "cpu",
+    "model",
+    "engine",
+    "chat",
+    "hub",
+    "server",
+    "cli",
+]
+
+# Narrower rules: folders that a layer may not include, although they come before it.
+HIDDEN = {
+    "model": {"cpu"},
+    "engine": {"cpu", "model"},
+    "chat": {"plan", "cpu", "model"},
+    "hub": {"plan", "cpu", "model"},
+    "server": {"format", "plan", "cpu", "model"},
+}
+
+# Loading is where a family and a back end are chosen.
+EXCEPTIONS = {("engine/loaded.c", "cpu/cpu.h"), ("engine/loaded.c", "model/model.h")}
+
+INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
+
+
+def fault(source: str, header: str) -> str | None:
+    layer, target = source.split("/")[0], header.split("/")[0]
+    if layer not in LAYERS:
+        return f"{layer}/ is not a known layer"
+    if ".." in header:
+        return "name headers from the source root"
+    if target not in LAYERS or (source, header) in EXCEPTIONS:
+        return None
+    if LAYERS.index(target) > LAYERS.index(layer) or target in HIDDEN.get(layer, ()):
+        return f"{layer}/ may not include {target}/"
+    return None
+
+
+def main() -> int:
+    root = Path(sys.argv[1])
+    faults = [
+        f"{path}: {header}: {reason}"
+        for path in sorted(root.rglob("*.[ch]"))
+        for header in INCLUDE.findall(path.read_text(encoding="utf-8"))
+        if (reason := fault(path.relative_to(root).as_posix(), header))
+    ]
+    for line in faults:
+        print(line, file=sys.stderr)
+    return 1 if faults else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,69 @@
+# shellcheck shell=bash
+# Functions shared by the scripts in this folder, which source it from the repository's root.
+
+as_root() {
+    if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+apt_install() {
+    local package missing=()
+    for package; do
+        [ "$(dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null | sort -u)" = installed ] ||
+            missing+=("$package")
+    done
+    [ ${#missing[@]} -gt 0 ] || return 0
+    echo "Installing ${missing[*]}"
+    as_root apt-get update -qq
+    as_root env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -y -qq --no-install-recommends "${missing[@]}"
+}
+
+brew_install() {
+    local package
+    for package; do
+        brew list --versions "$package" >/dev/null || brew install "$package"
+        # Some formulas are not linked into Homebrew's prefix.
+        PKG_CONFIG_PATH="$(brew --prefix "$package")/lib/pkgconfig${PKG_CONFIG_PATH:+:$PKG_CONFIG_PATH}"
+    done
+    export PKG_CONFIG_PATH
+}
+
+# install_packages "APT PACKAGES" "HOMEBREW FORMULAS": installs those that are missing.
+install_packages() {
+    # shellcheck disable=SC2086 # each argument is a list of words
+    if command -v apt-get >/dev/null; then
+        apt_install $1
+    elif command -v brew >/dev/null; then
+        brew_install $2
+    else
+        echo "Found neither apt nor Homebrew. Bough needs your system's equivalents of: $1" >&2
+    fi
+}
+
+install_build_packages() {
+    install_packages \
+        "gcc libc6-dev cmake ninja-build pkg-config ca-certificates libjson-c-dev libpcre2-dev
+         libutf8proc-dev libcurl4-openssl-dev libssl-dev libmicrohttpd-dev libedit-dev" \
+        "cmake ninja pkgconf json-c pcre2 utf8proc curl openssl@3 libmicrohttpd libedit"
+}
+
+# Leaves the Python oracles and tools in .venv.
+install_test_packages() {
+    install_build_packages
+    install_packages "libcmocka-dev libsimde-dev python3-venv openssl" "cmocka simde python"
+    cmp -s tests/requirements.txt .venv/requirements.txt && return
+    python3 -m venv .venv
+    .venv/bin/pip install --quiet --requirement tests/requirements.txt
+    cp tests/requirements.txt .venv/
+}
+
+# configure SOURCE FOLDER [CMAKE OPTIONS]
+configure() {
+    local generator=()
+    [ -e "$2/CMakeCache.txt" ] || generator=(-G Ninja)
+    cmake -S "$1" -B "$2" ${generator[@]+"${generator[@]}"} --log-level=WARNING "${@:3}" >/dev/null
+}
+
+configure_tests() {
+    configure . build-test -DBOUGH_TESTS=ON -DBOUGH_WERROR=ON -DBOUGH_SANITIZE=ON
+}
