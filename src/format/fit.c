@@ -2,111 +2,136 @@
 
 #include <math.h>
 
-#define EACH_LANE(lane) for (int lane = 0; (lane) < FIT_LANES; (lane)++)
+typedef int32_t integers __attribute__((vector_size(sizeof(lanes))));
 
-/* Weighted sums over a group, of codes q and residuals r. */
+/* Sums over a group, of codes q and residuals r. */
 typedef struct {
-    float q[FIT_LANES], qq[FIT_LANES], r[FIT_LANES], rq[FIT_LANES], rr[FIT_LANES];
+    lanes q, qq, r, rq, rr;
 } sums;
 
-static float smaller(float a, float b) { return a < b ? a : b; }
-static float larger(float a, float b) { return a > b ? a : b; }
-static float inverse(float scale) { return fabsf(scale) > 1e-20F ? 1 / scale : 0; }
+static const lanes ZERO = {0};
+
+static inline lanes pick(integers condition, lanes yes, lanes no) {
+    return (lanes)((condition & (integers)yes) | (~condition & (integers)no));
+}
+
+static inline lanes smaller(lanes a, lanes b) {
+    for (int lane = 0; lane < FIT_LANES; lane++) a[lane] = a[lane] < b[lane] ? a[lane] : b[lane];
+    return a;
+}
+
+static inline lanes larger(lanes a, lanes b) {
+    for (int lane = 0; lane < FIT_LANES; lane++) a[lane] = a[lane] > b[lane] ? a[lane] : b[lane];
+    return a;
+}
+
+static inline lanes magnitude(lanes x) { return (lanes)((integers)x & 0x7FFFFFFF); }
+static inline lanes inverse(lanes x) { return pick(magnitude(x) > 1e-20F, 1 / x, ZERO); }
 
 /* Adding 1.5 * 2^23 pushes the fraction out of a float, which rounds it to even. */
-static float nearest_code(float steps, float low, float high) {
-    return smaller(larger(steps, low), high) + 0x1.8p23F - 0x1.8p23F;
+static inline lanes nearest(lanes x, int low, int high) {
+    return smaller(larger(x, ZERO + (float)low), ZERO + (float)high) + 0x1.8p23F - 0x1.8p23F;
+}
+
+static inline fit better(fit a, fit b) {
+    integers wins = b.error < a.error;
+    return (fit){pick(wins, b.scale, a.scale), pick(wins, b.offset, a.offset),
+                 pick(wins, b.error, a.error)};
 }
 
 void fit_load(const fit_grid *grid, const float *values, fit_groups *out) {
     int count = grid->group_values;
-    float squares[FIT_LANES] = {0}, unit[FIT_LANES];
     out->grid = grid;
-    EACH_LANE(lane) for (int i = 0; i < count; i++) out->value[i][lane] = values[lane * count + i];
     for (int i = 0; i < count; i++)
-        EACH_LANE(lane) squares[lane] += out->value[i][lane] * out->value[i][lane];
-    EACH_LANE(lane) unit[lane] = inverse(sqrtf(squares[lane] / (float)count));
-    /* A large weight tends to meet a large input, so its error counts for more. */
-    for (int i = 0; i < count; i++)
-        EACH_LANE(lane) out->weight[i][lane] = 1 + fabsf(out->value[i][lane]) * unit[lane];
+        out->value[i] =
+            (lanes){values[i], values[count + i], values[2 * count + i], values[3 * count + i]};
 }
 
-static sums add_up(const fit_groups *groups, const fit *line) {
-    float low = (float)groups->grid->low, high = (float)groups->grid->high, per_step[FIT_LANES];
-    sums total = {{0}};
-    EACH_LANE(lane) per_step[lane] = inverse(line->scale[lane]);
-    for (int i = 0; i < groups->grid->group_values; i++) EACH_LANE(lane) {
-            float above = groups->value[i][lane] - line->offset[lane];
-            float q = nearest_code(above * per_step[lane], low, high);
-            float r = above - q * line->scale[lane];
-            float wq = groups->weight[i][lane] * q, wr = groups->weight[i][lane] * r;
-            total.q[lane] += wq;
-            total.qq[lane] += wq * q;
-            total.r[lane] += wr;
-            total.rq[lane] += wr * q;
-            total.rr[lane] += wr * r;
-        }
+/* Inlined, so that each caller pays only for the sums that it reads. */
+__attribute__((always_inline)) static inline sums add_up(const fit_groups *groups, lanes scale,
+                                                         lanes offset) {
+    const fit_grid *grid = groups->grid;
+    lanes per_step = inverse(scale);
+    sums total = {ZERO};
+    for (int i = 0; i < grid->group_values; i++) {
+        lanes above = groups->value[i] - offset;
+        lanes q = nearest(above * per_step, grid->low, grid->high), r = above - q * scale;
+        total.q += q;
+        total.qq += q * q;
+        total.r += r;
+        total.rq += r * q;
+        total.rr += r * r;
+    }
     return total;
 }
 
-void fit_measure(const fit_groups *groups, fit *line) {
-    sums total = add_up(groups, line);
-    EACH_LANE(lane) line->error[lane] = total.rr[lane];
+/* Both take the codes that a first guess gives, and return their least-squares fit. */
+static fit refit_scale(const fit_groups *groups, lanes scale) {
+    sums t = add_up(groups, scale, ZERO);
+    lanes slope = t.rq * inverse(t.qq);
+    return (fit){scale + slope, ZERO, t.rr - slope * t.rq};
 }
 
-/* Keeps the codes that `line` gives, and moves it to their least-squares fit. */
-static void improve(const fit_groups *groups, const float *weights, fit *line) {
-    sums t = add_up(groups, line);
-    EACH_LANE(lane) {
-        float spread = weights[lane] * t.qq[lane] - t.q[lane] * t.q[lane];
-        float more_scale = t.rq[lane] * inverse(t.qq[lane]), more_offset = 0;
-        if (groups->grid->low == 0 && spread > 1) {
-            float slope = (weights[lane] * t.rq[lane] - t.q[lane] * t.r[lane]) / spread;
-            float lift = (t.r[lane] - slope * t.q[lane]) / weights[lane];
-            if (line->offset[lane] + lift <= 0) more_scale = slope, more_offset = lift;
-        }
-        line->scale[lane] += more_scale;
-        line->offset[lane] += more_offset;
-        line->error[lane] = t.rr[lane] - more_scale * t.rq[lane] - more_offset * t.r[lane];
-    }
+static fit refit_line(const fit_groups *groups, lanes scale, lanes offset) {
+    sums t = add_up(groups, scale, offset);
+    float count = (float)groups->grid->group_values;
+    lanes spread = count * t.qq - t.q * t.q;
+    lanes slope = (count * t.rq - t.q * t.r) / spread, lift = (t.r - slope * t.q) / count;
+    /* With equal codes, or where the offset would pass 0, only the scale moves. */
+    integers is_free = (spread > 0) & (offset + lift <= 0);
+    slope = pick(is_free, slope, t.rq * inverse(t.qq));
+    lift = pick(is_free, lift, ZERO);
+    return (fit){scale + slope, offset + lift, t.rr - slope * t.rq - lift * t.r};
 }
 
-void fit_search(const fit_groups *groups, fit *out) {
+fit fit_search(const fit_groups *groups) {
     const fit_grid *grid = groups->grid;
-    float least[FIT_LANES] = {0}, most[FIT_LANES] = {0}, weights[FIT_LANES] = {0};
-    for (int i = 0; i < grid->group_values; i++) EACH_LANE(lane) {
-            least[lane] = smaller(least[lane], groups->value[i][lane]);
-            most[lane] = larger(most[lane], groups->value[i][lane]);
-            weights[lane] += groups->weight[i][lane];
-        }
-    for (int trial = 0; trial < grid->trials; trial++) {
-        float extra = grid->first + (float)trial * grid->step;
-        fit line = {{0}};
-        if (grid->low == 0) EACH_LANE(lane) {
-                line.scale[lane] = (most[lane] - least[lane]) / ((float)grid->high + extra);
-                line.offset[lane] = smaller(least[lane] + line.scale[lane] * extra / 2, 0);
-            }
-        else /* The value furthest from 0 takes the negative end, which has one code more. */
-            EACH_LANE(lane)
-            line.scale[lane] =
-                (most[lane] > -least[lane] ? most[lane] : least[lane]) / ((float)grid->low - extra);
-        improve(groups, weights, &line);
-        EACH_LANE(lane) {
-            if (trial > 0 && line.error[lane] >= out->error[lane]) continue;
-            out->scale[lane] = line.scale[lane];
-            out->offset[lane] = line.offset[lane];
-            out->error[lane] = line.error[lane];
-        }
+    lanes least = ZERO, most = ZERO, squares = ZERO;
+    for (int i = 0; i < grid->group_values; i++) {
+        least = smaller(least, groups->value[i]);
+        most = larger(most, groups->value[i]);
+        squares += groups->value[i] * groups->value[i];
     }
+    /* Without an offset, the value furthest from 0 takes the negative end: it has a code more. */
+    lanes peak = pick(most > -least, most, least);
+    fit best = {.error = ZERO + INFINITY};
+    for (int i = 0; i < grid->guess_count; i++) {
+        fit_guess guess = grid->guesses[i];
+        if (grid->low < 0) {
+            best = better(best, refit_scale(groups, peak / ((float)grid->low - guess.below)));
+            continue;
+        }
+        lanes scale = (most - least) / ((float)grid->high + guess.below + guess.above);
+        lanes offset = smaller(least + scale * guess.below, ZERO);
+        best = better(best, refit_line(groups, scale, offset));
+    }
+    /* Least squares leaves every group a little short, by error / squares. Unlike rounding noise,
+     * that adds up from layer to layer, so stretch it back. */
+    lanes stretch = squares * inverse(squares - best.error);
+    return (fit){best.scale * stretch, best.offset * stretch};
 }
 
-void fit_codes(const fit_groups *groups, const fit *line, int8_t *out) {
-    int count = groups->grid->group_values, codes[FIT_MAX_GROUP][FIT_LANES];
-    float low = (float)groups->grid->low, high = (float)groups->grid->high, per_step[FIT_LANES];
-    EACH_LANE(lane) per_step[lane] = inverse(line->scale[lane]);
-    for (int i = 0; i < count; i++)
-        EACH_LANE(lane)
-        codes[i][lane] = (int)nearest_code(
-            (groups->value[i][lane] - line->offset[lane]) * per_step[lane], low, high);
-    EACH_LANE(lane) for (int i = 0; i < count; i++) out[lane * count + i] = (int8_t)codes[i][lane];
+fit fit_round(const fit_groups *groups, const fit *ideal, float scale_unit, float offset_unit,
+              int low, int high) {
+    lanes scales = ideal->scale * inverse(ZERO + scale_unit);
+    lanes offsets = ideal->offset * inverse(ZERO + offset_unit);
+    fit best = {.error = ZERO + INFINITY};
+    for (int way = 0; way < (groups->grid->low == 0 ? 4 : 2); way++) {
+        fit times = {nearest(scales + (way & 1 ? 0.499F : -0.499F), low, high),
+                     nearest(offsets + (way & 2 ? 0.499F : -0.499F), low, high)};
+        times.error = add_up(groups, times.scale * scale_unit, times.offset * offset_unit).rr;
+        best = better(best, times);
+    }
+    return best;
+}
+
+void fit_codes(const fit_groups *groups, const fit *line, int8_t *restrict out) {
+    const fit_grid grid = *groups->grid;
+    lanes per_step = inverse(line->scale);
+    for (int i = 0; i < grid.group_values; i++) {
+        lanes q = nearest((groups->value[i] - line->offset) * per_step, grid.low, grid.high);
+        integers codes = __builtin_convertvector(q, integers);
+        for (int lane = 0; lane < FIT_LANES; lane++)
+            out[lane * grid.group_values + i] = (int8_t)codes[lane];
+    }
 }

@@ -7,15 +7,33 @@
 
 #include <math.h>
 
-/* Values fitted at once: one K block, or eight of the small ones. */
+/* Values encoded at a time: one K block, or eight of the small ones. */
 enum { SPAN = MAX_BLOCK_VALUES };
+
+/* Each list was grown from a fine grid, by adding the guess that cut the error most on a matrix of
+ * SmolLM2. Each takes a pass over the values, and the next would gain under 0.5%. */
+static const fit_guess CENTRED_4[] = {{0.2F}, {-0.3F}, {0.6F}, {-0.9F}, {0}, {0.9F}};
+static const fit_guess CENTRED_5[] = {{0.1F}, {-0.9F}, {0.5F}, {-0.2F}, {-2}, {-1.2F}};
+static const fit_guess CENTRED_FINE[] = {{0}, {-1}, {-2}, {-3}, {-4}, {-5}, {0.4F}};
+static const fit_guess OFFSET_4[] = {{0.125F, 0.125F},  {-0.125F, 0.5F}, {0.375F, -0.125F},
+                                     {0.125F, -0.875F}, {0, 0.25F},      {0.375F, 0.125F},
+                                     {0.5F, -0.25F},    {0.25F, -1.125F}};
+static const fit_guess OFFSET_5[] = {{0.125F, 0.125F},  {0.125F, -0.875F}, {0.375F, -0.125F},
+                                     {-0.125F, 0.375F}, {-0.875F, -1},     {0.25F, -1.125F},
+                                     {-1.125F, 0.25F},  {-0.25F, -0.125F}};
+
+#define GUESSES(list) list, COUNT_OF(list)
 
 static const fit_grid GRIDS[TYPE_COUNT] = {
     /* Codes stop at -127, as in other writers' files: integer kernels may negate them. */
-    [TYPE_Q8_0] = {32, -127, 127, 6, -3.0F, 0.6F}, [TYPE_Q4_0] = {32, -8, 7, 10, -1.2F, 0.25F},
-    [TYPE_Q4_1] = {32, 0, 15, 10, -1.0F, 0.3F},    [TYPE_Q5_0] = {32, -16, 15, 10, -1.6F, 0.3F},
-    [TYPE_Q5_1] = {32, 0, 31, 10, -1.8F, 0.4F},    [TYPE_Q4_K] = {32, 0, 15, 10, -1.0F, 0.3F},
-    [TYPE_Q5_K] = {32, 0, 31, 10, -1.8F, 0.4F},    [TYPE_Q6_K] = {16, -32, 31, 14, -4.5F, 0.4F},
+    [TYPE_Q8_0] = {32, -127, 127, GUESSES(CENTRED_FINE)},
+    [TYPE_Q4_0] = {32, -8, 7, GUESSES(CENTRED_4)},
+    [TYPE_Q4_1] = {32, 0, 15, GUESSES(OFFSET_4)},
+    [TYPE_Q5_0] = {32, -16, 15, GUESSES(CENTRED_5)},
+    [TYPE_Q5_1] = {32, 0, 31, GUESSES(OFFSET_5)},
+    [TYPE_Q4_K] = {32, 0, 15, GUESSES(OFFSET_4)},
+    [TYPE_Q5_K] = {32, 0, 31, GUESSES(OFFSET_5)},
+    [TYPE_Q6_K] = {16, -32, 31, GUESSES(CENTRED_FINE)},
 };
 
 static float within(float value, float low, float high) {
@@ -47,14 +65,14 @@ static void pack_small(const fit_grid *grid, const int8_t *restrict codes, uint8
         out[i] = (uint8_t)(((codes[i] - low) & 15) | (codes[i + 16] - low) << 4);
 }
 
+/* Encodes FIT_LANES blocks. */
 static void encode_small(weight_type type, const float *values, uint8_t *out) {
     const fit_grid *grid = &GRIDS[type];
     int bytes = TYPE_INFO[type].block_bytes, has_offset = grid->low == 0;
     fit_groups groups;
-    fit line;
-    int8_t codes[SPAN];
+    int8_t codes[32 * FIT_LANES];
     fit_load(grid, values, &groups);
-    fit_search(&groups, &line);
+    fit line = fit_search(&groups);
     for (int g = 0; g < FIT_LANES; g++) {
         line.scale[g] = put_f16(out + g * bytes, line.scale[g]);
         if (has_offset) line.offset[g] = put_f16(out + g * bytes + 2, line.offset[g]);
@@ -66,63 +84,48 @@ static void encode_small(weight_type type, const float *values, uint8_t *out) {
 
 /* ---- K blocks, whose groups' scales and offsets are small multiples of two shared units ---- */
 
-typedef struct {
-    float scale_unit, offset_unit;
-    int low, high; /* the range of a multiple */
-    int scale[FIT_LANES], offset[FIT_LANES];
-} multiples;
-
-static float furthest(const float *values, float so_far) {
+static float furthest(lanes values, float so_far) {
     for (int g = 0; g < FIT_LANES; g++)
-        if (fabsf(values[g]) > fabsf(so_far)) so_far = values[g];
+        so_far = fabsf(values[g]) > fabsf(so_far) ? values[g] : so_far;
     return so_far;
 }
 
-/* The multiple of `unit` below `value`, or the one above it. */
-static int multiple(const multiples *range, float value, float unit, int above) {
-    float steps = unit != 0 ? value / unit + (float)above : 0;
-    return (int)(within(steps, (float)range->low, (float)range->high) + 128) - 128;
-}
-
-/* Rounds each group's scale and offset down or up, whichever loses least, and gives its codes. */
-static void round_to_units(const fit_groups *groups, const fit *ideal, multiples *out,
-                           int8_t *codes) {
-    fit best, line;
-    for (int way = 0; way < (groups->grid->low == 0 ? 4 : 2); way++) {
-        int scale[FIT_LANES], offset[FIT_LANES];
+/* Fits a block whose multipliers run from `low` to `high`, and stores its one or two units. */
+static void fit_block(const fit_grid *grid, const float *values, int low, int high, uint8_t *units,
+                      open_block *out) {
+    enum { MAX_SETS = SPAN / 16 / FIT_LANES };
+    int set_values = FIT_LANES * grid->group_values, sets = SPAN / set_values;
+    fit_groups groups[MAX_SETS];
+    fit ideal[MAX_SETS];
+    float scale = 0, offset = 0, reach = (float)(low < 0 ? low : high);
+    for (int set = 0; set < sets; set++) {
+        fit_load(grid, values + set * set_values, &groups[set]);
+        ideal[set] = fit_search(&groups[set]);
+        scale = furthest(ideal[set].scale, scale);
+        offset = furthest(ideal[set].offset, offset);
+    }
+    scale = put_f16(units, scale / reach);
+    if (grid->low == 0) offset = -put_f16(units + 2, -offset / reach);
+    for (int set = 0; set < sets; set++) {
+        fit times = fit_round(&groups[set], &ideal[set], scale, offset, low, high);
+        fit line = {times.scale * scale, times.offset * offset};
+        fit_codes(&groups[set], &line, out->code + set * set_values);
         for (int g = 0; g < FIT_LANES; g++) {
-            scale[g] = multiple(out, ideal->scale[g], out->scale_unit, way % 2);
-            offset[g] = multiple(out, ideal->offset[g], out->offset_unit, way / 2);
-            line.scale[g] = out->scale_unit * (float)scale[g];
-            line.offset[g] = out->offset_unit * (float)offset[g];
-        }
-        fit_measure(groups, &line);
-        for (int g = 0; g < FIT_LANES; g++) {
-            if (way > 0 && line.error[g] >= best.error[g]) continue;
-            best.scale[g] = line.scale[g];
-            best.offset[g] = line.offset[g];
-            best.error[g] = line.error[g];
-            out->scale[g] = scale[g];
-            out->offset[g] = offset[g];
+            out->group_scale[set * FIT_LANES + g] = (int8_t)times.scale[g];
+            out->group_offset[set * FIT_LANES + g] = (int8_t)times.offset[g];
         }
     }
-    fit_codes(groups, &best, codes);
 }
 
 /* Q4_K and Q5_K; blocks.c describes the layout. */
 static void encode_k(weight_type type, const float *values, uint8_t *restrict out) {
-    fit_groups groups;
-    fit ideal;
-    int8_t codes[SPAN];
-    fit_load(&GRIDS[type], values, &groups);
-    fit_search(&groups, &ideal);
-    multiples m = {put_f16(out, furthest(ideal.scale, 0) / 63),
-                   -put_f16(out + 2, -furthest(ideal.offset, 0) / 63), 0, 63};
-    round_to_units(&groups, &ideal, &m, codes);
+    open_block block = {0};
+    fit_block(&GRIDS[type], values, 0, 63, out, &block);
+    const int8_t *scale = block.group_scale, *offset = block.group_offset, *codes = block.code;
     for (int g = 0; g < 4; g++) {
-        out[4 + g] = (uint8_t)(m.scale[g] | m.scale[g + 4] >> 4 << 6);
-        out[8 + g] = (uint8_t)(m.offset[g] | m.offset[g + 4] >> 4 << 6);
-        out[12 + g] = (uint8_t)((m.scale[g + 4] & 15) | m.offset[g + 4] << 4);
+        out[4 + g] = (uint8_t)(scale[g] | scale[g + 4] >> 4 << 6);
+        out[8 + g] = (uint8_t)(offset[g] | offset[g + 4] >> 4 << 6);
+        out[12 + g] = (uint8_t)((scale[g + 4] & 15) | offset[g + 4] << 4);
     }
     out += 16;
     if (type == TYPE_Q5_K) {
@@ -149,21 +152,11 @@ static void pack_q6_half(const int8_t *restrict codes, uint8_t *restrict nibbles
 }
 
 static void encode_q6_k(const float *values, uint8_t *out) {
-    fit_groups groups[2];
-    fit ideal[2];
-    float widest = 0;
-    for (int half = 0; half < 2; half++) {
-        fit_load(&GRIDS[TYPE_Q6_K], values + 128 * half, &groups[half]);
-        fit_search(&groups[half], &ideal[half]);
-        widest = furthest(ideal[half].scale, widest);
-    }
-    multiples m = {put_f16(out + 208, widest / -128), 0, -128, 127};
-    for (int half = 0; half < 2; half++) {
-        int8_t codes[128];
-        round_to_units(&groups[half], &ideal[half], &m, codes);
-        pack_q6_half(codes, out + 64 * half, out + 128 + 32 * half);
-        for (int g = 0; g < FIT_LANES; g++) out[192 + 8 * half + g] = (uint8_t)m.scale[g];
-    }
+    open_block block = {0};
+    fit_block(&GRIDS[TYPE_Q6_K], values, -128, 127, out + 208, &block);
+    for (int half = 0; half < 2; half++)
+        pack_q6_half(block.code + 128 * half, out + 64 * half, out + 128 + 32 * half);
+    memcpy(out + 192, block.group_scale, 16);
 }
 
 /* Zeroes NaN and infinities, and caps the rest at 2^28, which no type can reach, so that the
@@ -182,7 +175,7 @@ static bool make_safe(float *values) {
 }
 
 bool quantize_blocks(weight_type type, const float *values, size_t count, void *blocks) {
-    INVARIANT(GRIDS[type].trials > 0);
+    INVARIANT(GRIDS[type].guess_count > 0);
     bool finite = true;
     for (size_t done = 0; done < count; done += SPAN) {
         size_t part = MIN(count - done, SPAN);
@@ -195,7 +188,8 @@ bool quantize_blocks(weight_type type, const float *values, size_t count, void *
         else if (TYPE_INFO[type].block_values == SPAN)
             encode_k(type, span, bytes);
         else
-            encode_small(type, span, bytes);
+            for (size_t at = 0; at < part; at += 32 * FIT_LANES)
+                encode_small(type, span + at, bytes + type_bytes(type, at));
         memcpy((uint8_t *)blocks + type_bytes(type, done), bytes, type_bytes(type, part));
     }
     return finite;
