@@ -6,9 +6,11 @@ FAMILY/            a safetensors folder            FAMILY.gguf  the same, by lla
 scaled/KIND.json   a config for llama/'s weights   scaled/KIND.head  that model's GGUF, up to where
                                                    it goes on as llama.gguf's tensor data does
 logits/NAME.npz    tokens, positions, columns and float32 logits; smollm.npz is of the real model
+rope.json          RoPE settings of full-sized models, with their frequencies and scale
 """
 
 import argparse
+import copy
 import json
 import os
 import shutil
@@ -24,6 +26,7 @@ import torch
 from huggingface_hub import snapshot_download
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import AutoConfig, AutoModelForCausalLM
+from transformers.models.llama.modeling_llama import LlamaRotaryEmbedding
 
 ROOT = Path(__file__).resolve().parents[2]
 OUT = ROOT / "tests" / "data" / "tiny"
@@ -72,7 +75,7 @@ FAMILIES: dict[str, dict[str, Any]] = {
     },
     "qwen3": {"head_dim": 32, "rope_theta": 5e4},
 }
-SCALINGS = {
+SCALINGS: dict[str, dict[str, Any]] = {
     "linear": {"type": "linear", "factor": 4.0},
     "llama3": {
         "rope_type": "llama3",
@@ -83,6 +86,16 @@ SCALINGS = {
     },
     "yarn": {"rope_type": "yarn", "factor": 8.0, "original_max_position_embeddings": 256},
 }
+
+LONG_YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 32768}
+ROPES: list[dict[str, Any]] = [
+    {"rope_type": "default"},
+    {"rope_type": "linear", "factor": 2.5},
+    SCALINGS["llama3"] | {"factor": 32.0, "original_max_position_embeddings": 8192},
+    LONG_YARN,
+    LONG_YARN | {"beta_fast": 16, "beta_slow": 2, "attention_factor": 1.25},
+    LONG_YARN | {"truncate": False, "mscale": 1.0, "mscale_all_dim": 0.707},
+]
 
 # The converter knows pre-tokenizers by a hash of their output, which depends on the vocabulary.
 CONVERT = """
@@ -190,6 +203,22 @@ def write_scaled(kind: str, converter: Path, scratch: Path) -> None:
     (OUT / "scaled" / f"{kind}.head").write_bytes(whole.removesuffix(data))
 
 
+def write_ropes() -> None:
+    cases = []
+    for rope in ROPES:
+        settings = {
+            "head_dim": 96,
+            "max_position_embeddings": 131072,
+            "rope_parameters": rope | {"rope_theta": 5e5},
+        }
+        table = LlamaRotaryEmbedding(AutoConfig.for_model("llama", **copy.deepcopy(settings)))
+        frequencies = table.inv_freq.tolist()
+        cases.append(
+            {"settings": settings, "frequencies": frequencies, "scale": table.attention_scaling}
+        )
+    (OUT / "rope.json").write_text(json.dumps(cases) + "\n")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description="Writes tests/data/tiny.")
     parser.add_argument("converter", type=Path, help="llama.cpp's convert_hf_to_gguf.py")
@@ -200,6 +229,7 @@ def main() -> None:
     shutil.rmtree(OUT, ignore_errors=True)
     for part in ("logits", "scaled"):
         (OUT / part).mkdir(parents=True)
+    write_ropes()
     tokenizer = train_tokenizer()
     for family in FAMILIES:
         folder = write_folder(family, tokenizer)
