@@ -8,7 +8,7 @@
 
 #include <stdatomic.h>
 
-enum { MAX_JSON_VALUES = 1 << 20 };
+enum { MAX_JSON_VALUES = 1 << 20, LARGE_BODY = 1 << 20 };
 
 struct api_server {
     listener address;
@@ -87,7 +87,7 @@ static void handle(void *context, http_exchange *exchange) {
     const route *found = find_route(exchange);
     INVARIANT(found);
     bough_error error;
-    slice text;
+    slice text = {0};
     json *body = NULL;
     bool received = http_body(exchange, &text, &error);
     if (!received && error.status == BOUGH_TOO_LONG)
@@ -98,6 +98,7 @@ static void handle(void *context, http_exchange *exchange) {
              !found->handle(&(api_call){exchange, served, body}, &error))
         openai_fail(exchange, &error);
     json_free(body);
+    if (text.length > LARGE_BODY) memory_trim();
 }
 
 api_server *server_start(const server_options *options, bough_error *error) {
