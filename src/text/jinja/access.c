@@ -78,7 +78,7 @@ static list *pick_items(jinja_run *run, const list *items, int64_t first, int64_
 value jinja_slice(jinja_run *run, value subject, value start, value stop, value step) {
     jinja_need_defined(run, subject);
     if (subject.kind != KIND_STRING && !jinja_is_indexed(subject))
-        jinja_fail(run, "a %s cannot be sliced", jinja_type_name(subject));
+        jinja_fail(run, "%s cannot be sliced", jinja_type_name(subject));
     int64_t stride = jinja_given(step) ? jinja_need_integer(run, step, "a slice's step") : 1;
     if (stride == 0) jinja_fail(run, "a slice's step cannot be zero");
     int64_t first = slice_bound(run, start, length_of(subject), stride, true);

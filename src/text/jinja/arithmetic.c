@@ -139,8 +139,7 @@ value jinja_arithmetic(jinja_run *run, operation op, value left, value right) {
 
 value jinja_signed(jinja_run *run, value number, bool negate) {
     jinja_need_defined(run, number);
-    if (!jinja_is_number(number))
-        jinja_fail(run, "a %s cannot take a sign", jinja_type_name(number));
+    if (!jinja_is_number(number)) jinja_fail(run, "%s cannot take a sign", jinja_type_name(number));
     return number_arithmetic(run, OP_MULTIPLY, number, jinja_integer(negate ? -1 : 1));
 }
 

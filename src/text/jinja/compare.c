@@ -44,7 +44,7 @@ bool jinja_equal(jinja_run *run, value left, value right) {
         jinja_spend_bytes(run, left.string->length);
         return slice_equal(jinja_bytes(left.string), jinja_bytes(right.string));
     case KIND_KEYS:
-    case KIND_ITEMS: jinja_unsupported(run, "comparing a %s", jinja_type_name(left));
+    case KIND_ITEMS: jinja_unsupported(run, "comparing %s", jinja_type_name(left));
     default:
         if (left.list == right.list) return true; /* the same object, of whatever kind */
         return (left.kind == KIND_DICT || jinja_is_indexed(left)) &&

@@ -41,22 +41,25 @@ static uint64_t hash_of(jinja_run *run, value key) {
 /* The cell that holds the key's entry, or the empty one where it would go. */
 static uint32_t *cell_for(jinja_run *run, const dict *entries, value key) {
     size_t mask = 2 * entries->capacity - 1, at = hash_of(run, key) & mask;
-    while (entries->index[at] &&
-           !jinja_equal(run, entries->entries[entries->index[at] - 1].key, key))
-        at = (at + 1) & mask;
+    for (; entries->index[at]; at = (at + 1) & mask) {
+        jinja_spend(run, 1);
+        if (jinja_equal(run, entries->entries[entries->index[at] - 1].key, key)) break;
+    }
     return &entries->index[at];
 }
 
-value *jinja_find(jinja_run *run, const dict *entries, value key) {
-    if (!entries) return NULL;
-    if (!jinja_is_hashable(key)) jinja_fail(run, "a %s cannot be a key", jinja_type_name(key));
-    if (entries->index) {
-        uint32_t number = *cell_for(run, entries, key);
-        return number ? &entries->entries[number - 1].item : NULL;
-    }
+/* The number of the key's entry, from 1; 0 if there is none. */
+static size_t number_of(jinja_run *run, const dict *entries, value key) {
+    if (!jinja_is_hashable(key)) jinja_fail(run, "%s cannot be a key", jinja_type_name(key));
+    if (entries->index) return *cell_for(run, entries, key);
     for (size_t i = 0; i < entries->count; i++)
-        if (jinja_equal(run, entries->entries[i].key, key)) return &entries->entries[i].item;
-    return NULL;
+        if (jinja_equal(run, entries->entries[i].key, key)) return i + 1;
+    return 0;
+}
+
+value *jinja_find(jinja_run *run, const dict *entries, value key) {
+    size_t number = entries ? number_of(run, entries, key) : 0;
+    return number ? &entries->entries[number - 1].item : NULL;
 }
 
 static void grow(jinja_run *run, dict *entries) {
@@ -70,9 +73,9 @@ static void grow(jinja_run *run, dict *entries) {
 }
 
 void jinja_set(jinja_run *run, dict *entries, value key, value item) {
-    value *old = jinja_find(run, entries, key);
-    if (old) {
-        *old = item;
+    size_t number = number_of(run, entries, key);
+    if (number) {
+        entries->entries[number - 1].item = item;
         return;
     }
     if (entries->count == entries->capacity) grow(run, entries);

@@ -78,7 +78,7 @@ static value evaluate_call(jinja_run *run, const node *n, frame *locals) {
     if (called.kind == KIND_LOOP) return jinja_call_loop(run, called.loop, &c);
     jinja_need_defined(run, called);
     if (called.kind != KIND_FUNCTION)
-        jinja_fail(run, "a %s cannot be called", jinja_type_name(called));
+        jinja_fail(run, "%s cannot be called", jinja_type_name(called));
     c.self = called.function->self;
     return jinja_apply(run, called.function->entry, &c);
 }

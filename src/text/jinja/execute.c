@@ -20,7 +20,7 @@ frame *jinja_new_frame(jinja_run *run, const scope *layout, frame *outer) {
  * the namespace grows or now points into it. */
 static void set_member(jinja_run *run, value owner, value name, value v) {
     if (owner.kind != KIND_NAMESPACE)
-        jinja_fail(run, "only a namespace's attributes can be set, not a %s's",
+        jinja_fail(run, "only a namespace's attributes can be set, not those of %s",
                    jinja_type_name(owner));
     jinja_check_member(run, name);
     size_t capacity = owner.dict->capacity;

@@ -114,7 +114,9 @@ value jinja_format_percent(jinja_run *run, const string *pattern, value argument
         if (!peek(&in)) jinja_fail(run, "the format ends too soon");
         write_field(run, shape, pattern->data[in.at++], field);
     }
-    if (used < fields.count && !names && arguments.kind != KIND_LIST)
+    /* Python takes whatever has subscripts for a mapping, which need not be used. */
+    bool optional = names || arguments.kind == KIND_LIST || arguments.kind == KIND_UNDEFINED;
+    if (used < fields.count && !optional)
         jinja_fail(run, "the format has fewer fields than values");
     return jinja_text(jinja_end(run, begin));
 }

@@ -80,7 +80,7 @@ void jinja_print_repr(jinja_run *run, value v) {
         break;
     case KIND_DICT: print_dict(run, v, "{", "}"); break;
     case KIND_NAMESPACE: print_dict(run, v, "<Namespace {", "}>"); break;
-    default: jinja_unsupported(run, "printing a %s", jinja_type_name(v));
+    default: jinja_unsupported(run, "printing a value of type %s", jinja_type_name(v));
     }
     jinja_leave(run);
 }

@@ -11,7 +11,7 @@
 enum {
     JINJA_MAX_SOURCE = 1 << 20,
     JINJA_MAX_NESTING = 100, /* of blocks and brackets in the source */
-    JINJA_MAX_DEPTH = 800,   /* of statements, expressions and values under evaluation */
+    JINJA_MAX_DEPTH = 400,   /* of statements, expressions and values under evaluation */
     JINJA_MAX_STEPS = 200000000,
     JINJA_MAX_MEMORY = 512 << 20,
     JINJA_MAX_TEXT = 64 << 20, /* the output, or any one string */

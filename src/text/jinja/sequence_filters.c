@@ -159,7 +159,7 @@ static value length(jinja_run *run, const call *c) {
     if (v.kind == KIND_STRING) return jinja_integer(v.string->characters);
     if (v.kind == KIND_DICT) return jinja_integer((int64_t)v.dict->count);
     if (!jinja_has_list(v) || v.kind == KIND_GENERATOR)
-        jinja_fail(run, "a %s has no length", jinja_type_name(v));
+        jinja_fail(run, "%s has no length", jinja_type_name(v));
     return jinja_integer((int64_t)v.list->count);
 }
 

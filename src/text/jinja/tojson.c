@@ -61,7 +61,7 @@ static void dump_scalar(jinja_run *run, value v) {
         jinja_print(run, v);
     else {
         jinja_need_defined(run, v);
-        jinja_fail(run, "a %s cannot be written as JSON", jinja_type_name(v));
+        jinja_fail(run, "%s cannot be written as JSON", jinja_type_name(v));
     }
 }
 
