@@ -6,6 +6,4 @@
 attention_state *attention_open(const executor *cpu, bough_error *error);
 void attention_close(attention_state *state);
 
-/* Once a pass: divides the batch's queries into tiles. */
-void attention_prepare(executor *cpu);
-void attention_run(executor *cpu, int layer);
+void attention_run(executor *cpu, const attend_step *attend);

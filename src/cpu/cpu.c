@@ -4,7 +4,11 @@
 #include "base/numbers.h"
 #include "cpu/attention.h"
 #include "cpu/dispatch.h"
+#include "cpu/experts.h"
+#include "cpu/norm.h"
+#include "cpu/operand.h"
 #include "cpu/project.h"
+#include "cpu/recur.h"
 #include "cpu/rotate.h"
 
 #include <limits.h>
@@ -14,38 +18,59 @@
 static void place_rows(executor *cpu) {
     const batch *work = cpu->work;
     INVARIANT(work->row_count > 0 && work->row_count <= MAX_BATCH_ROWS);
+    cpu->run_count = 0;
     for (int row = 0, first = 0; row < work->row_count; row++) {
         const batch_row *entry = &work->rows[row];
         if (entry->sequence != work->rows[first].sequence) first = row;
         INVARIANT(entry->sequence >= 0 && entry->sequence < work->sequence_count);
         INVARIANT(entry->parent == -1 || (entry->parent >= first && entry->parent < row));
         INVARIANT(entry->token >= 0 && entry->token < cpu->model->widths[BUFFER_LOGITS]);
-        int length = work->sequences[entry->sequence].length;
+        if (row == first) cpu->runs[cpu->run_count++] = (row_run){row_sequence(cpu, row), first};
+        cpu->runs[cpu->run_count - 1].end = row + 1;
+        int length = row_sequence(cpu, row)->length;
         row_place place = {length, length + row - first, INT_MAX};
         if (entry->parent >= 0) {
             place.position = cpu->places[entry->parent].position + 1;
             place.detour = cpu->places[entry->parent].detour;
         }
         if (place.slot != place.position) place.detour = MIN(place.detour, place.position);
+        INVARIANT(place.detour == INT_MAX || !row_sequence(cpu, row)->settled);
         cpu->places[row] = place;
     }
 }
 
 typedef struct {
     const executor *cpu;
-    const cpu_weight *table;
-} embed_job;
+    const step *current;
+} row_job;
 
 static void embed_row(void *context, int row, int worker) {
     (void)worker;
-    const embed_job *job = context;
-    bough_token token = job->cpu->work->rows[row].token;
-    strip_decode_row(job->table->type, weight_strip(job->table, token / STRIP), job->table->columns,
-                     token % STRIP, buffer_row(job->cpu, BUFFER_RESIDUAL, row));
+    const row_job *job = context;
+    const executor *cpu = job->cpu;
+    const cpu_weight *table = &cpu->weights.items[job->current->embed.table];
+    bough_token token = cpu->work->rows[row].token;
+    float *out = buffer_row(cpu, BUFFER_RESIDUAL, row);
+    strip_decode_row(table->type, weight_strip(table, token / STRIP), table->columns, token % STRIP,
+                     out);
+    if (job->current->embed.normed)
+        rms_norm(out, NULL, table->columns, cpu->model->norm_epsilon, out);
 }
 
-static void select_rows(executor *cpu) {
-    static const buffer_id kept[] = {BUFFER_RESIDUAL, BUFFER_ATTENDED};
+static void add_normed_row(void *context, int row, int worker) {
+    (void)worker;
+    const row_job *job = context;
+    const executor *cpu = job->cpu;
+    const add_normed_step *add = &job->current->add_normed;
+    int width = cpu->model->widths[BUFFER_RESIDUAL];
+    float *branch = buffer_row(cpu, BUFFER_BRANCH, row),
+          *out = buffer_row(cpu, BUFFER_RESIDUAL, row);
+    rms_norm(branch, weight_vector(&cpu->weights, add->norm), width, add->epsilon, branch);
+    for (int i = 0; i < width; i++) out[i] += branch[i];
+}
+
+static void select_rows(executor *cpu, buffer_id selected) {
+    const buffer_id kept[] = {BUFFER_RESIDUAL, selected};
     cpu->rows = 0;
     for (int row = 0; row < cpu->work->row_count; row++) {
         if (!cpu->work->rows[row].wants_logits) continue;
@@ -58,17 +83,19 @@ static void select_rows(executor *cpu) {
 
 static void run_step(executor *cpu, const step *next) {
     switch (next->kind) {
-    case STEP_EMBED:
-        pool_run(cpu->workers, cpu->rows, embed_row,
-                 &(embed_job){cpu, &cpu->weights.items[next->embed.table]});
-        break;
+    case STEP_EMBED: pool_run(cpu->workers, cpu->rows, embed_row, &(row_job){cpu, next}); break;
     case STEP_PROJECT:
     case STEP_GATED: project_run(cpu, &next->project, next->kind == STEP_GATED); break;
     case STEP_ATTEND:
         rotate_and_store(cpu, &next->attend);
-        attention_run(cpu, next->attend.kv_layer);
+        attention_run(cpu, &next->attend);
         break;
-    case STEP_SELECT: select_rows(cpu); break;
+    case STEP_RECUR: recur_run(cpu, &next->recur); break;
+    case STEP_EXPERTS: experts_run(cpu, &next->experts); break;
+    case STEP_ADD_NORMED:
+        pool_run(cpu->workers, cpu->rows, add_normed_row, &(row_job){cpu, next});
+        break;
+    case STEP_SELECT: select_rows(cpu, next->selected); break;
     }
 }
 
@@ -79,38 +106,48 @@ static float *run(backend *self, const batch *work, bough_error *error) {
     cpu->rows = work->row_count;
     place_rows(cpu);
     rotate_prepare(cpu);
-    attention_prepare(cpu);
     for (size_t i = 0; i < cpu->model->step_count && cpu->rows > 0; i++)
         run_step(cpu, &cpu->model->steps[i]);
     return cpu->buffers[BUFFER_LOGITS];
 }
 
-static void commit(backend *self, const batch *work, int row) {
-    executor *cpu = (executor *)self;
-    const kv_pool *kv = &cpu->kv;
-    const batch_sequence *sequence = &work->sequences[work->rows[row].sequence];
-    row_place moved[MAX_BATCH_ROWS];
-    int count = 0;
-    for (; row >= 0 && cpu->places[row].detour != INT_MAX; row = work->rows[row].parent)
-        moved[count++] = cpu->places[row];
-    /* Root first: a row moves down, into a slot that no later row of the path stands in. */
-    while (count-- > 0) {
-        int to = moved[count].position, from = moved[count].slot;
-        for (int layer = 0; layer < cpu->model->kv_layers; layer++)
-            for (int head = 0; head < kv->heads; head++)
-                kv_copy(kv, kv_chunk(kv, sequence, to, layer, head), to,
-                        kv_chunk(kv, sequence, from, layer, head), from);
-    }
+static void move_slot(const kv_pool *kv, const batch_sequence *sequence, int to, int from) {
+    for (int layer = 0; layer < kv->layers; layer++)
+        for (int head = 0; head < kv->heads; head++)
+            kv_copy(kv, kv_chunk(kv, sequence, to, layer, head), to,
+                    kv_chunk(kv, sequence, from, layer, head), from);
 }
 
-static bool reserve(backend *self, int count, bough_error *error) {
-    return kv_reserve(&((executor *)self)->kv, count, error);
+static void commit(backend *self, const batch *work, int row) {
+    executor *cpu = (executor *)self;
+    cpu->work = work;
+    const batch_sequence *sequence = row_sequence(cpu, row);
+    if (sequence->settled) return;
+    int path[MAX_BATCH_ROWS], count = path_to(cpu, row, path);
+    /* Root first: a row moves down, into a slot that no later row of the path stands in. */
+    for (int i = 0; i < count; i++) {
+        row_place place = cpu->places[path[i]];
+        if (place.slot == place.position) continue;
+        move_slot(&cpu->kv, sequence, place.position, place.slot);
+        move_slot(&cpu->windows, sequence, place.position, place.slot);
+    }
+    if (cpu->recur) recur_commit(cpu, path, count);
+}
+
+static bool reserve(backend *self, int pages, int states, bough_error *error) {
+    executor *cpu = (executor *)self;
+    return kv_reserve(&cpu->kv, pages, error) &&
+           kv_reserve(&cpu->windows, states * cpu->windows.ring_pages, error) &&
+           (!cpu->recur || recur_reserve(cpu->recur, states, error));
 }
 
 static void close_executor(backend *self) {
     executor *cpu = (executor *)self;
     pool_close(cpu->workers);
     attention_close(cpu->attention);
+    recur_close(cpu->recur);
+    experts_close(cpu->experts);
+    region_close(&cpu->windows.memory);
     weights_free(&cpu->weights);
     region_close(&cpu->kv.memory);
     region_close(&cpu->scratch);
@@ -133,21 +170,39 @@ static size_t carve_scratch(executor *cpu, uint8_t *base) {
         if (id != BUFFER_LOGITS) widest = MAX(widest, model->widths[id]);
     }
     cpu->rotations = carve(base, &used, (size_t)model->rope.dimensions * sizeof(float));
-    cpu->float_inputs = carve(base, &used, input_stride(widest) * sizeof(float));
-    for (input_kind kind = INPUT_NARROW; kind < INPUT_KINDS; kind++)
-        cpu->quantised[kind] = carve(base, &used, (size_t)(widest / GROUP) * sizeof(input_group));
+    const expert_config *experts = &model->experts;
+    int expert_columns = MAX(experts->width, model->widths[BUFFER_RESIDUAL]);
+    for (input_kind kind = 0; kind < INPUT_KINDS; kind++) {
+        size_t dense = operand_row_bytes(kind, widest);
+        size_t routed = operand_row_bytes(kind, expert_columns) * (size_t)experts->used;
+        cpu->operands[kind] = carve(base, &used, MAX(dense, routed));
+    }
     return used;
+}
+
+static bool open_steps(executor *cpu, bough_error *error) {
+    const plan *model = cpu->model;
+    kv_lay_out(&cpu->kv, model, false);
+    kv_lay_out(&cpu->windows, model, true);
+    cpu->attention = attention_open(cpu, error);
+    if (!cpu->attention) return false;
+    if (model->recurrent_layers) {
+        cpu->recur = recur_open(cpu, error);
+        if (!cpu->recur) return false;
+    }
+    if (model->experts.count) cpu->experts = experts_open(model, error);
+    return cpu->experts || !model->experts.count;
 }
 
 static bool start_executor(executor *cpu, const char *kernels, bough_error *error) {
     cpu->kernels = kernels_choose(kernels, error);
     if (!cpu->kernels) return false;
     snprintf(cpu->device, sizeof cpu->device, "cpu:%s", cpu->kernels->name);
-    kv_lay_out(&cpu->kv, cpu->model);
-    if (!region_open(&cpu->scratch, carve_scratch(cpu, NULL), false, error)) return false;
+    if (!open_steps(cpu, error) ||
+        !region_open(&cpu->scratch, carve_scratch(cpu, NULL), false, error))
+        return false;
     carve_scratch(cpu, cpu->scratch.data);
-    cpu->attention = attention_open(cpu, error);
-    cpu->workers = cpu->attention ? pool_open(cpu->base.threads, error) : NULL;
+    cpu->workers = pool_open(cpu->base.threads, error);
     return cpu->workers &&
            weights_load(&cpu->weights, cpu->model, cpu->workers, cpu->base.threads, error);
 }
@@ -165,5 +220,7 @@ backend *cpu_open(const plan *model, const char *kernels, int threads, bough_err
     }
     cpu->base.weight_bytes = cpu->weights.bytes;
     cpu->base.page_bytes = cpu->kv.page_bytes;
+    cpu->base.state_bytes = (size_t)cpu->windows.ring_pages * cpu->windows.page_bytes +
+                            (cpu->recur ? recur_state_bytes(cpu->recur) : 0);
     return &cpu->base;
 }

@@ -12,7 +12,15 @@ typedef struct {
     int detour;   /* the first position on its path that is stored in another slot, or INT_MAX */
 } row_place;
 
+/* One sequence's rows in a batch. */
+typedef struct {
+    const batch_sequence *sequence;
+    int first, end;
+} row_run;
+
 typedef struct attention_state attention_state;
+typedef struct recur_state recur_state;
+typedef struct experts_state experts_state;
 
 typedef struct {
     backend base;
@@ -21,25 +29,40 @@ typedef struct {
     const kernel_set *kernels;
     pool *workers;
     weight_store weights;
-    kv_pool kv;
+    kv_pool kv, windows;
     attention_state *attention;
+    recur_state *recur;     /* NULL if no step needs it */
+    experts_state *experts; /* likewise */
 
     /* Sized for the largest batch; only the rows that batches reach take memory. */
     region scratch;
-    float *buffers[BUFFER_COUNT];        /* [row][width] */
-    float *rotations;                    /* [row][cosines, then sines] */
-    float *float_inputs;                 /* a product's normed input: [row][input_stride] */
-    input_group *quantised[INPUT_KINDS]; /* the same in 8 bits: [tile][group][row of the tile] */
+    float *buffers[BUFFER_COUNT];   /* [row][width] */
+    float *rotations;               /* [row][cosines, then sines] */
+    uint8_t *operands[INPUT_KINDS]; /* see operand.h */
 
     /* The pass in progress. */
     const batch *work;
     int rows; /* live rows: fewer after STEP_SELECT */
     row_place places[MAX_BATCH_ROWS];
+    row_run runs[MAX_BATCH_ROWS];
+    int run_count;
 } executor;
 
 static inline float *buffer_row(const executor *cpu, buffer_id id, int row) {
     return cpu->buffers[id] + (size_t)row * (size_t)cpu->model->widths[id];
 }
 
-/* A power-of-two stride would put all of a tile's rows in one cache set. */
-static inline size_t input_stride(int columns) { return (size_t)columns + 16; }
+static inline const batch_sequence *row_sequence(const executor *cpu, int row) {
+    return &cpu->work->sequences[cpu->work->rows[row].sequence];
+}
+
+static inline const kv_pool *attend_pool(const executor *cpu, const attend_step *attend) {
+    return attend->sliding ? &cpu->windows : &cpu->kv;
+}
+
+/* Lists the batch's rows from the root down to `row`, and returns their count. */
+static inline int path_to(const executor *cpu, int row, int *path) {
+    int count = cpu->places[row].position + 1 - row_sequence(cpu, row)->length;
+    for (int i = count - 1; i >= 0; i--, row = cpu->work->rows[row].parent) path[i] = row;
+    return count;
+}

@@ -3,14 +3,20 @@
 #include "base/numbers.h"
 #include "format/half.h"
 
-void kv_lay_out(kv_pool *kv, const plan *model) {
+void kv_lay_out(kv_pool *kv, const plan *model, bool sliding) {
+    kv->layers = sliding ? model->sliding_layers : model->kv_layers;
+    if (sliding && kv->layers) {
+        /* A pass stores all its rows before the first of them reads its window. */
+        kv->window = model->window;
+        kv->ring_pages = DIVIDE_UP(model->window + MAX_BATCH_ROWS, PAGE_TOKENS) + 1;
+    }
     kv->head_size = model->head_size;
     kv->heads = model->kv_heads;
     kv->padded_size = ROUND_UP(model->head_size, STRIP);
     kv->key_bytes = (size_t)kv->head_size * PAGE_TOKENS * sizeof(uint16_t);
     kv->chunk_bytes = kv->key_bytes + (size_t)kv->padded_size * PAGE_TOKENS * sizeof(uint16_t);
     /* An odd count of chunks, or a head's chunks in successive pages would share cache sets. */
-    kv->page_bytes = ((size_t)model->kv_layers * (size_t)model->kv_heads | 1) * kv->chunk_bytes;
+    kv->page_bytes = ((size_t)kv->layers * (size_t)model->kv_heads | 1) * kv->chunk_bytes;
 }
 
 bool kv_reserve(kv_pool *kv, int pages, bough_error *error) {

@@ -27,11 +27,13 @@ void rotate_prepare(executor *cpu) {
     }
 }
 
-static void turn_head(const executor *cpu, int row, weight_id norm, float *head) {
+static void turn_head(const rotate_job *job, int row, weight_id norm, float *head) {
+    const executor *cpu = job->cpu;
     const plan *model = cpu->model;
     if (norm)
         rms_norm(head, weight_vector(&cpu->weights, norm), model->head_size, model->norm_epsilon,
                  head);
+    if (!job->attend->rotated) return;
     int pairs = model->rope.dimensions / 2;
     const float *cosines = row_rotation(cpu, row), *sines = cosines + pairs;
     for (int j = 0; j < pairs; j++) {
@@ -52,14 +54,14 @@ static void rotate_head(void *context, int index, int worker) {
 
     float *queries = buffer_row(cpu, BUFFER_QUERY, row) + head * group * size;
     for (int g = 0; g < group; g++)
-        turn_head(cpu, row, job->attend->query_norm, queries + g * size);
+        turn_head(job, row, job->attend->query_norm, queries + g * size);
     for (int i = 0; i < group * size; i++) queries[i] *= model->attention_scale;
 
     float *key = buffer_row(cpu, BUFFER_KEY, row) + head * size;
-    turn_head(cpu, row, job->attend->key_norm, key);
-    const batch_sequence *sequence = &cpu->work->sequences[cpu->work->rows[row].sequence];
+    turn_head(job, row, job->attend->key_norm, key);
+    const kv_pool *kv = attend_pool(cpu, job->attend);
     int slot = cpu->places[row].slot;
-    kv_store(&cpu->kv, kv_chunk(&cpu->kv, sequence, slot, job->attend->kv_layer, head), slot, key,
+    kv_store(kv, kv_chunk(kv, row_sequence(cpu, row), slot, job->attend->kv_layer, head), slot, key,
              buffer_row(cpu, BUFFER_VALUE, row) + head * size);
 }
 

@@ -1,7 +1,5 @@
 #include "cpu/weights.h"
 
-#include "base/numbers.h"
-
 #include <stdatomic.h>
 #include <string.h>
 
@@ -18,8 +16,9 @@ typedef struct {
 
 static size_t bytes_in_memory(const plan_weight *weight) {
     const tensor *source = weight->source;
-    if (!weight->is_matrix) return ROUND_UP((size_t)source->columns * sizeof(float), ALIGNMENT);
-    size_t strips = DIVIDE_UP((size_t)source->rows, STRIP);
+    if (!weight->matrices)
+        return ROUND_UP((size_t)(source->rows * source->columns) * sizeof(float), ALIGNMENT);
+    size_t strips = DIVIDE_UP((size_t)(source->rows / weight->matrices), STRIP) * weight->matrices;
     return ROUND_UP(strips * strip_bytes(source->type, (int)source->columns), ALIGNMENT);
 }
 
@@ -28,29 +27,42 @@ static void load_strip(void *context, int index, int worker) {
     if (job->failed) return;
     const cpu_weight *matrix = job->matrix;
     uint8_t *rows = job->rows + (size_t)worker * job->rows_bytes;
-    int count = MIN(STRIP, matrix->rows - index * STRIP);
+    int first = index % weight_strips(matrix) * STRIP, count = MIN(STRIP, matrix->rows - first);
+    int64_t in_tensor = (int64_t)(index / weight_strips(matrix)) * matrix->rows + first;
     if (count < STRIP) memset(rows, 0, strip_bytes(matrix->type, matrix->columns));
     bough_error error;
-    if (tensor_read(job->source, (int64_t)index * STRIP, count, rows, &error))
+    if (tensor_read(job->source, in_tensor, count, rows, &error))
         strip_pack(matrix->type, rows, matrix->columns, weight_strip(matrix, index));
     else if (!atomic_exchange(&job->failed, true))
         *job->error = error;
 }
 
-static bool load_weight(load_job *job, pool *workers, const plan_weight *weight, cpu_weight *out) {
-    const tensor *source = weight->source;
-    out->rows = (int)source->rows;
-    out->columns = (int)source->columns;
-    out->type = weight->type;
-    if (weight->is_matrix) {
-        job->source = source;
-        job->matrix = out;
-        pool_run(workers, DIVIDE_UP(out->rows, STRIP), load_strip, job);
-        return !job->failed;
+static bool load_table(const load_job *job, const cpu_weight *table) {
+    weight_type stored = job->source->type;
+    int values = TYPE_INFO[stored].block_values;
+    float *out = (float *)table->data, block[MAX_BLOCK_VALUES];
+    for (int first = 0; first < table->rows; first += STRIP) {
+        int count = MIN(STRIP, table->rows - first);
+        if (!tensor_read(job->source, first, count, job->rows, job->error)) return false;
+        for (int at = 0; at < count * table->columns; at += values) {
+            blocks_decode(stored, job->rows + type_bytes(stored, (size_t)at), (size_t)values,
+                          block);
+            for (int i = at; i < at + values; i++)
+                out[i % table->columns * table->rows + first + i / table->columns] = block[i - at];
+        }
     }
-    if (!tensor_read(source, 0, 1, job->rows, job->error)) return false;
-    blocks_decode(source->type, job->rows, (size_t)out->columns, (float *)out->data);
     return true;
+}
+
+static bool load_weight(load_job *job, pool *workers, const plan_weight *weight, cpu_weight *out) {
+    out->rows = (int)(weight->source->rows / MAX(weight->matrices, 1));
+    out->columns = (int)weight->source->columns;
+    out->type = weight->type;
+    job->source = weight->source;
+    job->matrix = out;
+    if (!weight->matrices) return load_table(job, out);
+    pool_run(workers, weight->matrices * weight_strips(out), load_strip, job);
+    return !job->failed;
 }
 
 bool weights_load(weight_store *store, const plan *model, pool *workers, int threads,

@@ -1,15 +1,16 @@
-/* A plan's weights in memory: matrices as strips, vectors as floats. */
+/* A plan's weights in memory: matrices as strips, tables as floats [column][row]. */
 #pragma once
 
 #include "base/memory.h"
+#include "base/numbers.h"
 #include "base/pool.h"
 #include "cpu/strips.h"
 #include "plan/step.h"
 
 typedef struct {
     weight_type type;
-    int rows, columns;
-    uint8_t *data; /* a matrix's last strip is filled up with zero rows */
+    int rows, columns; /* of one matrix, where several are stacked */
+    uint8_t *data;     /* each matrix's last strip is filled up with zero rows */
 } cpu_weight;
 
 typedef struct {
@@ -27,6 +28,9 @@ static inline const float *weight_vector(const weight_store *store, weight_id id
     return (const float *)store->items[id].data;
 }
 
+static inline int weight_strips(const cpu_weight *matrix) { return DIVIDE_UP(matrix->rows, STRIP); }
+
+/* The index runs on through stacked matrices. */
 static inline uint8_t *weight_strip(const cpu_weight *matrix, int index) {
     return matrix->data + (size_t)index * strip_bytes(matrix->type, matrix->columns);
 }

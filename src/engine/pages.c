@@ -10,8 +10,8 @@ enum { SPARE_BYTES = 64 << 20 };
 
 int pages_needed(int positions) { return DIVIDE_UP(positions, PAGE_TOKENS); }
 
-static uint64_t kv_budget(uint64_t free_memory) {
-    uint64_t spare = SPARE_BYTES + free_memory / 10;
+static uint64_t kv_budget(uint64_t free_memory, uint64_t state_bytes) {
+    uint64_t spare = SPARE_BYTES + free_memory / 10 + state_bytes;
     return free_memory > spare ? free_memory - spare : 0;
 }
 
@@ -24,7 +24,8 @@ bool pages_open(page_pool *pool, const bough_model *model, int context, int sequ
         return FAIL(error, BOUGH_INVALID,
                     "a context of %d tokens is outside this model's range of 1 to %d", context,
                     trained);
-    uint64_t budget = kv_budget(free_memory), affordable = budget / device->page_bytes;
+    uint64_t budget = kv_budget(free_memory, (uint64_t)sequences * device->state_bytes);
+    uint64_t affordable = budget / device->page_bytes;
     if (!context) context = (int)MIN((uint64_t)trained, MAX(affordable, 1) * PAGE_TOKENS);
     uint64_t each = (uint64_t)pages_needed(context);
     if (each > affordable)
@@ -35,19 +36,20 @@ bool pages_open(page_pool *pool, const bough_model *model, int context, int sequ
                     affordable * PAGE_TOKENS);
 
     int count = (int)MIN(MIN(each * (uint64_t)sequences, affordable), INT32_MAX);
-    int32_t *stack = NEW_ARRAY(int32_t, (size_t)count, error);
-    if (!stack || !device->reserve(device, count, error)) {
+    int32_t *stack = NEW_ARRAY(int32_t, (size_t)count + (size_t)sequences, error);
+    if (!stack || !device->reserve(device, count, sequences, error)) {
         free(stack);
         return false;
     }
     for (int i = 0; i < count; i++) stack[i] = count - 1 - i;
-    *pool = (page_pool){device, context, stack, count};
+    for (int i = 0; i < sequences; i++) stack[count + i] = sequences - 1 - i;
+    *pool = (page_pool){device, context, stack, count, stack + count, sequences};
     return true;
 }
 
 void pages_close(page_pool *pool) {
     bough_error ignored; /* at worst the memory stays until the model closes */
-    if (pool->device) pool->device->reserve(pool->device, 0, &ignored);
+    if (pool->device) pool->device->reserve(pool->device, 0, 0, &ignored);
     free(pool->free);
     *pool = (page_pool){0};
 }
@@ -55,10 +57,15 @@ void pages_close(page_pool *pool) {
 bool pages_cover(page_pool *pool, page_list *list, int positions) {
     int needed = pages_needed(positions);
     if (needed - list->count > pool->free_count) return false;
+    if (list->count == 0 && needed > 0) {
+        INVARIANT(pool->free_state_count > 0);
+        list->state = pool->free_states[--pool->free_state_count];
+    }
     while (list->count < needed) list->pages[list->count++] = pool->free[--pool->free_count];
     return true;
 }
 
 void pages_release(page_pool *pool, page_list *list) {
+    if (list->count) pool->free_states[pool->free_state_count++] = list->state;
     while (list->count) pool->free[pool->free_count++] = list->pages[--list->count];
 }

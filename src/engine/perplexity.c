@@ -62,7 +62,8 @@ static bool reader_run(reader *self, const bough_token *chunk, int first, int co
                        bool wants_logits, bough_error *error) {
     batch_row rows[MAX_BATCH_ROWS];
     for (int i = 0; i < count; i++) rows[i] = (batch_row){chunk[first + i], 0, i - 1, wants_logits};
-    batch work = {rows, count, &(batch_sequence){first, self->kv.pages}, 1};
+    batch work = {rows, count,
+                  &(batch_sequence){first, self->kv.pages, self->kv.state, .settled = true}, 1};
     backend *device = self->model->device;
     self->logits = device->run(device, &work, error);
     if (self->logits) device->commit(device, &work, count - 1);

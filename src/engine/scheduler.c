@@ -82,7 +82,8 @@ static void admit_waiting(scheduler *queue) {
 
 static void add_chain(pass *next, bough_request *request, int rows) {
     int sequence = next->work.sequence_count++;
-    next->sequences[sequence] = (batch_sequence){request->computed, request->kv.pages};
+    next->sequences[sequence] =
+        (batch_sequence){request->computed, request->kv.pages, request->kv.state, .settled = true};
     next->chains[sequence].request = request;
     next->chains[sequence].rows = rows;
     for (int i = 0; i < rows; i++) {

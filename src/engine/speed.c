@@ -6,6 +6,8 @@
 #include "base/numbers.h"
 #include "engine/loaded.h"
 
+#include <math.h>
+
 enum { PROMPT_ROWS = 512, DECODE_PASSES = 64, CHAIN_PASSES = 4 };
 
 static int rows_of(speed_test test) {
@@ -14,19 +16,37 @@ static int rows_of(speed_test test) {
                                   : 1 << (test - SPEED_ROWS_1);
 }
 
+/* Adds `rows` products with a matrix of `values` weights, of which `copies` different ones are
+ * read. */
+static void add_demand(speed_demand *demand, const plan *steps, weight_id matrix, size_t values,
+                       double copies, int rows) {
+    demand->weight_bytes += copies * (double)type_bytes(steps->weights[matrix - 1].type, values);
+    demand->multiply_adds += (double)values * rows;
+}
+
+/* Supposes that rows pick their experts evenly and independently. */
+static void add_experts(speed_demand *demand, const plan *steps, const experts_step *experts,
+                        int rows) {
+    const expert_config *config = &steps->experts;
+    double copies = config->count * (1 - pow(1 - (double)config->used / config->count, rows));
+    size_t values = (size_t)config->width * steps->widths[BUFFER_RESIDUAL];
+    const weight_id matrices[] = {experts->gate, experts->up, experts->down};
+    for (size_t i = 0; i < COUNT_OF(matrices); i++)
+        add_demand(demand, steps, matrices[i], values, copies, rows * config->used);
+}
+
 speed_demand speed_demand_of(const bough_model *model, speed_test test) {
     speed_demand demand = {rows_of(test)};
     const plan *steps = &model->steps;
     int live_rows = demand.rows;
     for (const step *next = steps->steps; next < steps->steps + steps->step_count; next++) {
         if (next->kind == STEP_SELECT && test == SPEED_PREFILL) live_rows = 1;
+        if (next->kind == STEP_EXPERTS) add_experts(&demand, steps, &next->experts, live_rows);
         if (next->kind != STEP_PROJECT && next->kind != STEP_GATED) continue;
         for (int i = 0; i < next->project.count; i++) {
             const product *factor = &next->project.products[i];
             size_t values = (size_t)steps->widths[next->project.in] * steps->widths[factor->out];
-            demand.weight_bytes +=
-                (double)type_bytes(steps->weights[factor->matrix - 1].type, values);
-            demand.multiply_adds += (double)values * live_rows;
+            add_demand(&demand, steps, factor->matrix, values, 1, live_rows);
         }
     }
     return demand;
@@ -48,7 +68,8 @@ static bool run_chain(bough_model *model, batch_sequence *sequence, int count, b
     return true;
 }
 
-/* Takes the sequence by value, so that the next test starts from the same depth. */
+/* Takes the sequence by value, so that the next test starts from the same depth. A recurrent
+ * state runs on meanwhile, which changes values but no time. */
 static bool time_test(bough_model *model, batch_sequence sequence, speed_test test, double *seconds,
                       bough_error *error) {
     int passes = test == SPEED_PREFILL ? 1 : test == SPEED_DECODE ? DECODE_PASSES : CHAIN_PASSES;
@@ -61,7 +82,7 @@ static bool time_test(bough_model *model, batch_sequence sequence, speed_test te
 
 static bool time_all(bough_model *model, const int32_t *pages, int depth, int repeats,
                      double *seconds, bough_error *error) {
-    batch_sequence sequence = {0, pages};
+    batch_sequence sequence = {0, pages, .settled = true};
     while (sequence.length < depth)
         if (!run_chain(model, &sequence, MIN(MAX_BATCH_ROWS, depth - sequence.length), false,
                        error))
@@ -85,7 +106,7 @@ bool speed_measure(bough_model *model, int depth, int repeats, double *seconds,
     int32_t *pages = NEW_ARRAY(int32_t, (size_t)count, error);
     if (!pages) return false;
     for (int i = 0; i < count; i++) pages[i] = i;
-    bool ok = model->device->reserve(model->device, count, error) &&
+    bool ok = model->device->reserve(model->device, count, 1, error) &&
               time_all(model, pages, depth, repeats, seconds, error);
     free(pages);
     return ok;

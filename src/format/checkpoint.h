@@ -8,7 +8,7 @@
 #include "format/blocks.h"
 #include "format/gguf.h"
 
-enum { MAX_HEAD_SIZE = 512 };
+enum { MAX_LAYERS = 1024, MAX_HEAD_SIZE = 512, MAX_CONV_WIDTH = 8, MAX_USED_EXPERTS = 32 };
 
 /* Pair j turns by position * frequency[j]; cosine and sine are then multiplied by `scale`.
  * Any llama3, linear or YaRN scaling is already in both. */
@@ -18,12 +18,35 @@ typedef struct {
     float scale;
 } rope_config;
 
+typedef enum { LAYER_ATTENTION, LAYER_SLIDING, LAYER_RECURRENT } layer_kind;
+
+/* Gated DeltaNet. key_heads divides value_heads; key_size is even; both sizes are at most
+ * MAX_HEAD_SIZE; conv_width is from 2 to MAX_CONV_WIDTH. All zero in a model without it. */
+typedef struct {
+    int key_heads, value_heads, key_size, value_size, conv_width;
+    /* Value head j uses key head j % key_heads, as GGUF has it, rather than j / ratio. The order
+     * stays, because quantised blocks of ssm_out span several heads. */
+    bool tiled;
+} recurrent_config;
+
+/* Routed experts beside a shared one. A tensor of experts has their rows one after another.
+ * `used` is at most `count` and MAX_USED_EXPERTS. All zero in a dense model. */
+typedef struct {
+    int count, used, width, shared_width;
+} expert_config;
+
 /* Every size is positive and within the limits in docs/limits.md; kv_heads divides heads. */
 typedef struct {
     char architecture[64]; /* GGUF's name: "llama", "qwen2", "qwen3" */
     int layers, hidden, feed_forward, heads, kv_heads, head_size, vocabulary, context;
     float norm_epsilon;
     rope_config rope;
+    uint8_t layer_kinds[MAX_LAYERS]; /* layer_kind */
+    int window;                      /* keys that a sliding layer sees, the query's own included */
+    recurrent_config recurrent;
+    expert_config experts; /* with experts, feed_forward is unused and may be 0 */
+    /* Muse Glimmer: the norms on each branch's output; logits = cap * tanh(scale * x / cap). */
+    float post_norm_epsilon, logit_scale, logit_cap;
 } model_config;
 
 /* What the files say about generating text. */

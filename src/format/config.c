@@ -7,7 +7,7 @@
 #include <limits.h>
 #include <stdio.h>
 
-enum { MAX_LAYERS = 1024, MAX_HEADS = 1024, MAX_WIDTH = 1 << 18, MAX_VOCABULARY = 1 << 21 };
+enum { MAX_HEADS = 1024, MAX_WIDTH = 1 << 18, MAX_VOCABULARY = 1 << 21 };
 
 /* A size whose field is still 0 when it is read must be in the file, unless it can be derived. */
 static const struct {

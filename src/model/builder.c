@@ -20,14 +20,15 @@ bool builder_has(const builder *build, const char *name) {
     return look_up(build, name, full_name) != NULL;
 }
 
-static bool add_weight(builder *build, const char *name, int rows, int columns, bool is_matrix,
+static bool add_weight(builder *build, const char *name, int64_t rows, int columns, int matrices,
                        weight_id *id) {
     char full_name[NAME_SIZE];
     const tensor *source = look_up(build, name, full_name);
     if (!source) return FAIL(build->error, BOUGH_INVALID, "tensor %s is missing", full_name);
     if (source->rows != rows || source->columns != columns)
         return FAIL(build->error, BOUGH_INVALID,
-                    "tensor %s is %" PRId64 " x %" PRId64 ", but the config calls for %d x %d",
+                    "tensor %s is %" PRId64 " x %" PRId64 ", but the config calls for %" PRId64
+                    " x %d",
                     full_name, source->rows, source->columns, rows, columns);
     plan *out = build->out;
     size_t index = 0;
@@ -35,31 +36,31 @@ static bool add_weight(builder *build, const char *name, int rows, int columns, 
     if (index == out->weight_count) {
         if (!GROW(out->weights, build->weight_capacity, index + 1, build->error)) return false;
         out->weights[out->weight_count++] =
-            (plan_weight){source, is_matrix ? source->type : TYPE_F32, is_matrix};
+            (plan_weight){source, matrices ? source->type : TYPE_F32, matrices};
     }
     *id = (weight_id)index + 1;
     return true;
 }
 
-static weight_id bind(builder *build, const char *name, int rows, int columns, bool is_matrix) {
+static weight_id bind(builder *build, const char *name, int64_t rows, int columns, int matrices) {
     weight_id id = 0;
-    build->failed = build->failed || !add_weight(build, name, rows, columns, is_matrix, &id);
+    build->failed = build->failed || !add_weight(build, name, rows, columns, matrices, &id);
     return id;
 }
 
-weight_id bind_matrix(builder *build, const char *name, int rows, int columns) {
-    return bind(build, name, rows, columns, true);
+weight_id bind_matrices(builder *build, const char *name, int count, int rows, int columns) {
+    return bind(build, name, (int64_t)count * rows, columns, count);
 }
 
-weight_id bind_vector(builder *build, const char *name, int length) {
-    return bind(build, name, 1, length, false);
+weight_id bind_table(builder *build, const char *name, int rows, int columns) {
+    return bind(build, name, rows, columns, 0);
 }
 
 product bind_product(builder *build, const char *name, buffer_id in, buffer_id out) {
     const int *widths = build->out->widths;
     char field[NAME_SIZE / 2];
     snprintf(field, sizeof field, "%s.weight", name);
-    product bound = {bind_matrix(build, field, widths[out], widths[in]), .out = out};
+    product bound = {bind_matrices(build, field, 1, widths[out], widths[in]), .out = out};
     snprintf(field, sizeof field, "%s.bias", name);
     if (builder_has(build, field)) bound.bias = bind_vector(build, field, widths[out]);
     return bound;

@@ -18,8 +18,11 @@ typedef struct {
 
 bool builder_has(const builder *build, const char *name);
 /* A missing tensor, or one of another shape, fails the build. Binding twice gives the same id. */
-weight_id bind_matrix(builder *build, const char *name, int rows, int columns);
-weight_id bind_vector(builder *build, const char *name, int length);
+weight_id bind_matrices(builder *build, const char *name, int count, int rows, int columns);
+weight_id bind_table(builder *build, const char *name, int rows, int columns);
+static inline weight_id bind_vector(builder *build, const char *name, int length) {
+    return bind_table(build, name, 1, length);
+}
 /* NAME.weight, with NAME.bias if the file has it; the buffers' widths give the shape. */
 product bind_product(builder *build, const char *name, buffer_id in, buffer_id out);
 

@@ -1,7 +1,9 @@
 /* One function for each family; model.c maps architecture names to them. */
 #pragma once
 
-#include "model/builder.h"
+#include "model/blocks.h"
 
 void build_llama(builder *build);
 void build_qwen3(builder *build);
+void build_qwen35(builder *build);
+void build_muse_glimmer(builder *build);

@@ -10,9 +10,8 @@ static const struct {
     const char *architecture;
     void (*build)(builder *build);
 } FAMILIES[] = {
-    {"llama", build_llama},
-    {"qwen2", build_llama},
-    {"qwen3", build_qwen3},
+    {"llama", build_llama},   {"qwen2", build_llama},      {"qwen3", build_qwen3},
+    {"qwen35", build_qwen35}, {"qwen35moe", build_qwen35}, {"muse-glimmer", build_muse_glimmer},
 };
 
 static bool plan_uses(const plan *built, const tensor *source) {

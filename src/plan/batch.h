@@ -14,6 +14,10 @@ enum {
 typedef struct {
     int length;           /* committed positions */
     const int32_t *pages; /* slot s is in pages[s / PAGE_TOKENS] */
+    int state;            /* its own place for what does not grow: recurrent states, windows */
+    /* Its rows are one chain that will all be committed, as in prefill and plain decoding. A pass
+     * may then advance the recurrent state in place, instead of taping the rows for the commit. */
+    bool settled;
 } batch_sequence;
 
 /* A sequence's rows stand together, and a parent comes before its children. */

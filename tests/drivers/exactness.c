@@ -17,14 +17,14 @@
 
 enum {
     SEQUENCES = 3,
-    MAX_LENGTH = 560, /* past two attention spans */
+    MAX_LENGTH = 800, /* past three attention spans, and once round a small window's ring */
     MAX_TREE_ROWS = 24,
     SEQUENCE_PAGES = DIVIDE_UP(MAX_LENGTH + MAX_TREE_ROWS, PAGE_TOKENS),
     PAGES = SEQUENCES * SEQUENCE_PAGES,
     DECOY = -1,
 };
 
-static const int LENGTHS[SEQUENCES] = {MAX_LENGTH, 270, 70};
+static const int LENGTHS[SEQUENCES] = {MAX_LENGTH, 100, 30};
 
 typedef struct {
     plan model;
@@ -57,14 +57,16 @@ static float *expected_at(const trial *test, int sequence, int position) {
 static void start(trial *test, schedule *run, const char *kernels, int threads) {
     bough_error error;
     run->device = cpu_open(&test->model, kernels, threads, &error);
-    if (!run->device || !run->device->reserve(run->device, PAGES, &error)) give_up(&error);
+    if (!run->device || !run->device->reserve(run->device, PAGES, SEQUENCES, &error))
+        give_up(&error);
     for (int i = 0; i < PAGES; i++) {
         int other = random_below(&test->seed, i + 1);
         run->pages[i] = run->pages[other];
         run->pages[other] = i;
     }
     for (int s = 0; s < SEQUENCES; s++)
-        run->sequences[s] = (batch_sequence){0, run->pages + s * SEQUENCE_PAGES};
+        run->sequences[s] =
+            (batch_sequence){0, run->pages + s * SEQUENCE_PAGES, s, .settled = true};
 }
 
 static const float *pass(schedule *run, const batch *work) {
@@ -103,6 +105,7 @@ static void add_rows(trial *test, schedule *run, int sequence) {
     static const int chunk_limits[] = {1, 4, 16, 100, MAX_BATCH_ROWS};
     uint64_t *seed = &test->seed;
     bool tree = random_below(seed, 2);
+    run->sequences[sequence].settled = !tree && random_below(seed, 4);
     int limit = tree ? MAX_TREE_ROWS : chunk_limits[random_below(seed, COUNT_OF(chunk_limits))];
     int first = run->row_count, end = first + 1 + random_below(seed, limit), tip = -1;
     int position = run->sequences[sequence].length;

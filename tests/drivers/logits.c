@@ -25,7 +25,7 @@ static bool run(const plan *steps, const buffer *input, char **positions, bough_
     backend *device = cpu_open(steps, NULL, 1, error);
     if (!device) return false;
     const float *logits =
-        device->reserve(device, PAGES, error) ? device->run(device, &work, error) : NULL;
+        device->reserve(device, PAGES, 1, error) ? device->run(device, &work, error) : NULL;
     if (logits) fwrite(logits, sizeof *logits * steps->widths[BUFFER_LOGITS], wanted, stdout);
     device->close(device);
     return logits != NULL;

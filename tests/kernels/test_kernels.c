@@ -175,6 +175,44 @@ static void check_swiglu(int range) {
     }
 }
 
+enum { MAX_KEY_SIZE = 128 };
+
+static bool near_exact_delta(const delta_job *job, const float *before) {
+    for (int v = 0; v < STRIP; v++) {
+        double recalled = 0, out = 0;
+        for (int k = 0; k < job->key_size; k++)
+            recalled += (double)job->decay * before[k * STRIP + v] * job->key[k];
+        for (int k = 0; k < job->key_size; k++) {
+            double next = (double)job->decay * before[k * STRIP + v] +
+                          job->strength * (job->value[v] - recalled) * job->key[k];
+            if (!(fabs(job->state[k * STRIP + v] - next) < 1e-5)) return false;
+            out += next * job->query[k];
+        }
+        if (!(fabs(job->out[v] - out) < 1e-4)) return false;
+    }
+    return true;
+}
+
+static void check_delta(int key_size) {
+    static float before[MAX_KEY_SIZE * STRIP], wanted[MAX_KEY_SIZE * STRIP],
+        got[MAX_KEY_SIZE * STRIP];
+    float query[MAX_KEY_SIZE], key[MAX_KEY_SIZE];
+    delta_job job = {wanted, key_size, query, key, 0.9F, 0.6F, .ahead = before};
+    for (int i = 0; i < MAX_KEY_SIZE * STRIP; i++) wanted[i] = before[i] = random_signed(&seed);
+    for (int k = 0; k < key_size; k++)
+        query[k] = random_signed(&seed), key[k] = random_signed(&seed);
+    for (int v = 0; v < STRIP; v++) job.value[v] = random_signed(&seed);
+    delta_job other = job;
+    KERNELS_SCALAR.delta(&job);
+    expect(near_exact_delta(&job, before), &KERNELS_SCALAR, "delta", "", key_size);
+    for (int i = 0; i < set_count; i++) {
+        other.state = memcpy(got, before, sizeof got);
+        sets[i]->delta(&other);
+        expect(same_bits(got, wanted, sizeof got) && same_bits(other.out, job.out, sizeof job.out),
+               sets[i], "delta", "", key_size);
+    }
+}
+
 int main(int argc, char **argv) {
     bough_error error;
     for (int i = 1; i < argc; i++)
@@ -194,6 +232,7 @@ int main(int argc, char **argv) {
     }
     for (int visible = 1; visible <= ROW_LENGTH; visible += 15) check_softmax(visible);
     for (int range = 1; range <= 100000; range *= 10) check_swiglu(range);
+    for (int size = 2; size <= MAX_KEY_SIZE; size *= 8) check_delta(size);
     printf("kernels: %d passed, %d failed\n", passed, failed);
     return failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }

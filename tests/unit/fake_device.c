@@ -19,7 +19,8 @@ bough_token fake_next(const bough_token *path, int length) {
     return 10 + (bough_token)(hash % 379);
 }
 
-static bool reserve(backend *self, int count, bough_error *error) {
+static bool reserve(backend *self, int count, int states, bough_error *error) {
+    (void)states;
     fake_device *device = (fake_device *)self;
     free(device->slots);
     device->page_count = count;
@@ -95,7 +96,7 @@ fake_device *fake_open(int vocabulary) {
     fake_device *device = NEW(fake_device, &error);
     REQUIRE(device);
     *device = (fake_device){
-        {"fake", 1, 0, .page_bytes = 100 << 20, reserve, run, commit, close_device},
+        {"fake", 1, 0, .page_bytes = 100 << 20, .reserve = reserve, run, commit, close_device},
         vocabulary,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .allowed = INT_MAX,

@@ -5,8 +5,8 @@
 static const uint64_t MIB = 1 << 20;
 static int reserved;
 
-static bool note_reserve(backend *self, int count, bough_error *error) {
-    (void)self;
+static bool note_reserve(backend *self, int count, int states, bough_error *error) {
+    (void)self, (void)states;
     reserved = count;
     return count != 13 || FAIL(error, BOUGH_NO_MEMORY, "no address space");
 }
@@ -33,6 +33,23 @@ static void assert_refused(int context, uint64_t mib, bough_status status, const
     assert_error(&error, status, words);
 }
 
+TEST(states_take_from_the_budget_and_go_with_pages) {
+    page_pool pool;
+    bough_error error;
+    device.state_bytes = 100 * MIB;
+    REQUIRE_OK(pages_open(&pool, &MODEL, 0, 2, 1000 * MIB, &error), error);
+    device.state_bytes = 0;
+    assert_int_equal(pool.free_count, 63);
+    int32_t pages[3];
+    page_list lists[] = {{pages}, {pages + 1}, {pages + 2}};
+    assert_true(pages_cover(&pool, &lists[0], 1) && pages_cover(&pool, &lists[1], 1));
+    assert_int_equal(lists[0].state + lists[1].state, 0 + 1);
+    pages_release(&pool, &lists[1]);
+    assert_true(pages_cover(&pool, &lists[2], 1));
+    assert_int_equal(lists[2].state, lists[1].state);
+    pages_close(&pool);
+}
+
 TEST(sizes_the_pool_by_context_and_memory) {
     assert_opens(0, 4, 100000, 8000, 500);
     assert_opens(0, 4, 1000, 5312, 83);
@@ -54,7 +71,7 @@ TEST(refuses_a_context_that_cannot_be_had) {
 TEST(reuses_pages_before_touching_new_ones) {
     page_pool pool;
     bough_error error;
-    REQUIRE_OK(pages_open(&pool, &MODEL, 6 * PAGE_TOKENS, 1, 1000 * MIB, &error), error);
+    REQUIRE_OK(pages_open(&pool, &MODEL, 3 * PAGE_TOKENS, 2, 1000 * MIB, &error), error);
     int32_t first_pages[6], second_pages[6];
     page_list first = {first_pages}, second = {second_pages};
     assert_true(pages_cover(&pool, &first, 2 * PAGE_TOKENS));
@@ -72,6 +89,7 @@ TEST(reuses_pages_before_touching_new_ones) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(states_take_from_the_budget_and_go_with_pages),
         cmocka_unit_test(sizes_the_pool_by_context_and_memory),
         cmocka_unit_test(refuses_a_context_that_cannot_be_had),
         cmocka_unit_test(reuses_pages_before_touching_new_ones),

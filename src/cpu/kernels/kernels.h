@@ -60,6 +60,17 @@ typedef struct {
     float max, sum;
 } softmax_totals;
 
+/* One token of DeltaNet for STRIP of a head's value dimensions, which do not affect each other:
+ * state = decay * state; state += key * strength * (value - key . state); out = query . state */
+typedef struct {
+    float *state; /* [key_size][STRIP] */
+    int key_size; /* even */
+    const float *query, *key;
+    float decay, strength;
+    float value[STRIP], out[STRIP];
+    const float *ahead; /* a state to prefetch */
+} delta_job;
+
 typedef struct {
     const char *name;
     strip_kernel *product[TYPE_COUNT];
@@ -70,6 +81,7 @@ typedef struct {
     softmax_totals (*softmax)(float *scores, int visible, int count);
     /* gate = silu(gate) * up; `count` is a multiple of STRIP. */
     void (*swiglu)(float *gate, const float *up, int count);
+    void (*delta)(delta_job *job);
 
     /* For measuring the machine; the scalar set has neither. One reads `streams` runs of memory
      * side by side; the other returns how many 8-bit multiply-adds it did. */
@@ -79,10 +91,10 @@ typedef struct {
 
 extern const kernel_set KERNELS_SCALAR, KERNELS_AVX2, KERNELS_AVX512, KERNELS_NEON;
 
-/* A set's fields from `product` to `swiglu`, out of the like-named functions in scope. */
+/* A set's fields from `product` to `delta`, out of the like-named functions in scope. */
 #define KERNELS_IN_SCOPE                                                                           \
     {[TYPE_F32] = product_F32,   [TYPE_F16] = product_F16,   [TYPE_BF16] = product_BF16,           \
      [TYPE_Q8_0] = product_Q8_0, [TYPE_Q4_0] = product_Q4_0, [TYPE_Q4_1] = product_Q4_1,           \
      [TYPE_Q5_0] = product_Q5_0, [TYPE_Q5_1] = product_Q5_1, [TYPE_Q4_K] = product_Q4_K,           \
      [TYPE_Q5_K] = product_Q5_K, [TYPE_Q6_K] = product_Q6_K},                                      \
-        quantise, softmax, swiglu
+        quantise, softmax, swiglu, delta

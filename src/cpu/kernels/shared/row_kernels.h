@@ -1,5 +1,5 @@
-/* Kernels over one row: quantising, softmax and SwiGLU. The scalar set builds them with one lane.
- * The including set supplies vf_fma, vf_max and part_from_sums. */
+/* Kernels over one row: quantising, softmax, SwiGLU, DeltaNet. The scalar set builds them with one
+ * lane. The including set supplies vf_fma, vf_max and part_from_sums. */
 #pragma once
 
 #include "cpu/kernels/shared/vector.h"
@@ -58,6 +58,35 @@ static softmax_totals softmax(float *scores, int visible, int count) {
     EACH(fold, 4)
         EACH(i, 8 >> fold) columns[i] += columns[i + (8 >> fold)];
     return (softmax_totals){max, columns[0]};
+}
+
+/* Even and odd key dimensions have sums of their own, to cover the FMA's latency. */
+static void delta(delta_job *job) {
+    enum { VECTORS = STRIP / LANES };
+    float *state = job->state;
+    const float *key = job->key, *query = job->query, *ahead = job->ahead;
+    int size = job->key_size;
+    vf sums[2][VECTORS] = {{{0}}}, change[VECTORS], decay = vf_all(job->decay);
+    for (int k = 0; k < size; k += 2)
+        EACH(i, 2)
+            EACH(v, VECTORS)
+                sums[i][v] = vf_fma(vf_load(state + (k + i) * STRIP + v * LANES),
+                                    vf_all(key[k + i]), sums[i][v]);
+    EACH(v, VECTORS) {
+        change[v] =
+            (vf_load(job->value + v * LANES) - decay * (sums[0][v] + sums[1][v])) * job->strength;
+        sums[0][v] = (vf){0};
+    }
+    for (int k = 0; k < size; k++, state += STRIP) {
+        EACH(line, 2) __builtin_prefetch(ahead + k * STRIP + 16 * line);
+        vf key_k = vf_all(key[k]), query_k = vf_all(query[k]);
+        EACH(v, VECTORS) {
+            vf next = vf_fma(key_k, change[v], decay * vf_load(state + v * LANES));
+            vf_store(state + v * LANES, next);
+            sums[0][v] = vf_fma(next, query_k, sums[0][v]);
+        }
+    }
+    EACH(v, VECTORS) vf_store(job->out + v * LANES, sums[0][v]);
 }
 
 /* Magnitudes order like their bits, and a NaN wins, so that it reaches the scale. */

@@ -1,0 +1,30 @@
+/* The parts that decoder families share. Each binds its tensors by GGUF's names and emits steps. */
+#pragma once
+
+#include "model/builder.h"
+
+/* Declares the plan's shapes, and emits x = table[token]. */
+void emit_embedding(builder *build, bool normed);
+
+/* A step that will multiply norm(x), to which products are then added. */
+project_step of_normed_residual(builder *build, const char *norm);
+void add_product(builder *build, project_step *projection, const char *name, buffer_id out);
+
+typedef struct {
+    bool head_norms, rotated, gated;
+} attention_options;
+
+/* ATTENDED = attend(q(n), k(n), v(n)), with n = norm(x) */
+void emit_attention(builder *build, attention_options options);
+
+/* In the last layer, once its state is stored, a row matters only for its own logits. */
+void emit_selection(builder *build, buffer_id mixed);
+
+/* INNER = silu(gate(n)) * up(n), with n = norm(x) */
+void emit_gated(builder *build, const char *norm, const char *gate, const char *up);
+
+/* x += name(in), or into BUFFER_BRANCH, branch = name(in) */
+void emit_output(builder *build, const char *name, buffer_id in, buffer_id out);
+
+/* logits = head(norm(x)) */
+void emit_head(builder *build);
