@@ -6,33 +6,20 @@ Speed depends on shapes and types, not on values. Such a file says nothing about
 
 import argparse
 import itertools
-from collections.abc import Iterator
-from dataclasses import dataclass
+import math
 from pathlib import Path
 
 import gguf
 import numpy as np
 from gguf import GGMLQuantizationType as Type
 from numpy.typing import NDArray
+from shapes import SHAPES, Role, Shape, Tensor, config_keys, tensors
 
-
-@dataclass(frozen=True)
-class Shape:
-    architecture: str
-    layers: int
-    hidden: int
-    feed_forward: int
-    heads: int
-    kv_heads: int
-    head_size: int
-    vocabulary: int
-
-
-SHAPES = {
-    "llama-3.2-1b": Shape("llama", 16, 2048, 8192, 32, 8, 64, 128256),
-    # For tests: 7 heads for each KV head, a head size and a vocabulary that end mid-strip.
-    "test-llama": Shape("llama", 2, 256, 256, 14, 2, 48, 333),
-    "test-qwen3": Shape("qwen3", 2, 256, 256, 4, 1, 64, 333),
+# The types of most matrices and of the sensitive ones. The head is Q6_K.
+MIXES = {
+    "Q4_K_M": (Type.Q4_K, Type.Q6_K),
+    "Q3_K_M": (Type.Q3_K, Type.Q4_K),
+    "IQ3_XS": (Type.IQ3_XXS, Type.IQ3_S),
 }
 
 TYPES = [
@@ -55,10 +42,9 @@ BLOCKS = {
 
 
 def random_matrix(
-    rng: np.random.Generator, kind: Type, rows: int, columns: int
+    rng: np.random.Generator, kind: Type, rows: int, columns: int, spread: float
 ) -> NDArray[np.uint8]:
-    """Raw bytes of weights with a spread near 1 / sqrt(columns), so activations stay sane."""
-    spread = columns**-0.5
+    """The raw bytes of weights whose standard deviation is near `spread`."""
     if kind not in BLOCKS:
         values = rng.standard_normal((rows, columns), dtype=np.float32) * np.float32(spread)
         return np.asarray(gguf.quantize(values, kind)).view(np.uint8)
@@ -71,45 +57,38 @@ def random_matrix(
     return blocks.reshape(rows, -1)
 
 
-def matrices(shape: Shape) -> Iterator[tuple[str, int, int, bool]]:
-    """Each matrix's name, rows and columns, and whether Q4_K_M gives it 6 bits."""
-    queries, keys = shape.heads * shape.head_size, shape.kv_heads * shape.head_size
-    yield "token_embd", shape.vocabulary, shape.hidden, True
-    eighth = shape.layers // 8
-    for i in range(shape.layers):
-        more_bits = i < eighth or i >= 7 * shape.layers // 8 or (i - eighth) % 3 == 2
-        yield f"blk.{i}.attn_q", queries, shape.hidden, False
-        yield f"blk.{i}.attn_k", keys, shape.hidden, False
-        yield f"blk.{i}.attn_v", keys, shape.hidden, more_bits
-        yield f"blk.{i}.attn_output", shape.hidden, queries, False
-        yield f"blk.{i}.ffn_gate", shape.feed_forward, shape.hidden, False
-        yield f"blk.{i}.ffn_up", shape.feed_forward, shape.hidden, False
-        yield f"blk.{i}.ffn_down", shape.hidden, shape.feed_forward, more_bits
+def random_tensor(rng: np.random.Generator, kind: Type, tensor: Tensor) -> NDArray[np.uint8]:
+    *stack, columns = tensor.dimensions
+    if tensor.role in (Role.NORM, Role.DECAY):
+        low, high = (0.8, 1.6) if tensor.role == Role.NORM else (-0.5, -0.01)
+        return rng.uniform(low, high, columns).astype(np.float32).view(np.uint8)
+    # Products keep their input's size. A large embedding keeps tokens distinct through all layers,
+    # so that they spread over the experts.
+    spread = 8.0 if tensor.role == Role.EMBEDDING else columns**-0.5
+    return random_matrix(rng, kind, math.prod(stack), columns, spread)
 
 
-def norms(shape: Shape) -> Iterator[tuple[str, int]]:
-    yield "output_norm", shape.hidden
-    for i in range(shape.layers):
-        yield f"blk.{i}.attn_norm", shape.hidden
-        yield f"blk.{i}.ffn_norm", shape.hidden
-        if shape.architecture == "qwen3":
-            yield f"blk.{i}.attn_q_norm", shape.head_size
-            yield f"blk.{i}.attn_k_norm", shape.head_size
+def choose_types(table: list[Tensor], mix: str) -> list[Type]:
+    in_turn = itertools.cycle(TYPES)
+
+    def choose(tensor: Tensor) -> Type:
+        if tensor.role in (Role.FLOAT, Role.NORM, Role.DECAY):
+            return Type.F32
+        if mix in MIXES:
+            kind = (
+                Type.Q6_K if tensor.role == Role.HEAD else MIXES[mix][tensor.role == Role.SENSITIVE]
+            )
+        else:
+            kind = next(in_turn) if mix == "ALL" else Type[mix]
+        return Type.Q5_0 if tensor.dimensions[-1] % gguf.GGML_QUANT_SIZES[kind][0] else kind
+
+    return [choose(tensor) for tensor in table]
 
 
 def add_config(writer: gguf.GGUFWriter, shape: Shape) -> None:
-    writer.add_block_count(shape.layers)
-    writer.add_context_length(131072)
-    writer.add_embedding_length(shape.hidden)
-    writer.add_feed_forward_length(shape.feed_forward)
-    writer.add_head_count(shape.heads)
-    writer.add_head_count_kv(shape.kv_heads)
-    writer.add_key_length(shape.head_size)
-    writer.add_value_length(shape.head_size)
-    writer.add_rope_dimension_count(shape.head_size)
-    writer.add_rope_freq_base(500000.0)
-    writer.add_layer_norm_rms_eps(1e-5)
-    writer.add_vocab_size(shape.vocabulary)
+    adders = {int: writer.add_uint32, float: writer.add_float32, list: writer.add_array}
+    for key, value in config_keys(shape).items():
+        adders[type(value)](f"{shape.architecture}.{key}", value)
 
 
 def add_tokenizer(writer: gguf.GGUFWriter, size: int) -> None:
@@ -131,27 +110,24 @@ def write_model(path: Path, shape: Shape, mix: str) -> None:
     writer = gguf.GGUFWriter(path, shape.architecture)
     add_config(writer, shape)
     add_tokenizer(writer, shape.vocabulary)
-    in_turn = itertools.cycle(TYPES)
-    for name, rows, columns, more_bits in matrices(shape):
-        if mix == "Q4_K_M":
-            kind = Type.Q6_K if more_bits else Type.Q4_K
-        else:
-            kind = next(in_turn) if mix == "ALL" else Type[mix]
-        if columns % gguf.GGML_QUANT_SIZES[kind][0]:
-            kind = Type.Q5_0
-        writer.add_tensor(f"{name}.weight", random_matrix(rng, kind, rows, columns), raw_dtype=kind)
-    for name, length in norms(shape):
-        writer.add_tensor(f"{name}.weight", rng.uniform(0.8, 1.6, length).astype(np.float32))
+    table = list(tensors(shape))
+    kinds = choose_types(table, mix)
+    for tensor, kind in zip(table, kinds, strict=True):
+        block_values, block_bytes = gguf.GGML_QUANT_SIZES[kind]
+        size = math.prod(tensor.dimensions) // block_values * block_bytes
+        writer.add_tensor_info(tensor.name, tensor.dimensions, np.dtype(np.float32), size, kind)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
+    writer.write_ti_data_to_file()
+    for tensor, kind in zip(table, kinds, strict=True):
+        writer.write_tensor_data(random_tensor(rng, kind, tensor))
     writer.close()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shape", choices=SHAPES)
-    mixes = ["Q4_K_M", "ALL", *(kind.name for kind in TYPES)]
+    mixes = [*MIXES, "ALL", *(kind.name for kind in TYPES)]
     parser.add_argument("mix", choices=mixes, help="ALL gives the matrices every type in turn")
     parser.add_argument("output", type=Path)
     arguments = parser.parse_args()
