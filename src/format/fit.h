@@ -19,13 +19,13 @@ typedef struct {
 typedef struct {
     int group_values;
     int low, high; /* the range of codes; low is 0 for a type with offsets */
-    const fit_guess *guesses;
     int guess_count;
+    const fit_guess *guesses;
 } fit_grid;
 
 typedef struct {
-    const fit_grid *grid;
     lanes value[FIT_MAX_GROUP];
+    const fit_grid *grid;
 } fit_groups;
 
 typedef struct {

@@ -19,7 +19,7 @@ static bool read_sampling(const settings *from, const char *temperature, const c
               settings_integer(from, "top_k", -1, INT_MAX, &out->top_k, error) &&
               settings_float(from, "top_p", 0, 1, &out->top_p, error) &&
               settings_float(from, "min_p", 0, 1, &out->min_p, error) &&
-              settings_float(from, penalty, 0.01, 100, &out->repeat_penalty, error);
+              settings_float(from, penalty, 0, 100, &out->repeat_penalty, error);
     out->top_k = MAX(out->top_k, 0); /* vLLM spells "off" as -1 */
     return ok;
 }

@@ -22,7 +22,7 @@ static const fit_guess OFFSET_5[] = {{0.125F, 0.125F},  {0.125F, -0.875F}, {0.37
                                      {-0.125F, 0.375F}, {-0.875F, -1},     {0.25F, -1.125F},
                                      {-1.125F, 0.25F},  {-0.25F, -0.125F}};
 
-#define GUESSES(list) list, COUNT_OF(list)
+#define GUESSES(list) COUNT_OF(list), list
 
 static const fit_grid GRIDS[TYPE_COUNT] = {
     /* Codes stop at -127, as in other writers' files: integer kernels may negate them. */

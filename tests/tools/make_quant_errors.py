@@ -11,7 +11,7 @@ from pathlib import Path
 import gguf
 import numpy as np
 from huggingface_hub import hf_hub_download
-from safetensors import safe_open
+from safetensors.torch import load_file
 
 OUT = Path(__file__).resolve().parents[1] / "data" / "quant_errors.json"
 TENSOR = "model.layers.5.mlp.down_proj.weight"
@@ -25,7 +25,7 @@ def main() -> None:
     pointer, size = ctypes.c_void_p, ctypes.c_int64
     quantize.argtypes = [ctypes.c_int, pointer, pointer, size, size, size, pointer]
     path = hf_hub_download("HuggingFaceTB/SmolLM2-135M-Instruct", "model.safetensors")
-    values = safe_open(path, "pt").get_tensor(TENSOR).float().numpy()
+    values = load_file(path)[TENSOR].float().numpy()
     errors = {}
     for name in TYPES:
         kind = gguf.GGMLQuantizationType[name]
