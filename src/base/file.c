@@ -29,13 +29,14 @@ bool file_open(file *out, const char *path, bough_error *error) {
 }
 
 void file_close(file *source) {
-    if (source->path) close(source->descriptor);
+    if (source->path && !source->fetch) close(source->descriptor);
     free(source->path);
     *source = (file){0};
 }
 
 bool file_read_at(const file *source, uint64_t offset, void *out, size_t bytes,
                   bough_error *error) {
+    if (source->fetch) return source->fetch(source->context, offset, out, bytes, error);
     for (size_t done = 0; done < bytes;) {
         ssize_t got =
             pread(source->descriptor, (char *)out + done, bytes - done, (off_t)(offset + done));

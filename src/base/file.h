@@ -8,7 +8,16 @@ typedef struct {
     char *path; /* owned; NULL when closed */
     int descriptor;
     uint64_t size;
+    /* If set, the bytes are not on this machine: this serves file_read_at, from one thread. */
+    bool (*fetch)(void *context, uint64_t offset, void *out, size_t bytes, bough_error *error);
+    void *context;
 } file;
+
+/* Stands in for file_open. */
+typedef struct {
+    bool (*open)(void *context, file *out, const char *path, bough_error *error);
+    void *context;
+} file_opener;
 
 bool file_open(file *out, const char *path, bough_error *error);
 void file_close(file *source);

@@ -114,9 +114,15 @@ static bool list_entries(checkpoint *files, const mix *wanted, bough_error *erro
 }
 
 checkpoint *checkpoint_open(const char *path, const char *quant, bough_error *error) {
+    return checkpoint_open_with(path, quant, NULL, error);
+}
+
+checkpoint *checkpoint_open_with(const char *path, const char *quant, const file_opener *opener,
+                                 bough_error *error) {
     const mix *wanted = quant ? mix_find(quant, error) : NULL;
     checkpoint *files = wanted || !quant ? NEW(checkpoint, error) : NULL;
     if (!files) return NULL;
+    files->stored.opener = opener;
     bool ok =
         path_is_folder(path) ? open_folder(files, path, error) : open_gguf(files, path, error);
     if (ok && list_entries(files, wanted, error)) return files;
@@ -139,6 +145,10 @@ const text_config *checkpoint_text_config(const checkpoint *files) { return &fil
 const gguf *checkpoint_gguf(const checkpoint *files) { return files->metadata; }
 const char *checkpoint_folder(const checkpoint *files) { return files->folder; }
 size_t checkpoint_tensor_count(const checkpoint *files) { return files->count; }
+
+const file *checkpoint_file(const checkpoint *files, size_t index) {
+    return index < files->stored.file_count ? &files->stored.files[index] : NULL;
+}
 
 const tensor *checkpoint_tensor(const checkpoint *files, size_t index) {
     INVARIANT(index < files->count);

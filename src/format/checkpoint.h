@@ -4,7 +4,7 @@
  * (RoPE pairs dimension j with j + d/2). Opening reads and checks the headers only. */
 #pragma once
 
-#include "base/error.h"
+#include "base/file.h"
 #include "format/blocks.h"
 #include "format/gguf.h"
 
@@ -61,11 +61,14 @@ typedef struct {
 typedef struct tensor_source tensor_source;
 
 /* A matrix of `rows` outputs by `columns` inputs; a vector is one row. */
-typedef struct {
+typedef struct tensor {
     const char *name;
     weight_type type; /* as tensor_read gives it: after quantising at load */
     int64_t rows, columns;
     const tensor_source *source;
+    /* If set, this does tensor_read's work: how a prepared copy stands in for a tensor. */
+    bool (*stand_in)(const struct tensor *self, int64_t first, int64_t count, void *out,
+                     bough_error *error);
 } tensor;
 
 typedef struct checkpoint checkpoint;
@@ -73,7 +76,12 @@ typedef struct checkpoint checkpoint;
 /* `path` is a GGUF file or a safetensors folder. `quant` names a mix, or is NULL for "as stored".
  */
 checkpoint *checkpoint_open(const char *path, const char *quant, bough_error *error);
+/* The same, with the files of weights opened by `opener`: they need not be on the disk. */
+checkpoint *checkpoint_open_with(const char *path, const char *quant, const file_opener *opener,
+                                 bough_error *error);
 void checkpoint_close(checkpoint *files);
+/* The files of weights; NULL past the last. */
+const file *checkpoint_file(const checkpoint *files, size_t index);
 
 const model_config *checkpoint_config(const checkpoint *files);
 const text_config *checkpoint_text_config(const checkpoint *files);

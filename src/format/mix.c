@@ -34,6 +34,8 @@ const mix *mix_find(const char *name, bough_error *error) {
     return NULL;
 }
 
+const char *mix_name(const mix *found) { return found->name; }
+
 /* The first and last eighth of the layers, and every third one between. */
 static bool is_raised(const tensor_identity *identity, int layers) {
     if (identity->part != PART_VALUE && identity->part != PART_DOWN) return false;

@@ -8,6 +8,7 @@ typedef struct mix mix;
 
 /* In any letter case. The error lists the known names. */
 const mix *mix_find(const char *name, bough_error *error);
+const char *mix_name(const mix *found);
 
 /* Fails if the mix would quantise a tensor for a second time. A tied embedding table goes by
  * PART_HEAD. */

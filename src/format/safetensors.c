@@ -122,7 +122,8 @@ static bool add_shards(store *stored, const char *folder, const char *index, con
 
 static bool add_folder(store *stored, const char *folder, const char *single, const char *index,
                        bough_error *error) {
-    if (path_is_file(single)) return add_file(stored, single, error) && store_finish(stored, error);
+    if (path_is_file(single) || (stored->opener && !path_is_file(index)))
+        return add_file(stored, single, error) && store_finish(stored, error);
     if (!path_is_file(index))
         return FAIL(error, BOUGH_NOT_FOUND,
                     "%s has neither model.safetensors nor model.safetensors.index.json", folder);

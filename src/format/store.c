@@ -5,12 +5,16 @@
 
 #include <inttypes.h>
 
+static bool open_with(const file_opener *opener, file *out, const char *path, bough_error *error) {
+    return opener ? opener->open(opener->context, out, path, error) : file_open(out, path, error);
+}
+
 const file *store_open_file(store *stored, const char *path, bough_error *error) {
     if (!stored->files) stored->files = NEW_ARRAY(file, MAX_FILES, error);
     bool ok = stored->files &&
               (stored->file_count < MAX_FILES ||
                FAIL(error, BOUGH_UNSUPPORTED, "%s: a model may have %d files", path, MAX_FILES)) &&
-              file_open(&stored->files[stored->file_count], path, error);
+              open_with(stored->opener, &stored->files[stored->file_count], path, error);
     return ok ? &stored->files[stored->file_count++] : NULL;
 }
 

@@ -23,6 +23,7 @@ typedef struct {
     size_t file_count;
     tensor_source *tensors;
     size_t count, capacity;
+    const file_opener *opener; /* NULL: the files are on the disk */
 } store;
 
 /* A tensor as a header describes it, unchecked. */

@@ -41,6 +41,7 @@ static size_t stored_index(size_t index, size_t run) {
 bool tensor_read(const tensor *weights, int64_t first, int64_t count, void *out,
                  bough_error *error) {
     INVARIANT(first >= 0 && count >= 0 && first + count <= weights->rows);
+    if (weights->stand_in) return weights->stand_in(weights, first, count, out, error);
     size_t start = (size_t)(first * weights->columns), total = (size_t)(count * weights->columns);
     size_t run = (size_t)weights->source->interleaved;
     if (run == 0) return read_values(weights, start, total, out, error);
