@@ -1,15 +1,18 @@
 #include "format/blocks.h"
 
+#include "format/codebooks.h"
 #include "format/half.h"
+#include "format/iq_blocks.h"
 
-const type_info TYPE_INFO[TYPE_COUNT] = {
-    [TYPE_F32] = {"F32", 1, 4},       [TYPE_F16] = {"F16", 1, 2},
-    [TYPE_BF16] = {"BF16", 1, 2},     [TYPE_Q8_0] = {"Q8_0", 32, 34},
-    [TYPE_Q4_0] = {"Q4_0", 32, 18},   [TYPE_Q4_1] = {"Q4_1", 32, 20},
-    [TYPE_Q5_0] = {"Q5_0", 32, 22},   [TYPE_Q5_1] = {"Q5_1", 32, 24},
-    [TYPE_Q4_K] = {"Q4_K", 256, 144}, [TYPE_Q5_K] = {"Q5_K", 256, 176},
-    [TYPE_Q6_K] = {"Q6_K", 256, 210},
-};
+#define GGUF_INFO(name, values, bytes) {#name, values, bytes},
+#define MLX_INFO(name, bits, group, scale_type)                                                    \
+    {#name, group, 2 * FLOAT_BYTES(TYPE_##scale_type) + (group) * (bits) / 8, bits,                \
+     TYPE_##scale_type},
+
+const type_info TYPE_INFO[TYPE_COUNT] = {{"F32", 1, 4},
+                                         {"F16", 1, 2},
+                                         {"BF16", 1, 2},
+                                         EACH_GGUF_BLOCK_TYPE(GGUF_INFO) EACH_MLX_TYPE(MLX_INFO)};
 
 static float f16_at(const uint8_t *bytes) { return float_from_f16(half_at(bytes)); }
 
@@ -18,7 +21,6 @@ static void open_small(const uint8_t *block, int bits, bool has_offset, open_blo
     out->scale = f16_at(block);
     out->offset = has_offset ? f16_at(block + 2) : 0;
     out->has_offset = has_offset;
-    out->group_values = 32;
     out->group_scale[0] = out->group_offset[0] = 1;
     const uint8_t *data = block + (has_offset ? 4 : 2);
     if (bits == 8) {
@@ -41,7 +43,6 @@ static void open_k(const uint8_t *block, int bits, open_block *out) {
     out->scale = f16_at(block);
     out->offset = -f16_at(block + 2);
     out->has_offset = true;
-    out->group_values = 32;
     for (int g = 0; g < 4; g++) {
         out->group_scale[g] = (int8_t)(packed[g] & 63);
         out->group_offset[g] = (int8_t)(packed[g + 4] & 63);
@@ -58,8 +59,6 @@ static void open_k(const uint8_t *block, int bits, open_block *out) {
 /* Each half of 128 values has 64 bytes of nibbles and 32 of bit pairs, for four runs of 32. */
 static void open_q6_k(const uint8_t *block, open_block *out) {
     out->scale = f16_at(block + 208);
-    out->offset = 0;
-    out->has_offset = false;
     out->group_values = 16;
     memcpy(out->group_scale, block + 192, 16);
     for (int run = 0; run < 8; run++) {
@@ -72,7 +71,81 @@ static void open_q6_k(const uint8_t *block, open_block *out) {
     }
 }
 
+/* Q2_K and Q3_K: each half of 128 values has 32 bytes of bit pairs, for four runs of 32. */
+static int bit_pair(const uint8_t *pairs, int i) {
+    return pairs[i / 128 * 32 + i % 32] >> (i / 32 % 4 * 2) & 3;
+}
+
+static void open_q2_k(const uint8_t *block, open_block *out) {
+    out->scale = f16_at(block + 80);
+    out->offset = -f16_at(block + 82);
+    out->has_offset = true;
+    out->group_values = 16;
+    for (int g = 0; g < 16; g++) {
+        out->group_scale[g] = (int8_t)(block[g] & 15);
+        out->group_offset[g] = (int8_t)(block[g] >> 4);
+    }
+    for (int i = 0; i < 256; i++) out->code[i] = (int8_t)bit_pair(block + 16, i);
+}
+
+/* The scales have 8 bytes of nibbles, then 4 of bit pairs. */
+static void open_q3_k(const uint8_t *block, open_block *out) {
+    out->scale = f16_at(block + 108);
+    out->group_values = 16;
+    for (int g = 0; g < 16; g++) {
+        int low = block[96 + g % 8] >> (g / 8 * 4) & 15,
+            high = block[104 + g % 4] >> (g / 4 * 2) & 3;
+        out->group_scale[g] = (int8_t)(low + 16 * high - 32);
+    }
+    for (int i = 0; i < 256; i++)
+        out->code[i] = (int8_t)(bit_pair(block + 32, i) + 4 * (block[i % 32] >> (i / 32) & 1) - 4);
+}
+
+static void open_iq4_group(const uint8_t *nibbles, int8_t *codes) {
+    for (int i = 0; i < 32; i++) codes[i] = LEVELS_IQ4[nibbles[i % 16] >> (i / 16 * 4) & 15];
+}
+
+static void open_iq4_nl(const uint8_t *block, open_block *out) {
+    out->scale = f16_at(block);
+    out->group_scale[0] = 1;
+    open_iq4_group(block + 2, out->code);
+}
+
+static void open_iq4_xs(const uint8_t *block, open_block *out) {
+    out->scale = f16_at(block);
+    for (int g = 0; g < 8; g++) {
+        int low = block[4 + g / 2] >> (g % 2 * 4) & 15, high = half_at(block + 2) >> 2 * g & 3;
+        out->group_scale[g] = (int8_t)(low + 16 * high - 32);
+        open_iq4_group(block + 8 + 16 * g, out->code + 32 * g);
+    }
+}
+
+static float float_at(weight_type type, const uint8_t *bytes) {
+    if (type == TYPE_F16) return f16_at(bytes);
+    uint32_t first = half_at(bytes);
+    return float_from_bits(type == TYPE_BF16 ? first << 16
+                                             : first | (uint32_t)half_at(bytes + 2) << 16);
+}
+
+static void open_mlx(const type_info *info, const uint8_t *block, open_block *out) {
+    int bits = info->mlx_bits, float_bytes = FLOAT_BYTES(info->mlx_scale_type);
+    out->scale = float_at(info->mlx_scale_type, block);
+    out->offset = float_at(info->mlx_scale_type, block + float_bytes);
+    out->has_offset = true;
+    out->code_base = bits == 8 ? 128 : 0;
+    memset(out->group_scale, 1, sizeof out->group_scale);
+    memset(out->group_offset, 1, sizeof out->group_offset);
+    for (int i = 0; i < info->block_values; i++) {
+        int code = bits_at(block + 2 * float_bytes, i * bits, bits);
+        out->code[i] = (int8_t)(code - out->code_base);
+    }
+}
+
 void block_open(weight_type type, const uint8_t *block, open_block *out) {
+    out->offset = 0;
+    out->has_offset = false;
+    out->group_values = 32;
+    out->code_base = 0;
     switch (type) {
     case TYPE_Q4_0: open_small(block, 4, false, out); break;
     case TYPE_Q4_1: open_small(block, 4, true, out); break;
@@ -81,7 +154,16 @@ void block_open(weight_type type, const uint8_t *block, open_block *out) {
     case TYPE_Q4_K: open_k(block, 4, out); break;
     case TYPE_Q5_K: open_k(block, 5, out); break;
     case TYPE_Q6_K: open_q6_k(block, out); break;
-    default: open_small(block, 8, false, out); break;
+    case TYPE_Q8_0: open_small(block, 8, false, out); break;
+    case TYPE_Q2_K: open_q2_k(block, out); break;
+    case TYPE_Q3_K: open_q3_k(block, out); break;
+    case TYPE_IQ4_NL: open_iq4_nl(block, out); break;
+    case TYPE_IQ4_XS: open_iq4_xs(block, out); break;
+    default:
+        if (type_is_mlx(type))
+            open_mlx(&TYPE_INFO[type], block, out);
+        else
+            iq_block_open(type, block, out);
     }
 }
 
@@ -93,7 +175,7 @@ static void decode_block(weight_type type, const uint8_t *bytes, float *out) {
         /* Adding -0 changes no value, not even a zero's sign. */
         float offset = block.has_offset ? block.offset * (float)block.group_offset[g] : -0.0F;
         for (int i = g * block.group_values; i < (g + 1) * block.group_values; i++)
-            out[i] = scale * (float)block.code[i] + offset;
+            out[i] = scale * (float)(block.code_base + block.code[i]) + offset;
     }
 }
 

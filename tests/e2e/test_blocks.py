@@ -2,13 +2,16 @@
 
 import json
 import subprocess
+import sys
 
 import gguf
 import numpy as np
 import pytest
+from conftest import ROOT
 from model_files import REFUSED, TYPES, read_safetensors, widen
 
 BLOCK_TYPES = ["Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q4_K", "Q5_K", "Q6_K"]
+READ_ONLY_TYPES = ["Q2_K", "Q3_K", *(name for name in TYPES.__members__ if name.startswith("IQ"))]
 
 
 @pytest.fixture
@@ -37,13 +40,34 @@ def assert_same_bits(actual, expected):
     assert actual[~np.isnan(actual)].tobytes() == expected[~np.isnan(expected)].tobytes()
 
 
-@pytest.mark.parametrize("kind", ["F32", "BF16", *BLOCK_TYPES])
+@pytest.mark.parametrize("kind", ["F32", "BF16", *BLOCK_TYPES, *READ_ONLY_TYPES])
 def test_random_bytes_decode_as_in_the_gguf_package(convert, kind):
     size = gguf.GGML_QUANT_SIZES[TYPES[kind]][1]
     blocks = np.random.default_rng(1).integers(0, 256, 4000 * size, np.uint8)
     with np.errstate(invalid="ignore"):
         expected = gguf.dequantize(blocks, TYPES[kind])
     assert_same_bits(convert("decode", kind, blocks).view(np.float32), expected)
+
+
+def test_the_committed_codebooks_are_current():
+    tool = ROOT / "tests" / "tools" / "make_codebooks.py"
+    made = subprocess.run([sys.executable, tool], capture_output=True, text=True, check=True)
+    assert made.stdout == (ROOT / "src" / "format" / "codebooks.c").read_text()
+
+
+@pytest.mark.parametrize("scale_type", ["F16", "BF16", "F32"])
+@pytest.mark.parametrize("group", [32, 64, 128])
+@pytest.mark.parametrize("bits", [2, 3, 4, 5, 6, 8])
+def test_mlx_packs_decode_as_defined(convert, bits, group, scale_type):
+    """value = scale * code + bias, with a row's codes in one little-endian stream of bits."""
+    rng = np.random.default_rng(7)
+    codes = rng.integers(0, 2**bits, (50, group), np.uint8)
+    code_bits = np.unpackbits(codes[..., None], axis=-1, count=bits, bitorder="little")
+    floats = gguf.quantize(rng.normal(size=(2, 50)).astype(np.float32), TYPES[scale_type])
+    scales, biases = gguf.dequantize(floats, TYPES[scale_type])[..., None]
+    pack = np.append(np.packbits(code_bits, bitorder="little"), floats.view(np.uint8))
+    values = convert("assemble", f"MLX{bits}_{group}_{scale_type}", pack).view(np.float32)
+    assert_same_bits(values, (scales * codes + biases).ravel())
 
 
 def test_every_f16_widens_as_in_numpy(convert):

@@ -205,7 +205,7 @@ def test_bad_gguf_metadata(refuses, tmp_path, keys, words):
 @pytest.mark.parametrize(
     ("name", "value", "words"),
     [
-        ("output.weight", (np.zeros((2, 84), np.uint8), TYPES.Q2_K), "type Q2_K"),
+        ("output.weight", (np.zeros((2, 66), np.uint8), TYPES.TQ2_0), "type TQ2_0"),
         ("output.weight", np.ones((2, 2, 2), np.float32), "3 dimensions"),
         ("blk.0.ssm_a", MATRIX, "not part of a llama model"),
         ("blk.0.attn_q.weight", MATRIX[:15], "whole number of heads"),

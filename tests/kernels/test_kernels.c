@@ -42,23 +42,37 @@ typedef struct {
     input_group groups[MAX_COLUMNS / GROUP * TILE_ROWS];
 } product_case;
 
-static void put_half(uint8_t *at, uint16_t half) { memcpy(at, &half, sizeof half); }
+static void put_float(weight_type type, uint8_t *at) {
+    float value = random_signed(&seed);
+    uint32_t bits = bits_from_float(value);
+    if (type != TYPE_F32) bits = type == TYPE_F16 ? f16_from_float(value) : bits >> 16;
+    memcpy(at, &bits, FLOAT_BYTES(type));
+}
 
-/* Random bytes with sane floats. The first outputs hold the extreme codes, to provoke overflow. */
+/* Gives a block sane floats. */
+static void put_floats(weight_type type, uint8_t *block) {
+    const type_info *info = &TYPE_INFO[type];
+    if (type_is_float(type)) {
+        put_float(type, block);
+    } else if (type_is_mlx(type)) {
+        for (int i = 0; i < 2; i++)
+            put_float(info->mlx_scale_type, block + i * FLOAT_BYTES(info->mlx_scale_type));
+    } else if (type == TYPE_IQ1_M) {
+        block[55] &= 0xBF; /* the top bit of d's exponent */
+    } else {
+        int count = info->block_bytes % 4 == 0 && type != TYPE_IQ4_XS ? 2 : 1;
+        bool last = type == TYPE_Q2_K || type == TYPE_Q3_K || type == TYPE_Q6_K;
+        for (int i = 0; i < count; i++)
+            put_float(TYPE_F16, block + (last ? info->block_bytes - 2 * count : 0) + 2 * i);
+    }
+}
+
+/* Random bytes, but the first outputs hold the extreme codes, to provoke overflow. */
 static void fill_block(weight_type type, int output, uint8_t *block) {
     static const uint8_t extremes[] = {0xFF, 0x00, 0x80, 0x7F};
-    int bytes = TYPE_INFO[type].block_bytes;
-    for (int i = 0; i < bytes; i++)
+    for (int i = 0; i < TYPE_INFO[type].block_bytes; i++)
         block[i] = output < 4 ? extremes[output] : (uint8_t)random_bits(&seed);
-    float value = random_signed(&seed);
-    if (type == TYPE_F32)
-        memcpy(block, &value, sizeof value);
-    else if (type == TYPE_BF16)
-        put_half(block, (uint16_t)(bits_from_float(value) >> 16));
-    else
-        put_half(block + (type == TYPE_Q6_K ? bytes - 2 : 0), f16_from_float(value));
-    if (type != TYPE_F32 && bytes % 4 == 0)
-        put_half(block + 2, f16_from_float(random_signed(&seed)));
+    put_floats(type, block);
     if (type == TYPE_Q6_K && output == 1) memset(block + 192, 0x80, 16);
 }
 

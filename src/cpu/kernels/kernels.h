@@ -26,7 +26,7 @@ typedef enum { INPUT_FLOAT, INPUT_NARROW, INPUT_WIDE, INPUT_KINDS } input_kind;
 
 static inline input_kind input_kind_for(weight_type type) {
     int values = TYPE_INFO[type].block_values;
-    return values == WIDE ? INPUT_WIDE : values == GROUP ? INPUT_NARROW : INPUT_FLOAT;
+    return values == WIDE ? INPUT_WIDE : values == 1 ? INPUT_FLOAT : INPUT_NARROW;
 }
 
 /* 32 inputs of one row in 8 bits, with the sums that take a weight type's offsets out again. */
@@ -91,10 +91,9 @@ typedef struct {
 
 extern const kernel_set KERNELS_SCALAR, KERNELS_AVX2, KERNELS_AVX512, KERNELS_NEON;
 
-/* A set's fields from `product` to `delta`, out of the like-named functions in scope. */
+/* A set's fields from `product` on, out of the like-named functions in scope. */
+#define PRODUCT_IN_SCOPE(name, ...) product_##name,
 #define KERNELS_IN_SCOPE                                                                           \
-    {[TYPE_F32] = product_F32,   [TYPE_F16] = product_F16,   [TYPE_BF16] = product_BF16,           \
-     [TYPE_Q8_0] = product_Q8_0, [TYPE_Q4_0] = product_Q4_0, [TYPE_Q4_1] = product_Q4_1,           \
-     [TYPE_Q5_0] = product_Q5_0, [TYPE_Q5_1] = product_Q5_1, [TYPE_Q4_K] = product_Q4_K,           \
-     [TYPE_Q5_K] = product_Q5_K, [TYPE_Q6_K] = product_Q6_K},                                      \
+    {product_F32, product_F16, product_BF16,                                                       \
+     EACH_GGUF_BLOCK_TYPE(PRODUCT_IN_SCOPE) EACH_MLX_TYPE(PRODUCT_IN_SCOPE)},                      \
         quantise, softmax, swiglu, delta

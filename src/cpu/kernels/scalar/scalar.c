@@ -27,28 +27,46 @@ static void float_product(weight_type type, const strip_job *job) {
     }
 }
 
-/* Adds one block's product to `sum`. The row's groups are x[0], x[stride], ... */
-static float add_block(const open_block *block, int values, const input_group *x, size_t stride,
-                       float sum) {
-    int32_t total = 0, offsets = 0;
-    for (int g = 0, first = 0; first < values; g++, first += block->group_values) {
-        const int8_t *inputs = x[first / GROUP * stride].code + first % GROUP;
+/* Over some of a block's values: scaled codes . inputs, and group offsets . inputs. */
+typedef struct {
+    int32_t codes, offsets;
+} block_dots;
+
+/* The row's groups are x[0], x[stride], ... */
+static block_dots dots_of(const open_block *block, int first, int count, const input_group *x,
+                          size_t stride) {
+    block_dots dots = {0};
+    for (int at = first; at < first + count; at += block->group_values) {
+        const int8_t *inputs = x[at / GROUP * stride].code + at % GROUP;
         int32_t dot = 0, input_sum = 0;
         for (int i = 0; i < block->group_values; i++) {
-            dot += block->code[first + i] * inputs[i];
+            dot += (block->code_base + block->code[at + i]) * inputs[i];
             input_sum += inputs[i];
         }
-        total += block->group_scale[g] * dot;
-        if (block->has_offset) offsets += block->group_offset[g] * input_sum;
+        int g = at / block->group_values;
+        dots.codes += block->group_scale[g] * dot;
+        if (block->has_offset) dots.offsets += block->group_offset[g] * input_sum;
     }
-    if (values == GROUP) {
-        sum = fmaf((float)total, block->scale * x->scale, sum);
-        return block->has_offset ? fmaf(block->offset, x->scale * (float)offsets, sum) : sum;
+    return dots;
+}
+
+/* Adds one block's product to `sum`. */
+static float add_block(const open_block *block, int values, const input_group *x, size_t stride,
+                       float sum) {
+    if (values == WIDE) {
+        block_dots dots = dots_of(block, 0, WIDE, x, stride);
+        float value = block->has_offset ? fmaf(block->scale, (float)dots.codes,
+                                               block->offset * (float)dots.offsets)
+                                        : block->scale * (float)dots.codes;
+        return fmaf(value, x->scale, sum);
     }
-    float value = block->has_offset
-                      ? fmaf(block->scale, (float)total, block->offset * (float)offsets)
-                      : block->scale * (float)total;
-    return fmaf(value, x->scale, sum);
+    for (int first = 0; first < values; first += GROUP) {
+        block_dots dots = dots_of(block, first, GROUP, x, stride);
+        float input_scale = x[first / GROUP * stride].scale;
+        sum = fmaf((float)dots.codes, block->scale * input_scale, sum);
+        if (block->has_offset) sum = fmaf(block->offset, input_scale * (float)dots.offsets, sum);
+    }
+    return sum;
 }
 
 static void block_product(weight_type type, const strip_job *job) {
@@ -74,13 +92,8 @@ static void block_product(weight_type type, const strip_job *job) {
 SCALAR_KERNEL(F32, float_product)
 SCALAR_KERNEL(F16, float_product)
 SCALAR_KERNEL(BF16, float_product)
-SCALAR_KERNEL(Q8_0, block_product)
-SCALAR_KERNEL(Q4_0, block_product)
-SCALAR_KERNEL(Q4_1, block_product)
-SCALAR_KERNEL(Q5_0, block_product)
-SCALAR_KERNEL(Q5_1, block_product)
-SCALAR_KERNEL(Q4_K, block_product)
-SCALAR_KERNEL(Q5_K, block_product)
-SCALAR_KERNEL(Q6_K, block_product)
+#define BLOCK_KERNEL(name, ...) SCALAR_KERNEL(name, block_product)
+EACH_GGUF_BLOCK_TYPE(BLOCK_KERNEL)
+EACH_MLX_TYPE(BLOCK_KERNEL)
 
 const kernel_set KERNELS_SCALAR = {"scalar", KERNELS_IN_SCOPE};

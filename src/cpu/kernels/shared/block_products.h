@@ -267,3 +267,20 @@ BLOCK_KERNEL(Q5_1, GROUP, 24)
 BLOCK_KERNEL(Q4_K, WIDE, 144)
 BLOCK_KERNEL(Q5_K, WIDE, 176)
 BLOCK_KERNEL(Q6_K, WIDE, 210)
+
+/* These types run on the scalar product. */
+#define BORROWED_KERNEL(name, ...)                                                                 \
+    static void product_##name(const strip_job *job) { KERNELS_SCALAR.product[TYPE_##name](job); }
+
+BORROWED_KERNEL(Q2_K, 0)
+BORROWED_KERNEL(Q3_K, 0)
+BORROWED_KERNEL(IQ4_NL, 0)
+BORROWED_KERNEL(IQ4_XS, 0)
+BORROWED_KERNEL(IQ3_S, 0)
+BORROWED_KERNEL(IQ3_XXS, 0)
+BORROWED_KERNEL(IQ2_S, 0)
+BORROWED_KERNEL(IQ2_XS, 0)
+BORROWED_KERNEL(IQ2_XXS, 0)
+BORROWED_KERNEL(IQ1_S, 0)
+BORROWED_KERNEL(IQ1_M, 0)
+EACH_MLX_TYPE(BORROWED_KERNEL)
