@@ -37,7 +37,7 @@ typedef struct {
 
 /* Every size is positive and within the limits in docs/limits.md; kv_heads divides heads. */
 typedef struct {
-    char architecture[64]; /* GGUF's name: "llama", "qwen2", "qwen3" */
+    char architecture[64]; /* GGUF's name: "llama", "qwen35moe", "muse-glimmer" */
     int layers, hidden, feed_forward, heads, kv_heads, head_size, vocabulary, context;
     float norm_epsilon;
     rope_config rope;
@@ -73,8 +73,8 @@ typedef struct tensor {
 
 typedef struct checkpoint checkpoint;
 
-/* `path` is a GGUF file or a safetensors folder. `quant` names a mix, or is NULL for "as stored".
- */
+/* `path` is a GGUF file, any part of a split one, or a safetensors folder. `quant` names a mix, or
+ * is NULL for "as stored". */
 checkpoint *checkpoint_open(const char *path, const char *quant, bough_error *error);
 /* The same, with the files of weights opened by `opener`: they need not be on the disk. */
 checkpoint *checkpoint_open_with(const char *path, const char *quant, const file_opener *opener,
@@ -87,7 +87,8 @@ const model_config *checkpoint_config(const checkpoint *files);
 const text_config *checkpoint_text_config(const checkpoint *files);
 /* NULL if there is no such tensor. A tied head has no "output.weight". */
 const tensor *checkpoint_find(const checkpoint *files, const char *name);
-/* The model's own weights: tables that the config has absorbed are left out. */
+/* The model's own weights: tables that the config has absorbed, image encoders and draft layers
+ * are left out. */
 size_t checkpoint_tensor_count(const checkpoint *files);
 const tensor *checkpoint_tensor(const checkpoint *files, size_t index);
 

@@ -1,13 +1,13 @@
 #include "format/config.h"
 
 #include "base/numbers.h"
+#include "format/design.h"
 #include "format/rope.h"
 #include "format/shown.h"
 
-#include <limits.h>
 #include <stdio.h>
 
-enum { MAX_HEADS = 1024, MAX_WIDTH = 1 << 18, MAX_VOCABULARY = 1 << 21 };
+enum { MAX_VOCABULARY = 1 << 21 };
 
 /* A size whose field is still 0 when it is read must be in the file, unless it can be derived. */
 static const struct {
@@ -33,6 +33,7 @@ static bool read_sizes(const settings *from, const family *kind, model_config *o
     for (size_t i = 0; i < COUNT_OF(SIZES); i++) {
         const char *key = from->metadata ? SIZES[i].gguf_key : SIZES[i].json_key;
         int *size = (int *)((char *)out + SIZES[i].field);
+        if (size == &out->feed_forward && kind->has_experts) continue;
         if (*size == 0 && !SIZES[i].derived && !settings_require(from, key, error)) return false;
         if (!settings_integer(from, key, 1, SIZES[i].limit, size, error)) return false;
     }
@@ -48,79 +49,82 @@ static bool read_sizes(const settings *from, const family *kind, model_config *o
     return true;
 }
 
-/* A window as long as the context hides nothing. */
-static bool check_window(const settings *from, const char *key, int window, int context,
-                         bough_error *error) {
-    if (!settings_integer(from, key, 0, INT_MAX, &window, error)) return false;
-    return window == 0 || window >= context ||
-           FAIL(error, BOUGH_UNSUPPORTED, "sliding-window attention is not supported (%s is %d)",
-                key, window);
-}
-
-/* ---- config.json ---- */
-
-/* Qwen's configs name a window even when no layer uses it. */
-static bool check_layer_types(const settings *from, const model_config *config,
-                              bough_error *error) {
-    const json *types = json_get(from->object, "layer_types");
-    for (size_t i = 0; i < json_count(types); i++) {
-        slice type = json_string(json_at(types, i));
-        if (!slice_is(type, "full_attention"))
-            return FAIL(error, BOUGH_UNSUPPORTED, "layer_types: \"%s\" is not supported",
-                        shown(type).text);
-    }
-    bool sliding = false;
-    int first_sliding = 28; /* this and the window of 4096 are transformers' defaults */
-    if (!settings_flag(from, "use_sliding_window", &sliding, error) ||
-        !settings_integer(from, "max_window_layers", 0, INT_MAX, &first_sliding, error))
-        return false;
-    return types || !sliding || first_sliding >= config->layers ||
-           check_window(from, "sliding_window", 4096, config->context, error);
-}
-
-static bool check_features(const settings *from, bough_error *error) {
-    static const char *const experts[] = {"num_experts", "num_local_experts", "n_routed_experts"};
-    static const char *const packs[] = {"quantization_config", "quantization"};
-    for (size_t i = 0; i < COUNT_OF(experts); i++)
-        if (!settings_expect(from, experts[i], 0, error)) return false;
-    for (size_t i = 0; i < COUNT_OF(packs); i++)
-        if (settings_has(from, packs[i]))
-            return FAIL(error, BOUGH_UNSUPPORTED,
-                        "safetensors with a %s are not supported; use the original weights or a "
-                        "GGUF file",
-                        packs[i]);
-    slice activation = slice_of("silu");
-    bool causal = true;
-    if (!settings_text(from, "hidden_act", &activation, error) ||
-        !settings_flag(from, "is_causal", &causal, error))
-        return false;
-    if (!slice_is(activation, "silu") && !slice_is(activation, "swish"))
-        return FAIL(error, BOUGH_UNSUPPORTED, "hidden_act \"%s\" is not supported (known: silu)",
-                    shown(activation).text);
-    if (!causal) return FAIL(error, BOUGH_UNSUPPORTED, "is_causal false is not supported");
-    slice head = json_string(json_at(json_get(from->object, "architectures"), 0));
-    return head.length == 0 || slice_ends_with(head, "ForCausalLM") ||
-           FAIL(error, BOUGH_UNSUPPORTED, "%s is not a model that generates text",
-                shown(head).text);
-}
-
 static const family *read_family(const settings *from, const char *key, bough_error *error) {
     slice name = {0};
     if (!settings_require(from, key, error) || !settings_text(from, key, &name, error)) return NULL;
     return family_find(name, !from->metadata, error);
 }
 
-bool config_from_json(const json *root, model_config *out, bool *tied, bough_error *error) {
-    const settings from = {root};
-    const family *kind = read_family(&from, "model_type", error);
+/* ---- config.json ---- */
+
+/* The text model's settings: in text_config, or at the top where there is none. */
+static const family *find_text_model(const settings *top, settings *text, bough_error *error) {
+    *text = (settings){json_get(top->object, "text_config"), .prefix = "text_config"};
+    bool is_nested = json_kind_of(text->object) == JSON_OBJECT;
+    if (!is_nested) *text = *top;
+    /* MiniCPM-V has no text model of its own, and says which one it wraps. */
+    bool wraps = slice_is(json_string(json_get(top->object, "model_type")), "minicpmv4_7");
+    return read_family(wraps && is_nested ? text : top, "model_type", error);
+}
+
+static bool check_features(const settings *from, const family *kind, bough_error *error) {
+    static const char *const experts[] = {"num_experts", "num_local_experts", "n_routed_experts"};
+    for (size_t i = 0; !kind->has_experts && i < COUNT_OF(experts); i++)
+        if (!settings_expect(from, experts[i], 0, error)) return false;
+    const char *key = kind->design == DESIGN_MUSE ? "hidden_activation" : "hidden_act";
+    slice activation = slice_of("silu");
+    if (!settings_text(from, key, &activation, error)) return false;
+    if (!slice_is(activation, "silu") && !slice_is(activation, "swish"))
+        return FAIL(error, BOUGH_UNSUPPORTED, "%s \"%s\" is not supported (known: silu)", key,
+                    shown(activation).text);
+    return settings_expect_flag(from, "is_causal", error);
+}
+
+static bool check_class(const json *root, bough_error *error) {
+    slice head = json_string(json_at(json_get(root, "architectures"), 0));
+    return head.length == 0 || slice_ends_with(head, "ForCausalLM") ||
+           slice_ends_with(head, "ForConditionalGeneration") ||
+           FAIL(error, BOUGH_UNSUPPORTED, "%s is not a model that generates text",
+                shown(head).text);
+}
+
+static bool check_not_packed(const settings *from, bough_error *error) {
+    static const char *const packs[] = {"quantization_config", "quantization"};
+    for (size_t i = 0; i < COUNT_OF(packs); i++)
+        if (settings_has(from, packs[i]))
+            return FAIL(error, BOUGH_UNSUPPORTED,
+                        "safetensors with a %s are not supported; use the original weights or a "
+                        "GGUF file",
+                        packs[i]);
+    return true;
+}
+
+/* transformers goes by the flag at the top. MLX goes by the text model's, and drops a tied head. */
+static bool read_tying(const settings *top, const settings *text, model_layout *layout,
+                       bough_error *error) {
+    if (!settings_flag(text, "tie_word_embeddings", &layout->tied, error)) return false;
+    layout->may_tie = layout->tied;
+    if (!settings_flag(top, "tie_word_embeddings", &layout->tied, error)) return false;
+    layout->may_tie |= layout->tied;
+    return true;
+}
+
+bool config_from_json(const json *root, model_config *out, model_layout *layout,
+                      bough_error *error) {
+    const settings top = {root};
+    settings text;
+    const family *kind = find_text_model(&top, &text, error);
     if (!kind) return false;
-    *out = (model_config){
-        .context = kind->context, .head_size = kind->head_size, .norm_epsilon = 1e-6F};
-    *tied = false;
-    return check_features(&from, error) && read_sizes(&from, kind, out, error) &&
-           settings_float(&from, "rms_norm_eps", 0, 1, &out->norm_epsilon, error) &&
-           settings_flag(&from, "tie_word_embeddings", tied, error) &&
-           rope_from_json(root, out, error) && check_layer_types(&from, out, error);
+    *layout = (model_layout){kind, .in_folder = true};
+    *out = (model_config){.context = kind->context,
+                          .head_size = kind->head_size,
+                          .norm_epsilon = kind->design == DESIGN_MUSE ? 1e-5F : 1e-6F};
+    return check_class(root, error) && check_not_packed(&top, error) &&
+           check_features(&text, kind, error) && read_sizes(&text, kind, out, error) &&
+           settings_float(&text, "rms_norm_eps", 0, 1, &out->norm_epsilon, error) &&
+           read_tying(&top, &text, layout, error) &&
+           rope_from_json(text.object, kind->design, out, error) &&
+           design_read(&text, NULL, out, layout, error);
 }
 
 /* ---- GGUF ---- */
@@ -130,26 +134,28 @@ const family *config_gguf_family(const gguf *metadata, bough_error *error) {
     const family *kind = read_family(&general, "architecture", error);
     if (!kind) return NULL;
     const settings from = {.metadata = metadata, .prefix = kind->architecture};
-    bool ok = settings_expect(&from, "expert_count", 0, error) &&
+    bool ok = (kind->has_experts || settings_expect(&from, "expert_count", 0, error)) &&
               settings_expect(&from, "attention.causal", 1, error);
     return ok ? kind : NULL;
 }
 
 bool config_from_gguf(const gguf *metadata, const family *kind, const store *stored,
-                      model_config *out, bough_error *error) {
+                      model_config *out, model_layout *layout, bough_error *error) {
     const settings from = {.metadata = metadata, .prefix = kind->architecture};
     const char *epsilon = "attention.layer_norm_rms_epsilon";
     /* Few files state the vocabulary's size. */
-    const tensor_source *table = store_find(stored, "token_embd.weight");
+    const stored_tensor *table = store_find(stored, "token_embd.weight");
     size_t tokens =
         table ? (size_t)table->rows : gguf_count(gguf_find(metadata, "tokenizer.ggml.tokens"));
     if (tokens > MAX_VOCABULARY)
         return FAIL(error, BOUGH_INVALID, "a vocabulary of %zu tokens; the limit is %d", tokens,
                     MAX_VOCABULARY);
     *out = (model_config){.vocabulary = (int)tokens};
+    *layout = (model_layout){kind, .may_tie = true};
     return read_sizes(&from, kind, out, error) && settings_require(&from, epsilon, error) &&
            settings_float(&from, epsilon, 0, 1, &out->norm_epsilon, error) &&
            settings_expect(&from, "attention.value_length", out->head_size, error) &&
-           rope_from_gguf(&from, store_find(stored, "rope_freqs.weight"), out, error) &&
-           check_window(&from, "attention.sliding_window", 0, out->context, error);
+           rope_from_gguf(&from, kind->design, store_find(stored, "rope_freqs.weight"), out,
+                          error) &&
+           design_read(&from, stored, out, layout, error);
 }

@@ -5,9 +5,21 @@
 #include "format/family.h"
 #include "format/store.h"
 
-/* *tied: the head is the embedding table, whatever else is stored. */
-bool config_from_json(const json *root, model_config *out, bool *tied, bough_error *error);
+enum { MAX_HEADS = 1024, MAX_WIDTH = 1 << 18 };
+
+/* What the settings say about how the tensors are stored. */
+typedef struct {
+    const family *kind;
+    bool in_folder;    /* in the conventions of transformers or MLX, not GGUF's */
+    bool tied;         /* the head is the embedding table, whatever else is stored */
+    bool may_tie;      /* it is so if no head is stored */
+    int draft_layers;  /* GGUF blocks after the last layer, which predict further tokens */
+    float query_scale; /* Muse Glimmer's, in a folder */
+} model_layout;
+
+bool config_from_json(const json *root, model_config *out, model_layout *layout,
+                      bough_error *error);
 
 const family *config_gguf_family(const gguf *metadata, bough_error *error);
 bool config_from_gguf(const gguf *metadata, const family *kind, const store *stored,
-                      model_config *out, bough_error *error);
+                      model_config *out, model_layout *layout, bough_error *error);

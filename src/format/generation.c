@@ -130,7 +130,8 @@ bool generation_from_folder(const char *folder, const json *config, int vocabula
                FAIL_IN(error, "%s/generation_config.json", folder));
     json_free(root);
     return ok &&
-           (read_json_stops(config, vocabulary, out, error) ||
+           ((read_json_stops(config, vocabulary, out, error) &&
+             read_json_stops(json_get(config, "text_config"), vocabulary, out, error)) ||
             FAIL_IN(error, "%s/config.json", folder)) &&
            read_templates(folder, out, error);
 }

@@ -209,13 +209,13 @@ static bool find_type(uint64_t code, store_entry *entry, bough_error *error) {
 static bool take_tensor(gguf *from, uint64_t alignment, store *stored, bough_error *error) {
     size_t start = from->at;
     uint64_t rank, code;
-    store_entry entry = {.rows = 1, .columns = 1};
-    if (!skip_string(from, error) || !take_number(from, 4, &rank, error)) return false;
-    bool ok = (rank < 1 || take_number(from, 8, &entry.columns, error)) &&
-              (rank < 2 || take_number(from, 8, &entry.rows, error)) &&
-              (rank < 3 || advance(from, rank - 2, 8, error)) &&
-              take_number(from, 4, &code, error) && take_number(from, 8, &entry.offset, error);
-    if (!ok) return false;
+    store_entry entry = {0};
+    bool ok = skip_string(from, error) && take_number(from, 4, &rank, error);
+    for (size_t i = 0; ok && i < MIN(rank, MAX_RANK); i++)
+        ok = take_number(from, 8, &entry.sides[i], error);
+    if (!ok || (rank > MAX_RANK && !advance(from, rank - MAX_RANK, 8, error)) ||
+        !take_number(from, 4, &code, error) || !take_number(from, 8, &entry.offset, error))
+        return false;
     entry.name = string_at(from, start);
     entry.rank = rank;
     if (entry.offset % alignment)
@@ -225,12 +225,6 @@ static bool take_tensor(gguf *from, uint64_t alignment, store *stored, bough_err
 }
 
 static bool take_tensors(gguf *from, store *stored, bough_error *error) {
-    int64_t parts = gguf_integer(gguf_find(from, "split.count"), 0, 1);
-    if (parts > 1)
-        return FAIL(error, BOUGH_UNSUPPORTED,
-                    "split GGUF files are not supported; join the %" PRId64
-                    " parts with llama-gguf-split --merge",
-                    parts);
     const gguf_value *stated = gguf_find(from, "general.alignment");
     uint64_t alignment = stated ? (uint64_t)gguf_integer(stated, 0, 0) : 32;
     if (alignment == 0 || alignment > UINT32_MAX || alignment & (alignment - 1))
@@ -244,8 +238,7 @@ static bool take_tensors(gguf *from, store *stored, bough_error *error) {
 }
 
 bool gguf_list_tensors(gguf *metadata, store *stored, bough_error *error) {
-    if (!take_tensors(metadata, stored, error)) return FAIL_IN(error, "%s", metadata->in->path);
-    return store_finish(stored, error);
+    return take_tensors(metadata, stored, error) || FAIL_IN(error, "%s", metadata->in->path);
 }
 
 /* ---- Accessors ---- */

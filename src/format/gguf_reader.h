@@ -5,7 +5,7 @@
 
 /* `in` must outlive the result. Errors name the file. */
 gguf *gguf_open(const file *in, bough_error *error);
-/* Adds the file's tensors to `stored`, and finishes it. Call it once, and keep no string from the
+/* Adds the file's tensors to `stored`. Call it once, and keep no string from the
  * metadata across the call. */
 bool gguf_list_tensors(gguf *metadata, store *stored, bough_error *error);
 void gguf_close(gguf *metadata);

@@ -53,21 +53,34 @@ static weight_type narrow_type(weight_type type) {
     }
 }
 
-static bool fits(weight_type type, const tensor_source *source) {
-    return source->columns % TYPE_INFO[type].block_values == 0;
+static bool fits(weight_type type, const tensor *weights) {
+    return weights->columns % TYPE_INFO[type].block_values == 0;
 }
 
-bool mix_choose(const mix *wanted, const tensor_source *source, const tensor_identity *identity,
-                int layers, weight_type *out, bough_error *error) {
-    weight_type type = identity->part == PART_HEAD   ? wanted->head
-                       : is_raised(identity, layers) ? wanted->raised
-                                                     : wanted->body;
-    if (!type_is_float(type) && !type_is_float(source->type))
+/* The first layer of a deep Llama makes residuals so large that 4 bits there can ruin the model, as
+ * is reported of Nanbeige. Keeping it at 8 bits costs under 2% of the size. */
+static bool is_fragile(const tensor_identity *identity, const model_config *config) {
+    return identity->layer == 0 && config->layers >= 48 &&
+           strcmp(config->architecture, "llama") == 0;
+}
+
+static weight_type usual_type(const mix *wanted, const tensor_identity *identity,
+                              const model_config *config) {
+    if (identity->part == PART_HEAD) return wanted->head;
+    if (is_fragile(identity, config) && !type_is_float(wanted->body)) return TYPE_Q8_0;
+    return is_raised(identity, config->layers) ? wanted->raised : wanted->body;
+}
+
+bool mix_apply(const mix *wanted, const tensor_identity *identity, const model_config *config,
+               tensor *weights, bough_error *error) {
+    weight_type type = usual_type(wanted, identity, config);
+    if (!type_is_float(type) && !type_is_float(weights->type))
         return FAIL(error, BOUGH_INVALID,
                     "cannot quantise to %s: the file is already quantised (%s is %s)", wanted->name,
-                    source->name, TYPE_INFO[source->type].name);
-    if (!fits(type, source)) type = narrow_type(type);
-    bool stays = !fits(type, source) || (source->rows == 1 && !type_is_float(type));
-    *out = stays ? source->type : type;
+                    weights->name, TYPE_INFO[weights->type].name);
+    if (!fits(type, weights)) type = narrow_type(type);
+    bool is_small =
+        weights->rows == 1 || identity->part == PART_CONTROL || identity->part == PART_CONVOLUTION;
+    if (type_is_float(type) || (fits(type, weights) && !is_small)) weights->type = type;
     return true;
 }

@@ -1,8 +1,8 @@
 /* Quantising at load: which type each tensor gets under a named mix. */
 #pragma once
 
-#include "format/family.h"
-#include "format/store.h"
+#include "format/checkpoint.h"
+#include "format/names.h"
 
 typedef struct mix mix;
 
@@ -10,7 +10,7 @@ typedef struct mix mix;
 const mix *mix_find(const char *name, bough_error *error);
 const char *mix_name(const mix *found);
 
-/* Fails if the mix would quantise a tensor for a second time. A tied embedding table goes by
- * PART_HEAD. */
-bool mix_choose(const mix *wanted, const tensor_source *source, const tensor_identity *identity,
-                int layers, weight_type *out, bough_error *error);
+/* Changes the tensor's type from the stored one. Fails if that would quantise it for a second time.
+ * A tied embedding table goes by PART_HEAD. */
+bool mix_apply(const mix *wanted, const tensor_identity *identity, const model_config *config,
+               tensor *weights, bough_error *error);

@@ -12,6 +12,7 @@ typedef enum { SCALING_NONE, SCALING_LINEAR, SCALING_LLAMA3, SCALING_YARN } scal
 
 typedef struct {
     scaling_kind kind;
+    int dimensions;
     double base, factor;
     int trained;                    /* the context before scaling */
     double low_factor, high_factor; /* llama3 */
@@ -21,7 +22,8 @@ typedef struct {
 } scaling;
 
 static scaling scaling_defaults(const model_config *config) {
-    return (scaling){.base = 10000,
+    return (scaling){.dimensions = config->head_size,
+                     .base = 10000,
                      .factor = 1,
                      .trained = config->context,
                      .beta_fast = 32,
@@ -60,7 +62,7 @@ static double yarn_scale(double factor, double strength) {
 
 static void apply(const scaling *how, model_config *config) {
     rope_config *rope = &config->rope;
-    *rope = (rope_config){.dimensions = config->head_size, .scale = 1};
+    *rope = (rope_config){.dimensions = how->dimensions, .scale = 1};
     for (int j = 0; j < rope->dimensions / 2; j++) {
         double exponent = (float)(2 * j) / (float)rope->dimensions, base = (float)how->base;
         float period = (float)pow(base, exponent), *out = &rope->frequency[j];
@@ -93,7 +95,21 @@ static bool require_positive(const settings *from, const char *key, double *valu
     return settings_require(from, key, error) && read_positive(from, key, value, error);
 }
 
+static bool check_dimensions(const scaling *how, bough_error *error) {
+    return (how->dimensions >= 2 && how->dimensions % 2 == 0) ||
+           FAIL(error, BOUGH_INVALID,
+                "RoPE would turn %d dimensions; it needs an even number from 2", how->dimensions);
+}
+
 /* ---- config.json ---- */
+
+/* Only Qwen3.5 turns a part of each head: a quarter, unless stated. */
+static bool read_share(const settings *from, family_design design, double *share,
+                       bough_error *error) {
+    const char *key = "partial_rotary_factor";
+    return design == DESIGN_QWEN35 ? settings_number(from, key, 0, 1, share, error)
+                                   : settings_expect(from, key, 1, error);
+}
 
 static bool read_llama3(const settings *from, scaling *how, bough_error *error) {
     how->kind = SCALING_LLAMA3;
@@ -134,7 +150,8 @@ static bool read_kind(const settings *from, int context, scaling *how, bough_err
 }
 
 /* transformers 4 has rope_theta beside rope_scaling; 5 has everything in rope_parameters. */
-bool rope_from_json(const json *root, model_config *config, bough_error *error) {
+bool rope_from_json(const json *root, family_design design, model_config *config,
+                    bough_error *error) {
     const json *old = json_get(root, "rope_scaling");
     bool is_old = old && (json_kind_of(old) != JSON_OBJECT || json_count(old) > 0);
     const char *key = is_old ? "rope_scaling" : "rope_parameters";
@@ -148,16 +165,20 @@ bool rope_from_json(const json *root, model_config *config, bough_error *error) 
     scaling how = scaling_defaults(config);
     /* A rope_scaling block added to a newer config keeps the base that the model was saved with. */
     const settings saved = {json_get(root, "rope_parameters"), .prefix = "rope_parameters"};
+    double share = design == DESIGN_QWEN35 ? 0.25 : 1;
     bool ok = settings_number(&outer, "rope_theta", MIN_BASE, MAX_BASE, &how.base, error) &&
               settings_number(&saved, "rope_theta", MIN_BASE, MAX_BASE, &how.base, error) &&
               settings_number(&inner, "rope_theta", MIN_BASE, MAX_BASE, &how.base, error) &&
               settings_integer(&inner, trained, 1, MAX_CONTEXT, &how.trained, error) &&
               settings_integer(&outer, trained, 1, MAX_CONTEXT, &how.trained, error) &&
-              settings_expect(&outer, "partial_rotary_factor", 1, error) &&
-              settings_expect(&inner, "partial_rotary_factor", 1, error) &&
+              read_share(&outer, design, &share, error) &&
+              read_share(&saved, design, &share, error) &&
+              read_share(&inner, design, &share, error) &&
               read_kind(&inner, config->context, &how, error);
-    if (ok) apply(&how, config);
-    return ok;
+    how.dimensions = (int)(config->head_size * share);
+    if (!ok || !check_dimensions(&how, error)) return false;
+    apply(&how, config);
+    return true;
 }
 
 /* ---- GGUF ---- */
@@ -190,7 +211,7 @@ static bool read_gguf_kind(const settings *from, scaling *how, bough_error *erro
 }
 
 /* GGUF stores llama3 scaling as a divisor for each frequency. */
-static bool divide(const tensor_source *divisors, rope_config *rope, bough_error *error) {
+static bool divide(const stored_tensor *divisors, rope_config *rope, bough_error *error) {
     float values[COUNT_OF(rope->frequency)];
     int pairs = rope->dimensions / 2;
     if (divisors->type != TYPE_F32 || divisors->rows != 1 || divisors->columns != pairs)
@@ -206,12 +227,19 @@ static bool divide(const tensor_source *divisors, rope_config *rope, bough_error
     return true;
 }
 
-bool rope_from_gguf(const settings *from, const tensor_source *divisors, model_config *config,
-                    bough_error *error) {
+bool rope_from_gguf(const settings *from, family_design design, const stored_tensor *divisors,
+                    model_config *config, bough_error *error) {
     scaling how = scaling_defaults(config);
     double extra_scale = 1;
-    if (!settings_number(from, "rope.freq_base", MIN_BASE, MAX_BASE, &how.base, error) ||
-        !settings_expect(from, "rope.dimension_count", config->head_size, error) ||
+    const char *count = "rope.dimension_count";
+    bool counted = design == DESIGN_QWEN35
+                       ? settings_integer(from, count, 2, config->head_size, &how.dimensions, error)
+                       : settings_expect(from, count, config->head_size, error);
+    /* In Muse Glimmer only the sliding layers turn. */
+    bool sliding = design == DESIGN_MUSE && settings_has(from, "rope.freq_base_swa");
+    const char *base = sliding ? "rope.freq_base_swa" : "rope.freq_base";
+    if (!counted || !check_dimensions(&how, error) ||
+        !settings_number(from, base, MIN_BASE, MAX_BASE, &how.base, error) ||
         !settings_expect(from, "rope.scaling.alpha", 0, error) ||
         !read_positive(from, "rope.scaling.attn_factor", &extra_scale, error) ||
         !read_gguf_kind(from, &how, error))

@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "base/memory.h"
+#include "base/numbers.h"
 #include "format/shown.h"
 
 #include <inttypes.h>
@@ -30,8 +31,8 @@ static bool add_tensor(store *stored, const file *in, const json_member *member,
     if (json_kind_of(shape) != JSON_ARRAY || json_count(span) != 2)
         return FAIL(error, BOUGH_INVALID, "tensor %s lacks a shape or two data_offsets",
                     shown(entry.name).text);
-    entry.rows = entry.rank > 1 ? size_at(shape, 0) : 1;
-    entry.columns = entry.rank > 0 ? size_at(shape, entry.rank - 1) : 1;
+    for (size_t i = 0; i < MIN(entry.rank, MAX_RANK); i++)
+        entry.sides[i] = size_at(shape, entry.rank - 1 - i);
     entry.offset = data + size_at(span, 0);
     if (!find_type(json_string(json_get(member->value, "dtype")), &entry, error) ||
         !store_add(stored, in, &entry, error))

@@ -17,12 +17,12 @@ static full_key spell(const settings *from, const char *key) {
     return out;
 }
 
-static const gguf_value *in_metadata(const settings *from, const char *key) {
+const gguf_value *settings_in_metadata(const settings *from, const char *key) {
     return gguf_find(from->metadata, spell(from, key).text);
 }
 
 bool settings_has(const settings *from, const char *key) {
-    return json_get(from->object, key) || in_metadata(from, key);
+    return json_get(from->object, key) || settings_in_metadata(from, key);
 }
 
 bool settings_require(const settings *from, const char *key, bough_error *error) {
@@ -32,7 +32,7 @@ bool settings_require(const settings *from, const char *key, bough_error *error)
 
 /* NaN for anything but one number. */
 static double number_of(const settings *from, const char *key) {
-    const gguf_value *value = in_metadata(from, key);
+    const gguf_value *value = settings_in_metadata(from, key);
     if (gguf_count(value) == 1) return gguf_number(value, 0, NAN);
     return json_number(json_get(from->object, key), NAN);
 }
@@ -81,8 +81,9 @@ bool settings_flag(const settings *from, const char *key, bool *value, bough_err
 bool settings_text(const settings *from, const char *key, slice *value, bough_error *error) {
     if (!settings_has(from, key)) return true;
     const json *member = json_get(from->object, key);
-    slice text = json_kind_of(member) == JSON_STRING ? json_string(member)
-                                                     : gguf_string(in_metadata(from, key), 0);
+    slice text = json_kind_of(member) == JSON_STRING
+                     ? json_string(member)
+                     : gguf_string(settings_in_metadata(from, key), 0);
     if (!text.data) return FAIL(error, BOUGH_INVALID, "%s must be a string", spell(from, key).text);
     *value = text;
     return true;
@@ -92,6 +93,13 @@ bool settings_expect(const settings *from, const char *key, double neutral, boug
     return !settings_has(from, key) || number_of(from, key) == neutral ||
            FAIL(error, BOUGH_UNSUPPORTED, "%s other than %g is not supported",
                 spell(from, key).text, neutral);
+}
+
+bool settings_expect_flag(const settings *from, const char *key, bough_error *error) {
+    bool value = true;
+    return settings_flag(from, key, &value, error) &&
+           (value ||
+            FAIL(error, BOUGH_UNSUPPORTED, "%s false is not supported", spell(from, key).text));
 }
 
 bool settings_load(const char *folder, const char *name, json **out, bough_error *error) {

@@ -10,6 +10,8 @@ typedef struct {
     const char *prefix;
 } settings;
 
+/* NULL if it is absent, or if the settings are JSON. */
+const gguf_value *settings_in_metadata(const settings *from, const char *key);
 bool settings_has(const settings *from, const char *key);
 bool settings_require(const settings *from, const char *key, bough_error *error);
 
@@ -26,6 +28,8 @@ bool settings_text(const settings *from, const char *key, slice *value, bough_er
 
 /* For a setting that Bough does not implement: fails unless it is absent or is `neutral`. */
 bool settings_expect(const settings *from, const char *key, double neutral, bough_error *error);
+/* The same for a flag that must be true. */
+bool settings_expect_flag(const settings *from, const char *key, bough_error *error);
 
 /* Loads a JSON object from "FOLDER/NAME". A missing file gives NULL, and is no error. */
 bool settings_load(const char *folder, const char *name, json **out, bough_error *error);

@@ -26,23 +26,33 @@ bool store_read_start(const file *in, uint8_t out[8], bough_error *error) {
                 in->path);
 }
 
+static bool read_shape(const store_entry *entry, stored_tensor *out, bough_error *error) {
+    if (entry->rank > MAX_RANK)
+        return FAIL(error, BOUGH_UNSUPPORTED, "it has %zu dimensions; Bough reads up to %d",
+                    entry->rank, MAX_RANK);
+    out->rows = out->columns = out->outermost = 1;
+    for (size_t i = 0; i < entry->rank; i++) {
+        if (entry->sides[i] - 1 >= MAX_TENSOR_SIDE)
+            return FAIL(error, BOUGH_INVALID,
+                        "it has a side of %" PRIu64 "; a side must be from 1 to %d",
+                        entry->sides[i], MAX_TENSOR_SIDE);
+        *(i ? &out->outermost : &out->columns) = (int64_t)entry->sides[i];
+        out->rows *= out->outermost;
+        if (out->rows > MAX_TENSOR_SIDE)
+            return FAIL(error, BOUGH_INVALID, "it has more than %d rows", MAX_TENSOR_SIDE);
+    }
+    const type_info *info = &TYPE_INFO[entry->type];
+    return out->columns % info->block_values == 0 ||
+           FAIL(error, BOUGH_INVALID, "rows of %" PRId64 " values are not whole %s blocks",
+                out->columns, info->name);
+}
+
 static bool check_entry(const store_entry *entry, bough_error *error) {
     if (entry->name.length > MAX_TENSOR_NAME)
         return FAIL(error, BOUGH_INVALID, "its name is longer than %d bytes", MAX_TENSOR_NAME);
     for (size_t i = 0; i < entry->name.length; i++)
         if (!shown_as_is(entry->name.data[i]))
             return FAIL(error, BOUGH_INVALID, "its name is not printable ASCII");
-    if (entry->rank > 2)
-        return FAIL(error, BOUGH_UNSUPPORTED, "it has %zu dimensions; Bough reads up to 2",
-                    entry->rank);
-    if (entry->rows - 1 >= MAX_TENSOR_SIDE || entry->columns - 1 >= MAX_TENSOR_SIDE)
-        return FAIL(error, BOUGH_INVALID,
-                    "its shape is %" PRIu64 " x %" PRIu64 "; a side must be from 1 to %d",
-                    entry->rows, entry->columns, MAX_TENSOR_SIDE);
-    const type_info *info = &TYPE_INFO[entry->type];
-    if (entry->columns % (uint64_t)info->block_values)
-        return FAIL(error, BOUGH_INVALID, "rows of %" PRIu64 " values are not whole %s blocks",
-                    entry->columns, info->name);
     if (entry->offset > INT64_MAX / 2)
         return FAIL(error, BOUGH_INVALID, "its offset %" PRIu64 " is out of range", entry->offset);
     return true;
@@ -51,27 +61,27 @@ static bool check_entry(const store_entry *entry, bough_error *error) {
 bool store_add(store *stored, const file *in, const store_entry *entry, bough_error *error) {
     if (stored->count == MAX_TENSORS)
         return FAIL(error, BOUGH_UNSUPPORTED, "more than %d tensors", MAX_TENSORS);
-    if (!check_entry(entry, error)) return FAIL_IN(error, "tensor %s", shown(entry->name).text);
+    stored_tensor added = {NULL, in, entry->offset, entry->type, entry->rank};
+    if (!check_entry(entry, error) || !read_shape(entry, &added, error))
+        return FAIL_IN(error, "tensor %s", shown(entry->name).text);
     if (!GROW(stored->tensors, stored->capacity, stored->count + 1, error)) return false;
-    char *name = memory_text(entry->name.data, entry->name.length, error);
-    if (!name) return false;
-    stored->tensors[stored->count++] = (tensor_source){
-        name, in, entry->offset, entry->type, (int64_t)entry->rows, (int64_t)entry->columns};
-    return true;
+    added.name = memory_text(entry->name.data, entry->name.length, error);
+    if (added.name) stored->tensors[stored->count++] = added;
+    return added.name != NULL;
 }
 
 static int by_place(const void *left, const void *right) {
-    const tensor_source *a = left, *b = right;
+    const stored_tensor *a = left, *b = right;
     if (a->in != b->in) return a->in < b->in ? -1 : 1;
     return (a->offset > b->offset) - (a->offset < b->offset);
 }
 
 static int by_name(const void *left, const void *right) {
-    return strcmp(((const tensor_source *)left)->name, ((const tensor_source *)right)->name);
+    return strcmp(((const stored_tensor *)left)->name, ((const stored_tensor *)right)->name);
 }
 
 bool store_finish(store *stored, bough_error *error) {
-    tensor_source *all = stored->tensors;
+    stored_tensor *all = stored->tensors;
     if (stored->count == 0) return true;
     qsort(all, stored->count, sizeof *all, by_place);
     for (size_t i = 0; i < stored->count; i++) {
@@ -93,10 +103,16 @@ bool store_finish(store *stored, bough_error *error) {
     return true;
 }
 
-const tensor_source *store_find(const store *stored, const char *name) {
-    const tensor_source key = {.name = (char *)name};
+const stored_tensor *store_find(const store *stored, const char *name) {
+    const stored_tensor key = {.name = (char *)name};
     if (stored->count == 0) return NULL;
     return bsearch(&key, stored->tensors, stored->count, sizeof key, by_name);
+}
+
+bool store_read(const stored_tensor *source, size_t first, size_t count, void *out,
+                bough_error *error) {
+    return file_read_at(source->in, source->offset + type_bytes(source->type, first), out,
+                        type_bytes(source->type, count), error);
 }
 
 void store_free(store *stored) {
@@ -104,5 +120,5 @@ void store_free(store *stored) {
     for (size_t i = 0; i < stored->file_count; i++) file_close(&stored->files[i]);
     free(stored->tensors);
     free(stored->files);
-    *stored = (store){0};
+    *stored = (store){.opener = stored->opener};
 }

@@ -6,22 +6,23 @@
 #include "format/checkpoint.h"
 
 enum { MAX_TENSORS = 65536, MAX_TENSOR_NAME = 255, MAX_TENSOR_SIDE = 1 << 28, MAX_FILES = 1024 };
+enum { MAX_RANK = 6 };
 
-struct tensor_source {
+typedef struct stored_tensor {
     char *name; /* as the file spells it */
     const file *in;
     uint64_t offset;
     weight_type type;
-    int64_t rows, columns;
-    /* If not 0, each run of this many rows (values, in a vector) has its halves interleaved. */
-    int interleaved;
-};
+    size_t rank;
+    int64_t rows, columns; /* rows: of all axes but the innermost */
+    int64_t outermost;     /* the length of that axis, in a rank above 1 */
+} stored_tensor;
 
 /* Start from {0}. */
 typedef struct {
     file *files; /* never moves: tensors point into it */
     size_t file_count;
-    tensor_source *tensors;
+    stored_tensor *tensors;
     size_t count, capacity;
     const file_opener *opener; /* NULL: the files are on the disk */
 } store;
@@ -31,7 +32,8 @@ typedef struct {
     slice name;
     weight_type type;
     size_t rank;
-    uint64_t rows, columns, offset;
+    uint64_t sides[MAX_RANK]; /* from the innermost out, as far as they fit */
+    uint64_t offset;
 } store_entry;
 
 const file *store_open_file(store *stored, const char *path, bough_error *error);
@@ -40,10 +42,13 @@ bool store_add(store *stored, const file *in, const store_entry *entry, bough_er
 /* After the last store_add: every tensor lies inside its file and has its bytes and its name to
  * itself. Sorts the tensors by name. */
 bool store_finish(store *stored, bough_error *error);
-const tensor_source *store_find(const store *stored, const char *name);
+const stored_tensor *store_find(const store *stored, const char *name);
+/* Reads whole blocks of the tensor's type; `first` counts values from its start. Thread-safe. */
+bool store_read(const stored_tensor *source, size_t first, size_t count, void *out,
+                bough_error *error);
 void store_free(store *stored);
 
-static inline uint64_t store_bytes(const tensor_source *source) {
+static inline uint64_t store_bytes(const stored_tensor *source) {
     return (uint64_t)source->rows * type_bytes(source->type, (size_t)source->columns);
 }
 

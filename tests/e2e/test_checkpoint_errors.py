@@ -44,7 +44,7 @@ def refuses(reader):
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
-        ({"model_type": "gemma\x1b"}, '"gemma?" is not supported (known: llama, qwen2, qwen3)'),
+        ({"model_type": "gemma\x1b"}, '"gemma?" is not supported (known: llama, qwen2, '),
         ({"model_type": None}, "model_type is missing"),
         ({"model_type": 3}, "model_type must be a string"),
         ({"architectures": ["Qwen2ForSequenceClassification"]}, "SequenceClassification is not"),

@@ -1,0 +1,45 @@
+/* Tensor names, as GGUF, transformers and MLX spell them. */
+#pragma once
+
+#include "format/family.h"
+
+/* What a tensor does, as far as loading cares. */
+typedef enum {
+    PART_OTHER,
+    PART_EMBEDDING,
+    PART_HEAD,
+    PART_QUERY,
+    PART_KEY,
+    PART_VALUE,
+    PART_HEAD_NORM, /* of each query or key head */
+    PART_DOWN,
+    PART_GATE_UP, /* each expert's gate rows, then its up rows */
+    PART_CONTROL, /* a small matrix whose outputs steer others: routes, decays, gates */
+    PART_CONVOLUTION,
+    PART_DECAY_RATE,
+    PART_UNUSED, /* a table that the config replaces, or part of an image encoder or a drafter */
+} tensor_part;
+
+/* The width of a matrix's input. */
+typedef enum {
+    INPUT_HIDDEN,
+    INPUT_ATTENDED,
+    INPUT_RECURRED,
+    INPUT_INNER,
+    INPUT_EXPERT,
+    INPUT_SHARED_EXPERT
+} tensor_input;
+
+typedef struct {
+    char name[64]; /* GGUF's */
+    tensor_part part;
+    tensor_input input;
+    int layer;       /* -1 outside the layers */
+    int expert;      /* -1 unless the tensor is one expert's share of `name` */
+    bool of_experts; /* `name` has the rows of all experts */
+    bool centred;    /* a norm that transformers stores as its weights less 1 */
+} tensor_identity;
+
+/* False if the name, a folder's or else GGUF's, is not one of this design; `layer` is set even so.
+ */
+bool names_identify(const char *name, family_design design, bool in_folder, tensor_identity *out);

@@ -1,0 +1,27 @@
+/* The table of a model's tensors: what the files store, renamed, split and joined into what
+ * src/model binds. */
+#pragma once
+
+#include "format/config.h"
+#include "format/mix.h"
+#include "format/source.h"
+
+typedef struct {
+    tensor_identity identity;
+    tensor_source source;
+    tensor weights;
+    const stored_tensor *stored; /* the first piece, or NULL */
+} table_entry;
+
+/* Start from {0}. */
+typedef struct {
+    table_entry *entries; /* sorted by name */
+    size_t count, capacity;
+    const stored_tensor **pieces;
+} tensor_table;
+
+/* `wanted` is NULL for "as stored". `stored` must outlive the table. Errors name the file. */
+bool tensor_table_build(tensor_table *table, store *stored, const model_config *config,
+                        const model_layout *layout, const mix *wanted, bough_error *error);
+const tensor *tensor_table_find(const tensor_table *table, const char *name);
+void tensor_table_free(tensor_table *table);
