@@ -1,8 +1,10 @@
+#include "base/machine.h"
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "cli/load.h"
 #include "cpu/roofline.h"
 #include "engine/speed.h"
+#include "plan/batch.h"
 
 #include <stdio.h>
 
@@ -16,7 +18,7 @@ typedef struct {
 
 typedef struct {
     const bough_model_info *model;
-    int depth, repeats;
+    speed_options options;
     cpu_limits limits;
     test_result tests[SPEED_TESTS];
 } report;
@@ -27,16 +29,14 @@ static int compare_seconds(const void *a, const void *b) {
 
 static bool measure(bough_model *model, report *out, bough_error *error) {
     double seconds[SPEED_TESTS * MAX_REPEATS];
-    int repeats = out->repeats;
+    int repeats = out->options.repeats;
     out->model = bough_model_describe(model);
-    if (!cpu_measure_limits(out->model->threads, &out->limits, error) ||
-        !speed_measure(model, out->depth, repeats, seconds, error))
-        return false;
+    if (!speed_measure(model, &out->options, seconds, error)) return false;
     for (speed_test test = 0; test < SPEED_TESTS; test++) {
         double *times = seconds + test * repeats;
         qsort(times, (size_t)repeats, sizeof *times, compare_seconds);
         test_result *result = &out->tests[test];
-        *result = (test_result){"decode", speed_demand_of(model, test),
+        *result = (test_result){"decode", speed_demand_of(model, &out->options, test),
                                 (times[(repeats - 1) / 2] + times[repeats / 2]) / 2, times[0],
                                 times[repeats - 1]};
         if (test != SPEED_DECODE)
@@ -62,8 +62,8 @@ static void print_table(const report *results) {
     if (results->limits.read_bytes > 0)
         printf("limits  reading memory %.1f GB/s, 8-bit multiply-adds %.0f GMAC/s\n",
                1e-9 * results->limits.read_bytes, 1e-9 * results->limits.multiply_adds);
-    printf("tests   after %d tokens of context, median of %d\n\n", results->depth,
-           results->repeats);
+    printf("tests   after %d tokens of context, median of %d\n\n", results->options.depth,
+           results->options.repeats);
     printf("%-12s %9s %7s %9s %7s %15s %15s\n", "", "tokens/s", "spread", "ms/pass", "steps",
            "GB/s (limit)", "GMAC/s (limit)");
     for (const test_result *test = results->tests; test < results->tests + SPEED_TESTS; test++) {
@@ -79,8 +79,9 @@ static void print_table(const report *results) {
 static void print_json(const report *results) {
     printf("{\"device\": \"%s\", \"threads\": %d, \"depth\": %d, \"repeats\": %d, "
            "\"read_gb_s\": %.1f, \"int8_gmac_s\": %.0f, \"tests\": {",
-           results->model->device, results->model->threads, results->depth, results->repeats,
-           1e-9 * results->limits.read_bytes, 1e-9 * results->limits.multiply_adds);
+           results->model->device, results->model->threads, results->options.depth,
+           results->options.repeats, 1e-9 * results->limits.read_bytes,
+           1e-9 * results->limits.multiply_adds);
     for (const test_result *test = results->tests; test < results->tests + SPEED_TESTS; test++)
         printf(
             "%s\n  \"%s\": {\"rows\": %d, \"median_ms\": %.4f, \"min_ms\": %.4f, \"max_ms\": %.4f}",
@@ -91,14 +92,19 @@ static void print_json(const report *results) {
 
 int command_bench(int count, char **arguments) {
     bough_model_options wanted = {0};
-    report results = {.repeats = 5};
+    report results = {
+        .options = {.prefill_tokens = MAX_BATCH_ROWS, .decode_tokens = 64, .repeats = 5}};
     bool as_json = false;
     const option options[] = {
         MODEL_OPTIONS(wanted),
+        {"--prefill", NULL, "N", "tokens to prefill (default 512)",
+         .integer = &results.options.prefill_tokens, .low = 1, .high = MAX_BATCH_ROWS},
+        {"--decode", NULL, "N", "tokens to decode (default 64)",
+         .integer = &results.options.decode_tokens, .low = 1, .high = 1 << 16},
         {"--depth", NULL, "N", "tokens of context before each test (default 0)",
-         .integer = &results.depth, .high = 1 << 20},
-        {"--repeats", NULL, "N", "runs of each test (default 5)", .integer = &results.repeats,
-         .low = 1, .high = MAX_REPEATS},
+         .integer = &results.options.depth, .high = 1 << 20},
+        {"--repeats", NULL, "N", "runs of each test (default 5)",
+         .integer = &results.options.repeats, .low = 1, .high = MAX_REPEATS},
         {"--json", NULL, NULL, "print JSON instead of a table", .flag = &as_json},
     };
     options_parse(&(command_line){"bench [OPTIONS]",
@@ -109,6 +115,9 @@ int command_bench(int count, char **arguments) {
 
     bough_error error;
     hub_model found = {0};
+    /* The limits come first, so that their buffer is gone before the weights arrive. */
+    int threads = wanted.threads ? wanted.threads : machine_cores();
+    if (!cpu_measure_limits(threads, &results.limits, &error)) return cli_fail(&error);
     bough_model *model = cli_load(&wanted, &found, &error);
     bool ok = model && measure(model, &results, &error);
     if (ok) (as_json ? print_json : print_table)(&results);

@@ -14,7 +14,7 @@
 enum {
     REPEATS = 5,
     SLAB_BYTES = 4 << 20,
-    MAX_SLABS = 256, /* far more than any cache holds */
+    MAX_SLABS = 192, /* far more than a desktop's cache holds */
     MULTIPLY_ROUNDS = 1000000,
     MULTIPLY_TASKS = 16, /* for each thread */
 };

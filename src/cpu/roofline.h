@@ -8,5 +8,5 @@ typedef struct {
     double multiply_adds; /* 8-bit, a second: bounds prefill */
 } cpu_limits;
 
-/* Takes about two seconds and up to 1 GiB. Both are 0 on a machine with no vector kernels. */
+/* Takes about two seconds and up to 768 MiB. Both are 0 on a machine with no vector kernels. */
 bool cpu_measure_limits(int threads, cpu_limits *out, bough_error *error);

@@ -8,12 +8,17 @@
 
 #include <math.h>
 
-enum { PROMPT_ROWS = 512, DECODE_PASSES = 64, CHAIN_PASSES = 4 };
+enum { LONGEST_CHAIN = 1 << (SPEED_TESTS - 1 - SPEED_ROWS_1) };
 
-static int rows_of(speed_test test) {
-    return test == SPEED_PREFILL  ? PROMPT_ROWS
-           : test == SPEED_DECODE ? 1
-                                  : 1 << (test - SPEED_ROWS_1);
+static int rows_of(const speed_options *options, speed_test test) {
+    if (test == SPEED_PREFILL) return options->prefill_tokens;
+    return test == SPEED_DECODE ? 1 : 1 << (test - SPEED_ROWS_1);
+}
+
+/* The longest chains cover as many tokens as decoding does. */
+static int passes_of(const speed_options *options, speed_test test) {
+    if (test == SPEED_PREFILL) return 1;
+    return DIVIDE_UP(options->decode_tokens, test == SPEED_DECODE ? 1 : LONGEST_CHAIN);
 }
 
 /* Adds `rows` products with a matrix of `values` weights, of which `copies` different ones are
@@ -35,8 +40,9 @@ static void add_experts(speed_demand *demand, const plan *steps, const experts_s
         add_demand(demand, steps, matrices[i], values, copies, rows * config->used);
 }
 
-speed_demand speed_demand_of(const bough_model *model, speed_test test) {
-    speed_demand demand = {rows_of(test)};
+speed_demand speed_demand_of(const bough_model *model, const speed_options *options,
+                             speed_test test) {
+    speed_demand demand = {rows_of(options, test)};
     const plan *steps = &model->steps;
     int live_rows = demand.rows;
     for (const step *next = steps->steps; next < steps->steps + steps->step_count; next++) {
@@ -70,44 +76,46 @@ static bool run_chain(bough_model *model, batch_sequence *sequence, int count, b
 
 /* Takes the sequence by value, so that the next test starts from the same depth. A recurrent
  * state runs on meanwhile, which changes values but no time. */
-static bool time_test(bough_model *model, batch_sequence sequence, speed_test test, double *seconds,
-                      bough_error *error) {
-    int passes = test == SPEED_PREFILL ? 1 : test == SPEED_DECODE ? DECODE_PASSES : CHAIN_PASSES;
+static bool time_test(bough_model *model, const speed_options *options, batch_sequence sequence,
+                      speed_test test, double *seconds, bough_error *error) {
+    int passes = passes_of(options, test);
     double start = clock_seconds();
     for (int i = 0; i < passes; i++)
-        if (!run_chain(model, &sequence, rows_of(test), test != SPEED_PREFILL, error)) return false;
+        if (!run_chain(model, &sequence, rows_of(options, test), test != SPEED_PREFILL, error))
+            return false;
     *seconds = (clock_seconds() - start) / passes;
     return true;
 }
 
-static bool time_all(bough_model *model, const int32_t *pages, int depth, int repeats,
+static bool time_all(bough_model *model, const speed_options *options, const int32_t *pages,
                      double *seconds, bough_error *error) {
     batch_sequence sequence = {0, pages, .settled = true};
-    while (sequence.length < depth)
-        if (!run_chain(model, &sequence, MIN(MAX_BATCH_ROWS, depth - sequence.length), false,
-                       error))
+    while (sequence.length < options->depth)
+        if (!run_chain(model, &sequence, MIN(MAX_BATCH_ROWS, options->depth - sequence.length),
+                       false, error))
             return false;
-    /* Untimed, to touch the scratch memory and pages that the tests will use. */
-    if (!time_test(model, sequence, SPEED_PREFILL, seconds, error) ||
-        !time_test(model, sequence, SPEED_TESTS - 1, seconds, error))
-        return false;
-    for (int repeat = 0; repeat < repeats; repeat++)
+    /* Overwritten below: this run is to touch the state, and the buffer for logits. */
+    if (!time_test(model, options, sequence, SPEED_TESTS - 1, seconds, error)) return false;
+    for (int repeat = 0; repeat < options->repeats; repeat++)
         for (speed_test test = 0; test < SPEED_TESTS; test++)
-            if (!time_test(model, sequence, test, &seconds[test * repeats + repeat], error))
+            if (!time_test(model, options, sequence, test,
+                           &seconds[test * options->repeats + repeat], error))
                 return false;
     return true;
 }
 
-bool speed_measure(bough_model *model, int depth, int repeats, double *seconds,
+bool speed_measure(bough_model *model, const speed_options *options, double *seconds,
                    bough_error *error) {
-    int count = DIVIDE_UP(depth + PROMPT_ROWS, PAGE_TOKENS);
+    int longest = MAX(options->prefill_tokens, ROUND_UP(options->decode_tokens, LONGEST_CHAIN));
+    int count = DIVIDE_UP(options->depth + longest, PAGE_TOKENS);
     if ((uint64_t)count * model->device->page_bytes > machine_free_memory())
-        return FAIL(error, BOUGH_NO_MEMORY, "a depth of %d tokens does not fit in memory", depth);
+        return FAIL(error, BOUGH_NO_MEMORY, "a context of %d tokens does not fit in memory",
+                    options->depth + longest);
     int32_t *pages = NEW_ARRAY(int32_t, (size_t)count, error);
     if (!pages) return false;
     for (int i = 0; i < count; i++) pages[i] = i;
     bool ok = model->device->reserve(model->device, count, 1, error) &&
-              time_all(model, pages, depth, repeats, seconds, error);
+              time_all(model, options, pages, seconds, error);
     free(pages);
     return ok;
 }

@@ -4,11 +4,18 @@
 #include "base/error.h"
 
 typedef enum {
-    SPEED_PREFILL, /* 512 rows, with the last one's logits */
-    SPEED_DECODE,  /* 64 tokens, one at a time */
+    SPEED_PREFILL, /* one pass, with the last row's logits */
+    SPEED_DECODE,  /* one token at a time */
     SPEED_ROWS_1,  /* from here on, a chain of 1, 2, 4, 8 and 16 rows with all their logits */
     SPEED_TESTS = SPEED_ROWS_1 + 5
 } speed_test;
+
+typedef struct {
+    int prefill_tokens; /* at most MAX_BATCH_ROWS */
+    int decode_tokens;
+    int depth; /* tokens of context before each test */
+    int repeats;
+} speed_options;
 
 /* One pass of a test, and the least that it asks of the machine (attention left out). */
 typedef struct {
@@ -16,9 +23,11 @@ typedef struct {
     double weight_bytes, multiply_adds;
 } speed_demand;
 
-speed_demand speed_demand_of(const bough_model *model, speed_test test);
+speed_demand speed_demand_of(const bough_model *model, const speed_options *options,
+                             speed_test test);
 
-/* Fills seconds[test * repeats + repeat] with the time of one pass. Every test starts from `depth`
- * tokens of context, and the tests take turns, so that a noisy moment hits them alike.
+/* Fills seconds[test * repeats + repeat] with the time of one pass. The tests take turns, so that
+ * a noisy moment hits them alike.
  * No engine may be running on the model. */
-bool speed_measure(bough_model *model, int depth, int repeats, double *seconds, bough_error *error);
+bool speed_measure(bough_model *model, const speed_options *options, double *seconds,
+                   bough_error *error);
