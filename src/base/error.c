@@ -6,11 +6,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Sets the message to the formatted text, then ": " and `cause` if there is one. */
+/* Sets the message to the formatted text, then ": " and `cause` unless that is empty. */
 static void compose(bough_error *error, const char *format, va_list arguments, const char *cause) {
     char text[sizeof error->message];
     int length = vsnprintf(text, sizeof text, format, arguments);
-    if (cause && length >= 0 && (size_t)length < sizeof text)
+    if (*cause && length >= 0 && (size_t)length < sizeof text)
         snprintf(text + length, sizeof text - (size_t)length, ": %.1000s", cause);
     memcpy(error->message, text, strlen(text) + 1);
 }
@@ -19,7 +19,7 @@ void error_set(bough_error *error, bough_status status, const char *format, ...)
     va_list arguments;
     va_start(arguments, format);
     error->status = status;
-    compose(error, format, arguments, NULL);
+    compose(error, format, arguments, "");
     va_end(arguments);
 }
 

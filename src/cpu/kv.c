@@ -28,7 +28,7 @@ bool kv_reserve(kv_pool *kv, int pages, bough_error *error) {
 /* Offsets in halves. A key's dimensions lie STRIP apart; a value's come in runs of STRIP. */
 static size_t key_at(const kv_pool *kv, int slot) {
     int place = slot % PAGE_TOKENS;
-    return (size_t)(place / STRIP * kv->head_size * STRIP + place % STRIP);
+    return (size_t)place / STRIP * kv->head_size * STRIP + place % STRIP;
 }
 
 static size_t value_at(const kv_pool *kv, int slot, int dimension) {

@@ -70,7 +70,8 @@ static void convolve(const layer_job *job, int row, int first, int count, float 
     const executor *cpu = job->cpu;
     float sums[MAX_HEAD_SIZE], ones[MAX_HEAD_SIZE];
     int padded = ROUND_UP(count, STRIP), position = cpu->places[row].position, from = row;
-    for (int i = 0; i < padded; i++) sums[i] = 0, ones[i] = 1;
+    memset(sums, 0, (size_t)padded * sizeof *sums);
+    for (int i = 0; i < padded; i++) ones[i] = 1;
     for (int tap = job->state->shape.conv_width - 1; tap >= 0 && position >= 0; tap--, position--) {
         const float *weights = weight_vector(&cpu->weights, job->step->convolution) +
                                tap * job->state->channels + first;
