@@ -1,35 +1,24 @@
 #include "cpu/strips.h"
 
+#include "cpu/relayout.h"
+
 #include <string.h>
 
-/* Where a block keeps its 16-bit floats and its 32-bit words, as byte offsets and counts. */
+/* Where a block keeps its 16-bit fields and its 32-bit words, as byte offsets and counts. */
 typedef struct {
     int halves_at, halves, words_at, words;
 } block_fields;
 
 static block_fields fields_of(weight_type type) {
-    int bytes = TYPE_INFO[type].block_bytes;
-    if (type == TYPE_F32) return (block_fields){0, 0, 0, 1};
-    if (type == TYPE_Q6_K) return (block_fields){bytes - 2, 1, 0, bytes / 4};
-    int halves = bytes % 4 ? 1 : 2;
-    return (block_fields){0, halves, 2 * halves, (bytes - 2 * halves) / 4};
-}
-
-static bool has_fifth_bits(weight_type type) { return type == TYPE_Q5_0 || type == TYPE_Q5_1; }
-
-/* Bit 4q + j goes to bit 8j + q. The multiply lays a nibble down four times, 7 bits apart. */
-static void spread_fifth_bits(uint8_t *word) {
-    uint32_t bits, spread = 0;
-    memcpy(&bits, word, 4);
-    for (int q = 0; q < 8; q++) spread |= ((bits >> 4 * q & 15) * 0x00204081 & 0x01010101) << q;
-    memcpy(word, &spread, 4);
-}
-
-static void gather_fifth_bits(uint8_t *word) {
-    uint32_t spread, bits = 0;
-    memcpy(&spread, word, 4);
-    for (int q = 0; q < 8; q++) bits |= ((spread >> q & 0x01010101) * 0x01020408 >> 24) << 4 * q;
-    memcpy(word, &bits, 4);
+    const type_info *info = &TYPE_INFO[type];
+    int bytes = info->block_bytes, halves = bytes % 4 ? 1 : 2;
+    if (type == TYPE_F32 || type == TYPE_IQ1_M ||
+        (type_is_mlx(type) && info->mlx_scale_type == TYPE_F32))
+        halves = 0;
+    int words = (bytes - 2 * halves) / 4;
+    bool halves_last = type == TYPE_Q2_K || type == TYPE_Q3_K || type == TYPE_Q6_K;
+    return halves_last ? (block_fields){4 * words, halves, 0, words}
+                       : (block_fields){0, halves, 2 * halves, words};
 }
 
 /* Copies one field of every row into a line. */
@@ -48,8 +37,7 @@ void strip_pack(weight_type type, const uint8_t *rows, int columns, uint8_t *str
         uint8_t *first_words = strip;
         for (int i = 0; i < fields.words; i++)
             strip = pack_line(rows + at + fields.words_at + 4 * i, row_bytes, 4, strip);
-        if (has_fifth_bits(type))
-            for (int o = 0; o < STRIP; o++) spread_fifth_bits(first_words + 4 * o);
+        relayout_for_strip(type, first_words);
     }
 }
 
@@ -58,9 +46,13 @@ void strip_read_block(weight_type type, const uint8_t *strip, int index, int out
     const uint8_t *line = strip + (size_t)index * STRIP * (size_t)TYPE_INFO[type].block_bytes;
     for (int i = 0; i < fields.halves; i++, line += HALF_LINE)
         memcpy(out + fields.halves_at + 2 * i, line + 2 * output, 2);
+    uint8_t words[MAX_BLOCK_BYTES / 4][RESTORE_OUTPUTS * 4];
+    int lane = output % RESTORE_OUTPUTS;
     for (int i = 0; i < fields.words; i++, line += LINE)
-        memcpy(out + fields.words_at + 4 * i, line + 4 * output, 4);
-    if (has_fifth_bits(type)) gather_fifth_bits(out + fields.words_at);
+        memcpy(words[i], line + 4 * (output - lane), sizeof words[i]);
+    relayout_for_file(type, (uint8_t *)words);
+    for (int i = 0; i < fields.words; i++)
+        memcpy(out + fields.words_at + 4 * i, &words[i][4 * lane], 4);
 }
 
 void strip_decode_row(weight_type type, const uint8_t *strip, int columns, int output, float *out) {

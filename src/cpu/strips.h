@@ -1,4 +1,4 @@
-/* Moving weights between a file's rows and the kernels' strips (kernels/kernels.h). Lossless. */
+/* Moving weights between a file's rows and the kernels' strips (kernels/layout.h). Lossless. */
 #pragma once
 
 #include "cpu/kernels/kernels.h"

@@ -9,7 +9,7 @@ if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
 endif()
 
 set(needed base/buffer base/error base/file base/machine base/memory base/utf8 format/blocks
-           format/codebooks format/iq_blocks cpu/dispatch cpu/strips)
+           format/codebooks format/iq_blocks cpu/dispatch cpu/relayout cpu/strips)
 list(TRANSFORM needed PREPEND ${BOUGH_ROOT}/src/)
 list(TRANSFORM needed APPEND .c)
 add_executable(test_kernels test_kernels.c avx512_on_simde.c ${needed})

@@ -7,19 +7,13 @@
 #include "format/blocks.h"
 
 enum {
-    STRIP = 32,     /* outputs that are stored and computed together */
+    STRIP = 32,     /* outputs that are stored and computed together; see layout.h */
     TILE_ROWS = 32, /* most rows in one call of a product kernel */
     GROUP = 32,     /* values in an input_group */
     WIDE = 256,     /* values that share a scale in INPUT_WIDE */
     LINE = STRIP * 4,
     HALF_LINE = STRIP * 2,
 };
-
-/* A strip is its 32 rows' blocks, transposed. For each block in turn it has a HALF_LINE for each
- * 16-bit float of the block, then a LINE for each remaining 32-bit word; a line holds that field
- * of all 32 outputs. So a strip has the size of its rows in the file. Float types are blocks of
- * one field. The one change to a field: Q5_0 and Q5_1 move value i's fifth bit to bit
- * 8 * (i % 4) + i / 4, where a shift brings four neighbours into their four bytes. */
 
 /* What a product multiplies by, which depends on the weights' type. */
 typedef enum { INPUT_FLOAT, INPUT_NARROW, INPUT_WIDE, INPUT_KINDS } input_kind;

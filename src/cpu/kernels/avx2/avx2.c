@@ -5,7 +5,8 @@
 #include <immintrin.h>
 
 #define VECTOR_REGISTER "x"
-enum { PANELS = 1, CHAINS = 4, FLOAT_SUMS = 12, PARTS_ARE_16_BIT = 1 };
+#define PARTS_ARE_16_BIT 1
+enum { PANELS = 1, CHAINS = 4, FLOAT_SUMS = 12, SIGNED_RAISE = 0 };
 
 INLINE vf vf_fma(vf a, vf b, vf c) { return _mm256_fmadd_ps(a, b, c); }
 INLINE vf vf_max(vf a, vf b) { return _mm256_max_ps(a, b); }
@@ -31,9 +32,13 @@ INLINE vi part_first(vi codes, const int8_t *x, int quad) {
     return part;
 }
 
+INLINE vi part_add(vi a, vi b) {
+    __asm__ volatile("vpaddw %1, %0, %0" : "+x"(a) : "x"(b));
+    return a;
+}
+
 INLINE vi part_dot(vi part, vi codes, const int8_t *x, int quad) {
-    __asm__ volatile("vpaddw %1, %0, %0" : "+x"(part) : "x"(part_first(codes, x, quad)));
-    return part;
+    return part_add(part, part_first(codes, x, quad));
 }
 
 /* Copies the byte to the top of both halves of its lane, then shifts it down with its sign. */
@@ -52,15 +57,42 @@ INLINE vi pair_dot(vi pairs, const int16_t *x) {
     return part_times(pairs, vi_all(quad_at((const int8_t *)x, 0)));
 }
 
-INLINE vi signed_start(const input_group *x) { return (void)x, (vi){0}; }
-
 /* The multiply takes one unsigned side, so the weights hand their signs to the inputs. */
-INLINE vi signed_dot(vi sum, vi codes, const int8_t *x, int quad) {
-    __m256i inputs = _mm256_sign_epi8(_mm256_set1_epi32(quad_at(x, quad)), (__m256i)codes);
-    vi part = (vi)_mm256_maddubs_epi16(_mm256_abs_epi8((__m256i)codes), inputs);
-    sum += part_widen(part);
-    __asm__("" : "+x"(sum));
+INLINE vi signed_part(vi codes, const int8_t *x, int quad) {
+    vi part;
+    __asm__ volatile("vpbroadcastd %3, %0\n"
+                     "vpsignb %1, %0, %0\n"
+                     "vpmaddubsw %0, %2, %0"
+                     : "=&x"(part)
+                     : "x"(codes), "x"(_mm256_abs_epi8((__m256i)codes)), QUAD(x, quad));
+    return part;
+}
+
+INLINE vi add_in_order(vi sum, vi more) {
+    __asm__ volatile("vpaddd %1, %0, %0" : "+x"(sum) : "x"(more));
     return sum;
+}
+
+INLINE vi pick_bytes(vi table, vi indices) {
+    return (vi)_mm256_shuffle_epi8((__m256i)table, (__m256i)indices);
+}
+
+/* Loading lane by lane takes half the time of the gather instruction on AMD processors, and on
+ * those of Intel's whose microcode slows it. */
+INLINE void look_up_pairs(const uint32_t *table, vi pairs, vi out[2]) {
+    uint32_t indices[LANES];
+    __asm__("vmovdqu %1, %0" : "=m"(indices) : "x"(pairs));
+    __m128i halves[2][2];
+    EACH(lane, LANES)
+        EACH(i, 2) {
+            const uint32_t *entry = &table[i ? indices[lane] >> 16 : indices[lane] & 0xFFFF];
+            __m128i *half = &halves[i][lane / 4];
+            if (lane % 4 == 0) *half = _mm_cvtsi32_si128((int)*entry);
+            if (lane % 4 == 1) *half = _mm_insert_epi32(*half, (int)*entry, 1);
+            if (lane % 4 == 2) *half = _mm_insert_epi32(*half, (int)*entry, 2);
+            if (lane % 4 == 3) *half = _mm_insert_epi32(*half, (int)*entry, 3);
+        }
+    EACH(i, 2) out[i] = (vi)_mm256_set_m128i(halves[i][1], halves[i][0]);
 }
 
 #include "cpu/kernels/shared/block_products.h"

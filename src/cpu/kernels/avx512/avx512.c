@@ -9,7 +9,7 @@
 #define VECTOR_REGISTER "v"
 #endif
 
-enum { PANELS = 2, CHAINS = 4, FLOAT_SUMS = 24 };
+enum { PANELS = 2, CHAINS = 4, FLOAT_SUMS = 24, SIGNED_RAISE = 128 };
 
 INLINE vf vf_fma(vf a, vf b, vf c) { return _mm512_fmadd_ps(a, b, c); }
 INLINE vf vf_max(vf a, vf b) { return _mm512_max_ps(a, b); }
@@ -31,11 +31,13 @@ INLINE vi pair_dot(vi pairs, const int16_t *x) {
     return (vi)_mm512_madd_epi16((__m512i)pairs, (__m512i)vi_all(quad_at((const int8_t *)x, 0)));
 }
 
-/* The multiply takes unsigned weights: they go in raised by 128, which the start takes out. */
-INLINE vi signed_start(const input_group *x) { return vi_shift(vi_all(x->start[1]), 3); }
+INLINE vi pick_bytes(vi table, vi indices) {
+    return (vi)_mm512_shuffle_epi8((__m512i)table, (__m512i)indices);
+}
 
-INLINE vi signed_dot(vi sum, vi codes, const int8_t *x, int quad) {
-    return part_dot(sum, (vi)((vu)codes ^ 0x80808080U), x, quad);
+INLINE void look_up_pairs(const uint32_t *table, vi pairs, vi out[2]) {
+    out[0] = (vi)_mm512_i32gather_epi32((__m512i)(pairs & 0xFFFF), table, 4);
+    out[1] = (vi)_mm512_i32gather_epi32((__m512i)vi_shift(pairs, -16), table, 4);
 }
 
 #include "cpu/kernels/shared/block_products.h"

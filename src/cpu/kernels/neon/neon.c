@@ -5,7 +5,7 @@
 #include <arm_neon.h>
 
 #define VECTOR_REGISTER "w"
-enum { PANELS = 2, CHAINS = 4, FLOAT_SUMS = 20 };
+enum { PANELS = 2, CHAINS = 4, FLOAT_SUMS = 20, SIGNED_RAISE = 0 };
 
 INLINE vf vf_fma(vf a, vf b, vf c) { return vfmaq_f32(c, a, b); }
 INLINE vf vf_max(vf a, vf b) { return vmaxnmq_f32(a, b); }
@@ -33,10 +33,16 @@ INLINE vi pair_dot(vi pairs, const int16_t *x) {
     return vmlal_n_s16(vmull_n_s16(vmovn_s32(pairs), x[0]), vshrn_n_s32(pairs, 16), x[1]);
 }
 
-INLINE vi signed_start(const input_group *x) { return (void)x, (vi){0}; }
+INLINE vi pick_bytes(vi table, vi indices) {
+    return (vi)vqtbl1q_u8((uint8x16_t)table, (uint8x16_t)indices);
+}
 
-INLINE vi signed_dot(vi sum, vi codes, const int8_t *x, int quad) {
-    return part_dot(sum, codes, x, quad);
+INLINE void look_up_pairs(const uint32_t *table, vi pairs, vi out[2]) {
+    uint64_t low = vgetq_lane_u64((uint64x2_t)pairs, 0),
+             high = vgetq_lane_u64((uint64x2_t)pairs, 1);
+    EACH(i, 2)
+        out[i] = (vi)(vu){table[low >> 16 * i & 0xFFFF], table[low >> (32 + 16 * i) & 0xFFFF],
+                          table[high >> 16 * i & 0xFFFF], table[high >> (32 + 16 * i) & 0xFFFF]};
 }
 
 #include "cpu/kernels/shared/block_products.h"

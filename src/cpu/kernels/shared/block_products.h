@@ -4,19 +4,23 @@
  * down the rows. Unpacking is paid once for all rows, and each output meets the same operations
  * whatever their number.
  *
- * The including set supplies PANELS, CHAINS (sums in flight for each panel, to cover the
- * multiplier's latency) and these, where a "part" is a partial sum in the form that the machine
- * adds fastest: part_dot(part, codes, x, quad)   part + 4 codes (0 to 63) a lane . x[4 * quad ...]
- *   part_first(codes, x, quad)       the same from zero
- *   part_widen(part)                 a part as 32-bit sums
+ * The including set supplies what block_unpacking.h lists, CHAINS (sums in flight for each panel,
+ * to cover the multiplier's latency) and these, where a "part" is a partial sum in the form that
+ * the machine adds fastest:
+ *   part_dot(part, codes, x, quad)           part + 4 codes a lane . x[4 * quad ...]
+ *   part_first(codes, x, quad)               the same from zero
+ *   part_add(a, b)
+ *   part_widen(part)                         a part as 32-bit sums
  *   part_times(part, part_scale(bytes, i))   the same, times each lane's signed byte i
- *   pair_dot(pairs, x)               each lane's two 16-bit values . x[0], x[1]
- *   signed_start(group), signed_dot(sum, codes, x, quad)   32-bit sums for full signed bytes */
+ *   pair_dot(pairs, x)                       each lane's two 16-bit values . x[0], x[1]
+ * Where parts have 16 bits, part_dot takes codes from 0 to 63, and signed ones need
+ *   signed_part(codes, x, quad)              like part_first
+ *   add_in_order(a, b)                       a + b, which the compiler may not regroup */
 #pragma once
 
-#include "cpu/kernels/shared/vector.h"
+#include "cpu/kernels/shared/block_unpacking.h"
 
-enum { QUADS = GROUP / 4, PASS_OUTPUTS = PANELS * LANES, PASSES = STRIP / PASS_OUTPUTS };
+enum { PASS_OUTPUTS = PANELS * LANES, PASSES = STRIP / PASS_OUTPUTS };
 
 #define EACH_PANEL(p) EACH(p, PANELS)
 
@@ -34,62 +38,8 @@ enum { QUADS = GROUP / 4, PASS_OUTPUTS = PANELS * LANES, PASSES = STRIP / PASS_O
             }                                                                                      \
     } while (0)
 
-/* One block of a strip, seen from the first output of a pass. */
-typedef struct {
-    const uint8_t *halves, *words;
-} block_view;
+/* ---- One group of 32 values ---- */
 
-INLINE bool has_offset(weight_type type) {
-    return type == TYPE_Q4_1 || type == TYPE_Q5_1 || type == TYPE_Q4_K || type == TYPE_Q5_K;
-}
-
-INLINE block_view view_block(weight_type type, const uint8_t *block, int pass) {
-    return (block_view){block + pass * PASS_OUTPUTS * 2,
-                        block + (has_offset(type) ? 2 : 1) * HALF_LINE + pass * PASS_OUTPUTS * 4};
-}
-
-INLINE vf half_field(block_view block, int panel, int index) {
-    return vf_from_f16(block.halves + index * HALF_LINE + panel * LANES * 2);
-}
-
-INLINE vi word_field(block_view block, int panel, int index) {
-    return vi_load(block.words + index * LINE + panel * LANES * 4);
-}
-
-/* `count` bits of each byte, moved from bit `from` to bit `to`. */
-INLINE vi byte_bits(vi word, int from, int count, int to) {
-    return vi_shift(word, to - from) & (((1 << count) - 1) << to) * 0x01010101;
-}
-
-/* The codes that meet inputs [4q, 4q + 4) of the block's group g; format/blocks.c has the layouts.
- */
-INLINE vi codes_at(weight_type type, block_view block, int p, int g, int q) {
-    switch (type) {
-    case TYPE_Q4_0:
-    case TYPE_Q4_1: return byte_bits(word_field(block, p, q % 4), q / 4 * 4, 4, 0);
-    case TYPE_Q5_0:
-    case TYPE_Q5_1:
-        return byte_bits(word_field(block, p, 1 + q % 4), q / 4 * 4, 4, 0) |
-               byte_bits(word_field(block, p, 0), q, 1, 4);
-    case TYPE_Q4_K: return byte_bits(word_field(block, p, 3 + g / 2 * 8 + q), g % 2 * 4, 4, 0);
-    case TYPE_Q5_K:
-        return byte_bits(word_field(block, p, 11 + g / 2 * 8 + q), g % 2 * 4, 4, 0) |
-               byte_bits(word_field(block, p, 3 + q), g, 1, 4);
-    case TYPE_Q6_K:
-        return byte_bits(word_field(block, p, g / 4 * 16 + g % 2 * 8 + q), g % 4 / 2 * 4, 4, 0) |
-               byte_bits(word_field(block, p, 32 + g / 4 * 8 + q), g % 4 * 2, 2, 4);
-    default: return word_field(block, p, q);
-    }
-}
-
-/* Q4_K and Q5_K: the scales (kind 0) or mins (kind 1) of groups 4h to 4h + 3, a byte each. */
-INLINE vi six_bit_fields(block_view block, int p, int kind, int h) {
-    vi own = word_field(block, p, kind);
-    if (h == 0) return byte_bits(own, 0, 6, 0);
-    return byte_bits(word_field(block, p, 2), 4 * kind, 4, 0) | byte_bits(own, 6, 2, 4);
-}
-
-/* One group's weights, unpacked. */
 typedef struct {
     vi codes[PANELS][QUADS];
     vi scales[PANELS][2]; /* of each half of the group, in the wide types */
@@ -98,36 +48,69 @@ typedef struct {
 INLINE void unpack_group(weight_type type, block_view block, int g, group_weights *out) {
     /* Groups share words. Loading them again is cheaper than the spills that keeping them takes. */
     __asm__ volatile("" ::: "memory");
-    EACH_PANEL(p) {
-        EACH(q, QUADS) out->codes[p][q] = codes_at(type, block, p, g, q);
-        if (type == TYPE_Q6_K)
-            EACH(h, 2)
-                out->scales[p][h] = part_scale(word_field(block, p, 48 + g / 2), g % 2 * 2 + h);
-        else if (type == TYPE_Q4_K || type == TYPE_Q5_K)
-            EACH(h, 2) out->scales[p][h] = part_scale(six_bit_fields(block, p, 0, g / 4), g % 4);
-    }
+    EACH_PANEL(p) unpack_codes(type, view_panel(block, p), g, out->codes[p]);
 }
 
-/* How many pieces a group is summed in. Q6_K has a scale for each half; 32 uncentred 5-bit
- * products can overflow a 16-bit part. A centred sum fits, whatever it passes on the way. */
+INLINE bool hands_over_signs(weight_type type) {
+    return PARTS_ARE_16_BIT && traits_of(type).form == SIGNED;
+}
+
+/* How many chains a group is summed in: one for each scale, and enough that none overflows. A
+ * centred sum need only fit at its end, whatever it passes on the way. */
 INLINE int pieces_of(weight_type type) {
-    return type == TYPE_Q6_K || (PARTS_ARE_16_BIT && (type == TYPE_Q5_K || type == TYPE_Q5_1)) ? 2
-                                                                                               : 1;
+    block_traits traits = traits_of(type);
+    if (hands_over_signs(type)) return 1;
+    int safe = PARTS_ARE_16_BIT ? QUADS / traits.safe_quads : 1;
+    return traits.scales > safe ? traits.scales : safe;
+}
+
+/* The part that takes the codes' centre out of one piece. */
+INLINE vi piece_start(weight_type type, const input_group *x, int piece) {
+    block_traits traits = traits_of(type);
+    vi start = vi_all(x->start[traits.scales ? piece : traits.form != CENTRE_8]);
+    if (traits.scales && pieces_of(type) == 1) start = part_add(start, vi_all(x->start[1]));
+    return traits.form == SIGNED ? vi_shift(start, traits.scales ? 2 : 3) : start;
 }
 
 INLINE vi add_quad(weight_type type, vi part, vi codes, const input_group *x, int piece, int q) {
-    bool first = q % (QUADS / pieces_of(type)) == 0;
-    if (type == TYPE_Q8_0) return signed_dot(first ? signed_start(x) : part, codes, x->code, q);
-    if (!first) return part_dot(part, codes, x->code, q);
-    if (has_offset(type)) return part_first(codes, x->code, q);
-    return part_dot(vi_all(x->start[type == TYPE_Q5_0 ? 1 : piece]), codes, x->code, q);
+    code_form form = traits_of(type).form;
+    if (q % (QUADS / pieces_of(type))) return part_dot(part, codes, x->code, q);
+    if (form == PLAIN || (form == SIGNED && !SIGNED_RAISE)) return part_first(codes, x->code, q);
+    return part_dot(piece_start(type, x, piece), codes, x->code, q);
 }
+
+/* A part that starts at quad q, as 32-bit sums. */
+INLINE vi close_part(weight_type type, const group_weights *weights, int p, int q, vi part) {
+    return traits_of(type).scales ? part_times(part, weights->scales[p][q / 4]) : part_widen(part);
+}
+
+#if PARTS_ARE_16_BIT
+INLINE void signed_dots(weight_type type, const group_weights *weights, const input_group *x,
+                        int rows, vi dots[][PANELS]) {
+    int run = traits_of(type).safe_quads;
+    EACH(i, QUADS / run)
+        EACH(r, rows)
+            EACH_PANEL(p) {
+                int q = i * run;
+                vi part = signed_part(weights->codes[p][q], x[r].code, q);
+                if (run == 2)
+                    part = part_add(part, signed_part(weights->codes[p][q + 1], x[r].code, q + 1));
+                part = close_part(type, weights, p, q, part);
+                dots[r][p] = i ? add_in_order(dots[r][p], part) : part;
+            }
+}
+#endif
 
 /* dots[r] = the group's codes . x[r], times the group's own scale in the wide types. */
 INLINE void group_dots(weight_type type, const group_weights *weights, const input_group *x,
                        int rows, vi dots[][PANELS]) {
+#if PARTS_ARE_16_BIT
+    if (hands_over_signs(type)) {
+        signed_dots(type, weights, x, rows, dots);
+        return;
+    }
+#endif
     int pieces = pieces_of(type), quads = QUADS / pieces;
-    bool scaled = type == TYPE_Q4_K || type == TYPE_Q5_K || type == TYPE_Q6_K;
     vi parts[CHAINS][PANELS] = {{{0}}};
     EACH(i, quads)
         EACH(chain, rows * pieces)
@@ -138,45 +121,64 @@ INLINE void group_dots(weight_type type, const group_weights *weights, const inp
             }
     EACH(chain, rows * pieces)
         EACH_PANEL(p) {
-            vi part = parts[chain][p], *dot = &dots[chain / pieces][p];
-            if (type != TYPE_Q8_0)
-                part = scaled ? part_times(part, weights->scales[p][chain % pieces])
-                              : part_widen(part);
+            vi part = close_part(type, weights, p, chain % pieces * quads, parts[chain][p]);
+            vi *dot = &dots[chain / pieces][p];
             *dot = chain % pieces ? *dot + part : part;
         }
 }
 
-/* Spreads the prefetches for `bytes` of weights evenly over `steps` calls. */
-INLINE void prefetch_share(const uint8_t *from, int bytes, int steps, int step) {
-    int share = bytes / steps;
-    EACH(line, (share + 63) / 64) __builtin_prefetch(from + step * share + line * 64);
+INLINE void prefetch_bytes(const uint8_t *from, int bytes) {
+    EACH(line, (bytes + 63) / 64) __builtin_prefetch(from + line * 64);
 }
 
-/* ---- Types with 32 values to a block ---- */
+/* ---- Types with float scales for 32 to 128 values: a float sum for each group ---- */
+
+/* What MLX's kernels learn at run time. For the other types it is constant. */
+typedef struct {
+    int values, bytes;
+    weight_type float_type;
+} block_shape;
 
 INLINE void narrow_rows(weight_type type, const group_weights *weights, const vf scale[PANELS],
                         const vf offset[PANELS], const input_group *x, int rows,
                         vf sums[][PANELS]) {
+    block_traits traits = traits_of(type);
     vi dots[CHAINS][PANELS];
     group_dots(type, weights, x, rows, dots);
     EACH(r, rows)
         EACH_PANEL(p) {
+            if (traits.form == SIGNED && traits.has_offset)
+                dots[r][p] -= vi_shift(part_widen(vi_all(x[r].start[1])), 3);
             vf sum = vf_fma(vf_from_ints(dots[r][p]), scale[p] * x[r].scale, sums[r][p]);
-            sums[r][p] = has_offset(type) ? vf_fma(offset[p], vf_all(x[r].scaled_sum), sum) : sum;
+            sums[r][p] = traits.has_offset ? vf_fma(offset[p], vf_all(x[r].scaled_sum), sum) : sum;
         }
 }
 
-INLINE void narrow_block(weight_type type, block_view block, const input_group *x, int rows,
-                         vf sums[][PANELS]) {
-    group_weights weights;
-    unpack_group(type, block, 0, &weights);
+/* F32 scales are the two words before the codes. */
+INLINE vf narrow_float(weight_type float_type, block_view block, int index) {
+    if (float_type == TYPE_BF16) return vf_from_bf16(block.halves + index * HALF_LINE);
+    return float_type == TYPE_F16 ? half_field(block, index) : (vf)word_field(block, index - 2);
+}
+
+INLINE void narrow_block(weight_type type, block_shape shape, block_view block,
+                         const uint8_t *ahead, const input_group *x, int rows, vf sums[][PANELS]) {
+    block_traits traits = traits_of(type);
     vf scale[PANELS], offset[PANELS];
     EACH_PANEL(p) {
-        scale[p] = half_field(block, p, 0);
-        offset[p] = half_field(block, p, has_offset(type));
+        scale[p] = narrow_float(shape.float_type, view_panel(block, p), 0);
+        offset[p] = narrow_float(shape.float_type, view_panel(block, p), traits.has_offset);
     }
-    EACH_ROW_STEP(type, r, step, rows,
-                  narrow_rows(type, &weights, scale, offset, x + r, step, sums + r));
+    int group_bytes = PASS_OUTPUTS * (4 * traits.dense_bits + 2 * traits.halves);
+    for (int left = shape.values; left > 0; left -= GROUP) {
+        prefetch_bytes(ahead, group_bytes);
+        group_weights weights;
+        unpack_group(type, block, 0, &weights);
+        EACH_ROW_STEP(type, r, step, rows,
+                      narrow_rows(type, &weights, scale, offset, x + r, step, sums + r));
+        block.words += traits.dense_bits * LINE;
+        ahead += group_bytes;
+        x += rows;
+    }
 }
 
 /* ---- Types with 256 values to a block: integer sums over all of it ---- */
@@ -189,59 +191,85 @@ INLINE void wide_rows(weight_type type, const group_weights *weights, bool first
         EACH_PANEL(p) totals[r][p] = first ? dots[r][p] : totals[r][p] + dots[r][p];
 }
 
+/* The block's mins, four words of them, in the form that mins_dot takes. */
+INLINE vi min_word(weight_type type, block_view block, int i) {
+    if (type == TYPE_Q2_K) return byte_bits(word_field(block, i), 4, 4, 0);
+    /* Of groups (0, 2), (1, 3), (4, 6) and (5, 7). */
+    return vi_shift(six_bit_fields(block, 1, i / 2), -8 * (i % 2)) & 0x00FF00FF;
+}
+
+/* The mins . the sums of their inputs. The row's groups are x[0], x[stride], ... */
+INLINE vi mins_dot(weight_type type, const vi mins[4], const input_group *x, int stride) {
+    vi dot = {0};
+    if (type != TYPE_Q2_K) {
+        EACH(i, 4) dot += pair_dot(mins[i], x[(i / 2 * 4 + i % 2) * stride].sum_pair);
+        return dot;
+    }
+    EACH(s, 16)
+        dot -= part_times(vi_all(x[s / 2 * stride].start[s % 2]), part_scale(mins[s / 4], s % 4));
+    return dot >> 5;
+}
+
 INLINE void wide_finish(weight_type type, block_view block, int p, const input_group *x, int rows,
                         vi totals[][PANELS], vf sums[][PANELS]) {
-    vf scale = half_field(block, p, 0), offset = -half_field(block, p, has_offset(type));
-    vi mins[4]; /* of groups (0, 2), (1, 3), (4, 6) and (5, 7) */
-    EACH(i, 4) mins[i] = vi_shift(six_bit_fields(block, p, 1, i / 2), -8 * (i % 2)) & 0x00FF00FF;
+    bool has_offset = traits_of(type).has_offset;
+    vf scale = wide_scale(type, block), offset = -half_field(block, has_offset);
+    vi mins[4];
+    EACH(i, 4) mins[i] = min_word(type, block, i);
     for (int r = 0; r < rows; r++) {
         vf value = vf_from_ints(totals[r][p]);
-        if (has_offset(type)) {
-            vi offsets = {0};
-            EACH(i, 4) offsets += pair_dot(mins[i], x[(i / 2 * 4 + i % 2) * rows + r].sum_pair);
-            value = vf_fma(scale, value, offset * vf_from_ints(offsets));
-        } else {
+        if (has_offset)
+            value = vf_fma(scale, value, offset * vf_from_ints(mins_dot(type, mins, x + r, rows)));
+        else
             value *= scale;
-        }
         sums[r][p] = vf_fma(value, vf_all(x[r].scale), sums[r][p]);
     }
 }
 
-INLINE void wide_block(weight_type type, block_view block, const uint8_t *ahead, int ahead_bytes,
+INLINE void wide_block(weight_type type, block_shape shape, block_view block, const uint8_t *ahead,
                        const input_group *x, int rows, vf sums[][PANELS]) {
-    vi totals[TILE_ROWS][PANELS];
+    int scales = traits_of(type).scales, share = PASS_OUTPUTS * shape.bytes / (WIDE / GROUP);
+    vi totals[TILE_ROWS][PANELS], scale_words[PANELS][4];
+    EACH_PANEL(p)
+        EACH(i, 2 * scales) scale_words[p][i] = scale_word(type, view_panel(block, p), i);
     EACH(g, WIDE / GROUP) {
-        prefetch_share(ahead, ahead_bytes, WIDE / GROUP, g);
+        prefetch_bytes(ahead + g * share, share);
         group_weights weights;
         unpack_group(type, block, g, &weights);
+        EACH_PANEL(p)
+            EACH(h, 2)
+                weights.scales[p][h] = scale_at(type, scale_words[p], scales == 2 ? 2 * g + h : g);
         const input_group *group = x + g * rows;
+        /* Otherwise gcc works out every quad's address for all passes, and spills them. */
+        __asm__ volatile("" : "+r"(group));
         EACH_ROW_STEP(type, r, step, rows,
                       wide_rows(type, &weights, g == 0, group + r, step, totals + r));
     }
-    EACH_PANEL(p) wide_finish(type, block, p, x, rows, totals, sums);
+    EACH_PANEL(p) wide_finish(type, view_panel(block, p), p, x, rows, totals, sums);
 }
 
-INLINE void block_strip(weight_type type, int values, int bytes, const strip_job *job, int rows) {
+/* ---- A strip ---- */
+
+INLINE void block_strip(weight_type type, block_shape shape, const strip_job *job, int rows) {
     vf sums[PASSES][TILE_ROWS][PANELS];
     for (int pass = 0; pass < PASSES; pass++)
         for (int r = 0; r < rows; r++)
             EACH_PANEL(p) sums[pass][r][p] = (vf){0};
 
+    int head = traits_of(type).halves * FLOAT_BYTES(shape.float_type) * STRIP;
     const uint8_t *block = job->strip;
     const input_group *x = job->input;
-    for (int left = job->columns / values; left > 0; left--) {
+    for (int left = job->columns; left > 0; left -= shape.values) {
         for (int pass = 0; pass < PASSES; pass++) {
-            block_view view = view_block(type, block, pass);
-            const uint8_t *ahead = block + job->ahead + pass * PASS_OUTPUTS * bytes;
-            if (values == WIDE) {
-                wide_block(type, view, ahead, PASS_OUTPUTS * bytes, x, rows, sums[pass]);
-            } else {
-                prefetch_share(ahead, PASS_OUTPUTS * bytes, 1, 0);
-                narrow_block(type, view, x, rows, sums[pass]);
-            }
+            block_view view = view_panel((block_view){block, block + head}, pass * PANELS);
+            const uint8_t *ahead = block + job->ahead + pass * PASS_OUTPUTS * shape.bytes;
+            if (traits_of(type).scales)
+                wide_block(type, shape, view, ahead, x, rows, sums[pass]);
+            else
+                narrow_block(type, shape, view, ahead, x, rows, sums[pass]);
         }
-        block += STRIP * bytes;
-        x += values / GROUP * rows;
+        block += STRIP * shape.bytes;
+        x += shape.values / GROUP * rows;
     }
 
     for (int r = 0; r < rows; r++)
@@ -251,36 +279,35 @@ INLINE void block_strip(weight_type type, int values, int bytes, const strip_job
 }
 
 /* One row is the common case, and with a constant count its sums stay in registers. */
-#define BLOCK_KERNEL(type, values, bytes)                                                          \
-    static void product_##type(const strip_job *job) {                                             \
-        if (job->rows == 1)                                                                        \
-            block_strip(TYPE_##type, values, bytes, job, 1);                                       \
-        else if (job->rows > 1)                                                                    \
-            block_strip(TYPE_##type, values, bytes, job, job->rows);                               \
+INLINE void block_product(weight_type type, block_shape shape, const strip_job *job) {
+    if (job->rows == 1)
+        block_strip(type, shape, job, 1);
+    else if (job->rows > 1)
+        block_strip(type, shape, job, job->rows);
+}
+
+#define GGUF_KERNEL(name, values, bytes)                                                           \
+    static void product_##name(const strip_job *job) {                                             \
+        block_product(TYPE_##name, (block_shape){values, bytes, TYPE_F16}, job);                   \
     }
 
-BLOCK_KERNEL(Q8_0, GROUP, 34)
-BLOCK_KERNEL(Q4_0, GROUP, 18)
-BLOCK_KERNEL(Q4_1, GROUP, 20)
-BLOCK_KERNEL(Q5_0, GROUP, 22)
-BLOCK_KERNEL(Q5_1, GROUP, 24)
-BLOCK_KERNEL(Q4_K, WIDE, 144)
-BLOCK_KERNEL(Q5_K, WIDE, 176)
-BLOCK_KERNEL(Q6_K, WIDE, 210)
+EACH_GGUF_BLOCK_TYPE(GGUF_KERNEL)
 
-/* These types run on the scalar product. */
-#define BORROWED_KERNEL(name, ...)                                                                 \
-    static void product_##name(const strip_job *job) { KERNELS_SCALAR.product[TYPE_##name](job); }
+#define MLX_KERNEL(bits)                                                                           \
+    __attribute__((noinline)) static void mlx_product_##bits(const type_info *info,                \
+                                                             const strip_job *job) {               \
+        block_shape shape = {info->block_values, info->block_bytes, info->mlx_scale_type};         \
+        block_product(TYPE_MLX##bits##_32_F16, shape, job);                                        \
+    }
+#define MLX_ENTRY(name, bits, ...)                                                                 \
+    static void product_##name(const strip_job *job) {                                             \
+        mlx_product_##bits(&TYPE_INFO[TYPE_##name], job);                                          \
+    }
 
-BORROWED_KERNEL(Q2_K, 0)
-BORROWED_KERNEL(Q3_K, 0)
-BORROWED_KERNEL(IQ4_NL, 0)
-BORROWED_KERNEL(IQ4_XS, 0)
-BORROWED_KERNEL(IQ3_S, 0)
-BORROWED_KERNEL(IQ3_XXS, 0)
-BORROWED_KERNEL(IQ2_S, 0)
-BORROWED_KERNEL(IQ2_XS, 0)
-BORROWED_KERNEL(IQ2_XXS, 0)
-BORROWED_KERNEL(IQ1_S, 0)
-BORROWED_KERNEL(IQ1_M, 0)
-EACH_MLX_TYPE(BORROWED_KERNEL)
+MLX_KERNEL(2)
+MLX_KERNEL(3)
+MLX_KERNEL(4)
+MLX_KERNEL(5)
+MLX_KERNEL(6)
+MLX_KERNEL(8)
+EACH_MLX_TYPE(MLX_ENTRY)

@@ -2,29 +2,14 @@
  * A kernel set defines LANES, includes this, adds its own primitives, then includes the kernels. */
 #pragma once
 
-#include "cpu/kernels/kernels.h"
+#include "cpu/kernels/layout.h"
 
 #include <string.h>
 
 typedef int32_t vi __attribute__((vector_size(LANES * 4)));
 typedef uint32_t vu __attribute__((vector_size(LANES * 4)));
+typedef uint8_t vb __attribute__((vector_size(LANES * 4)));
 typedef float vf __attribute__((vector_size(LANES * 4)));
-
-/* Kernels are templates over constant arguments. Sanitized builds leave them rolled up, since
- * they would take minutes to compile. */
-#ifdef BOUGH_ROLLED_KERNELS
-#define INLINE static inline
-#define UNROLL
-#else
-#define INLINE static inline __attribute__((always_inline))
-#ifdef __clang__
-#define UNROLL _Pragma("clang loop unroll(full)")
-#else
-#define UNROLL _Pragma("GCC unroll 16")
-#endif
-#endif
-/* A loop of constant length, to be unrolled. */
-#define EACH(i, count) UNROLL for (int i = 0; (i) < (count); (i)++)
 
 INLINE vi vi_load(const void *from) {
     vi value;
@@ -43,6 +28,9 @@ INLINE vf vf_select(vi mask, vf yes, vf no) { return (vf)((mask & (vi)yes) | (~m
 INLINE vi vi_shift(vi value, int distance) {
     return (vi)(distance >= 0 ? (vu)value << distance : (vu)value >> -distance);
 }
+
+/* Adds to each byte, without carries. */
+INLINE vi vi_add_bytes(vi bytes, int addend) { return (vi)((vb)bytes + (uint8_t)addend); }
 
 /* Four neighbouring codes as one lane. */
 INLINE int32_t quad_at(const int8_t *codes, int quad) {
