@@ -34,6 +34,19 @@ void file_close(file *source) {
     *source = (file){0};
 }
 
+/* The cache holds a file in pieces of up to 2 MiB, and drops only whole ones. So a piece goes with
+ * the read that reaches its end. */
+static void drop_from_cache(const file *source, uint64_t offset, size_t bytes) {
+#ifdef POSIX_FADV_DONTNEED
+    const uint64_t piece = 2 << 20;
+    uint64_t first = offset / piece * piece, end = (offset + bytes) / piece * piece;
+    if (end > first)
+        posix_fadvise(source->descriptor, (off_t)first, (off_t)(end - first), POSIX_FADV_DONTNEED);
+#else
+    (void)source, (void)offset, (void)bytes;
+#endif
+}
+
 bool file_read_at(const file *source, uint64_t offset, void *out, size_t bytes,
                   bough_error *error) {
     if (source->fetch) return source->fetch(source->context, offset, out, bytes, error);
@@ -47,6 +60,7 @@ bool file_read_at(const file *source, uint64_t offset, void *out, size_t bytes,
                         source->path, offset + bytes);
         done += (size_t)got;
     }
+    if (source->uncached) drop_from_cache(source, offset, bytes);
     return true;
 }
 

@@ -8,6 +8,7 @@ typedef struct {
     char *path; /* owned; NULL when closed */
     int descriptor;
     uint64_t size;
+    bool uncached; /* file_read_at drops what it has read from the page cache */
     /* If set, the bytes are not on this machine: this serves file_read_at, from one thread. */
     bool (*fetch)(void *context, uint64_t offset, void *out, size_t bytes, bough_error *error);
     void *context;
