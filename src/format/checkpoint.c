@@ -42,7 +42,7 @@ static bool open_folder(checkpoint *files, const char *path, bough_error *error)
          FAIL_IN(error, "%s/config.json", path)) &&
         generation_from_folder(path, root, files->config.vocabulary, &files->text, error);
     json_free(root);
-    return ok && safetensors_list(path, &files->stored, error);
+    return ok && safetensors_list(path, files->layout.packed, &files->stored, error);
 }
 
 checkpoint *checkpoint_open(const char *path, const char *quant, bough_error *error) {

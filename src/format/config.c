@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 #include "format/design.h"
+#include "format/mlx.h"
 #include "format/rope.h"
 #include "format/shown.h"
 
@@ -88,17 +89,6 @@ static bool check_class(const json *root, bough_error *error) {
                 shown(head).text);
 }
 
-static bool check_not_packed(const settings *from, bough_error *error) {
-    static const char *const packs[] = {"quantization_config", "quantization"};
-    for (size_t i = 0; i < COUNT_OF(packs); i++)
-        if (settings_has(from, packs[i]))
-            return FAIL(error, BOUGH_UNSUPPORTED,
-                        "safetensors with a %s are not supported; use the original weights or a "
-                        "GGUF file",
-                        packs[i]);
-    return true;
-}
-
 /* transformers goes by the flag at the top. MLX goes by the text model's, and drops a tied head. */
 static bool read_tying(const settings *top, const settings *text, model_layout *layout,
                        bough_error *error) {
@@ -119,7 +109,7 @@ bool config_from_json(const json *root, model_config *out, model_layout *layout,
     *out = (model_config){.context = kind->context,
                           .head_size = kind->head_size,
                           .norm_epsilon = kind->design == DESIGN_MUSE ? 1e-5F : 1e-6F};
-    return check_class(root, error) && check_not_packed(&top, error) &&
+    return check_class(root, error) && mlx_read_config(root, &layout->packed, error) &&
            check_features(&text, kind, error) && read_sizes(&text, kind, out, error) &&
            settings_float(&text, "rms_norm_eps", 0, 1, &out->norm_epsilon, error) &&
            read_tying(&top, &text, layout, error) &&

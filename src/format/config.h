@@ -11,6 +11,7 @@ enum { MAX_HEADS = 1024, MAX_WIDTH = 1 << 18 };
 typedef struct {
     const family *kind;
     bool in_folder;    /* in the conventions of transformers or MLX, not GGUF's */
+    bool packed;       /* quantised by MLX */
     bool tied;         /* the head is the embedding table, whatever else is stored */
     bool may_tie;      /* it is so if no head is stored */
     int draft_layers;  /* GGUF blocks after the last layer, which predict further tokens */

@@ -1,11 +1,13 @@
 #include "format/safetensors.h"
 
+#include "base/folder.h"
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "format/shown.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 enum { MAX_HEADER_BYTES = 32 << 20, MAX_HEADER_VALUES = 8 * MAX_TENSORS };
 
@@ -16,8 +18,11 @@ static uint64_t size_at(const json *array, size_t index) {
 }
 
 static bool find_type(slice name, store_entry *entry, bough_error *error) {
+    entry->is_words = slice_is(name, "U32");
+    slice sized_as = entry->is_words ? slice_of("F32") : name;
     for (entry->type = 0; entry->type < TYPE_COUNT; entry->type++)
-        if (type_is_float(entry->type) && slice_is(name, TYPE_INFO[entry->type].name)) return true;
+        if (type_is_float(entry->type) && slice_is(sized_as, TYPE_INFO[entry->type].name))
+            return true;
     return FAIL(error, BOUGH_UNSUPPORTED, "tensor %s has type \"%s\", which is not supported",
                 shown(entry->name).text, shown(name).text);
 }
@@ -121,24 +126,55 @@ static bool add_shards(store *stored, const char *folder, const char *index, con
     return true;
 }
 
+static shown_text numbered_shard(int number, int count) {
+    shown_text name;
+    snprintf(name.text, sizeof name.text, "model-%05d-of-%05d.safetensors", number, count);
+    return name;
+}
+
+/* Old releases of mlx-vlm copied the source's index over a pack's own, which mlx-lm never reads.
+ * If the index names no file that is here, *count is the length of a numbered series that is. */
+static bool count_unlisted(const char *folder, const json *map, int *count, bough_error *error) {
+    path_list names = {0};
+    bool ok = folder_names(folder, &names, error), is_stale = json_count(map) > 0;
+    for (json_member member = {0}; is_stale && json_next(map, &member);)
+        is_stale = !path_list_has(&names, json_string(member.value).data);
+    *count = 0;
+    for (int total = 1; is_stale && total <= MAX_FILES && !*count; total++)
+        if (path_list_has(&names, numbered_shard(1, total).text)) *count = total;
+    path_list_free(&names);
+    return ok;
+}
+
+static bool add_series(store *stored, const char *folder, int count, bough_error *error) {
+    for (int number = 1; number <= count; number++)
+        if (!add_shard(stored, folder, slice_of(numbered_shard(number, count).text), error))
+            return false;
+    return store_finish(stored, error);
+}
+
 static bool add_folder(store *stored, const char *folder, const char *single, const char *index,
-                       bough_error *error) {
+                       bool is_pack, bough_error *error) {
     if (path_is_file(single) || (stored->opener && !path_is_file(index)))
         return add_file(stored, single, error) && store_finish(stored, error);
     if (!path_is_file(index))
         return FAIL(error, BOUGH_NOT_FOUND,
                     "%s has neither model.safetensors nor model.safetensors.index.json", folder);
     json *root;
-    bool ok = json_load(index, &root, error) &&
-              add_shards(stored, folder, index, json_get(root, "weight_map"), error);
+    if (!json_load(index, &root, error)) return false;
+    const json *map = json_get(root, "weight_map");
+    int unlisted = 0;
+    bool ok = (!is_pack || count_unlisted(folder, map, &unlisted, error)) &&
+              (unlisted ? add_series(stored, folder, unlisted, error)
+                        : add_shards(stored, folder, index, map, error));
     json_free(root);
     return ok;
 }
 
-bool safetensors_list(const char *folder, store *stored, bough_error *error) {
+bool safetensors_list(const char *folder, bool is_pack, store *stored, bough_error *error) {
     char *single = memory_format(error, "%s/model.safetensors", folder);
     char *index = memory_format(error, "%s/model.safetensors.index.json", folder);
-    bool ok = single && index && add_folder(stored, folder, single, index, error);
+    bool ok = single && index && add_folder(stored, folder, single, index, is_pack, error);
     free(single);
     free(index);
     return ok;

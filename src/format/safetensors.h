@@ -3,5 +3,5 @@
 
 #include "format/store.h"
 
-/* Adds every tensor to `stored`, and finishes it. Errors name the file. */
-bool safetensors_list(const char *folder, store *stored, bough_error *error);
+/* Adds every tensor to `stored`, and finishes it. `is_pack`: MLX wrote it. Errors name the file. */
+bool safetensors_list(const char *folder, bool is_pack, store *stored, bough_error *error);

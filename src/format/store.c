@@ -1,6 +1,8 @@
 #include "format/store.h"
 
 #include "base/memory.h"
+#include "base/numbers.h"
+#include "format/mlx_blocks.h"
 #include "format/shown.h"
 
 #include <inttypes.h>
@@ -61,7 +63,8 @@ static bool check_entry(const store_entry *entry, bough_error *error) {
 bool store_add(store *stored, const file *in, const store_entry *entry, bough_error *error) {
     if (stored->count == MAX_TENSORS)
         return FAIL(error, BOUGH_UNSUPPORTED, "more than %d tensors", MAX_TENSORS);
-    stored_tensor added = {NULL, in, entry->offset, entry->type, entry->rank};
+    stored_tensor added = {NULL,        in,          entry->offset,
+                           entry->type, entry->rank, .is_words = entry->is_words};
     if (!check_entry(entry, error) || !read_shape(entry, &added, error))
         return FAIL_IN(error, "tensor %s", shown(entry->name).text);
     if (!GROW(stored->tensors, stored->capacity, stored->count + 1, error)) return false;
@@ -109,10 +112,36 @@ const stored_tensor *store_find(const store *stored, const char *name) {
     return bsearch(&key, stored->tensors, stored->count, sizeof key, by_name);
 }
 
-bool store_read(const stored_tensor *source, size_t first, size_t count, void *out,
-                bough_error *error) {
+static bool read_plain(const stored_tensor *source, size_t first, size_t count, void *out,
+                       bough_error *error) {
     return file_read_at(source->in, source->offset + type_bytes(source->type, first), out,
                         type_bytes(source->type, count), error);
+}
+
+static bool read_packed(const stored_tensor *source, size_t first, size_t count, uint8_t *out,
+                        bough_error *error) {
+    enum { CHUNK = 1 << 16, SMALLEST_GROUP = 32 }; /* few reads, yet little for a thread's stack */
+    uint8_t codes[CHUNK];
+    float scales[CHUNK / SMALLEST_GROUP], biases[CHUNK / SMALLEST_GROUP];
+    size_t bits = (size_t)TYPE_INFO[source->type].mlx_bits;
+    size_t group = (size_t)TYPE_INFO[source->type].block_values;
+    for (size_t done = 0; done < count; done += CHUNK) {
+        size_t at = first + done, part = MIN(count - done, CHUNK);
+        if (!file_read_at(source->in, source->offset + at * bits / 8, codes, part * bits / 8,
+                          error) ||
+            !read_plain(source->scales, at / group, part / group, scales, error) ||
+            !read_plain(source->biases, at / group, part / group, biases, error))
+            return false;
+        mlx_assemble(source->type, codes, scales, biases, part,
+                     out + type_bytes(source->type, done));
+    }
+    return true;
+}
+
+bool store_read(const stored_tensor *source, size_t first, size_t count, void *out,
+                bough_error *error) {
+    return source->is_words ? read_packed(source, first, count, out, error)
+                            : read_plain(source, first, count, out, error);
 }
 
 void store_free(store *stored) {

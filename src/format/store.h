@@ -16,6 +16,10 @@ typedef struct stored_tensor {
     size_t rank;
     int64_t rows, columns; /* rows: of all axes but the innermost */
     int64_t outermost;     /* the length of that axis, in a rank above 1 */
+    /* U32 in the file: MLX's codes. Until mlx_unpack gives them their companions, their type and
+     * their columns, they count as F32. */
+    bool is_words;
+    const struct stored_tensor *scales, *biases;
 } stored_tensor;
 
 /* Start from {0}. */
@@ -34,6 +38,7 @@ typedef struct {
     size_t rank;
     uint64_t sides[MAX_RANK]; /* from the innermost out, as far as they fit */
     uint64_t offset;
+    bool is_words;
 } store_entry;
 
 const file *store_open_file(store *stored, const char *path, bough_error *error);

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "format/mlx.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -91,7 +92,8 @@ static bool check_axes(const listing *list, table_entry *entry) {
         return FAIL(list->error, BOUGH_INVALID,
                     "tensor %s belongs to experts, but the model has none", stored->name);
     if (stored->rank < 3) return true;
-    if (stored->rank > 3 || (!stacked && identity->part != PART_CONVOLUTION))
+    bool is_kernel = identity->part == PART_CONVOLUTION && type_is_float(stored->type);
+    if (stored->rank > 3 || (!stacked && !is_kernel))
         return FAIL(list->error, BOUGH_INVALID, "tensor %s should not have %zu dimensions",
                     stored->name, stored->rank);
     if (stacked)
@@ -129,7 +131,27 @@ static bool add_identified(const listing *list, const stored_tensor *stored,
     return push(list, &entry);
 }
 
+static int input_width(const model_config *config, tensor_input input) {
+    switch (input) {
+    case INPUT_ATTENDED: return config->heads * config->head_size;
+    case INPUT_RECURRED: return config->recurrent.value_heads * config->recurrent.value_size;
+    case INPUT_INNER: return config->feed_forward;
+    case INPUT_EXPERT: return config->experts.width;
+    case INPUT_SHARED_EXPERT: return config->experts.shared_width;
+    default: return config->hidden;
+    }
+}
+
+static bool unpack(const listing *list, stored_tensor *stored, const tensor_identity *identity) {
+    if (!list->layout->packed)
+        return FAIL(list->error, BOUGH_INVALID,
+                    "tensor %s has type U32, but config.json has no quantization", stored->name);
+    return mlx_unpack(list->stored, stored, input_width(list->config, identity->input),
+                      list->error);
+}
+
 static bool add_stored(const listing *list, stored_tensor *stored) {
+    if (mlx_is_companion(list->stored, stored)) return true;
     const model_config *config = list->config;
     tensor_identity identity;
     bool known = identify(list, stored, &identity);
@@ -141,7 +163,8 @@ static bool add_stored(const listing *list, stored_tensor *stored) {
         return FAIL(list->error, BOUGH_UNSUPPORTED, "tensor %s is not part of a %s model",
                     stored->name, config->architecture);
     if (identity.part == PART_UNUSED || (identity.part == PART_HEAD && list->tied)) return true;
-    return add_identified(list, stored, &identity);
+    return (!stored->is_words || unpack(list, stored, &identity)) &&
+           add_identified(list, stored, &identity);
 }
 
 /* Muse Glimmer norms its heads without weights, then scales the queries. GGUF stores just that. */
