@@ -23,6 +23,19 @@ static void describe_config(const model_config *c, buffer *out) {
     buffer_add_text(out, "],");
 }
 
+static void describe_design(const model_config *c, buffer *out) {
+    const recurrent_config *r = &c->recurrent;
+    const expert_config *e = &c->experts;
+    buffer_add_text(out, "\"layer_kinds\":\"");
+    for (int i = 0; i < c->layers; i++) buffer_add_byte(out, "ASR"[c->layer_kinds[i]]);
+    buffer_format(out,
+                  "\",\"window\":%d,\"recurrent\":[%d,%d,%d,%d,%d],\"experts\":[%d,%d,%d,%d],"
+                  "\"post_norm_epsilon\":%g,\"logit_scale\":%g,\"logit_cap\":%g,",
+                  c->window, r->key_heads, r->value_heads, r->key_size, r->value_size,
+                  r->conv_width, e->count, e->used, e->width, e->shared_width, c->post_norm_epsilon,
+                  c->logit_scale, c->logit_cap);
+}
+
 static void describe_template(const char *key, const char *text, buffer *out) {
     if (!text) return;
     buffer_format(out, "\"%s\":", key);
@@ -61,6 +74,7 @@ static bool dump_tensor(const tensor *weights, FILE *dump, bough_error *error) {
 static bool describe(const checkpoint *files, FILE *dump, buffer *out, bough_error *error) {
     buffer_add_byte(out, '{');
     describe_config(checkpoint_config(files), out);
+    describe_design(checkpoint_config(files), out);
     describe_text(checkpoint_text_config(files), out);
     buffer_add_text(out, "\"tensors\":{");
     for (size_t i = 0; i < checkpoint_tensor_count(files); i++) {

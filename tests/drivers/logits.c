@@ -8,27 +8,42 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { PAGES = MAX_BATCH_ROWS / PAGE_TOKENS };
+enum { PAGES = 128, MAX_TOKENS = PAGES * PAGE_TOKENS };
 
-static bool run(const plan *steps, const buffer *input, char **positions, bough_error *error) {
+/* Runs and commits one batch. `positions` moves past those that it has written. */
+static bool run_batch(backend *device, const batch_sequence *sequence, const bough_token *tokens,
+                      int count, char ***positions, size_t vocabulary, bough_error *error) {
     batch_row rows[MAX_BATCH_ROWS];
-    int32_t pages[PAGES];
-    int count = (int)(input->length / sizeof(bough_token));
     size_t wanted = 0;
-    for (int i = 0; i < PAGES; i++) pages[i] = i;
     for (int i = 0; i < count; i++) {
-        bool wants = positions[wanted] && strtol(positions[wanted], NULL, 10) == i;
-        rows[i] = (batch_row){((const bough_token *)input->data)[i], 0, i - 1, wants};
+        const char *next = (*positions)[wanted];
+        bool wants = next && strtol(next, NULL, 10) == sequence->length + i;
+        rows[i] = (batch_row){tokens[i], 0, i - 1, wants};
         wanted += wants;
     }
-    const batch work = {rows, count, &(batch_sequence){0, pages}, 1};
+    const batch work = {rows, count, sequence, 1};
+    const float *logits = device->run(device, &work, error);
+    if (!logits) return false;
+    fwrite(logits, sizeof *logits * vocabulary, wanted, stdout);
+    device->commit(device, &work, count - 1);
+    *positions += wanted;
+    return true;
+}
+
+static bool run(const plan *steps, const buffer *input, char **positions, bough_error *error) {
+    int32_t pages[PAGES];
+    for (int i = 0; i < PAGES; i++) pages[i] = i;
+    const bough_token *tokens = (const bough_token *)input->data;
+    int count = (int)(input->length / sizeof *tokens);
     backend *device = cpu_open(steps, NULL, 1, error);
     if (!device) return false;
-    const float *logits =
-        device->reserve(device, PAGES, 1, error) ? device->run(device, &work, error) : NULL;
-    if (logits) fwrite(logits, sizeof *logits * steps->widths[BUFFER_LOGITS], wanted, stdout);
+    bool ok = device->reserve(device, PAGES, 1, error);
+    for (int done = 0; ok && done < count; done += MAX_BATCH_ROWS)
+        ok = run_batch(device, &(batch_sequence){done, pages, .settled = true}, tokens + done,
+                       MIN(count - done, MAX_BATCH_ROWS), &positions,
+                       (size_t)steps->widths[BUFFER_LOGITS], error);
     device->close(device);
-    return logits != NULL;
+    return ok;
 }
 
 int main(int count, char **arguments) {
@@ -39,7 +54,7 @@ int main(int count, char **arguments) {
     const char *quant = strcmp(arguments[2], "-") != 0 ? arguments[2] : NULL;
     checkpoint *files = checkpoint_open(arguments[1], quant, &error);
     bool ok = files && model_build_plan(files, &steps, &error) &&
-              file_read_stream(0, "input", MAX_BATCH_ROWS * sizeof(bough_token), &input, &error) &&
+              file_read_stream(0, "input", MAX_TOKENS * sizeof(bough_token), &input, &error) &&
               run(&steps, &input, arguments + 3, &error);
     if (!ok) fprintf(stderr, "%s\n", error.message);
     model_free_plan(&steps);

@@ -32,3 +32,15 @@ def test_every_weight_type(drivers, tmp_path, seed, shape):
 @pytest.mark.parametrize(("seed", "family"), list(enumerate(["llama", "qwen2", "qwen3"], 10)))
 def test_every_family(drivers, data, seed, family):
     check_exact(drivers, data / "tiny" / family, seed)
+
+
+@pytest.mark.parametrize(
+    ("seed", "model"),
+    list(
+        enumerate(
+            ["families/qwen35", "families/minicpm.gguf", "families/muse", "mlx/qwen35moe"], 20
+        )
+    ),
+)
+def test_deltanet_experts_and_windows(drivers, data, seed, model):
+    check_exact(drivers, data / model, seed)
