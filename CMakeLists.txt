@@ -7,7 +7,7 @@ include(cmake/compiler.cmake)
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(CORE REQUIRED IMPORTED_TARGET json-c libpcre2-8 libutf8proc)
+pkg_check_modules(CORE REQUIRED IMPORTED_TARGET json-c libpcre2-8 libutf8proc libxxhash)
 pkg_check_modules(NETWORK REQUIRED IMPORTED_TARGET libcurl libcrypto libmicrohttpd)
 pkg_check_modules(TERMINAL REQUIRED IMPORTED_TARGET libedit)
 

@@ -43,6 +43,11 @@ typedef struct {
     const char *quant;  /* quantise float weights at load: "q8_0", "q4_k", ...; NULL: as stored */
     const char *device; /* "auto", "cpu", or "cpu:" and a kernel set */
     int threads;
+    /* A folder in which to keep what `quant` makes, so that later loads only read it. Trouble with
+     * that copy never fails a load. NULL: nothing is written. */
+    const char *prepared_folder;
+    /* What the engine will be asked for: a model that cannot have it is refused before it loads. */
+    int context, parallel;
 } bough_model_options;
 
 typedef struct {
@@ -95,7 +100,7 @@ typedef struct bough_engine bough_engine;
 
 typedef struct {
     int context;  /* most tokens in one request, prompt and reply together */
-    int parallel; /* most requests running at once; the others queue */
+    int parallel; /* most requests running at once; the others queue. 0: four, or as many as fit */
 } bough_engine_options;
 
 /* A model serves one engine at a time and must outlive it. */

@@ -11,6 +11,7 @@ int command_run(int count, char **arguments);
 int command_pull(int count, char **arguments);
 int command_list(int count, char **arguments);
 int command_rm(int count, char **arguments);
+int command_doctor(int count, char **arguments);
 int command_bench(int count, char **arguments);
 int command_perplexity(int count, char **arguments);
 

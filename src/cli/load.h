@@ -7,7 +7,7 @@
 /* The entries of an option table that fill a bough_model_options; `path` takes any model name. */
 /* clang-format off */
 #define MODEL_OPTIONS(wanted)                                                                      \
-    {"--model", "-m", "M", "OWNER/REPO[:QUANT], a GGUF file or a safetensors folder",              \
+    {"--model", "-m", "M", "ALIAS[:QUANT], OWNER/REPO[:QUANT], a GGUF file or a folder",           \
      .text = &(wanted).path},                                                                      \
     {"--quant", NULL, "Q", "quantise float weights at load: q8_0, q6_k, q5_k, q4_k or q4_0",       \
      .text = &(wanted).quant},                                                                     \
@@ -17,5 +17,7 @@
      .text = &(wanted).device}
 /* clang-format on */
 
+/* hub_resolve for the memory that is free, with its choice and progress on standard error. */
+bool cli_resolve(const char *model, hub_request request, hub_model *found, bough_error *error);
 /* Downloads the model if need be and opens it. The caller frees *found, on failure too. */
 bough_model *cli_load(const bough_model_options *wanted, hub_model *found, bough_error *error);

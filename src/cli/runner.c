@@ -7,7 +7,10 @@
 bool runner_start(runner *out, const bough_model_options *wanted,
                   const bough_engine_options *limits, bough_error *error) {
     *out = (runner){0};
-    out->model = cli_load(wanted, &out->found, error);
+    bough_model_options options = *wanted;
+    options.context = limits->context;
+    options.parallel = limits->parallel;
+    out->model = cli_load(&options, &out->found, error);
     if (!out->model) return false;
     out->chat = chat_template_load(&out->model->text, out->model->vocabulary, &out->why_no_chat);
     out->engine = bough_engine_start(out->model, limits, error);

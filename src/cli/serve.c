@@ -2,6 +2,7 @@
 #include "cli/interrupt.h"
 #include "cli/runner.h"
 #include "cli/terminal.h"
+#include "engine/engine.h"
 #include "server/server.h"
 
 #include <signal.h>
@@ -18,6 +19,7 @@ static void print_request(const char *line) {
 static void print_ready(const runner *running, const listener *address) {
     flockfile(stderr); /* requests are being logged already */
     runner_describe(running);
+    fprintf(stderr, "parallel %d\n", engine_parallel(running->engine));
     if (!running->chat) {
         fputs("warning: chat requests will be refused: ", stderr);
         terminal_write(stderr, slice_of(running->why_no_chat.message));
@@ -66,7 +68,7 @@ int command_serve(int count, char **arguments) {
     const option options[] = {
         MODEL_OPTIONS(wanted),
         CONTEXT_OPTION(limits),
-        {"--parallel", "-np", "N", "most requests running at once; the others queue (default: 4)",
+        {"--parallel", "-np", "N", "most requests running at once (default: 4, or as many as fit)",
          .integer = &limits.parallel, .low = 1, .high = 256},
         {"--host", NULL, "H", "address to listen on (default: 127.0.0.1)", .text = &server.host},
         {"--port", NULL, "P", "port to listen on, 0 for any free one (default: 8000)",

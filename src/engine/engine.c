@@ -91,7 +91,9 @@ static void *serve(void *argument) {
 static bool set_up(bough_engine *engine, const bough_engine_options *options, uint64_t free_memory,
                    bough_error *error) {
     const bough_model *model = engine->model;
-    int parallel = options->parallel ? options->parallel : DEFAULT_PARALLEL;
+    int parallel = options->parallel;
+    if (!parallel)
+        parallel = pages_most_sequences(model, options->context, DEFAULT_PARALLEL, free_memory);
     if (parallel < 1 || parallel > MAX_PARALLEL)
         return FAIL(error, BOUGH_INVALID, "parallel must be from 1 to %d, not %d", MAX_PARALLEL,
                     parallel);
@@ -147,6 +149,7 @@ void bough_engine_stop(bough_engine *engine) {
 }
 
 int bough_engine_context(const bough_engine *engine) { return engine->queue.pool.context; }
+int engine_parallel(const bough_engine *engine) { return engine->queue.parallel; }
 
 /* ---- The readers' side ---- */
 

@@ -5,9 +5,8 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "cpu/cpu.h"
+#include "engine/budget.h"
 #include "model/model.h"
-
-#include <inttypes.h>
 
 enum { MAX_THREADS = 1024 };
 
@@ -60,20 +59,32 @@ static bool load_vocabulary(bough_model *model, const checkpoint *files, bough_e
     return true;
 }
 
+/* Has the plan read its quantised tensors through a prepared copy, if there can be one. */
+static prepared *use_prepared(bough_model *model, const checkpoint *files,
+                              const bough_model_options *options) {
+    if (!options->quant || !options->prepared_folder) return NULL;
+    prepared *copy = prepared_open(files, options->path, options->quant, options->prepared_folder,
+                                   &model->why_unprepared);
+    if (!copy && model->why_unprepared.status) model->prepared = PREPARED_WITHOUT;
+    for (size_t i = 0; copy && i < model->steps.weight_count; i++)
+        model->steps.weights[i].source = prepared_tensor(copy, model->steps.weights[i].source);
+    return copy;
+}
+
 static bool load_weights(bough_model *model, const checkpoint *files, const char *kernels,
-                         int threads, bough_error *error) {
-    uint64_t parameters = 0, bytes = 0, free_bytes = machine_free_memory();
+                         const bough_model_options *options, bough_error *error) {
+    uint64_t parameters = 0;
     for (size_t i = 0; i < checkpoint_tensor_count(files); i++) {
         const tensor *weights = checkpoint_tensor(files, i);
         parameters += (uint64_t)weights->rows * (uint64_t)weights->columns;
-        bytes += (uint64_t)weights->rows * type_bytes(weights->type, weights->columns);
     }
-    if (bytes > free_bytes)
-        return FAIL(error, BOUGH_NO_MEMORY,
-                    "the weights need %" PRIu64 " MiB of memory, but only %" PRIu64
-                    " MiB are free; use a smaller model or quantisation",
-                    bytes >> 20, free_bytes >> 20);
-    model->device = cpu_open(&model->steps, kernels, threads, error);
+    /* This may wait for another process that loads the same model, so memory is looked at after. */
+    prepared *copy = use_prepared(model, files, options);
+    budget needs = budget_of(&model->steps, model->config.context);
+    const bough_engine_options asked = {options->context, options->parallel};
+    if (budget_check(&needs, &asked, machine_free_memory(), error))
+        model->device = cpu_open(&model->steps, kernels, options->threads, error);
+    if (copy) model->prepared = prepared_close(copy, &model->why_unprepared);
     if (!model->device) return false;
     model->info = (bough_model_info){
         .architecture = model->config.architecture,
@@ -102,7 +113,7 @@ static bool load(bough_model *model, const bough_model_options *options, bough_e
               load_vocabulary(model, files, error);
     /* Parsing a tokenizer takes much memory: hand it back before the weights take theirs. */
     memory_trim();
-    ok = ok && load_weights(model, files, kernels, options->threads, error);
+    ok = ok && load_weights(model, files, kernels, options, error);
     checkpoint_close(files);
     memory_trim();
     return ok;

@@ -1,6 +1,7 @@
 /* What stands behind the public bough_model. */
 #pragma once
 
+#include "format/prepared.h"
 #include "plan/backend.h"
 #include "text/tokenizer/tokenizer.h"
 
@@ -16,6 +17,8 @@ struct bough_model {
     size_t longest_piece; /* in bytes */
     plan steps;
     backend *device;
+    prepared_outcome prepared;
+    bough_error why_unprepared; /* for PREPARED_WITHOUT */
     atomic_bool has_engine;
 };
 

@@ -2,17 +2,23 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "engine/budget.h"
 
 #include <inttypes.h>
 
-/* KV leaves this, and a tenth of the free memory, for activations, requests and the system. */
-enum { SPARE_BYTES = 64 << 20 };
-
 int pages_needed(int positions) { return DIVIDE_UP(positions, PAGE_TOKENS); }
 
-static uint64_t kv_budget(uint64_t free_memory, uint64_t state_bytes) {
-    uint64_t spare = SPARE_BYTES + free_memory / 10 + state_bytes;
-    return free_memory > spare ? free_memory - spare : 0;
+static uint64_t room_beside(const bough_model *model, uint64_t taken, uint64_t free_memory) {
+    return budget_room(free_memory, budget_scratch(&model->steps) + taken);
+}
+
+int pages_most_sequences(const bough_model *model, int context, int wanted, uint64_t free_memory) {
+    const backend *device = model->device;
+    if (!device->state_bytes) return wanted;
+    int positions = MIN(context > 0 ? context : LEAST_CONTEXT, model->info.context);
+    uint64_t kv = (uint64_t)pages_needed(positions) * device->page_bytes;
+    uint64_t states = room_beside(model, kv, free_memory) / device->state_bytes;
+    return (int)MIN(MAX(states, 1), (uint64_t)wanted);
 }
 
 bool pages_open(page_pool *pool, const bough_model *model, int context, int sequences,
@@ -20,19 +26,16 @@ bool pages_open(page_pool *pool, const bough_model *model, int context, int sequ
     *pool = (page_pool){0};
     backend *device = model->device;
     int trained = model->info.context;
-    if (context < 0 || context > trained)
-        return FAIL(error, BOUGH_INVALID,
-                    "a context of %d tokens is outside this model's range of 1 to %d", context,
-                    trained);
-    uint64_t budget = kv_budget(free_memory, (uint64_t)sequences * device->state_bytes);
-    uint64_t affordable = budget / device->page_bytes;
+    if (!budget_check_range(context, trained, error)) return false;
+    uint64_t room = room_beside(model, (uint64_t)sequences * device->state_bytes, free_memory);
+    uint64_t affordable = room / device->page_bytes;
     if (!context) context = (int)MIN((uint64_t)trained, MAX(affordable, 1) * PAGE_TOKENS);
     uint64_t each = (uint64_t)pages_needed(context);
     if (each > affordable)
         return FAIL(error, BOUGH_NO_MEMORY,
                     "a context of %d tokens needs %" PRIu64 " MiB of memory, but only %" PRIu64
                     " MiB can be spared, enough for %" PRIu64 " tokens",
-                    context, DIVIDE_UP(each * device->page_bytes, 1 << 20), budget >> 20,
+                    context, DIVIDE_UP(each * device->page_bytes, 1 << 20), room >> 20,
                     affordable * PAGE_TOKENS);
 
     int count = (int)MIN(MIN(each * (uint64_t)sequences, affordable), INT32_MAX);

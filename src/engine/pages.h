@@ -24,6 +24,9 @@ typedef struct {
 bool pages_open(page_pool *pool, const bough_model *model, int context, int sequences,
                 uint64_t free_memory, bough_error *error);
 void pages_close(page_pool *pool);
+/* How many sequences, from 1 to `wanted`, have room for their states beside the pages of one
+ * context. A context of 0 is the least useful one. */
+int pages_most_sequences(const bough_model *model, int context, int wanted, uint64_t free_memory);
 
 int pages_needed(int positions);
 /* Extends the list to cover the positions. If too few pages are free, takes none and fails. */

@@ -1,24 +1,10 @@
 #include "hub/remote.h"
 
-enum { MAX_REPLY_BYTES = 64 << 20, MAX_REPLY_VALUES = 2000000, MAX_PAGES = 1000 };
-
-static bool keep_reply(void *context, slice bytes, bough_error *error) {
-    buffer *text = context;
-    if (text->length + bytes.length > MAX_REPLY_BYTES)
-        return FAIL(error, BOUGH_INVALID, "the hub's reply is larger than %d MiB",
-                    MAX_REPLY_BYTES >> 20);
-    buffer_add(text, bytes.data, bytes.length);
-    return buffer_check(text, error);
-}
-
-static bool drop_reply(void *context, bough_error *error) {
-    buffer_truncate(context, 0);
-    return buffer_check(context, error);
-}
+enum { MAX_REPLY_VALUES = 2000000, MAX_PAGES = 1000 };
 
 static bool get_json(hub_client *client, const buffer *url, json **out, bough_error *error) {
     buffer text = {0};
-    hub_sink sink = {&text, keep_reply, drop_reply};
+    hub_sink sink = hub_sink_into(&text);
     *out = NULL;
     bool ok = buffer_check(url, error) && hub_get(client, url->data, &sink, error) &&
               (json_parse(buffer_view(&text), MAX_REPLY_VALUES, out, error) ||

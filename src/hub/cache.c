@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "hub/catalog.h"
 #include "hub/settings.h"
 
 #include <errno.h>
@@ -35,10 +36,13 @@ bool hub_is_repo_name(const char *name) {
 }
 
 bool hub_repo_locate(hub_repo *out, const char *name, bough_error *error) {
+    const char *colon = strchr(name, ':');
+    const catalog_entry *known = catalog_find(name);
+    out->quant = colon ? colon + 1 : NULL;
+    if (known) name = known->repo;
     INVARIANT(hub_is_repo_name(name));
     int owner = (int)strcspn(name, "/"), length = (int)strcspn(name, ":");
     snprintf(out->id, sizeof out->id, "%.*s", length, name);
-    out->quant = name[length] ? name + length + 1 : NULL;
     return hub_cache_folder(out->cache, error) &&
            path_format(out->folder, error, "%s/" HUB_FOLDER_PREFIX "%.*s--%s", out->cache, owner,
                        name, out->id + owner + 1);

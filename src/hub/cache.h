@@ -22,7 +22,7 @@ typedef struct {
 
 /* Whether this reads as OWNER/REPO[:QUANT], and not as a path. */
 bool hub_is_repo_name(const char *name);
-/* Takes such a name. Touches no file. */
+/* Takes such a name, or the catalog's ALIAS[:QUANT]. Touches no file. */
 bool hub_repo_locate(hub_repo *out, const char *name, bough_error *error);
 
 /* Where a commit's file belongs. An empty `name` gives the snapshot's folder. */

@@ -102,13 +102,13 @@ static bool resume(download *job, bough_error *error) {
     return job->sink.have <= job->entry->size || on_rewind(job, error);
 }
 
-static bool write_url(const download *job, buffer *url, bough_error *error) {
+bool hub_file_url(const hub_source *source, const hub_file *entry, buffer *url,
+                  bough_error *error) {
     static const char plain[] =
         "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._~/";
-    const hub_source *source = job->source;
     buffer_format(url, "%s/%s/resolve/%s/", hub_client_endpoint(source->client), source->repo->id,
                   source->listing->commit);
-    for (const char *c = job->entry->path; *c; c++)
+    for (const char *c = entry->path; *c; c++)
         buffer_format(url, strchr(plain, *c) ? "%c" : "%%%02X", (uint8_t)*c);
     return buffer_check(url, error);
 }
@@ -139,8 +139,9 @@ static bool fetch_blob(download *job, bough_error *error) {
     job->sink = (hub_sink){job, on_write, on_rewind, on_tick, .size = job->entry->size};
     job->digest = EVP_MD_CTX_new();
     buffer url = {0};
-    bool ok = (job->digest || FAIL_MEMORY(error)) && write_url(job, &url, error) &&
-              resume(job, error) && fill(job, url.data, error) &&
+    bool ok = (job->digest || FAIL_MEMORY(error)) &&
+              hub_file_url(job->source, job->entry, &url, error) && resume(job, error) &&
+              fill(job, url.data, error) &&
               ((fsync(job->descriptor) == 0 && rename(job->partial, blob) == 0) ||
                write_failed(job, error));
     if (!ok && lseek(job->descriptor, 0, SEEK_END) == 0) unlink(job->partial);

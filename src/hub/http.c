@@ -15,6 +15,7 @@ enum {
     MAX_FIRST_TRIES = 3,   /* before the hub has ever answered, when the network is likely absent */
     MAX_WAIT_SECONDS = 60, /* over such a row of tries */
     MAX_REFUSAL_BYTES = 1 << 20,
+    MAX_REPLY_BYTES = 64 << 20,
     CONNECT_SECONDS = 15,
 };
 static const double FIRST_WAIT_SECONDS = 0.25;
@@ -85,6 +86,22 @@ static bool is_at_hub(const hub_client *client) {
     return strcasecmp(client->url_origin.data, client->origin.data) == 0;
 }
 
+static bool keep_reply(void *context, slice bytes, bough_error *error) {
+    buffer *text = context;
+    if (text->length + bytes.length > MAX_REPLY_BYTES)
+        return FAIL(error, BOUGH_INVALID, "the hub's reply is larger than %d MiB",
+                    MAX_REPLY_BYTES >> 20);
+    buffer_add(text, bytes.data, bytes.length);
+    return buffer_check(text, error);
+}
+
+static bool drop_reply(void *context, bough_error *error) {
+    buffer_truncate(context, 0);
+    return buffer_check(context, error);
+}
+
+hub_sink hub_sink_into(buffer *bytes) { return (hub_sink){bytes, keep_reply, drop_reply}; }
+
 /* ---- libcurl's callbacks ---- */
 
 /* Retry-After holds seconds or a date. */
@@ -145,7 +162,7 @@ static bool start_over(hub_sink *sink, bough_error *error) {
 }
 
 static bool range_fits(const hub_client *client) {
-    return client->reply.range_start == (int64_t)client->sink->have;
+    return client->reply.range_start == (int64_t)(client->sink->start + client->sink->have);
 }
 
 static size_t on_body(char *bytes, size_t size, size_t count, void *context) {
@@ -157,6 +174,11 @@ static size_t on_body(char *bytes, size_t size, size_t count, void *context) {
     if (status != 200 && status != 206)
         return (client->refusal_bytes += length) > MAX_REFUSAL_BYTES ? 0 : length;
     if (!client->in_body && status == 206 && !range_fits(client)) return 0;
+    if (sink->is_part && (status == 200 || length > sink->size - sink->have)) {
+        error_set(client->error, BOUGH_IO, "%s does not serve ranges", client->url_origin.data);
+        sink->range_ignored = client->sink_failed = true;
+        return 0;
+    }
     bool ok = client->in_body || status == 206 || start_over(sink, client->error);
     client->in_body = true;
     client->sink_failed = !ok || !sink->write(sink->context, (slice){bytes, length}, client->error);
@@ -316,8 +338,10 @@ static outcome explain_status(const hub_client *client, bough_error *error) {
 
 static CURLcode send_request(hub_client *client) {
     const hub_sink *sink = client->sink;
-    char range[32];
-    snprintf(range, sizeof range, "%" PRIu64 "-", sink->have);
+    char range[48], last[24] = "";
+    if (sink->is_part) snprintf(last, sizeof last, "%" PRIu64, sink->start + sink->size - 1);
+    snprintf(range, sizeof range, "%" PRIu64 "-%s", sink->start + sink->have, last);
+    bool ranged = sink->is_part || (sink->size && sink->have);
     client->reply = (reply){.range_start = -1, .wait = -1};
     client->in_body = client->sink_failed = false;
     client->refusal_bytes = 0;
@@ -326,8 +350,7 @@ static CURLcode send_request(hub_client *client) {
     CURL *curl = client->curl;
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, is_at_hub(client) ? client->authorization : NULL);
     CURLcode result = curl_easy_setopt(curl, CURLOPT_URL, client->url.data);
-    if (!result)
-        result = curl_easy_setopt(curl, CURLOPT_RANGE, sink->size && sink->have ? range : NULL);
+    if (!result) result = curl_easy_setopt(curl, CURLOPT_RANGE, ranged ? range : NULL);
     if (!result) result = curl_easy_perform(curl);
     curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &client->reply.status);
     client->answered |= client->reply.status != 0;

@@ -21,7 +21,14 @@ typedef struct {
     void (*tick)(void *context);
     uint64_t have; /* bytes that the sink holds; hub_get keeps count */
     uint64_t size; /* of a file, which is asked for from `have` on; 0 for a reply of the API */
+    /* If so, the body is just the `size` bytes from `start` on. A server that sends the whole file
+     * instead fails the request, and sets range_ignored. */
+    bool is_part, range_ignored;
+    uint64_t start;
 } hub_sink;
+
+/* A sink that appends to a buffer, up to a limit of 64 MiB. */
+hub_sink hub_sink_into(buffer *bytes);
 
 /* The token goes only to the endpoint's own scheme, host and port. */
 bool hub_get(hub_client *client, const char *url, hub_sink *sink, bough_error *error);

@@ -15,15 +15,28 @@ typedef struct {
     char *name;  /* what to call the model in replies */
 } hub_model;
 
-/* `model` is a file, a folder or OWNER/REPO[:QUANT]. What is already in the Hugging Face cache is
- * used without touching the network, unless `refresh` asks for the newest revision. */
-bool hub_resolve(const char *model, bool refresh, hub_progress *progress, void *context,
-                 hub_model *out, bough_error *error);
+typedef struct {
+    /* Fetch the newest revision, whether or not it fits in memory. Otherwise the model is about to
+     * run, and what is already in the Hugging Face cache is used without touching the network. */
+    bool pull;
+    /* How it will run, and in how much memory: these pick an alias's file and stop a download. */
+    const char *quant; /* overrides the :QUANT of safetensors; may be NULL */
+    bough_engine_options limits;
+    uint64_t free_memory;
+
+    void (*say)(const char *line); /* told which file an alias picks, and why; may be NULL */
+    hub_progress *progress;        /* may be NULL */
+    void *context;
+} hub_request;
+
+/* `model` is a file, a folder, ALIAS[:QUANT] or OWNER/REPO[:QUANT]. */
+bool hub_resolve(const char *model, const hub_request *request, hub_model *out, bough_error *error);
 void hub_model_free(hub_model *model);
 
 /* A language model in the cache. */
 typedef struct {
     char *name; /* as hub_resolve takes it */
+    char *path; /* as a prepared copy names its source; may be empty */
     uint64_t bytes;
     bool complete;
 } hub_entry;
@@ -36,5 +49,12 @@ typedef struct {
 bool hub_list(hub_entries *out, bough_error *error);
 void hub_entries_free(hub_entries *entries);
 
-/* Removes all of OWNER/REPO from the cache, or just the files that OWNER/REPO:QUANT runs from. */
-bool hub_remove(const char *model, uint64_t *freed, bough_error *error);
+typedef struct {
+    uint64_t freed;
+    size_t copies;  /* prepared ones that went */
+    bool downloads; /* whether downloaded files went too */
+} hub_removal;
+
+/* Removes all of a repository or an alias from the cache, or with :QUANT just the files that it
+ * runs from, and their prepared copies. For a path, it removes only the prepared copies. */
+bool hub_remove(const char *model, hub_removal *out, bough_error *error);

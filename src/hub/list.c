@@ -2,13 +2,19 @@
 
 #include "base/memory.h"
 #include "format/checkpoint.h"
+#include "format/shelf.h"
 #include "hub/settings.h"
 #include "hub/variant.h"
 
 #include <strings.h>
 
+static void free_entry(const hub_entry *entry) {
+    free(entry->name);
+    free(entry->path);
+}
+
 void hub_entries_free(hub_entries *entries) {
-    for (size_t i = 0; i < entries->count; i++) free(entries->items[i].name);
+    for (size_t i = 0; i < entries->count; i++) free_entry(&entries->items[i]);
     free(entries->items);
     *entries = (hub_entries){0};
 }
@@ -21,7 +27,7 @@ static bool is_runnable(const hub_repo *repo, const hub_listing *listing) {
            checkpoint_check_config(config, &ignored);
 }
 
-/* Takes entry.name. Of one name's revisions, the first complete one stands: it is the one used. */
+/* Takes the entry. Of one name's revisions, the first complete one stands: it is the one used. */
 static bool add_entry(hub_entries *out, hub_entry entry, bough_error *error) {
     size_t at = 0;
     while (at < out->count && strcmp(out->items[at].name, entry.name) != 0) at++;
@@ -29,11 +35,18 @@ static bool add_entry(hub_entries *out, hub_entry entry, bough_error *error) {
         out->items[out->count++] = entry;
         return true;
     }
-    free(entry.name);
-    if (at == out->count) return false;
-    if (entry.complete && !out->items[at].complete)
-        out->items[at] = (hub_entry){out->items[at].name, entry.bytes, true};
-    return true;
+    bool replaces = at < out->count && entry.complete && !out->items[at].complete;
+    free_entry(replaces ? &out->items[at] : &entry);
+    if (replaces) out->items[at] = entry;
+    return at < out->count;
+}
+
+static char *source_of(const hub_repo *repo, const hub_listing *listing, const hub_variant *variant,
+                       bough_error *error) {
+    char path[PATH_BYTES], source[PATH_BYTES];
+    bool found = hub_snapshot_path(path, repo, listing, hub_variant_name(variant), error) &&
+                 shelf_source(source, path, error);
+    return memory_text(source, found ? strlen(source) : 0, error);
 }
 
 static bool add_snapshot(void *context, const hub_repo *repo, const hub_snapshot *snapshot,
@@ -45,7 +58,12 @@ static bool add_snapshot(void *context, const hub_repo *repo, const hub_snapshot
         if (!entry.bytes || (!item->gguf && !is_runnable(repo, &snapshot->listing))) continue;
         entry.name = memory_format(error, "%s%s%.*s", repo->id, item->gguf ? ":" : "",
                                    (int)item->label.length, item->label.data);
-        if (!entry.name || !add_entry(context, entry, error)) return false;
+        entry.path = source_of(repo, &snapshot->listing, item, error);
+        if (!entry.name || !entry.path) {
+            free_entry(&entry);
+            return false;
+        }
+        if (!add_entry(context, entry, error)) return false;
     }
     return true;
 }

@@ -17,6 +17,7 @@ typedef struct {
     void *context;
 } hub_source;
 
+bool hub_file_url(const hub_source *source, const hub_file *entry, buffer *url, bough_error *error);
 /* Puts one file in the snapshot, unless it is there. Resumes what an earlier run left, and waits
  * for another process that is at work on the same file. */
 bool hub_fetch_file(const hub_source *source, const hub_file *entry, bough_error *error);

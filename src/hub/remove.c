@@ -2,6 +2,8 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "hub/catalog.h"
+#include "hub/copies.h"
 #include "hub/variant.h"
 
 #include <sys/stat.h>
@@ -112,13 +114,13 @@ static bool remove_repo(const hub_repo *repo, uint64_t *freed, bough_error *erro
     return ok && folder_remove(repo->folder, freed, error);
 }
 
-static bool plan_file(removal *plan, const hub_repo *repo, const hub_listing *listing,
+static bool plan_file(removal *doomed, const hub_repo *repo, const hub_listing *listing,
                       const hub_file *entry, bough_error *error) {
     char path[PATH_BYTES], target[PATH_BYTES];
     if (!hub_snapshot_path(path, repo, listing, entry->path, error)) return false;
     const char *hash = read_link(path, target) ? path_last_part(target) : hub_blob_name(entry);
-    return path_list_add(&plan->links, path, error) &&
-           (!*hash || path_list_add(&plan->blobs, hash, error));
+    return path_list_add(&doomed->links, path, error) &&
+           (!*hash || path_list_add(&doomed->blobs, hash, error));
 }
 
 static bool plan_snapshot(void *context, const hub_repo *repo, const hub_snapshot *snapshot,
@@ -154,14 +156,14 @@ static bool find_linked(const hub_repo *repo, path_list *out, size_t *files, bou
     return ok;
 }
 
-static bool carry_out(const hub_repo *repo, const removal *plan, uint64_t *freed,
+static bool carry_out(const hub_repo *repo, const removal *doomed, uint64_t *freed,
                       bough_error *error) {
     char folder[PATH_BYTES];
     path_list blobs = {0}, linked = {0};
     size_t files_left = 0;
-    bool ok = find_blobs(repo, &plan->blobs, &blobs, error);
-    for (size_t i = 0; ok && i < plan->links.count; i++)
-        ok = folder_remove(plan->links.items[i], freed, error);
+    bool ok = find_blobs(repo, &doomed->blobs, &blobs, error);
+    for (size_t i = 0; ok && i < doomed->links.count; i++)
+        ok = folder_remove(doomed->links.items[i], freed, error);
     ok = ok && find_linked(repo, &linked, &files_left, error);
     for (size_t i = 0; ok && i < blobs.count; i++)
         ok = path_list_has(&linked, blobs.items[i]) ||
@@ -179,24 +181,43 @@ static bool not_cached(bough_error *error) {
 }
 
 static bool remove_variant(const hub_repo *repo, uint64_t *freed, bough_error *error) {
-    removal plan = {0};
-    bool ok = hub_each_snapshot(repo, plan_snapshot, &plan, error) &&
-              (plan.links.count ? carry_out(repo, &plan, freed, error) : not_cached(error));
-    path_list_free(&plan.links);
-    path_list_free(&plan.blobs);
+    removal doomed = {0};
+    bool ok = hub_each_snapshot(repo, plan_snapshot, &doomed, error) &&
+              (doomed.links.count ? carry_out(repo, &doomed, freed, error) : not_cached(error));
+    path_list_free(&doomed.links);
+    path_list_free(&doomed.blobs);
     return ok;
 }
 
-bool hub_remove(const char *model, uint64_t *freed, bough_error *error) {
-    *freed = 0;
-    if (!hub_is_repo_name(model))
-        return FAIL(error, BOUGH_INVALID,
-                    "'%.500s' is not OWNER/REPO[:QUANT]; only models in the cache are removed, "
-                    "never a local path",
-                    model);
+static bool remove_download(const char *model, hub_removal *out, bough_error *error) {
     hub_repo repo;
-    bool ok = hub_repo_locate(&repo, model, error) &&
-              (path_is_folder(repo.folder) || not_cached(error)) &&
-              (repo.quant ? remove_variant : remove_repo)(&repo, freed, error);
+    char real[PATH_BYTES];
+    if (!hub_repo_locate(&repo, model, error)) return false;
+    bool cached = path_is_folder(repo.folder);
+    /* Another program may have removed the download, and left its prepared copies behind. */
+    if (!shelf_source(real, repo.folder, error)) return not_cached(error);
+    out->downloads = cached;
+    return (!cached || (repo.quant ? remove_variant : remove_repo)(&repo, &out->freed, error)) &&
+           hub_remove_orphans(real, &out->copies, &out->freed, error) &&
+           (cached || out->copies || not_cached(error));
+}
+
+static bool refuse_name(bough_error *error) {
+    buffer aliases = {0};
+    catalog_write_aliases(&aliases);
+    error_set(error, BOUGH_NOT_FOUND,
+              "it has no prepared copy, and is neither OWNER/REPO[:QUANT] nor an alias (%s); only "
+              "downloads and prepared copies are removed, never a local path",
+              buffer_view(&aliases).data);
+    buffer_free(&aliases);
+    return false;
+}
+
+bool hub_remove(const char *model, hub_removal *out, bough_error *error) {
+    *out = (hub_removal){0};
+    bool is_download = hub_is_repo_name(model) || catalog_find(model);
+    bool ok =
+        hub_remove_copies_of(model, &out->copies, &out->freed, error) &&
+        (out->copies || (is_download ? remove_download(model, out, error) : refuse_name(error)));
     return ok || FAIL_IN(error, "cannot remove %.500s", model);
 }

@@ -4,15 +4,18 @@
 #include "base/memory.h"
 #include "base/units.h"
 #include "format/checkpoint.h"
-#include "hub/remote.h"
+#include "hub/pick.h"
+#include "hub/preview.h"
 #include "hub/settings.h"
-#include "hub/variant.h"
 
 #include <errno.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
 const char HUB_DEFAULT_MODEL[] = "HuggingFaceTB/SmolLM2-1.7B-Instruct:q4_k";
+
+/* A smaller download costs little more than looking at its headers first would. */
+enum { LARGE_DOWNLOAD_BYTES = 32 << 20 };
 
 void hub_model_free(hub_model *model) {
     free(model->path);
@@ -40,8 +43,7 @@ static bool use_local(const char *path, bool is_folder, hub_model *out, bough_er
 static bool use_variant(const hub_repo *repo, const hub_listing *listing,
                         const hub_variant *variant, hub_model *out, bough_error *error) {
     char path[PATH_BYTES];
-    return hub_snapshot_path(path, repo, listing, variant->gguf ? variant->gguf->path : "",
-                             error) &&
+    return hub_snapshot_path(path, repo, listing, hub_variant_name(variant), error) &&
            copy_text(&out->path, path, error) &&
            (variant->gguf || !repo->quant || copy_text(&out->quant, repo->quant, error));
 }
@@ -98,64 +100,98 @@ static bool fetch_description(const hub_source *source, bough_error *error) {
 }
 
 /* Fails now if a file is not on offer or the disk is too small, rather than an hour from now. */
-static bool check_ahead(const hub_source *source, const path_list *paths, bough_error *error) {
+static bool check_ahead(const hub_source *source, const path_list *paths, uint64_t *needed,
+                        bough_error *error) {
     const hub_repo *repo = source->repo;
-    uint64_t needed = 0;
     for (size_t i = 0; i < paths->count; i++) {
         const hub_file *entry = require(source->listing, paths->items[i], error);
         if (!entry) return false;
         if (!hub_has_file(repo, source->listing, entry) && !hub_has_blob(repo, entry))
-            needed += entry->size - hub_partial_bytes(repo, entry);
+            *needed += entry->size - hub_partial_bytes(repo, entry);
     }
     struct statvfs disk;
     /* Some network file systems report no blocks at all. */
     if (statvfs(repo->folder, &disk) != 0 || !disk.f_blocks) return true;
     uint64_t room = (uint64_t)disk.f_bavail * disk.f_frsize;
-    return needed <= room ||
+    return *needed <= room ||
            FAIL(error, BOUGH_IO,
                 "the download needs %s, but the disk that holds %s has %s free; free some space, "
                 "or set HF_HOME to a folder on another disk",
-                size_in_words(needed).text, repo->cache, size_in_words(room).text);
+                size_in_words(*needed).text, repo->cache, size_in_words(room).text);
+}
+
+static bool is_weights(const char *path) {
+    return strcasestr(path, ".gguf") || slice_ends_with(slice_of(path), ".safetensors");
+}
+
+static bool fetch_some(const hub_source *source, const path_list *paths, bool weights,
+                       bough_error *error) {
+    for (size_t i = 0; i < paths->count; i++)
+        if (is_weights(paths->items[i]) == weights && !fetch(source, paths->items[i], error))
+            return false;
+    return true;
 }
 
 /* refs/main moves last, so that an update cut short leaves the old revision in use. */
 static bool fetch_variant(const hub_source *source, const hub_variant *variant,
-                          bough_error *error) {
+                          const hub_request *request, bough_error *error) {
     path_list paths = {0};
+    uint64_t needed = 0;
+    const char *quant = request->quant || variant->gguf ? request->quant : source->repo->quant;
     bool ok = hub_snapshot_begin(source->repo, source->listing, error) &&
               (variant->gguf || fetch_description(source, error)) &&
               hub_variant_files(source->repo, source->listing, variant, &paths, error) &&
-              check_ahead(source, &paths, error);
-    for (size_t i = 0; ok && i < paths.count; i++) ok = fetch(source, paths.items[i], error);
+              check_ahead(source, &paths, &needed, error) &&
+              fetch_some(source, &paths, false, error) &&
+              (needed < LARGE_DOWNLOAD_BYTES ||
+               hub_preview(source, hub_variant_name(variant), quant, request, error)) &&
+              fetch_some(source, &paths, true, error);
     path_list_free(&paths);
     return ok && hub_snapshot_finish(source->repo, source->listing, error);
 }
 
-/* `miss` is told too if the hub cannot be asked: a mistyped QUANT is then the likelier fault. */
-static bool pull(const hub_repo *repo, hub_progress *progress, void *context,
+/* `unpicked` is the alias whose file is still to be chosen, or NULL. `miss` is told too if the hub
+ * cannot be asked: a mistyped QUANT is then the likelier fault. */
+static bool pull(const hub_repo *repo, const catalog_entry *unpicked, const hub_request *request,
                  const bough_error *miss, hub_model *out, bough_error *error) {
-    hub_listing listing = {0};
-    hub_variants variants = {0};
-    hub_source source = {hub_client_open(error), repo, &listing, progress, context};
-    bool ok = source.client && hub_fetch_listing(source.client, repo, &listing, error);
+    hub_snapshot newest = {0};
+    catalog_offer picked;
+    hub_source source = {hub_client_open(error), repo, &newest.listing, request->progress,
+                         request->context};
+    bool ok = source.client && hub_fetch_listing(source.client, repo, &newest.listing, error);
     if (!ok && miss->status) error_prefix(error, "%s; looking for a newer revision", miss->message);
-    ok = ok && hub_variants_of(&listing, &variants, error);
-    const hub_variant *chosen = ok ? hub_variant_choose(&variants, repo->quant, error) : NULL;
-    ok = chosen && fetch_variant(&source, chosen, error) &&
-         use_variant(repo, &listing, chosen, out, error);
-    free(variants.items);
-    hub_listing_free(&listing);
+    ok = ok && hub_variants_of(&newest.listing, &newest.variants, error) &&
+         (!unpicked || hub_pick_offered(unpicked, repo, &newest, request, &picked, error));
+    const char *quant = unpicked ? picked.label : repo->quant;
+    const hub_variant *chosen = ok ? hub_variant_choose(&newest.variants, quant, error) : NULL;
+    ok = chosen && fetch_variant(&source, chosen, request, error) &&
+         use_variant(repo, &newest.listing, chosen, out, error);
+    free(newest.variants.items);
+    hub_listing_free(&newest.listing);
     hub_client_close(source.client);
     return ok;
 }
 
-static bool use_repo(const hub_repo *repo, bool refresh, hub_progress *progress, void *context,
+static bool use_cached(const hub_repo *repo, const catalog_entry *unpicked,
+                       const hub_request *request, search *state, bough_error *error) {
+    if (!unpicked) return hub_each_snapshot(repo, search_snapshot, state, error);
+    catalog_offer picked;
+    if (!hub_pick_cached(unpicked, repo, request, &picked, error)) return false;
+    hub_repo narrowed = *repo;
+    narrowed.quant = picked.label;
+    return !*picked.label || hub_each_snapshot(&narrowed, search_snapshot, state, error);
+}
+
+static bool use_repo(hub_repo *repo, const catalog_entry *known, const hub_request *request,
                      hub_model *out, bough_error *error) {
+    if (known && !repo->quant) repo->quant = known->quant;
+    const catalog_entry *unpicked = repo->quant ? NULL : known;
     search cached = {out};
-    if ((!refresh || hub_is_offline()) && !hub_each_snapshot(repo, search_snapshot, &cached, error))
+    if ((!request->pull || hub_is_offline()) &&
+        !use_cached(repo, unpicked, request, &cached, error))
         return false;
     if (out->path) return true;
-    if (!hub_is_offline()) return pull(repo, progress, context, &cached.miss, out, error);
+    if (!hub_is_offline()) return pull(repo, unpicked, request, &cached.miss, out, error);
     if (cached.miss.status) return FAIL(error, cached.miss.status, "%s", cached.miss.message);
     return FAIL(error, BOUGH_NOT_FOUND, "%s %s, and HF_HUB_OFFLINE forbids a download",
                 path_is_folder(repo->folder) ? "not complete in" : "not in", repo->cache);
@@ -167,9 +203,16 @@ static bool refuse_path(const char *model, bough_error *error) {
     char before[PATH_BYTES];
     bool has_quant = colon && path_format(before, error, "%.*s", (int)(colon - model), model) &&
                      (path_is_folder(before) || path_is_file(before));
-    return FAIL(error, BOUGH_NOT_FOUND, "no such file or folder: '%.500s' (%s)", model,
-                has_quant ? "a local model takes --quant, not :QUANT"
-                          : "a model on Hugging Face is named OWNER/REPO[:QUANT]");
+    buffer advice = {0};
+    buffer_add_text(&advice,
+                    has_quant
+                        ? "a local model takes --quant, not :QUANT"
+                        : "a model on Hugging Face is named OWNER/REPO[:QUANT], or by an alias: ");
+    if (!has_quant) catalog_write_aliases(&advice);
+    error_set(error, BOUGH_NOT_FOUND, "no such file or folder: '%.500s' (%s)", model,
+              buffer_view(&advice).data);
+    buffer_free(&advice);
+    return false;
 }
 
 /* "models/llama", beside a folder called "models", was more likely meant as a path. */
@@ -182,8 +225,8 @@ static void name_the_model(const hub_repo *repo, bough_error *error) {
         error_prefix(error, "%s", repo->id);
 }
 
-bool hub_resolve(const char *model, bool refresh, hub_progress *progress, void *context,
-                 hub_model *out, bough_error *error) {
+bool hub_resolve(const char *model, const hub_request *request, hub_model *out,
+                 bough_error *error) {
     *out = (hub_model){0};
     struct stat status;
     hub_repo repo;
@@ -191,10 +234,10 @@ bool hub_resolve(const char *model, bool refresh, hub_progress *progress, void *
     if (stat(model, &status) == 0) {
         ok = use_local(model, S_ISDIR(status.st_mode), out, error);
     } else {
-        if (!hub_is_repo_name(model)) return refuse_path(model, error);
+        const catalog_entry *known = catalog_find(model);
+        if (!known && !hub_is_repo_name(model)) return refuse_path(model, error);
         if (!hub_repo_locate(&repo, model, error)) return false;
-        ok = use_repo(&repo, refresh, progress, context, out, error) &&
-             copy_text(&out->name, model, error);
+        ok = use_repo(&repo, known, request, out, error) && copy_text(&out->name, model, error);
         if (!ok) name_the_model(&repo, error);
     }
     if (!ok) hub_model_free(out);

@@ -33,7 +33,7 @@ static bool expand(char out[PATH_BYTES], const char *start, const char *rest, bo
     const char *home = HUB_SETTING("HOME");
     const struct passwd *user = home ? NULL : getpwuid(getuid());
     if (user) home = user->pw_dir;
-    if (!home) return FAIL(error, BOUGH_INVALID, "there is no home folder; set HF_HOME");
+    if (!home) return FAIL(error, BOUGH_INVALID, "there is no home folder; set HOME");
     return path_format(out, error, "%s%s%s", home, start + 1, rest);
 }
 
@@ -49,6 +49,18 @@ static bool locate(char out[PATH_BYTES], const char *chosen, const char *name, b
 
 bool hub_cache_folder(char out[PATH_BYTES], bough_error *error) {
     return locate(out, HUB_SETTING("HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"), "hub", error);
+}
+
+bool hub_prepared_folder(char out[PATH_BYTES], bough_error *error) {
+    const char *home = HUB_SETTING("BOUGH_HOME");
+    if (home) return expand(out, home, "/prepared", error);
+#ifdef __APPLE__
+    const char *caches = "~/Library/Caches";
+#else
+    const char *caches = HUB_SETTING("XDG_CACHE_HOME");
+    if (!caches) caches = "~/.cache";
+#endif
+    return expand(out, caches, "/bough/prepared", error);
 }
 
 static bool add_token(buffer *out, slice text, const char *source, bough_error *error) {

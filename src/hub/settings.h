@@ -1,4 +1,4 @@
-/* The environment variables that huggingface_hub reads. An empty one counts as unset. */
+/* The variables that huggingface_hub reads, and BOUGH_HOME. An empty one counts as unset. */
 #pragma once
 
 #include "base/folder.h"
@@ -9,6 +9,7 @@ const char *hub_first_setting(const char *const *names);
 
 bool hub_is_offline(void);
 bool hub_cache_folder(char out[PATH_BYTES], bough_error *error);
+bool hub_prepared_folder(char out[PATH_BYTES], bough_error *error);
 /* Appends the user's access token, if there is one. It is safe to put in a header. */
 bool hub_token(buffer *out, bough_error *error);
 /* How long a connection may stay silent. */

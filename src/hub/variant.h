@@ -21,6 +21,11 @@ typedef struct {
     size_t count;
 } hub_variants;
 
+/* What is opened to run it: the first GGUF file or, as "", the snapshot's folder. */
+static inline const char *hub_variant_name(const hub_variant *variant) {
+    return variant->gguf ? variant->gguf->path : "";
+}
+
 /* Release out->items with free(). */
 bool hub_variants_of(const hub_listing *listing, hub_variants *out, bough_error *error);
 /* The one that `quant` means, or the default for NULL. An error says what is on offer. */

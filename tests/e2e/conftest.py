@@ -10,6 +10,14 @@ ROOT = Path(__file__).resolve().parents[2]
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
+@pytest.fixture(scope="session", autouse=True)
+def bough_home(tmp_path_factory):
+    """Keeps prepared copies out of the user's own cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("BOUGH_HOME", str(tmp_path_factory.mktemp("bough-home")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def build():
     return Path(os.environ.get("BOUGH_BUILD", ROOT / "build-test")).resolve()

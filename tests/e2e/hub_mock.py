@@ -118,11 +118,11 @@ class Handler(BaseHTTPRequestHandler):
             status, body, ranged = fault.status, b"not this time", False
         if fault.body is not None:
             body = fault.body
-        wanted = re.fullmatch(r"bytes=(\d+)-", self.headers.get("Range", ""))
+        wanted = re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", ""))
         if ranged and wanted and not fault.ignore_range:
-            start = int(wanted[1])
-            headers["Content-Range"] = f"bytes {start}-{len(body) - 1}/{len(body)}"
-            status, body = 206, body[start:]
+            start, last = int(wanted[1]), min(int(wanted[2] or len(body)), len(body) - 1)
+            headers["Content-Range"] = f"bytes {start}-{last}/{len(body)}"
+            status, body = 206, body[start : last + 1]
         self.send_response(status)
         for name, value in (headers | {"Content-Length": len(body)}).items():
             self.send_header(name, str(value))
@@ -243,7 +243,7 @@ class User:
 
     def start(self, command, *arguments, stderr=subprocess.PIPE, **env):
         process = subprocess.Popen(
-            [*self.programs.get(command, [self.bough, command]), *arguments],
+            [*self.programs.get(command, [self.bough, command]), *map(str, arguments)],
             env=self.env | {name: str(value) for name, value in env.items()},
             cwd=self.work,
             text=True,
@@ -265,7 +265,7 @@ class User:
         """Returns the message of a command that must fail."""
         process = self.start(*arguments, **env)
         out, said = process.communicate(timeout=PATIENCE)
-        message = said.splitlines()[-1] if said else ""
+        self.said, message = said, said[said.rfind("\nbough: ") + 1 :].strip()
         assert (process.returncode, out, message[:7]) == (1, "", "bough: "), said
         assert TOKEN not in said
         return message
@@ -273,8 +273,8 @@ class User:
     def pull(self, name=REPO, **env):
         return Path(self.run("pull", name, **env).strip())
 
-    def resolve(self, name=REPO, **env):
-        return json.loads(self.run("resolve", name, **env))
+    def resolve(self, name=REPO, *machine, **env):
+        return json.loads(self.run("resolve", name, *machine, **env))
 
     def listed(self):
         return dict(line.split(None, 1) for line in self.run("list").splitlines())

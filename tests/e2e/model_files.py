@@ -87,6 +87,23 @@ def join_safetensors(path, header, data):
     path.write_bytes(struct.pack("<Q", len(text)) + text + data)
 
 
+def grow_vocabulary(model, rows):
+    """Makes a tiny folder as large as is needed, by repeating its table of tokens."""
+    header, data = split_safetensors(model / "model.safetensors")
+    header.pop("__metadata__", None)
+    parts = []
+    for name, entry in header.items():
+        part = data[slice(*entry["data_offsets"])]
+        if name in ("model.embed_tokens.weight", "lm_head.weight"):
+            part = np.resize(np.frombuffer(part, np.uint8), len(part) // entry["shape"][0] * rows)
+            entry["shape"][0] = rows
+        start = sum(map(len, parts))
+        parts.append(bytes(part))
+        entry["data_offsets"] = [start, start + len(part)]
+    join_safetensors(model / "model.safetensors", header, b"".join(parts))
+    edit_json(model / "config.json", vocab_size=rows)
+
+
 def add_safetensor(path, name, values):
     header, data = split_safetensors(path)
     span = [len(data), len(data) + 4 * values.size]

@@ -172,7 +172,7 @@ def test_weights_larger_than_memory_are_refused(drivers, tmp_path, tokenizer):
         file.truncate(file.tell() + size)
     result = run(drivers / "generate", path.parent, "raw", 1, 5)
     path.unlink()
-    assert_refused(result, rf"weights need {size >> 20} MiB of memory, but only \d+ MiB are free")
+    assert_refused(result, rf"is free:\n  weights +{size / 1e12:.1f} TB\n(?s:.*)")
 
 
 def figures(result):

@@ -3,7 +3,9 @@
 #include "replies.h"
 
 #include "base/numbers.h"
+#include "engine/budget.h"
 #include "engine/engine.h"
+#include "engine/loaded.h"
 
 #include <math.h>
 #include <pthread.h>
@@ -82,8 +84,9 @@ TEST(a_paused_request_resumes_with_the_same_bits) {
     bough_model *model = replies_open_model("llama", 1);
     uint64_t four_pages = 256 * bough_model_describe(model)->kv_bytes_per_token;
     bough_error error;
-    bough_engine *engine = engine_start_within(model, &(bough_engine_options){0},
-                                               (four_pages + (64 << 20)) / 9 * 10 + 20, &error);
+    bough_engine *engine =
+        engine_start_within(model, &(bough_engine_options){0},
+                            (four_pages + budget_scratch(&model->steps)) / 9 * 10 + 20, &error);
     REQUIRE_OK(engine, error);
     assert_int_equal(bough_engine_context(engine), 256);
     bough_request_options options = job(2);

@@ -50,6 +50,17 @@ TEST(states_take_from_the_budget_and_go_with_pages) {
     pages_close(&pool);
 }
 
+/* The least useful context takes 320 of the 836 MiB. */
+TEST(fewer_sequences_run_where_their_states_would_crowd_out_the_context) {
+    assert_int_equal(pages_most_sequences(&MODEL, 0, 4, 50 * MIB), 4);
+    device.state_bytes = 200 * MIB;
+    assert_int_equal(pages_most_sequences(&MODEL, 0, 4, 100000 * MIB), 4);
+    assert_int_equal(pages_most_sequences(&MODEL, 0, 4, 1000 * MIB), 2);
+    assert_int_equal(pages_most_sequences(&MODEL, 640, 4, 1000 * MIB), 3);
+    assert_int_equal(pages_most_sequences(&MODEL, 8000, 4, 1000 * MIB), 1);
+    device.state_bytes = 0;
+}
+
 TEST(sizes_the_pool_by_context_and_memory) {
     assert_opens(0, 4, 100000, 8000, 500);
     assert_opens(0, 4, 1000, 5312, 83);
@@ -90,6 +101,7 @@ TEST(reuses_pages_before_touching_new_ones) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(states_take_from_the_budget_and_go_with_pages),
+        cmocka_unit_test(fewer_sequences_run_where_their_states_would_crowd_out_the_context),
         cmocka_unit_test(sizes_the_pool_by_context_and_memory),
         cmocka_unit_test(refuses_a_context_that_cannot_be_had),
         cmocka_unit_test(reuses_pages_before_touching_new_ones),

@@ -1,0 +1,30 @@
+/* Whether a model fits in memory, and with how much context: known before any weight is read. */
+#pragma once
+
+#include "plan/step.h"
+
+/* A model that cannot have this much context, or all of its own, is refused unless less is asked.
+ */
+enum { LEAST_CONTEXT = 2048 };
+
+typedef struct {
+    uint64_t weights, scratch;
+    uint64_t state; /* for each running request */
+    uint64_t kv;    /* for each token */
+    int context;    /* the model's own */
+} budget;
+
+budget budget_of(const plan *steps, int context);
+/* Activations of the largest pass, and requests on their way. */
+uint64_t budget_scratch(const plan *steps);
+
+/* What KV and states may take of the memory that is free once the weights are in. */
+uint64_t budget_room(uint64_t free_memory, uint64_t scratch);
+/* The most context that one request can have, up to the model's own; 0 if none. */
+int budget_context(const budget *needs, uint64_t free_memory);
+
+/* Fails unless the context is 0 or within the model's own. */
+bool budget_check_range(int context, int trained, bough_error *error);
+/* Fails with a breakdown unless an engine with these options could start. */
+bool budget_check(const budget *needs, const bough_engine_options *asked, uint64_t free_memory,
+                  bough_error *error);

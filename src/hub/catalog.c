@@ -1,0 +1,140 @@
+#include "hub/catalog.h"
+
+#include "base/numbers.h"
+
+#include <stdio.h>
+#include <strings.h>
+
+enum { MIB = 1 << 20, SCRATCH_BYTES = 384 * MIB /* covers each of these models */ };
+
+/* clang-format off */
+static const catalog_entry ENTRIES[] = {
+    {"qwen3.8-27b", "unsloth/Qwen3.8-27B-GGUF",
+     .drafter = "incoai/Qwen3.8-27B-DFlash2", .projector = "mmproj*-F16.gguf",
+     .parameters = 26.9e9, .kv_bytes = 65536, .state_bytes = 150 * MIB,
+     .context = 262144, .useful_context = 32768},
+    {"qwen3.6-35b-a3b", "unsloth/Qwen3.6-35B-A3B-GGUF",
+     .drafter = "incoai/Qwen3.6-35B-A3B-DFlash2", .projector = "mmproj*-F16.gguf",
+     .parameters = 34.7e9, .kv_bytes = 20480, .state_bytes = 63 * MIB,
+     .context = 262144, .useful_context = 32768},
+    /* Not the official GGUF files: the template of those at the root has thinking turned off. */
+    {"minicpm-v-4.7", "bartowski/MiniCPM-V-4.7-35B-A3B-GGUF",
+     .drafter = "openbmb/MiniCPM-V-4.7-35B-A3B-DSpark", .projector = "mmproj*-F16.gguf",
+     .parameters = 34.7e9, .kv_bytes = 20480, .state_bytes = 63 * MIB,
+     .context = 262144, .useful_context = 32768},
+    {"muse-glimmer", "unsloth/Muse-Glimmer-30B-GGUF",
+     .drafter = "z-lab/Muse-Glimmer-30B-DFlash2", .projector = "mmproj*.gguf",
+     .parameters = 27.9e9, .kv_bytes = 13312, .state_bytes = 103 * MIB,
+     .context = 131072, .useful_context = 32768},
+    {"nanbeige", "bartowski/Nanbeige_Nanbeige4.3-33B-GGUF",
+     .drafter = "ProCreations/Nanbeige4.3-33B-DFlash2",
+     .parameters = 33.1e9, .kv_bytes = 212992,
+     .context = 524288, .useful_context = 16384},
+    {"qwen3.5-9b", "unsloth/Qwen3.5-9B-GGUF", .projector = "mmproj*-F16.gguf",
+     .parameters = 8.95e9, .kv_bytes = 32768, .state_bytes = 51 * MIB,
+     .context = 262144, .useful_context = 32768},
+    {"qwen3.5-4b", "unsloth/Qwen3.5-4B-GGUF",
+     .drafter = "z-lab/Qwen3.5-4B-DFlash", .projector = "mmproj*-F16.gguf",
+     .parameters = 4.21e9, .kv_bytes = 32768, .state_bytes = 51 * MIB,
+     .context = 262144, .useful_context = 32768},
+    {"qwen3.5-2b", "unsloth/Qwen3.5-2B-GGUF", .projector = "mmproj*-F16.gguf",
+     .parameters = 1.88e9, .kv_bytes = 12288, .state_bytes = 20 * MIB,
+     .context = 262144, .useful_context = 32768},
+    {"qwen3.5-0.8b", "unsloth/Qwen3.5-0.8B-GGUF", .projector = "mmproj*-F16.gguf",
+     .parameters = 0.75e9, .kv_bytes = 12288, .state_bytes = 20 * MIB,
+     .context = 262144, .useful_context = 32768},
+    {"smollm2", "HuggingFaceTB/SmolLM2-1.7B-Instruct", .quant = "q4_k",
+     .parameters = 1.71e9, .kv_bytes = 196608,
+     .context = 8192, .useful_context = 8192},
+};
+/* clang-format on */
+
+/* Typical bits for each weight, over a whole file. */
+static const struct {
+    const char *label;
+    double bits;
+} USUAL[] = {{"Q8_0", 8.5},   {"Q6_K", 6.6},    {"Q5_K_M", 5.7}, {"Q4_K_M", 4.9}, {"IQ4_XS", 4.3},
+             {"Q3_K_M", 3.9}, {"IQ3_XXS", 3.2}, {"IQ2_M", 2.8},  {"IQ2_XXS", 2.3}};
+
+const catalog_entry *catalog_at(size_t index) {
+    return index < COUNT_OF(ENTRIES) ? &ENTRIES[index] : NULL;
+}
+
+static bool starts_like(const char *text, const char *start) {
+    return strncasecmp(text, start, strlen(start)) == 0;
+}
+
+const catalog_entry *catalog_find(const char *name) {
+    size_t length = strcspn(name, ":");
+    if (name[length] && !name[length + 1]) return NULL;
+    for (size_t i = 0; i < COUNT_OF(ENTRIES); i++)
+        if (strlen(ENTRIES[i].alias) == length && starts_like(name, ENTRIES[i].alias))
+            return &ENTRIES[i];
+    return NULL;
+}
+
+const catalog_entry *catalog_find_repo(slice repo) {
+    for (size_t i = 0; i < COUNT_OF(ENTRIES); i++)
+        if (slice_is(repo, ENTRIES[i].repo)) return &ENTRIES[i];
+    return NULL;
+}
+
+void catalog_write_aliases(buffer *out) {
+    for (size_t i = 0; i < COUNT_OF(ENTRIES); i++)
+        buffer_format(out, "%s%s", i ? ", " : "", ENTRIES[i].alias);
+}
+
+budget catalog_budget(const catalog_entry *entry, uint64_t weights) {
+    return (budget){weights, SCRATCH_BYTES, entry->state_bytes, entry->kv_bytes, entry->context};
+}
+
+/* ---- Choosing ---- */
+
+static bool is_one_of(const catalog_offer *offer, const char *const *starts) {
+    const char *type = offer->label + (starts_like(offer->label, "UD-") ? 3 : 0);
+    while (*starts && !starts_like(type, *starts)) starts++;
+    return *starts != NULL;
+}
+
+bool catalog_is_nearly_lossless(const catalog_offer *offer) {
+    return is_one_of(offer, (const char *const[]){"Q8_", "BF16", "F16", "F32", NULL});
+}
+
+/* Among these, a larger file is a better one. Q4_1 is larger than Q4_K_M, and worse. */
+static bool is_current(const catalog_offer *offer) {
+    return catalog_is_nearly_lossless(offer) ||
+           is_one_of(offer,
+                     (const char *const[]){"IQ", "Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", NULL});
+}
+
+const catalog_offer *catalog_choose(const catalog_entry *entry, const catalog_offer *offers,
+                                    size_t count, int context, uint64_t free_memory) {
+    uint64_t ceiling = UINT64_MAX;
+    bool any_current = false;
+    for (const catalog_offer *each = offers; each < offers + count; each++) {
+        if (catalog_is_nearly_lossless(each)) ceiling = MIN(ceiling, each->bytes);
+        any_current |= is_current(each) && !catalog_is_nearly_lossless(each);
+    }
+    const catalog_offer *best = NULL, *smallest = NULL;
+    for (const catalog_offer *each = offers; each < offers + count; each++) {
+        if (each->bytes > ceiling || (any_current && !is_current(each))) continue;
+        budget needs = catalog_budget(entry, each->bytes);
+        bool fits = budget_context(&needs, free_memory) >= context;
+        if (fits && (!best || each->bytes > best->bytes)) best = each;
+        if (!smallest || each->bytes < smallest->bytes) smallest = each;
+    }
+    INVARIANT(smallest);
+    return best ? best : smallest;
+}
+
+catalog_offer catalog_estimate(const catalog_entry *entry, uint64_t free_memory) {
+    catalog_offer offers[COUNT_OF(USUAL)];
+    size_t count = 0;
+    for (size_t i = 0; i < COUNT_OF(USUAL); i++) {
+        if (entry->quant && !starts_like(USUAL[i].label, entry->quant)) continue;
+        offers[count].bytes = (uint64_t)(entry->parameters * USUAL[i].bits / 8);
+        snprintf(offers[count++].label, sizeof offers->label, "%s",
+                 entry->quant ? entry->quant : USUAL[i].label);
+    }
+    return *catalog_choose(entry, offers, count, entry->useful_context, free_memory);
+}

@@ -1,0 +1,44 @@
+/* Well-known models by short names, and which of a model's files suits this machine. */
+#pragma once
+
+#include "base/buffer.h"
+#include "engine/budget.h"
+
+typedef struct {
+    const char *alias, *repo;
+    const char *quant;     /* for safetensors, the mix to apply; NULL: choose among GGUF files */
+    const char *drafter;   /* a repository; NULL if there is none */
+    const char *projector; /* how a file's name in `repo` starts and ends, in any case; or NULL */
+    double parameters;     /* of the text model */
+    uint64_t kv_bytes;     /* for each token */
+    uint64_t state_bytes;  /* for each running request */
+    int context;           /* the model's own */
+    int useful_context;    /* what a choice of file leaves room for */
+} catalog_entry;
+
+/* NULL past the last. */
+const catalog_entry *catalog_at(size_t index);
+/* Takes ALIAS[:QUANT], in any letter case. NULL if it is not that. */
+const catalog_entry *catalog_find(const char *name);
+const catalog_entry *catalog_find_repo(slice repo);
+/* "qwen3.8-27b, nanbeige, ..." */
+void catalog_write_aliases(buffer *out);
+
+budget catalog_budget(const catalog_entry *entry, uint64_t weights);
+
+/* One quantisation of a model. */
+typedef struct {
+    char label[48]; /* "UD-Q4_K_XL" */
+    uint64_t bytes;
+} catalog_offer;
+
+/* Of one offer or more, the largest that leaves room for `context` tokens, or else the smallest.
+ * It is never one above the smallest that is nearly lossless, and one of an outdated or unknown
+ * type only if there is nothing else. */
+const catalog_offer *catalog_choose(const catalog_entry *entry, const catalog_offer *offers,
+                                    size_t count, int context, uint64_t free_memory);
+/* Whether it has 8 bits or more. */
+bool catalog_is_nearly_lossless(const catalog_offer *offer);
+
+/* What would be chosen among the usual quantisations, sized from the parameter count. */
+catalog_offer catalog_estimate(const catalog_entry *entry, uint64_t free_memory);

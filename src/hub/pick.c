@@ -1,0 +1,155 @@
+#include "hub/pick.h"
+
+#include "base/memory.h"
+#include "base/numbers.h"
+#include "base/units.h"
+
+#include <strings.h>
+
+typedef enum { ANY, BEGUN, COMPLETE } progress_made;
+
+typedef struct {
+    progress_made least; /* what a variant needs in order to be added */
+    catalog_offer *items;
+    size_t count, capacity;
+} offer_list;
+
+static const catalog_offer *find_offer(const offer_list *list, const char *label) {
+    for (size_t i = 0; i < list->count; i++)
+        if (strcasecmp(list->items[i].label, label) == 0) return &list->items[i];
+    return NULL;
+}
+
+/* 0 if a shard is not listed. */
+static uint64_t listed_bytes(const hub_repo *repo, const hub_listing *listing,
+                             const hub_variant *variant) {
+    path_list paths = {0};
+    bough_error ignored;
+    uint64_t bytes = 0;
+    bool whole = hub_variant_files(repo, listing, variant, &paths, &ignored);
+    for (size_t i = 0; whole && i < paths.count; i++) {
+        const hub_file *entry = hub_listing_find(listing, paths.items[i]);
+        whole = entry != NULL;
+        if (whole) bytes += entry->size;
+    }
+    path_list_free(&paths);
+    return whole ? bytes : 0;
+}
+
+/* Only files that a QUANT names count: of several with one QUANT, that is the plainest. */
+static bool add_offers(void *context, const hub_repo *repo, const hub_snapshot *snapshot,
+                       bough_error *error) {
+    offer_list *list = context;
+    for (size_t i = 0; i < snapshot->variants.count; i++) {
+        const hub_variant *item = &snapshot->variants.items[i];
+        catalog_offer offer = {0};
+        if (!item->gguf || !slice_equal(item->label, item->quant) ||
+            item->label.length >= sizeof offer.label)
+            continue;
+        uint64_t cached;
+        bool complete = hub_variant_is_cached(repo, &snapshot->listing, item, &cached);
+        if ((complete ? COMPLETE : cached ? BEGUN : ANY) < list->least) continue;
+        memcpy(offer.label, item->label.data, item->label.length);
+        offer.bytes = listed_bytes(repo, &snapshot->listing, item);
+        if (!offer.bytes || find_offer(list, offer.label)) continue;
+        if (!GROW(list->items, list->capacity, list->count + 1, error)) return false;
+        list->items[list->count++] = offer;
+    }
+    return true;
+}
+
+static int wanted_context(const catalog_entry *entry, const hub_request *request) {
+    int asked = request->limits.context;
+    return asked ? MIN(asked, entry->context) : entry->useful_context;
+}
+
+static catalog_offer choose(const catalog_entry *entry, const offer_list *list,
+                            const hub_request *request) {
+    return *catalog_choose(entry, list->items, list->count, wanted_context(entry, request),
+                           request->free_memory);
+}
+
+static bool check_fit(const catalog_entry *entry, const catalog_offer *offer,
+                      const hub_request *request, bough_error *error) {
+    budget needs = catalog_budget(entry, offer->bytes);
+    return budget_check(&needs, &request->limits, request->free_memory, error);
+}
+
+static void announce(const catalog_entry *entry, const catalog_offer *offer, const char *reason,
+                     const hub_request *request) {
+    char line[512];
+    snprintf(line, sizeof line, "%s: chose %s (%s), %s; %s:QUANT picks another", entry->alias,
+             offer->label, size_in_words(offer->bytes).text, reason, entry->alias);
+    if (request->say) request->say(line);
+}
+
+static void explain(const catalog_entry *entry, const catalog_offer *offer,
+                    const hub_request *request) {
+    budget needs = catalog_budget(entry, offer->bytes);
+    int wanted = wanted_context(entry, request);
+    int possible = budget_context(&needs, request->free_memory);
+    const char *rank = possible < wanted                   ? "the smallest, which"
+                       : catalog_is_nearly_lossless(offer) ? "which is nearly lossless and"
+                                                           : "the largest that";
+    char reason[160];
+    snprintf(reason, sizeof reason, "%s leaves room for %d tokens of context in %s of free memory",
+             rank, MIN(possible, wanted), size_in_words(request->free_memory).text);
+    announce(entry, offer, reason, request);
+}
+
+bool hub_pick_cached(const catalog_entry *entry, const hub_repo *repo, const hub_request *request,
+                     catalog_offer *out, bough_error *error) {
+    offer_list cached = {COMPLETE};
+    *out = (catalog_offer){0};
+    bool ok = hub_each_snapshot(repo, add_offers, &cached, error);
+    if (ok && cached.count) {
+        *out = choose(entry, &cached, request);
+        announce(entry, out,
+                 cached.count == 1 ? "which is in the cache"
+                                   : "the best in the cache for the memory that is free",
+                 request);
+    }
+    free(cached.items);
+    return ok;
+}
+
+/* Free memory varies from one run to the next, and that must not start a second download. */
+static bool pick_begun(const catalog_entry *entry, offer_list *begun, const offer_list *offered,
+                       const hub_request *request, catalog_offer *out) {
+    size_t kept = 0;
+    bough_error ignored;
+    for (size_t i = 0; i < begun->count; i++) {
+        const catalog_offer *newest = find_offer(offered, begun->items[i].label);
+        if (newest && check_fit(entry, newest, request, &ignored)) begun->items[kept++] = *newest;
+    }
+    begun->count = kept;
+    if (!kept) return false;
+    *out = choose(entry, begun, request);
+    announce(entry, out, "as an earlier download did", request);
+    return true;
+}
+
+static bool pick_afresh(const catalog_entry *entry, const offer_list *offered,
+                        const hub_request *request, catalog_offer *out, bough_error *error) {
+    if (!offered->count)
+        return FAIL(error, BOUGH_NOT_FOUND, "the repository has no GGUF model to choose from");
+    *out = choose(entry, offered, request);
+    if (!check_fit(entry, out, request, error))
+        return error->status == BOUGH_NO_MEMORY &&
+               FAIL_IN(error, "nothing fits (bough pull %s:QUANT downloads one anyway); even as %s",
+                       entry->alias, out->label);
+    explain(entry, out, request);
+    return true;
+}
+
+bool hub_pick_offered(const catalog_entry *entry, const hub_repo *repo, const hub_snapshot *newest,
+                      const hub_request *request, catalog_offer *out, bough_error *error) {
+    offer_list offered = {ANY}, begun = {BEGUN};
+    bool ok = add_offers(&offered, repo, newest, error) &&
+              hub_each_snapshot(repo, add_offers, &begun, error) &&
+              (pick_begun(entry, &begun, &offered, request, out) ||
+               pick_afresh(entry, &offered, request, out, error));
+    free(offered.items);
+    free(begun.items);
+    return ok;
+}
