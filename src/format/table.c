@@ -201,12 +201,14 @@ static bool check_pieces(const listing *list, const table_entry *first, size_t c
         return FAIL(list->error, BOUGH_INVALID,
                     "tensor %s needs one part for each of %d experts; expert %d breaks that", name,
                     experts, MIN(found, experts));
-    for (const table_entry *each = first; each < first + count; each++)
+    for (const table_entry *each = first; each < first + count; each++) {
+        INVARIANT(each->stored); /* only a head norm is made from nothing */
         if (each->stored->type != first->stored->type ||
             each->stored->rows != first->stored->rows ||
             each->stored->columns != first->stored->columns)
             return FAIL(list->error, BOUGH_INVALID, "tensors %s and %s differ in type or shape",
                         first->stored->name, each->stored->name);
+    }
     return true;
 }
 
@@ -223,7 +225,7 @@ static bool join_pieces(const listing *list) {
         for (; end < total && by_name(&all[first], &all[end]) == 0; end++)
             table->pieces[end] = all[end].stored;
         const stored_tensor *named = all[first].stored ? all[first].stored : all[end - 1].stored;
-        if (!check_pieces(list, &all[first], end - first))
+        if (named && !check_pieces(list, &all[first], end - first))
             return FAIL_IN(list->error, "%s", named->in->path);
         table_entry *joined = &all[table->count++];
         *joined = all[first];

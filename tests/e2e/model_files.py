@@ -51,6 +51,17 @@ class Reader:
         return out
 
 
+def logit_errors(drivers, golden_path, model, quant, length):
+    """How far the logits of the first `length` tokens are from those in the .npz file."""
+    golden = np.load(golden_path.with_suffix(".npz"))
+    tokens, kept = golden["tokens"][:length], golden["positions"] < length
+    command = [drivers / "logits", model, quant, *map(str, golden["positions"][kept])]
+    done = subprocess.run(command, input=tokens.tobytes(), capture_output=True, timeout=600)
+    assert done.returncode == 0, done.stderr
+    logits = np.frombuffer(done.stdout, np.float32).reshape(kept.sum(), -1)
+    return abs(logits[:, golden["columns"]] - golden["logits"][kept])
+
+
 def copy_folder(family, scratch, **config):
     folder = Path(shutil.copytree(TINY / family, scratch / "model", dirs_exist_ok=True))
     edit_json(folder / "config.json", **config)

@@ -19,7 +19,7 @@ from family_files import (
     edit_text_config,
     split_gguf,
 )
-from model_files import TYPES, Reader, edit_json
+from model_files import TYPES, Reader, edit_json, logit_errors
 
 # Keys and values are kept as F16.
 TOLERANCE = 0.02
@@ -34,13 +34,7 @@ def reader(drivers, tmp_path):
 @pytest.fixture
 def difference(drivers):
     def run(golden_path, model, quant="-", length=101):
-        golden = np.load(golden_path.with_suffix(".npz"))
-        tokens, kept = golden["tokens"][:length], golden["positions"] < length
-        command = [drivers / "logits", model, quant, *map(str, golden["positions"][kept])]
-        done = subprocess.run(command, input=tokens.tobytes(), capture_output=True, timeout=600)
-        assert done.returncode == 0, done.stderr
-        logits = np.frombuffer(done.stdout, np.float32).reshape(kept.sum(), -1)
-        return abs(logits[:, golden["columns"]] - golden["logits"][kept])
+        return logit_errors(drivers, golden_path, model, quant, length)
 
     return run
 

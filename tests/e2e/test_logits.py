@@ -1,10 +1,7 @@
 """Logits against transformers in float32; tests/tools/make_tiny_models.py stored them."""
 
-import subprocess
-
-import numpy as np
 import pytest
-from model_files import FAMILIES, SCALINGS, TINY, tiny_model
+from model_files import FAMILIES, SCALINGS, TINY, logit_errors, tiny_model
 
 # Keys and values are kept as F16, which moves a logit by up to 0.01. Leaving out a RoPE scaling
 # moves one by more than 5.
@@ -14,13 +11,7 @@ TOLERANCE = 0.02
 @pytest.fixture
 def difference(drivers):
     def run(name, path, quant="-", length=150):
-        golden = np.load(TINY / "logits" / f"{name}.npz")
-        tokens, kept = golden["tokens"][:length], golden["positions"] < length
-        command = [drivers / "logits", path, quant, *map(str, golden["positions"][kept])]
-        done = subprocess.run(command, input=tokens.tobytes(), capture_output=True, timeout=600)
-        assert done.returncode == 0, done.stderr
-        logits = np.frombuffer(done.stdout, np.float32).reshape(kept.sum(), -1)
-        return abs(logits[:, golden["columns"]] - golden["logits"][kept])
+        return logit_errors(drivers, TINY / "logits" / name, path, quant, length)
 
     return run
 

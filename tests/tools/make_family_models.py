@@ -8,10 +8,8 @@ NAME.npz  tokens, positions and float32 logits
 The folders link to the tokenizer of tests/data/tiny. make_mlx_packs.py comes after this.
 """
 
-import argparse
 import copy
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -20,7 +18,7 @@ from typing import Any
 import numpy as np
 import torch
 import transformers
-from make_tiny_models import CONVERT, VOCABULARY
+from make_tiny_models import CONVERT, VOCABULARY, begin
 from make_tiny_models import OUT as TINY
 from safetensors.torch import load_file, save_file
 
@@ -246,13 +244,7 @@ def convert(converter: Path, name: str) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Writes tests/data/families.")
-    parser.add_argument("converter", type=Path, help="llama.cpp's convert_hf_to_gguf.py")
-    converter = parser.parse_args().converter.resolve()
-    torch.manual_seed(1)
-    torch.set_grad_enabled(False)
-    torch.set_num_threads(1)
-    shutil.rmtree(OUT, ignore_errors=True)
+    converter = begin(OUT)
     tokens = torch.randint(3, VOCABULARY, (1, POSITIONS[-1] + 1))
     for name in MODELS:
         write_model(name, tokens)

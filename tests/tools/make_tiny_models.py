@@ -219,14 +219,20 @@ def write_ropes() -> None:
     (OUT / "rope.json").write_text(json.dumps(cases) + "\n")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description="Writes tests/data/tiny.")
+def begin(out: Path) -> Path:
+    """Empties `out`, makes torch repeatable, and returns the converter on the command line."""
+    parser = argparse.ArgumentParser(description=f"Writes {out.relative_to(ROOT)}.")
     parser.add_argument("converter", type=Path, help="llama.cpp's convert_hf_to_gguf.py")
-    converter = parser.parse_args().converter.resolve()
+    converter: Path = parser.parse_args().converter.resolve()
     torch.manual_seed(1)
     torch.set_grad_enabled(False)
     torch.set_num_threads(1)
-    shutil.rmtree(OUT, ignore_errors=True)
+    shutil.rmtree(out, ignore_errors=True)
+    return converter
+
+
+def main() -> None:
+    converter = begin(OUT)
     for part in ("logits", "scaled"):
         (OUT / part).mkdir(parents=True)
     write_ropes()
