@@ -1,5 +1,6 @@
 #include "format/store.h"
 
+#include "base/machine.h"
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "format/mlx_blocks.h"
@@ -83,9 +84,19 @@ static int by_name(const void *left, const void *right) {
     return strcmp(((const stored_tensor *)left)->name, ((const stored_tensor *)right)->name);
 }
 
+/* Files that cannot stay cached beside their loaded weights would only crowd out the huge pages
+ * that the weights need. */
+static void spare_the_page_cache(store *stored) {
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < stored->file_count; i++) bytes += stored->files[i].size;
+    bool crowded = bytes > machine_free_memory() / 2;
+    for (size_t i = 0; i < stored->file_count; i++) stored->files[i].uncached = crowded;
+}
+
 bool store_finish(store *stored, bough_error *error) {
     stored_tensor *all = stored->tensors;
     if (stored->count == 0) return true;
+    spare_the_page_cache(stored);
     qsort(all, stored->count, sizeof *all, by_place);
     for (size_t i = 0; i < stored->count; i++) {
         const file *in = all[i].in;

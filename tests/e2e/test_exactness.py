@@ -21,7 +21,9 @@ def check_exact(drivers, model, seed):
     assert covered["mixed_batches"] > 0
 
 
-@pytest.mark.parametrize(("seed", "shape"), list(enumerate(["test-llama", "test-qwen3"])))
+@pytest.mark.parametrize(
+    ("seed", "shape"), list(enumerate(["test-llama", "test-qwen3", "test-experts", "test-sliding"]))
+)
 def test_every_weight_type(drivers, tmp_path, seed, shape):
     model = tmp_path / "model.gguf"
     tool = ROOT / "bench" / "random_model.py"
