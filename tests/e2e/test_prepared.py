@@ -65,6 +65,14 @@ def test_a_second_start_only_reads(user, shelf):
     assert list(shelf.iterdir()) == [copy] and copy.stat().st_mtime == 0
 
 
+@pytest.mark.parametrize("name", ["qwen35moe", "qwen35moe.gguf", "muse", "nanbeige.gguf"])
+def test_experts_and_reordered_rows_are_kept_too(user, data, name):
+    path = data / "families" / name
+    right = expected(user, path)
+    assert user.run(*score(path)) == right and KEPT in user.said
+    assert user.run(*score(path)) == right and user.said == ""
+
+
 def test_the_copy_holds_what_the_quantisers_made(user, shelf, model, drivers, tmp_path):
     user.run(*score(quant="q8_0"))
     (copy,) = shelf.iterdir()

@@ -113,6 +113,18 @@ def test_an_unknown_tensor_in_safetensors(hub, user, folder):
     assert_only_headers_were_fetched(hub, user)
 
 
+def test_an_mlx_pack_downloads_as_safetensors(hub, user, data, tmp_path):
+    pack = shutil.copytree(data / "mlx" / "qwen35moe", tmp_path / "pack")
+    add_safetensor(pack / "model.safetensors", "vision_tower.filler.weight", np.zeros(LARGE // 4))
+    publish_folder(hub, pack)
+    assert "already quantised" in user.fails("pull", f"{REPO}:q4_k")
+    assert_only_headers_were_fetched(hub, user)
+    (user.work / "text").write_text("The quick brown fox jumps over the lazy dog. " * 2)
+    score = ["perplexity", "text", "-c", 16, "-t", 1, "-m"]
+    assert user.run(*score, REPO) == user.run(*score, pack)
+    assert list(user.listed()) == [REPO]
+
+
 def test_memory_is_counted_after_quantising(hub, user, folder):
     """Beside the weights, this model needs about 78 MB."""
     publish_folder(hub, folder)
