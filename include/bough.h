@@ -48,6 +48,10 @@ typedef struct {
     const char *prepared_folder;
     /* What the engine will be asked for: a model that cannot have it is refused before it loads. */
     int context, parallel;
+    /* Who guesses ahead: "off"; "lookup", in the text so far; or, beside look-up, "mtp" for the
+     * model's own head, or the path of a block drafter or of a small model with the same tokenizer.
+     * NULL or "auto": "mtp" if the model has the head, else "lookup". No choice changes a reply. */
+    const char *draft;
 } bough_model_options;
 
 typedef struct {
@@ -76,6 +80,7 @@ typedef struct {
     int context; /* positions that the model was trained for */
     uint64_t parameters, weight_bytes, kv_bytes_per_token;
     bough_sampling sampling; /* the defaults from the model's own files; start from a copy */
+    const char *draft; /* "off", "lookup", "mtp", "model", "dflash", "dflash2" or "dspark" */
 } bough_model_info;
 
 bough_model *bough_model_open(const bough_model_options *options, bough_error *error);
@@ -148,6 +153,8 @@ typedef struct {
     int prompt_tokens, reply_tokens; /* the reply's count includes a token that ended it */
     double prompt_ms;                /* from the start of prefill to the first token */
     double reply_ms;                 /* from the first token to the last */
+    int reply_passes;                /* of the model, after the one that gave the first token */
+    int drafted, accepted;           /* guesses that those passes checked, and kept */
 } bough_usage;
 
 /* Pointers in an event last until the next call on its request. */

@@ -143,7 +143,7 @@ static bool reserve(backend *self, int pages, int states, bough_error *error) {
 
 static void close_executor(backend *self) {
     executor *cpu = (executor *)self;
-    pool_close(cpu->workers);
+    if (!cpu->host) pool_close(cpu->workers);
     attention_close(cpu->attention);
     recur_close(cpu->recur);
     experts_close(cpu->experts);
@@ -202,18 +202,26 @@ static bool start_executor(executor *cpu, const char *kernels, bough_error *erro
         !region_open(&cpu->scratch, carve_scratch(cpu, NULL), false, error))
         return false;
     carve_scratch(cpu, cpu->scratch.data);
-    cpu->workers = pool_open(cpu->base.threads, error);
+    cpu->workers = cpu->host ? cpu->host->workers : pool_open(cpu->base.threads, error);
     return cpu->workers &&
            weights_load(&cpu->weights, cpu->model, cpu->workers, cpu->base.threads, error);
 }
 
-backend *cpu_open(const plan *model, const char *kernels, int threads, bough_error *error) {
+static backend *open_beside(backend *self, const plan *drafter, bough_error *error);
+
+static backend *open_executor(const plan *model, const executor *host, const char *kernels,
+                              int threads, bough_error *error) {
     executor *cpu = NEW(executor, error);
     if (!cpu) return NULL;
     cpu->model = model;
-    cpu->base = (backend){cpu->device,        threads > 0 ? threads : machine_cores(),
-                          .reserve = reserve, .run = run,
-                          .commit = commit,   .close = close_executor};
+    cpu->host = host;
+    cpu->base = (backend){.device = cpu->device,
+                          .threads = threads,
+                          .reserve = reserve,
+                          .run = run,
+                          .commit = commit,
+                          .open_beside = open_beside,
+                          .close = close_executor};
     if (!start_executor(cpu, kernels, error)) {
         close_executor(&cpu->base);
         return NULL;
@@ -223,4 +231,13 @@ backend *cpu_open(const plan *model, const char *kernels, int threads, bough_err
     cpu->base.state_bytes = (size_t)cpu->windows.ring_pages * cpu->windows.page_bytes +
                             (cpu->recur ? recur_state_bytes(cpu->recur) : 0);
     return &cpu->base;
+}
+
+static backend *open_beside(backend *self, const plan *drafter, bough_error *error) {
+    const executor *host = (executor *)self;
+    return open_executor(drafter, host, host->kernels->name, self->threads, error);
+}
+
+backend *cpu_open(const plan *model, const char *kernels, int threads, bough_error *error) {
+    return open_executor(model, NULL, kernels, threads > 0 ? threads : machine_cores(), error);
 }

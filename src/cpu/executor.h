@@ -22,8 +22,9 @@ typedef struct attention_state attention_state;
 typedef struct recur_state recur_state;
 typedef struct experts_state experts_state;
 
-typedef struct {
+typedef struct executor {
     backend base;
+    const struct executor *host; /* a drafter's: the model's, whose workers it borrows */
     char device[32];
     const plan *model;
     const kernel_set *kernels;

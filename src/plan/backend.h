@@ -25,5 +25,8 @@ struct backend {
      * adds the path's length to the sequence's. */
     void (*commit)(backend *self, const batch *work, int row);
 
+    /* A back end for a drafter's plan, on the same device and threads. Close it first. */
+    backend *(*open_beside)(backend *self, const plan *drafter, bough_error *error);
+
     void (*close)(backend *self);
 };
