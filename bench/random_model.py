@@ -24,7 +24,11 @@ MIXES = {
 
 TYPES = [
     Type[name]
-    for name in "Q4_K Q6_K Q8_0 Q5_K Q4_0 F16 Q5_0 BF16 Q4_1 F32 Q5_1".split()  # noqa: SIM905
+    for names in (
+        "Q4_K Q6_K Q8_0 Q5_K Q4_0 F16 Q5_0 BF16 Q4_1 F32 Q5_1",
+        "IQ4_XS Q3_K IQ3_S IQ3_XXS IQ4_NL Q2_K IQ2_S IQ2_XS IQ2_XXS IQ1_S IQ1_M",
+    )
+    for name in names.split()
 ]
 
 # For each block type: where its F16 scale stands, the spread of scale * code for a scale of 1,
@@ -38,6 +42,18 @@ BLOCKS = {
     Type.Q4_K: (0, 260.0, 7.5),
     Type.Q5_K: (0, 530.0, 15.5),
     Type.Q6_K: (208, 1370.0, None),
+    Type.Q2_K: (80, 14.0, 1.5),
+    Type.Q3_K: (108, 43.0, None),
+    Type.IQ4_NL: (0, 67.0, None),
+    Type.IQ4_XS: (0, 1200.0, None),
+    Type.IQ3_S: (0, 140.0, None),
+    Type.IQ3_XXS: (0, 140.0, None),
+    Type.IQ2_S: (0, 56.0, None),
+    Type.IQ2_XS: (0, 56.0, None),
+    Type.IQ2_XXS: (0, 53.0, None),
+    Type.IQ1_S: (0, 7.2, None),
+    # IQ1_M scatters its scale. This sets the top 4 bits, which fix it within a factor of 16.
+    Type.IQ1_M: (54, 15.0, None),
 }
 
 

@@ -1,5 +1,6 @@
 #include "cpu/strips.h"
 
+#include "cpu/kernels/layout.h"
 #include "cpu/relayout.h"
 
 #include <string.h>
@@ -24,7 +25,8 @@ static block_fields fields_of(weight_type type) {
 /* Copies one field of every row into a line. */
 static inline uint8_t *pack_line(const uint8_t *field, size_t row_bytes, size_t size,
                                  uint8_t *line) {
-    for (size_t o = 0; o < STRIP; o++) memcpy(line + o * size, field + o * row_bytes, size);
+    for (size_t first = 0; first < STRIP; first += 4)
+        EACH(i, 4) memcpy(line + (first + i) * size, field + (first + i) * row_bytes, size);
     return line + STRIP * size;
 }
 

@@ -6,6 +6,7 @@
 #include "base/numbers.h"
 #include "cpu/dispatch.h"
 #include "cpu/strips.h"
+#include "format/codebooks.h"
 #include "format/half.h"
 
 #include <math.h>
@@ -67,11 +68,46 @@ static void put_floats(weight_type type, uint8_t *block) {
     }
 }
 
+/* How near a block comes to overflowing a sum: its largest codes and scales, all of one sign. */
+static int strain(weight_type type, const uint8_t *bytes, int sign) {
+    open_block block;
+    block_open(type, bytes, &block);
+    int total = 0;
+    for (int i = 0; i < TYPE_INFO[type].block_values; i++)
+        total += sign * block.code[i] * 64 + abs(block.group_scale[i / block.group_values]);
+    return total;
+}
+
+/* No fixed byte gives every type its extremes, so this climbs to them, a byte at a time. */
+static const uint8_t *extreme_block(weight_type type, int negative) {
+    static uint8_t blocks[TYPE_COUNT][2][MAX_BLOCK_BYTES];
+    static bool known[TYPE_COUNT][2];
+    uint8_t *block = blocks[type][negative];
+    int bytes = TYPE_INFO[type].block_bytes, best = INT32_MIN;
+    if (known[type][negative]) return block;
+    /* A codebook's index takes any byte, and its high bits change the choice: hence two rounds. */
+    bool indexed = codebook_of(type).entries;
+    for (int step = 0; step < (indexed ? 2 : 1) * bytes; step++)
+        for (int i = 0; i < (indexed ? 256 : 8); i++) {
+            uint8_t *byte = &block[bytes - 1 - step % bytes], before = *byte;
+            *byte = (uint8_t)(indexed ? i : before ^ 128 >> i);
+            int tried = strain(type, block, negative ? -1 : 1);
+            if (tried >= best)
+                best = tried;
+            else
+                *byte = before;
+        }
+    known[type][negative] = true;
+    return block;
+}
+
 /* Random bytes, but the first outputs hold the extreme codes, to provoke overflow. */
 static void fill_block(weight_type type, int output, uint8_t *block) {
     static const uint8_t extremes[] = {0xFF, 0x00, 0x80, 0x7F};
-    for (int i = 0; i < TYPE_INFO[type].block_bytes; i++)
+    int bytes = TYPE_INFO[type].block_bytes;
+    for (int i = 0; i < bytes; i++)
         block[i] = output < 4 ? extremes[output] : (uint8_t)random_bits(&seed);
+    if (output / 2 == 2 && !type_is_float(type)) memcpy(block, extreme_block(type, output % 2), (size_t)bytes);
     put_floats(type, block);
     if (type == TYPE_Q6_K && output == 1) memset(block + 192, 0x80, 16);
 }
@@ -103,6 +139,17 @@ static double input_seen(const product_case *test, int r, int k) {
     return fabs(value - test->x[r][k]) <= 0.501 * 3 / 127 ? value : NAN;
 }
 
+static bool strip_is_lossless(const product_case *test) {
+    int blocks = test->columns / TYPE_INFO[test->type].block_values;
+    size_t bytes = (size_t)TYPE_INFO[test->type].block_bytes;
+    for (int i = 0; i < STRIP * blocks; i++) {
+        uint8_t block[MAX_BLOCK_BYTES];
+        strip_read_block(test->type, test->strip, i % blocks, i / blocks, block);
+        if (!same_bits(block, test->file_rows + i * bytes, bytes)) return false;
+    }
+    return true;
+}
+
 static bool near_exact_product(const product_case *test, float out[][STRIP]) {
     for (int o = 0; o < STRIP; o++) {
         float weights[MAX_COLUMNS], unpacked[MAX_COLUMNS];
@@ -132,6 +179,7 @@ static void check_product(weight_type type, int columns, int rows) {
     fill_case(&test);
     float wanted[TILE_ROWS][STRIP], got[TILE_ROWS][STRIP];
     const char *name = TYPE_INFO[type].name;
+    expect(strip_is_lossless(&test), &KERNELS_SCALAR, "strip", name, columns);
     multiply(&KERNELS_SCALAR, &test, wanted);
     expect(near_exact_product(&test, wanted), &KERNELS_SCALAR, "product", name, rows);
     for (int i = 0; i < set_count; i++) {

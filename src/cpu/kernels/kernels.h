@@ -15,12 +15,14 @@ enum {
     HALF_LINE = STRIP * 2,
 };
 
-/* What a product multiplies by, which depends on the weights' type. */
-typedef enum { INPUT_FLOAT, INPUT_NARROW, INPUT_WIDE, INPUT_KINDS } input_kind;
+/* What a product multiplies by, which depends on the weights' type: floats, or bytes with a scale
+ * for 32, 64 or 256 of them. 8-bit weights are too fine for more than 32. */
+typedef enum { INPUT_FLOAT, INPUT_NARROW, INPUT_PAIRED, INPUT_WIDE, INPUT_KINDS } input_kind;
 
 static inline input_kind input_kind_for(weight_type type) {
     int values = TYPE_INFO[type].block_values;
-    return values == WIDE ? INPUT_WIDE : values == 1 ? INPUT_FLOAT : INPUT_NARROW;
+    if (values == 1 || values == WIDE) return values == 1 ? INPUT_FLOAT : INPUT_WIDE;
+    return values > GROUP && TYPE_INFO[type].mlx_bits < 8 ? INPUT_PAIRED : INPUT_NARROW;
 }
 
 /* 32 inputs of one row in 8 bits, with the sums that take a weight type's offsets out again. */
@@ -31,7 +33,7 @@ typedef struct {
      * can leave its weights uncentred. NARROW: centres 8 and 16. WIDE: each half, centre 32. */
     int32_t start[2];
     union {
-        float scaled_sum;    /* NARROW: scale * (sum of codes) */
+        float scaled_sum;    /* scale * (sum of codes); in PAIRED, of the pair's codes so far */
         int16_t sum_pair[2]; /* WIDE: the sums of this group and of the next but one */
     };
 } input_group;

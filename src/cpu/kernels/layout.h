@@ -27,6 +27,7 @@
 #define UNROLL _Pragma("GCC unroll 16")
 #endif
 #endif
+#define KEEP_ROLLED _Pragma("GCC unroll 1")
 /* A loop of constant length, to be unrolled. */
 #define EACH(i, count) UNROLL for (int i = 0; (i) < (count); (i)++)
 

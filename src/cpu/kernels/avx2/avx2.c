@@ -43,7 +43,7 @@ INLINE vi part_dot(vi part, vi codes, const int8_t *x, int quad) {
 
 /* Copies the byte to the top of both halves of its lane, then shifts it down with its sign. */
 INLINE vi part_scale(vi bytes, int index) {
-    vi from = ((vi){0, 4, 8, 12, 0, 4, 8, 12} + index) * 0x01010101;
+    vi from = (vi){0, 4, 8, 12, 0, 4, 8, 12} * 0x01010101 + index * 0x01010101;
     return (vi)_mm256_srai_epi16(_mm256_shuffle_epi8((__m256i)bytes, (__m256i)from), 8);
 }
 
@@ -77,22 +77,26 @@ INLINE vi pick_bytes(vi table, vi indices) {
     return (vi)_mm256_shuffle_epi8((__m256i)table, (__m256i)indices);
 }
 
-/* Loading lane by lane takes half the time of the gather instruction on AMD processors, and on
- * those of Intel's whose microcode slows it. */
-INLINE void look_up_pairs(const uint32_t *table, vi pairs, vi out[2]) {
-    uint32_t indices[LANES];
-    __asm__("vmovdqu %1, %0" : "=m"(indices) : "x"(pairs));
-    __m128i halves[2][2];
-    EACH(lane, LANES)
-        EACH(i, 2) {
-            const uint32_t *entry = &table[i ? indices[lane] >> 16 : indices[lane] & 0xFFFF];
-            __m128i *half = &halves[i][lane / 4];
-            if (lane % 4 == 0) *half = _mm_cvtsi32_si128((int)*entry);
-            if (lane % 4 == 1) *half = _mm_insert_epi32(*half, (int)*entry, 1);
-            if (lane % 4 == 2) *half = _mm_insert_epi32(*half, (int)*entry, 2);
-            if (lane % 4 == 3) *half = _mm_insert_epi32(*half, (int)*entry, 3);
-        }
-    EACH(i, 2) out[i] = (vi)_mm256_set_m128i(halves[i][1], halves[i][0]);
+INLINE __m128i with_lane(__m128i four, int lane, uint32_t value) {
+    switch (lane) {
+    case 0: return _mm_cvtsi32_si128((int)value);
+    case 1: return _mm_insert_epi32(four, (int)value, 1);
+    case 2: return _mm_insert_epi32(four, (int)value, 2);
+    default: return _mm_insert_epi32(four, (int)value, 3);
+    }
+}
+
+/* On Zen 3, loading lane by lane is 1.7 times as fast as the gather instruction. */
+INLINE void look_up_pairs(const uint32_t *table, const vi *pairs, vi out[2]) {
+    __m128i lows[2] = {{0}}, highs[2] = {{0}};
+    EACH(lane, LANES) {
+        size_t pair = (uint32_t)quad_at((const int8_t *)pairs, lane);
+        __asm__("" : "+r"(pair)); /* one load for both indices: loads are the limit */
+        lows[lane / 4] = with_lane(lows[lane / 4], lane % 4, table[pair & 0xFFFF]);
+        highs[lane / 4] = with_lane(highs[lane / 4], lane % 4, table[pair >> 16]);
+    }
+    out[0] = (vi)_mm256_set_m128i(lows[1], lows[0]);
+    out[1] = (vi)_mm256_set_m128i(highs[1], highs[0]);
 }
 
 #include "cpu/kernels/shared/block_products.h"

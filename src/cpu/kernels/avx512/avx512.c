@@ -35,9 +35,9 @@ INLINE vi pick_bytes(vi table, vi indices) {
     return (vi)_mm512_shuffle_epi8((__m512i)table, (__m512i)indices);
 }
 
-INLINE void look_up_pairs(const uint32_t *table, vi pairs, vi out[2]) {
-    out[0] = (vi)_mm512_i32gather_epi32((__m512i)(pairs & 0xFFFF), table, 4);
-    out[1] = (vi)_mm512_i32gather_epi32((__m512i)vi_shift(pairs, -16), table, 4);
+INLINE void look_up_pairs(const uint32_t *table, const vi *pairs, vi out[2]) {
+    out[0] = (vi)_mm512_i32gather_epi32((__m512i)(*pairs & 0xFFFF), table, 4);
+    out[1] = (vi)_mm512_i32gather_epi32((__m512i)vi_shift(*pairs, -16), table, 4);
 }
 
 #include "cpu/kernels/shared/block_products.h"

@@ -37,12 +37,12 @@ INLINE vi pick_bytes(vi table, vi indices) {
     return (vi)vqtbl1q_u8((uint8x16_t)table, (uint8x16_t)indices);
 }
 
-INLINE void look_up_pairs(const uint32_t *table, vi pairs, vi out[2]) {
-    uint64_t low = vgetq_lane_u64((uint64x2_t)pairs, 0),
-             high = vgetq_lane_u64((uint64x2_t)pairs, 1);
+INLINE void look_up_pairs(const uint32_t *table, const vi *pairs, vi out[2]) {
+    uint16_t indices[LANES][2];
+    memcpy(indices, pairs, sizeof indices);
     EACH(i, 2)
-        out[i] = (vi)(vu){table[low >> 16 * i & 0xFFFF], table[low >> (32 + 16 * i) & 0xFFFF],
-                          table[high >> 16 * i & 0xFFFF], table[high >> (32 + 16 * i) & 0xFFFF]};
+        out[i] = (vi)(vu){table[indices[0][i]], table[indices[1][i]], table[indices[2][i]],
+                          table[indices[3][i]]};
 }
 
 #include "cpu/kernels/shared/block_products.h"

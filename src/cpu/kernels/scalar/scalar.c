@@ -51,17 +51,19 @@ static block_dots dots_of(const open_block *block, int first, int count, const i
 }
 
 /* Adds one block's product to `sum`. */
-static float add_block(const open_block *block, int values, const input_group *x, size_t stride,
+static float add_block(weight_type type, const open_block *block, const input_group *x, size_t stride,
                        float sum) {
-    if (values == WIDE) {
+    input_kind kind = input_kind_for(type);
+    if (kind == INPUT_WIDE) {
         block_dots dots = dots_of(block, 0, WIDE, x, stride);
         float value = block->has_offset ? fmaf(block->scale, (float)dots.codes,
                                                block->offset * (float)dots.offsets)
                                         : block->scale * (float)dots.codes;
         return fmaf(value, x->scale, sum);
     }
-    for (int first = 0; first < values; first += GROUP) {
-        block_dots dots = dots_of(block, first, GROUP, x, stride);
+    int span = kind == INPUT_PAIRED ? 2 * GROUP : GROUP;
+    for (int first = 0; first < TYPE_INFO[type].block_values; first += span) {
+        block_dots dots = dots_of(block, first, span, x, stride);
         float input_scale = x[first / GROUP * stride].scale;
         sum = fmaf((float)dots.codes, block->scale * input_scale, sum);
         if (block->has_offset) sum = fmaf(block->offset, input_scale * (float)dots.offsets, sum);
@@ -80,7 +82,7 @@ static void block_product(weight_type type, const strip_job *job) {
             block_open(type, bytes, &block);
             const input_group *x = (const input_group *)job->input + k / GROUP * job->rows;
             for (int r = 0; r < job->rows; r++)
-                sums[r] = add_block(&block, values, x + r, (size_t)job->rows, sums[r]);
+                sums[r] = add_block(type, &block, x + r, (size_t)job->rows, sums[r]);
         }
         for (int r = 0; r < job->rows; r++) job->out[r * job->out_stride + o] = sums[r];
     }

@@ -22,6 +22,8 @@
 
 enum { PASS_OUTPUTS = PANELS * LANES, PASSES = STRIP / PASS_OUTPUTS };
 
+_Static_assert(CHAINS == 4, "EACH_ROW_STEP leaves at most 3 rows, and a group has up to 4 pieces");
+
 #define EACH_PANEL(p) EACH(p, PANELS)
 
 /* Runs `work` for rows [r, r + step) until all are done, with constant steps: as many rows as
@@ -31,11 +33,14 @@ enum { PASS_OUTPUTS = PANELS * LANES, PASSES = STRIP / PASS_OUTPUTS };
         int r = 0;                                                                                 \
         const int most = CHAINS / pieces_of(type);                                                 \
         for (const int step = most; (r) + (step) <= (rows); (r) += (step)) (work);                 \
-        if ((rows) & (most - 1))                                                                   \
-            EACH(halving, most / 2) {                                                              \
-                const int step = most >> (halving + 1);                                            \
-                if ((rows) & (step)) (work), (r) += (step);                                        \
-            }                                                                                      \
+        if (most > 2 && (rows) & 2) { \
+            const int step = 2; \
+            (work), (r) += (step); \
+        } \
+        if (most > 1 && (rows) & 1) { \
+            const int step = 1; \
+            (work); \
+        } \
     } while (0)
 
 /* ---- One group of 32 values ---- */
@@ -45,10 +50,11 @@ typedef struct {
     vi scales[PANELS][2]; /* of each half of the group, in the wide types */
 } group_weights;
 
-INLINE void unpack_group(weight_type type, block_view block, int g, group_weights *out) {
-    /* Groups share words. Loading them again is cheaper than the spills that keeping them takes. */
-    __asm__ volatile("" ::: "memory");
-    EACH_PANEL(p) unpack_codes(type, view_panel(block, p), g, out->codes[p]);
+/* Keeps the compiler from working ahead across groups, which ends in spills: groups share words,
+ * and passes share the addresses of every quad of `x`. */
+INLINE const input_group *begin_group(const input_group *x) {
+    __asm__ volatile("" : "+r"(x) : : "memory");
+    return x;
 }
 
 INLINE bool hands_over_signs(weight_type type) {
@@ -127,26 +133,37 @@ INLINE void group_dots(weight_type type, const group_weights *weights, const inp
         }
 }
 
+INLINE void total_rows(weight_type type, const group_weights *weights, bool first,
+                      const input_group *x, int rows, vi totals[][PANELS]) {
+    vi dots[CHAINS][PANELS];
+    group_dots(type, weights, x, rows, dots);
+    EACH(r, rows)
+        EACH_PANEL(p) totals[r][p] = first ? dots[r][p] : totals[r][p] + dots[r][p];
+}
+
 INLINE void prefetch_bytes(const uint8_t *from, int bytes) {
     EACH(line, (bytes + 63) / 64) __builtin_prefetch(from + line * 64);
 }
 
-/* ---- Types with float scales for 32 to 128 values: a float sum for each group ---- */
+/* ---- Types with float scales for 32 to 128 values: a float sum for each scale of the inputs ---- */
 
 /* What MLX's kernels learn at run time. For the other types it is constant. */
 typedef struct {
     int values, bytes;
     weight_type float_type;
+    bool paired; /* takes INPUT_PAIRED; always constant */
 } block_shape;
 
+/* `earlier`, unless NULL, has the dots of the first group of a pair. */
 INLINE void narrow_rows(weight_type type, const group_weights *weights, const vf scale[PANELS],
-                        const vf offset[PANELS], const input_group *x, int rows,
+                        const vf offset[PANELS], const input_group *x, int rows, vi earlier[][PANELS],
                         vf sums[][PANELS]) {
     block_traits traits = traits_of(type);
     vi dots[CHAINS][PANELS];
     group_dots(type, weights, x, rows, dots);
     EACH(r, rows)
         EACH_PANEL(p) {
+            if (earlier) dots[r][p] += earlier[r][p];
             if (traits.form == SIGNED && traits.has_offset)
                 dots[r][p] -= vi_shift(part_widen(vi_all(x[r].start[1])), 3);
             vf sum = vf_fma(vf_from_ints(dots[r][p]), scale[p] * x[r].scale, sums[r][p]);
@@ -168,28 +185,28 @@ INLINE void narrow_block(weight_type type, block_shape shape, block_view block,
         scale[p] = narrow_float(shape.float_type, view_panel(block, p), 0);
         offset[p] = narrow_float(shape.float_type, view_panel(block, p), traits.has_offset);
     }
-    int group_bytes = PASS_OUTPUTS * (4 * traits.dense_bits + 2 * traits.halves);
-    for (int left = shape.values; left > 0; left -= GROUP) {
-        prefetch_bytes(ahead, group_bytes);
-        group_weights weights;
-        unpack_group(type, block, 0, &weights);
-        EACH_ROW_STEP(type, r, step, rows,
-                      narrow_rows(type, &weights, scale, offset, x + r, step, sums + r));
-        block.words += traits.dense_bits * LINE;
-        ahead += group_bytes;
-        x += rows;
+    int groups = shape.paired ? 2 : 1;
+    int step_bytes = PASS_OUTPUTS * (groups * 4 * traits.dense_bits + 2 * traits.halves);
+    for (int left = shape.values; left > 0; left -= groups * GROUP, ahead += step_bytes) {
+        prefetch_bytes(ahead, step_bytes);
+        vi totals[TILE_ROWS][PANELS];
+        EACH(g, groups) {
+            const input_group *group = begin_group(x + g * rows);
+            group_weights weights;
+            EACH_PANEL(p)
+                EACH(q, QUADS) weights.codes[p][q] = stored_quad(type, view_panel(block, p), g, q);
+            if (g + 1 < groups)
+                EACH_ROW_STEP(type, r, step, rows, total_rows(type, &weights, true, group + r, step, totals + r));
+            else
+                EACH_ROW_STEP(type, r, step, rows,
+                      narrow_rows(type, &weights, scale, offset, group + r, step, g ? totals + r : NULL, sums + r));
+        }
+        block.words += groups * traits.dense_bits * LINE;
+        x += groups * rows;
     }
 }
 
 /* ---- Types with 256 values to a block: integer sums over all of it ---- */
-
-INLINE void wide_rows(weight_type type, const group_weights *weights, bool first,
-                      const input_group *x, int rows, vi totals[][PANELS]) {
-    vi dots[CHAINS][PANELS];
-    group_dots(type, weights, x, rows, dots);
-    EACH(r, rows)
-        EACH_PANEL(p) totals[r][p] = first ? dots[r][p] : totals[r][p] + dots[r][p];
-}
 
 /* The block's mins, four words of them, in the form that mins_dot takes. */
 INLINE vi min_word(weight_type type, block_view block, int i) {
@@ -226,24 +243,33 @@ INLINE void wide_finish(weight_type type, block_view block, int p, const input_g
     }
 }
 
+INLINE void wide_group(weight_type type, block_view block, const block_notes notes[PANELS], int g,
+                       bool first, const input_group *x, int rows, vi totals[][PANELS]) {
+    x = begin_group(x + g * rows);
+    group_weights weights;
+    EACH_PANEL(p) unpack_wide(type, view_panel(block, p), &notes[p], g, weights.codes[p], weights.scales[p]);
+    EACH_ROW_STEP(type, r, step, rows, total_rows(type, &weights, first, x + r, step, totals + r));
+}
+
 INLINE void wide_block(weight_type type, block_shape shape, block_view block, const uint8_t *ahead,
                        const input_group *x, int rows, vf sums[][PANELS]) {
-    int scales = traits_of(type).scales, share = PASS_OUTPUTS * shape.bytes / (WIDE / GROUP);
-    vi totals[TILE_ROWS][PANELS], scale_words[PANELS][4];
-    EACH_PANEL(p)
-        EACH(i, 2 * scales) scale_words[p][i] = scale_word(type, view_panel(block, p), i);
-    EACH(g, WIDE / GROUP) {
-        prefetch_bytes(ahead + g * share, share);
-        group_weights weights;
-        unpack_group(type, block, g, &weights);
-        EACH_PANEL(p)
-            EACH(h, 2)
-                weights.scales[p][h] = scale_at(type, scale_words[p], scales == 2 ? 2 * g + h : g);
-        const input_group *group = x + g * rows;
-        /* Otherwise gcc works out every quad's address for all passes, and spills them. */
-        __asm__ volatile("" : "+r"(group));
-        EACH_ROW_STEP(type, r, step, rows,
-                      wide_rows(type, &weights, g == 0, group + r, step, totals + r));
+    int share = PASS_OUTPUTS * shape.bytes / (WIDE / GROUP);
+    vi totals[TILE_ROWS][PANELS];
+    block_notes notes[PANELS];
+    EACH_PANEL(p) take_notes(type, view_panel(block, p), &notes[p]);
+    /* Eight copies of a long group would overflow the processor's cache of decoded instructions. */
+    if (codebook_of(type).entries || (hands_over_signs(type) && rows > 1)) {
+        for (int r = 0; r < rows; r++)
+            EACH_PANEL(p) totals[r][p] = (vi){0};
+        KEEP_ROLLED for (int g = 0; g < WIDE / GROUP; g++) {
+            prefetch_bytes(ahead + g * share, share);
+            wide_group(type, block, notes, g, false, x, rows, totals);
+        }
+    } else {
+        EACH(g, WIDE / GROUP) {
+            prefetch_bytes(ahead + g * share, share);
+            wide_group(type, block, notes, g, g == 0, x, rows, totals);
+        }
     }
     EACH_PANEL(p) wide_finish(type, view_panel(block, p), p, x, rows, totals, sums);
 }
@@ -296,8 +322,12 @@ EACH_GGUF_BLOCK_TYPE(GGUF_KERNEL)
 #define MLX_KERNEL(bits)                                                                           \
     __attribute__((noinline)) static void mlx_product_##bits(const type_info *info,                \
                                                              const strip_job *job) {               \
-        block_shape shape = {info->block_values, info->block_bytes, info->mlx_scale_type};         \
-        block_product(TYPE_MLX##bits##_32_F16, shape, job);                                        \
+        block_shape paired = {info->block_values, info->block_bytes, info->mlx_scale_type, true}; \
+        block_shape narrow = {(bits) < 8 ? GROUP : paired.values, paired.bytes, paired.float_type}; \
+        if ((bits) < 8 && info->block_values > GROUP) \
+            block_product(TYPE_MLX##bits##_32_F16, paired, job); \
+        else \
+            block_product(TYPE_MLX##bits##_32_F16, narrow, job); \
     }
 #define MLX_ENTRY(name, bits, ...)                                                                 \
     static void product_##name(const strip_job *job) {                                             \

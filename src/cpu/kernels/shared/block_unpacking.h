@@ -114,17 +114,18 @@ INLINE vi group_signs(weight_type type, block_view block, int g) {
     }
 }
 
-INLINE void codebook_group(weight_type type, block_view block, int g, vi codes[QUADS]) {
+/* Of a group's indices, pair i starts at this one. */
+INLINE int pair_start(int i) { return i / 2 * 4 + i % 2; }
+
+INLINE void codebook_group(weight_type type, const vi pairs[], vi signs, vi codes[QUADS]) {
     codebook book = codebook_of(type);
     int count = GROUP / book.entry_values;
     vi entries[QUADS];
     EACH(i, count / 2) {
-        int n = i / 2 * 4 + i % 2;
         vi two[2];
-        look_up_pairs(book.entries, index_pair(type, block, g * count + n), two);
-        EACH(j, 2) entries[n + 2 * j] = two[j];
+        look_up_pairs(book.entries, &pairs[i], two);
+        EACH(j, 2) entries[pair_start(i) + 2 * j] = two[j];
     }
-    vi signs = group_signs(type, block, g);
     vi levels = level_table(book.levels, traits_of(type).form == SIGNED ? SIGNED_RAISE : 32);
     EACH(q, QUADS) {
         int k = q / 2;
@@ -137,14 +138,6 @@ INLINE void codebook_group(weight_type type, block_view block, int g, vi codes[Q
         }
         codes[q] = pick_bytes(levels, picks);
     }
-}
-
-/* codes[q] meets inputs [4q, 4q + 4) of the block's group g. */
-INLINE void unpack_codes(weight_type type, block_view block, int g, vi codes[QUADS]) {
-    if (codebook_of(type).entries)
-        codebook_group(type, block, g, codes);
-    else
-        EACH(q, QUADS) codes[q] = stored_quad(type, block, g, q);
 }
 
 /* ---- Scales of the wide types ---- */
@@ -204,7 +197,7 @@ INLINE vi scale_word(weight_type type, block_view block, int i) {
 }
 
 /* Scale s of the block, out of its scale words, ready for part_times. */
-INLINE vi scale_at(weight_type type, const vi words[4], int s) {
+INLINE vi scale_at(weight_type type, const vi words[4], unsigned s) {
     switch (type) {
     case TYPE_IQ4_XS:
     case TYPE_IQ3_S:
@@ -224,4 +217,35 @@ INLINE vf wide_scale(weight_type type, block_view block) {
     typedef uint16_t halves __attribute__((vector_size(LANES * 2)));
     halves half = __builtin_convertvector(bits, halves);
     return vf_from_f16(&half) * unit;
+}
+
+/* ---- A wide block ---- */
+
+/* What is worked out for a whole block before its groups. */
+typedef struct {
+    vi scale_words[4];
+    vi signs[WIDE / GROUP], index_pairs[WIDE / GROUP][QUADS / 2];
+} block_notes;
+
+INLINE void take_notes(weight_type type, block_view block, block_notes *out) {
+    EACH(i, 2 * traits_of(type).scales) out->scale_words[i] = scale_word(type, block, i);
+    if (!codebook_of(type).entries) return;
+    int count = GROUP / codebook_of(type).entry_values;
+    EACH(g, WIDE / GROUP) {
+        EACH(i, count / 2) out->index_pairs[g][i] = index_pair(type, block, g * count + pair_start(i));
+        out->signs[g] = group_signs(type, block, g);
+    }
+    /* Indices go through memory, all at once: reading them back right away takes twice as long. */
+    __asm__ volatile("" : "+m"(out->index_pairs));
+}
+
+/* codes[q] meets inputs [4q, 4q + 4) of group g, and scales[h] goes with its half h. */
+INLINE void unpack_wide(weight_type type, block_view block, const block_notes *notes, int g,
+                        vi codes[QUADS], vi scales[2]) {
+    if (codebook_of(type).entries)
+        codebook_group(type, notes->index_pairs[g], notes->signs[g], codes);
+    else
+        EACH(q, QUADS) codes[q] = stored_quad(type, block, g, q);
+    unsigned count = (unsigned)traits_of(type).scales;
+    EACH(h, 2) scales[h] = scale_at(type, notes->scale_words, count * g + h % count);
 }

@@ -125,15 +125,17 @@ INLINE void quantise_group(const float *values, float inverse, int8_t *codes, in
 INLINE void quantise_block(const float *values, int count, input_group *out, size_t stride) {
     float largest = largest_magnitude(values, count), scale = largest / 127;
     float inverse = largest > 1e-30F ? 127 / largest : 0;
+    int32_t total = 0;
     for (int g = 0; g < count / GROUP; g++) {
         input_group *group = out + g * stride;
         int32_t sums[2][2];
         quantise_group(values + g * GROUP, inverse, group->code, sums);
         int32_t first = sums[0][0] + sums[1][0], second = sums[0][1] + sums[1][1];
         group->scale = scale;
-        if (count == GROUP) {
+        if (count < WIDE) {
             EACH(i, 2) group->start[i] = part_from_sums(-(8 << i) * first, -(8 << i) * second);
-            group->scaled_sum = scale * (float)(first + second);
+            total += first + second;
+            group->scaled_sum = scale * (float)total;
             continue;
         }
         EACH(h, 2) group->start[h] = part_from_sums(-32 * sums[h][0], -32 * sums[h][1]);
@@ -147,6 +149,9 @@ static void quantise(const float *row, int count, input_kind kind, input_group *
     if (kind == INPUT_WIDE)
         for (int i = 0; i < count; i += WIDE)
             quantise_block(row + i, WIDE, out + i / GROUP * stride, stride);
+    else if (kind == INPUT_PAIRED)
+        for (int i = 0; i < count; i += 2 * GROUP)
+            quantise_block(row + i, 2 * GROUP, out + i / GROUP * stride, stride);
     else
         for (int i = 0; i < count; i += GROUP)
             quantise_block(row + i, GROUP, out + i / GROUP * stride, stride);
