@@ -203,8 +203,8 @@ static bool start_executor(executor *cpu, const char *kernels, bough_error *erro
         return false;
     carve_scratch(cpu, cpu->scratch.data);
     cpu->workers = cpu->host ? cpu->host->workers : pool_open(cpu->base.threads, error);
-    return cpu->workers &&
-           weights_load(&cpu->weights, cpu->model, cpu->workers, cpu->base.threads, error);
+    return cpu->workers && weights_load(&cpu->weights, cpu->model, cpu->kernels, cpu->workers,
+                                        cpu->base.threads, error);
 }
 
 static backend *open_beside(backend *self, const plan *drafter, bough_error *error);

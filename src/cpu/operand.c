@@ -47,14 +47,16 @@ void operand_write(const operand *input, row_tile tile, int index, const float *
 void operand_multiply(const operand *input, weight_id matrix, int strip, row_tile tile,
                       patch *out) {
     const cpu_weight *weights = &input->cpu->weights.items[matrix];
+    strip_place place = weight_strip(weights, strip);
     input->cpu->kernels->product[weights->type](&(strip_job){
-        .strip = weight_strip(weights, strip),
+        .strip = place.data,
+        .plane_stride = place.plane_stride,
         .columns = input->columns,
         .rows = tile.rows,
         .input = row_start(input, input_kind_for(weights->type), tile.first),
         .input_stride = float_stride(input->columns),
         .out = out->values[0],
         .out_stride = STRIP,
-        .ahead = PREFETCH_BYTES,
+        .ahead = PREFETCH_BYTES / place.planes,
     });
 }

@@ -58,6 +58,7 @@ static bool load_weight(load_job *job, pool *workers, const plan_weight *weight,
     out->rows = (int)(weight->source->rows / MAX(weight->matrices, 1));
     out->columns = (int)weight->source->columns;
     out->type = weight->type;
+    out->matrices = weight->matrices;
     job->source = weight->source;
     job->matrix = out;
     if (!weight->matrices) return load_table(job, out);
@@ -65,8 +66,8 @@ static bool load_weight(load_job *job, pool *workers, const plan_weight *weight,
     return !job->failed;
 }
 
-bool weights_load(weight_store *store, const plan *model, pool *workers, int threads,
-                  bough_error *error) {
+bool weights_load(weight_store *store, const plan *model, const kernel_set *kernels, pool *workers,
+                  int threads, bough_error *error) {
     load_job job = {.error = error};
     for (size_t i = 0; i < model->weight_count; i++) {
         const tensor *source = model->weights[i].source;
@@ -80,7 +81,7 @@ bool weights_load(weight_store *store, const plan *model, pool *workers, int thr
     job.rows = rows.data;
     uint8_t *next = store->memory.data;
     for (size_t i = 0; ok && i < model->weight_count; i++) {
-        store->items[i + 1].data = next;
+        store->items[i + 1] = (cpu_weight){.kernels = kernels, .data = next};
         next += bytes_in_memory(&model->weights[i]);
         ok = load_weight(&job, workers, &model->weights[i], &store->items[i + 1]);
     }

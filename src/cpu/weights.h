@@ -10,7 +10,9 @@
 typedef struct {
     weight_type type;
     int rows, columns; /* of one matrix, where several are stacked */
-    uint8_t *data;     /* each matrix's last strip is filled up with zero rows */
+    int matrices;
+    const kernel_set *kernels; /* that they are laid out for */
+    uint8_t *data;             /* each matrix's last strip is filled up with zero rows */
 } cpu_weight;
 
 typedef struct {
@@ -20,8 +22,8 @@ typedef struct {
 } weight_store;
 
 /* Reads and packs on all workers. Release the store on failure too. */
-bool weights_load(weight_store *store, const plan *model, pool *workers, int threads,
-                  bough_error *error);
+bool weights_load(weight_store *store, const plan *model, const kernel_set *kernels, pool *workers,
+                  int threads, bough_error *error);
 void weights_free(weight_store *store);
 
 static inline const float *weight_vector(const weight_store *store, weight_id id) {
@@ -31,6 +33,7 @@ static inline const float *weight_vector(const weight_store *store, weight_id id
 static inline int weight_strips(const cpu_weight *matrix) { return DIVIDE_UP(matrix->rows, STRIP); }
 
 /* The index runs on through stacked matrices. */
-static inline uint8_t *weight_strip(const cpu_weight *matrix, int index) {
-    return matrix->data + (size_t)index * strip_bytes(matrix->type, matrix->columns);
+static inline strip_place weight_strip(const cpu_weight *matrix, int index) {
+    return strip_find(matrix->kernels, matrix->type, matrix->columns, matrix->data,
+                      matrix->matrices * weight_strips(matrix), index);
 }

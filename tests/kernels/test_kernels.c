@@ -38,7 +38,8 @@ typedef struct {
     weight_type type;
     int columns, rows;
     uint8_t file_rows[STRIP * MAX_COLUMNS * 4];
-    _Alignas(64) uint8_t strip[STRIP * MAX_COLUMNS * 4];
+    _Alignas(64) uint8_t matrix[2 * STRIP * MAX_COLUMNS * 4]; /* its second strip is used */
+    strip_place place;
     float x[TILE_ROWS][MAX_COLUMNS];
     input_group groups[MAX_COLUMNS / GROUP * TILE_ROWS];
 } product_case;
@@ -107,7 +108,8 @@ static void fill_block(weight_type type, int output, uint8_t *block) {
     int bytes = TYPE_INFO[type].block_bytes;
     for (int i = 0; i < bytes; i++)
         block[i] = output < 4 ? extremes[output] : (uint8_t)random_bits(&seed);
-    if (output / 2 == 2 && !type_is_float(type)) memcpy(block, extreme_block(type, output % 2), (size_t)bytes);
+    if (output / 2 == 2 && !type_is_float(type))
+        memcpy(block, extreme_block(type, output % 2), (size_t)bytes);
     put_floats(type, block);
     if (type == TYPE_Q6_K && output == 1) memset(block + 192, 0x80, 16);
 }
@@ -116,19 +118,21 @@ static void fill_case(product_case *test) {
     int blocks = test->columns / TYPE_INFO[test->type].block_values;
     for (int i = 0; i < STRIP * blocks; i++)
         fill_block(test->type, i / blocks, test->file_rows + i * TYPE_INFO[test->type].block_bytes);
-    strip_pack(test->type, test->file_rows, test->columns, test->strip);
     for (int r = 0; r < test->rows; r++)
         for (int k = 0; k < test->columns; k++)
             test->x[r][k] = r == 1 ? 3.0F : r == 2 ? -3.0F : r == 3 ? 0 : random_signed(&seed);
 }
 
 static void multiply(const kernel_set *set, product_case *test, float out[][STRIP]) {
+    test->place = strip_find(set, test->type, test->columns, test->matrix, 2, 1);
+    strip_pack(test->type, test->file_rows, test->columns, test->place);
     input_kind kind = input_kind_for(test->type);
     for (int r = 0; r < test->rows && kind != INPUT_FLOAT; r++)
         set->quantise(test->x[r], test->columns, kind, test->groups + r, (size_t)test->rows);
     const void *input = kind == INPUT_FLOAT ? (const void *)test->x : test->groups;
-    set->product[test->type](&(strip_job){test->strip, test->columns, test->rows, input,
-                                          MAX_COLUMNS, out[0], STRIP, .ahead = 64});
+    set->product[test->type](&(strip_job){test->place.data, test->columns, test->rows, input,
+                                          MAX_COLUMNS, out[0], STRIP, .ahead = 64,
+                                          .plane_stride = test->place.plane_stride});
 }
 
 /* The input as the kernel saw it, or NAN if quantising moved it by more than half a step. */
@@ -144,7 +148,7 @@ static bool strip_is_lossless(const product_case *test) {
     size_t bytes = (size_t)TYPE_INFO[test->type].block_bytes;
     for (int i = 0; i < STRIP * blocks; i++) {
         uint8_t block[MAX_BLOCK_BYTES];
-        strip_read_block(test->type, test->strip, i % blocks, i / blocks, block);
+        strip_read_block(test->type, test->place, i % blocks, i / blocks, block);
         if (!same_bits(block, test->file_rows + i * bytes, bytes)) return false;
     }
     return true;
@@ -156,7 +160,7 @@ static bool near_exact_product(const product_case *test, float out[][STRIP]) {
         size_t columns = (size_t)test->columns;
         blocks_decode(test->type, test->file_rows + o * type_bytes(test->type, columns), columns,
                       weights);
-        strip_decode_row(test->type, test->strip, test->columns, o, unpacked);
+        strip_decode_row(test->type, test->place, test->columns, o, unpacked);
         if (!same_bits(weights, unpacked, columns * sizeof(float))) return false;
         for (int r = 0; r < test->rows; r++) {
             double sum = 0, size = 0;
@@ -179,8 +183,8 @@ static void check_product(weight_type type, int columns, int rows) {
     fill_case(&test);
     float wanted[TILE_ROWS][STRIP], got[TILE_ROWS][STRIP];
     const char *name = TYPE_INFO[type].name;
-    expect(strip_is_lossless(&test), &KERNELS_SCALAR, "strip", name, columns);
     multiply(&KERNELS_SCALAR, &test, wanted);
+    expect(strip_is_lossless(&test), &KERNELS_SCALAR, "strip", name, columns);
     expect(near_exact_product(&test, wanted), &KERNELS_SCALAR, "product", name, rows);
     for (int i = 0; i < set_count; i++) {
         memset(got, 0xFF, sizeof got);

@@ -40,7 +40,7 @@ typedef struct {
 
 /* out[row][0..32) = strip * input[row] */
 typedef struct {
-    const uint8_t *strip;
+    const uint8_t *strip; /* its first plane */
     int columns, rows;
     const void *input;   /* input_group [columns / GROUP][rows], or float [rows][input_stride] */
     size_t input_stride; /* in floats */
@@ -48,6 +48,7 @@ typedef struct {
     size_t out_stride;
     ptrdiff_t ahead; /* reading a byte prefetches the one this far on */
     bool resume;     /* float types: carry on from the sums in `out` */
+    size_t plane_stride;
 } strip_job;
 
 typedef void strip_kernel(const strip_job *job);
@@ -69,6 +70,7 @@ typedef struct {
 
 typedef struct {
     const char *name;
+    int planes; /* that its products want a strip of quantised weights in; see layout.h */
     strip_kernel *product[TYPE_COUNT];
     /* Quantises one row into out[0], out[stride], ... */
     void (*quantise)(const float *row, int count, input_kind kind, input_group *out, size_t stride);

@@ -3,7 +3,13 @@
  * A strip is its 32 rows' blocks, transposed. For each block in turn it has a HALF_LINE for each
  * 16-bit field of the block, then a LINE for each remaining 32-bit word; a line holds that field of
  * all 32 outputs. So a strip has the size of its rows in the file. Float types are blocks of one
- * field. Some types have bits moved between a block's words, to unpack in fewer operations:
+ * field.
+ *
+ * A kernel set that covers a quantised strip in several passes has it cut into as many planes, each
+ * laid out like a narrower strip. A matrix stores all its first planes, then all its second ones,
+ * and so on: one core reads several long streams up to a third faster than it reads one.
+ *
+ * Some types have bits moved between a block's words, to unpack in fewer operations:
  *
  * - Codes of 3, 5 or 6 bits, and all of MLX's, become dense groups (dense_run).
  * - IQ2 and IQ3 have a word of signs for each 32 values (sign_bit). Where the file has 7 signs for

@@ -50,4 +50,4 @@ INLINE void look_up_pairs(const uint32_t *table, const vi *pairs, vi out[2]) {
 #include "cpu/kernels/shared/limit_kernels.h"
 #include "cpu/kernels/shared/row_kernels.h"
 
-const kernel_set KERNELS_NEON = {"neon", KERNELS_IN_SCOPE, read_streams, multiply_only};
+const kernel_set KERNELS_NEON = {"neon", PASSES, KERNELS_IN_SCOPE, read_streams, multiply_only};

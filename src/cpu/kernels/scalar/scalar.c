@@ -51,8 +51,8 @@ static block_dots dots_of(const open_block *block, int first, int count, const i
 }
 
 /* Adds one block's product to `sum`. */
-static float add_block(weight_type type, const open_block *block, const input_group *x, size_t stride,
-                       float sum) {
+static float add_block(weight_type type, const open_block *block, const input_group *x,
+                       size_t stride, float sum) {
     input_kind kind = input_kind_for(type);
     if (kind == INPUT_WIDE) {
         block_dots dots = dots_of(block, 0, WIDE, x, stride);
@@ -78,7 +78,7 @@ static void block_product(weight_type type, const strip_job *job) {
         for (int k = 0; k < job->columns; k += values) {
             uint8_t bytes[MAX_BLOCK_BYTES];
             open_block block;
-            strip_read_block(type, job->strip, k / values, o, bytes);
+            strip_read_block(type, (strip_place){(uint8_t *)job->strip, 1}, k / values, o, bytes);
             block_open(type, bytes, &block);
             const input_group *x = (const input_group *)job->input + k / GROUP * job->rows;
             for (int r = 0; r < job->rows; r++)
@@ -98,4 +98,4 @@ SCALAR_KERNEL(BF16, float_product)
 EACH_GGUF_BLOCK_TYPE(BLOCK_KERNEL)
 EACH_MLX_TYPE(BLOCK_KERNEL)
 
-const kernel_set KERNELS_SCALAR = {"scalar", KERNELS_IN_SCOPE};
+const kernel_set KERNELS_SCALAR = {"scalar", 1, KERNELS_IN_SCOPE};

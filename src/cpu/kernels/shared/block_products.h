@@ -20,8 +20,6 @@
 
 #include "cpu/kernels/shared/block_unpacking.h"
 
-enum { PASS_OUTPUTS = PANELS * LANES, PASSES = STRIP / PASS_OUTPUTS };
-
 _Static_assert(CHAINS == 4, "EACH_ROW_STEP leaves at most 3 rows, and a group has up to 4 pieces");
 
 #define EACH_PANEL(p) EACH(p, PANELS)
@@ -33,14 +31,14 @@ _Static_assert(CHAINS == 4, "EACH_ROW_STEP leaves at most 3 rows, and a group ha
         int r = 0;                                                                                 \
         const int most = CHAINS / pieces_of(type);                                                 \
         for (const int step = most; (r) + (step) <= (rows); (r) += (step)) (work);                 \
-        if (most > 2 && (rows) & 2) { \
-            const int step = 2; \
-            (work), (r) += (step); \
-        } \
-        if (most > 1 && (rows) & 1) { \
-            const int step = 1; \
-            (work); \
-        } \
+        if (most > 2 && (rows)&2) {                                                                \
+            const int step = 2;                                                                    \
+            (work), (r) += (step);                                                                 \
+        }                                                                                          \
+        if (most > 1 && (rows)&1) {                                                                \
+            const int step = 1;                                                                    \
+            (work);                                                                                \
+        }                                                                                          \
     } while (0)
 
 /* ---- One group of 32 values ---- */
@@ -134,7 +132,7 @@ INLINE void group_dots(weight_type type, const group_weights *weights, const inp
 }
 
 INLINE void total_rows(weight_type type, const group_weights *weights, bool first,
-                      const input_group *x, int rows, vi totals[][PANELS]) {
+                       const input_group *x, int rows, vi totals[][PANELS]) {
     vi dots[CHAINS][PANELS];
     group_dots(type, weights, x, rows, dots);
     EACH(r, rows)
@@ -145,7 +143,8 @@ INLINE void prefetch_bytes(const uint8_t *from, int bytes) {
     EACH(line, (bytes + 63) / 64) __builtin_prefetch(from + line * 64);
 }
 
-/* ---- Types with float scales for 32 to 128 values: a float sum for each scale of the inputs ---- */
+/* ---- Types with float scales for 32 to 128 values: a float sum for each scale of the inputs ----
+ */
 
 /* What MLX's kernels learn at run time. For the other types it is constant. */
 typedef struct {
@@ -156,8 +155,8 @@ typedef struct {
 
 /* `earlier`, unless NULL, has the dots of the first group of a pair. */
 INLINE void narrow_rows(weight_type type, const group_weights *weights, const vf scale[PANELS],
-                        const vf offset[PANELS], const input_group *x, int rows, vi earlier[][PANELS],
-                        vf sums[][PANELS]) {
+                        const vf offset[PANELS], const input_group *x, int rows,
+                        vi earlier[][PANELS], vf sums[][PANELS]) {
     block_traits traits = traits_of(type);
     vi dots[CHAINS][PANELS];
     group_dots(type, weights, x, rows, dots);
@@ -173,7 +172,7 @@ INLINE void narrow_rows(weight_type type, const group_weights *weights, const vf
 
 /* F32 scales are the two words before the codes. */
 INLINE vf narrow_float(weight_type float_type, block_view block, int index) {
-    if (float_type == TYPE_BF16) return vf_from_bf16(block.halves + index * HALF_LINE);
+    if (float_type == TYPE_BF16) return vf_from_bf16(block.halves + index * PASS_HALF_LINE);
     return float_type == TYPE_F16 ? half_field(block, index) : (vf)word_field(block, index - 2);
 }
 
@@ -196,12 +195,14 @@ INLINE void narrow_block(weight_type type, block_shape shape, block_view block,
             EACH_PANEL(p)
                 EACH(q, QUADS) weights.codes[p][q] = stored_quad(type, view_panel(block, p), g, q);
             if (g + 1 < groups)
-                EACH_ROW_STEP(type, r, step, rows, total_rows(type, &weights, true, group + r, step, totals + r));
+                EACH_ROW_STEP(type, r, step, rows,
+                              total_rows(type, &weights, true, group + r, step, totals + r));
             else
                 EACH_ROW_STEP(type, r, step, rows,
-                      narrow_rows(type, &weights, scale, offset, group + r, step, g ? totals + r : NULL, sums + r));
+                              narrow_rows(type, &weights, scale, offset, group + r, step,
+                                          g ? totals + r : NULL, sums + r));
         }
-        block.words += groups * traits.dense_bits * LINE;
+        block.words += groups * traits.dense_bits * PASS_LINE;
         x += groups * rows;
     }
 }
@@ -247,7 +248,8 @@ INLINE void wide_group(weight_type type, block_view block, const block_notes not
                        bool first, const input_group *x, int rows, vi totals[][PANELS]) {
     x = begin_group(x + g * rows);
     group_weights weights;
-    EACH_PANEL(p) unpack_wide(type, view_panel(block, p), &notes[p], g, weights.codes[p], weights.scales[p]);
+    EACH_PANEL(p)
+        unpack_wide(type, view_panel(block, p), &notes[p], g, weights.codes[p], weights.scales[p]);
     EACH_ROW_STEP(type, r, step, rows, total_rows(type, &weights, first, x + r, step, totals + r));
 }
 
@@ -282,19 +284,19 @@ INLINE void block_strip(weight_type type, block_shape shape, const strip_job *jo
         for (int r = 0; r < rows; r++)
             EACH_PANEL(p) sums[pass][r][p] = (vf){0};
 
-    int head = traits_of(type).halves * FLOAT_BYTES(shape.float_type) * STRIP;
+    int head = traits_of(type).halves * FLOAT_BYTES(shape.float_type) * PASS_OUTPUTS;
     const uint8_t *block = job->strip;
     const input_group *x = job->input;
     for (int left = job->columns; left > 0; left -= shape.values) {
         for (int pass = 0; pass < PASSES; pass++) {
-            block_view view = view_panel((block_view){block, block + head}, pass * PANELS);
-            const uint8_t *ahead = block + job->ahead + pass * PASS_OUTPUTS * shape.bytes;
+            const uint8_t *plane = block + pass * job->plane_stride, *ahead = plane + job->ahead;
+            block_view view = {plane, plane + head};
             if (traits_of(type).scales)
                 wide_block(type, shape, view, ahead, x, rows, sums[pass]);
             else
                 narrow_block(type, shape, view, ahead, x, rows, sums[pass]);
         }
-        block += STRIP * shape.bytes;
+        block += PASS_OUTPUTS * shape.bytes;
         x += shape.values / GROUP * rows;
     }
 
@@ -322,12 +324,13 @@ EACH_GGUF_BLOCK_TYPE(GGUF_KERNEL)
 #define MLX_KERNEL(bits)                                                                           \
     __attribute__((noinline)) static void mlx_product_##bits(const type_info *info,                \
                                                              const strip_job *job) {               \
-        block_shape paired = {info->block_values, info->block_bytes, info->mlx_scale_type, true}; \
-        block_shape narrow = {(bits) < 8 ? GROUP : paired.values, paired.bytes, paired.float_type}; \
-        if ((bits) < 8 && info->block_values > GROUP) \
-            block_product(TYPE_MLX##bits##_32_F16, paired, job); \
-        else \
-            block_product(TYPE_MLX##bits##_32_F16, narrow, job); \
+        block_shape paired = {info->block_values, info->block_bytes, info->mlx_scale_type, true};  \
+        block_shape narrow = {(bits) < 8 ? GROUP : paired.values, paired.bytes,                    \
+                              paired.float_type};                                                  \
+        if ((bits) < 8 && info->block_values > GROUP)                                              \
+            block_product(TYPE_MLX##bits##_32_F16, paired, job);                                   \
+        else                                                                                       \
+            block_product(TYPE_MLX##bits##_32_F16, narrow, job);                                   \
     }
 #define MLX_ENTRY(name, bits, ...)                                                                 \
     static void product_##name(const strip_job *job) {                                             \

@@ -10,7 +10,11 @@
 #include "cpu/kernels/shared/vector.h"
 #include "format/codebooks.h"
 
-/* One block of a strip, seen from the first output of a panel. */
+/* A pass covers one plane of a strip. */
+enum { PASS_OUTPUTS = PANELS * LANES, PASSES = STRIP / PASS_OUTPUTS };
+enum { PASS_LINE = LINE / PASSES, PASS_HALF_LINE = HALF_LINE / PASSES };
+
+/* One block of a plane, seen from the first output of a panel. */
 typedef struct {
     const uint8_t *halves, *words;
 } block_view;
@@ -20,10 +24,12 @@ INLINE block_view view_panel(block_view block, int panel) {
 }
 
 INLINE vf half_field(block_view block, int index) {
-    return vf_from_f16(block.halves + index * HALF_LINE);
+    return vf_from_f16(block.halves + index * PASS_HALF_LINE);
 }
 
-INLINE vi word_field(block_view block, int index) { return vi_load(block.words + index * LINE); }
+INLINE vi word_field(block_view block, int index) {
+    return vi_load(block.words + index * PASS_LINE);
+}
 
 /* `count` bits of each byte, moved from bit `from` to bit `to`. */
 INLINE vi byte_bits(vi word, int from, int count, int to) {
@@ -155,7 +161,7 @@ INLINE vi odd_nibbles(block_view block, int first_word, int i) {
 }
 
 INLINE vi iq4_xs_scales(block_view block, int i) {
-    vi high = vi_shift((vi)vf_from_bf16(block.halves + HALF_LINE), -16);
+    vi high = vi_shift((vi)vf_from_bf16(block.halves + PASS_HALF_LINE), -16);
     high = (high | vi_shift(high, 8)) & 0x00FF00FF;
     high |= vi_shift(high, 4);
     vi low = byte_bits(word_field(block, 0), 4 * i, 4, 0);
@@ -232,7 +238,8 @@ INLINE void take_notes(weight_type type, block_view block, block_notes *out) {
     if (!codebook_of(type).entries) return;
     int count = GROUP / codebook_of(type).entry_values;
     EACH(g, WIDE / GROUP) {
-        EACH(i, count / 2) out->index_pairs[g][i] = index_pair(type, block, g * count + pair_start(i));
+        EACH(i, count / 2)
+            out->index_pairs[g][i] = index_pair(type, block, g * count + pair_start(i));
         out->signs[g] = group_signs(type, block, g);
     }
     /* Indices go through memory, all at once: reading them back right away takes twice as long. */
