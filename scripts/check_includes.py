@@ -30,7 +30,11 @@ HIDDEN = {
 }
 
 # Loading is where a family and a back end are chosen.
-EXCEPTIONS = {("engine/loaded.c", "cpu/cpu.h"), ("engine/loaded.c", "model/model.h")}
+EXCEPTIONS = {
+    ("engine/loaded.c", "cpu/cpu.h"),
+    ("engine/loaded.c", "model/model.h"),
+    ("engine/draft/choose.c", "model/model.h"),
+}
 
 INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
 

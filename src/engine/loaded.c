@@ -5,7 +5,7 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "cpu/cpu.h"
-#include "engine/budget.h"
+#include "engine/draft/choose.h"
 #include "model/model.h"
 
 enum { MAX_THREADS = 1024 };
@@ -59,33 +59,47 @@ static bool load_vocabulary(bough_model *model, const checkpoint *files, bough_e
     return true;
 }
 
-/* Has the plan read its quantised tensors through a prepared copy, if there can be one. */
-static prepared *use_prepared(bough_model *model, const checkpoint *files,
-                              const bough_model_options *options) {
-    if (!options->quant || !options->prepared_folder) return NULL;
-    prepared *copy = prepared_open(files, options->path, options->quant, options->prepared_folder,
-                                   &model->why_unprepared);
-    if (!copy && model->why_unprepared.status) model->prepared = PREPARED_WITHOUT;
-    for (size_t i = 0; copy && i < model->steps.weight_count; i++)
-        model->steps.weights[i].source = prepared_tensor(copy, model->steps.weights[i].source);
+/* Has a plan read its quantised tensors through a prepared copy, if there can be one. */
+static prepared *use_prepared(plan *steps, const checkpoint *files, const char *path,
+                              const char *quant, const char *folder, bough_error *why) {
+    prepared *copy = quant && folder ? prepared_open(files, path, quant, folder, why) : NULL;
+    for (size_t i = 0; copy && i < steps->weight_count; i++)
+        steps->weights[i].source = prepared_tensor(copy, steps->weights[i].source);
     return copy;
 }
 
-static bool load_weights(bough_model *model, const checkpoint *files, const char *kernels,
+static bool load_weights(bough_model *model, const checkpoint *files, const draft_choice *draft,
+                         const char *kernels, const bough_model_options *options,
+                         bough_error *error) {
+    /* This may wait for another process that loads the same model, so memory is looked at after. */
+    prepared *copy = use_prepared(&model->steps, files, options->path, options->quant,
+                                  options->prepared_folder, &model->why_unprepared);
+    if (!copy && model->why_unprepared.status) model->prepared = PREPARED_WITHOUT;
+    budget needs = budget_of(&model->steps, model->config.context);
+    draft_add_budget(model, draft, &needs);
+    const bough_engine_options asked = {options->context, options->parallel};
+    if (budget_check(&needs, &asked, machine_free_memory(), error))
+        model->device = cpu_open(&model->steps, kernels, options->threads, error);
+    if (copy) model->prepared = prepared_close(copy, &model->why_unprepared);
+    return model->device != NULL;
+}
+
+static bool load_drafter(bough_model *model, const draft_choice *draft,
                          const bough_model_options *options, bough_error *error) {
+    bough_error ignored; /* a drafter is small, and soon quantised again */
+    prepared *copy = use_prepared(&model->draft_steps, draft->files, options->draft, draft->quant,
+                                  options->prepared_folder, &ignored);
+    bool ok = draft_load(model, draft, error);
+    if (copy) prepared_close(copy, &ignored);
+    return ok;
+}
+
+static void describe(bough_model *model, const checkpoint *files, const draft_choice *draft) {
     uint64_t parameters = 0;
     for (size_t i = 0; i < checkpoint_tensor_count(files); i++) {
         const tensor *weights = checkpoint_tensor(files, i);
         parameters += (uint64_t)weights->rows * (uint64_t)weights->columns;
     }
-    /* This may wait for another process that loads the same model, so memory is looked at after. */
-    prepared *copy = use_prepared(model, files, options);
-    budget needs = budget_of(&model->steps, model->config.context);
-    const bough_engine_options asked = {options->context, options->parallel};
-    if (budget_check(&needs, &asked, machine_free_memory(), error))
-        model->device = cpu_open(&model->steps, kernels, options->threads, error);
-    if (copy) model->prepared = prepared_close(copy, &model->why_unprepared);
-    if (!model->device) return false;
     model->info = (bough_model_info){
         .architecture = model->config.architecture,
         .device = model->device->device,
@@ -96,8 +110,8 @@ static bool load_weights(bough_model *model, const checkpoint *files, const char
         .weight_bytes = model->device->weight_bytes,
         .kv_bytes_per_token = model->device->page_bytes / PAGE_TOKENS,
         .sampling = model->text.sampling,
+        .draft = draft->kind,
     };
-    return true;
 }
 
 static bool load(bough_model *model, const bough_model_options *options, bough_error *error) {
@@ -109,11 +123,15 @@ static bool load(bough_model *model, const bough_model_options *options, bough_e
     if (!parse_device(options->device, &kernels, error)) return false;
     checkpoint *files = checkpoint_open(options->path, options->quant, error);
     if (!files) return false;
+    draft_choice draft = {0};
     bool ok = copy_configs(model, files, error) && model_build_plan(files, &model->steps, error) &&
-              load_vocabulary(model, files, error);
+              load_vocabulary(model, files, error) && draft_choose(model, options, &draft, error);
     /* Parsing a tokenizer takes much memory: hand it back before the weights take theirs. */
     memory_trim();
-    ok = ok && load_weights(model, files, kernels, options, error);
+    ok = ok && load_weights(model, files, &draft, kernels, options, error) &&
+         load_drafter(model, &draft, options, error);
+    if (ok) describe(model, files, &draft);
+    checkpoint_close(draft.files);
     checkpoint_close(files);
     memory_trim();
     return ok;
@@ -129,6 +147,8 @@ bough_model *bough_model_open(const bough_model_options *options, bough_error *e
 void bough_model_close(bough_model *model) {
     if (!model) return;
     INVARIANT(!atomic_load(&model->has_engine));
+    if (model->guesser) model->guesser->close(model->guesser);
+    model_free_plan(&model->draft_steps);
     if (model->device) model->device->close(model->device);
     model_free_plan(&model->steps);
     if (model->vocabulary) tokenizer_free(model->vocabulary);

@@ -1,8 +1,8 @@
 /* What stands behind the public bough_model. */
 #pragma once
 
+#include "engine/draft/drafter.h"
 #include "format/prepared.h"
-#include "plan/backend.h"
 #include "text/tokenizer/tokenizer.h"
 
 #include <stdatomic.h>
@@ -17,6 +17,8 @@ struct bough_model {
     size_t longest_piece; /* in bytes */
     plan steps;
     backend *device;
+    plan draft_steps;
+    drafter *guesser; /* NULL if look-up drafts alone, or nothing does */
     prepared_outcome prepared;
     bough_error why_unprepared; /* for PREPARED_WITHOUT */
     atomic_bool has_engine;

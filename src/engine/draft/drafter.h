@@ -40,6 +40,7 @@ struct drafter {
     backend *device;  /* its own, beside the model's */
     int depth;        /* of the deepest node that it can propose */
     bool stepwise;    /* each `expand` runs the network; otherwise `start` has done the work */
+    uint64_t page_bytes, state_bytes; /* what it adds to each of the model's pages and states */
 
     /* Like a back end's; it reserves its device's pools too. */
     bool (*reserve)(drafter *self, int pages, int states, bough_error *error);

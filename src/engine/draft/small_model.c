@@ -1,0 +1,156 @@
+/* The small model reads only a path's first tokens and its latest ones, as if nothing stood between
+ * them. A long prompt so costs it no more than a short one; look-up covers what lies further back.
+ * It reads nothing until it is asked for a tree. */
+#include "engine/draft/small_model.h"
+
+#include "base/memory.h"
+#include "base/numbers.h"
+#include "engine/draft/candidates.h"
+
+enum {
+    HEAD = 4,   /* attention leans on a text's first tokens */
+    TAIL = 384, /* what is read when starting afresh */
+    FEW_ROWS = 16,
+    DEPTH = 12,
+    SEQUENCE_PAGES = SMALL_MODEL_SLOTS / PAGE_TOKENS,
+};
+
+typedef struct {
+    int length;  /* committed slots */
+    int skipped; /* slot s holds position s + skipped, unless it is in the head */
+} reading;
+
+typedef struct {
+    drafter base;
+    int vocabulary;
+    int longest;       /* the most slots that a path may take, which leaves room for a tree */
+    reading *readings; /* [state] */
+    int32_t *pages;    /* [state][SEQUENCE_PAGES] */
+    scores row;
+    draft_sequence current;
+    batch_row rows[MAX_BATCH_ROWS];
+} small_model;
+
+static bool reserve(drafter *self, int pages, int states, bough_error *error) {
+    (void)pages;
+    small_model *model = (small_model *)self;
+    free(model->readings);
+    free(model->pages);
+    int count = states * SEQUENCE_PAGES;
+    model->readings = NEW_ARRAY(reading, (size_t)states, error);
+    model->pages = NEW_ARRAY(int32_t, (size_t)count, error);
+    if (!model->readings || !model->pages) return false;
+    for (int i = 0; i < count; i++) model->pages[i] = i;
+    return self->device->reserve(self->device, count, states, error);
+}
+
+static bool follow(drafter *self, const draft_sequence *sequence, int first, const int *rows,
+                   int count, bough_error *error) {
+    (void)rows, (void)count, (void)error;
+    if (first == 0) ((small_model *)self)->readings[sequence->state] = (reading){0};
+    return true;
+}
+
+static batch_row row_of(const small_model *model, bough_token token, int parent) {
+    return (batch_row){token < model->vocabulary ? token : 0, .parent = parent};
+}
+
+static const float *run_rows(small_model *model, int count, bool settled, bough_error *error) {
+    int state = model->current.state;
+    reading *read = &model->readings[state];
+    batch_sequence sequence = {read->length, model->pages + state * SEQUENCE_PAGES, state, settled};
+    batch work = {model->rows, count, &sequence, 1};
+    backend *device = model->base.device;
+    const float *logits = device->run(device, &work, error);
+    if (logits && settled) {
+        device->commit(device, &work, count - 1);
+        read->length += count;
+    }
+    return logits;
+}
+
+static int unread(const small_model *model) {
+    const reading *read = &model->readings[model->current.state];
+    return model->current.length - read->skipped - read->length;
+}
+
+static const float *read_on(small_model *model, int count, bough_error *error) {
+    const reading *read = &model->readings[model->current.state];
+    for (int i = 0, slot = read->length; i < count; i++, slot++)
+        model->rows[i] =
+            row_of(model, model->current.path[slot < HEAD ? slot : slot + read->skipped], i - 1);
+    model->rows[count - 1].wants_logits = count == unread(model);
+    return run_rows(model, count, true, error);
+}
+
+/* A few unread tokens wait for the anchor's pass. */
+static bool start(drafter *self, const draft_sequence *sequence, bough_error *error) {
+    small_model *model = (small_model *)self;
+    model->current = *sequence;
+    reading *read = &model->readings[sequence->state];
+    int fresh = MIN(HEAD + TAIL, model->longest), waiting = unread(model);
+    if (waiting < 1 || waiting > fresh || read->length + waiting > model->longest)
+        *read = (reading){0, MAX(sequence->length - fresh, 0)};
+    return unread(model) <= FEW_ROWS || read_on(model, unread(model) - 1, error);
+}
+
+/* Nothing but the path is ever committed, so recurrent models need no way back: the wanted nodes'
+ * ancestors are run again with them. */
+static const float *run_branches(small_model *model, const draft_node *nodes, const int *wanted,
+                                 int count, bough_error *error) {
+    bool needed[MAX_DRAFT_NODES] = {0};
+    for (int i = 0; i < count; i++)
+        for (int node = wanted[i]; node > 0; node = nodes[node].parent) needed[node] = true;
+    int row_at[MAX_DRAFT_NODES] = {-1}, rows = 0;
+    for (int node = 1; node <= wanted[count - 1]; node++) {
+        if (!needed[node]) continue;
+        model->rows[rows] = row_of(model, nodes[node].token, row_at[nodes[node].parent]);
+        row_at[node] = rows++;
+    }
+    for (int i = 0; i < count; i++) model->rows[row_at[wanted[i]]].wants_logits = true;
+    return run_rows(model, rows, false, error);
+}
+
+static bool expand(drafter *self, const draft_node *nodes, const int *wanted, int count,
+                   candidates *out, bough_error *error) {
+    small_model *model = (small_model *)self;
+    const float *logits = wanted[0] == 0 ? read_on(model, unread(model), error)
+                                         : run_branches(model, nodes, wanted, count, error);
+    for (int i = 0; logits && i < count; i++)
+        candidates_from_logits(&model->row, logits + (size_t)i * model->vocabulary, &out[i]);
+    return logits != NULL;
+}
+
+static void close_model(drafter *self) {
+    small_model *model = (small_model *)self;
+    self->device->close(self->device);
+    scores_close(&model->row);
+    free(model->readings);
+    free(model->pages);
+    free(model);
+}
+
+drafter *small_model_open(backend *device, int vocabulary, int context, bough_error *error) {
+    small_model *model = NEW(small_model, error);
+    if (!model) {
+        device->close(device);
+        return NULL;
+    }
+    model->base = (drafter){
+        .kind = "model",
+        .device = device,
+        .depth = DEPTH,
+        .stepwise = true,
+        .state_bytes = device->state_bytes + SEQUENCE_PAGES * device->page_bytes,
+        .reserve = reserve,
+        .follow = follow,
+        .start = start,
+        .expand = expand,
+        .close = close_model,
+    };
+    model->vocabulary = vocabulary;
+    model->longest = MAX(MIN(context, SMALL_MODEL_SLOTS) - MAX_DRAFT_NODES, 2 * HEAD);
+    if (scores_open(&model->row, vocabulary, error)) return &model->base;
+    close_model(&model->base);
+    return NULL;
+}
