@@ -4,7 +4,7 @@
 #include "base/condition.h"
 #include "base/machine.h"
 #include "base/memory.h"
-#include "engine/scheduler.h"
+#include "engine/pass.h"
 
 enum { DEFAULT_PARALLEL = 4 };
 
@@ -17,42 +17,21 @@ struct bough_engine {
     bool stopping;
     int open_requests;
     scheduler queue;
+    draft_shape shape;
+    bool forgetting;
 
     /* The engine's thread alone. */
     pass current;
-    sampler picker;
+    planner drafting;
 };
 
 /* ---- The engine's thread ---- */
 
-static void sample(bough_engine *engine, bough_request *request, const float *logits) {
-    sampled pick;
-    bough_error error;
-    if (sampler_pick(&engine->picker, logits, &request->options, request->path, request->length,
-                     &pick, &error))
-        request_add(request, &pick);
-    else
-        request_fail(request, &error);
-}
-
-static void run_pass(bough_engine *engine) {
-    const pass *current = &engine->current;
-    backend *device = engine->model->device;
-    bough_error error;
-    const float *logits = device->run(device, &current->work, &error);
-    for (int i = 0, last_row = -1; i < current->work.sequence_count; i++) {
-        bough_request *request = current->chains[i].request;
-        if (!logits) {
-            request_fail(request, &error);
-            continue;
-        }
-        last_row += current->chains[i].rows;
-        device->commit(device, &current->work, last_row);
-        request->computed += current->chains[i].rows;
-        if (!current->rows[last_row].wants_logits) continue;
-        sample(engine, request, logits);
-        logits += engine->model->info.vocabulary;
-    }
+static void apply_draft_settings(bough_engine *engine) {
+    engine->current.guessing = engine->current.drafting && engine->shape != DRAFT_NONE;
+    engine->drafting.chains_only = engine->shape == DRAFT_CHAIN;
+    if (engine->forgetting) suffixes_clear(&engine->drafting.replies.index);
+    engine->forgetting = false;
 }
 
 /* Shows readers what the pass made, and retires the requests that are over or closed. */
@@ -73,12 +52,13 @@ static void *serve(void *argument) {
     bough_engine *engine = argument;
     pthread_mutex_lock(&engine->lock);
     while (!engine->stopping) {
-        if (!scheduler_plan(&engine->queue, &engine->current)) {
+        if (!scheduler_plan(&engine->queue, &engine->current.plan)) {
             pthread_cond_wait(&engine->wake, &engine->lock);
             continue;
         }
+        apply_draft_settings(engine);
         pthread_mutex_unlock(&engine->lock);
-        run_pass(engine);
+        pass_run(&engine->current);
         pthread_mutex_lock(&engine->lock);
         publish(&engine->queue);
     }
@@ -87,6 +67,20 @@ static void *serve(void *argument) {
 }
 
 /* ---- Starting and stopping ---- */
+
+static bool open_pass(bough_engine *engine, bough_error *error) {
+    const bough_model *model = engine->model;
+    pass *current = &engine->current;
+    current->model = model;
+    current->pool = &engine->queue.pool;
+    if (!sampler_open(&current->picker, model->info.vocabulary, &model->unused, &model->stops,
+                      error))
+        return false;
+    if (strcmp(model->info.draft, "off") == 0) return true;
+    current->drafting = &engine->drafting;
+    return planner_open(current->drafting, model->guesser, model->info.vocabulary,
+                        engine->queue.parallel, current->pool->context, error);
+}
 
 static bool set_up(bough_engine *engine, const bough_engine_options *options, uint64_t free_memory,
                    bough_error *error) {
@@ -99,8 +93,7 @@ static bool set_up(bough_engine *engine, const bough_engine_options *options, ui
                     parallel);
     engine->queue.parallel = parallel;
     if (!pages_open(&engine->queue.pool, model, options->context, parallel, free_memory, error) ||
-        !sampler_open(&engine->picker, model->info.vocabulary, &model->unused, &model->stops,
-                      error))
+        !open_pass(engine, error))
         return false;
     int fault = pthread_create(&engine->thread, NULL, serve, engine);
     return !fault ||
@@ -108,7 +101,8 @@ static bool set_up(bough_engine *engine, const bough_engine_options *options, ui
 }
 
 static void tear_down(bough_engine *engine) {
-    sampler_close(&engine->picker);
+    planner_close(&engine->drafting);
+    sampler_close(&engine->current.picker);
     pages_close(&engine->queue.pool);
     pthread_cond_destroy(&engine->wake);
     pthread_mutex_destroy(&engine->lock);
@@ -150,6 +144,22 @@ void bough_engine_stop(bough_engine *engine) {
 
 int bough_engine_context(const bough_engine *engine) { return engine->queue.pool.context; }
 int engine_parallel(const bough_engine *engine) { return engine->queue.parallel; }
+
+void engine_set_draft_shape(bough_engine *engine, draft_shape shape) {
+    pthread_mutex_lock(&engine->lock);
+    engine->shape = shape;
+    pthread_mutex_unlock(&engine->lock);
+}
+
+void engine_forget_replies(bough_engine *engine) {
+    pthread_mutex_lock(&engine->lock);
+    engine->forgetting = true;
+    pthread_mutex_unlock(&engine->lock);
+}
+
+void engine_set_clock(bough_engine *engine, double (*clock)(void)) {
+    engine->drafting.clock = clock;
+}
 
 /* ---- The readers' side ---- */
 

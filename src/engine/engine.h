@@ -8,3 +8,11 @@ bough_engine *engine_start_within(bough_model *model, const bough_engine_options
                                   uint64_t free_memory, bough_error *error);
 /* How many requests may run at once. */
 int engine_parallel(const bough_engine *engine);
+
+/* For benchmarks, between requests: what drafts may look like, and emptying look-up's memory of
+ * earlier replies. */
+typedef enum { DRAFT_TREE, DRAFT_CHAIN, DRAFT_NONE } draft_shape;
+void engine_set_draft_shape(bough_engine *engine, draft_shape shape);
+void engine_forget_replies(bough_engine *engine);
+/* For tests, before the first request: the seconds by which drafting judges what pays. */
+void engine_set_clock(bough_engine *engine, double (*clock)(void));

@@ -4,7 +4,7 @@
 #include "engine/loaded.h"
 
 typedef struct {
-    backend *device;
+    const bough_model *model;
     int context;   /* most positions in one sequence; the pool holds at least one such */
     int32_t *free; /* a stack: pages that were used before go first, so memory follows use */
     int free_count;
@@ -31,4 +31,6 @@ int pages_most_sequences(const bough_model *model, int context, int wanted, uint
 int pages_needed(int positions);
 /* Extends the list to cover the positions. If too few pages are free, takes none and fails. */
 bool pages_cover(page_pool *pool, page_list *list, int positions);
+/* Gives back the pages that lie past these positions. */
+void pages_trim(page_pool *pool, page_list *list, int positions);
 void pages_release(page_pool *pool, page_list *list);

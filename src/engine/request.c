@@ -40,7 +40,8 @@ static size_t logprobs_offset(const bough_request *request, int position) {
 
 static bool make_room(bough_request *request, bough_error *error) {
     request->logprobs = NEW_ARRAY(bough_logprob, logprobs_offset(request, request->limit), error);
-    request->kv.pages = NEW_ARRAY(int32_t, (size_t)pages_needed(request->limit), error);
+    request->kv.pages =
+        NEW_ARRAY(int32_t, (size_t)pages_needed(request->limit + MAX_DRAFT_NODES), error);
     return request->logprobs && request->kv.pages &&
            open_text(request, &request->stop_finder, error) &&
            open_text(request, &request->text, error);

@@ -99,6 +99,14 @@ static double gumbel(uint64_t key, bough_token token) {
     return -log(wait);
 }
 
+static uint64_t position_key(uint64_t seed, int position) {
+    return split_mix(split_mix(seed, 0), (uint64_t)position);
+}
+
+double sampler_noise(uint64_t seed, int position, bough_token token) {
+    return gumbel(position_key(seed, position), token);
+}
+
 typedef struct {
     const scores *row;
     scored_token best;
@@ -161,8 +169,7 @@ static bough_token race_in_nucleus(const race *field, float top_p, float top_k_f
 static bough_token draw(sampler *picker, const bough_sampling *settings, scored_token best,
                         int position) {
     const scores *row = &picker->row;
-    race field = {row, best, settings->temperature,
-                  split_mix(split_mix(settings->seed, 0), (uint64_t)position)};
+    race field = {row, best, settings->temperature, position_key(settings->seed, position)};
     float top_k_floor = -FLT_MAX;
     if (settings->top_k > 0 && settings->top_k < row->count)
         top_k_floor = picker->ranked[scores_top(row, settings->top_k, picker->ranked) - 1].value;

@@ -28,3 +28,7 @@ void sampler_close(sampler *picker);
  * checked. Allocates nothing. */
 bool sampler_pick(sampler *picker, const float *logits, const bough_request_options *options,
                   const bough_token *path, int length, sampled *out, bough_error *error);
+
+/* What a sampled pick adds to logit / temperature, for a token that would follow `position` others.
+ */
+double sampler_noise(uint64_t seed, int position, bough_token token);

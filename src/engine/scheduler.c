@@ -80,17 +80,9 @@ static void admit_waiting(scheduler *queue) {
     }
 }
 
-static void add_chain(pass *next, bough_request *request, int rows) {
-    int sequence = next->work.sequence_count++;
-    next->sequences[sequence] =
-        (batch_sequence){request->computed, request->kv.pages, request->kv.state, .settled = true};
-    next->chains[sequence].request = request;
-    next->chains[sequence].rows = rows;
-    for (int i = 0; i < rows; i++) {
-        int row = next->work.row_count++, position = request->computed + i;
-        next->rows[row] = (batch_row){request->path[position], sequence, i ? row - 1 : -1,
-                                      .wants_logits = position == request->length - 1};
-    }
+static void add_share(pass_plan *next, bough_request *request, int rows) {
+    next->items[next->count].request = request;
+    next->items[next->count++].rows = rows;
     if (request->started_at == 0) request->started_at = clock_seconds();
 }
 
@@ -98,20 +90,21 @@ static bool is_decoding(const bough_request *request) {
     return request->usage.reply_tokens > 0 && request->computed == request->length - 1;
 }
 
-bool scheduler_plan(scheduler *queue, pass *next) {
+bool scheduler_plan(scheduler *queue, pass_plan *next) {
     cover_running(queue);
     admit_waiting(queue);
-    next->work = (batch){.rows = next->rows, .sequences = next->sequences};
+    next->count = 0;
     for (int i = 0; i < queue->running_count; i++)
-        if (is_decoding(queue->running[i])) add_chain(next, queue->running[i], 1);
+        if (is_decoding(queue->running[i])) add_share(next, queue->running[i], 1);
+    next->decoding = next->count;
 
-    int budget = next->work.row_count ? SHARED_PREFILL_ROWS : MAX_BATCH_ROWS;
+    int budget = next->decoding ? SHARED_PREFILL_ROWS : MAX_BATCH_ROWS;
     for (int i = 0; i < queue->running_count && budget; i++) {
         bough_request *request = queue->running[i];
         if (is_decoding(request)) continue;
         int rows = MIN(budget, request->length - request->computed);
-        add_chain(next, request, rows);
+        add_share(next, request, rows);
         budget -= rows;
     }
-    return next->work.row_count > 0;
+    return next->count > 0;
 }

@@ -18,16 +18,15 @@ typedef struct {
     int running_count, waiting_count;
 } scheduler;
 
-/* One forward pass: a chain of rows for each of some running requests. */
+/* Who shares one forward pass, and with how many rows of their paths. */
 typedef struct {
-    batch work;
-    batch_row rows[MAX_BATCH_ROWS];
-    batch_sequence sequences[MAX_PARALLEL];
     struct {
         bough_request *request;
         int rows;
-    } chains[MAX_PARALLEL]; /* one for each sequence */
-} pass;
+    } items[MAX_PARALLEL];
+    int count;
+    int decoding; /* these come first, with one row each */
+} pass_plan;
 
 /* Fails with BOUGH_BUSY if the queue is full. */
 bool scheduler_enqueue(scheduler *queue, bough_request *request, bough_error *error);
@@ -35,4 +34,4 @@ bool scheduler_enqueue(scheduler *queue, bough_request *request, bough_error *er
 void scheduler_remove(scheduler *queue, bough_request *request);
 /* Pauses and admits requests as the pages allow, then fills in the pass. False if there is no
  * request at all. */
-bool scheduler_plan(scheduler *queue, pass *next);
+bool scheduler_plan(scheduler *queue, pass_plan *next);

@@ -6,6 +6,8 @@
 #include "base/condition.h"
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "engine/engine.h"
+#include "engine/loaded.h"
 
 #include <limits.h>
 #include <math.h>
@@ -47,11 +49,29 @@ static int enter(fake_device *device, const batch *work) {
     return number;
 }
 
-static void write_logits(fake_device *device, const batch_sequence *sequence, int length,
-                         float *logits) {
-    for (int i = 0; i < length; i++) device->path[i] = *slot(device, sequence, i);
+/* Lists the slots of the rows from a root down to `row`, and returns their count. */
+static int slots_to(const batch *work, int row, int *slots) {
+    int first = row, count = 0;
+    while (first && work->rows[first - 1].sequence == work->rows[row].sequence) first--;
+    for (int at = row; at >= 0; at = work->rows[at].parent) count++;
+    int length = work->sequences[work->rows[row].sequence].length;
+    for (int at = row, i = count; at >= 0; at = work->rows[at].parent)
+        slots[--i] = length + at - first;
+    return count;
+}
+
+static void write_logits(fake_device *device, const batch *work, int row, float *logits) {
+    const batch_sequence *sequence = &work->sequences[work->rows[row].sequence];
+    int slots[MAX_BATCH_ROWS], count = slots_to(work, row, slots);
+    int length = sequence->length + count;
+    for (int i = 0; i < length; i++)
+        device->path[i] =
+            *slot(device, sequence, i < sequence->length ? i : slots[i - sequence->length]);
     memset(logits, 0, (size_t)device->vocabulary * sizeof *logits);
-    logits[device->script ? device->script[length] : fake_next(device->path, length)] = 30;
+    if (device->speak)
+        device->speak(device->path, length, logits);
+    else
+        logits[device->script ? device->script[length] : fake_next(device->path, length)] = 30;
     if (device->path[0] == FAKE_NAN_TOKEN) logits[7] = NAN;
 }
 
@@ -62,24 +82,29 @@ static float *run(backend *self, const batch *work, bough_error *error) {
         FAIL(error, BOUGH_IO, "the device is lost");
         return NULL;
     }
+    if (device->cost) device->seconds += device->cost(work->row_count);
     float *logits = device->logits;
     for (int i = 0, position = 0; i < work->row_count; i++) {
         batch_row row = work->rows[i];
         const batch_sequence *sequence = &work->sequences[row.sequence];
         bool first = i == 0 || work->rows[i - 1].sequence != row.sequence;
-        INVARIANT(row.parent == (first ? -1 : i - 1));
+        INVARIANT(!sequence->settled || row.parent == (first ? -1 : i - 1));
         position = first ? sequence->length : position + 1;
         *slot(device, sequence, position) = row.token;
         if (!row.wants_logits) continue;
-        write_logits(device, sequence, position + 1, logits);
+        write_logits(device, work, i, logits);
         logits += device->vocabulary;
     }
     return device->logits;
 }
 
 static void commit(backend *self, const batch *work, int row) {
-    (void)self;
-    INVARIANT(row == work->row_count - 1 || work->rows[row + 1].parent == -1);
+    const fake_device *device = (fake_device *)self;
+    const batch_sequence *sequence = &work->sequences[work->rows[row].sequence];
+    INVARIANT(!sequence->settled || row == work->row_count - 1 || work->rows[row + 1].parent == -1);
+    int slots[MAX_BATCH_ROWS], count = slots_to(work, row, slots);
+    for (int i = 0; i < count; i++)
+        *slot(device, sequence, sequence->length + i) = *slot(device, sequence, slots[i]);
 }
 
 static void close_device(backend *self) {
@@ -91,12 +116,13 @@ static void close_device(backend *self) {
     free(device);
 }
 
-fake_device *fake_open(int vocabulary) {
+static fake_device *open_device(int vocabulary) {
     bough_error error;
     fake_device *device = NEW(fake_device, &error);
     REQUIRE(device);
     *device = (fake_device){
-        {"fake", 1, 0, .page_bytes = 100 << 20, .reserve = reserve, run, commit, close_device},
+        {"fake", 1, 0, .page_bytes = 100 << 20, .reserve = reserve, run, commit,
+         .close = close_device},
         vocabulary,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .allowed = INT_MAX,
@@ -105,6 +131,19 @@ fake_device *fake_open(int vocabulary) {
     };
     REQUIRE(device->path && device->logits && condition_open(&device->changed, &error));
     return device;
+}
+
+bough_engine *fake_start(bough_model *model, bough_engine_options options, int pages,
+                         fake_device **device) {
+    *device = open_device(model->info.vocabulary);
+    model->device->close(model->device);
+    model->device = &(*device)->base;
+    uint64_t memory = ((uint64_t)pages * model->device->page_bytes + (100 << 20)) / 9 * 10;
+    bough_error error;
+    bough_engine *engine = engine_start_within(model, &options, memory, &error);
+    REQUIRE_OK(engine, error);
+    assert_int_equal((*device)->page_count, pages);
+    return engine;
 }
 
 void fake_allow(fake_device *device, int passes) {

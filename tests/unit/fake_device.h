@@ -19,9 +19,14 @@ typedef struct {
     /* Set these before the passes that they concern. */
     const bough_token *script; /* if not NULL, the token that follows n others is script[n] */
     int failing_pass;          /* counted from 1 */
+    /* If set, this writes the logits that follow a path, and that adds a pass's time to `seconds`.
+     */
+    void (*speak)(const bough_token *path, int length, float *logits);
+    double (*cost)(int rows);
 
     /* Read these while a pass is held, or when no request is left. */
     int passes, total_rows, most_sequences;
+    double seconds;
     fake_pass log[FAKE_LOG];
 
     pthread_mutex_t lock;
@@ -31,8 +36,10 @@ typedef struct {
     float *logits;
 } fake_device;
 
-/* Release it with base.close. A path that starts with FAKE_NAN_TOKEN gets NaN logits. */
-fake_device *fake_open(int vocabulary);
+/* Puts a new fake in place of the model's device, and starts an engine with exactly `pages` pages.
+ * A path that starts with FAKE_NAN_TOKEN gets NaN logits. */
+bough_engine *fake_start(bough_model *model, bough_engine_options options, int pages,
+                         fake_device **device);
 /* Lets passes up to this number finish; at the start, all may. */
 void fake_allow(fake_device *device, int passes);
 /* Lets the passes before this one finish, and waits until it has begun. It is then held. */

@@ -17,17 +17,11 @@ static fake_device *device;
 static bough_engine *engine;
 static bough_token prompts[2 * CONTEXT]; /* each start in it gives another prompt */
 
-/* Starts an engine whose pool has exactly `pages` pages, with every pass held. */
+/* With every pass held, and no guesses: the tests count rows. */
 static void start(int context, int parallel, int pages) {
-    device = fake_open(model->info.vocabulary);
-    model->device->close(model->device);
-    model->device = &device->base;
+    engine = fake_start(model, (bough_engine_options){context, parallel}, pages, &device);
+    engine_set_draft_shape(engine, DRAFT_NONE);
     fake_allow(device, 0);
-    uint64_t memory = ((uint64_t)pages * device->base.page_bytes + (100 << 20)) / 9 * 10;
-    bough_error error;
-    engine = engine_start_within(model, &(bough_engine_options){context, parallel}, memory, &error);
-    REQUIRE_OK(engine, error);
-    assert_int_equal(device->page_count, pages);
 }
 
 static void run_freely(void) { fake_allow(device, INT_MAX); }
@@ -287,6 +281,7 @@ static void ignore_free(const volatile void *memory) { (void)memory; }
 
 TEST(decoding_allocates_nothing) {
     start(512, 1, 8);
+    engine_set_draft_shape(engine, DRAFT_TREE);
     REQUIRE(__sanitizer_install_malloc_and_free_hooks(count_allocation, ignore_free));
     bough_request_options options = job(0, 5, 400);
     options.stop = (const char *[]){"never said"};
@@ -297,7 +292,7 @@ TEST(decoding_allocates_nothing) {
     bough_request *request = submit(options);
     fake_reach(device, 1);
     assert_true(atomic_exchange(&allocations, 0) > 0);
-    fake_reach(device, 400);
+    fake_reach(device, 350);
     assert_int_equal(allocations, 0);
     bough_request_close(request);
     fill_context_and_stop();

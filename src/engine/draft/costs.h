@@ -1,0 +1,22 @@
+/* What a pass of n rows costs on this machine, learnt from the passes that run anyway. */
+#pragma once
+
+enum { COSTED_ROWS = 64, COST_KNOTS = 10, COST_BANDS = 10 };
+
+/* Belief about the logarithm of the seconds at a few row counts. */
+typedef struct {
+    double mean[COST_KNOTS], covariance[COST_KNOTS][COST_KNOTS];
+    int passes;
+} cost_curve;
+
+/* A curve for each doubling of the context. Start from {0}. */
+typedef struct {
+    cost_curve bands[COST_BANDS];
+} pass_costs;
+
+/* `context` is the mean length of a pass's sequences. A new curve starts from its neighbour's. */
+cost_curve *costs_at(pass_costs *costs, int context);
+/* seconds[n] for n from 1 to COSTED_ROWS, never falling. Only their ratios mean anything until the
+ * curve has learnt from a pass. */
+void costs_predict(const cost_curve *curve, float seconds[COSTED_ROWS + 1]);
+void costs_learn(cost_curve *curve, int rows, double seconds);

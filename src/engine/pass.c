@@ -1,0 +1,194 @@
+#include "engine/pass.h"
+
+#include "base/numbers.h"
+
+static draft_sequence sequence_of(const bough_request *request) {
+    return (draft_sequence){request->path, request->length, request->kv.pages, request->kv.state};
+}
+
+/* ---- Drafting ---- */
+
+/* A tree may reach into one more page, which is only borrowed. */
+static sequence_draft *draft_for(pass *self, bough_request *request) {
+    pages_cover(self->pool, &request->kv, request->computed + MAX_DRAFT_NODES);
+    draft_request asked = {sequence_of(request), &request->options.sampling,
+                           request->kv.count * PAGE_TOKENS - request->computed,
+                           request->limit - request->length};
+    bough_error error;
+    sequence_draft *draft = planner_draft(self->drafting, &asked, &error);
+    if (!draft) request_fail(request, &error);
+    return draft;
+}
+
+/* Returns whether the pass's time says what rows with logits cost. */
+static bool draft_all(pass *self) {
+    const pass_plan *shares = &self->plan;
+    int rows = 0;
+    int64_t positions = 0;
+    for (int i = 0; i < shares->count; i++) {
+        const bough_request *request = shares->items[i].request;
+        if (self->drafting && !request->computed)
+            planner_restart(self->drafting, request->kv.state);
+        self->drafts[i] = NULL;
+        rows += shares->items[i].rows;
+        positions += request->computed;
+    }
+    if (!self->guessing || !shares->decoding ||
+        !planner_begin(self->drafting, rows, (int)(positions / shares->count)))
+        return false;
+    for (int i = 0; i < shares->decoding; i++)
+        self->drafts[i] = draft_for(self, shares->items[i].request);
+    planner_share(self->drafting);
+    return shares->decoding == shares->count;
+}
+
+/* ---- The batch ---- */
+
+static int add_row(pass *self, bough_token token, int parent, bool wants_logits) {
+    int row = self->work.row_count++;
+    self->rows[row] = (batch_row){token, self->work.sequence_count, parent, wants_logits};
+    return row;
+}
+
+static void add_chain(pass *self, const bough_request *request, int rows) {
+    for (int at = request->computed, row = -1; at < request->computed + rows; at++)
+        row = add_row(self, request->path[at], row, at == request->length - 1);
+}
+
+/* Depth first, the likeliest child first: that line's KV is then stored where it will stay, and a
+ * row mostly follows its parent, which is what a recurrence does fastest. */
+static void add_tree(pass *self, const sequence_draft *draft) {
+    const tree_node *nodes = draft->tree.nodes;
+    int stack[MAX_DRAFT_NODES] = {0}, row_of[MAX_DRAFT_NODES];
+    for (int waiting = 1; waiting > 0;) {
+        int node = stack[--waiting];
+        int parent = node ? row_of[nodes[node].parent] : -1;
+        row_of[node] = add_row(self, nodes[node].token, parent, true);
+        self->row_nodes[row_of[node]] = node;
+        for (int child = draft->size - 1; child > node; child--)
+            if (nodes[child].parent == node) stack[waiting++] = child;
+    }
+}
+
+static void lay_out(pass *self) {
+    self->work = (batch){.rows = self->rows, .sequences = self->sequences};
+    for (int i = 0; i < self->plan.count; i++, self->work.sequence_count++) {
+        const bough_request *request = self->plan.items[i].request;
+        const sequence_draft *draft = self->drafts[i];
+        self->sequences[i] = (batch_sequence){request->computed, request->kv.pages,
+                                              request->kv.state, !draft || draft->size == 1};
+        if (draft)
+            add_tree(self, draft);
+        else
+            add_chain(self, request, self->plan.items[i].rows);
+    }
+}
+
+/* ---- After the model has run ---- */
+
+/* One sequence's rows, and those of them that are kept. */
+typedef struct {
+    bough_request *request;
+    int first, end;
+    const float *logits; /* of its first row that has any */
+    int kept[MAX_BATCH_ROWS], count;
+} outcome;
+
+/* Returns the token, or -1 on failure. */
+static bough_token sample(pass *self, bough_request *request, const float *logits) {
+    sampled pick;
+    bough_error error;
+    if (!sampler_pick(&self->picker, logits, &request->options, request->path, request->length,
+                      &pick, &error)) {
+        request_fail(request, &error);
+        return -1;
+    }
+    request_add(request, &pick);
+    return pick.chosen.token;
+}
+
+/* Samples as plain decoding would, for as long as the tree has a row for the token just picked. */
+static void walk_tree(pass *self, sequence_draft *draft, outcome *out) {
+    bough_request *request = out->request;
+    for (int row = out->first; row < out->end;) {
+        out->kept[out->count++] = row;
+        size_t at = (size_t)(row - out->first) * (size_t)self->model->info.vocabulary;
+        bough_token token = sample(self, request, out->logits + at);
+        if (request->over) break;
+        planner_learn(self->drafting, draft, self->row_nodes[row], token);
+        int parent = row++;
+        while (row < out->end &&
+               (self->rows[row].parent != parent || self->rows[row].token != token))
+            row++;
+    }
+    request->usage.drafted += draft->size - 1;
+    request->usage.accepted += out->count - 1;
+}
+
+static void keep_chain(pass *self, outcome *out) {
+    for (int row = out->first; row < out->end; row++) out->kept[out->count++] = row;
+    if (self->rows[out->end - 1].wants_logits) sample(self, out->request, out->logits);
+}
+
+static void commit(pass *self, const outcome *out) {
+    bough_request *request = out->request;
+    backend *device = self->model->device;
+    device->commit(device, &self->work, out->kept[out->count - 1]);
+    int first = request->computed;
+    request->computed += out->count;
+    drafter *network = self->model->guesser;
+    draft_sequence sequence = sequence_of(request);
+    bough_error error;
+    if (network && !request->over &&
+        !network->follow(network, &sequence, first, out->kept, out->count, &error))
+        request_fail(request, &error);
+}
+
+/* Returns the logits of the next sequence. */
+static const float *conclude(pass *self, int index, int first_row, int end, const float *logits) {
+    outcome out;
+    out.request = self->plan.items[index].request;
+    out.first = first_row;
+    out.end = end;
+    out.logits = logits;
+    out.count = 0;
+    sequence_draft *draft = self->drafts[index];
+    if (!out.request->over) {
+        out.request->usage.reply_passes += index < self->plan.decoding;
+        if (draft)
+            walk_tree(self, draft, &out);
+        else
+            keep_chain(self, &out);
+        commit(self, &out);
+    }
+    int rows = draft ? draft->size : self->rows[end - 1].wants_logits;
+    return logits + (size_t)rows * (size_t)self->model->info.vocabulary;
+}
+
+static void finish_request(pass *self, bough_request *request) {
+    pages_trim(self->pool, &request->kv, request->length);
+    int prompt = (int)request->options.prompt_count;
+    if (self->drafting && request->over)
+        reply_memory_add(&self->drafting->replies, request->path + prompt,
+                         request->length - prompt);
+}
+
+void pass_run(pass *self) {
+    bool timed = draft_all(self);
+    lay_out(self);
+    backend *device = self->model->device;
+    bough_error error;
+    double start = timed ? self->drafting->clock() : 0;
+    const float *logits = device->run(device, &self->work, &error);
+    if (timed && logits)
+        planner_timed(self->drafting, self->work.row_count, self->drafting->clock() - start);
+    for (int i = 0, row = 0; i < self->plan.count; i++) {
+        int end = row + (self->drafts[i] ? self->drafts[i]->size : self->plan.items[i].rows);
+        if (logits)
+            logits = conclude(self, i, row, end, logits);
+        else
+            request_fail(self->plan.items[i].request, &error);
+        finish_request(self, self->plan.items[i].request);
+        row = end;
+    }
+}
