@@ -1,4 +1,4 @@
-/* Tokens per second from a request's usage; 0 where there was nothing to time. */
+/* Rates from a request's usage; 0 where there was nothing to time. */
 #pragma once
 
 #include "bough.h"
@@ -11,4 +11,8 @@ static inline double speed_of_prompt(const bough_usage *usage) {
 static inline double speed_of_reply(const bough_usage *usage) {
     bool timed = usage->reply_tokens > 1 && usage->reply_ms > 0;
     return timed ? 1000.0 * (usage->reply_tokens - 1) / usage->reply_ms : 0;
+}
+
+static inline double tokens_per_pass(const bough_usage *usage) {
+    return usage->reply_passes ? (double)(usage->reply_tokens - 1) / usage->reply_passes : 0;
 }

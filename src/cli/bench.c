@@ -91,7 +91,7 @@ static void print_json(const report *results) {
 }
 
 int command_bench(int count, char **arguments) {
-    bough_model_options wanted = {0};
+    bough_model_options wanted = {.draft = "off"};
     report results = {
         .options = {.prefill_tokens = MAX_BATCH_ROWS, .decode_tokens = 64, .repeats = 5}};
     bool as_json = false;
@@ -114,7 +114,7 @@ int command_bench(int count, char **arguments) {
                   count, arguments);
 
     bough_error error;
-    hub_model found = {0};
+    found_models found = {0};
     /* The limits come first, so that their buffer is gone before the weights arrive. */
     int threads = wanted.threads ? wanted.threads : machine_cores();
     if (!cpu_measure_limits(threads, &results.limits, &error)) return cli_fail(&error);
@@ -122,6 +122,6 @@ int command_bench(int count, char **arguments) {
     bool ok = model && measure(model, &results, &error);
     if (ok) (as_json ? print_json : print_table)(&results);
     bough_model_close(model);
-    hub_model_free(&found);
+    found_models_free(&found);
     return ok ? EXIT_SUCCESS : cli_fail(&error);
 }

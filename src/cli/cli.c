@@ -1,6 +1,7 @@
 #include "cli/cli.h"
 
-#include <stdio.h>
+#include "cli/terminal.h"
+
 #include <stdlib.h>
 
 int cli_fail(const bough_error *error) {
@@ -10,4 +11,12 @@ int cli_fail(const bough_error *error) {
         fputc((*c < ' ' && *c != '\n') || *c == 0x7F ? '?' : *c, stderr);
     fputc('\n', stderr);
     return EXIT_FAILURE;
+}
+
+void cli_warn(const char *what, const bough_error *why) {
+    slice line = {why->message, strcspn(why->message, "\n")};
+    if (slice_ends_with(line, ":")) line.length--;
+    fprintf(stderr, "warning: %s: ", what);
+    terminal_write(stderr, line);
+    fputc('\n', stderr);
 }

@@ -17,3 +17,5 @@ int command_perplexity(int count, char **arguments);
 
 /* Prints "bough: MESSAGE" on standard error and returns EXIT_FAILURE. */
 int cli_fail(const bough_error *error);
+/* Prints "warning: WHAT: " and the message's first line on standard error. */
+void cli_warn(const char *what, const bough_error *why);

@@ -3,6 +3,7 @@
 #include "base/random.h"
 #include "base/speed.h"
 #include "cli/interrupt.h"
+#include "cli/message.h"
 #include "cli/terminal.h"
 
 #include <stdlib.h>
@@ -17,22 +18,13 @@ typedef struct {
     bough_usage usage;
 } reply;
 
-static void write_message(buffer *out, const char *role, slice content) {
-    buffer_format(out, "{\"role\":\"%s\",\"content\":", role);
-    json_write_string(out, content);
-    buffer_add_byte(out, '}');
-}
-
 static bough_request *submit(const dialogue *talk, slice message, bough_error *error) {
     buffer text = {0};
     buffer_add_byte(&text, '[');
-    if (talk->system) {
-        write_message(&text, "system", slice_of(talk->system));
-        buffer_add_byte(&text, ',');
-    }
+    if (talk->system) message_write(&text, "system", slice_of(talk->system));
     buffer_add(&text, talk->turns.data, talk->turns.length);
-    write_message(&text, "user", message);
-    buffer_add_byte(&text, ']');
+    message_write(&text, "user", message);
+    message_end_list(&text);
 
     json *messages = NULL;
     token_list prompt = {0};
@@ -86,9 +78,13 @@ static bool report(const dialogue *talk, const reply *answer, bough_error *error
     const bough_usage *usage = &answer->usage;
     bool cut = answer->finish == BOUGH_FINISH_LENGTH;
     bool capped = cut && usage->reply_tokens == talk->request.max_tokens;
-    fprintf(stderr, "[prompt: %d tokens, %.1f tokens/s; reply: %d tokens, %.1f tokens/s%s]\n",
+    fprintf(stderr, "[prompt: %d tokens, %.1f tokens/s; reply: %d tokens, %.1f tokens/s",
             usage->prompt_tokens, speed_of_prompt(usage), usage->reply_tokens,
-            speed_of_reply(usage), capped ? "; reached --max-tokens" : "");
+            speed_of_reply(usage));
+    if (usage->drafted)
+        fprintf(stderr, "; drafts: %d of %d accepted, %.2f tokens/pass", usage->accepted,
+                usage->drafted, tokens_per_pass(usage));
+    fputs(capped ? "; reached --max-tokens]\n" : "]\n", stderr);
     return !cut || capped ||
            FAIL(error, BOUGH_TOO_LONG, "the reply is unfinished: the context of %d tokens is full",
                 bough_engine_context(talk->running->engine));
@@ -103,10 +99,8 @@ bool dialogue_say(dialogue *talk, slice message, bough_error *error) {
     slice text = buffer_view(&answer.text);
     if (text.length && !slice_ends_with(text, "\n")) ok = show(slice_of("\n"), error) && ok;
     if (answer.done || text.length) {
-        write_message(&talk->turns, "user", message);
-        buffer_add_byte(&talk->turns, ',');
-        write_message(&talk->turns, "assistant", text);
-        buffer_add_byte(&talk->turns, ',');
+        message_write(&talk->turns, "user", message);
+        message_write(&talk->turns, "assistant", text);
     }
     ok = ok && buffer_check(&talk->turns, error) && report(talk, &answer, error);
     buffer_free(&answer.text);

@@ -69,13 +69,16 @@ static void print_folder(const char *title, bool (*locate)(char[PATH_BYTES], bou
 }
 
 static void print_catalog(uint64_t free_memory) {
-    printf("\n%-16s %-8s %8s  %s\n", "model", "quant", "size", "context");
+    printf("\n%-16s %-8s %8s %9s  %s\n", "model", "quant", "size", "drafter", "context");
     const catalog_entry *entry;
     for (size_t i = 0; (entry = catalog_at(i)); i++) {
         catalog_offer offer = catalog_estimate(entry, free_memory);
-        budget needs = catalog_budget(entry, offer.bytes);
-        int context = budget_context(&needs, free_memory);
-        printf("%-16s %-8s %8s  ", entry->alias, offer.label, size_in_words(offer.bytes).text);
+        bool drafted;
+        int context = catalog_context(entry, offer.bytes, free_memory, &drafted);
+        size_text drafter = size_in_words(catalog_budget(entry, 0).weights);
+        const char *without = entry->drafter.repo ? "no room" : "-";
+        printf("%-16s %-8s %8s %9s  ", entry->alias, offer.label, size_in_words(offer.bytes).text,
+               drafted ? drafter.text : without);
         if (context < MIN(LEAST_CONTEXT, entry->context))
             puts("does not fit");
         else

@@ -35,6 +35,9 @@ static void print_model(const hub_entry *model, size_t width, const shelf_entrie
     size_t repo = strcspn(model->name, ":");
     const catalog_entry *known = catalog_find_repo((slice){model->name, repo});
     if (known) printf("  alias %s%s", known->alias, model->name + repo);
+    for (size_t i = 0; (known = catalog_at(i)); i++)
+        if (known->drafter.repo && slice_is((slice){model->name, repo}, known->drafter.repo))
+            printf("  drafter of %s", known->alias);
     for (size_t i = 0; i < copies->count; i++) {
         if (!is_copy_of(&copies->items[i], model)) continue;
         print_copy(&copies->items[i]);

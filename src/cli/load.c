@@ -10,6 +10,8 @@
 
 #include <string.h>
 
+static const char WITHOUT_DRAFTER[] = "going without the catalog's drafter";
+
 /* --quant wins over the :QUANT of a safetensors repository, in the model's name too. */
 static bool override_quant(hub_model *found, const char *quant, bough_error *error) {
     char *name =
@@ -39,8 +41,7 @@ bool cli_resolve(const char *model, hub_request request, hub_model *found, bough
 }
 
 static void warn_unprepared(const bough_error *why) {
-    fputs("warning: going without a prepared copy (BOUGH_HOME sets its place): ", stderr);
-    say(why->message);
+    cli_warn("going without a prepared copy (BOUGH_HOME sets its place)", why);
 }
 
 static void report_prepared(const bough_model *model, const char *folder) {
@@ -52,20 +53,80 @@ static void report_prepared(const bough_model *model, const char *folder) {
     say(folder);
 }
 
-bough_model *cli_load(const bough_model_options *wanted, hub_model *found, bough_error *error) {
-    *found = (hub_model){0};
-    if (wanted->quant && !mix_find(wanted->quant, error)) return NULL;
-    hub_request request = {.quant = wanted->quant, .limits = {wanted->context, wanted->parallel}};
-    if (!cli_resolve(wanted->path ? wanted->path : HUB_DEFAULT_MODEL, request, found, error) ||
-        (wanted->quant && found->quant && !override_quant(found, wanted->quant, error)))
-        return NULL;
+static bool is_auto(const char *draft) { return !draft || strcmp(draft, "auto") == 0; }
+
+static bool names_a_model(const char *draft) {
+    return !is_auto(draft) && strcmp(draft, "off") != 0 && strcmp(draft, "lookup") != 0 &&
+           strcmp(draft, "mtp") != 0;
+}
+
+static bool find_named_drafter(const char *name, hub_model *found, bough_error *error) {
+    if (!cli_resolve(name, (hub_request){.as_drafter = true}, found, error))
+        return FAIL_IN(error, "--draft takes auto, off, lookup, mtp or a model");
+    if (found->quant && strchr(name, ':'))
+        fputs(
+            "warning: the drafter's :QUANT is ignored: its float weights get a mix of their own\n",
+            stderr);
+    return true;
+}
+
+/* It is downloaded only along with its model, so that a cached model never waits for a network. */
+static void find_catalog_drafter(found_models *found) {
+    const char *name = found->model.drafter;
+    hub_request request = {.as_drafter = true, .cache_only = !found->model.asked_hub};
+    bough_error why;
+    if (!name || cli_resolve(name, request, &found->drafter, &why)) return;
+    if (request.cache_only && why.status == BOUGH_NOT_FOUND)
+        error_set(&why, why.status, "bough pull %s downloads it", name);
+    cli_warn(WITHOUT_DRAFTER, &why);
+}
+
+static bool find_models(const bough_model_options *wanted, found_models *found,
+                        bough_error *error) {
+    hub_request request = {.quant = wanted->quant,
+                           .limits = {wanted->context, wanted->parallel},
+                           .with_drafter = is_auto(wanted->draft) || names_a_model(wanted->draft)};
+    /* A mistyped drafter is found out before the larger download. */
+    if ((wanted->quant && !mix_find(wanted->quant, error)) ||
+        (names_a_model(wanted->draft) &&
+         !find_named_drafter(wanted->draft, &found->drafter, error)) ||
+        !cli_resolve(wanted->path ? wanted->path : HUB_DEFAULT_MODEL, request, &found->model,
+                     error))
+        return false;
+    if (is_auto(wanted->draft)) find_catalog_drafter(found);
+    return !wanted->quant || !found->model.quant ||
+           override_quant(&found->model, wanted->quant, error);
+}
+
+/* The drafter was at fault if the model opens without it. */
+static bough_model *open_alone(bough_model_options options, found_models *found,
+                               bough_error *error) {
+    bough_error why = *error;
+    options.draft = "auto";
+    bough_model *model = bough_model_open(&options, error);
+    if (model) cli_warn(WITHOUT_DRAFTER, &why);
+    hub_model_free(&found->drafter);
+    return model;
+}
+
+bough_model *cli_load(const bough_model_options *wanted, found_models *found, bough_error *error) {
+    *found = (found_models){0};
+    if (!find_models(wanted, found, error)) return NULL;
     char folder[PATH_BYTES];
     bough_model_options options = *wanted;
-    options.path = found->path;
-    if (!options.quant) options.quant = found->quant;
+    options.path = found->model.path;
+    if (!options.quant) options.quant = found->model.quant;
+    if (found->drafter.path) options.draft = found->drafter.path;
     options.prepared_folder = hub_prepared_folder(folder, error) ? folder : NULL;
     if (options.quant && !options.prepared_folder) warn_unprepared(error);
     bough_model *model = bough_model_open(&options, error);
+    if (!model && found->drafter.path && is_auto(wanted->draft))
+        model = open_alone(options, found, error);
     if (model) report_prepared(model, folder);
     return model;
+}
+
+void found_models_free(found_models *found) {
+    hub_model_free(&found->model);
+    hub_model_free(&found->drafter);
 }

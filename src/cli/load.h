@@ -4,7 +4,8 @@
 #include "cli/options.h"
 #include "hub/hub.h"
 
-/* The entries of an option table that fill a bough_model_options; `path` takes any model name. */
+/* The entries of an option table that fill a bough_model_options; `path` and `draft` take any model
+ * name. */
 /* clang-format off */
 #define MODEL_OPTIONS(wanted)                                                                      \
     {"--model", "-m", "M", "ALIAS[:QUANT], OWNER/REPO[:QUANT], a GGUF file or a folder",           \
@@ -15,9 +16,20 @@
      .integer = &(wanted).threads, .low = 1, .high = 1024},                                        \
     {"--device", NULL, "D", "auto, cpu, cpu:scalar, cpu:avx2, cpu:avx512 or cpu:neon",             \
      .text = &(wanted).device}
+#define DRAFT_OPTION(wanted)                                                                       \
+    {"--draft", "-md", "D", "who guesses ahead: auto (default), off, lookup, mtp or a model",      \
+     .text = &(wanted).draft}
 /* clang-format on */
 
 /* hub_resolve for the memory that is free, with its choice and progress on standard error. */
 bool cli_resolve(const char *model, hub_request request, hub_model *found, bough_error *error);
-/* Downloads the model if need be and opens it. The caller frees *found, on failure too. */
-bough_model *cli_load(const bough_model_options *wanted, hub_model *found, bough_error *error);
+
+typedef struct {
+    hub_model model;
+    hub_model drafter; /* empty unless one with files of its own was loaded */
+} found_models;
+
+/* Downloads the model and its drafter if need be, and opens them. Trouble with a drafter that the
+ * user did not name is only a warning. The caller frees *found, on failure too. */
+bough_model *cli_load(const bough_model_options *wanted, found_models *found, bough_error *error);
+void found_models_free(found_models *found);

@@ -33,10 +33,11 @@ static bool read_text(const char *path, buffer *text, bough_error *error) {
     return true;
 }
 
-static bool load(const bough_model_options *wanted, bough_model **model, bough_error *error) {
-    hub_model found = {0};
-    *model = cli_load(wanted, &found, error);
-    hub_model_free(&found);
+static bool load(bough_model_options wanted, bough_model **model, bough_error *error) {
+    found_models found;
+    wanted.draft = "off";
+    *model = cli_load(&wanted, &found, error);
+    found_models_free(&found);
     return *model != NULL;
 }
 
@@ -81,8 +82,8 @@ int command_perplexity(int count, char **arguments) {
     buffer text = {0};
     bough_error error;
     perplexity_result result;
-    bool ok = read_text(path, &text, &error) && load(&wanted, &measure.model, &error) &&
-              (!reference_path || load(&reference, &measure.reference, &error)) &&
+    bool ok = read_text(path, &text, &error) && load(wanted, &measure.model, &error) &&
+              (!reference_path || load(reference, &measure.reference, &error)) &&
               perplexity_measure(&measure, buffer_view(&text), &result, &error);
     if (ok) print_result(&result, reference_path != NULL);
     bough_model_close(measure.reference);

@@ -7,14 +7,20 @@ int command_pull(int count, char **arguments) {
     const command_line syntax = {
         "pull ALIAS[:QUANT] | OWNER/REPO[:QUANT]",
         "Downloads a model from Hugging Face into its cache, or updates it, and prints its path.\n"
-        "An alias (bough doctor lists them) picks the best quantisation that fits this machine.",
+        "An alias (bough doctor lists them) picks the best quantisation that fits this machine.\n"
+        "The catalog's drafter for the model comes with it.",
         .min_operands = 1, .max_operands = 1};
     options_parse(&syntax, count, arguments);
-    hub_model model;
+    hub_model model, drafter = {0};
     bough_error error;
-    if (!cli_resolve(arguments[0], (hub_request){.pull = true}, &model, &error))
+    if (!cli_resolve(arguments[0], (hub_request){.pull = true, .with_drafter = true}, &model,
+                     &error))
         return cli_fail(&error);
+    hub_request companion = {.pull = true, .as_drafter = true};
+    if (model.drafter && !cli_resolve(model.drafter, companion, &drafter, &error))
+        cli_warn("the drafter was not downloaded", &error);
     puts(model.path);
+    hub_model_free(&drafter);
     hub_model_free(&model);
     return EXIT_SUCCESS;
 }

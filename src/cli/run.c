@@ -88,7 +88,7 @@ static void take_turn(dialogue *talk, slice message) {
 static bool chat(dialogue *talk, bough_error *error) {
     editor *input = interrupt_catch(SIGINT, error) ? editor_open(error) : NULL;
     if (!input) return false;
-    runner_describe(talk->running);
+    runner_describe(talk->running, stderr);
     fputs("Ctrl-C stops a reply, /clear starts again, Ctrl-D or /exit leaves.\n\n", stderr);
     slice message;
     while (editor_read(input, &message) && !slice_is(trimmed(message), "/exit"))
@@ -100,10 +100,7 @@ static bool chat(dialogue *talk, bough_error *error) {
 /* Answers the prompt, or chats if it is empty. */
 static bool converse(const runner *running, const run_options *options, slice prompt,
                      bough_error *error) {
-    if (!running->chat) {
-        *error = running->why_no_chat;
-        return FAIL_IN(error, "cannot chat with %s", running->found.name);
-    }
+    if (!runner_check_chat(running, error)) return false;
     dialogue talk = {.running = running,
                      .system = options->system,
                      .request = {.max_tokens = options->max_tokens,
@@ -121,6 +118,7 @@ int command_run(int count, char **arguments) {
     run_options given = {.limits.parallel = 1, .temperature = -1, .seed = -1};
     const option options[] = {
         MODEL_OPTIONS(given.wanted),
+        DRAFT_OPTION(given.wanted),
         CONTEXT_OPTION(given.limits),
         {"--system", NULL, "TEXT", "the system message", .text = &given.system},
         {"--temperature", NULL, "T", "0 for the likeliest reply (default: the model's own)",

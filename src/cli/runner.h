@@ -1,8 +1,10 @@
-/* A model made ready to answer, as `serve` and `run` need it. */
+/* A model made ready to answer, as `serve`, `run` and `bench` need it. */
 #pragma once
 
 #include "chat/prompt.h"
 #include "cli/load.h"
+
+#include <stdio.h>
 
 /* The option table entry for a bough_engine_options' context. */
 /* clang-format off */
@@ -12,7 +14,7 @@
 /* clang-format on */
 
 typedef struct {
-    hub_model found;
+    found_models found;
     bough_model *model;
     bough_engine *engine;
     chat_template *chat;     /* NULL if the model has no template that compiles, */
@@ -23,5 +25,7 @@ typedef struct {
 bool runner_start(runner *out, const bough_model_options *wanted,
                   const bough_engine_options *limits, bough_error *error);
 void runner_stop(runner *running);
-/* Prints the model, device, threads and context on standard error. */
-void runner_describe(const runner *running);
+/* Fails with the reason if there is no chat template. */
+bool runner_check_chat(const runner *running, bough_error *error);
+/* Prints the model, drafter, device, threads and context. */
+void runner_describe(const runner *running, FILE *out);

@@ -1,11 +1,11 @@
 #include "base/numbers.h"
 #include "cli/interrupt.h"
 #include "cli/runner.h"
-#include "cli/terminal.h"
 #include "engine/engine.h"
 #include "server/server.h"
 
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
 
@@ -18,13 +18,9 @@ static void print_request(const char *line) {
 
 static void print_ready(const runner *running, const listener *address) {
     flockfile(stderr); /* requests are being logged already */
-    runner_describe(running);
+    runner_describe(running, stderr);
     fprintf(stderr, "parallel %d\n", engine_parallel(running->engine));
-    if (!running->chat) {
-        fputs("warning: chat requests will be refused: ", stderr);
-        terminal_write(stderr, slice_of(running->why_no_chat.message));
-        fputc('\n', stderr);
-    }
+    if (!running->chat) cli_warn("chat requests will be refused", &running->why_no_chat);
     fprintf(stderr, "ready at %s (OpenAI base URL: %s/v1)\n", address->url, address->url);
     funlockfile(stderr);
 }
@@ -48,7 +44,7 @@ static bool serve(const server_options *options, const bough_model_options *want
               interrupt_catch(SIGTERM, error);
     if (ok) {
         served =
-            (served_model){running.found.name,          running.model, running.engine, running.chat,
+            (served_model){running.found.model.name,    running.model, running.engine, running.chat,
                            running.why_no_chat.message, time(NULL)};
         server_offer(server, &served);
         print_ready(&running, address);
@@ -67,6 +63,7 @@ int command_serve(int count, char **arguments) {
     server_options server = {.host = "127.0.0.1", .port = 8000, .log = print_request};
     const option options[] = {
         MODEL_OPTIONS(wanted),
+        DRAFT_OPTION(wanted),
         CONTEXT_OPTION(limits),
         {"--parallel", "-np", "N", "most requests running at once (default: 4, or as many as fit)",
          .integer = &limits.parallel, .low = 1, .high = 256},

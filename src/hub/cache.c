@@ -39,6 +39,7 @@ bool hub_repo_locate(hub_repo *out, const char *name, bough_error *error) {
     const char *colon = strchr(name, ':');
     const catalog_entry *known = catalog_find(name);
     out->quant = colon ? colon + 1 : NULL;
+    out->scope = HUB_MODELS;
     if (known) name = known->repo;
     INVARIANT(hub_is_repo_name(name));
     int owner = (int)strcspn(name, "/"), length = (int)strcspn(name, ":");

@@ -14,9 +14,13 @@ enum { HUB_MAX_NAME_PART = 96 };
 #define HUB_FOLDER_PREFIX "models--"
 #define HUB_PARTIAL_SUFFIX ".incomplete"
 
+/* Which GGUF files count, where a repository has both. One named in full always does. */
+typedef enum { HUB_MODELS, HUB_DRAFTERS, HUB_BOTH } hub_scope;
+
 typedef struct {
     char id[2 * HUB_MAX_NAME_PART + 2]; /* OWNER/REPO */
     const char *quant;                  /* points into the name given; NULL if it had none */
+    hub_scope scope;
     char cache[PATH_BYTES], folder[PATH_BYTES];
 } hub_repo;
 

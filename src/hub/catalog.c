@@ -6,37 +6,38 @@
 #include <strings.h>
 
 enum { MIB = 1 << 20, SCRATCH_BYTES = 384 * MIB /* covers each of these models */ };
+static const double DRAFTER_BITS = 5; /* for each weight, once quantised at load */
 
 /* clang-format off */
 static const catalog_entry ENTRIES[] = {
-    {"qwen3.8-27b", "unsloth/Qwen3.8-27B-GGUF",
-     .drafter = "incoai/Qwen3.8-27B-DFlash2", .projector = "mmproj*-F16.gguf",
+    {"qwen3.8-27b", "unsloth/Qwen3.8-27B-GGUF", .projector = "mmproj*-F16.gguf",
      .parameters = 26.9e9, .kv_bytes = 65536, .state_bytes = 150 * MIB,
-     .context = 262144, .useful_context = 32768},
-    {"qwen3.6-35b-a3b", "unsloth/Qwen3.6-35B-A3B-GGUF",
-     .drafter = "incoai/Qwen3.6-35B-A3B-DFlash2", .projector = "mmproj*-F16.gguf",
+     .context = 262144, .useful_context = 32768,
+     .drafter = {"incoai/Qwen3.8-27B-DFlash2", 1.92e9, .state_bytes = 52 * MIB}},
+    {"qwen3.6-35b-a3b", "unsloth/Qwen3.6-35B-A3B-GGUF", .projector = "mmproj*-F16.gguf",
      .parameters = 34.7e9, .kv_bytes = 20480, .state_bytes = 63 * MIB,
-     .context = 262144, .useful_context = 32768},
+     .context = 262144, .useful_context = 32768,
+     .drafter = {"incoai/Qwen3.6-35B-A3B-DFlash2", 0.53e9, .state_bytes = 62 * MIB}},
     /* Not the official GGUF files: the template of those at the root has thinking turned off. */
-    {"minicpm-v-4.7", "bartowski/MiniCPM-V-4.7-35B-A3B-GGUF",
-     .drafter = "openbmb/MiniCPM-V-4.7-35B-A3B-DSpark", .projector = "mmproj*-F16.gguf",
+    {"minicpm-v-4.7", "bartowski/MiniCPM-V-4.7-35B-A3B-GGUF", .projector = "mmproj*-F16.gguf",
      .parameters = 34.7e9, .kv_bytes = 20480, .state_bytes = 63 * MIB,
-     .context = 262144, .useful_context = 32768},
-    {"muse-glimmer", "unsloth/Muse-Glimmer-30B-GGUF",
-     .drafter = "z-lab/Muse-Glimmer-30B-DFlash2", .projector = "mmproj*.gguf",
+     .context = 262144, .useful_context = 32768,
+     .drafter = {"openbmb/MiniCPM-V-4.7-35B-A3B-DSpark", 0.39e9, .kv_bytes = 10240}},
+    {"muse-glimmer", "unsloth/Muse-Glimmer-30B-GGUF", .projector = "mmproj*.gguf",
      .parameters = 27.9e9, .kv_bytes = 13312, .state_bytes = 103 * MIB,
-     .context = 131072, .useful_context = 32768},
+     .context = 131072, .useful_context = 32768,
+     .drafter = {"z-lab/Muse-Glimmer-30B-DFlash2", 2.77e9, .state_bytes = 52 * MIB}},
     {"nanbeige", "bartowski/Nanbeige_Nanbeige4.3-33B-GGUF",
-     .drafter = "ProCreations/Nanbeige4.3-33B-DFlash2",
      .parameters = 33.1e9, .kv_bytes = 212992,
-     .context = 524288, .useful_context = 16384},
+     .context = 524288, .useful_context = 16384,
+     .drafter = {"ProCreations/Nanbeige4.3-33B-DFlash2", 0.98e9, .kv_bytes = 6144}},
     {"qwen3.5-9b", "unsloth/Qwen3.5-9B-GGUF", .projector = "mmproj*-F16.gguf",
      .parameters = 8.95e9, .kv_bytes = 32768, .state_bytes = 51 * MIB,
      .context = 262144, .useful_context = 32768},
-    {"qwen3.5-4b", "unsloth/Qwen3.5-4B-GGUF",
-     .drafter = "z-lab/Qwen3.5-4B-DFlash", .projector = "mmproj*-F16.gguf",
+    {"qwen3.5-4b", "unsloth/Qwen3.5-4B-GGUF", .projector = "mmproj*-F16.gguf",
      .parameters = 4.21e9, .kv_bytes = 32768, .state_bytes = 51 * MIB,
-     .context = 262144, .useful_context = 32768},
+     .context = 262144, .useful_context = 32768,
+     .drafter = {"z-lab/Qwen3.5-4B-DFlash", 0.63e9, .kv_bytes = 4096, .state_bytes = 92 * MIB}},
     {"qwen3.5-2b", "unsloth/Qwen3.5-2B-GGUF", .projector = "mmproj*-F16.gguf",
      .parameters = 1.88e9, .kv_bytes = 12288, .state_bytes = 20 * MIB,
      .context = 262144, .useful_context = 32768},
@@ -45,7 +46,8 @@ static const catalog_entry ENTRIES[] = {
      .context = 262144, .useful_context = 32768},
     {"smollm2", "HuggingFaceTB/SmolLM2-1.7B-Instruct", .quant = "q4_k",
      .parameters = 1.71e9, .kv_bytes = 196608,
-     .context = 8192, .useful_context = 8192},
+     .context = 8192, .useful_context = 8192,
+     .drafter = {"HuggingFaceTB/SmolLM2-135M-Instruct", 0.135e9, .state_bytes = 45 * MIB}},
 };
 /* clang-format on */
 
@@ -79,13 +81,35 @@ const catalog_entry *catalog_find_repo(slice repo) {
     return NULL;
 }
 
+const char *catalog_drafter_of(const char *repo) {
+    const catalog_entry *entry = catalog_find_repo(slice_of(repo));
+    return entry ? entry->drafter.repo : NULL;
+}
+
 void catalog_write_aliases(buffer *out) {
     for (size_t i = 0; i < COUNT_OF(ENTRIES); i++)
         buffer_format(out, "%s%s", i ? ", " : "", ENTRIES[i].alias);
 }
 
 budget catalog_budget(const catalog_entry *entry, uint64_t weights) {
-    return (budget){weights, SCRATCH_BYTES, entry->state_bytes, entry->kv_bytes, entry->context};
+    const catalog_drafter *drafter = &entry->drafter;
+    return (budget){weights + (uint64_t)(drafter->parameters * DRAFTER_BITS / 8), SCRATCH_BYTES,
+                    entry->state_bytes + drafter->state_bytes, entry->kv_bytes + drafter->kv_bytes,
+                    entry->context};
+}
+
+catalog_entry catalog_without_drafter(const catalog_entry *entry) {
+    catalog_entry alone = *entry;
+    alone.drafter = (catalog_drafter){0};
+    return alone;
+}
+
+int catalog_context(const catalog_entry *entry, uint64_t weights, uint64_t free_memory,
+                    bool *drafted) {
+    catalog_entry alone = catalog_without_drafter(entry);
+    budget both = catalog_budget(entry, weights), model = catalog_budget(&alone, weights);
+    *drafted = entry->drafter.repo && budget_context(&both, free_memory) >= LEAST_CONTEXT;
+    return budget_context(*drafted ? &both : &model, free_memory);
 }
 
 /* ---- Choosing ---- */

@@ -4,16 +4,23 @@
 #include "base/buffer.h"
 #include "engine/budget.h"
 
+/* Its sizes are as for a model. */
+typedef struct {
+    const char *repo; /* NULL if there is none */
+    double parameters;
+    uint64_t kv_bytes, state_bytes;
+} catalog_drafter;
+
 typedef struct {
     const char *alias, *repo;
     const char *quant;     /* for safetensors, the mix to apply; NULL: choose among GGUF files */
-    const char *drafter;   /* a repository; NULL if there is none */
     const char *projector; /* how a file's name in `repo` starts and ends, in any case; or NULL */
     double parameters;     /* of the text model */
     uint64_t kv_bytes;     /* for each token */
     uint64_t state_bytes;  /* for each running request */
     int context;           /* the model's own */
     int useful_context;    /* what a choice of file leaves room for */
+    catalog_drafter drafter;
 } catalog_entry;
 
 /* NULL past the last. */
@@ -21,10 +28,18 @@ const catalog_entry *catalog_at(size_t index);
 /* Takes ALIAS[:QUANT], in any letter case. NULL if it is not that. */
 const catalog_entry *catalog_find(const char *name);
 const catalog_entry *catalog_find_repo(slice repo);
+/* The repository that drafts for this one, or NULL. */
+const char *catalog_drafter_of(const char *repo);
 /* "qwen3.8-27b, nanbeige, ..." */
 void catalog_write_aliases(buffer *out);
 
+/* With the entry's drafter, if it has one. */
 budget catalog_budget(const catalog_entry *entry, uint64_t weights);
+catalog_entry catalog_without_drafter(const catalog_entry *entry);
+/* The most context beside these weights. The drafter is counted if it leaves enough to run with,
+ * and *drafted says so. */
+int catalog_context(const catalog_entry *entry, uint64_t weights, uint64_t free_memory,
+                    bool *drafted);
 
 /* One quantisation of a model. */
 typedef struct {

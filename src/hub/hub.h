@@ -10,19 +10,24 @@ extern const char HUB_DEFAULT_MODEL[];
 typedef void hub_progress(void *context, const char *file_name, uint64_t done, uint64_t total);
 
 typedef struct {
-    char *path;  /* a GGUF file or a safetensors folder */
-    char *quant; /* the :QUANT of a safetensors repository, to apply at load; or NULL */
-    char *name;  /* what to call the model in replies */
+    char *path;          /* a GGUF file or a safetensors folder */
+    char *quant;         /* the :QUANT of a safetensors repository, to apply at load; or NULL */
+    char *name;          /* what to call the model in replies */
+    const char *drafter; /* the repository of the catalog's drafter for it; or NULL */
+    bool asked_hub;      /* the cache alone did not do */
 } hub_model;
 
 typedef struct {
     /* Fetch the newest revision, whether or not it fits in memory. Otherwise the model is about to
      * run, and what is already in the Hugging Face cache is used without touching the network. */
     bool pull;
+    bool cache_only; /* fail with BOUGH_NOT_FOUND rather than touch the network */
+    bool as_drafter; /* it is to draft for another model */
     /* How it will run, and in how much memory: these pick an alias's file and stop a download. */
     const char *quant; /* overrides the :QUANT of safetensors; may be NULL */
     bough_engine_options limits;
     uint64_t free_memory;
+    bool with_drafter; /* leave room for the catalog's */
 
     void (*say)(const char *line); /* told which file an alias picks, and why; may be NULL */
     hub_progress *progress;        /* may be NULL */
@@ -51,10 +56,13 @@ void hub_entries_free(hub_entries *entries);
 
 typedef struct {
     uint64_t freed;
-    size_t copies;  /* prepared ones that went */
-    bool downloads; /* whether downloaded files went too */
+    size_t copies;       /* prepared ones that went */
+    bool downloads;      /* whether downloaded files went too */
+    const char *drafter; /* the catalog's, if it was in the cache and has lost its model */
+    bool drafter_removed;
 } hub_removal;
 
 /* Removes all of a repository or an alias from the cache, or with :QUANT just the files that it
- * runs from, and their prepared copies. For a path, it removes only the prepared copies. */
+ * runs from, and their prepared copies. An alias's drafter goes with the last of its files. For a
+ * path, it removes only the prepared copies. */
 bool hub_remove(const char *model, hub_removal *out, bough_error *error);

@@ -78,9 +78,10 @@ static bool add_folder(hub_entries *out, const char *folder, bough_error *error)
     /* With a QUANT, even a repository called "x.gguf" reads as one. */
     if (!path_format(name, error, "%.*s/%s:any", (int)(gap - owner), owner, gap + 2)) return false;
     if (!hub_is_repo_name(name)) return true;
+    if (!hub_repo_locate(&repo, name, error)) return false;
+    repo.scope = HUB_BOTH;
     /* In a shared cache, a folder that this user cannot read holds no model for them. */
-    return hub_repo_locate(&repo, name, error) &&
-           (hub_each_snapshot(&repo, add_snapshot, out, error) || error->status == BOUGH_IO);
+    return hub_each_snapshot(&repo, add_snapshot, out, error) || error->status == BOUGH_IO;
 }
 
 static int by_name(const void *a, const void *b) {

@@ -69,9 +69,11 @@ static catalog_offer choose(const catalog_entry *entry, const offer_list *list,
                            request->free_memory);
 }
 
+/* A model can go without its drafter. */
 static bool check_fit(const catalog_entry *entry, const catalog_offer *offer,
                       const hub_request *request, bough_error *error) {
-    budget needs = catalog_budget(entry, offer->bytes);
+    catalog_entry alone = catalog_without_drafter(entry);
+    budget needs = catalog_budget(&alone, offer->bytes);
     return budget_check(&needs, &request->limits, request->free_memory, error);
 }
 
@@ -85,15 +87,17 @@ static void announce(const catalog_entry *entry, const catalog_offer *offer, con
 
 static void explain(const catalog_entry *entry, const catalog_offer *offer,
                     const hub_request *request) {
-    budget needs = catalog_budget(entry, offer->bytes);
     int wanted = wanted_context(entry, request);
-    int possible = budget_context(&needs, request->free_memory);
+    bool drafted;
+    int possible = catalog_context(entry, offer->bytes, request->free_memory, &drafted);
     const char *rank = possible < wanted                   ? "the smallest, which"
                        : catalog_is_nearly_lossless(offer) ? "which is nearly lossless and"
                                                            : "the largest that";
     char reason[160];
-    snprintf(reason, sizeof reason, "%s leaves room for %d tokens of context in %s of free memory",
-             rank, MIN(possible, wanted), size_in_words(request->free_memory).text);
+    snprintf(reason, sizeof reason,
+             "%s leaves room for %d tokens of context%s in %s of free memory", rank,
+             MIN(possible, wanted), drafted ? " and the drafter" : "",
+             size_in_words(request->free_memory).text);
     announce(entry, offer, reason, request);
 }
 

@@ -189,17 +189,29 @@ static bool remove_variant(const hub_repo *repo, uint64_t *freed, bough_error *e
     return ok;
 }
 
-static bool remove_download(const char *model, hub_removal *out, bough_error *error) {
-    hub_repo repo;
+static bool remove_files(const hub_repo *repo, hub_removal *out, bough_error *error) {
     char real[PATH_BYTES];
-    if (!hub_repo_locate(&repo, model, error)) return false;
-    bool cached = path_is_folder(repo.folder);
+    bool cached = path_is_folder(repo->folder);
     /* Another program may have removed the download, and left its prepared copies behind. */
-    if (!shelf_source(real, repo.folder, error)) return not_cached(error);
+    if (!shelf_source(real, repo->folder, error)) return not_cached(error);
     out->downloads = cached;
-    return (!cached || (repo.quant ? remove_variant : remove_repo)(&repo, &out->freed, error)) &&
+    return (!cached || (repo->quant ? remove_variant : remove_repo)(repo, &out->freed, error)) &&
            hub_remove_orphans(real, &out->copies, &out->freed, error) &&
            (cached || out->copies || not_cached(error));
+}
+
+/* Only an alias stands for the drafter too: a repository's name never removes another one. */
+static bool remove_download(const char *model, hub_removal *out, bough_error *error) {
+    hub_repo repo;
+    if (!hub_repo_locate(&repo, model, error) || !remove_files(&repo, out, error)) return false;
+    const char *drafter = catalog_drafter_of(repo.id);
+    if (!drafter || path_is_folder(repo.folder)) return true;
+    if (!hub_repo_locate(&repo, drafter, error)) return false;
+    if (!path_is_folder(repo.folder)) return true;
+    out->drafter = drafter;
+    out->drafter_removed = catalog_find(model) != NULL;
+    return !out->drafter_removed || remove_files(&repo, out, error) ||
+           FAIL_IN(error, "its drafter %s", drafter);
 }
 
 static bool refuse_name(bough_error *error) {

@@ -160,12 +160,13 @@ static bool pull(const hub_repo *repo, const catalog_entry *unpicked, const hub_
                          request->context};
     bool ok = source.client && hub_fetch_listing(source.client, repo, &newest.listing, error);
     if (!ok && miss->status) error_prefix(error, "%s; looking for a newer revision", miss->message);
-    ok = ok && hub_variants_of(&newest.listing, &newest.variants, error) &&
+    ok = ok && hub_variants_of(repo, &newest.listing, &newest.variants, error) &&
          (!unpicked || hub_pick_offered(unpicked, repo, &newest, request, &picked, error));
     const char *quant = unpicked ? picked.label : repo->quant;
     const hub_variant *chosen = ok ? hub_variant_choose(&newest.variants, quant, error) : NULL;
     ok = chosen && fetch_variant(&source, chosen, request, error) &&
          use_variant(repo, &newest.listing, chosen, out, error);
+    out->asked_hub = true;
     free(newest.variants.items);
     hub_listing_free(&newest.listing);
     hub_client_close(source.client);
@@ -185,12 +186,15 @@ static bool use_cached(const hub_repo *repo, const catalog_entry *unpicked,
 static bool use_repo(hub_repo *repo, const catalog_entry *known, const hub_request *request,
                      hub_model *out, bough_error *error) {
     if (known && !repo->quant) repo->quant = known->quant;
+    catalog_entry alone = known ? catalog_without_drafter(known) : (catalog_entry){0};
     const catalog_entry *unpicked = repo->quant ? NULL : known;
+    if (unpicked && !request->with_drafter) unpicked = &alone;
     search cached = {out};
     if ((!request->pull || hub_is_offline()) &&
         !use_cached(repo, unpicked, request, &cached, error))
         return false;
     if (out->path) return true;
+    if (request->cache_only) return FAIL(error, BOUGH_NOT_FOUND, "it is not in the cache");
     if (!hub_is_offline()) return pull(repo, unpicked, request, &cached.miss, out, error);
     if (cached.miss.status) return FAIL(error, cached.miss.status, "%s", cached.miss.message);
     return FAIL(error, BOUGH_NOT_FOUND, "%s %s, and HF_HUB_OFFLINE forbids a download",
@@ -237,7 +241,9 @@ bool hub_resolve(const char *model, const hub_request *request, hub_model *out,
         const catalog_entry *known = catalog_find(model);
         if (!known && !hub_is_repo_name(model)) return refuse_path(model, error);
         if (!hub_repo_locate(&repo, model, error)) return false;
+        if (request->as_drafter) repo.scope = HUB_DRAFTERS;
         ok = use_repo(&repo, known, request, out, error) && copy_text(&out->name, model, error);
+        out->drafter = catalog_drafter_of(repo.id);
         if (!ok) name_the_model(&repo, error);
     }
     if (!ok) hub_model_free(out);

@@ -83,13 +83,15 @@ static bool is_printable(const char *name) {
     return true;
 }
 
-/* Vision projectors, drafters and importance matrices are GGUF files too, but no models. */
+static bool is_named(const hub_variant *variant, const char *start) {
+    return slice_starts_with(slice_of(path_last_part(variant->gguf->path)), start);
+}
+
+/* Vision projectors, loose draft heads and importance matrices are GGUF files too. */
 static bool is_companion(const hub_variant *variant) {
-    static const char *const drafters[] = {"mtp-", "eagle3-", "dflash-", "dspark-"};
     const char *name = path_last_part(variant->gguf->path);
-    for (size_t i = 0; i < COUNT_OF(drafters); i++)
-        if (slice_starts_with(slice_of(name), drafters[i])) return true;
-    return strcasestr(name, "mmproj") || (!variant->quant.length && strcasestr(name, "imatrix"));
+    return is_named(variant, "mtp-") || is_named(variant, "eagle3-") ||
+           strcasestr(name, "mmproj") || (!variant->quant.length && strcasestr(name, "imatrix"));
 }
 
 static bool read_gguf_name(const hub_file *entry, hub_variant *out) {
@@ -102,6 +104,8 @@ static bool read_gguf_name(const hub_file *entry, hub_variant *out) {
     while (out->rank < (int)COUNT_OF(PREFERRED) &&
            !same_letters(out->quant, slice_of(PREFERRED[out->rank])))
         out->rank++;
+    out->drafter = is_named(out, "dflash-") || is_named(out, "dspark-");
+    if (out->drafter) out->rank += (int)COUNT_OF(PREFERRED) + 1;
     return !is_companion(out);
 }
 
@@ -117,7 +121,22 @@ static int by_preference(const void *left, const void *right) {
 
 bool hub_is_sharded(const hub_listing *listing) { return !hub_listing_find(listing, WEIGHTS); }
 
-bool hub_variants_of(const hub_listing *listing, hub_variants *out, bough_error *error) {
+static bool is_file_called(const hub_variant *variant, const char *name) {
+    return variant->gguf && name && strcasecmp(variant->gguf->path, name) == 0;
+}
+
+static void narrow_to_scope(const hub_repo *repo, hub_variants *all) {
+    if (repo->scope == HUB_BOTH || !all->count) return;
+    bool drafters = repo->scope == HUB_DRAFTERS && all->items[all->count - 1].drafter;
+    size_t kept = 0;
+    for (const hub_variant *item = all->items; item < all->items + all->count; item++)
+        if (item->drafter == drafters || is_file_called(item, repo->quant))
+            all->items[kept++] = *item;
+    all->count = kept;
+}
+
+bool hub_variants_of(const hub_repo *repo, const hub_listing *listing, hub_variants *out,
+                     bough_error *error) {
     *out = (hub_variants){NEW_ARRAY(hub_variant, listing->count, error)};
     if (!out->items) return false;
     if (hub_listing_find(listing, HUB_CONFIG) &&
@@ -129,10 +148,11 @@ bool hub_variants_of(const hub_listing *listing, hub_variants *out, bough_error 
     qsort(out->items, out->count, sizeof next, by_preference);
     for (size_t i = 0; i < out->count; i++) {
         hub_variant *item = &out->items[i];
-        bool taken = i > 0 && same_letters(item->quant, item[-1].quant);
+        bool taken = item->drafter || (i > 0 && same_letters(item->quant, item[-1].quant));
         if (item->gguf)
             item->label = item->quant.length && !taken ? item->quant : slice_of(item->gguf->path);
     }
+    narrow_to_scope(repo, out);
     return true;
 }
 
@@ -163,7 +183,7 @@ const hub_variant *hub_variant_choose(const hub_variants *variants, const char *
     size_t matches = 0;
     for (const hub_variant *item = first; item < first + variants->count; item++) {
         if (!item->gguf) continue;
-        if (same_letters(item->label, slice_of(quant))) return item;
+        if (same_letters(item->label, slice_of(quant)) || is_file_called(item, quant)) return item;
         if (!has_word(slice_of(item->gguf->path), slice_of(quant))) continue;
         match = item;
         matches++;
@@ -258,7 +278,7 @@ bool hub_each_snapshot(const hub_repo *repo, hub_visitor *visit, void *context,
     for (size_t i = 0; ok && i < commits.count; i++) {
         hub_snapshot snapshot = {0};
         ok = hub_cached_listing(repo, commits.items[i], &snapshot.listing, error) &&
-             hub_variants_of(&snapshot.listing, &snapshot.variants, error) &&
+             hub_variants_of(repo, &snapshot.listing, &snapshot.variants, error) &&
              visit(context, repo, &snapshot, error);
         free(snapshot.variants.items);
         hub_listing_free(&snapshot.listing);

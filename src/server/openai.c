@@ -133,6 +133,9 @@ static void write_timings(buffer *out, const bough_usage *usage) {
     buffer_add_text(out, ",\"timings\":{\"cache_n\":0");
     write_phase(out, "prompt", usage->prompt_tokens, usage->prompt_ms, speed_of_prompt(usage));
     write_phase(out, "predicted", usage->reply_tokens, usage->reply_ms, speed_of_reply(usage));
+    if (usage->drafted)
+        buffer_format(out, ",\"draft_n\":%d,\"draft_n_accepted\":%d", usage->drafted,
+                      usage->accepted);
     buffer_add_byte(out, '}');
 }
 

@@ -14,6 +14,7 @@ int main(int argc, char **argv) {
     hub_request request = {.pull = argc > 3 && strcmp(argv[3], "pull") == 0,
                            .limits.context = argc > 3 ? (int)strtol(argv[3], NULL, 10) : 0,
                            .free_memory = argc > 2 ? strtoull(argv[2], NULL, 10) : UINT64_MAX,
+                           .with_drafter = true,
                            .say = say};
     hub_model model;
     bough_error error;

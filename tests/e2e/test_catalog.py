@@ -44,23 +44,25 @@ def list_real_sizes(hub, without=()):
     hub.spoil("/resolve/", status=404, times=99)
 
 
-# 32,768 tokens of KV, the state and the scratch take 2.7 GB, and 3.0 GB with their headroom.
+# 32,768 tokens of KV, the state and the scratch take 2.7 GB, and 3.0 GB with their headroom. The
+# drafter adds 1.3 GB.
 @pytest.mark.parametrize(
     ("free", "context", "words"),
     [
         (200, 0, "Q8_0 (29.0 GB), which is nearly lossless"),
-        (26, 0, "Q6_K (22.4 GB), the largest that leaves room for 32768 tokens"),
-        (23, 0, "UD-Q4_K_XL (17.6 GB)"),
-        (20.4, 0, "UD-Q4_K_M (16.5 GB)"),
-        (17, 0, "UD-Q3_K_XL"),
+        (27, 0, "Q6_K (22.4 GB), the largest that leaves room for 32768 tokens of context and the"),
+        (26, 0, "UD-Q4_K_XL (17.6 GB)"),
+        (21.6, 0, "UD-Q4_K_M (16.5 GB)"),
+        (18, 0, "UD-Q3_K_XL"),
         (11.5, 0, "UD-Q2_K_XL (9.8 GB), the smallest, which leaves room for 14"),
-        (23, 100_000, "UD-IQ4_XS (14.2 GB), the largest that leaves room for 100000 tokens"),
+        (24, 100_000, "UD-IQ4_XS (14.2 GB), the largest that leaves room for 100000 tokens"),
     ],
 )
 def test_an_alias_picks_the_best_file_that_fits(hub, user, free, context, words):
     list_real_sizes(hub)
     user.fails("resolve", "qwen3.8-27b", round(free * GB), context)
     assert user.said.startswith(f"qwen3.8-27b: chose {words}")
+    assert ("and the drafter" in user.said) == (free > 11.5)
 
 
 def test_floats_are_picked_only_where_there_are_no_8_bits(hub, user):
@@ -151,11 +153,13 @@ def test_doctor(hub, user):
 
     units = {"MB": 1e6, "GB": 1e9, "TB": 1e12}
     free = float(facts["memory"].split()[0]) * units[facts["memory"].split()[1]]
-    rows = [line.split(None, 4) for line in table.splitlines()[1:]]
+    rows = [re.split("  +", line) for line in table.splitlines()[1:]]
     assert len(rows) == 10
-    for alias, _, size, unit, context in rows:
+    for alias, _, weights, _, context in rows:
+        size, unit = weights.split()
         assert context == "does not fit" or float(size) * units[unit] < free
         assert re.match(
             r"bough: [\w.-]+/[\w.-]+: the repository does not", user.fails("pull", alias)
         )
     assert rows[-2][:2] == ["qwen3.5-0.8b", "Q8_0"] and rows[-2][4].endswith(" tokens")
+    assert (rows[-2][3], rows[-1][3]) == ("-", "84.4 MB")  # 135 million weights of 5 bits
