@@ -12,7 +12,7 @@ enum { FIRST_BAND_TOKENS = 512 };
 static const int KNOTS[COST_KNOTS] = {1, 2, 3, 4, 6, 8, 12, 16, 32, COSTED_ROWS};
 
 /* Variances of logarithms. The shape's are for the rise from one knot to the next. */
-static const double FIRST_LEVEL = 100, FIRST_SHAPE = 0.01, LEVEL_DRIFT = 4e-4, SHAPE_DRIFT = 4e-6;
+static const double FIRST_LEVEL = 100, FIRST_SHAPE = 0.04, LEVEL_DRIFT = 4e-4, SHAPE_DRIFT = 4e-6;
 static const double JITTER = 3e-3;
 /* A pass that lost its core says no more than one that is this many deviations late. */
 static const double OUTLIER = 2.5;
@@ -53,12 +53,14 @@ static int segment_of(int rows, double *along) {
 }
 
 void costs_predict(const cost_curve *curve, float seconds[COSTED_ROWS + 1]) {
-    /* A row is never quite free: it also takes energy, and time to sample. */
-    static const float LEAST_ROW_COST = 0.02F;
+    /* Rows are priced a little above their mean, so that a draft that would only break even is left
+     * out; and never as free, since they also take time to sample. */
+    static const float MARKUP = 1.06F, LEAST_ROW_COST = 0.02F;
     seconds[1] = (float)exp(curve->mean[0]);
     for (int knot = 1; knot < COST_KNOTS; knot++) {
         int from = KNOTS[knot - 1];
-        float rise = ((float)exp(curve->mean[knot]) - seconds[from]) / (float)(KNOTS[knot] - from);
+        float price = seconds[1] + MARKUP * ((float)exp(curve->mean[knot]) - seconds[1]);
+        float rise = (price - seconds[from]) / (float)(KNOTS[knot] - from);
         for (int rows = from + 1; rows <= KNOTS[knot]; rows++)
             seconds[rows] = seconds[rows - 1] + fmaxf(rise, LEAST_ROW_COST * seconds[1]);
     }

@@ -53,7 +53,7 @@ static void find_resumption(lookup *state, const bough_token *path, int length) 
         if (!same) continue;
         matches_add(&state->matches,
                     (suffix_match){path + place, path + length, same + RESUME_BONUS});
-        if (same > 1) return;
+        return;
     }
 }
 

@@ -36,8 +36,7 @@ static void blend(float *average, float sample, float weight) {
     *average += weight * (sample - *average);
 }
 
-/* Lists the nodes whose answers would repay their rows; none unless they repay the call too. A
- * node's line goes on after its best child, which adds about half as much again. */
+/* Lists the nodes whose answers would repay their rows; none unless they repay the call too. */
 static int choose_questions(const network_use *use, const drafter *network, const draft_tree *tree,
                             const pass_outlook *outlook, float spent, int *nodes) {
     best_cut cut = cut_tree(tree, outlook, spent);
@@ -49,7 +48,7 @@ static int choose_questions(const network_use *use, const drafter *network, cons
         float worth = node->score * use->top_chance - row_price;
         if (worth <= 0 || !tree_can_ask(tree, network, i)) continue;
         nodes[count++] = i;
-        gain += 1.5F * worth;
+        gain += worth;
     }
     return gain > cut.speed * use->ask_cost ? count : 0;
 }
