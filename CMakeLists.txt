@@ -18,6 +18,7 @@ function(sources_in variable)
   set(${variable} ${found} PARENT_SCOPE)
 endfunction()
 
+include(cmake/embed.cmake)
 include(cmake/kernels.cmake)
 
 sources_in(core_sources base format text/tokenizer text/jinja cpu model engine engine/draft chat)
@@ -28,6 +29,8 @@ sources_in(app_sources hub server cli)
 list(FILTER app_sources EXCLUDE REGEX "/cli/main\\.c$")
 add_library(bough_app STATIC ${app_sources})
 target_link_libraries(bough_app PUBLIC bough_core PkgConfig::NETWORK PkgConfig::TERMINAL)
+file(GLOB workloads CONFIGURE_DEPENDS bench/workloads/*.txt)
+embed_files(bough_app WORKLOAD_FILES ${workloads})
 
 add_executable(bough src/cli/main.c)
 target_link_libraries(bough PRIVATE bough_app)

@@ -1,19 +1,17 @@
 #include "base/machine.h"
 #include "base/memory.h"
 #include "base/numbers.h"
-#include "cli/load.h"
+#include "cli/bench_workloads.h"
 #include "cpu/roofline.h"
 #include "engine/speed.h"
 #include "plan/batch.h"
 
 #include <stdio.h>
 
-enum { MAX_REPEATS = 100 };
-
 typedef struct {
     char name[16];
     speed_demand demand;
-    double median, fastest, slowest; /* seconds for a pass */
+    summary seconds; /* for a pass */
 } test_result;
 
 typedef struct {
@@ -23,22 +21,15 @@ typedef struct {
     test_result tests[SPEED_TESTS];
 } report;
 
-static int compare_seconds(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 static bool measure(bough_model *model, report *out, bough_error *error) {
     double seconds[SPEED_TESTS * MAX_REPEATS];
     int repeats = out->options.repeats;
     out->model = bough_model_describe(model);
     if (!speed_measure(model, &out->options, seconds, error)) return false;
     for (speed_test test = 0; test < SPEED_TESTS; test++) {
-        double *times = seconds + test * repeats;
-        qsort(times, (size_t)repeats, sizeof *times, compare_seconds);
         test_result *result = &out->tests[test];
         *result = (test_result){"decode", speed_demand_of(model, &out->options, test),
-                                (times[(repeats - 1) / 2] + times[repeats / 2]) / 2, times[0],
-                                times[repeats - 1]};
+                                summarise(seconds + test * repeats, repeats)};
         if (test != SPEED_DECODE)
             snprintf(result->name, sizeof result->name, "%s %d",
                      test == SPEED_PREFILL ? "prefill" : "rows", result->demand.rows);
@@ -67,11 +58,12 @@ static void print_table(const report *results) {
     printf("%-12s %9s %7s %9s %7s %15s %15s\n", "", "tokens/s", "spread", "ms/pass", "steps",
            "GB/s (limit)", "GMAC/s (limit)");
     for (const test_result *test = results->tests; test < results->tests + SPEED_TESTS; test++) {
-        printf("%-12s %9.1f %6.0f%% %9.2f %7.2f", test->name, test->demand.rows / test->median,
-               100 * (test->slowest - test->fastest) / test->median, 1e3 * test->median,
-               test->median / results->tests[SPEED_ROWS_1].median);
-        print_rate(test->demand.weight_bytes, test->median, results->limits.read_bytes);
-        print_rate(test->demand.multiply_adds, test->median, results->limits.multiply_adds);
+        printf("%-12s %9.1f %6.0f%% %9.2f %7.2f", test->name,
+               test->demand.rows / test->seconds.median, spread_of(test->seconds),
+               1e3 * test->seconds.median,
+               test->seconds.median / results->tests[SPEED_ROWS_1].seconds.median);
+        print_rate(test->demand.weight_bytes, test->seconds.median, results->limits.read_bytes);
+        print_rate(test->demand.multiply_adds, test->seconds.median, results->limits.multiply_adds);
         putchar('\n');
     }
 }
@@ -85,43 +77,74 @@ static void print_json(const report *results) {
     for (const test_result *test = results->tests; test < results->tests + SPEED_TESTS; test++)
         printf(
             "%s\n  \"%s\": {\"rows\": %d, \"median_ms\": %.4f, \"min_ms\": %.4f, \"max_ms\": %.4f}",
-            test == results->tests ? "" : ",", test->name, test->demand.rows, 1e3 * test->median,
-            1e3 * test->fastest, 1e3 * test->slowest);
+            test == results->tests ? "" : ",", test->name, test->demand.rows,
+            1e3 * test->seconds.median, 1e3 * test->seconds.least, 1e3 * test->seconds.most);
     puts("}}");
 }
 
-int command_bench(int count, char **arguments) {
-    bough_model_options wanted = {.draft = "off"};
-    report results = {
-        .options = {.prefill_tokens = MAX_BATCH_ROWS, .decode_tokens = 64, .repeats = 5}};
-    bool as_json = false;
-    const option options[] = {
-        MODEL_OPTIONS(wanted),
-        {"--prefill", NULL, "N", "tokens to prefill (default 512)",
-         .integer = &results.options.prefill_tokens, .low = 1, .high = MAX_BATCH_ROWS},
-        {"--decode", NULL, "N", "tokens to decode (default 64)",
-         .integer = &results.options.decode_tokens, .low = 1, .high = 1 << 16},
-        {"--depth", NULL, "N", "tokens of context before each test (default 0)",
-         .integer = &results.options.depth, .high = 1 << 20},
-        {"--repeats", NULL, "N", "runs of each test (default 5)",
-         .integer = &results.options.repeats, .low = 1, .high = MAX_REPEATS},
-        {"--json", NULL, NULL, "print JSON instead of a table", .flag = &as_json},
-    };
-    options_parse(&(command_line){"bench [OPTIONS]",
-                                  "Times prefill, decode and passes of a few rows, beside the "
-                                  "machine's read and multiply limits.",
-                                  options, COUNT_OF(options)},
-                  count, arguments);
-
-    bough_error error;
-    found_models found = {0};
+static bool bench_passes(bough_model_options wanted, const speed_options *options, bool as_json,
+                         bough_error *error) {
+    report results = {.options = *options};
     /* The limits come first, so that their buffer is gone before the weights arrive. */
     int threads = wanted.threads ? wanted.threads : machine_cores();
-    if (!cpu_measure_limits(threads, &results.limits, &error)) return cli_fail(&error);
-    bough_model *model = cli_load(&wanted, &found, &error);
-    bool ok = model && measure(model, &results, &error);
+    if (!cpu_measure_limits(threads, &results.limits, error)) return false;
+    found_models found;
+    wanted.draft = "off";
+    bough_model *model = cli_load(&wanted, &found, error);
+    bool ok = model && measure(model, &results, error);
     if (ok) (as_json ? print_json : print_table)(&results);
     bough_model_close(model);
     found_models_free(&found);
+    return ok;
+}
+
+static int or_default(int given, int fallback) { return given ? given : fallback; }
+
+int command_bench(int count, char **arguments) {
+    bough_model_options wanted = {0};
+    const char *workloads = NULL;
+    int prefill = 0, decode = 0, depth = 0, repeats = 0, max_tokens = 0;
+    double temperature = -1;
+    bool as_json = false;
+    const option options[] = {
+        MODEL_OPTIONS(wanted),
+        {"--depth", NULL, "N", "tokens of context before each test (default: 0)", .integer = &depth,
+         .high = 1 << 20},
+        {"--repeats", NULL, "N", "runs of each test (default: 5, or 3 of a workload)",
+         .integer = &repeats, .low = 1, .high = MAX_REPEATS},
+        {"--json", NULL, NULL, "print JSON instead of a table", .flag = &as_json},
+        {"--prefill", NULL, "N", "passes: tokens to prefill (default: 512)", .integer = &prefill,
+         .low = 1, .high = MAX_BATCH_ROWS},
+        {"--decode", NULL, "N", "passes: tokens to decode (default: 64)", .integer = &decode,
+         .low = 1, .high = 1 << 16},
+        {"--workload", NULL, "LIST", "all, or some of agent, code, edit and prose, comma-separated",
+         .text = &workloads},
+        DRAFT_OPTION(wanted),
+        {"--temperature", NULL, "T", "workloads: of the replies (default: 0)",
+         .number = &temperature, .high = 100},
+        {"--max-tokens", NULL, "N", "workloads: most tokens in a reply (default: 128)",
+         .integer = &max_tokens, .low = 2, .high = 1 << 16},
+    };
+    const command_line syntax = {
+        "bench [OPTIONS]",
+        "Times prefill, decode and passes of a few rows, beside the machine's read and multiply\n"
+        "limits. With --workload or --draft, times replies to real text instead: with no drafts,\n"
+        "with a chain and with a tree.",
+        options, COUNT_OF(options)};
+    options_parse(&syntax, count, arguments);
+    bool replies = workloads || wanted.draft;
+    if (replies && (prefill || decode))
+        options_refuse(&syntax, "--prefill and --decode do not apply to workloads");
+    if (!replies && (temperature >= 0 || max_tokens))
+        options_refuse(&syntax, "--temperature and --max-tokens need --workload");
+
+    const speed_options passes = {or_default(prefill, MAX_BATCH_ROWS), or_default(decode, 64),
+                                  depth, or_default(repeats, 5)};
+    const trial_options trials = {depth, or_default(repeats, 3), or_default(max_tokens, 128),
+                                  MAX(temperature, 0)};
+    bough_error error;
+    bool ok =
+        replies ? bench_workloads(&wanted, workloads ? workloads : "all", &trials, as_json, &error)
+                : bench_passes(wanted, &passes, as_json, &error);
     return ok ? EXIT_SUCCESS : cli_fail(&error);
 }

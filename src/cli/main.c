@@ -21,7 +21,7 @@ static const struct {
     {"list", "list the downloaded models and prepared copies", command_list},
     {"rm", "remove a downloaded model or a prepared copy", command_rm},
     {"doctor", "describe this machine, and which models fit it", command_doctor},
-    {"bench", "measure a model's speed beside the machine's limits", command_bench},
+    {"bench", "measure a model's speed, and what drafting gains", command_bench},
     {"perplexity", "measure perplexity and KL divergence on a text", command_perplexity},
     {"version", "print the version", command_version},
 };

@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-PRINTF_LIKE(2) static _Noreturn void refuse(const command_line *syntax, const char *format, ...) {
+void options_refuse(const command_line *syntax, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
     fputs("bough: ", stderr);
@@ -37,7 +37,7 @@ static const option *find_option(const command_line *syntax, slice name) {
         if (slice_is(name, entry->name) || (entry->alias && slice_is(name, entry->alias)))
             return entry;
     }
-    refuse(syntax, "unknown option %.*s", (int)name.length, name.data);
+    options_refuse(syntax, "unknown option %.*s", (int)name.length, name.data);
 }
 
 static void store_value(const command_line *syntax, const option *entry, const char *text) {
@@ -49,8 +49,9 @@ static void store_value(const command_line *syntax, const option *entry, const c
     double value = strtod(text, &end);
     bool in_range = value >= entry->low && value <= entry->high;
     if (end == text || *end || !in_range || (entry->integer && value != floor(value)))
-        refuse(syntax, "%s takes %s from %.10g to %.10g, not '%s'", entry->name,
-               entry->integer ? "a whole number" : "a number", entry->low, entry->high, text);
+        options_refuse(syntax, "%s takes %s from %.10g to %.10g, not '%s'", entry->name,
+                       entry->integer ? "a whole number" : "a number", entry->low, entry->high,
+                       text);
     if (entry->integer)
         *entry->integer = (int)value;
     else
@@ -63,11 +64,11 @@ static int read_option(const command_line *syntax, int count, char **arguments, 
     size_t length = strcspn(word, "=");
     const option *entry = find_option(syntax, (slice){word, length});
     if (entry->flag) {
-        if (word[length]) refuse(syntax, "%s takes no value", entry->name);
+        if (word[length]) options_refuse(syntax, "%s takes no value", entry->name);
         *entry->flag = true;
         return at;
     }
-    if (!word[length] && at + 1 == count) refuse(syntax, "%s needs a value", entry->name);
+    if (!word[length] && at + 1 == count) options_refuse(syntax, "%s needs a value", entry->name);
     store_value(syntax, entry, word[length] ? word + length + 1 : arguments[++at]);
     return at;
 }
@@ -84,8 +85,8 @@ int options_parse(const command_line *syntax, int count, char **arguments) {
         else
             at = read_option(syntax, count, arguments, at);
     }
-    if (operands < syntax->min_operands) refuse(syntax, "an argument is missing");
+    if (operands < syntax->min_operands) options_refuse(syntax, "an argument is missing");
     if (operands > syntax->max_operands)
-        refuse(syntax, "unexpected argument '%s'", arguments[syntax->max_operands]);
+        options_refuse(syntax, "unexpected argument '%s'", arguments[syntax->max_operands]);
     return operands;
 }

@@ -27,3 +27,5 @@ typedef struct {
 /* Accepts "--name value", "--name=value" and "--". Moves the operands to the front of `arguments`
  * and returns their count. Exits after printing the help (status 0) or a fault (EXIT_USAGE). */
 int options_parse(const command_line *syntax, int count, char **arguments);
+/* Reports such a fault, and exits. */
+_Noreturn void options_refuse(const command_line *syntax, const char *format, ...) PRINTF_LIKE(2);

@@ -187,3 +187,25 @@ def test_a_gguf_drafter_beside_a_model(hub, user):
     user.run("rm", f"{REPO}:dflash-m-Q8_0.gguf")
     assert user.resolve()["path"].endswith("/m-Q8_0.gguf")
     assert user.pull(f"{REPO}:dflash-m-Q8_0.gguf").name == "dflash-m-Q8_0.gguf"
+
+
+def test_replies_report_their_drafts(bough):
+    """A reply that copies its prompt is one that look-up guesses."""
+    body = {"prompt": [50] * 40, "logit_bias": {"50": 100}, "max_tokens": 40}
+    with Server(bough, TINY) as server:
+        whole = server.post("/v1/completions", **body)["timings"]
+        streamed = server.events("/v1/completions", **body)[-1]["timings"]
+    for timings in (whole, streamed):
+        assert 0 < timings["draft_n_accepted"] <= min(timings["draft_n"], 39)
+    with Server(bough, TINY, "--draft", "off") as server:
+        assert not server.post("/v1/completions", **body)["timings"].keys() & {"draft_n"}
+
+
+def test_run_shows_acceptance(user):
+    options = ["-m", TINY, "-t", "1", "--temperature", "0", "--max-tokens", "60", "Hi"]
+    plain = user.run("run", "--draft", "off", *options)
+    assert "drafts" not in user.said
+    assert user.run("run", "--draft", TINY, *options) == plain
+    shown = re.search(r"tokens/s; drafts: (\d+) of (\d+) accepted, ([\d.]+) tokens/pass", user.said)
+    assert int(shown[1]) <= int(shown[2])
+    assert float(shown[3]) == pytest.approx(59 / (59 - int(shown[1])), abs=0.05)

@@ -1,0 +1,8 @@
+/* Telling a reply that has got stuck, which look-up guesses perfectly, from a real one. */
+#pragma once
+
+#include "bough.h"
+
+/* Whether the tokens copy what came just before them: at least 24 in a row that repeat a stretch in
+ * full, or the last 64 where the reply was cut off before it could. */
+bool is_looping(const bough_token *tokens, int count);
