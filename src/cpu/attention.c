@@ -74,8 +74,12 @@ typedef struct {
 static int first_span(const query_tile *tile) { return tile->first_position / SPAN; }
 static int end_span(const query_tile *tile) { return tile->last_position / SPAN + 1; }
 
-static int first_key(const kv_pool *kv, int position) {
-    return kv->window ? MAX(position + 1 - kv->window, 0) : 0;
+/* The positions that a row sees, counted from the sequence's start. */
+static key_range keys_of(const executor *cpu, const attend_step *attend, int row) {
+    int position = cpu->places[row].position, window = cpu->model->window;
+    int end = attend->two_way ? cpu->places[row].end : position + 1;
+    if (!attend->sliding) return (key_range){attend->first_key, end};
+    return (key_range){MAX(position + 1 - window, attend->first_key), MIN(end, position + window)};
 }
 
 static int query_row(const tile_job *job, int query) {
@@ -83,9 +87,8 @@ static int query_row(const tile_job *job, int query) {
 }
 
 static key_range visible_in(const tile_job *job, int query, int span) {
-    int position = job->cpu->places[query_row(job, query)].position;
-    int from = first_key(job->kv, position) - span * SPAN, to = position + 1 - span * SPAN;
-    return (key_range){MAX(from, 0), MIN(to, SPAN)};
+    key_range keys = keys_of(job->cpu, job->attend, query_row(job, query));
+    return (key_range){MAX(keys.from - span * SPAN, 0), MIN(keys.to - span * SPAN, SPAN)};
 }
 
 static bool is_empty(key_range range) { return range.to <= range.from; }
@@ -291,12 +294,13 @@ static void merge_tile(void *context, int index, int worker) {
         merge_span(&job, span, split_result(&job, span), running);
 }
 
-static void add_tile(const executor *cpu, const kv_pool *kv, int first, int count) {
+static void add_tile(const executor *cpu, const attend_step *attend, int first, int count) {
     attention_state *state = cpu->attention;
     query_tile tile = {first, count, INT_MAX, 0, state->span_count};
     for (int row = first / state->group; row <= (first + count - 1) / state->group; row++) {
-        tile.first_position = MIN(tile.first_position, first_key(kv, cpu->places[row].position));
-        tile.last_position = MAX(tile.last_position, cpu->places[row].position);
+        key_range keys = keys_of(cpu, attend, row);
+        tile.first_position = MIN(tile.first_position, keys.from);
+        tile.last_position = MAX(tile.last_position, keys.to - 1);
     }
     state->tiles[state->tile_count++] = tile;
     state->span_count += end_span(&tile) - first_span(&tile);
@@ -308,8 +312,7 @@ void attention_run(executor *cpu, const attend_step *attend) {
     for (const row_run *run = cpu->runs; run < cpu->runs + cpu->run_count; run++)
         for (int query = run->first * state->group; query < run->end * state->group;
              query += TILE_ROWS)
-            add_tile(cpu, attend_pool(cpu, attend), query,
-                     MIN(TILE_ROWS, run->end * state->group - query));
+            add_tile(cpu, attend, query, MIN(TILE_ROWS, run->end * state->group - query));
 
     layer_job job = {cpu, attend};
     int tiles = state->tile_count * cpu->kv.heads;

@@ -1,4 +1,4 @@
-/* The second half of STEP_ATTEND: causal grouped attention over stored keys and values. */
+/* The second half of STEP_ATTEND: grouped attention over stored keys and values. */
 #pragma once
 
 #include "cpu/executor.h"

@@ -5,15 +5,14 @@
 #include "cpu/attention.h"
 #include "cpu/dispatch.h"
 #include "cpu/experts.h"
-#include "cpu/norm.h"
 #include "cpu/operand.h"
 #include "cpu/project.h"
 #include "cpu/recur.h"
 #include "cpu/rotate.h"
+#include "cpu/rows.h"
 
 #include <limits.h>
 #include <stdio.h>
-#include <string.h>
 
 static void place_rows(executor *cpu) {
     const batch *work = cpu->work;
@@ -24,7 +23,6 @@ static void place_rows(executor *cpu) {
         if (entry->sequence != work->rows[first].sequence) first = row;
         INVARIANT(entry->sequence >= 0 && entry->sequence < work->sequence_count);
         INVARIANT(entry->parent == -1 || (entry->parent >= first && entry->parent < row));
-        INVARIANT(entry->token >= 0 && entry->token < cpu->model->widths[BUFFER_LOGITS]);
         if (row == first) cpu->runs[cpu->run_count++] = (row_run){row_sequence(cpu, row), first};
         cpu->runs[cpu->run_count - 1].end = row + 1;
         int length = row_sequence(cpu, row)->length;
@@ -37,65 +35,27 @@ static void place_rows(executor *cpu) {
         INVARIANT(place.detour == INT_MAX || !row_sequence(cpu, row)->settled);
         cpu->places[row] = place;
     }
-}
-
-typedef struct {
-    const executor *cpu;
-    const step *current;
-} row_job;
-
-static void embed_row(void *context, int row, int worker) {
-    (void)worker;
-    const row_job *job = context;
-    const executor *cpu = job->cpu;
-    const cpu_weight *table = &cpu->weights.items[job->current->embed.table];
-    bough_token token = cpu->work->rows[row].token;
-    float *out = buffer_row(cpu, BUFFER_RESIDUAL, row);
-    strip_decode_row(table->type, weight_strip(table, token / STRIP), table->columns, token % STRIP,
-                     out);
-    if (job->current->embed.normed)
-        rms_norm(out, NULL, table->columns, cpu->model->norm_epsilon, out);
-}
-
-static void add_normed_row(void *context, int row, int worker) {
-    (void)worker;
-    const row_job *job = context;
-    const executor *cpu = job->cpu;
-    const add_normed_step *add = &job->current->add_normed;
-    int width = cpu->model->widths[BUFFER_RESIDUAL];
-    float *branch = buffer_row(cpu, BUFFER_BRANCH, row),
-          *out = buffer_row(cpu, BUFFER_RESIDUAL, row);
-    rms_norm(branch, weight_vector(&cpu->weights, add->norm), width, add->epsilon, branch);
-    for (int i = 0; i < width; i++) out[i] += branch[i];
-}
-
-static void select_rows(executor *cpu, buffer_id selected) {
-    const buffer_id kept[] = {BUFFER_RESIDUAL, selected};
-    cpu->rows = 0;
-    for (int row = 0; row < cpu->work->row_count; row++) {
-        if (!cpu->work->rows[row].wants_logits) continue;
-        for (size_t i = 0; i < COUNT_OF(kept) && row != cpu->rows; i++)
-            memcpy(buffer_row(cpu, kept[i], cpu->rows), buffer_row(cpu, kept[i], row),
-                   (size_t)cpu->model->widths[kept[i]] * sizeof(float));
-        cpu->rows++;
-    }
+    for (const row_run *run = cpu->runs; run < cpu->runs + cpu->run_count; run++)
+        for (int row = run->first; row < run->end; row++)
+            cpu->places[row].end = cpu->places[run->end - 1].slot + 1;
 }
 
 static void run_step(executor *cpu, const step *next) {
     switch (next->kind) {
-    case STEP_EMBED: pool_run(cpu->workers, cpu->rows, embed_row, &(row_job){cpu, next}); break;
+    case STEP_EMBED:
+    case STEP_ADD_NORMED:
+    case STEP_COPY:
+    case STEP_CONVOLVE: rows_run(cpu, next); break;
     case STEP_PROJECT:
     case STEP_GATED: project_run(cpu, &next->project, next->kind == STEP_GATED); break;
     case STEP_ATTEND:
-        rotate_and_store(cpu, &next->attend);
+        rotate_and_store(cpu, &next->attend, true);
         attention_run(cpu, &next->attend);
         break;
+    case STEP_STORE: rotate_and_store(cpu, &next->attend, false); break;
     case STEP_RECUR: recur_run(cpu, &next->recur); break;
     case STEP_EXPERTS: experts_run(cpu, &next->experts); break;
-    case STEP_ADD_NORMED:
-        pool_run(cpu->workers, cpu->rows, add_normed_row, &(row_job){cpu, next});
-        break;
-    case STEP_SELECT: select_rows(cpu, next->selected); break;
+    case STEP_SELECT: rows_select(cpu, next->selected); break;
     }
 }
 
@@ -106,8 +66,10 @@ static float *run(backend *self, const batch *work, bough_error *error) {
     cpu->rows = work->row_count;
     place_rows(cpu);
     rotate_prepare(cpu);
+    rows_take_features(cpu);
+    const step *steps = cpu->model->steps;
     for (size_t i = 0; i < cpu->model->step_count && cpu->rows > 0; i++)
-        run_step(cpu, &cpu->model->steps[i]);
+        if (!(steps[i].skipped >> work->kind & 1)) run_step(cpu, &steps[i]);
     return cpu->buffers[BUFFER_LOGITS];
 }
 
@@ -226,6 +188,8 @@ static backend *open_executor(const plan *model, const executor *host, const cha
         close_executor(&cpu->base);
         return NULL;
     }
+    if (host) weights_borrow(&cpu->weights, model, &host->weights);
+    cpu->base.taps = cpu->buffers[BUFFER_TAPS];
     cpu->base.weight_bytes = cpu->weights.bytes;
     cpu->base.page_bytes = cpu->kv.page_bytes;
     cpu->base.state_bytes = (size_t)cpu->windows.ring_pages * cpu->windows.page_bytes +

@@ -10,6 +10,7 @@ typedef struct {
     int position; /* along its own path */
     int slot;     /* where its KV is stored */
     int detour;   /* the first position on its path that is stored in another slot, or INT_MAX */
+    int end;      /* the slot after its sequence's last row */
 } row_place;
 
 /* One sequence's rows in a batch. */
@@ -58,7 +59,7 @@ static inline const batch_sequence *row_sequence(const executor *cpu, int row) {
 }
 
 static inline const kv_pool *attend_pool(const executor *cpu, const attend_step *attend) {
-    return attend->sliding ? &cpu->windows : &cpu->kv;
+    return attend->in_ring ? &cpu->windows : &cpu->kv;
 }
 
 /* Lists the batch's rows from the root down to `row`, and returns their count. */

@@ -55,6 +55,8 @@ static void deliver(const executor *cpu, const product *target, int strip, row_t
         else if (target->cap != 0)
             for (int o = 0; o < outputs; o++)
                 out[o] = target->cap * tanhf(values[o] * target->scale / target->cap);
+        else if (target->scale != 0)
+            for (int o = 0; o < outputs; o++) out[o] = values[o] * target->scale;
         else
             memcpy(out, values, (size_t)outputs * sizeof *out);
     }

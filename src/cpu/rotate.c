@@ -7,6 +7,7 @@
 typedef struct {
     const executor *cpu;
     const attend_step *attend;
+    int group; /* query heads to turn with each KV head */
 } rotate_job;
 
 static float *row_rotation(const executor *cpu, int row) {
@@ -50,7 +51,7 @@ static void rotate_head(void *context, int index, int worker) {
     const executor *cpu = job->cpu;
     const plan *model = cpu->model;
     int row = index % cpu->rows, head = index / cpu->rows, size = model->head_size;
-    int group = model->heads / model->kv_heads;
+    int group = job->group;
 
     float *queries = buffer_row(cpu, BUFFER_QUERY, row) + head * group * size;
     for (int g = 0; g < group; g++)
@@ -65,7 +66,7 @@ static void rotate_head(void *context, int index, int worker) {
              buffer_row(cpu, BUFFER_VALUE, row) + head * size);
 }
 
-void rotate_and_store(executor *cpu, const attend_step *attend) {
-    rotate_job job = {cpu, attend};
+void rotate_and_store(executor *cpu, const attend_step *attend, bool with_queries) {
+    rotate_job job = {cpu, attend, with_queries ? cpu->model->heads / cpu->model->kv_heads : 0};
     pool_run(cpu->workers, cpu->rows * cpu->model->kv_heads, rotate_head, &job);
 }

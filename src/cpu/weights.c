@@ -70,6 +70,7 @@ bool weights_load(weight_store *store, const plan *model, const kernel_set *kern
                   int threads, bough_error *error) {
     load_job job = {.error = error};
     for (size_t i = 0; i < model->weight_count; i++) {
+        if (!weight_is_loaded(&model->weights[i])) continue;
         const tensor *source = model->weights[i].source;
         store->bytes += bytes_in_memory(&model->weights[i]);
         job.rows_bytes = MAX(job.rows_bytes, strip_bytes(source->type, (int)source->columns));
@@ -81,12 +82,25 @@ bool weights_load(weight_store *store, const plan *model, const kernel_set *kern
     job.rows = rows.data;
     uint8_t *next = store->memory.data;
     for (size_t i = 0; ok && i < model->weight_count; i++) {
+        if (!weight_is_loaded(&model->weights[i])) continue;
         store->items[i + 1] = (cpu_weight){.kernels = kernels, .data = next};
         next += bytes_in_memory(&model->weights[i]);
         ok = load_weight(&job, workers, &model->weights[i], &store->items[i + 1]);
     }
     region_close(&rows);
     return ok;
+}
+
+void weights_borrow(weight_store *store, const plan *model, const weight_store *lender) {
+    for (size_t i = 0; i < model->weight_count; i++) {
+        const plan_weight *weight = &model->weights[i];
+        if (!weight->borrowed) continue;
+        cpu_weight *view = &store->items[i + 1];
+        *view = lender->items[weight->borrowed];
+        view->rows -= weight->gap_rows;
+        view->gap_start = weight->gap_start / STRIP;
+        view->gap_strips = weight->gap_rows / STRIP;
+    }
 }
 
 void weights_free(weight_store *store) {

@@ -13,6 +13,7 @@ typedef struct {
     int matrices;
     const kernel_set *kernels; /* that they are laid out for */
     uint8_t *data;             /* each matrix's last strip is filled up with zero rows */
+    int gap_start, gap_strips; /* in strips: part of `data` that `rows` and indices pass over */
 } cpu_weight;
 
 typedef struct {
@@ -24,6 +25,8 @@ typedef struct {
 /* Reads and packs on all workers. Release the store on failure too. */
 bool weights_load(weight_store *store, const plan *model, const kernel_set *kernels, pool *workers,
                   int threads, bough_error *error);
+/* Fills in the weights that the plan borrows; the lender must outlive the store. */
+void weights_borrow(weight_store *store, const plan *model, const weight_store *lender);
 void weights_free(weight_store *store);
 
 static inline const float *weight_vector(const weight_store *store, weight_id id) {
@@ -35,5 +38,6 @@ static inline int weight_strips(const cpu_weight *matrix) { return DIVIDE_UP(mat
 /* The index runs on through stacked matrices. */
 static inline strip_place weight_strip(const cpu_weight *matrix, int index) {
     return strip_find(matrix->kernels, matrix->type, matrix->columns, matrix->data,
-                      matrix->matrices * weight_strips(matrix), index);
+                      matrix->matrices * weight_strips(matrix) + matrix->gap_strips,
+                      index < matrix->gap_start ? index : index + matrix->gap_strips);
 }

@@ -11,12 +11,16 @@ enum {
 };
 
 /* Each buffer is counted twice: a back end also keeps quantised or regrouped copies. */
-uint64_t budget_scratch(const plan *steps) {
+uint64_t budget_activations(const plan *steps) {
     uint64_t floats = (uint64_t)steps->experts.used *
                       (uint64_t)(steps->experts.width + steps->widths[BUFFER_RESIDUAL]);
     for (int id = 0; id < BUFFER_COUNT; id++)
         if (id != BUFFER_LOGITS) floats += (uint64_t)steps->widths[id];
-    return BASE_SCRATCH_BYTES + floats * 2 * MAX_BATCH_ROWS * sizeof(float);
+    return floats * 2 * MAX_BATCH_ROWS * sizeof(float);
+}
+
+uint64_t budget_scratch(const plan *steps) {
+    return BASE_SCRATCH_BYTES + budget_activations(steps);
 }
 
 static uint64_t recurrent_bytes(const plan *steps) {
@@ -37,6 +41,7 @@ budget budget_of(const plan *steps, int context) {
                     .context = context};
     for (size_t i = 0; i < steps->weight_count; i++) {
         const plan_weight *weight = &steps->weights[i];
+        if (weight->borrowed) continue;
         needs.weights +=
             (uint64_t)weight->source->rows * type_bytes(weight->type, weight->source->columns);
     }

@@ -17,6 +17,8 @@ typedef struct {
 budget budget_of(const plan *steps, int context);
 /* Activations of the largest pass, and requests on their way. */
 uint64_t budget_scratch(const plan *steps);
+/* The activations alone, which is what a drafter adds. */
+uint64_t budget_activations(const plan *steps);
 
 /* What KV and states may take of the memory that is free once the weights are in. */
 uint64_t budget_room(uint64_t free_memory, uint64_t scratch);

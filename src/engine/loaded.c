@@ -61,8 +61,8 @@ static bool load_vocabulary(bough_model *model, const checkpoint *files, bough_e
 
 /* Has a plan read its quantised tensors through a prepared copy, if there can be one. */
 static prepared *use_prepared(plan *steps, const checkpoint *files, const char *path,
-                              const char *quant, const char *folder, bough_error *why) {
-    prepared *copy = quant && folder ? prepared_open(files, path, quant, folder, why) : NULL;
+                              const char *folder, bough_error *why) {
+    prepared *copy = files && folder ? prepared_open(files, path, folder, why) : NULL;
     for (size_t i = 0; copy && i < steps->weight_count; i++)
         steps->weights[i].source = prepared_tensor(copy, steps->weights[i].source);
     return copy;
@@ -72,13 +72,10 @@ static bool load_weights(bough_model *model, const checkpoint *files, const draf
                          const char *kernels, const bough_model_options *options,
                          bough_error *error) {
     /* This may wait for another process that loads the same model, so memory is looked at after. */
-    prepared *copy = use_prepared(&model->steps, files, options->path, options->quant,
-                                  options->prepared_folder, &model->why_unprepared);
+    prepared *copy = use_prepared(&model->steps, files, options->path, options->prepared_folder,
+                                  &model->why_unprepared);
     if (!copy && model->why_unprepared.status) model->prepared = PREPARED_WITHOUT;
-    budget needs = budget_of(&model->steps, model->config.context);
-    draft_add_budget(model, draft, &needs);
-    const bough_engine_options asked = {options->context, options->parallel};
-    if (budget_check(&needs, &asked, machine_free_memory(), error))
+    if (draft_check_memory(model, draft, options, error))
         model->device = cpu_open(&model->steps, kernels, options->threads, error);
     if (copy) model->prepared = prepared_close(copy, &model->why_unprepared);
     return model->device != NULL;
@@ -87,7 +84,7 @@ static bool load_weights(bough_model *model, const checkpoint *files, const draf
 static bool load_drafter(bough_model *model, const draft_choice *draft,
                          const bough_model_options *options, bough_error *error) {
     bough_error ignored; /* a drafter is small, and soon quantised again */
-    prepared *copy = use_prepared(&model->draft_steps, draft->files, options->draft, draft->quant,
+    prepared *copy = use_prepared(&model->draft_steps, draft->files, draft->path,
                                   options->prepared_folder, &ignored);
     bool ok = draft_load(model, draft, error);
     if (copy) prepared_close(copy, &ignored);
@@ -110,7 +107,9 @@ static void describe(bough_model *model, const checkpoint *files, const draft_ch
         .weight_bytes = model->device->weight_bytes,
         .kv_bytes_per_token = model->device->page_bytes / PAGE_TOKENS,
         .sampling = model->text.sampling,
-        .draft = draft->kind,
+        .draft = model->guesser ? model->guesser->kind
+                 : draft->off   ? "off"
+                                : "lookup",
     };
 }
 
@@ -125,7 +124,8 @@ static bool load(bough_model *model, const bough_model_options *options, bough_e
     if (!files) return false;
     draft_choice draft = {0};
     bool ok = copy_configs(model, files, error) && model_build_plan(files, &model->steps, error) &&
-              load_vocabulary(model, files, error) && draft_choose(model, options, &draft, error);
+              load_vocabulary(model, files, error) &&
+              draft_choose(model, files, options, &draft, error);
     /* Parsing a tokenizer takes much memory: hand it back before the weights take theirs. */
     memory_trim();
     ok = ok && load_weights(model, files, &draft, kernels, options, error) &&

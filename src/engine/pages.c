@@ -23,7 +23,8 @@ static bool reserve(const bough_model *model, int pages, int states, bough_error
 }
 
 static uint64_t room_beside(const bough_model *model, uint64_t taken, uint64_t free_memory) {
-    return budget_room(free_memory, budget_scratch(&model->steps) + taken);
+    uint64_t scratch = budget_scratch(&model->steps) + budget_activations(&model->draft_steps);
+    return budget_room(free_memory, scratch + taken);
 }
 
 int pages_most_sequences(const bough_model *model, int context, int wanted, uint64_t free_memory) {

@@ -139,8 +139,7 @@ static void commit(pass *self, const outcome *out) {
     drafter *network = self->model->guesser;
     draft_sequence sequence = sequence_of(request);
     bough_error error;
-    if (network && !request->over &&
-        !network->follow(network, &sequence, first, out->kept, out->count, &error))
+    if (network && !network->follow(network, &sequence, first, out->kept, out->count, &error))
         request_fail(request, &error);
 }
 

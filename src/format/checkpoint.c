@@ -1,6 +1,7 @@
 #include "format/checkpoint.h"
 
 #include "base/memory.h"
+#include "format/drafter.h"
 #include "format/generation.h"
 #include "format/gguf_parts.h"
 #include "format/safetensors.h"
@@ -15,6 +16,8 @@ struct checkpoint {
     model_layout layout;
     text_config text;
     tensor_table table;
+    const mix *wanted;
+    bough_token *scored_tokens;
 };
 
 static bool open_gguf(checkpoint *files, const char *path, bough_error *error) {
@@ -45,23 +48,44 @@ static bool open_folder(checkpoint *files, const char *path, bough_error *error)
     return ok && safetensors_list(path, files->layout.packed, &files->stored, error);
 }
 
-checkpoint *checkpoint_open(const char *path, const char *quant, bough_error *error) {
-    return checkpoint_open_with(path, quant, NULL, error);
-}
-
-checkpoint *checkpoint_open_with(const char *path, const char *quant, const file_opener *opener,
-                                 bough_error *error) {
+static checkpoint *open_network(const char *path, const char *quant, const file_opener *opener,
+                                bool mtp, bough_error *error) {
     const mix *wanted = quant ? mix_find(quant, error) : NULL;
     checkpoint *files = wanted || !quant ? NEW(checkpoint, error) : NULL;
     if (!files) return NULL;
     files->stored.opener = opener;
+    files->wanted = wanted;
     bool ok =
         path_is_folder(path) ? open_folder(files, path, error) : open_gguf(files, path, error);
-    if (ok && tensor_table_build(&files->table, &files->stored, &files->config, &files->layout,
-                                 wanted, error))
+    if (ok && mtp) drafter_from_trunk(&files->config);
+    if (ok &&
+        drafter_read_tokens(&files->stored, &files->config, &files->layout, &files->scored_tokens,
+                            error) &&
+        tensor_table_build(&files->table, &files->stored, &files->config, &files->layout, wanted,
+                           error))
         return files;
     checkpoint_close(files);
     return NULL;
+}
+
+checkpoint *checkpoint_open(const char *path, const char *quant, bough_error *error) {
+    return open_network(path, quant, NULL, false, error);
+}
+
+checkpoint *checkpoint_open_with(const char *path, const char *quant, const file_opener *opener,
+                                 bough_error *error) {
+    return open_network(path, quant, opener, false, error);
+}
+
+checkpoint *checkpoint_open_mtp(const char *path, bough_error *error) {
+    return open_network(path, NULL, NULL, true, error);
+}
+
+void checkpoint_quantise_drafter(checkpoint *files) {
+    for (size_t i = 0; i < files->table.count; i++) {
+        table_entry *entry = &files->table.entries[i];
+        if (mix_for_drafter(&entry->identity, &entry->weights)) files->wanted = &DRAFT_MIX;
+    }
 }
 
 void checkpoint_close(checkpoint *files) {
@@ -70,6 +94,7 @@ void checkpoint_close(checkpoint *files) {
     store_free(&files->stored);
     generation_free(&files->text);
     tensor_table_free(&files->table);
+    free(files->scored_tokens);
     free(files->folder);
     free(files);
 }
@@ -79,6 +104,14 @@ const text_config *checkpoint_text_config(const checkpoint *files) { return &fil
 const gguf *checkpoint_gguf(const checkpoint *files) { return files->metadata; }
 const char *checkpoint_folder(const checkpoint *files) { return files->folder; }
 size_t checkpoint_tensor_count(const checkpoint *files) { return files->table.count; }
+bool checkpoint_has_mtp(const checkpoint *files) { return files->table.has_mtp; }
+const bough_token *checkpoint_scored_tokens(const checkpoint *files) {
+    return files->scored_tokens;
+}
+
+const char *checkpoint_mix(const checkpoint *files) {
+    return files->wanted ? mix_name(files->wanted) : NULL;
+}
 
 const file *checkpoint_file(const checkpoint *files, size_t index) {
     return index < files->stored.file_count ? &files->stored.files[index] : NULL;

@@ -35,6 +35,29 @@ typedef struct {
     int count, used, width, shared_width;
 } expert_config;
 
+typedef enum { NETWORK_MODEL, NETWORK_MTP, NETWORK_BLOCK } network_kind;
+
+enum { MAX_TAPS = 64, MAX_TOP_K = 256 };
+
+/* What sets a drafter apart from a model. It reads the residual stream of a target, whose table of
+ * tokens it borrows, and its head too unless `scored` is set. */
+typedef struct {
+    network_kind kind;
+    int tap_count, taps[MAX_TAPS]; /* how many of the target's layers the stream has been through */
+    int target_layers;             /* 0 if not stated, as the vocabulary may be */
+    /* The rest is a block drafter's. */
+    int block;                 /* rows: the anchor, then masks */
+    bough_token mask_token;    /* not checked against any vocabulary */
+    bool from_anchor;          /* a row guesses the position after its own */
+    bool causal[2];            /* by layer_kind: a row does not see the block's later rows */
+    bool causal_unknown;       /* a GGUF that does not say; `causal` then has the usual values */
+    float embedding_scale;     /* 0: none */
+    int conv_taps, conv_group; /* DFlash 2's convolutions; conv_group divides `hidden` */
+    int selector_rank, selector_top; /* DFlash 2's */
+    int markov_rank;                 /* DSpark's; at most one of the ranks is not 0 */
+    int scored;                      /* rows of a head of its own */
+} draft_config;
+
 /* Every size is positive and within the limits in docs/limits.md; kv_heads divides heads. */
 typedef struct {
     char architecture[64]; /* GGUF's name: "llama", "qwen35moe", "muse-glimmer" */
@@ -47,6 +70,7 @@ typedef struct {
     expert_config experts; /* with experts, feed_forward is unused and may be 0 */
     /* Muse Glimmer: the norms on each branch's output; logits = cap * tanh(scale * x / cap). */
     float post_norm_epsilon, logit_scale, logit_cap;
+    draft_config draft;
 } model_config;
 
 /* What the files say about generating text. */
@@ -79,6 +103,14 @@ checkpoint *checkpoint_open(const char *path, const char *quant, bough_error *er
 /* The same, with the files of weights opened by `opener`: they need not be on the disk. */
 checkpoint *checkpoint_open_with(const char *path, const char *quant, const file_opener *opener,
                                  bough_error *error);
+/* Whether the files hold a head for multi-token prediction beside the model. */
+bool checkpoint_has_mtp(const checkpoint *files);
+/* That head alone, as stored, as a drafter of one layer. */
+checkpoint *checkpoint_open_mtp(const char *path, bough_error *error);
+/* Has a drafter's float weights read as about 4 bits. Call it before anything binds them. */
+void checkpoint_quantise_drafter(checkpoint *files);
+/* The name of the mix that tensors are converted to, or NULL. */
+const char *checkpoint_mix(const checkpoint *files);
 void checkpoint_close(checkpoint *files);
 /* The files of weights; NULL past the last. */
 const file *checkpoint_file(const checkpoint *files, size_t index);
@@ -91,6 +123,9 @@ const tensor *checkpoint_find(const checkpoint *files, const char *name);
  * are left out. */
 size_t checkpoint_tensor_count(const checkpoint *files);
 const tensor *checkpoint_tensor(const checkpoint *files, size_t index);
+
+/* The token of each of the `scored` rows of a drafter's own head, or NULL. None is negative. */
+const bough_token *checkpoint_scored_tokens(const checkpoint *files);
 
 /* Where the tokenizer is: exactly one of these is not NULL. */
 const gguf *checkpoint_gguf(const checkpoint *files);

@@ -2,13 +2,12 @@
 
 #include "base/numbers.h"
 #include "format/design.h"
+#include "format/drafter.h"
 #include "format/mlx.h"
 #include "format/rope.h"
 #include "format/shown.h"
 
 #include <stdio.h>
-
-enum { MAX_VOCABULARY = 1 << 21 };
 
 /* A size whose field is still 0 when it is read must be in the file, unless it can be derived. */
 static const struct {
@@ -35,7 +34,8 @@ static bool read_sizes(const settings *from, const family *kind, model_config *o
         const char *key = from->metadata ? SIZES[i].gguf_key : SIZES[i].json_key;
         int *size = (int *)((char *)out + SIZES[i].field);
         if (size == &out->feed_forward && kind->has_experts) continue;
-        if (*size == 0 && !SIZES[i].derived && !settings_require(from, key, error)) return false;
+        bool optional = SIZES[i].derived || (size == &out->vocabulary && kind == &FAMILY_DFLASH);
+        if (*size == 0 && !optional && !settings_require(from, key, error)) return false;
         if (!settings_integer(from, key, 1, SIZES[i].limit, size, error)) return false;
     }
     INVARIANT(out->heads > 0);
@@ -53,6 +53,7 @@ static bool read_sizes(const settings *from, const family *kind, model_config *o
 static const family *read_family(const settings *from, const char *key, bough_error *error) {
     slice name = {0};
     if (!settings_require(from, key, error) || !settings_text(from, key, &name, error)) return NULL;
+    if (from->metadata && slice_is(name, FAMILY_DFLASH.architecture)) return &FAMILY_DFLASH;
     return family_find(name, !from->metadata, error);
 }
 
@@ -68,16 +69,19 @@ static const family *find_text_model(const settings *top, settings *text, bough_
     return read_family(wraps && is_nested ? text : top, "model_type", error);
 }
 
+static bool check_activation(const settings *from, const family *kind, bough_error *error) {
+    const char *key = kind->design == DESIGN_MUSE ? "hidden_activation" : "hidden_act";
+    slice activation = slice_of("silu");
+    if (!settings_text(from, key, &activation, error)) return false;
+    return slice_is(activation, "silu") || slice_is(activation, "swish") ||
+           FAIL(error, BOUGH_UNSUPPORTED, "%s \"%s\" is not supported (known: silu)", key,
+                shown(activation).text);
+}
+
 static bool check_features(const settings *from, const family *kind, bough_error *error) {
     static const char *const experts[] = {"num_experts", "num_local_experts", "n_routed_experts"};
     for (size_t i = 0; !kind->has_experts && i < COUNT_OF(experts); i++)
         if (!settings_expect(from, experts[i], 0, error)) return false;
-    const char *key = kind->design == DESIGN_MUSE ? "hidden_activation" : "hidden_act";
-    slice activation = slice_of("silu");
-    if (!settings_text(from, key, &activation, error)) return false;
-    if (!slice_is(activation, "silu") && !slice_is(activation, "swish"))
-        return FAIL(error, BOUGH_UNSUPPORTED, "%s \"%s\" is not supported (known: silu)", key,
-                    shown(activation).text);
     return settings_expect_flag(from, "is_causal", error);
 }
 
@@ -103,18 +107,22 @@ bool config_from_json(const json *root, model_config *out, model_layout *layout,
                       bough_error *error) {
     const settings top = {root};
     settings text;
-    const family *kind = find_text_model(&top, &text, error);
+    bool drafts = drafter_find_backbone(root, &text);
+    const family *kind = drafts ? &FAMILY_DFLASH : find_text_model(&top, &text, error);
     if (!kind) return false;
     *layout = (model_layout){kind, .in_folder = true};
     *out = (model_config){.context = kind->context,
                           .head_size = kind->head_size,
                           .norm_epsilon = kind->design == DESIGN_MUSE ? 1e-5F : 1e-6F};
-    return check_class(root, error) && mlx_read_config(root, &layout->packed, error) &&
-           check_features(&text, kind, error) && read_sizes(&text, kind, out, error) &&
+    bool ok = drafts ? drafter_check_class(root, error)
+                     : check_class(root, error) && check_features(&text, kind, error);
+    return ok && mlx_read_config(root, &layout->packed, error) &&
+           check_activation(&text, kind, error) && read_sizes(&text, kind, out, error) &&
            settings_float(&text, "rms_norm_eps", 0, 1, &out->norm_epsilon, error) &&
            read_tying(&top, &text, layout, error) &&
            rope_from_json(text.object, kind->design, out, error) &&
-           design_read(&text, NULL, out, layout, error);
+           design_read(&text, NULL, out, layout, error) &&
+           (!drafts || drafter_from_json(root, out, error));
 }
 
 /* ---- GGUF ---- */
@@ -125,7 +133,7 @@ const family *config_gguf_family(const gguf *metadata, bough_error *error) {
     if (!kind) return NULL;
     const settings from = {.metadata = metadata, .prefix = kind->architecture};
     bool ok = (kind->has_experts || settings_expect(&from, "expert_count", 0, error)) &&
-              settings_expect(&from, "attention.causal", 1, error);
+              (kind == &FAMILY_DFLASH || settings_expect(&from, "attention.causal", 1, error));
     return ok ? kind : NULL;
 }
 
@@ -147,5 +155,6 @@ bool config_from_gguf(const gguf *metadata, const family *kind, const store *sto
            settings_expect(&from, "attention.value_length", out->head_size, error) &&
            rope_from_gguf(&from, kind->design, store_find(stored, "rope_freqs.weight"), out,
                           error) &&
-           design_read(&from, stored, out, layout, error);
+           design_read(&from, stored, out, layout, error) &&
+           (kind != &FAMILY_DFLASH || drafter_from_gguf(&from, stored, out, error));
 }

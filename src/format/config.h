@@ -5,7 +5,7 @@
 #include "format/family.h"
 #include "format/store.h"
 
-enum { MAX_HEADS = 1024, MAX_WIDTH = 1 << 18 };
+enum { MAX_HEADS = 1024, MAX_WIDTH = 1 << 18, MAX_VOCABULARY = 1 << 21 };
 
 /* What the settings say about how the tensors are stored. */
 typedef struct {

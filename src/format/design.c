@@ -232,11 +232,25 @@ static bool read_muse(const settings *from, model_config *config, model_layout *
     return ok;
 }
 
+/* ---- Block drafters ---- */
+
+static bool read_dflash(const settings *from, model_config *config, bough_error *error) {
+    const char *window = key_of(from, "sliding_window", "attention.sliding_window");
+    if (!read_layer_types(from, LAYER_SLIDING, config, error) ||
+        !read_layer_flags(from, "attention.sliding_window_pattern", LAYER_SLIDING, config, error))
+        return false;
+    if (!memchr(config->layer_kinds, LAYER_SLIDING, (size_t)config->layers))
+        return from->metadata || read_llama(from, config, error);
+    return settings_require(from, window, error) &&
+           settings_integer(from, window, 1, MAX_CONTEXT, &config->window, error);
+}
+
 bool design_read(const settings *from, const store *stored, model_config *config,
                  model_layout *layout, bough_error *error) {
     switch (layout->kind->design) {
     case DESIGN_QWEN35: return read_qwen35(from, stored, config, layout, error);
     case DESIGN_MUSE: return read_muse(from, config, layout, error);
+    case DESIGN_DFLASH: return read_dflash(from, config, error);
     default: return read_llama(from, config, error);
     }
 }

@@ -12,6 +12,8 @@ static const family FAMILIES[] = {
     {"muse-glimmer", "muse_glimmer", DESIGN_MUSE, 131072, 128, .gguf_interleaves = true},
 };
 
+const family FAMILY_DFLASH = {"dflash", NULL, DESIGN_DFLASH, 32768, 128};
+
 const family *family_find(slice name, bool is_model_type, bough_error *error) {
     slice stem = name;
     if (is_model_type && slice_ends_with(name, "_text")) stem.length -= strlen("_text");

@@ -199,6 +199,7 @@ static bool find_type(uint64_t code, store_entry *entry, bough_error *error) {
     if (!name)
         return FAIL(error, BOUGH_UNSUPPORTED, "tensor %s has the unknown type %" PRIu64,
                     shown(entry->name).text, code);
+    if (store_take_token_map(entry, slice_of(name))) return true;
     for (entry->type = 0; entry->type < TYPE_COUNT; entry->type++)
         if (strcmp(name, TYPE_INFO[entry->type].name) == 0) return true;
     return FAIL(error, BOUGH_UNSUPPORTED, "tensor %s has type %s, which is not supported",

@@ -21,6 +21,8 @@ static const mix MIXES[] = {
     {"q4_0", NULL, TYPE_Q4_0, TYPE_Q6_K, TYPE_Q4_0},
 };
 
+const mix DRAFT_MIX = {"draft", NULL, TYPE_Q4_K, TYPE_Q4_K, TYPE_Q8_0};
+
 const mix *mix_find(const char *name, bough_error *error) {
     for (const mix *each = MIXES; each < MIXES + COUNT_OF(MIXES); each++)
         if (strcasecmp(name, each->name) == 0 || (each->alias && !strcasecmp(name, each->alias)))
@@ -71,6 +73,14 @@ static weight_type usual_type(const mix *wanted, const tensor_identity *identity
     return is_raised(identity, config->layers) ? wanted->raised : wanted->body;
 }
 
+static void convert(weight_type type, const tensor_identity *identity, tensor *weights) {
+    if (!fits(type, weights)) type = narrow_type(type);
+    tensor_part part = identity->part;
+    bool is_small = weights->rows == 1 || part == PART_CONTROL || part == PART_CONVOLUTION ||
+                    part == PART_BASE_KERNEL;
+    if (type_is_float(type) || (fits(type, weights) && !is_small)) weights->type = type;
+}
+
 bool mix_apply(const mix *wanted, const tensor_identity *identity, const model_config *config,
                tensor *weights, bough_error *error) {
     weight_type type = usual_type(wanted, identity, config);
@@ -78,9 +88,12 @@ bool mix_apply(const mix *wanted, const tensor_identity *identity, const model_c
         return FAIL(error, BOUGH_INVALID,
                     "cannot quantise to %s: the file is already quantised (%s is %s)", wanted->name,
                     weights->name, TYPE_INFO[weights->type].name);
-    if (!fits(type, weights)) type = narrow_type(type);
-    bool is_small =
-        weights->rows == 1 || identity->part == PART_CONTROL || identity->part == PART_CONVOLUTION;
-    if (type_is_float(type) || (fits(type, weights) && !is_small)) weights->type = type;
+    convert(type, identity, weights);
     return true;
+}
+
+bool mix_for_drafter(const tensor_identity *identity, tensor *weights) {
+    if (!type_is_float(weights->type)) return false;
+    convert(identity->part == PART_FINE ? DRAFT_MIX.raised : DRAFT_MIX.body, identity, weights);
+    return !type_is_float(weights->type);
 }

@@ -14,3 +14,7 @@ const char *mix_name(const mix *found);
  * A tied embedding table goes by PART_HEAD. */
 bool mix_apply(const mix *wanted, const tensor_identity *identity, const model_config *config,
                tensor *weights, bough_error *error);
+
+/* A drafter's mix, which no option names. It changes float matrices only; false if it made none. */
+extern const mix DRAFT_MIX;
+bool mix_for_drafter(const tensor_identity *identity, tensor *weights);

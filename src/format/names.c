@@ -8,7 +8,10 @@ enum {
     LLAMA = DESIGN_LLAMA,
     QWEN35 = DESIGN_QWEN35,
     MUSE = DESIGN_MUSE,
-    ALL = LLAMA | QWEN35 | MUSE
+    DFLASH = DESIGN_DFLASH,
+    MTP = DESIGN_MTP,
+    MODELS = LLAMA | QWEN35 | MUSE,
+    ALL = MODELS | DFLASH
 };
 
 typedef struct {
@@ -21,16 +24,41 @@ typedef struct {
 } name_pair;
 
 static const name_pair MODEL_NAMES[] = {
-    {"token_embd", "embed_tokens", ALL, PART_EMBEDDING},
+    {"token_embd", "embed_tokens", MODELS, PART_EMBEDDING},
     {"output_norm", "norm", ALL, .centred = QWEN35},
     {"output", "lm_head", ALL, PART_HEAD},
     {"rope_freqs.weight", "rotary_emb.inv_freq", ALL, PART_UNUSED, .whole = true},
+
+    {"nextn.eh_proj", "fc", MTP, PART_FINE, INPUT_PAIR},
+    {"nextn.enorm", "pre_fc_norm_embedding", MTP, .centred = MTP},
+    {"nextn.hnorm", "pre_fc_norm_hidden", MTP, .centred = MTP},
+    {"nextn.embed_tokens", "nextn.embed_tokens", MTP, PART_UNUSED},
+    {"nextn.shared_head_head", "nextn.shared_head_head", MTP, PART_UNUSED},
+
+    /* A table of tokens in a block drafter's files is a frozen copy of its target's. */
+    {"token_embd", "embed_tokens", DFLASH, PART_UNUSED},
+    {"d2t", "d2t", DFLASH, PART_UNUSED, .whole = true},
+    {"fc", "fc", DFLASH, PART_FINE, INPUT_TAPS},
+    {"fc", "encoder.fc", DFLASH, PART_FINE, INPUT_TAPS},
+    {"enc.output_norm", "hidden_norm", DFLASH},
+    {"enc.output_norm", "encoder.output_norm_enc", DFLASH},
+    {"selector_hidden", "candidate_selector.hidden_projection", DFLASH, PART_FINE},
+    {"selector_predecessor", "candidate_selector.predecessor_codebook", DFLASH, PART_FINE,
+     INPUT_RANK},
+    {"selector_successor", "candidate_selector.successor_codebook", DFLASH, PART_FINE, INPUT_RANK},
+    {"selector_predecessor.weight", "candidate_selector.predecessor_codebook", DFLASH, PART_FINE,
+     .whole = true},
+    {"selector_successor.weight", "candidate_selector.successor_codebook", DFLASH, PART_FINE,
+     .whole = true},
+    {"markov_w1", "markov_head.markov_w1", DFLASH, PART_FINE, INPUT_RANK},
+    {"markov_w2", "markov_head.markov_w2", DFLASH, PART_FINE, INPUT_RANK},
+    {"conf_proj", "confidence_head.proj", DFLASH},
 };
 
 /* These follow "blk.N." and "layers.N.". */
 static const name_pair LAYER_NAMES[] = {
     {"attn_norm", "input_layernorm", ALL, .centred = QWEN35 | MUSE},
-    {"ffn_norm", "post_attention_layernorm", LLAMA},
+    {"ffn_norm", "post_attention_layernorm", LLAMA | DFLASH},
     {"post_attention_norm", "post_attention_layernorm", QWEN35 | MUSE, .centred = ALL},
     {"ffn_norm", "pre_feedforward_layernorm", MUSE, .centred = ALL},
     {"post_ffw_norm", "post_feedforward_layernorm", MUSE, .centred = ALL},
@@ -63,6 +91,11 @@ static const name_pair LAYER_NAMES[] = {
     {"ffn_gate_shexp", "mlp.shared_expert.gate_proj", QWEN35},
     {"ffn_up_shexp", "mlp.shared_expert.up_proj", QWEN35},
     {"ffn_down_shexp", "mlp.shared_expert.down_proj", QWEN35, PART_DOWN, INPUT_SHARED_EXPERT},
+
+    {"attn_conv_base", "attention_conv.base_kernel", DFLASH, PART_BASE_KERNEL, .whole = true},
+    {"ffn_conv_base", "mlp_conv.base_kernel", DFLASH, PART_BASE_KERNEL, .whole = true},
+    {"attn_conv_proj", "attention_conv.kernel_projection", DFLASH},
+    {"ffn_conv_proj", "mlp_conv.kernel_projection", DFLASH},
 };
 
 /* In a folder these follow "mlp.experts." as released, "mlp.experts.N." where transformers has
@@ -102,7 +135,7 @@ static int take_number(const char **name, const char *prefix) {
 
 typedef struct {
     const char *name; /* what is left of it */
-    family_design design;
+    unsigned design;
     bool in_folder;
 } query;
 
@@ -134,21 +167,47 @@ static bool is_other_network(const char *name) {
     return false;
 }
 
-bool names_identify(const char *name, family_design design, bool in_folder, tensor_identity *out) {
-    /* transformers has "model.language_model.", MLX the reverse, and a text model "model.". */
-    while (in_folder && (take(&name, "model.") || take(&name, "language_model."))) {
+/* transformers has "model.language_model.", MLX the reverse, and a text model "model.". */
+static const char *without_wrappers(const char *name) {
+    while (take(&name, "model.") || take(&name, "language_model.")) {
     }
-    *out = (tensor_identity){.part = PART_UNUSED, .layer = -1, .expert = -1};
-    if (in_folder && design != DESIGN_LLAMA && is_other_network(name)) return true;
-    out->layer = take_number(&name, in_folder ? "layers." : "blk.");
-    query wanted = {name, design, in_folder};
-    if (out->layer < 0) return look_up(&wanted, MODEL_NAMES, COUNT_OF(MODEL_NAMES), out);
+    return name;
+}
+
+static bool look_up_in_layer(query wanted, tensor_identity *out) {
     if (look_up(&wanted, LAYER_NAMES, COUNT_OF(LAYER_NAMES), out)) return true;
-    if (in_folder) {
+    if (wanted.in_folder) {
         out->expert = take_number(&wanted.name, "mlp.experts.");
         if (out->expert < 0 && !take(&wanted.name, "mlp.experts.") &&
             !take(&wanted.name, "mlp.switch_mlp."))
             return false;
     }
     return look_up(&wanted, EXPERT_NAMES, COUNT_OF(EXPERT_NAMES), out);
+}
+
+static const tensor_identity UNUSED = {.part = PART_UNUSED, .layer = -1, .expert = -1};
+
+bool names_identify(const char *name, family_design design, bool in_folder, tensor_identity *out) {
+    if (in_folder) name = without_wrappers(name);
+    *out = UNUSED;
+    if (in_folder && design != DESIGN_LLAMA && is_other_network(name)) return true;
+    out->layer = take_number(&name, in_folder ? "layers." : "blk.");
+    query wanted = {name, design, in_folder};
+    return out->layer < 0 ? look_up(&wanted, MODEL_NAMES, COUNT_OF(MODEL_NAMES), out)
+                          : look_up_in_layer(wanted, out);
+}
+
+/* Further layers of a head guess further ahead; the first serves every depth. */
+bool names_identify_mtp(const char *name, int block, bool in_folder, tensor_identity *out) {
+    *out = UNUSED;
+    if (in_folder) name = without_wrappers(name);
+    if (in_folder ? !take(&name, "mtp.") : take_number(&name, "blk.") != block) return true;
+    int layer = in_folder ? take_number(&name, "layers.")
+                          : (slice_starts_with(slice_of(name), "nextn.") ? -1 : 0);
+    if (layer > 0) return true;
+    out->layer = layer;
+    if (strcmp(name, "nextn.shared_head_norm.weight") == 0) name = "output_norm.weight";
+    query wanted = {name, QWEN35 | MTP, in_folder};
+    return layer < 0 ? look_up(&wanted, MODEL_NAMES, COUNT_OF(MODEL_NAMES), out)
+                     : look_up_in_layer(wanted, out);
 }

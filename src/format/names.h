@@ -17,6 +17,8 @@ typedef enum {
     PART_CONTROL, /* a small matrix whose outputs steer others: routes, decays, gates */
     PART_CONVOLUTION,
     PART_DECAY_RATE,
+    PART_FINE, /* a drafter's matrix that 4 bits would hurt, or would not make faster */
+    PART_BASE_KERNEL,
     PART_UNUSED, /* a table that the config replaces, or part of an image encoder or a drafter */
 } tensor_part;
 
@@ -27,7 +29,10 @@ typedef enum {
     INPUT_RECURRED,
     INPUT_INNER,
     INPUT_EXPERT,
-    INPUT_SHARED_EXPERT
+    INPUT_SHARED_EXPERT,
+    INPUT_TAPS,
+    INPUT_PAIR,
+    INPUT_RANK
 } tensor_input;
 
 typedef struct {
@@ -43,3 +48,6 @@ typedef struct {
 /* False if the name, a folder's or else GGUF's, is not one of this design; `layer` is set even so.
  */
 bool names_identify(const char *name, family_design design, bool in_folder, tensor_identity *out);
+/* The same for a tensor of the MTP head, whose layer becomes layer 0; in GGUF it is `block`. Any
+ * other tensor is PART_UNUSED. */
+bool names_identify_mtp(const char *name, int block, bool in_folder, tensor_identity *out);

@@ -3,7 +3,6 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "base/units.h"
-#include "format/mix.h"
 #include "format/shelf.h"
 
 #include <errno.h>
@@ -226,14 +225,13 @@ static bool open_disk(prepared *copy, bough_error *error) {
     return true;
 }
 
-prepared *prepared_open(const checkpoint *files, const char *path, const char *quant,
-                        const char *folder, bough_error *why) {
+prepared *prepared_open(const checkpoint *files, const char *path, const char *folder,
+                        bough_error *why) {
     why->status = BOUGH_OK;
-    const mix *wanted = mix_find(quant, why);
-    prepared *copy = wanted ? NEW(prepared, why) : NULL;
+    prepared *copy = checkpoint_mix(files) ? NEW(prepared, why) : NULL;
     if (!copy) return NULL;
     if (lay_out(copy, files, why) && copy->count &&
-        shelf_locate(&copy->place, folder, path, mix_name(wanted), why) &&
+        shelf_locate(&copy->place, folder, path, checkpoint_mix(files), why) &&
         make_key(copy, files, why)) {
         shelf_sweep(folder);
         if (open_disk(copy, why)) return copy;

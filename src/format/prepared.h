@@ -19,10 +19,10 @@ typedef enum {
 } prepared_outcome;
 
 /* Opens the copy of the model at `path` in `folder`, or starts one. `files` was opened with that
- * path and `quant`, and must outlive the result. NULL if no tensor is quantised, or with *why set
- * if there can be no copy. */
-prepared *prepared_open(const checkpoint *files, const char *path, const char *quant,
-                        const char *folder, bough_error *why);
+ * path, and must outlive the result. NULL if no tensor is quantised, or with *why set if there can
+ * be no copy. */
+prepared *prepared_open(const checkpoint *files, const char *path, const char *folder,
+                        bough_error *why);
 /* The tensor to read in place of one of the checkpoint's; it lasts until prepared_close. */
 const tensor *prepared_tensor(const prepared *copy, const tensor *original);
 /* A new copy gets its name only if every row has been read. *why explains PREPARED_WITHOUT. */

@@ -103,10 +103,12 @@ static bool check_dimensions(const scaling *how, bough_error *error) {
 
 /* ---- config.json ---- */
 
-/* Only Qwen3.5 turns a part of each head: a quarter, unless stated. */
+/* Only Qwen3.5 turns a part of each head: a quarter, unless stated. A block drafter turns all of
+ * it, whatever share its config has inherited from its target's. */
 static bool read_share(const settings *from, family_design design, double *share,
                        bough_error *error) {
     const char *key = "partial_rotary_factor";
+    if (design == DESIGN_DFLASH) return true;
     return design == DESIGN_QWEN35 ? settings_number(from, key, 0, 1, share, error)
                                    : settings_expect(from, key, 1, error);
 }
@@ -232,9 +234,10 @@ bool rope_from_gguf(const settings *from, family_design design, const stored_ten
     scaling how = scaling_defaults(config);
     double extra_scale = 1;
     const char *count = "rope.dimension_count";
-    bool counted = design == DESIGN_QWEN35
-                       ? settings_integer(from, count, 2, config->head_size, &how.dimensions, error)
-                       : settings_expect(from, count, config->head_size, error);
+    bool counted =
+        design == DESIGN_QWEN35
+            ? settings_integer(from, count, 2, config->head_size, &how.dimensions, error)
+            : design == DESIGN_DFLASH || settings_expect(from, count, config->head_size, error);
     /* In Muse Glimmer only the sliding layers turn. */
     bool sliding = design == DESIGN_MUSE && settings_has(from, "rope.freq_base_swa");
     const char *base = sliding ? "rope.freq_base_swa" : "rope.freq_base";

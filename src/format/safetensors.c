@@ -18,6 +18,7 @@ static uint64_t size_at(const json *array, size_t index) {
 }
 
 static bool find_type(slice name, store_entry *entry, bough_error *error) {
+    if (store_take_token_map(entry, name)) return true;
     entry->is_words = slice_is(name, "U32");
     slice sized_as = entry->is_words ? slice_of("F32") : name;
     for (entry->type = 0; entry->type < TYPE_COUNT; entry->type++)
@@ -39,6 +40,11 @@ static bool add_tensor(store *stored, const file *in, const json_member *member,
     for (size_t i = 0; i < MIN(entry.rank, MAX_RANK); i++)
         entry.sides[i] = size_at(shape, entry.rank - 1 - i);
     entry.offset = data + size_at(span, 0);
+    /* TOKEN_MAP's inverse, as flags, adds nothing to it. */
+    if (slice_is(entry.name, "t2d")) {
+        *used += MIN(size_at(span, 1) - size_at(span, 0), in->size);
+        return true;
+    }
     if (!find_type(json_string(json_get(member->value, "dtype")), &entry, error) ||
         !store_add(stored, in, &entry, error))
         return false;
@@ -120,7 +126,7 @@ static bool add_shards(store *stored, const char *folder, const char *index, con
     }
     if (!store_finish(stored, error)) return false;
     for (json_member member = {0}; json_next(map, &member);)
-        if (!store_find(stored, member.key))
+        if (!store_find(stored, member.key) && strcmp(member.key, "t2d") != 0)
             return FAIL(error, BOUGH_INVALID, "%s: tensor %s is not in its shard %s", index,
                         shown(slice_of(member.key)).text, shown(json_string(member.value)).text);
     return true;

@@ -61,6 +61,13 @@ static bool check_entry(const store_entry *entry, bough_error *error) {
     return true;
 }
 
+bool store_take_token_map(store_entry *entry, slice type_name) {
+    if (!slice_is(entry->name, TOKEN_MAP) || !slice_is(type_name, "I64")) return false;
+    entry->type = TYPE_F32;
+    entry->sides[0] = 2 * MIN(entry->sides[0], MAX_TENSOR_SIDE);
+    return true;
+}
+
 bool store_add(store *stored, const file *in, const store_entry *entry, bough_error *error) {
     if (stored->count == MAX_TENSORS)
         return FAIL(error, BOUGH_UNSUPPORTED, "more than %d tensors", MAX_TENSORS);

@@ -22,6 +22,10 @@ typedef struct stored_tensor {
     const struct stored_tensor *scales, *biases;
 } stored_tensor;
 
+/* A drafter's map from the rows of its head to tokens. It is the one tensor that may have type I64,
+ * and then counts as F32 of twice the length. */
+#define TOKEN_MAP "d2t"
+
 /* Start from {0}. */
 typedef struct {
     file *files; /* never moves: tensors point into it */
@@ -40,6 +44,9 @@ typedef struct {
     uint64_t offset;
     bool is_words;
 } store_entry;
+
+/* Whether a tensor with a type of this name is TOKEN_MAP; if so, fills in its type and length. */
+bool store_take_token_map(store_entry *entry, slice type_name);
 
 const file *store_open_file(store *stored, const char *path, bough_error *error);
 /* Checks the entry and adds it, with no regard yet to the file's size. Errors name the tensor. */

@@ -20,6 +20,21 @@ static bool identify(const listing *list, const stored_tensor *stored, tensor_id
     return names_identify(stored->name, list->layout->kind->design, list->layout->in_folder, out);
 }
 
+static bool identify_mtp(const listing *list, const stored_tensor *stored, tensor_identity *out) {
+    const model_config *config = list->config;
+    int block = config->draft.kind == NETWORK_MTP ? config->draft.taps[0] : config->layers;
+    return names_identify_mtp(stored->name, block, list->layout->in_folder, out);
+}
+
+static bool holds_mtp(const listing *list) {
+    tensor_identity identity;
+    for (size_t i = 0; list->layout->kind->design == DESIGN_QWEN35 && i < list->stored->count; i++)
+        if (identify_mtp(list, &list->stored->tensors[i], &identity) &&
+            identity.part != PART_UNUSED)
+            return true;
+    return false;
+}
+
 static const stored_tensor *find_part(const listing *list, tensor_part part) {
     tensor_identity identity;
     for (size_t i = 0; i < list->stored->count; i++)
@@ -91,7 +106,7 @@ static bool check_axes(const listing *list, table_entry *entry) {
     if (identity->of_experts && list->config->experts.count == 0)
         return FAIL(list->error, BOUGH_INVALID,
                     "tensor %s belongs to experts, but the model has none", stored->name);
-    if (stored->rank < 3) return true;
+    if (stored->rank < 3 || identity->part == PART_BASE_KERNEL) return true;
     bool is_kernel = identity->part == PART_CONVOLUTION && type_is_float(stored->type);
     if (stored->rank > 3 || (!stacked && !is_kernel))
         return FAIL(list->error, BOUGH_INVALID, "tensor %s should not have %zu dimensions",
@@ -138,6 +153,9 @@ static int input_width(const model_config *config, tensor_input input) {
     case INPUT_INNER: return config->feed_forward;
     case INPUT_EXPERT: return config->experts.width;
     case INPUT_SHARED_EXPERT: return config->experts.shared_width;
+    case INPUT_TAPS: return config->draft.tap_count * config->hidden;
+    case INPUT_PAIR: return 2 * config->hidden;
+    case INPUT_RANK: return config->draft.selector_rank + config->draft.markov_rank;
     default: return config->hidden;
     }
 }
@@ -154,7 +172,8 @@ static bool add_stored(const listing *list, stored_tensor *stored) {
     if (mlx_is_companion(list->stored, stored)) return true;
     const model_config *config = list->config;
     tensor_identity identity;
-    bool known = identify(list, stored, &identity);
+    bool known =
+        (config->draft.kind == NETWORK_MTP ? identify_mtp : identify)(list, stored, &identity);
     if (identity.layer >= config->layers + list->layout->draft_layers)
         return FAIL(list->error, BOUGH_INVALID, "tensor %s lies beyond the model's %d layers",
                     stored->name, config->layers);
@@ -254,6 +273,7 @@ bool tensor_table_build(tensor_table *table, store *stored, const model_config *
                         const model_layout *layout, const mix *wanted, bough_error *error) {
     listing list = {table, stored, config, layout, .error = error};
     list.adds_one = ones_are_due(&list);
+    table->has_mtp = holds_mtp(&list);
     if (!decide_head(&list)) return false;
     for (size_t i = 0; i < stored->count; i++)
         if (!add_stored(&list, &stored->tensors[i]))

@@ -18,6 +18,7 @@ typedef struct {
     table_entry *entries; /* sorted by name */
     size_t count, capacity;
     const stored_tensor **pieces;
+    bool has_mtp; /* among the tensors that it leaves out */
 } tensor_table;
 
 /* `wanted` is NULL for "as stored". `stored` must outlive the table. Errors name the file. */

@@ -7,3 +7,7 @@ void build_llama(builder *build);
 void build_qwen3(builder *build);
 void build_qwen35(builder *build);
 void build_muse_glimmer(builder *build);
+
+/* Drafters */
+void build_qwen35_mtp(builder *build);
+void build_dflash(builder *build);

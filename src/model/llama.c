@@ -3,7 +3,7 @@
 
 static void decoder(builder *build, bool head_norms) {
     emit_embedding(build, false);
-    for (build->layer = 0; build->layer < build->config->layers; build->layer++) {
+    while (next_layer(build)) {
         emit_attention(build, (attention_options){head_norms, .rotated = true});
         emit_output(build, "attn_output", BUFFER_ATTENDED, BUFFER_RESIDUAL);
         emit_gated(build, "ffn_norm.weight", "ffn_gate", "ffn_up");

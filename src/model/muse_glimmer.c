@@ -12,7 +12,7 @@ static void add_normed(builder *build, const char *name, buffer_id in, const cha
 
 void build_muse_glimmer(builder *build) {
     emit_embedding(build, true);
-    for (build->layer = 0; build->layer < build->config->layers; build->layer++) {
+    while (next_layer(build)) {
         bool sliding = build->config->layer_kinds[build->layer] == LAYER_SLIDING;
         emit_attention(build,
                        (attention_options){.head_norms = true, .rotated = sliding, .gated = true});

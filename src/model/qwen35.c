@@ -1,8 +1,15 @@
 /* Qwen3.5 and its successors: Gated DeltaNet layers between gated attention ones, each followed by
  * a dense feed-forward block or by experts. */
+#include "model/draft_blocks.h"
 #include "model/families.h"
 
 static const char FEED_FORWARD_NORM[] = "post_attention_norm.weight";
+
+static void declare_experts(const model_config *config, plan *out) {
+    out->widths[BUFFER_ROUTES] = config->experts.count;
+    out->widths[BUFFER_SHARED_GATE] = 1;
+    out->experts = config->experts;
+}
 
 static void declare_shapes(const model_config *config, plan *out) {
     const recurrent_config *shape = &config->recurrent;
@@ -10,10 +17,8 @@ static void declare_shapes(const model_config *config, plan *out) {
     widths[BUFFER_MIXED] = 2 * shape->key_heads * shape->key_size + values;
     widths[BUFFER_DECAY] = widths[BUFFER_STRENGTH] = shape->value_heads;
     widths[BUFFER_RECUR_GATE] = widths[BUFFER_RECURRED] = values;
-    widths[BUFFER_ROUTES] = config->experts.count;
-    widths[BUFFER_SHARED_GATE] = 1;
     out->recurrent = *shape;
-    out->experts = config->experts;
+    declare_experts(config, out);
 }
 
 static void delta_net(builder *build) {
@@ -54,24 +59,53 @@ static void experts(builder *build) {
     emit(build, (step){STEP_EXPERTS, .experts = routed});
 }
 
+static attend_step attention(builder *build, int first_key) {
+    attend_step attend = emit_attention(
+        build, (attention_options){
+                   .head_norms = true, .rotated = true, .gated = true, .first_key = first_key});
+    emit_output(build, "attn_output", BUFFER_ATTENDED, BUFFER_RESIDUAL);
+    return attend;
+}
+
+static void feed_forward(builder *build) {
+    if (build->config->experts.count) {
+        experts(build);
+    } else {
+        emit_gated(build, FEED_FORWARD_NORM, "ffn_gate", "ffn_up");
+        emit_output(build, "ffn_down", BUFFER_INNER, BUFFER_RESIDUAL);
+    }
+}
+
 void build_qwen35(builder *build) {
-    const model_config *config = build->config;
-    declare_shapes(config, build->out);
+    declare_shapes(build->config, build->out);
     emit_embedding(build, false);
-    for (build->layer = 0; build->layer < config->layers; build->layer++) {
-        if (config->layer_kinds[build->layer] == LAYER_RECURRENT) {
+    while (next_layer(build)) {
+        if (build->config->layer_kinds[build->layer] == LAYER_RECURRENT)
             delta_net(build);
-        } else {
-            emit_attention(build,
-                           (attention_options){.head_norms = true, .rotated = true, .gated = true});
-            emit_output(build, "attn_output", BUFFER_ATTENDED, BUFFER_RESIDUAL);
-        }
-        if (config->experts.count) {
-            experts(build);
-        } else {
-            emit_gated(build, FEED_FORWARD_NORM, "ffn_gate", "ffn_up");
-            emit_output(build, "ffn_down", BUFFER_INNER, BUFFER_RESIDUAL);
-        }
+        else
+            attention(build, 0);
+        feed_forward(build);
     }
     emit_head(build);
+}
+
+/* A row's features are the normed state that led to its token: the model's, or this head's own.
+ * No state leads to the first token, so position 0 is masked. */
+void build_qwen35_mtp(builder *build) {
+    int hidden = build->config->hidden, *widths = build->out->widths;
+    declare_experts(build->config, build->out);
+    widths[BUFFER_FEATURES] = widths[BUFFER_TAPS] = hidden;
+    widths[BUFFER_PREPARED] = 2 * hidden;
+    emit_borrowed_embedding(build);
+    emit_copy(build, BUFFER_RESIDUAL, "nextn.enorm.weight", BUFFER_PREPARED, 0);
+    emit_copy(build, BUFFER_FEATURES, "nextn.hnorm.weight", BUFFER_PREPARED, hidden);
+    emit_fusion(build, "nextn.eh_proj", BUFFER_PREPARED);
+    build->skipped = UNLESS_STORING;
+    while (next_layer(build)) {
+        attend_step attend = attention(build, 1);
+        emit_store(build, of_normed_residual(build, "attn_norm.weight"), attend);
+        feed_forward(build);
+    }
+    emit_copy(build, BUFFER_RESIDUAL, OUTPUT_NORM, BUFFER_TAPS, 0);
+    emit_draft_head(build);
 }

@@ -10,6 +10,7 @@ struct backend {
     const char *device; /* such as "cpu:avx2" */
     int threads;
     uint64_t weight_bytes, page_bytes, state_bytes;
+    const float *taps; /* BUFFER_TAPS, from the end of one run to the start of the next */
 
     /* Replaces the pools of KV pages and sequence states; either count may be 0. Each takes memory
      * once it is used. A sequence of length 0 starts afresh, whatever its state held. */

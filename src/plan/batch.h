@@ -26,11 +26,20 @@ typedef struct {
     int sequence;
     int parent; /* a row of the same sequence, or -1 to follow its committed positions */
     bool wants_logits;
+    const float *features; /* NULL, or what BUFFER_FEATURES starts with */
 } batch_row;
+
+/* A model's plan has only whole passes. A drafter's has steps for the other kinds too. */
+typedef enum {
+    PASS_WHOLE,
+    PASS_SHORTLIST, /* scores fewer tokens: their logits start each row, and the rest is stale */
+    PASS_STORE,     /* only stores keys and values */
+} pass_kind;
 
 typedef struct {
     const batch_row *rows;
     int row_count;
     const batch_sequence *sequences;
     int sequence_count;
+    pass_kind kind;
 } batch;

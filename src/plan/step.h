@@ -23,6 +23,11 @@ typedef enum {
     /* Experts */
     BUFFER_ROUTES,
     BUFFER_SHARED_GATE,
+    /* Drafting */
+    BUFFER_TAPS,     /* what a pass hands out beside its logits */
+    BUFFER_FEATURES, /* what it takes in beside its tokens */
+    BUFFER_PREPARED, /* a product's input that other steps have put together */
+    BUFFER_KERNELS,  /* each row's own part of a convolution */
     BUFFER_LOGITS,
     BUFFER_COUNT
 } buffer_id;
@@ -37,7 +42,7 @@ typedef struct {
     weight_id matrix, bias;
     buffer_id out;
     bool accumulate;
-    float scale, cap; /* if cap is not 0, each output x becomes cap * tanh(scale * x / cap) */
+    float scale, cap; /* each output x becomes scale * x, then cap * tanh(x / cap); 0: left out */
 } product;
 
 typedef enum {
@@ -49,11 +54,15 @@ typedef enum {
     STEP_EXPERTS,    /* RESIDUAL += the experts that ROUTES picks + sigmoid(SHARED_GATE) * BRANCH */
     STEP_ADD_NORMED, /* RESIDUAL += norm(BRANCH) */
     STEP_SELECT,     /* RESIDUAL and one more buffer keep only the rows that want logits */
+    STEP_COPY,       /* out[offset...] = norm(in) */
+    STEP_STORE,      /* STEP_ATTEND for KEY and VALUE alone */
+    STEP_CONVOLVE, /* out = or += a convolution of BRANCH along each row's ancestors in the batch */
 } step_kind;
 
 typedef struct {
     weight_id table;
     bool normed; /* RMS norm with no weights */
+    float scale; /* 0: none */
 } embed_step;
 
 typedef struct {
@@ -64,10 +73,13 @@ typedef struct {
 } project_step;
 
 typedef struct {
-    bool sliding;
-    int kv_layer;                   /* counted among the sliding layers, or among the others */
+    bool sliding;                   /* a row sees `window` positions, its own included */
+    bool in_ring;                   /* its keys and values are in the state, not in pages */
+    int kv_layer;                   /* counted among the plan's sliding_layers or its kv_layers */
+    int first_key;                  /* no row sees a position below it */
     weight_id query_norm, key_norm; /* RMS norm of each head, before the rotation */
     bool rotated, gated;            /* gated: ATTENDED is multiplied by sigmoid(ATTEND_GATE) */
+    bool two_way; /* a sequence's rows are a chain, and each also sees those after it */
 } attend_step;
 
 /* For each value head: decay = exp(rate * softplus(DECAY + rate_bias)), strength =
@@ -90,6 +102,20 @@ typedef struct {
 } add_normed_step;
 
 typedef struct {
+    buffer_id in, out;
+    int offset;
+    weight_id norm; /* as in a project_step */
+} copy_step;
+
+/* The row `tap` steps up the path has, in channel c, the weight base[side][tap][c] +
+ * KERNELS[side][tap][c / group]. Committed positions count as zero. */
+typedef struct {
+    weight_id base;
+    int side, taps, group;
+    buffer_id out; /* RESIDUAL is added to */
+} convolve_step;
+
+typedef struct {
     step_kind kind;
     union {
         embed_step embed;
@@ -99,14 +125,28 @@ typedef struct {
         experts_step experts;
         add_normed_step add_normed;
         buffer_id selected;
+        copy_step copy;
+        convolve_step convolve;
     };
+    unsigned skipped; /* bit k: passes of kind k leave it out */
 } step;
 
 typedef struct {
     const tensor *source; /* valid only while the checkpoint is open */
     weight_type type;     /* in memory: a table is widened to F32 */
     int matrices;         /* stacked in the tensor; 0 for a vector or a small table */
+    bool on_host;         /* no step reads it, and a back end does not load it */
+    /* If not 0, it is this weight of the model that the plan runs beside, less a gap in its rows.
+     * Both of the gap's numbers are multiples of GAP_UNIT. */
+    weight_id borrowed;
+    int gap_start, gap_rows;
 } plan_weight;
+
+enum { GAP_UNIT = 256 };
+
+static inline bool weight_is_loaded(const plan_weight *weight) {
+    return !weight->on_host && !weight->borrowed;
+}
 
 typedef struct {
     step *steps;

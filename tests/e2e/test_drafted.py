@@ -5,6 +5,7 @@ import shutil
 import subprocess
 
 import pytest
+from drafter_files import DRAFTERS, NETWORKS, pair
 
 FAMILIES = [
     "tiny/llama",
@@ -42,6 +43,16 @@ def test_lookup_alone(drivers, data, seed, model):
 @pytest.mark.parametrize(("seed", "model"), list(enumerate(FAMILIES)))
 def test_a_small_model_of_another_family(drivers, data, seed, model):
     check_same(drivers, data / model, data / FAMILIES[seed - 3], "model", 10 + seed)
+
+
+@pytest.mark.parametrize(("seed", "name"), list(enumerate(NETWORKS)))
+def test_a_network(drivers, seed, name):
+    model, draft = pair(name, ["", ".gguf"][seed % 2])
+    check_same(drivers, model, draft, NETWORKS[name], 20 + seed)
+
+
+def test_a_block_drafter_on_experts(drivers, data):
+    check_same(drivers, data / "mlx/qwen35moe", DRAFTERS / "dspark", "dspark", 30)
 
 
 def test_a_model_with_another_tokenizer_is_refused(drivers, data, tmp_path):

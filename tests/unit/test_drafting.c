@@ -42,6 +42,8 @@ static bool reserve(drafter *self, int pages, int states, bough_error *error) {
     return true;
 }
 
+static void restart(drafter *self, int state) { (void)self, (void)state; }
+
 static bool follow(drafter *self, const draft_sequence *sequence, int first, const int *rows,
                    int count, bough_error *error) {
     (void)self, (void)rows, (void)error;
@@ -75,7 +77,8 @@ static bool expand(drafter *self, const draft_node *nodes, const int *wanted, in
 }
 
 static void use_network(bool stepwise, double seconds, float skill) {
-    network.base = (drafter){"fake", NULL, 7, stepwise, .reserve = reserve, follow, begin, expand};
+    network.base = (drafter){"fake", NULL,           7,     stepwise, .reserve = reserve, restart,
+                             follow, .start = begin, expand};
     network.seconds = seconds;
     network.skill = skill;
     network.starts = 0;

@@ -65,9 +65,7 @@ static void check_model(const char *name) {
     assert_tree(guesser, oracle, LONGEST - 5 - TAIL, LONGEST - 5);
     assert_tree(guesser, oracle, LONGEST - 5 - TAIL, LONGEST);
     path[1]++;
-    REQUIRE_OK(
-        guesser->follow(guesser, &(draft_sequence){path, 2, .state = 1}, 0, &(int){0}, 1, &error),
-        error);
+    guesser->restart(guesser, 1);
     assert_tree(guesser, oracle, 0, 2);
     bough_engine_stop(oracle);
     bough_model_close(plain);

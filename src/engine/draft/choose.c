@@ -1,10 +1,14 @@
 #include "engine/draft/choose.h"
 
+#include "base/machine.h"
 #include "base/numbers.h"
+#include "engine/budget.h"
+#include "engine/draft/block.h"
+#include "engine/draft/mtp.h"
 #include "engine/draft/small_model.h"
 #include "model/model.h"
 
-static const char DRAFTER_QUANT[] = "q4_k";
+static const char SMALL_MODEL_QUANT[] = "q4_k";
 
 static bool is_quantised(const checkpoint *files) {
     for (size_t i = 0; i < checkpoint_tensor_count(files); i++)
@@ -16,18 +20,6 @@ static bool runs_quantised(const plan *steps) {
     for (size_t i = 0; i < steps->weight_count; i++)
         if (!type_is_float(steps->weights[i].type)) return true;
     return false;
-}
-
-/* A drafter in floats is quantised if the model is. */
-static bool open_files(const bough_model *model, const char *path, draft_choice *out,
-                       bough_error *error) {
-    out->files = checkpoint_open(path, NULL, error);
-    if (!out->files || is_quantised(out->files) || !runs_quantised(&model->steps))
-        return out->files != NULL;
-    checkpoint_close(out->files);
-    out->quant = DRAFTER_QUANT;
-    out->files = checkpoint_open(path, out->quant, error);
-    return out->files != NULL;
 }
 
 /* Models of one family may differ in their control tokens, and in how many ids they have. */
@@ -46,30 +38,100 @@ static bool check_same_tokens(const tokenizer *own, const checkpoint *files, bou
                 "its tokenizer is not the model's: token %d stands for another text", token);
 }
 
-bool draft_choose(bough_model *model, const bough_model_options *options, draft_choice *out,
-                  bough_error *error) {
+static network_kind kind_of(const draft_choice *choice) {
+    return checkpoint_config(choice->files)->draft.kind;
+}
+
+static bool plan_small_model(bough_model *model, draft_choice *out, bough_error *error) {
+    if (runs_quantised(&model->steps) && !is_quantised(out->files)) {
+        checkpoint_close(out->files);
+        out->files = checkpoint_open(out->path, SMALL_MODEL_QUANT, error);
+    }
+    return out->files && model_build_plan(out->files, &model->draft_steps, error) &&
+           check_same_tokens(model->vocabulary, out->files, error);
+}
+
+/* A drafter in floats is quantised if the model is. */
+static bool plan_drafter(bough_model *model, const checkpoint *files, draft_choice *out,
+                         bough_error *error) {
+    if (kind_of(out) == NETWORK_MODEL) return plan_small_model(model, out, error);
+    if (runs_quantised(&model->steps)) checkpoint_quantise_drafter(out->files);
+    return model_build_drafter(files, &model->steps, out->files, &model->draft_steps, &out->heads,
+                               error);
+}
+
+static bool plan_mtp(bough_model *model, const checkpoint *files, const char *path,
+                     draft_choice *out, bough_error *error) {
+    if (!checkpoint_has_mtp(files))
+        return FAIL(error, BOUGH_INVALID, "%s has no MTP head to draft with", path);
+    out->path = path;
+    out->files = checkpoint_open_mtp(path, error);
+    return (out->files && plan_drafter(model, files, out, error)) || FAIL_IN(error, "the MTP head");
+}
+
+/* A head that nobody asked for must not stop a model from loading. */
+static bool try_mtp(bough_model *model, const checkpoint *files, const bough_model_options *options,
+                    draft_choice *out, bough_error *error) {
+    bough_error ignored;
+    if (!checkpoint_has_mtp(files) || (plan_mtp(model, files, options->path, out, &ignored) &&
+                                       draft_check_memory(model, out, options, &ignored)))
+        return true;
+    checkpoint_close(out->files);
+    *out = (draft_choice){0};
+    model_free_plan(&model->draft_steps);
+    model_free_plan(&model->steps);
+    return model_build_plan(files, &model->steps, error);
+}
+
+bool draft_choose(bough_model *model, const checkpoint *files, const bough_model_options *options,
+                  draft_choice *out, bough_error *error) {
     const char *name = options->draft ? options->draft : "auto";
-    out->kind = strcmp(name, "off") == 0 ? "off" : "lookup";
-    if (strcmp(name, "auto") == 0 || strcmp(name, out->kind) == 0) return true;
-    out->kind = "model";
-    return (open_files(model, name, out, error) &&
-            model_build_plan(out->files, &model->draft_steps, error) &&
-            check_same_tokens(model->vocabulary, out->files, error)) ||
+    out->off = strcmp(name, "off") == 0;
+    if (out->off || strcmp(name, "lookup") == 0) return true;
+    if (strcmp(name, "auto") == 0) return try_mtp(model, files, options, out, error);
+    if (strcmp(name, "mtp") == 0) return plan_mtp(model, files, options->path, out, error);
+    out->path = name;
+    out->files = checkpoint_open(name, NULL, error);
+    return (out->files && plan_drafter(model, files, out, error)) ||
            FAIL_IN(error, "the drafter %s", name);
 }
 
-void draft_add_budget(const bough_model *model, const draft_choice *choice, budget *needs) {
-    if (!choice->files) return;
-    budget own = budget_of(&model->draft_steps, 0);
+static void add_drafter(const plan *steps, network_kind kind, budget *needs) {
+    budget own = budget_of(steps, 0);
     needs->weights += own.weights;
-    needs->state += own.state + SMALL_MODEL_SLOTS * own.kv;
+    needs->scratch += budget_activations(steps);
+    needs->state += own.state;
+    if (kind == NETWORK_MODEL) {
+        needs->state += SMALL_MODEL_SLOTS * own.kv;
+    } else {
+        needs->state += tapped_backlog_bytes(steps);
+        needs->kv += own.kv;
+    }
+}
+
+bool draft_check_memory(const bough_model *model, const draft_choice *choice,
+                        const bough_model_options *options, bough_error *error) {
+    budget needs = budget_of(&model->steps, model->config.context);
+    if (choice->files) add_drafter(&model->draft_steps, kind_of(choice), &needs);
+    const bough_engine_options asked = {options->context, options->parallel};
+    return budget_check(&needs, &asked, machine_free_memory(), error);
+}
+
+static drafter *load_small_model(bough_model *model, const model_config *config,
+                                 bough_error *error) {
+    backend *device = model->device->open_beside(model->device, &model->draft_steps, error);
+    return device ? small_model_open(device, config->vocabulary, config->context, error) : NULL;
 }
 
 bool draft_load(bough_model *model, const draft_choice *choice, bough_error *error) {
     if (!choice->files) return true;
-    backend *device = model->device->open_beside(model->device, &model->draft_steps, error);
-    if (!device) return false;
-    const model_config *config = checkpoint_config(choice->files);
-    model->guesser = small_model_open(device, config->vocabulary, config->context, error);
+    const tapped_parts parts = {choice->files, &model->draft_steps, choice->heads, model->device};
+    switch (kind_of(choice)) {
+    case NETWORK_MODEL:
+        model->guesser = load_small_model(model, checkpoint_config(choice->files), error);
+        break;
+    case NETWORK_MTP: model->guesser = mtp_open(&parts, error); break;
+    case NETWORK_BLOCK: model->guesser = block_drafter_open(&parts, error); break;
+    }
     return model->guesser != NULL;
 }

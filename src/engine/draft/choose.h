@@ -2,21 +2,23 @@
  * refused before any weight is read. */
 #pragma once
 
-#include "engine/budget.h"
 #include "engine/loaded.h"
+#include "plan/draft_heads.h"
 
 /* Start from {0}; release `files` with checkpoint_close. */
 typedef struct {
-    const char *kind;  /* as in bough_model_info */
+    bool off;
     checkpoint *files; /* the drafter's own, or NULL */
-    const char *quant; /* that they were opened with */
+    const char *path;  /* of those */
+    draft_heads heads;
 } draft_choice;
 
 /* Reads headers only. The model has its config, plan and vocabulary; this fills in its
- * `draft_steps`, which stay empty if no network drafts. */
-bool draft_choose(bough_model *model, const bough_model_options *options, draft_choice *out,
-                  bough_error *error);
-/* Adds the drafter's share. */
-void draft_add_budget(const bough_model *model, const draft_choice *choice, budget *needs);
+ * `draft_steps`, which stay empty if no network drafts, and gives its plan any taps. */
+bool draft_choose(bough_model *model, const checkpoint *files, const bough_model_options *options,
+                  draft_choice *out, bough_error *error);
+/* Fails with a breakdown unless the model and its drafter fit in the memory that is free. */
+bool draft_check_memory(const bough_model *model, const draft_choice *choice,
+                        const bough_model_options *options, bough_error *error);
 /* Loads the drafter's weights beside the model's, and sets the model's `guesser`. */
 bool draft_load(bough_model *model, const draft_choice *choice, bough_error *error);

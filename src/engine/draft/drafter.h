@@ -25,7 +25,16 @@ typedef struct {
     int parent, depth;
 } draft_node;
 
-/* A drafter's pools have as many pages and states as the model's, and share their numbers. */
+/* A drafter's pools have as many pages and states as the model's, and share their numbers.
+ *
+ * Kind     In each page (of `device`)                    In each state
+ * blocks   every layer's keys and values, sliding too    the taps of positions not yet stored
+ * mtp      its layer's keys and values                   the same, and the last position's taps
+ * model    nothing: its device's pages are its own       all that it has read of the path
+ *
+ * A slot of a page depends only on the tokens up to its position, so a drafter's page can be
+ * shared, copied or saved with the model's. Nothing in a state needs keeping: `restart` drops it.
+ * After that the MTP head lacks the taps for one position, and makes it from its token alone. */
 typedef struct {
     const bough_token *path;
     int length;
@@ -45,12 +54,17 @@ struct drafter {
     /* Like a back end's; it reserves its device's pools too. */
     bool (*reserve)(drafter *self, int pages, int states, bough_error *error);
 
+    /* Hands a state to a new sequence, whose pages may hold any number of positions already. */
+    void (*restart)(drafter *self, int state);
+
     /* After each of the model's passes, for each sequence: the pass's `rows` were kept, as the
-     * positions from `first` on. Position 0 starts a sequence afresh. Unless the reply is over, the
-     * path already has the token after them. While the drafter rests this is the only call, so it
-     * puts work off until there are enough rows to make it cheap. */
+     * positions from `first` on. While the drafter rests this is the only call, so it puts work off
+     * until there are enough rows to make it cheap, but never past the end of a page. */
     bool (*follow)(drafter *self, const draft_sequence *sequence, int first, const int *rows,
                    int count, bough_error *error);
+
+    /* Does the work that was put off, as is needed before a page that is not full is copied. */
+    bool (*flush)(drafter *self, const draft_sequence *sequence, bough_error *error);
 
     /* Begins a tree. Every position but the anchor's has been followed. */
     bool (*start)(drafter *self, const draft_sequence *sequence, bough_error *error);

@@ -30,6 +30,7 @@ void planner_close(planner *self) {
 void planner_restart(planner *self, int state) {
     lookup_restart(&self->drafts[state].copies);
     self->drafts[state].tree.streak = 0;
+    if (self->network) self->network->restart(self->network, state);
 }
 
 bool planner_begin(planner *self, int rows, int context) {

@@ -5,6 +5,7 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "engine/draft/branches.h"
 #include "engine/draft/candidates.h"
 
 enum {
@@ -44,15 +45,23 @@ static bool reserve(drafter *self, int pages, int states, bough_error *error) {
     return self->device->reserve(self->device, count, states, error);
 }
 
+static void restart(drafter *self, int state) {
+    ((small_model *)self)->readings[state] = (reading){0};
+}
+
 static bool follow(drafter *self, const draft_sequence *sequence, int first, const int *rows,
                    int count, bough_error *error) {
-    (void)rows, (void)count, (void)error;
-    if (first == 0) ((small_model *)self)->readings[sequence->state] = (reading){0};
+    (void)self, (void)sequence, (void)first, (void)rows, (void)count, (void)error;
     return true;
 }
 
-static batch_row row_of(const small_model *model, bough_token token, int parent) {
-    return (batch_row){token < model->vocabulary ? token : 0, .parent = parent};
+static bool flush(drafter *self, const draft_sequence *sequence, bough_error *error) {
+    (void)self, (void)sequence, (void)error;
+    return true;
+}
+
+static bough_token own_token(const small_model *model, bough_token token) {
+    return token < model->vocabulary ? token : 0;
 }
 
 static const float *run_rows(small_model *model, int count, bool settled, bough_error *error) {
@@ -76,9 +85,10 @@ static int unread(const small_model *model) {
 
 static const float *read_on(small_model *model, int count, bough_error *error) {
     const reading *read = &model->readings[model->current.state];
-    for (int i = 0, slot = read->length; i < count; i++, slot++)
-        model->rows[i] =
-            row_of(model, model->current.path[slot < HEAD ? slot : slot + read->skipped], i - 1);
+    for (int i = 0, slot = read->length; i < count; i++, slot++) {
+        bough_token token = model->current.path[slot < HEAD ? slot : slot + read->skipped];
+        model->rows[i] = (batch_row){own_token(model, token), .parent = i - 1};
+    }
     model->rows[count - 1].wants_logits = count == unread(model);
     return run_rows(model, count, true, error);
 }
@@ -98,16 +108,10 @@ static bool start(drafter *self, const draft_sequence *sequence, bough_error *er
  * ancestors are run again with them. */
 static const float *run_branches(small_model *model, const draft_node *nodes, const int *wanted,
                                  int count, bough_error *error) {
-    bool needed[MAX_DRAFT_NODES] = {0};
-    for (int i = 0; i < count; i++)
-        for (int node = wanted[i]; node > 0; node = nodes[node].parent) needed[node] = true;
-    int row_at[MAX_DRAFT_NODES] = {-1}, rows = 0;
-    for (int node = 1; node <= wanted[count - 1]; node++) {
-        if (!needed[node]) continue;
-        model->rows[rows] = row_of(model, nodes[node].token, row_at[nodes[node].parent]);
-        row_at[node] = rows++;
-    }
-    for (int i = 0; i < count; i++) model->rows[row_at[wanted[i]]].wants_logits = true;
+    int row_nodes[MAX_DRAFT_NODES];
+    int rows = branches_as_rows(nodes, wanted, count, 1, model->rows, row_nodes);
+    for (int row = 0; row < rows; row++)
+        model->rows[row].token = own_token(model, model->rows[row].token);
     return run_rows(model, rows, false, error);
 }
 
@@ -143,7 +147,9 @@ drafter *small_model_open(backend *device, int vocabulary, int context, bough_er
         .stepwise = true,
         .state_bytes = device->state_bytes + SEQUENCE_PAGES * device->page_bytes,
         .reserve = reserve,
+        .restart = restart,
         .follow = follow,
+        .flush = flush,
         .start = start,
         .expand = expand,
         .close = close_model,

@@ -1,0 +1,138 @@
+/* drafts MODEL QUANT DRAFT SEED ANCHOR...: has a model read the 32-bit tokens on standard input, in
+ * chains and trees of random sizes, and its drafter follow. Seed 0 takes the longest chains.
+ *
+ * It prints a line of JSON for each anchor, in rising order: a hash of the model's logits for that
+ * position, and the drafter's candidates at each depth of a branch that holds the text itself.
+ * At an anchor written as @N it prints nothing, but hands the drafter's pages to another state.
+ * A QUANT of "-" means "as stored". */
+#include "../random.h"
+#include "base/file.h"
+#include "base/numbers.h"
+#include "engine/loaded.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <xxhash.h>
+
+enum { PAGES = 32, MAX_TOKENS = PAGES * PAGE_TOKENS - 2 * MAX_DRAFT_NODES, STATES = 2 };
+
+typedef struct {
+    bough_model *model;
+    draft_sequence sequence;
+    int token_count, computed;
+    uint64_t seed, hash;
+} reader;
+
+/* In a tree, each of the text's rows comes after a sibling that is not kept. */
+static bool read_on(reader *self, int count, bool as_tree, bough_error *error) {
+    batch_row rows[MAX_BATCH_ROWS];
+    int kept[MAX_BATCH_ROWS], total = 0;
+    for (int i = 0; i < count; i++) {
+        int parent = i ? kept[i - 1] : -1;
+        if (as_tree && i) rows[total++] = (batch_row){i, 0, parent};
+        kept[i] = total;
+        rows[total++] = (batch_row){self->sequence.path[self->computed + i], 0, parent,
+                                    self->computed + i == self->sequence.length - 2};
+    }
+    const batch_sequence place = {self->computed, self->sequence.pages, .settled = !as_tree};
+    const batch work = {rows, total, &place, 1};
+    backend *device = self->model->device;
+    const float *logits = device->run(device, &work, error);
+    if (!logits) return false;
+    self->hash = XXH3_64bits(logits, (size_t)self->model->info.vocabulary * sizeof *logits);
+    device->commit(device, &work, total - 1);
+    self->computed += count;
+    drafter *guesser = self->model->guesser;
+    return !guesser || guesser->follow(guesser, &self->sequence, place.length, kept, count, error);
+}
+
+static bool read_to(reader *self, int anchor, bough_error *error) {
+    self->sequence.length = anchor + 1;
+    bool ok = true;
+    while (ok && self->computed < anchor) {
+        bool as_tree = self->seed && random_below(&self->seed, 2);
+        int most = as_tree ? 12 : 80;
+        int count = self->seed ? 1 + random_below(&self->seed, most) : MAX_BATCH_ROWS;
+        ok = read_on(self, MIN(count, anchor - self->computed), as_tree, error);
+    }
+    return ok;
+}
+
+static void print_candidates(const candidates *found, const char *before) {
+    printf("%s[", before);
+    for (int i = 0; i < found->count; i++)
+        printf("%s[%d, %.9g]", i ? ", " : "", found->items[i].token, found->items[i].probability);
+    printf("]");
+}
+
+/* Below the anchor, each of the text's nodes is asked about with a sibling. */
+static bool print_branch(const reader *self, drafter *guesser, bough_error *error) {
+    int anchor = self->sequence.length - 1;
+    int depths = MIN(MIN(guesser->depth, MAX_DRAFT_NODES / 2), self->token_count - anchor);
+    draft_node nodes[MAX_DRAFT_NODES] = {{self->sequence.path[anchor], -1, 0}};
+    if (!guesser->start(guesser, &self->sequence, error)) return false;
+    for (int depth = 0; depth < depths; depth++) {
+        int node = 2 * depth, count = depth ? 2 : 1, wanted[] = {node - 1, node};
+        if (depth) {
+            nodes[node - 1] = (draft_node){depth, node - 2, depth};
+            nodes[node] = (draft_node){self->sequence.path[anchor + depth], node - 2, depth};
+        }
+        candidates found[2];
+        if (!guesser->expand(guesser, nodes, wanted + 2 - count, count, found, error)) return false;
+        print_candidates(&found[count - 1], depth ? ", " : "");
+    }
+    return true;
+}
+
+static bool hand_over(reader *self, drafter *guesser, bough_error *error) {
+    if (self->computed % PAGE_TOKENS && !guesser->flush(guesser, &self->sequence, error))
+        return false;
+    self->sequence.state = (self->sequence.state + 1) % STATES;
+    guesser->restart(guesser, self->sequence.state);
+    return true;
+}
+
+static bool print_anchor(const reader *self, drafter *guesser, bough_error *error) {
+    printf("{\"kind\": \"%s\", \"hash\": \"%" PRIx64 "\", \"bytes\": %" PRIu64 ", \"depths\": [",
+           self->model->info.draft, self->hash, guesser ? guesser->device->weight_bytes : 0);
+    bool ok = !guesser || print_branch(self, guesser, error);
+    printf("]}\n");
+    return ok;
+}
+
+static bool run(reader *self, char **anchors, bough_error *error) {
+    backend *device = self->model->device;
+    drafter *guesser = self->model->guesser;
+    bool ok = device->reserve(device, PAGES, STATES, error) &&
+              (!guesser || guesser->reserve(guesser, PAGES, STATES, error));
+    for (; ok && *anchors; anchors++) {
+        bool hands_over = guesser && **anchors == '@';
+        ok = read_to(self, (int)strtol(*anchors + hands_over, NULL, 10), error) &&
+             (hands_over ? hand_over(self, guesser, error) : print_anchor(self, guesser, error));
+    }
+    return ok;
+}
+
+int main(int count, char **arguments) {
+    if (count < 6) return 2;
+    const bough_model_options options = {.path = arguments[1],
+                                         .quant =
+                                             strcmp(arguments[2], "-") != 0 ? arguments[2] : NULL,
+                                         .threads = 2,
+                                         .draft = arguments[3]};
+    int32_t pages[PAGES];
+    for (int i = 0; i < PAGES; i++) pages[i] = i * 7 % PAGES;
+    bough_error error;
+    buffer input = {0};
+    reader self = {bough_model_open(&options, &error), .seed = strtoull(arguments[4], NULL, 10)};
+    bool ok = self.model &&
+              file_read_stream(0, "input", MAX_TOKENS * sizeof(bough_token), &input, &error);
+    self.sequence = (draft_sequence){(const bough_token *)input.data, 0, pages, STATES - 1};
+    self.token_count = (int)(input.length / sizeof(bough_token));
+    ok = ok && run(&self, arguments + 5, &error);
+    if (!ok) fprintf(stderr, "%s\n", error.message);
+    bough_model_close(self.model);
+    buffer_free(&input);
+    return ok ? 0 : 3;
+}
