@@ -80,7 +80,7 @@ typedef struct {
     int context; /* positions that the model was trained for */
     uint64_t parameters, weight_bytes, kv_bytes_per_token;
     bough_sampling sampling; /* the defaults from the model's own files; start from a copy */
-    const char *draft; /* "off", "lookup", "mtp", "model", "dflash", "dflash2" or "dspark" */
+    const char *draft;       /* "off", "lookup", "mtp", "model", "dflash", "dflash2" or "dspark" */
 } bough_model_info;
 
 bough_model *bough_model_open(const bough_model_options *options, bough_error *error);
@@ -134,6 +134,8 @@ typedef struct {
     bool logprobs; /* of the model's own distribution, before any sampling setting */
     int top_logprobs;
     bough_sampling sampling;
+    int priority;  /* lower runs sooner; 0 is usual. Waiting raises it, so nothing starves */
+    bool no_cache; /* neither read from the prefix cache nor add to it */
 } bough_request_options;
 
 typedef struct {
@@ -155,6 +157,7 @@ typedef struct {
     double reply_ms;                 /* from the first token to the last */
     int reply_passes;                /* of the model, after the one that gave the first token */
     int drafted, accepted;           /* guesses that those passes checked, and kept */
+    int cached_tokens;               /* of the prompt, taken from the prefix cache */
 } bough_usage;
 
 /* Pointers in an event last until the next call on its request. */

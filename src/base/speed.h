@@ -4,7 +4,9 @@
 #include "bough.h"
 
 static inline double speed_of_prompt(const bough_usage *usage) {
-    return usage->prompt_ms > 0 ? 1000.0 * usage->prompt_tokens / usage->prompt_ms : 0;
+    return usage->prompt_ms > 0
+               ? 1000.0 * (usage->prompt_tokens - usage->cached_tokens) / usage->prompt_ms
+               : 0;
 }
 
 /* The first token comes out of prefill, so it is not counted. */

@@ -4,6 +4,7 @@
 #include "base/condition.h"
 #include "base/machine.h"
 #include "base/memory.h"
+#include "base/numbers.h"
 #include "engine/pass.h"
 
 enum { DEFAULT_PARALLEL = 4 };
@@ -19,6 +20,7 @@ struct bough_engine {
     scheduler queue;
     draft_shape shape;
     bool forgetting;
+    uint64_t passes;
 
     /* The engine's thread alone. */
     pass current;
@@ -41,6 +43,8 @@ static void publish(scheduler *queue) {
         if (request->over || request->published < request->length)
             pthread_cond_signal(&request->changed);
         request->published = request->length;
+        request->progress = (prefill_progress){
+            request->usage.cached_tokens, MIN(request->computed, request->usage.prompt_tokens)};
         if (!request->over && !request->closed) continue;
         scheduler_remove(queue, request);
         request->state = REQUEST_ENDED;
@@ -60,6 +64,7 @@ static void *serve(void *argument) {
         pthread_mutex_unlock(&engine->lock);
         pass_run(&engine->current);
         pthread_mutex_lock(&engine->lock);
+        engine->passes++;
         publish(&engine->queue);
     }
     pthread_mutex_unlock(&engine->lock);
@@ -144,6 +149,20 @@ void bough_engine_stop(bough_engine *engine) {
 
 int bough_engine_context(const bough_engine *engine) { return engine->queue.pool.context; }
 int engine_parallel(const bough_engine *engine) { return engine->queue.parallel; }
+
+engine_load engine_stats(bough_engine *engine) {
+    pthread_mutex_lock(&engine->lock);
+    engine_load load = {engine->queue.running_count, engine->queue.waiting_count, engine->passes};
+    pthread_mutex_unlock(&engine->lock);
+    return load;
+}
+
+prefill_progress request_progress(bough_request *request) {
+    pthread_mutex_lock(&request->engine->lock);
+    prefill_progress progress = request->progress;
+    pthread_mutex_unlock(&request->engine->lock);
+    return progress;
+}
 
 void engine_set_draft_shape(bough_engine *engine, draft_shape shape) {
     pthread_mutex_lock(&engine->lock);

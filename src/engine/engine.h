@@ -9,6 +9,23 @@ bough_engine *engine_start_within(bough_model *model, const bough_engine_options
 /* How many requests may run at once. */
 int engine_parallel(const bough_engine *engine);
 
+/* The engine as of its last pass. */
+typedef struct {
+    int running, waiting; /* requests */
+    uint64_t passes;
+    uint64_t budget_bytes; /* for everything, weights included */
+    uint64_t active_bytes; /* KV and states that running requests use */
+    uint64_t cached_bytes; /* KV and checkpoints that only the prefix cache holds */
+    uint64_t disk_bytes;   /* the cache's files */
+} engine_load;
+engine_load engine_stats(bough_engine *engine);
+
+/* Prompt tokens: `cached` of the `read` ones came from the cache. Both are 0 while it queues. */
+typedef struct {
+    int cached, read;
+} prefill_progress;
+prefill_progress request_progress(bough_request *request);
+
 /* For benchmarks, between requests: what drafts may look like, and emptying look-up's memory of
  * earlier replies. */
 typedef enum { DRAFT_TREE, DRAFT_CHAIN, DRAFT_NONE } draft_shape;

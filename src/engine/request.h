@@ -5,6 +5,7 @@
 #pragma once
 
 #include "engine/checks.h"
+#include "engine/engine.h"
 #include "engine/pages.h"
 #include "engine/reply.h"
 #include "engine/sampler.h"
@@ -41,6 +42,7 @@ struct bough_request {
     request_state state;
     bool closed;   /* while RUNNING; the engine's thread then frees it */
     int published; /* the length of the path that the reader may see */
+    prefill_progress progress;
     pthread_cond_t changed;
     bough_request *next; /* in the queue */
 

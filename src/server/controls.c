@@ -117,6 +117,17 @@ static bool read_stop(const json *body, bough_request_options *out, bough_error 
     return true;
 }
 
+/* OpenAI's flex tier is for work that can wait; a number, as vLLM has it, overrides that. */
+static bool read_scheduling(const json *body, bough_request_options *out, bough_error *error) {
+    bool cached = true;
+    if (slice_is(json_string(json_get(body, "service_tier")), "flex")) out->priority = 1;
+    bool ok = field_of_kind(body, "service_tier", JSON_STRING, NULL, error) &&
+              field_integer(body, "priority", INT_MIN, INT_MAX, &out->priority, error) &&
+              field_flag(body, "cache_prompt", &cached, error);
+    out->no_cache = !cached;
+    return ok;
+}
+
 bool controls_read(const json *body, const bough_model_info *model, bough_request_options *out,
                    bough_error *error) {
     out->sampling = model->sampling;
@@ -127,7 +138,7 @@ bool controls_read(const json *body, const bough_model_info *model, bough_reques
            field_flag(body, "ignore_eos", &out->ignore_eos, error) &&
            read_sampling(body, &out->sampling, error) &&
            read_logit_bias(body, model->vocabulary, &out->sampling, error) &&
-           read_stop(body, out, error);
+           read_stop(body, out, error) && read_scheduling(body, out, error);
 }
 
 void controls_free(bough_request_options *options) {

@@ -117,9 +117,9 @@ static void write_choice(buffer *out, const reply *answer, reply_part part, bool
 static void write_usage(buffer *out, const bough_usage *usage) {
     buffer_format(out,
                   ",\"usage\":{\"prompt_tokens\":%d,\"completion_tokens\":%d,\"total_tokens\":%d,"
-                  "\"prompt_tokens_details\":{\"cached_tokens\":0}}",
+                  "\"prompt_tokens_details\":{\"cached_tokens\":%d}}",
                   usage->prompt_tokens, usage->reply_tokens,
-                  usage->prompt_tokens + usage->reply_tokens);
+                  usage->prompt_tokens + usage->reply_tokens, usage->cached_tokens);
 }
 
 static void write_phase(buffer *out, const char *name, int tokens, double ms, double per_second) {
@@ -130,8 +130,9 @@ static void write_phase(buffer *out, const char *name, int tokens, double ms, do
 
 /* llama-server's extension. */
 static void write_timings(buffer *out, const bough_usage *usage) {
-    buffer_add_text(out, ",\"timings\":{\"cache_n\":0");
-    write_phase(out, "prompt", usage->prompt_tokens, usage->prompt_ms, speed_of_prompt(usage));
+    buffer_format(out, ",\"timings\":{\"cache_n\":%d", usage->cached_tokens);
+    write_phase(out, "prompt", usage->prompt_tokens - usage->cached_tokens, usage->prompt_ms,
+                speed_of_prompt(usage));
     write_phase(out, "predicted", usage->reply_tokens, usage->reply_ms, speed_of_reply(usage));
     if (usage->drafted)
         buffer_format(out, ",\"draft_n\":%d,\"draft_n_accepted\":%d", usage->drafted,
