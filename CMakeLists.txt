@@ -25,7 +25,7 @@ sources_in(core_sources base format text/tokenizer text/jinja cpu model engine e
 add_library(bough_core STATIC ${core_sources} $<TARGET_OBJECTS:bough_kernels>)
 target_link_libraries(bough_core PUBLIC PkgConfig::CORE Threads::Threads m)
 
-sources_in(app_sources hub server cli)
+sources_in(app_sources hub server cli cli/launch)
 list(FILTER app_sources EXCLUDE REGEX "/cli/main\\.c$")
 add_library(bough_app STATIC ${app_sources})
 target_link_libraries(bough_app PUBLIC bough_core PkgConfig::NETWORK PkgConfig::TERMINAL)

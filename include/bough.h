@@ -171,6 +171,7 @@ typedef struct {
     bough_logprob chosen;
     const bough_logprob *top; /* the likeliest first */
     int top_count;
+    bool drafted; /* it had been guessed, so the pass that picked it also gave the next token */
     /* DONE */
     bough_finish finish;
     bough_usage usage;

@@ -8,6 +8,7 @@ enum { EXIT_USAGE = 2 };
 /* Each takes the arguments after its own name and returns the exit status. */
 int command_serve(int count, char **arguments);
 int command_run(int count, char **arguments);
+int command_launch(int count, char **arguments);
 int command_pull(int count, char **arguments);
 int command_list(int count, char **arguments);
 int command_rm(int count, char **arguments);

@@ -17,6 +17,7 @@ static const struct {
 } COMMANDS[] = {
     {"serve", "serve a model over OpenAI's HTTP API", command_serve},
     {"run", "answer a prompt, or chat in the terminal", command_run},
+    {"launch", "start a coding agent against the server", command_launch},
     {"pull", "download a model", command_pull},
     {"list", "list the downloaded models and prepared copies", command_list},
     {"rm", "remove a downloaded model or a prepared copy", command_rm},

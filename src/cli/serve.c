@@ -1,8 +1,7 @@
 #include "base/numbers.h"
 #include "cli/interrupt.h"
-#include "cli/runner.h"
+#include "cli/service.h"
 #include "engine/engine.h"
-#include "server/server.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -25,42 +24,34 @@ static void print_ready(const runner *running, const listener *address) {
     funlockfile(stderr);
 }
 
-/* The server listens first, so that a port in use is known before the slow load. Until the model
- * is loaded there is nothing to finish, and a signal ends the process at once. */
+/* Until the model is loaded there is nothing to finish, and a signal ends the process at once. */
 static bool serve(const server_options *options, const bough_model_options *wanted,
                   const bough_engine_options *limits, bough_error *error) {
-    api_server *server = server_start(options, error);
-    if (!server) return false;
-    const listener *address = server_listener(server);
-    if (!address->loopback)
-        fputs("warning: listening beyond loopback with no authentication: anyone who can reach "
-              "this port can use the model\n",
+    service own;
+    if (!service_listen(&own, options, error)) return false;
+    const listener *address = server_listener(own.server);
+    if (!address->loopback && !options->api_key)
+        fputs("warning: listening beyond loopback without --api-key: anyone who can reach this "
+              "port can use the model\n",
               stderr);
     fprintf(stderr, "listening on %s; loading the model\n", address->url);
-
-    runner running;
-    served_model served;
-    bool ok = runner_start(&running, wanted, limits, error) && interrupt_catch(SIGINT, error) &&
+    bool ok = service_load(&own, wanted, limits, error) && interrupt_catch(SIGINT, error) &&
               interrupt_catch(SIGTERM, error);
     if (ok) {
-        served =
-            (served_model){running.found.model.name,    running.model, running.engine, running.chat,
-                           running.why_no_chat.message, time(NULL)};
-        server_offer(server, &served);
-        print_ready(&running, address);
+        print_ready(&own.running, address);
         while (!interrupt_take(-1)) continue;
         signal(SIGINT, SIG_DFL); /* a second Ctrl-C does not wait */
         fputs("shutting down\n", stderr);
     }
-    server_stop(server);
-    runner_stop(&running);
+    service_stop(&own);
     return ok;
 }
 
 int command_serve(int count, char **arguments) {
     bough_model_options wanted = {0};
     bough_engine_options limits = {0};
-    server_options server = {.host = "127.0.0.1", .port = 8000, .log = print_request};
+    server_options server = {
+        .host = "127.0.0.1", .port = 8000, .api_key = service_default_key(), .log = print_request};
     const option options[] = {
         MODEL_OPTIONS(wanted),
         DRAFT_OPTION(wanted),
@@ -70,6 +61,7 @@ int command_serve(int count, char **arguments) {
         {"--host", NULL, "H", "address to listen on (default: 127.0.0.1)", .text = &server.host},
         {"--port", NULL, "P", "port to listen on, 0 for any free one (default: 8000)",
          .integer = &server.port, .low = 0, .high = 65535},
+        API_KEY_OPTION(server.api_key, "the key that clients must send"),
         {"--allow-origin", NULL, "LIST", "web origins that may call the API, comma-separated, or *",
          .text = &server.allow_origins},
         {"--allow-host", NULL, "LIST", "other host names for this server, comma-separated, or *",
@@ -78,7 +70,6 @@ int command_serve(int count, char **arguments) {
     options_parse(&(command_line){"serve [OPTIONS]", "Serves a model over OpenAI's HTTP API.",
                                   options, COUNT_OF(options)},
                   count, arguments);
-    signal(SIGPIPE, SIG_IGN); /* neither a client nor the log's reader may end the server */
     bough_error error;
     return serve(&server, &wanted, &limits, &error) ? EXIT_SUCCESS : cli_fail(&error);
 }

@@ -120,6 +120,7 @@ static void walk_tree(pass *self, sequence_draft *draft, outcome *out) {
         while (row < out->end &&
                (self->rows[row].parent != parent || self->rows[row].token != token))
             row++;
+        request->drafted[request->length - 1] = row < out->end;
     }
     request->usage.drafted += draft->size - 1;
     request->usage.accepted += out->count - 1;

@@ -42,7 +42,8 @@ static bool make_room(bough_request *request, bough_error *error) {
     request->logprobs = NEW_ARRAY(bough_logprob, logprobs_offset(request, request->limit), error);
     request->kv.pages =
         NEW_ARRAY(int32_t, (size_t)pages_needed(request->limit + MAX_DRAFT_NODES), error);
-    return request->logprobs && request->kv.pages &&
+    request->drafted = NEW_ARRAY(bool, (size_t)request->limit, error);
+    return request->logprobs && request->drafted && request->kv.pages &&
            open_text(request, &request->stop_finder, error) &&
            open_text(request, &request->text, error);
 }
@@ -72,6 +73,7 @@ void request_free(bough_request *request) {
     free((bough_logit_bias *)request->options.sampling.logit_bias);
     free(request->kv.pages);
     free(request->logprobs);
+    free(request->drafted);
     free(request->path);
     pthread_cond_destroy(&request->changed);
     free(request);
@@ -128,6 +130,7 @@ bough_event request_token_event(bough_request *request) {
     bough_token token = request->path[position];
     slice text = add_text(request, &request->text, token);
     bough_event event = {BOUGH_EVENT_TOKEN, text.data, text.length, .chosen.token = token};
+    event.drafted = request->drafted[position];
     if (request->options.logprobs) {
         const bough_logprob *kept = request->logprobs + logprobs_offset(request, position);
         event.chosen = kept[0];

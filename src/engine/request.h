@@ -25,6 +25,7 @@ struct bough_request {
     /* Written by the engine's thread. The reader may see what is published, and all once ENDED. */
     bough_token *path;       /* [limit]: the prompt, then the reply */
     bough_logprob *logprobs; /* if asked for: [reply][the chosen token, then top_logprobs] */
+    bool *drafted;           /* [limit]: whether a draft had guessed the token */
     int length;              /* of the path */
     int top_count;           /* the same for every token */
     bool over;               /* `finish` or `error` says why */

@@ -2,8 +2,11 @@
 
 #include "server/listener.h"
 
+#include <openssl/crypto.h>
 #include <stdio.h>
 #include <strings.h>
+
+enum { MAX_KEY_BYTES = 1024 };
 
 static bool same_name(slice a, slice b) {
     return a.length == b.length && strncasecmp(a.data, b.data, a.length) == 0;
@@ -77,6 +80,36 @@ bool access_admit(const access_rules *rules, http_exchange *exchange, bough_erro
                 "it");
 }
 
+/* Takes the same time wherever the two differ. */
+static bool is_key(const char *key, const char *given) {
+    return given && strlen(given) == strlen(key) && CRYPTO_memcmp(given, key, strlen(key)) == 0;
+}
+
+static const char *bearer_token(const char *authorization) {
+    size_t scheme = strlen("Bearer ");
+    if (!authorization || strncasecmp(authorization, "Bearer ", scheme) != 0) return NULL;
+    return authorization + scheme + strspn(authorization + scheme, " ");
+}
+
+bool access_authenticate(const access_rules *rules, http_exchange *exchange, bough_error *error) {
+    const char *bearer = bearer_token(http_header(exchange, "Authorization"));
+    const char *plain = http_header(exchange, "x-api-key");
+    if (!rules->key || is_key(rules->key, bearer) || is_key(rules->key, plain)) return true;
+    http_add_header(exchange, "WWW-Authenticate", slice_of("Bearer"));
+    if (bearer || plain) return FAIL(error, BOUGH_INVALID, "the API key is wrong");
+    return FAIL(error, BOUGH_INVALID,
+                "this server needs an API key, as 'Authorization: Bearer KEY' or 'x-api-key: KEY'");
+}
+
+bool access_check_key(const char *key, bough_error *error) {
+    size_t length = 0;
+    while (key[length] > ' ' && key[length] < 0x7F) length++;
+    return (length && length <= MAX_KEY_BYTES && !key[length]) ||
+           FAIL(error, BOUGH_INVALID,
+                "an API key must be 1 to %d printable ASCII characters, with no spaces",
+                MAX_KEY_BYTES);
+}
+
 static bool is_origin(slice entry) {
     const char *slash = memchr(entry.data, '/', entry.length);
     if (!slash || slash == entry.data) return slice_is(entry, "*") || slice_is(entry, "null");
@@ -97,5 +130,5 @@ bool access_check_rules(const access_rules *rules, bough_error *error) {
             return FAIL(error, BOUGH_INVALID,
                         "--allow-host takes names such as host.docker.internal, not '%.*s'",
                         (int)entry.length, entry.data);
-    return true;
+    return !rules->key || access_check_key(rules->key, error);
 }

@@ -7,10 +7,15 @@
 typedef struct {
     const char *origins, *hosts; /* comma-separated, "*" for all; or NULL */
     const char *own_host;        /* what the server was told to listen on */
+    const char *key;             /* NULL if none is needed */
     bool loopback;
 } access_rules;
 
-/* Refuses a list entry that no request could match. */
+/* Refuses a key that a header could not carry. */
+bool access_check_key(const char *key, bough_error *error);
+/* Refuses that too, and a list entry that no request could match. */
 bool access_check_rules(const access_rules *rules, bough_error *error);
 /* Checks Host and Origin, and adds the CORS headers for an allowed origin. */
 bool access_admit(const access_rules *rules, http_exchange *exchange, bough_error *error);
+/* Checks the key, which may come as a bearer token or in x-api-key. */
+bool access_authenticate(const access_rules *rules, http_exchange *exchange, bough_error *error);

@@ -3,7 +3,9 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "server/deadlines.h"
 
+#include <math.h>
 #include <microhttpd.h>
 #include <poll.h>
 #include <stdarg.h>
@@ -29,6 +31,8 @@ enum {
 struct http_server {
     struct MHD_Daemon *daemon;
     http_handlers handlers;
+    int patience;
+    deadlines *arrivals; /* by when each connection must have sent its next request */
     atomic_int open_exchanges;
     atomic_bool stopping;
 };
@@ -53,6 +57,7 @@ struct http_exchange {
     bool source_ended;
 
     buffer label, notes; /* for the log, already escaped */
+    bool unlogged;
 };
 
 /* ---- What handlers call ---- */
@@ -73,12 +78,15 @@ bool http_body(const http_exchange *exchange, slice *out, bough_error *error) {
     return buffer_check(&exchange->body, error);
 }
 
+static int socket_of(struct MHD_Connection *connection) {
+    const union MHD_ConnectionInfo *info =
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD);
+    return info ? info->connect_fd : -1;
+}
+
 /* libmicrohttpd only notices a disconnect when it next writes, which may be minutes away. */
 static bool client_left(const http_exchange *exchange) {
-    const union MHD_ConnectionInfo *info =
-        MHD_get_connection_info(exchange->connection, MHD_CONNECTION_INFO_CONNECTION_FD);
-    if (!info) return true;
-    struct pollfd watch = {info->connect_fd, POLLIN | POLLRDHUP};
+    struct pollfd watch = {socket_of(exchange->connection), POLLIN | POLLRDHUP};
     char byte;
     if (poll(&watch, 1, 0) <= 0) return false;
     return watch.revents != POLLIN || recv(watch.fd, &byte, 1, MSG_PEEK) == 0;
@@ -97,10 +105,14 @@ void http_add_header(http_exchange *exchange, const char *name, slice value) {
 }
 
 void http_respond(http_exchange *exchange, int status, buffer *body) {
+    http_respond_as(exchange, status, "application/json", body);
+}
+
+void http_respond_as(http_exchange *exchange, int status, const char *content_type, buffer *body) {
     INVARIANT(!exchange->status);
     exchange->status = status;
     exchange->output = *body;
-    if (body->length) http_add_header(exchange, "Content-Type", slice_of("application/json"));
+    if (body->length) http_add_header(exchange, "Content-Type", slice_of(content_type));
     *body = (buffer){0};
 }
 
@@ -130,7 +142,37 @@ void http_note(http_exchange *exchange, const char *format, ...) {
     add_escaped(&exchange->notes, note, 300);
 }
 
+void http_log(http_exchange *exchange, const char *format, ...) {
+    char line[1024];
+    int start = snprintf(line, sizeof line, "%.500s ", buffer_view(&exchange->label).data);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line + start, sizeof line - (size_t)start, format, arguments);
+    va_end(arguments);
+    exchange->server->handlers.log(line);
+}
+
+void http_skip_log(http_exchange *exchange) { exchange->unlogged = true; }
+
 /* ---- What libmicrohttpd calls ---- */
+
+static void on_connection(void *context, struct MHD_Connection *connection, void **state,
+                          enum MHD_ConnectionNotificationCode event) {
+    http_server *server = context;
+    if (event == MHD_CONNECTION_NOTIFY_STARTED)
+        *state = deadline_add(server->arrivals, socket_of(connection),
+                              clock_seconds() + server->patience);
+    else if (*state)
+        deadline_remove(server->arrivals, *state);
+}
+
+/* Sets when the rest of the request, or the next one, is due: at `start` plus the patience. */
+static void expect_bytes(const http_exchange *exchange, double start) {
+    const union MHD_ConnectionInfo *info =
+        MHD_get_connection_info(exchange->connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT);
+    if (info && info->socket_context)
+        deadline_move(info->socket_context, start + exchange->server->patience);
+}
 
 static ssize_t read_stream(void *context, uint64_t position, char *out, size_t room) {
     (void)position;
@@ -171,6 +213,7 @@ static enum MHD_Result queue_response(http_exchange *exchange) {
 
 static enum MHD_Result answer(http_exchange *exchange) {
     const http_handlers *handlers = &exchange->server->handlers;
+    expect_bytes(exchange, INFINITY);
     if (!exchange->status) handlers->handle(handlers->context, exchange);
     buffer_free(&exchange->body);
     return queue_response(exchange);
@@ -181,6 +224,7 @@ static enum MHD_Result take_headers(http_exchange *exchange) {
     buffer_add_byte(&exchange->label, ' ');
     add_escaped(&exchange->label, exchange->path, 100);
     const http_handlers *handlers = &exchange->server->handlers;
+    expect_bytes(exchange, exchange->started);
     handlers->admit(handlers->context, exchange);
 
     const char *length = http_header(exchange, "Content-Length");
@@ -194,6 +238,7 @@ static enum MHD_Result take_headers(http_exchange *exchange) {
 
 static enum MHD_Result take_body(http_exchange *exchange, const char *data, size_t length) {
     exchange->body_bytes += length;
+    expect_bytes(exchange, exchange->started + (double)exchange->body_bytes / HTTP_SLOWEST_UPLOAD);
     if (exchange->status || exchange->body_bytes > HTTP_MAX_BODY)
         buffer_free(&exchange->body);
     else
@@ -237,7 +282,8 @@ static void on_completed(void *context, struct MHD_Connection *connection, void 
     http_exchange *exchange = *state;
     if (!exchange) return;
     if (exchange->source.close) exchange->source.close(exchange->source.context);
-    log_exchange(exchange, how == MHD_REQUEST_TERMINATED_COMPLETED_OK);
+    expect_bytes(exchange, clock_seconds());
+    if (!exchange->unlogged) log_exchange(exchange, how == MHD_REQUEST_TERMINATED_COMPLETED_OK);
     for (int i = 0; i < exchange->header_count; i++) buffer_free(&exchange->headers[i].value);
     buffer_free(&exchange->body);
     buffer_free(&exchange->output);
@@ -250,35 +296,40 @@ static void on_completed(void *context, struct MHD_Connection *connection, void 
 
 /* ---- The server ---- */
 
-http_server *http_start(int socket, const http_handlers *handlers, bough_error *error) {
+http_server *http_start(int socket, const http_handlers *handlers, int patience,
+                        bough_error *error) {
     http_server *server = NEW(http_server, error);
-    if (!server) {
+    if (server) *server = (http_server){NULL, *handlers, patience, deadlines_start(error)};
+    if (!server || !server->arrivals) {
+        free(server);
         close(socket);
         return NULL;
     }
-    server->handlers = *handlers;
     /* clang-format off */
     server->daemon = MHD_start_daemon(
         MHD_USE_THREAD_PER_CONNECTION | MHD_USE_AUTO_INTERNAL_THREAD | MHD_USE_ITC,
         0, NULL, NULL, on_request, server,
         MHD_OPTION_LISTEN_SOCKET, socket,
         MHD_OPTION_NOTIFY_COMPLETED, on_completed, server,
+        MHD_OPTION_NOTIFY_CONNECTION, on_connection, server,
         MHD_OPTION_THREAD_STACK_SIZE, (size_t)STACK_BYTES,
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_BYTES,
         MHD_OPTION_CONNECTION_LIMIT, (unsigned)HTTP_MAX_CONNECTIONS,
-        MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)HTTP_IDLE_SECONDS,
+        MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)patience,
         MHD_OPTION_END);
     /* clang-format on */
     if (server->daemon) return server;
     error_system(error, "cannot start the HTTP server");
+    deadlines_stop(server->arrivals);
     free(server);
     return NULL;
 }
 
 void http_stop(http_server *server) {
     server->stopping = true;
-    double deadline = clock_seconds() + STOP_GRACE_SECONDS;
-    while (server->open_exchanges && clock_seconds() < deadline) poll(NULL, 0, 10);
+    double end = clock_seconds() + STOP_GRACE_SECONDS;
+    while (server->open_exchanges && clock_seconds() < end) poll(NULL, 0, 10);
     MHD_stop_daemon(server->daemon);
+    deadlines_stop(server->arrivals);
     free(server);
 }

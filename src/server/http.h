@@ -7,7 +7,8 @@
 enum {
     HTTP_MAX_BODY = 32 << 20,
     HTTP_MAX_CONNECTIONS = 768, /* more than the engine runs and queues, so that 429 is seen */
-    HTTP_IDLE_SECONDS = 120,    /* a client that neither sends nor reads for this long is dropped */
+    HTTP_PATIENCE_SECONDS = 120,
+    HTTP_SLOWEST_UPLOAD = 8 << 10, /* bytes a second */
 };
 
 typedef struct http_server http_server;
@@ -23,8 +24,10 @@ typedef struct {
     void *context;
 } http_handlers;
 
-/* Takes over a listening socket, on failure too. */
-http_server *http_start(int socket, const http_handlers *handlers, bough_error *error);
+/* Takes over a listening socket, on failure too. A client is dropped if it neither sends nor reads
+ * for `patience` seconds, or if its request takes that much longer than the slowest upload. */
+http_server *http_start(int socket, const http_handlers *handlers, int patience,
+                        bough_error *error);
 /* Makes http_still_wanted false, lets open exchanges end for a moment, then drops the rest. */
 void http_stop(http_server *server);
 
@@ -40,6 +43,7 @@ bool http_still_wanted(const http_exchange *exchange, bough_error *error);
 void http_add_header(http_exchange *exchange, const char *name, slice value);
 /* Responds with JSON, or with no body if `body` is empty. Frees `body`. */
 void http_respond(http_exchange *exchange, int status, buffer *body);
+void http_respond_as(http_exchange *exchange, int status, const char *content_type, buffer *body);
 
 typedef struct {
     /* Appends what is ready, perhaps nothing, after a short wait. False ends the body. */
@@ -54,3 +58,7 @@ void http_stream(http_exchange *exchange, const char *content_type, http_source 
 
 /* Adds a remark to the exchange's log line. It may hold anyone's text. */
 void http_note(http_exchange *exchange, const char *format, ...) PRINTF_LIKE(2);
+/* Logs a line about the exchange now. It must hold only our own words. */
+void http_log(http_exchange *exchange, const char *format, ...) PRINTF_LIKE(2);
+/* Leaves out the exchange's line, for what is asked often and says nothing. */
+void http_skip_log(http_exchange *exchange);

@@ -1,7 +1,6 @@
 #include "server/inference.h"
 
 #include "base/memory.h"
-#include "base/speed.h"
 #include "base/utf8.h"
 #include "engine/loaded.h"
 
@@ -12,6 +11,7 @@ bool inference_start(inference *out, const api_call *call, const bough_request_o
     *out = (inference){.exchange = call->exchange,
                        .served = call->served,
                        .vocabulary = call->served->model->vocabulary,
+                       .watch = meter_start(call, options->prompt_count),
                        .logprobs = options->logprobs,
                        .usage.prompt_tokens = (int)options->prompt_count};
     if (!http_still_wanted(call->exchange, error)) return false;
@@ -49,7 +49,7 @@ static bool keep_score(inference *job, const bough_event *event, bough_error *er
 bool inference_advance(inference *job, bough_error *error) {
     bough_event event;
     if (!http_still_wanted(job->exchange, error)) return false;
-    if (!bough_next(job->request, WAIT_MS, &event)) return true;
+    if (!meter_next(&job->watch, job->request, WAIT_MS, &event)) return true;
     if (event.kind == BOUGH_EVENT_ERROR) {
         *error = *event.error;
         return false;
@@ -72,15 +72,8 @@ void inference_consume(inference *job) {
 }
 
 void inference_close(inference *job) {
-    const bough_usage *usage = &job->usage;
     bough_request_close(job->request);
-    if (job->done)
-        http_note(job->exchange, "prompt %d tokens at %.1f/s, reply %d at %.1f/s",
-                  usage->prompt_tokens, speed_of_prompt(usage), usage->reply_tokens,
-                  speed_of_reply(usage));
-    else
-        http_note(job->exchange, "prompt %d tokens, reply abandoned after %d", usage->prompt_tokens,
-                  usage->reply_tokens);
+    meter_close(&job->watch);
     buffer_free(&job->text);
     buffer_free(&job->bytes);
     free(job->scores);

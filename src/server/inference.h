@@ -1,7 +1,7 @@
 /* An engine request on behalf of an HTTP client, in no dialect's terms. */
 #pragma once
 
-#include "server/routes.h"
+#include "server/meter.h"
 
 typedef struct {
     bough_logprob chosen;
@@ -15,6 +15,7 @@ typedef struct {
     const served_model *served;
     const tokenizer *vocabulary;
     bough_request *request;
+    meter watch;
     bool logprobs;
 
     /* What has come since inference_consume. `scores` is filled only with `logprobs`. */

@@ -2,16 +2,19 @@
 #pragma once
 
 #include "server/http.h"
+#include "server/metrics.h"
 #include "server/server.h"
 
 typedef struct {
     http_exchange *exchange;
     const served_model *served;
     const json *body; /* an object for POST, else NULL; freed when the handler returns */
+    metrics *totals;
 } api_call;
 
 /* A handler either responds, or returns false and leaves the refusal to its caller. */
 typedef bool route_handler(const api_call *call, bough_error *error);
 
 route_handler route_chat_completions, route_completions;
-route_handler route_health, route_models, route_tokenize, route_detokenize;
+route_handler route_tokenize, route_detokenize;
+route_handler route_health, route_models, route_props, route_metrics;

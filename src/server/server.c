@@ -14,6 +14,7 @@ struct api_server {
     listener address;
     access_rules access;
     http_server *http;
+    metrics *totals;
     const served_model *_Atomic served;
 };
 
@@ -28,6 +29,8 @@ static const route ROUTES[] = {
     {"/v1/completions", true, route_completions},
     {"/v1/models", false, route_models},
     {"/health", false, route_health},
+    {"/props", false, route_props},
+    {"/metrics", false, route_metrics},
     {"/tokenize", true, route_tokenize},
     {"/detokenize", true, route_detokenize},
 };
@@ -47,18 +50,19 @@ static void refuse_path(http_exchange *exchange) {
     buffer_free(&message);
 }
 
-/* Responds to any method but the route's own. */
-static void check_method(http_exchange *exchange, const route *found) {
+/* Responds to any method but the route's own, and then gives false. */
+static bool check_method(http_exchange *exchange, const route *found) {
     slice method = slice_of(http_method(exchange));
     if (found->post ? slice_is(method, "POST")
                     : slice_is(method, "GET") || slice_is(method, "HEAD"))
-        return;
+        return true;
     http_add_header(exchange, "Allow", slice_of(found->post ? "POST" : "GET, HEAD"));
     if (slice_is(method, "OPTIONS"))
         http_respond(exchange, 204, &(buffer){0});
     else
         openai_refuse(exchange, 405, "method_not_allowed",
                       found->post ? "this route takes POST" : "this route takes GET");
+    return false;
 }
 
 static void admit(void *context, http_exchange *exchange) {
@@ -69,8 +73,9 @@ static void admit(void *context, http_exchange *exchange) {
         openai_refuse(exchange, 403, "forbidden", error.message);
     else if (!found)
         refuse_path(exchange);
-    else
-        check_method(exchange, found);
+    else if (check_method(exchange, found) && found->handle != route_health &&
+             !access_authenticate(&server->access, exchange, &error))
+        openai_refuse(exchange, 401, "invalid_api_key", error.message);
 }
 
 static bool parse_body(slice text, json **out, bough_error *error) {
@@ -95,7 +100,7 @@ static void handle(void *context, http_exchange *exchange) {
     else if (!served)
         openai_refuse(exchange, 503, "model_loading", "Loading model");
     else if (!received || (found->post && !parse_body(text, &body, &error)) ||
-             !found->handle(&(api_call){exchange, served, body}, &error))
+             !found->handle(&(api_call){exchange, served, body, server->totals}, &error))
         openai_fail(exchange, &error);
     json_free(body);
     if (text.length > LARGE_BODY) memory_trim();
@@ -104,14 +109,17 @@ static void handle(void *context, http_exchange *exchange) {
 api_server *server_start(const server_options *options, bough_error *error) {
     api_server *server = NEW(api_server, error);
     if (!server) return NULL;
-    server->access = (access_rules){options->allow_origins, options->allow_hosts, options->host};
-    if (access_check_rules(&server->access, error) &&
+    server->access = (access_rules){options->allow_origins, options->allow_hosts, options->host,
+                                    options->api_key};
+    server->totals = metrics_new(error);
+    if (server->totals && access_check_rules(&server->access, error) &&
         listener_open(&server->address, options->host, options->port, error)) {
         server->access.loopback = server->address.loopback;
         http_handlers handlers = {admit, handle, options->log, server};
-        server->http = http_start(server->address.socket, &handlers, error);
+        server->http = http_start(server->address.socket, &handlers, HTTP_PATIENCE_SECONDS, error);
     }
     if (server->http) return server;
+    metrics_free(server->totals);
     free(server);
     return NULL;
 }
@@ -122,5 +130,6 @@ void server_offer(api_server *server, const served_model *served) { server->serv
 
 void server_stop(api_server *server) {
     http_stop(server->http);
+    metrics_free(server->totals);
     free(server);
 }

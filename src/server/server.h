@@ -19,6 +19,7 @@ typedef struct {
     const char *host;
     int port;                                /* 0: any free one */
     const char *allow_origins, *allow_hosts; /* comma-separated, or NULL */
+    const char *api_key;                     /* NULL if none is needed */
     void (*log)(const char *line);           /* one for each request, from any thread */
 } server_options;
 

@@ -1,4 +1,6 @@
-/* GET /health and GET /v1/models */
+/* GET /health, /v1/models and /props */
+#include "engine/engine.h"
+#include "engine/loaded.h"
 #include "server/routes.h"
 
 #include <inttypes.h>
@@ -7,6 +9,7 @@ bool route_health(const api_call *call, bough_error *error) {
     (void)error;
     buffer body = {0};
     buffer_add_text(&body, "{\"status\":\"ok\"}");
+    http_skip_log(call->exchange);
     http_respond(call->exchange, 200, &body);
     return true;
 }
@@ -26,6 +29,40 @@ bool route_models(const api_call *call, bough_error *error) {
                   ",\"size\":%" PRIu64 "}}]}",
                   bough_engine_context(served->engine), info->context, info->vocabulary,
                   info->parameters, info->weight_bytes);
+    http_respond(call->exchange, 200, &body);
+    return true;
+}
+
+static void write_sampling(buffer *out, const bough_sampling *defaults) {
+    buffer_format(out,
+                  "{\"temperature\":%g,\"top_k\":%d,\"top_p\":%g,\"min_p\":%g,"
+                  "\"repeat_penalty\":%g,\"repeat_last_n\":%d,\"presence_penalty\":%g,"
+                  "\"frequency_penalty\":%g}",
+                  defaults->temperature, defaults->top_k, defaults->top_p, defaults->min_p,
+                  defaults->repeat_penalty, defaults->repeat_last_n, defaults->presence_penalty,
+                  defaults->frequency_penalty);
+}
+
+/* llama-server's route, and `device` and `draft` of our own. */
+bool route_props(const api_call *call, bough_error *error) {
+    (void)error;
+    const served_model *served = call->served;
+    const bough_model_info *info = bough_model_describe(served->model);
+    const char *template = served->model->text.chat_template;
+    buffer body = {0};
+    buffer_format(&body, "{\"default_generation_settings\":{\"n_ctx\":%d,\"params\":",
+                  bough_engine_context(served->engine));
+    write_sampling(&body, &info->sampling);
+    buffer_format(&body, "},\"total_slots\":%d,\"model_alias\":", engine_parallel(served->engine));
+    json_write_string(&body, slice_of(served->name));
+    buffer_add_text(&body, ",\"model_path\":"); /* where the files are is no caller's business */
+    json_write_string(&body, slice_of(served->name));
+    buffer_add_text(&body, ",\"chat_template\":");
+    json_write_string(&body, slice_of(template ? template : ""));
+    buffer_format(&body,
+                  ",\"modalities\":{\"vision\":false,\"audio\":false},\"device\":\"%s\","
+                  "\"draft\":\"%s\",\"build_info\":\"bough " BOUGH_VERSION "\"}",
+                  info->device, info->draft);
     http_respond(call->exchange, 200, &body);
     return true;
 }

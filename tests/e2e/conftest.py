@@ -12,9 +12,10 @@ SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 @pytest.fixture(scope="session", autouse=True)
 def bough_home(tmp_path_factory):
-    """Keeps prepared copies out of the user's own cache."""
+    """Keeps prepared copies out of the user's own cache, and the user's key from the servers."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("BOUGH_HOME", str(tmp_path_factory.mktemp("bough-home")))
+        patch.delenv("BOUGH_API_KEY", raising=False)
         yield
 
 

@@ -34,8 +34,9 @@ def copy_model(source, target, context=None, template=""):
 class Server:
     """Leaving the `with` block checks for exit status 0, which a sanitizer report would spoil."""
 
-    def __init__(self, bough, model, *options, wait=True, env=None):
+    def __init__(self, bough, model, *options, wait=True, env=None, key=None):
         command = [bough, "serve", "-m", model, "--port", "0", "-t", "1", *map(str, options)]
+        command += ["--api-key", key] if key else []
         self.process = subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, env=env
         )
@@ -51,9 +52,10 @@ class Server:
         except BaseException:
             self.process.kill()
             raise
+        self.url = f"http://127.0.0.1:{self.port}"
         self.client = openai.OpenAI(
-            base_url=f"http://127.0.0.1:{self.port}/v1",
-            api_key="any",
+            base_url=f"{self.url}/v1",
+            api_key=key or "any",
             max_retries=0,
             timeout=PATIENCE,
             http_client=openai.DefaultHttpxClient(trust_env=False),

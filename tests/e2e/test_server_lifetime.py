@@ -61,9 +61,13 @@ def occupy_unstreamed(server, body):
                 return connection
 
 
-def test_keep_alives_run_on_a_clock_and_a_disconnect_stops_an_unstreamed_prefill(server):
+def test_keep_alives_and_progress_run_on_a_clock_and_a_disconnect_stops_an_unstreamed_prefill(
+    server,
+):
     start = len(server.log)
-    occupy_unstreamed(server, ENDLESS_PREFILL).close()
+    connection = occupy_unstreamed(server, ENDLESS_PREFILL)
+    server.wait_for(rf"POST {COMPLETIONS} reading the prompt: [1-9]\d* of {CONTEXT - 1} ", start)
+    connection.close()
     server.wait_for(f"prompt {CONTEXT - 1} tokens, reply abandoned after 0", start)
     assert_free(server)
 
@@ -135,4 +139,6 @@ def test_faults_in_the_options_come_before_the_load(bough, server):
     assert "already in use" in failure_to_start(bough, "--port", server.port)
     assert "http://localhost:3000" in failure_to_start(bough, "--allow-origin", "app.example")
     assert "--allow-host takes" in failure_to_start(bough, "--allow-host", "http://box.lan")
+    for key in ("", "two words", "é", "k" * 1025):
+        assert "an API key must be" in failure_to_start(bough, "--api-key", key)
     assert "/no/such/model" in failure_to_start(bough)

@@ -8,7 +8,6 @@ from serving import HELLO, Server, copy_model, error_of
 
 CHAT, COMPLETIONS = "/v1/chat/completions", "/v1/completions"
 MAX_BODY = 32 << 20
-FRIEND = "https://app.example"
 
 
 @pytest.fixture(scope="module")
@@ -178,50 +177,6 @@ def test_a_callers_text_is_escaped_in_the_log(server):
     refusal(server, CHAT, {"logit_bias": {"\x1b[31m\nforged": 1}})
     server.wait_for(r"\\x1b\[31m\\x0aforged")
     assert "\x1b" not in server.log and "\r" not in server.log
-
-
-@pytest.mark.parametrize(
-    "host", ["other.example", "localhost.other.example:80", "127.0.0.1.other.example", "192.0.2.1"]
-)
-def test_a_foreign_host_is_refused(server, host):
-    for headers in ({"Host": host}, {"Host": host, "Origin": f"http://{host}"}):
-        response = server.request("GET", "/v1/models", None, headers)
-        assert "--allow-host" in error_of(response, 403)["message"]
-
-
-@pytest.mark.parametrize("host", ["localhost", "LOCALHOST:8000", "127.0.0.1:1", "[::1]:8000"])
-def test_loopback_hosts_and_their_own_pages_are_served(server, host):
-    headers = {"Host": host, "Origin": f"http://{host}"}
-    assert server.request("POST", "/tokenize", {"content": "a"}, headers).status == 200
-
-
-@pytest.mark.parametrize("origin", [FRIEND, "null", "http://localhost:1", "http://127.0.0.1", ""])
-def test_a_foreign_origin_is_refused_and_not_reflected(server, origin):
-    for method in ("POST", "OPTIONS"):
-        response = server.request(method, CHAT, {"messages": HELLO}, {"Origin": origin})
-        assert "--allow-origin" in error_of(response, 403)["message"]
-        assert not [name for name in response.headers if name.startswith("Access-Control")]
-
-
-def test_allowed_hosts_and_origins(bough, data):
-    options = ["--allow-origin", f"http://a.example, {FRIEND}/", "--allow-host", "a.lan,box.lan"]
-    with Server(bough, data / "tiny" / "qwen2", *options) as server:
-        assert server.request("GET", "/health", None, {"Host": "box.lan:8000"}).status == 200
-        assert server.request("GET", "/health", None, {"Host": "box.lan.example"}).status == 403
-        assert server.request("GET", "/health", None, {"Origin": FRIEND + ".evil"}).status == 403
-        friend = {"Origin": FRIEND}
-        preflight = server.request("OPTIONS", CHAT, None, friend)
-        assert "Authorization" in preflight.headers["Access-Control-Allow-Headers"]
-        stream = {"messages": HELLO, "max_tokens": 1, "stream": True}
-        responses = [preflight] + [server.request("POST", CHAT, b, friend) for b in (stream, {})]
-        assert [response.status for response in responses] == [204, 200, 400]
-        assert {r.headers["Access-Control-Allow-Origin"] for r in responses} == {FRIEND}
-
-
-def test_wildcards_allow_everything(bough, data):
-    with Server(bough, data / "tiny/qwen2", "--allow-origin", "*", "--allow-host", "*") as server:
-        response = server.request("GET", "/health", None, {"Host": "a.lan", "Origin": FRIEND})
-        assert (response.status, response.headers["Access-Control-Allow-Origin"]) == (200, "*")
 
 
 @pytest.mark.parametrize(("template", "cause"), [(None, "no chat template"), ("{% if", "template")])

@@ -1,0 +1,98 @@
+#include "base/numbers.h"
+#include "cli/launch/agents.h"
+#include "cli/service.h"
+
+#include <stdlib.h>
+
+#define DEFAULT_URL "http://127.0.0.1:8000"
+
+enum { SMALL_CONTEXT = 16384 };
+
+typedef struct {
+    const coding_agent *agent;
+    word_list own;
+    const char *key;
+    bool print;
+    int status; /* the agent's */
+} launch;
+
+static bool start_agent(launch *job, const char *url, bough_error *error) {
+    launch_target server;
+    if (!target_ask(&server, url, job->key, error)) {
+        if (error->status != BOUGH_NOT_FOUND) return false;
+        return FAIL(error, BOUGH_NOT_FOUND,
+                    "no server is running at %s. Either\n"
+                    "  start one, in another terminal:  bough serve --model M\n"
+                    "  or run one just for the agent:   bough launch %s --model M\n"
+                    "bough doctor lists the models that fit this machine.",
+                    server.url, job->agent->program);
+    }
+    if (server.context < SMALL_CONTEXT)
+        fprintf(stderr,
+                "warning: the context is only %d tokens, and an agent's own instructions may not "
+                "fit\n",
+                server.context);
+    recipe steps = agent_recipe(job->agent, &server, job->own);
+    bool ok = job->print ? recipe_print(&steps, error) : recipe_run(&steps, &job->status, error);
+    recipe_free(&steps);
+    return ok;
+}
+
+static void drop_line(const char *line) { (void)line; }
+
+/* The terminal is the agent's, so this server logs nothing. */
+static bool serve_agent(launch *job, const bough_model_options *wanted,
+                        const bough_engine_options *limits, bough_error *error) {
+    service own;
+    server_options options = {.host = "127.0.0.1", .api_key = job->key, .log = drop_line};
+    if (!service_listen(&own, &options, error)) return false;
+    bool ok = service_load(&own, wanted, limits, error) && runner_check_chat(&own.running, error);
+    if (ok) runner_describe(&own.running, stderr);
+    ok = ok && start_agent(job, server_listener(own.server)->url, error);
+    service_stop(&own);
+    return ok;
+}
+
+int command_launch(int count, char **arguments) {
+    bough_model_options wanted = {0};
+    bough_engine_options limits = {0};
+    launch job = {.key = service_default_key()};
+    const char *url = NULL;
+    const option options[] = {
+        {"--url", NULL, "URL", "the server (default: " DEFAULT_URL ")", .text = &url},
+        API_KEY_OPTION(job.key, "the server's key"),
+        {"--print", NULL, NULL, "print the settings as shell commands, and start nothing",
+         .flag = &job.print},
+        MODEL_OPTIONS(wanted),
+        DRAFT_OPTION(wanted),
+        CONTEXT_OPTION(limits),
+    };
+    const command_line syntax = {"launch AGENT [OPTIONS] [-- THE AGENT'S ARGUMENTS]",
+                                 "Starts " AGENT_NAMES " against a running server, or with\n"
+                                 "--model against one that lasts as long as the agent. The agent's "
+                                 "own files are not changed.",
+                                 options,
+                                 COUNT_OF(options),
+                                 0,
+                                 count};
+    int operands = options_parse(&syntax, count, arguments);
+    job.agent = operands ? agent_find(arguments[0]) : NULL;
+    if (!job.agent) options_refuse(&syntax, "name an agent: " AGENT_NAMES);
+    job.own = (word_list){arguments + 1, operands - 1};
+    if (wanted.path && (url || job.print))
+        options_refuse(&syntax, "%s is for a running server, and --model starts a new one",
+                       url ? "--url" : "--print");
+    if (!wanted.path &&
+        (wanted.quant || wanted.threads || wanted.device || wanted.draft || limits.context))
+        options_refuse(&syntax, "a model's options need --model; a running server keeps its own");
+
+    bough_error error;
+    if (!job.print && !recipe_can_find(job.agent->program)) {
+        error_set(&error, BOUGH_NOT_FOUND, "%s is not installed, or not on PATH. To install it: %s",
+                  job.agent->program, job.agent->install);
+        return cli_fail(&error);
+    }
+    bool ok = wanted.path ? serve_agent(&job, &wanted, &limits, &error)
+                          : start_agent(&job, url ? url : DEFAULT_URL, &error);
+    return ok ? job.status : cli_fail(&error);
+}

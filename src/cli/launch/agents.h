@@ -1,0 +1,23 @@
+/* What each coding agent needs in order to use a server, without a change to its own files. */
+#pragma once
+
+#include "cli/launch/recipe.h"
+#include "cli/launch/target.h"
+
+typedef struct {
+    char **items;
+    int count;
+} word_list;
+
+typedef struct {
+    const char *program, *install;
+    /* Adds the settings. It may take words off the front of the user's. */
+    void (*configure)(recipe *out, const launch_target *server, word_list *own);
+} coding_agent;
+
+#define AGENT_NAMES "claude, codex, opencode, aider or pi"
+
+/* NULL if there is none of that name. */
+const coding_agent *agent_find(const char *name);
+/* The user's own words come last, so that they win. */
+recipe agent_recipe(const coding_agent *agent, const launch_target *server, word_list own);

@@ -1,0 +1,15 @@
+/* The server that an agent is pointed at, as it describes itself. */
+#pragma once
+
+#include "base/error.h"
+
+typedef struct {
+    char url[512];   /* without a final slash or /v1 */
+    const char *key; /* NULL if it needs none */
+    char model[256]; /* only characters that no agent's settings treat as syntax */
+    int context;
+    bool reasons; /* the model can think before it answers */
+} launch_target;
+
+/* Waits while the server loads its model. BOUGH_NOT_FOUND: nothing listens there. */
+bool target_ask(launch_target *out, const char *url, const char *key, bough_error *error);

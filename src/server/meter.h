@@ -1,0 +1,20 @@
+/* Watches an engine request for the log and the metrics. */
+#pragma once
+
+#include "server/routes.h"
+
+typedef struct {
+    http_exchange *exchange;
+    metrics *totals;
+    double submitted_at, reported_at;
+    int reported_tokens; /* of the prompt */
+    bool answering;      /* the first token has come */
+    request_outcome outcome;
+    bough_usage usage; /* only the counts until the end */
+} meter;
+
+meter meter_start(const api_call *call, size_t prompt_tokens);
+/* bough_next, which also logs the progress of a long prefill. */
+bool meter_next(meter *self, bough_request *request, int timeout_ms, bough_event *event);
+/* Notes the counts and speeds in the log line, and adds them to the metrics. */
+void meter_close(const meter *self);
