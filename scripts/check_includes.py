@@ -29,11 +29,12 @@ HIDDEN = {
     "server": {"format", "plan", "cpu", "model"},
 }
 
-# Loading is where a family and a back end are chosen.
+# Loading is where a family and a back end are chosen; a download is checked by a trial of it.
 EXCEPTIONS = {
     ("engine/loaded.c", "cpu/cpu.h"),
     ("engine/loaded.c", "model/model.h"),
     ("engine/draft/choose.c", "model/model.h"),
+    ("hub/preview.c", "model/model.h"),
 }
 
 INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
