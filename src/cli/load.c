@@ -122,6 +122,8 @@ bough_model *cli_load(const bough_model_options *wanted, found_models *found, bo
     bough_model *model = bough_model_open(&options, error);
     if (!model && found->drafter.path && is_auto(wanted->draft))
         model = open_alone(options, found, error);
+    if (model && model->why_no_mtp.status)
+        cli_warn("drafting by look-up alone", &model->why_no_mtp);
     if (model) report_prepared(model, folder);
     return model;
 }

@@ -18,7 +18,8 @@ struct bough_model {
     plan steps;
     backend *device;
     plan draft_steps;
-    drafter *guesser; /* NULL if look-up drafts alone, or nothing does */
+    drafter *guesser;       /* NULL if look-up drafts alone, or nothing does */
+    bough_error why_no_mtp; /* set if "auto" found a head, but could not use it */
     prepared_outcome prepared;
     bough_error why_unprepared; /* for PREPARED_WITHOUT */
     atomic_bool has_engine;

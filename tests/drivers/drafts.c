@@ -1,8 +1,8 @@
 /* drafts MODEL QUANT DRAFT SEED ANCHOR...: has a model read the 32-bit tokens on standard input, in
  * chains and trees of random sizes, and its drafter follow. Seed 0 takes the longest chains.
  *
- * It prints a line of JSON for each anchor, in rising order: a hash of the model's logits for that
- * position, and the drafter's candidates at each depth of a branch that holds the text itself.
+ * It prints a line of JSON for each anchor, in rising order: the drafter's candidates at each depth
+ * of a branch that holds the text itself.
  * At an anchor written as @N it prints nothing, but hands the drafter's pages to another state.
  * A QUANT of "-" means "as stored". */
 #include "../random.h"
@@ -13,7 +13,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <xxhash.h>
 
 enum { PAGES = 32, MAX_TOKENS = PAGES * PAGE_TOKENS - 2 * MAX_DRAFT_NODES, STATES = 2 };
 
@@ -21,7 +20,7 @@ typedef struct {
     bough_model *model;
     draft_sequence sequence;
     int token_count, computed;
-    uint64_t seed, hash;
+    uint64_t seed;
 } reader;
 
 /* In a tree, each of the text's rows comes after a sibling that is not kept. */
@@ -32,19 +31,16 @@ static bool read_on(reader *self, int count, bool as_tree, bough_error *error) {
         int parent = i ? kept[i - 1] : -1;
         if (as_tree && i) rows[total++] = (batch_row){i, 0, parent};
         kept[i] = total;
-        rows[total++] = (batch_row){self->sequence.path[self->computed + i], 0, parent,
-                                    self->computed + i == self->sequence.length - 2};
+        rows[total++] = (batch_row){self->sequence.path[self->computed + i], 0, parent};
     }
     const batch_sequence place = {self->computed, self->sequence.pages, .settled = !as_tree};
     const batch work = {rows, total, &place, 1};
     backend *device = self->model->device;
-    const float *logits = device->run(device, &work, error);
-    if (!logits) return false;
-    self->hash = XXH3_64bits(logits, (size_t)self->model->info.vocabulary * sizeof *logits);
+    if (!device->run(device, &work, error)) return false;
     device->commit(device, &work, total - 1);
     self->computed += count;
     drafter *guesser = self->model->guesser;
-    return !guesser || guesser->follow(guesser, &self->sequence, place.length, kept, count, error);
+    return guesser->follow(guesser, &self->sequence, place.length, kept, count, error);
 }
 
 static bool read_to(reader *self, int anchor, bough_error *error) {
@@ -94,9 +90,9 @@ static bool hand_over(reader *self, drafter *guesser, bough_error *error) {
 }
 
 static bool print_anchor(const reader *self, drafter *guesser, bough_error *error) {
-    printf("{\"kind\": \"%s\", \"hash\": \"%" PRIx64 "\", \"bytes\": %" PRIu64 ", \"depths\": [",
-           self->model->info.draft, self->hash, guesser ? guesser->device->weight_bytes : 0);
-    bool ok = !guesser || print_branch(self, guesser, error);
+    printf("{\"kind\": \"%s\", \"bytes\": %" PRIu64 ", \"depths\": [", guesser->kind,
+           guesser->device->weight_bytes);
+    bool ok = print_branch(self, guesser, error);
     printf("]}\n");
     return ok;
 }
@@ -104,10 +100,11 @@ static bool print_anchor(const reader *self, drafter *guesser, bough_error *erro
 static bool run(reader *self, char **anchors, bough_error *error) {
     backend *device = self->model->device;
     drafter *guesser = self->model->guesser;
+    if (!guesser) return FAIL(error, BOUGH_INVALID, "no network drafts");
     bool ok = device->reserve(device, PAGES, STATES, error) &&
-              (!guesser || guesser->reserve(guesser, PAGES, STATES, error));
+              guesser->reserve(guesser, PAGES, STATES, error);
     for (; ok && *anchors; anchors++) {
-        bool hands_over = guesser && **anchors == '@';
+        bool hands_over = **anchors == '@';
         ok = read_to(self, (int)strtol(*anchors + hands_over, NULL, 10), error) &&
              (hands_over ? hand_over(self, guesser, error) : print_anchor(self, guesser, error));
     }

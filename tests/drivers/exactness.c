@@ -1,8 +1,9 @@
-/* exactness MODEL SEED SCHEDULES: the property behind Bough's promise.
+/* exactness MODEL SEED SCHEDULES [DRAFTER]: the property behind Bough's promise.
  *
  * Draws a few token sequences and takes their logits one row at a time on one thread. Then it
  * feeds them again under random schedules: kernel set, threads, chunk sizes, batch mixes, page
  * order, and trees in which the true path runs among decoys. Every logit must keep its bits.
+ * With a drafter, which may be `mtp`, the schedules run the plan that has its taps.
  * Prints what it covered as JSON. */
 #include "../random.h"
 
@@ -171,8 +172,20 @@ static bool run_schedule(trial *test, int index) {
     return same;
 }
 
+static void add_taps(trial *test, const checkpoint *files, const char *path, const char *draft) {
+    bough_error error;
+    checkpoint *own = strcmp(draft, "mtp") == 0 ? checkpoint_open_mtp(path, &error)
+                                                : checkpoint_open(draft, NULL, &error);
+    plan steps;
+    draft_heads heads;
+    if (!own || !model_build_drafter(files, &test->model, own, &steps, &heads, &error))
+        give_up(&error);
+    model_free_plan(&steps);
+    checkpoint_close(own);
+}
+
 int main(int argc, char **argv) {
-    if (argc != 4) return EXIT_FAILURE;
+    if (argc != 4 && argc != 5) return EXIT_FAILURE;
     static trial test;
     bough_error error;
     checkpoint *files = checkpoint_open(argv[1], NULL, &error);
@@ -183,6 +196,7 @@ int main(int argc, char **argv) {
     if (!test.expected) give_up(&error);
 
     record_expected(&test);
+    if (argc == 5) add_taps(&test, files, argv[1], argv[4]);
     bool same = true;
     for (int i = 0; same && i < strtol(argv[3], NULL, 10); i++) same = run_schedule(&test, i);
     /* Equal bits would prove nothing if they were all NaN or all alike. */

@@ -45,17 +45,17 @@ def list_real_sizes(hub, without=()):
 
 
 # 32,768 tokens of KV, the state and the scratch take 2.7 GB, and 3.0 GB with their headroom. The
-# drafter adds 1.3 GB.
+# drafter adds 1.2 GB of weights, and 0.75 GB for its own KV.
 @pytest.mark.parametrize(
     ("free", "context", "words"),
     [
         (200, 0, "Q8_0 (29.0 GB), which is nearly lossless"),
-        (27, 0, "Q6_K (22.4 GB), the largest that leaves room for 32768 tokens of context and the"),
+        (28, 0, "Q6_K (22.4 GB), the largest that leaves room for 32768 tokens of context and the"),
         (26, 0, "UD-Q4_K_XL (17.6 GB)"),
         (21.6, 0, "UD-Q4_K_M (16.5 GB)"),
-        (18, 0, "UD-Q3_K_XL"),
+        (19, 0, "UD-Q3_K_XL"),
         (11.5, 0, "UD-Q2_K_XL (9.8 GB), the smallest, which leaves room for 14"),
-        (24, 100_000, "UD-IQ4_XS (14.2 GB), the largest that leaves room for 100000 tokens"),
+        (26.3, 100_000, "UD-IQ4_XS (14.2 GB), the largest that leaves room for 100000 tokens"),
     ],
 )
 def test_an_alias_picks_the_best_file_that_fits(hub, user, free, context, words):

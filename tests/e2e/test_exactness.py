@@ -6,12 +6,13 @@ import sys
 
 import pytest
 from conftest import ROOT
+from drafter_files import pair
 
 SCHEDULES = 6
 
 
-def check_exact(drivers, model, seed):
-    command = [drivers / "exactness", model, str(seed), str(SCHEDULES)]
+def check_exact(drivers, model, seed, *drafter):
+    command = [drivers / "exactness", model, str(seed), str(SCHEDULES), *drafter]
     result = subprocess.run(command, capture_output=True, text=True, timeout=900)
     assert result.returncode == 0, result.stderr
     covered = json.loads(result.stdout)
@@ -46,3 +47,9 @@ def test_every_family(drivers, data, seed, family):
 )
 def test_deltanet_experts_and_windows(drivers, data, seed, model):
     check_exact(drivers, data / model, seed)
+
+
+@pytest.mark.parametrize(("seed", "name"), list(enumerate(["mtp", "dspark"], 30)))
+def test_taps_change_no_logit(drivers, seed, name):
+    model, drafter = pair(name)
+    check_exact(drivers, model, seed, drafter)

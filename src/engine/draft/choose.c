@@ -72,10 +72,11 @@ static bool plan_mtp(bough_model *model, const checkpoint *files, const char *pa
 /* A head that nobody asked for must not stop a model from loading. */
 static bool try_mtp(bough_model *model, const checkpoint *files, const bough_model_options *options,
                     draft_choice *out, bough_error *error) {
-    bough_error ignored;
-    if (!checkpoint_has_mtp(files) || (plan_mtp(model, files, options->path, out, &ignored) &&
-                                       draft_check_memory(model, out, options, &ignored)))
+    bough_error why;
+    if (!checkpoint_has_mtp(files) || (plan_mtp(model, files, options->path, out, &why) &&
+                                       draft_check_memory(model, out, options, &why)))
         return true;
+    model->why_no_mtp = why;
     checkpoint_close(out->files);
     *out = (draft_choice){0};
     model_free_plan(&model->draft_steps);
