@@ -34,7 +34,7 @@ static struct {
     double seconds; /* for each pass of its own */
     float skill;
     draft_sequence sequence;
-    int starts;
+    int starts, long_blocks;
 } network;
 
 static bool reserve(drafter *self, int pages, int states, bough_error *error) {
@@ -54,6 +54,7 @@ static bool follow(drafter *self, const draft_sequence *sequence, int first, con
 static bool begin(drafter *self, const draft_sequence *sequence, bough_error *error) {
     network.sequence = *sequence;
     network.starts++;
+    network.long_blocks += self->depth > 7;
     if (!self->stepwise) device->seconds += network.seconds;
     return network.skill >= 0 || FAIL(error, BOUGH_IO, "the drafter's device is lost");
 }
@@ -81,7 +82,7 @@ static void use_network(bool stepwise, double seconds, float skill) {
                              follow, .start = begin, expand};
     network.seconds = seconds;
     network.skill = skill;
-    network.starts = 0;
+    network.starts = network.long_blocks = 0;
     model->guesser = &network.base;
 }
 
@@ -178,6 +179,17 @@ TEST(a_good_network_pays_and_more_so_in_a_tree) {
         engine_set_draft_shape(engine, DRAFT_TREE);
         assert_in_range(chain, 150, 220);
         assert_in_range(mean_speed_up(write_new_text), chain, 300);
+        stop();
+    }
+}
+
+TEST(a_long_block_is_run_only_where_trees_get_deep) {
+    for (int deep = 0; deep < 2; deep++) {
+        use_network(false, 0.2, deep ? 0.97F : 0.6F);
+        network.base.depth = 15;
+        start(dense);
+        mean_speed_up(write_new_text);
+        assert_in_range(100 * network.long_blocks / network.starts, deep ? 90 : 0, deep ? 100 : 10);
         stop();
     }
 }
@@ -293,6 +305,7 @@ int main(void) {
         cmocka_unit_test(a_recent_reply_is_copied_until_it_is_forgotten),
         cmocka_unit_test(dear_rows_are_not_spent),
         cmocka_unit_test(a_good_network_pays_and_more_so_in_a_tree),
+        cmocka_unit_test(a_long_block_is_run_only_where_trees_get_deep),
         cmocka_unit_test(a_useless_network_rests_until_it_is_of_use),
         cmocka_unit_test(a_network_that_fails_ends_its_request),
         cmocka_unit_test(drafts_stop_at_the_limit_and_share_scarce_pages),

@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-enum { FIRST_TRIES = 3, MOST_ASKED_AT_ONCE = 4 };
+enum { FIRST_TRIES = 3, MOST_ASKED_AT_ONCE = 4, SHORT_BLOCK = 7 /* guesses */ };
 
 /* The share of the time that may go on trying a network that does not pay, and how many steps of
  * it can be saved up. */
@@ -74,6 +74,20 @@ static bool ask_stepwise(network_use *use, drafter *network, draft_tree *tree,
     return true;
 }
 
+/* A long block is dear where rows are, so it is cut short while most trees end above that depth. */
+static bool ask_block(network_use *use, drafter *network, draft_tree *tree,
+                      const pass_outlook *outlook, bough_error *error) {
+    double start = outlook->clock();
+    int whole = network->depth;
+    if (use->shallow > 0.5F) network->depth = MIN(whole, SHORT_BLOCK);
+    bool ok = network->start(network, &tree->sequence, error) && tree_grow(tree, network, error);
+    network->depth = whole;
+    int size = cut_tree(tree, outlook, steps_since(outlook, start)).size, deepest = 0;
+    for (int i = 0; i < size; i++) deepest = MAX(deepest, tree->nodes[i].depth);
+    blend(&use->shallow, deepest < SHORT_BLOCK, 0.1F);
+    return ok;
+}
+
 bool network_improve(network_use *use, drafter *network, draft_tree *tree,
                      const pass_outlook *outlook, bough_error *error) {
     float alone = cut_tree(tree, outlook, 0).speed;
@@ -85,11 +99,10 @@ bool network_improve(network_use *use, drafter *network, draft_tree *tree,
     if (!pays && use->allowance < 0) return true;
 
     double begun = outlook->clock();
-    if (!network->start(network, &tree->sequence, error)) return false;
     /* A stepwise network starts by catching up, which it need not do while it is in use. */
+    if (network->stepwise && !network->start(network, &tree->sequence, error)) return false;
     double start = network->stepwise ? outlook->clock() : begun;
-    if (!(network->stepwise ? ask_stepwise(use, network, tree, outlook, error)
-                            : tree_grow(tree, network, error)))
+    if (!(network->stepwise ? ask_stepwise : ask_block)(use, network, tree, outlook, error))
         return false;
 
     float gain = logf(cut_tree(tree, outlook, steps_since(outlook, start)).speed / alone);

@@ -1,4 +1,4 @@
-/* Whether the drafter's network is worth running, and how deep a stepwise one should go. */
+/* Whether the drafter's network is worth running, and how deep it should go. */
 #pragma once
 
 #include "engine/draft/tree.h"
@@ -22,6 +22,7 @@ typedef struct {
     float allowance;  /* time that may yet be lost on trying a network that has not paid */
     float ask_cost;   /* of one call of a stepwise network */
     float top_chance; /* of its best candidate */
+    float shallow;    /* the share of recent trees that a short block would have served */
 } network_use;
 
 /* Adds the network's guesses to a tree that look-up has grown, unless they would not pay. */
