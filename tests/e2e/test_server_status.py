@@ -70,7 +70,7 @@ def test_metrics_add_up_what_the_replies_report(server):
     )
     buckets = [value for name, value in seen.items() if "_bucket" in name]
     assert buckets == sorted(buckets) and buckets[-2:] == [3, 3]
-    assert 0 < seen["memory_bytes weights"]
+    assert seen["memory_bytes weights"] > 0
     assert "/metrics" not in server.log
 
 
