@@ -126,13 +126,14 @@ const tensor *checkpoint_find(const checkpoint *files, const char *name) {
     return tensor_table_find(&files->table, name);
 }
 
-bool checkpoint_check_config(const char *config_path, bough_error *error) {
+bool checkpoint_check_config(const char *config_path, network_kind *kind, bough_error *error) {
     json *root;
     model_config config;
     model_layout layout;
     bool ok =
         json_load(config_path, &root, error) &&
         (config_from_json(root, &config, &layout, error) || FAIL_IN(error, "%s", config_path));
+    if (ok && kind) *kind = config.draft.kind;
     json_free(root);
     return ok;
 }

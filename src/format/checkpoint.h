@@ -136,5 +136,6 @@ const char *checkpoint_folder(const checkpoint *files);
 bool tensor_read(const tensor *weights, int64_t first, int64_t count, void *out,
                  bough_error *error);
 
-/* Whether Bough runs the model that this config.json describes: lets a download stop early. */
-bool checkpoint_check_config(const char *config_path, bough_error *error);
+/* Whether Bough runs the model that this config.json describes: lets a download stop early.
+ * `kind` may be NULL. */
+bool checkpoint_check_config(const char *config_path, network_kind *kind, bough_error *error);

@@ -24,7 +24,7 @@ static bool is_runnable(const hub_repo *repo, const hub_listing *listing) {
     char config[PATH_BYTES];
     bough_error ignored;
     return hub_snapshot_path(config, repo, listing, HUB_CONFIG, &ignored) &&
-           checkpoint_check_config(config, &ignored);
+           checkpoint_check_config(config, NULL, &ignored);
 }
 
 /* Takes the entry. Of one name's revisions, the first complete one stands: it is the one used. */

@@ -82,6 +82,8 @@ static bool open_remote(void *context, file *out, const char *path, bough_error 
 }
 
 static bool check_model(const checkpoint *files, const hub_request *request, bough_error *error) {
+    /* Whether a block drafter suits its model is seen only when both are loaded. */
+    if (checkpoint_config(files)->draft.kind && (request->as_drafter || request->pull)) return true;
     plan steps;
     if (!model_build_plan(files, &steps, error)) return false;
     budget needs = budget_of(&steps, checkpoint_config(files)->context);

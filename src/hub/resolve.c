@@ -95,7 +95,7 @@ static bool fetch_description(const hub_source *source, bough_error *error) {
     char config[PATH_BYTES];
     return fetch(source, HUB_CONFIG, error) &&
            hub_snapshot_path(config, source->repo, source->listing, HUB_CONFIG, error) &&
-           checkpoint_check_config(config, error) &&
+           checkpoint_check_config(config, NULL, error) &&
            (!hub_is_sharded(source->listing) || fetch(source, HUB_INDEX, error));
 }
 

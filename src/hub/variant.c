@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "format/checkpoint.h"
 #include "format/mix.h"
 
 #include <ctype.h>
@@ -240,16 +241,31 @@ static bool is_optional_file(const char *path) {
     return false;
 }
 
-bool hub_variant_files(const hub_repo *repo, const hub_listing *listing, const hub_variant *variant,
-                       path_list *out, bough_error *error) {
-    if (variant->gguf) return add_gguf_files(variant, out, error);
-    bool ok = path_list_add(out, HUB_CONFIG, error) && path_list_add(out, "tokenizer.json", error);
+/* False until the config has been fetched. */
+static bool is_block_drafter(const hub_repo *repo, const hub_listing *listing) {
+    char path[PATH_BYTES];
+    network_kind kind;
+    bough_error ignored;
+    return hub_snapshot_path(path, repo, listing, HUB_CONFIG, &ignored) &&
+           checkpoint_check_config(path, &kind, &ignored) && kind == NETWORK_BLOCK;
+}
+
+static bool add_text_files(const hub_listing *listing, path_list *out, bough_error *error) {
+    bool ok = path_list_add(out, "tokenizer.json", error);
     /* Nearly every model has this one, so only a whole listing can say that it is not needed. */
     if (ok && (!listing->whole || hub_listing_find(listing, "tokenizer_config.json")))
         ok = path_list_add(out, "tokenizer_config.json", error);
     for (size_t i = 0; ok && i < listing->count; i++)
         if (is_optional_file(listing->files[i].path))
             ok = path_list_add(out, listing->files[i].path, error);
+    return ok;
+}
+
+bool hub_variant_files(const hub_repo *repo, const hub_listing *listing, const hub_variant *variant,
+                       path_list *out, bough_error *error) {
+    if (variant->gguf) return add_gguf_files(variant, out, error);
+    bool ok = path_list_add(out, HUB_CONFIG, error) &&
+              (is_block_drafter(repo, listing) || add_text_files(listing, out, error));
     if (!hub_is_sharded(listing)) return ok && path_list_add(out, WEIGHTS, error);
     return ok && path_list_add(out, HUB_INDEX, error) &&
            add_indexed_shards(repo, listing, out, error);

@@ -7,10 +7,11 @@ import shutil
 import struct
 
 import gguf
+import numpy as np
 import pytest
 from drafter_files import DATA, DRAFTERS, golden, pair, refusal, run_driver
 from family_files import copy_model, edit_safetensors
-from hub_mock import hub_fixture, user_fixture  # noqa: F401
+from hub_mock import REPO, hub_fixture, user_fixture  # noqa: F401
 from model_files import REFUSED, add_safetensor
 from serving import Server
 
@@ -49,6 +50,27 @@ def test_the_drafter_gets_a_prepared_copy_too(user, name):
     assert len(written) == 2 and first in written
     assert user.run(*command, "--draft", drafter, BOUGH_HOME=home) == plain
     assert {path: path.stat().st_mtime_ns for path in written} == written
+
+
+@pytest.mark.parametrize("suffix", ["", ".gguf"])
+def test_a_large_block_drafter_is_downloaded_without_a_tokenizer(hub, user, tmp_path, suffix):
+    """The headers of a large download are checked first."""
+    model, drafter = pair("dflash", suffix)
+    if suffix:
+        hub.publish({"dflash-BF16.gguf": drafter.read_bytes().ljust(34 << 20, b"\0")})
+    else:
+        drafter = copy_model(drafter, tmp_path)
+        add_safetensor(
+            drafter / "model.safetensors", "embed_tokens.weight", np.zeros((140_000, 64))
+        )
+        hub.publish({path.name: path.read_bytes() for path in drafter.iterdir()})
+    plain = user.run("run", "-m", model, "--draft", "off", *BRIEF)
+    assert user.run("run", "-m", model, "--draft", REPO, *BRIEF) == plain
+    hub.requests.clear()
+    assert user.run("run", "-m", model, "--draft", REPO, *BRIEF) == plain and not hub.requests
+    [name] = user.listed()
+    user.run("rm", name)
+    assert user.pull(name).exists()
 
 
 def test_a_damaged_head_costs_a_warning_unless_it_was_asked_for(bough, drivers, tmp_path):
