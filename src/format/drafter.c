@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "format/rope.h"
 #include "format/shown.h"
 
 enum { MAX_BLOCK = 1024, MAX_DRAFT_RANK = 4096 };
@@ -148,6 +149,18 @@ static bool read_speculators(const draft_settings *from, model_config *config, b
     return ok && read_taps(from, "aux_hidden_state_layer_ids", 0, config, error);
 }
 
+/* vLLM's way to say, without layer_types, that every layer slides and looks both ways. */
+static bool read_use_swa(const draft_settings *from, model_config *config, bough_error *error) {
+    bool slides = false;
+    if (!read_flag(from, "use_swa", &slides, error)) return false;
+    if (!slides || config->window) return true;
+    memset(config->layer_kinds, LAYER_SLIDING, (size_t)config->layers);
+    config->draft.causal[LAYER_SLIDING] = false;
+    const char *key = "swa_window_size";
+    return require_integer(from, settings_has(holder(from, key), key) ? key : "sliding_window", 1,
+                           MAX_CONTEXT, &config->window, error);
+}
+
 bool drafter_from_json(const json *root, model_config *config, bough_error *error) {
     const draft_settings from = settings_in(root);
     draft_config *out = &config->draft;
@@ -160,7 +173,7 @@ bool drafter_from_json(const json *root, model_config *config, bough_error *erro
     out->from_anchor = out->markov_rank || strstr(class_of(root), "DSpark");
     return (json_get(root, METHOD) ? read_speculators(&from, config, error)
                                    : read_taps(&from, "target_layer_ids", 1, config, error)) &&
-           read_causal(&from, "is_causal", out, error) &&
+           read_use_swa(&from, config, error) && read_causal(&from, "is_causal", out, error) &&
            read_causal(&from, "causal", out, error) &&
            read_integer(&from, "num_target_layers", 1, MAX_LAYERS, &out->target_layers, error) &&
            require_integer(&from, "mask_token_id", 0, INT32_MAX, &out->mask_token, error) &&

@@ -79,9 +79,11 @@ static bool check_token(const char *what, bough_token token, int vocabulary, bou
 static bool check_fit(const checkpoint *files, const model_config *model, bough_error *error) {
     const model_config *own = checkpoint_config(files);
     const draft_config *draft = &own->draft;
+    /* Some count the MTP head as a layer. */
+    int layers = draft->target_layers - (draft->target_layers == model->layers + 1);
     bool ok = check_same("hidden size", own->hidden, model->hidden, error) &&
               check_same("vocabulary size", own->vocabulary, model->vocabulary, error) &&
-              check_same("number of layers", draft->target_layers, model->layers, error) &&
+              check_same("number of layers", layers, model->layers, error) &&
               check_token("its mask token", draft->mask_token, model->vocabulary, error);
     for (int i = 0; ok && i < draft->scored; i++)
         ok = check_token("a token of its head", checkpoint_scored_tokens(files)[i],

@@ -47,6 +47,20 @@ def test_outputs_are_the_references(drivers, name, suffix):
     assert errors(golden(name), printed).max() < 0.03
 
 
+def test_other_spellings_of_a_config(drivers, tmp_path):
+    model, drafter = pair("dflash2")
+    own = json.loads((drafter / "config.json").read_text())["dflash_config"]
+    drafter = copy_model(
+        drafter,
+        tmp_path,
+        **dict.fromkeys(["layer_types", "sliding_window", "use_sliding_window", "is_causal"]),
+        dflash_config=own | {"use_swa": True, "swa_window_size": 16},
+        num_target_layers=5,
+    )
+    respelt = drafts(drivers, model, drafter, golden("dflash2")["tokens"], [70])
+    assert respelt == propose(drivers, "dflash2", anchors=[70])
+
+
 @pytest.mark.parametrize("name", ["mtp", "dflash", "dflash2"])
 def test_guesses_keep_their_bits_however_the_text_was_read(drivers, name):
     assert propose(drivers, name, anchors=[200]) == propose(drivers, name, anchors=[200], seed=1)
