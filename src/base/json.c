@@ -79,6 +79,8 @@ bool json_load(const char *path, json **out, bough_error *error) {
 
 void json_free(json *root) { json_object_put(root); }
 
+json *json_keep(const json *value) { return json_object_get((json *)value); }
+
 json_kind json_kind_of(const json *value) {
     switch (json_object_get_type(value)) {
     case json_type_boolean: return JSON_BOOL;
@@ -164,4 +166,13 @@ void json_write_string(buffer *out, slice text) {
     if (plain < text.length)
         utf8_add_repaired(out, (slice){text.data + plain, text.length - plain}, true);
     buffer_add_byte(out, '"');
+}
+
+void json_write(buffer *out, const json *value) {
+    const char *text = json_object_to_json_string_ext(
+        (json *)value, JSON_C_TO_STRING_PLAIN | JSON_C_TO_STRING_NOSLASHESCAPE);
+    if (text)
+        buffer_add_text(out, text);
+    else
+        out->failed = true;
 }

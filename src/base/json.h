@@ -26,6 +26,8 @@ bool json_parse(slice text, size_t max_values, json **out, bough_error *error);
 /* The same for a file of at most 256 MiB and 8 million values. Errors name the file. */
 bool json_load(const char *path, json **out, bough_error *error);
 void json_free(json *root);
+/* Makes a value outlast its root, until its own json_free. For one thread at a time. */
+json *json_keep(const json *value);
 
 json_kind json_kind_of(const json *value);
 /* "a string", "an array" and so on, for messages. */
@@ -54,3 +56,5 @@ bool json_next(const json *object, json_member *member);
 
 /* Writes a quoted string. Bytes that are not UTF-8 become U+FFFD. */
 void json_write_string(buffer *out, slice text);
+/* Writes a value that was parsed, on one line, with its numbers spelled as they were. */
+void json_write(buffer *out, const json *value);

@@ -22,3 +22,14 @@ bool conversation_check(const conversation *turns, bough_error *error);
 /* variables.c. Sets messages, tools and the rest, from a conversation that has been checked. All
  * but the roles is marked plain. */
 void conversation_bind(jinja_run *run, dict *variables, conversation_reader *reader);
+
+/* adapt.c. The first changes the two lists that conversation_bind made. The second finishes
+ * LATE_SYSTEM_RELABELLED in the rendered prompt, and is false if the template does not allow it. */
+void adapt_variables(jinja_run *run, const adaptation *changes, value *messages, value *tools);
+bool adapt_prompt(jinja_output *prompt);
+
+/* Adds text to a rendered prompt. */
+static inline void chat_write(jinja_output *out, slice text, bool plain) {
+    buffer_add(&out->text, text.data, text.length);
+    for (size_t i = 0; i < text.length; i++) buffer_add_byte(&out->plain, plain);
+}

@@ -1,18 +1,7 @@
 #include "chat/prompt.h"
 
 #include "base/memory.h"
-#include "base/numbers.h"
-#include "chat/conversation.h"
-
-typedef struct {
-    jinja_template *compiled; /* NULL if the model lacks this variant */
-    call_style style;
-} variant;
-
-struct chat_template {
-    const tokenizer *vocabulary;
-    variant usual, with_tools;
-};
+#include "chat/template.h"
 
 typedef struct {
     const tokenizer *vocabulary;
@@ -34,53 +23,24 @@ static void bind_inputs(jinja_run *run, dict *variables, void *context) {
     conversation_bind(run, variables, &given->reader);
 }
 
-static bool render(const variant *chosen, const tokenizer *vocabulary, const conversation *turns,
-                   jinja_output *out, bough_error *error) {
-    inputs given = {vocabulary, {turns, chosen->style}};
+bool variant_render(const variant *chosen, const conversation *turns, jinja_output *out,
+                    bough_error *error) {
+    inputs given = {chosen->vocabulary, {turns, chosen->style}};
+    if (turns->changes.tools_as_text) given.reader.style = (call_style){0};
     bool ok = jinja_render(chosen->compiled, bind_inputs, &given, out, error);
     json_free(given.reader.parsed);
-    return ok;
-}
-
-static bool shows_call(const variant *trial, const tokenizer *vocabulary, const json *sample) {
-    conversation turns = {json_get(sample, "messages"), json_get(sample, "tools")};
-    jinja_output out = {0};
-    bough_error ignored;
-    bool shown = render(trial, vocabulary, &turns, &out, &ignored) &&
-                 strstr(buffer_view(&out.text).data, "Timbuktu");
-    jinja_output_free(&out);
-    return shown;
-}
-
-/* Some templates fail on a past tool call, or leave it out, unless it comes in another style.
- * This takes the first style in which a sample call reaches the prompt. */
-static bool choose_style(variant *out, const tokenizer *vocabulary, bough_error *error) {
-    static const char text[] =
-        "{\"tools\": [{\"type\": \"function\", \"function\": {\"name\": \"find\", "
-        "\"description\": \"Finds.\", \"parameters\": {\"type\": \"object\", \"properties\": "
-        "{\"city\": {\"type\": \"string\", \"description\": \"A city.\"}}, "
-        "\"required\": [\"city\"]}}}], "
-        "\"messages\": [{\"role\": \"user\", \"content\": \"Where?\"}, "
-        "{\"role\": \"assistant\", \"tool_calls\": [{\"id\": \"call12345\", \"function\": "
-        "{\"name\": \"find\", \"arguments\": {\"city\": \"Timbuktu\"}}}]}, "
-        "{\"role\": \"tool\", \"tool_call_id\": \"call12345\", \"content\": \"Mali\"}]}";
-    static const call_style styles[] = {{false, false}, {true, false}, {false, true}, {true, true}};
-    json *sample;
-    if (!json_parse(slice_of(text), sizeof text, &sample, error)) return false;
-    for (size_t i = 0; i < COUNT_OF(styles); i++) {
-        if (!shows_call(&(variant){out->compiled, styles[i]}, vocabulary, sample)) continue;
-        out->style = styles[i];
-        break;
-    }
-    json_free(sample);
-    return true;
+    if (!ok || turns->changes.late_system != LATE_SYSTEM_RELABELLED) return ok;
+    if (!adapt_prompt(out))
+        return FAIL(error, BOUGH_UNSUPPORTED,
+                    "the template has no place for a later system message");
+    return buffer_check(&out->text, error) && buffer_check(&out->plain, error);
 }
 
 static bool load_variant(variant *out, const char *source, const char *name,
                          const tokenizer *vocabulary, bough_error *error) {
     if (!source) return true;
-    out->compiled = jinja_compile(slice_of(source), error);
-    return out->compiled ? choose_style(out, vocabulary, error) : FAIL_IN(error, "%s", name);
+    *out = (variant){jinja_compile(slice_of(source), error), vocabulary};
+    return out->compiled ? variant_probe(out, source, error) : FAIL_IN(error, "%s", name);
 }
 
 chat_template *chat_template_load(const text_config *config, const tokenizer *vocabulary,
@@ -108,15 +68,20 @@ void chat_template_free(chat_template *chat) {
     free(chat);
 }
 
+const variant *variant_for(const chat_template *chat, const conversation *turns,
+                           bough_error *error) {
+    if (!conversation_check(turns, error)) return NULL;
+    if (json_count(turns->tools) > 0 && chat->with_tools.compiled) return &chat->with_tools;
+    if (chat->usual.compiled) return &chat->usual;
+    error_set(error, BOUGH_UNSUPPORTED, "the model's only chat template needs tools");
+    return NULL;
+}
+
 bool chat_render(const chat_template *chat, const conversation *turns, jinja_output *out,
                  bough_error *error) {
     *out = (jinja_output){0};
-    if (!conversation_check(turns, error)) return false;
-    bool for_tools = json_count(turns->tools) > 0 && chat->with_tools.compiled;
-    const variant *chosen = for_tools ? &chat->with_tools : &chat->usual;
-    if (!chosen->compiled)
-        return FAIL(error, BOUGH_UNSUPPORTED, "the model's only chat template needs tools");
-    return render(chosen, chat->vocabulary, turns, out, error);
+    const variant *chosen = variant_for(chat, turns, error);
+    return chosen && variant_render(chosen, turns, out, error);
 }
 
 bool chat_prompt(const chat_template *chat, const conversation *turns, token_list *out,

@@ -7,11 +7,31 @@
 
 typedef struct chat_template chat_template;
 
+typedef enum { SWITCH_UNSET, SWITCH_ON, SWITCH_OFF } chat_switch;
+
+/* How a system message that is not the first reaches the prompt. */
+typedef enum {
+    LATE_SYSTEM_AS_GIVEN,
+    LATE_SYSTEM_RELABELLED, /* rendered as a user's turn, whose role is then rewritten */
+    LATE_SYSTEM_AS_USER,    /* as a user's text, joined to its neighbours */
+} late_system_style;
+
+/* Changes that fit a conversation to a template; opening.c chooses them. Zero changes nothing. */
+typedef struct {
+    chat_switch thinking, keep_reasoning;
+    const char *effort;
+    late_system_style late_system;
+    bool tools_as_text; /* tools, calls and results are written into messages, as Hermes has them */
+    bool channels;  /* text beside calls is a message of its own; tools have all their members */
+    bool omit_last; /* message */
+} adaptation;
+
 /* Borrowed JSON in the shapes of OpenAI's Chat Completions; all but `messages` may be NULL. */
 typedef struct {
     const json *messages;
     const json *tools;
     const json *variables; /* more template variables, such as {"enable_thinking": false} */
+    adaptation changes;
 } conversation;
 
 /* Compiles the model's templates; fails with BOUGH_NOT_FOUND if it has none. The tokenizer must

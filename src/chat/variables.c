@@ -17,28 +17,26 @@ static value user_dict(dict *object) { return jinja_marked(jinja_mapping(object)
 
 static value user_list(list *items) { return jinja_marked(jinja_sequence(KIND_LIST, items), true); }
 
-/* Leaves in `reader->parsed` the object that the text holds. A blank text holds no arguments. */
-static bool parse_arguments(conversation_reader *reader, slice text, bough_error *error) {
+/* A blank text holds no arguments. One that holds no object is a call that the model got wrong or
+ * could not finish; it stays in the client's history, so it is shown and not refused. */
+static value convert_arguments(jinja_run *run, conversation_reader *reader, const json *source) {
+    if (json_kind_of(source) == JSON_OBJECT) return jinja_from_json(run, source, true);
+    slice text = json_string(source);
+    if (strspn(text.data, " \t\r\n") == text.length) return user_dict(jinja_new_dict(run));
     json_free(reader->parsed);
-    if (strspn(text.data, " \t\r\n") == text.length) text = slice_of("{}");
-    if (!json_parse(text, MAX_ARGUMENT_VALUES, &reader->parsed, error)) return false;
-    return json_kind_of(reader->parsed) == JSON_OBJECT ||
-           FAIL(error, BOUGH_INVALID, "the JSON must be an object, not %s",
-                json_kind_name(reader->parsed));
+    bough_error ignored;
+    json_parse(text, MAX_ARGUMENT_VALUES, &reader->parsed, &ignored);
+    if (json_kind_of(reader->parsed) == JSON_OBJECT)
+        return jinja_from_json(run, reader->parsed, true);
+    dict *arguments = jinja_new_dict(run);
+    set_member(run, arguments, "malformed_arguments", jinja_string(run, text, true));
+    return user_dict(arguments);
 }
 
-static value convert_call(jinja_run *run, conversation_reader *reader, const json *source,
-                          size_t message, size_t index) {
+static value convert_call(jinja_run *run, conversation_reader *reader, const json *source) {
     const json *arguments = json_get(json_get(source, "function"), "arguments");
-    if (json_kind_of(arguments) != JSON_OBJECT) {
-        if (!parse_arguments(reader, json_string(arguments), run->error)) {
-            error_prefix(run->error, "messages[%zu].tool_calls[%zu].function.arguments", message,
-                         index);
-            jinja_escape(run);
-        }
-        arguments = reader->parsed;
-    }
-    value call = jinja_from_json(run, source, true), given = jinja_from_json(run, arguments, true);
+    value call = jinja_from_json(run, source, true),
+          given = convert_arguments(run, reader, arguments);
     if (reader->style.text_arguments) given = jinja_to_json(run, given);
     set_member(run, jinja_find(run, call.dict, user_text(run, "function"))->dict, "arguments",
                given);
@@ -46,24 +44,33 @@ static value convert_call(jinja_run *run, conversation_reader *reader, const jso
     return call;
 }
 
-static value convert_calls(jinja_run *run, conversation_reader *reader, const json *source,
-                           size_t message) {
+static value convert_calls(jinja_run *run, conversation_reader *reader, const json *source) {
     list *calls = jinja_new_list(run, json_count(source));
     for (size_t i = 0; i < json_count(source); i++)
-        jinja_append(run, calls, convert_call(run, reader, json_at(source, i), message, i));
+        jinja_append(run, calls, convert_call(run, reader, json_at(source, i)));
     return user_list(calls);
+}
+
+/* Claude Code starts its system text with a line that differs between conversations, and would keep
+ * them from sharing the prefix cache. */
+static slice without_billing_line(slice text) {
+    if (!slice_starts_with(text, "x-anthropic-billing-header:")) return text;
+    size_t line = strcspn(text.data, "\n");
+    line += strspn(text.data + line, "\n");
+    return (slice){text.data + line, text.length - line};
 }
 
 /* Parts are joined with nothing between them, as the templates that take parts do. */
 static value convert_content(jinja_run *run, const json *message, call_style style) {
     const json *content = json_get(message, "content");
-    value text = jinja_string(run, json_string(content), true);
-    if (json_kind_of(content) == JSON_ARRAY) {
-        size_t begin = jinja_begin(run);
-        for (size_t i = 0; i < json_count(content); i++)
-            jinja_write(run, json_string(json_get(json_at(content, i), "text")), true);
-        text = jinja_text(jinja_end(run, begin));
+    bool listed = json_kind_of(content) == JSON_ARRAY;
+    bool system = slice_is(json_string(json_get(message, "role")), "system");
+    size_t begin = jinja_begin(run);
+    for (size_t i = 0; i < (listed ? json_count(content) : 1); i++) {
+        slice part = json_string(listed ? json_get(json_at(content, i), "text") : content);
+        jinja_write(run, system ? without_billing_line(part) : part, true);
     }
+    value text = jinja_text(jinja_end(run, begin));
     bool only_calls = text.string->length == 0 && json_count(json_get(message, "tool_calls")) > 0;
     return only_calls && style.null_content ? jinja_none() : text;
 }
@@ -93,7 +100,7 @@ static value convert_message(jinja_run *run, conversation_reader *reader, size_t
             set_member(run, message, m.key, content);
         } else if (strcmp(m.key, "tool_calls") == 0) {
             if (json_count(m.value) > 0)
-                set_member(run, message, m.key, convert_calls(run, reader, m.value, index));
+                set_member(run, message, m.key, convert_calls(run, reader, m.value));
         } else if (m.value) {
             set_member(run, message, m.key, jinja_from_json(run, m.value, true));
         }
@@ -103,17 +110,32 @@ static value convert_message(jinja_run *run, conversation_reader *reader, size_t
     return user_dict(message);
 }
 
+static void bind_switch(jinja_run *run, dict *variables, const char *name, chat_switch state) {
+    if (state) jinja_set_named(run, variables, name, jinja_bool(state == SWITCH_ON));
+}
+
+static void bind_settings(jinja_run *run, dict *variables, const adaptation *changes) {
+    bind_switch(run, variables, "enable_thinking", changes->thinking);
+    bind_switch(run, variables, "preserve_thinking", changes->keep_reasoning);
+    if (!changes->effort) return;
+    jinja_set_named(run, variables, "reasoning_effort", user_text(run, changes->effort));
+    jinja_set_named(run, variables, "reasoning_strength", user_text(run, changes->effort));
+}
+
 void conversation_bind(jinja_run *run, dict *variables, conversation_reader *reader) {
     const conversation *turns = reader->turns;
     jinja_set_named(run, variables, "add_generation_prompt", jinja_bool(true));
     jinja_set_named(run, variables, "documents", jinja_none());
+    bind_settings(run, variables, &turns->changes);
     for (json_member m = {0}; json_next(turns->variables, &m);)
         jinja_set_named(run, variables, m.key, jinja_from_json(run, m.value, true));
 
-    const json *tools = json_count(turns->tools) > 0 ? turns->tools : NULL;
-    jinja_set_named(run, variables, "tools", jinja_from_json(run, tools, true));
-    list *messages = jinja_new_list(run, json_count(turns->messages));
-    for (size_t i = 0; i < json_count(turns->messages); i++)
-        jinja_append(run, messages, convert_message(run, reader, i));
-    jinja_set_named(run, variables, "messages", user_list(messages));
+    value tools = jinja_from_json(run, json_count(turns->tools) > 0 ? turns->tools : NULL, true);
+    size_t count = json_count(turns->messages) - turns->changes.omit_last;
+    value messages = user_list(jinja_new_list(run, count));
+    for (size_t i = 0; i < count; i++)
+        jinja_append(run, messages.list, convert_message(run, reader, i));
+    adapt_variables(run, &turns->changes, &messages, &tools);
+    jinja_set_named(run, variables, "tools", tools);
+    jinja_set_named(run, variables, "messages", messages);
 }

@@ -2,8 +2,8 @@
 
 #include "base/random.h"
 #include "base/speed.h"
+#include "chat/turn.h"
 #include "cli/interrupt.h"
-#include "cli/message.h"
 #include "cli/terminal.h"
 
 #include <stdlib.h>
@@ -12,37 +12,20 @@
 enum { WAIT_MS = 50 };
 
 typedef struct {
-    buffer text;
+    chat_turn *turn;
+    bough_request *request;
     bool done;
-    bough_finish finish;
     bough_usage usage;
 } reply;
 
-static bough_request *submit(const dialogue *talk, slice message, bough_error *error) {
-    buffer text = {0};
-    buffer_add_byte(&text, '[');
-    if (talk->system) message_write(&text, "system", slice_of(talk->system));
-    buffer_add(&text, talk->turns.data, talk->turns.length);
-    message_write(&text, "user", message);
-    message_end_list(&text);
-
-    json *messages = NULL;
-    token_list prompt = {0};
-    bough_request *request = NULL;
-    if (buffer_check(&talk->turns, error) && buffer_check(&text, error) &&
-        json_parse(buffer_view(&text), SIZE_MAX, &messages, error) &&
-        chat_prompt(talk->running->chat, &(conversation){messages}, &prompt, error)) {
-        bough_request_options options = talk->request;
-        options.prompt = prompt.items;
-        options.prompt_count = prompt.count;
-        options.new_text = true;
-        if (talk->fresh_seeds) options.sampling.seed = random_seed();
-        request = bough_submit(talk->running->engine, &options, error);
-    }
-    free(prompt.items);
-    json_free(messages);
-    buffer_free(&text);
-    return request;
+static bool submit(dialogue *talk, reply *out, bough_error *error) {
+    chat_request wanted = {.thinking = talk->thinking};
+    bough_request_options options = talk->request;
+    if (talk->fresh_seeds) options.sampling.seed = random_seed();
+    if (!transcript_read(&talk->script, &wanted.turns, error)) return false;
+    out->turn = turn_open(talk->running->chat, &wanted, &options, error);
+    if (out->turn) out->request = bough_submit(talk->running->engine, &options, error);
+    return out->request != NULL;
 }
 
 /* A file or pipe gets the exact text. */
@@ -54,20 +37,54 @@ static bool show(slice text, bough_error *error) {
     return (fflush(stdout) == 0 && !ferror(stdout)) || FAIL_SYSTEM(error, "cannot write the reply");
 }
 
-static bool receive(bough_request *request, reply *out, bough_error *error) {
+/* Dim on a terminal; each piece resets that, so that an interrupt leaves nothing behind. */
+static void show_reasoning(const chat_event *event) {
+    bool dim = isatty(STDERR_FILENO) && !getenv("NO_COLOR");
+    if (dim) fputs("\x1b[2m", stderr);
+    if (event->kind == CHAT_BEGIN) fputs("[thinking]\n", stderr);
+    terminal_write(stderr, event->text);
+    if (event->kind == CHAT_END) fputs("\n[end of thinking]\n", stderr);
+    if (dim) fputs("\x1b[0m", stderr);
+}
+
+static bool show_news(part_list *parts, bough_error *error) {
+    for (chat_event event; parts_next(parts, &event);) {
+        bool unended =
+            event.kind == CHAT_END && !slice_ends_with(buffer_view(&event.part->text), "\n");
+        if (event.part->kind == CHAT_REASONING)
+            show_reasoning(&event);
+        else if (!show(unended ? slice_of("\n") : event.text, error))
+            return false;
+    }
+    return true;
+}
+
+static bool receive(reply *out, bough_error *error) {
     while (!out->done && !interrupt_take(0)) {
         bough_event event;
-        if (!bough_next(request, WAIT_MS, &event)) continue;
+        if (!bough_next(out->request, WAIT_MS, &event)) continue;
         if (event.kind == BOUGH_EVENT_ERROR) {
             *error = *event.error;
             return false;
         }
-        buffer_add(&out->text, event.text, event.length);
-        if (!show((slice){event.text, event.length}, error)) return false;
-        if (event.kind == BOUGH_EVENT_DONE)
-            *out = (reply){out->text, true, event.finish, event.usage};
+        out->done = event.kind == BOUGH_EVENT_DONE;
+        out->usage = event.usage;
+        if (!turn_take(out->turn, out->request, &event, error) ||
+            !show_news(&out->turn->parts, error))
+            return false;
     }
-    return buffer_check(&out->text, error);
+    return true;
+}
+
+static void remember(transcript *script, const part_list *parts) {
+    transcript_assistant(script);
+    for (size_t i = 0; i < parts->count; i++) {
+        slice text = buffer_view(&parts->items[i].text);
+        if (parts->items[i].kind == CHAT_REASONING)
+            transcript_reasoning(script, text);
+        else
+            transcript_text(script, text);
+    }
 }
 
 static bool report(const dialogue *talk, const reply *answer, bough_error *error) {
@@ -76,7 +93,7 @@ static bool report(const dialogue *talk, const reply *answer, bough_error *error
         return true;
     }
     const bough_usage *usage = &answer->usage;
-    bool cut = answer->finish == BOUGH_FINISH_LENGTH;
+    bool cut = answer->turn->finish == BOUGH_FINISH_LENGTH;
     bool capped = cut && usage->reply_tokens == talk->request.max_tokens;
     fprintf(stderr, "[prompt: %d tokens, %.1f tokens/s; reply: %d tokens, %.1f tokens/s",
             usage->prompt_tokens, speed_of_prompt(usage), usage->reply_tokens,
@@ -91,20 +108,27 @@ static bool report(const dialogue *talk, const reply *answer, bough_error *error
 }
 
 bool dialogue_say(dialogue *talk, slice message, bough_error *error) {
-    bough_request *request = submit(talk, message, error);
-    if (!request) return false;
-    reply answer = {0};
-    bool ok = receive(request, &answer, error);
-    bough_request_close(request);
-    slice text = buffer_view(&answer.text);
-    if (text.length && !slice_ends_with(text, "\n")) ok = show(slice_of("\n"), error) && ok;
-    if (answer.done || text.length) {
-        message_write(&talk->turns, "user", message);
-        message_write(&talk->turns, "assistant", text);
+    transcript *script = &talk->script;
+    if (talk->system && !transcript_mark(script)) {
+        transcript_begin(script, "system");
+        transcript_text(script, slice_of(talk->system));
     }
-    ok = ok && buffer_check(&talk->turns, error) && report(talk, &answer, error);
-    buffer_free(&answer.text);
+    size_t before = transcript_mark(script);
+    transcript_begin(script, "user");
+    transcript_text(script, message);
+    reply answer = {0};
+    bool ok = submit(talk, &answer, error) && receive(&answer, error);
+    bough_request_close(answer.request);
+    if (answer.request && (answer.done || answer.turn->parts.count)) {
+        parts_close(&answer.turn->parts, !answer.done);
+        ok = show_news(&answer.turn->parts, error) && ok;
+        remember(script, &answer.turn->parts);
+    } else {
+        transcript_rewind(script, before);
+    }
+    ok = ok && report(talk, &answer, error);
+    turn_close(answer.turn);
     return ok;
 }
 
-void dialogue_clear(dialogue *talk) { buffer_free(&talk->turns); }
+void dialogue_clear(dialogue *talk) { transcript_free(&talk->script); }

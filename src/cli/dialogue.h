@@ -1,6 +1,7 @@
-/* A conversation whose replies go to standard output, and their speed to standard error. */
+/* A conversation whose replies go to standard output; reasoning and speeds go to standard error. */
 #pragma once
 
+#include "chat/transcript.h"
 #include "cli/runner.h"
 
 typedef struct {
@@ -8,7 +9,8 @@ typedef struct {
     const char *system;            /* or NULL */
     bough_request_options request; /* all but the prompt */
     bool fresh_seeds;              /* draw a seed for each reply */
-    buffer turns;                  /* the messages so far: JSON objects, each followed by a comma */
+    chat_switch thinking;
+    transcript script; /* the messages so far */
 } dialogue;
 
 /* Adds the user's message and the reply, which a caught interrupt cuts short. If no reply comes,

@@ -17,7 +17,7 @@ enum { MAX_PIPED_BYTES = 32 << 20 };
 typedef struct {
     bough_model_options wanted;
     bough_engine_options limits;
-    const char *system;
+    const char *system, *thinking;
     double temperature; /* negative: not given */
     int seed;           /* the same */
     int max_tokens;
@@ -97,6 +97,13 @@ static bool chat(dialogue *talk, bough_error *error) {
     return true;
 }
 
+static bool is_off(const char *setting) { return strcmp(setting, "off") == 0; }
+
+static bool check_thinking(const char *setting, bough_error *error) {
+    return !setting || is_off(setting) || strcmp(setting, "on") == 0 ||
+           FAIL(error, BOUGH_INVALID, "--thinking must be on or off, not '%.64s'", setting);
+}
+
 /* Answers the prompt, or chats if it is empty. */
 static bool converse(const runner *running, const run_options *options, slice prompt,
                      bough_error *error) {
@@ -106,6 +113,7 @@ static bool converse(const runner *running, const run_options *options, slice pr
                      .request = {.max_tokens = options->max_tokens,
                                  .sampling = bough_model_describe(running->model)->sampling},
                      .fresh_seeds = options->seed < 0};
+    if (options->thinking) talk.thinking = is_off(options->thinking) ? SWITCH_OFF : SWITCH_ON;
     if (options->temperature >= 0) talk.request.sampling.temperature = (float)options->temperature;
     if (options->seed >= 0) talk.request.sampling.seed = (uint64_t)options->seed;
     bool ok = prompt.length ? dialogue_say(&talk, prompt, error) : chat(&talk, error);
@@ -121,6 +129,8 @@ int command_run(int count, char **arguments) {
         DRAFT_OPTION(given.wanted),
         CONTEXT_OPTION(given.limits),
         {"--system", NULL, "TEXT", "the system message", .text = &given.system},
+        {"--thinking", NULL, "on|off", "whether the model reasons first (default: the model's own)",
+         .text = &given.thinking},
         {"--temperature", NULL, "T", "0 for the likeliest reply (default: the model's own)",
          .number = &given.temperature, .low = 0, .high = 100},
         {"--seed", NULL, "N", "the same seed gives the same reply (default: random)",
@@ -142,6 +152,7 @@ int command_run(int count, char **arguments) {
     runner running = {0};
     bool interactive = !has_prompt && isatty(STDIN_FILENO);
     bool ok = (!given.system || check_text(slice_of(given.system), "--system", &error)) &&
+              check_thinking(given.thinking, &error) &&
               (interactive || gather_prompt(has_prompt ? arguments[0] : "", &prompt, &error)) &&
               runner_start(&running, &given.wanted, &given.limits, &error) &&
               converse(&running, &given, buffer_view(&prompt), &error);

@@ -69,7 +69,7 @@ static bool check_biases(const bough_model *model, const bough_sampling *setting
     return true;
 }
 
-static bool check_stops(const bough_request_options *options, bough_error *error) {
+bool checks_stops(const bough_request_options *options, bough_error *error) {
     if (options->stop_count > MAX_STOP_STRINGS)
         return FAIL(error, BOUGH_INVALID, "stop has %zu strings; the limit is %d",
                     options->stop_count, MAX_STOP_STRINGS);
@@ -88,5 +88,5 @@ static bool check_stops(const bough_request_options *options, bough_error *error
 bool checks_request(const bough_model *model, int context, const bough_request_options *options,
                     bough_error *error) {
     return check_prompt(model, context, options, error) && check_ranges(options, error) &&
-           check_biases(model, &options->sampling, error) && check_stops(options, error);
+           check_biases(model, &options->sampling, error) && checks_stops(options, error);
 }

@@ -43,6 +43,7 @@ static void publish(scheduler *queue) {
         if (request->over || request->published < request->length)
             pthread_cond_signal(&request->changed);
         request->published = request->length;
+        request->published_usage = request->usage;
         request->progress = (prefill_progress){
             request->usage.cached_tokens, MIN(request->computed, request->usage.prompt_tokens)};
         if (!request->over && !request->closed) continue;
@@ -198,7 +199,26 @@ bough_request *bough_submit(bough_engine *engine, const bough_request_options *o
     return NULL;
 }
 
+void request_halt(bough_request *request) {
+    bough_usage *usage = &request->halted_usage;
+    pthread_mutex_lock(&request->engine->lock);
+    *usage = request->published_usage;
+    pthread_mutex_unlock(&request->engine->lock);
+    /* The engine may be ahead of its reader, and the count must not depend on how far. */
+    int read = request->read - usage->prompt_tokens;
+    if (usage->reply_tokens > read) usage->reply_ms *= (read - 1.0) / (usage->reply_tokens - 1);
+    usage->reply_tokens = read;
+    usage->reply_passes = MIN(usage->reply_passes, read - 1);
+    usage->accepted = MIN(usage->accepted, read - 1 - usage->reply_passes);
+    request->halted = true;
+}
+
 bool bough_next(bough_request *request, int timeout_ms, bough_event *event) {
+    if (request->halted) {
+        *event = (bough_event){BOUGH_EVENT_DONE, "", .finish = BOUGH_FINISH_STOP,
+                               .usage = request->halted_usage};
+        return true;
+    }
     pthread_mutex_t *lock = &request->engine->lock;
     double deadline = clock_seconds() + 1e-3 * timeout_ms;
     pthread_mutex_lock(lock);

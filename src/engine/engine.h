@@ -25,6 +25,8 @@ typedef struct {
     int cached, read;
 } prefill_progress;
 prefill_progress request_progress(bough_request *request);
+/* For the reader, after a TOKEN event: the next event is DONE, as if a stop string had matched. */
+void request_halt(bough_request *request);
 
 /* For benchmarks, between requests: what drafts may look like, and emptying look-up's memory of
  * earlier replies. */

@@ -44,12 +44,15 @@ struct bough_request {
     bool closed;   /* while RUNNING; the engine's thread then frees it */
     int published; /* the length of the path that the reader may see */
     prefill_progress progress;
+    bough_usage published_usage;
     pthread_cond_t changed;
     bough_request *next; /* in the queue */
 
     /* The reader alone. */
-    int read; /* the length of the path that has had its events */
+    int read;    /* the length of the path that has had its events */
+    bool halted; /* by request_halt, which also sets `halted_usage` */
     reply_text text;
+    bough_usage halted_usage;
 };
 
 /* Checks and copies the options. */

@@ -37,7 +37,8 @@ static const unsupported_field UNSUPPORTED[] = {
 
 static bool read_max_tokens(const json *body, int *out, bough_error *error) {
     /* Later names win. */
-    static const char *const names[] = {"n_predict", "max_tokens", "max_completion_tokens"};
+    static const char *const names[] = {"n_predict", "max_tokens", "max_completion_tokens",
+                                        "max_output_tokens"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         const json *value = json_get(body, names[i]);
         if (!value) continue;
@@ -98,7 +99,8 @@ static bool read_logit_bias(const json *body, int vocabulary, bough_sampling *ou
 }
 
 static bool read_stop(const json *body, bough_request_options *out, bough_error *error) {
-    const json *value = json_get(body, "stop");
+    const char *name = json_get(body, "stop_sequences") ? "stop_sequences" : "stop";
+    const json *value = json_get(body, name);
     if (!value) return true;
     bool several = json_kind_of(value) == JSON_ARRAY;
     size_t count = several ? json_count(value) : 1;
@@ -109,9 +111,9 @@ static bool read_stop(const json *body, bough_request_options *out, bough_error 
         const json *item = several ? json_at(value, i) : value;
         slice text = json_string(item);
         if (json_kind_of(item) != JSON_STRING)
-            return field_mismatch("stop", "a string or an array of strings", item, error);
+            return field_mismatch(name, "a string or an array of strings", item, error);
         if (strlen(text.data) < text.length)
-            return FAIL(error, BOUGH_UNSUPPORTED, "'stop' cannot hold \\u0000");
+            return FAIL(error, BOUGH_UNSUPPORTED, "'%s' cannot hold \\u0000", name);
         if (text.length) strings[out->stop_count++] = text.data; /* a form's empty box */
     }
     return true;

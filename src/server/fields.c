@@ -35,6 +35,31 @@ bool field_flag(const json *object, const char *name, bool *out, bough_error *er
     return field_of_kind(object, name, JSON_BOOL, NULL, error);
 }
 
+bool field_choice(const json *object, const char *name, const char *const *choices, int *out,
+                  bough_error *error) {
+    const json *value = json_get(object, name);
+    if (!value) return true;
+    char wanted[256] = "";
+    for (int i = 0; choices[i]; i++) {
+        if (slice_is(json_string(value), choices[i])) {
+            *out = i;
+            return true;
+        }
+        const char *joint = !i ? "" : choices[i + 1] ? ", " : " or ";
+        size_t length = strlen(wanted);
+        snprintf(wanted + length, sizeof wanted - length, "%s\"%s\"", joint, choices[i]);
+    }
+    if (json_kind_of(value) != JSON_STRING) return field_mismatch(name, wanted, value, error);
+    return FAIL(error, BOUGH_INVALID, "'%s' must be %s, not \"%.64s\"", name, wanted,
+                json_string(value).data);
+}
+
+bool field_text(const json *object, const char *name, slice *out, bough_error *error) {
+    *out = json_string(json_get(object, name));
+    return field_required(object, name, error) &&
+           field_of_kind(object, name, JSON_STRING, NULL, error);
+}
+
 static bool check_range(const json *value, const char *name, bool whole, double low, double high,
                         bough_error *error) {
     double number = json_number(value, NAN);

@@ -10,6 +10,11 @@ bool field_integer(const json *object, const char *name, int low, int high, int 
                    bough_error *error);
 bool field_number(const json *object, const char *name, double low, double high, float *out,
                   bough_error *error);
+/* A string out of a list that ends with NULL; gives its index. */
+bool field_choice(const json *object, const char *name, const char *const *choices, int *out,
+                  bough_error *error);
+/* A string that is required. */
+bool field_text(const json *object, const char *name, slice *out, bough_error *error);
 /* Checks the kind only. `out` may be NULL. */
 bool field_of_kind(const json *object, const char *name, json_kind kind, const json **out,
                    bough_error *error);

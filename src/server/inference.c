@@ -19,6 +19,17 @@ bool inference_start(inference *out, const api_call *call, const bough_request_o
     return out->request != NULL;
 }
 
+bool inference_start_chat(inference *out, const api_call *call, const chat_request *wanted,
+                          bough_request_options options, bough_error *error) {
+    chat_turn *turn = turn_open(call->served->chat, wanted, &options, error);
+    if (turn && inference_start(out, call, &options, error)) {
+        out->turn = turn;
+        return true;
+    }
+    turn_close(turn);
+    return false;
+}
+
 /* Counts the characters that end before this token, whose bytes may complete one. */
 static size_t place_token(inference *job, bough_token token) {
     size_t start = job->bytes.length;
@@ -54,10 +65,13 @@ bool inference_advance(inference *job, bough_error *error) {
         *error = *event.error;
         return false;
     }
-    buffer_add(&job->text, event.text, event.length);
+    if (!job->turn)
+        buffer_add(&job->text, event.text, event.length);
+    else if (!turn_take(job->turn, job->request, &event, error))
+        return false;
     if (event.kind == BOUGH_EVENT_DONE) {
         job->done = true;
-        job->finish = event.finish;
+        job->finish = job->turn ? job->turn->finish : event.finish;
         job->usage = event.usage;
     } else {
         job->usage.reply_tokens++;
@@ -74,6 +88,7 @@ void inference_consume(inference *job) {
 void inference_close(inference *job) {
     bough_request_close(job->request);
     meter_close(&job->watch);
+    turn_close(job->turn);
     buffer_free(&job->text);
     buffer_free(&job->bytes);
     free(job->scores);

@@ -1,6 +1,7 @@
 /* An engine request on behalf of an HTTP client, in no dialect's terms. */
 #pragma once
 
+#include "chat/turn.h"
 #include "server/meter.h"
 
 typedef struct {
@@ -16,6 +17,7 @@ typedef struct {
     const tokenizer *vocabulary;
     bough_request *request;
     meter watch;
+    chat_turn *turn; /* if not NULL, it gets the reply, and `text` stays empty */
     bool logprobs;
 
     /* What has come since inference_consume. `scores` is filled only with `logprobs`. */
@@ -34,6 +36,9 @@ typedef struct {
 /* A request that the engine refuses fails here, and needs no inference_close. */
 bool inference_start(inference *out, const api_call *call, const bough_request_options *options,
                      bough_error *error);
+/* The same for a chat. `options` needs no prompt. */
+bool inference_start_chat(inference *out, const api_call *call, const chat_request *wanted,
+                          bough_request_options options, bough_error *error);
 /* Takes in the next event if it comes within a tenth of a second. False if the engine fails, the
  * client has left or the server is stopping. */
 bool inference_advance(inference *job, bough_error *error);

@@ -5,6 +5,7 @@
 #include "base/random.h"
 #include "base/speed.h"
 #include "server/controls.h"
+#include "server/dialect.h"
 #include "server/fields.h"
 #include "server/openai_error.h"
 #include "server/sse.h"
@@ -13,11 +14,11 @@
 #include <math.h>
 
 typedef struct {
-    const openai_route *route;
+    openai_route route;
     inference job;
     uint64_t id;
     int64_t created;
-    bool stream, include_usage, announced;
+    bool stream, include_usage;
 } reply;
 
 /* ---- The request ---- */
@@ -38,25 +39,6 @@ static const unsupported_field UNSUPPORTED[] = {
     {"response_fields", "[]"},
 };
 
-static bool check_format(const json *body, bough_error *error) {
-    const json *format = NULL;
-    if (!field_of_kind(body, "response_format", JSON_OBJECT, &format, error)) return false;
-    return !format || slice_is(json_string(json_get(format, "type")), "text") ||
-           FAIL(error, BOUGH_UNSUPPORTED,
-                "'response_format' is not supported, except for {\"type\": \"text\"}");
-}
-
-/* Tools that the model may not call are left out of the prompt. */
-static bool check_tools(const json *body, bough_error *error) {
-    const json *tools = NULL, *choice = json_get(body, "tool_choice");
-    if (!field_of_kind(body, "tools", JSON_ARRAY, &tools, error)) return false;
-    if (slice_is(json_string(choice), "none")) return true;
-    if (json_count(tools))
-        return FAIL(error, BOUGH_UNSUPPORTED,
-                    "'tools' is not supported; leave it out or set 'tool_choice' to \"none\"");
-    return field_refuse(body, &(unsupported_field){"tool_choice", "\"auto\""}, 1, error);
-}
-
 /* One model is served, so any name will do. */
 static bool read_common(const json *body, reply *out, bough_error *error) {
     const json *stream_options = NULL;
@@ -64,22 +46,16 @@ static bool read_common(const json *body, reply *out, bough_error *error) {
            field_flag(body, "stream", &out->stream, error) &&
            field_of_kind(body, "stream_options", JSON_OBJECT, &stream_options, error) &&
            field_flag(stream_options, "include_usage", &out->include_usage, error) &&
-           field_refuse(body, UNSUPPORTED, COUNT_OF(UNSUPPORTED), error) &&
-           check_format(body, error) && check_tools(body, error);
+           field_refuse(body, UNSUPPORTED, COUNT_OF(UNSUPPORTED), error);
 }
 
 static bool start(reply *out, const api_call *call, bough_error *error) {
-    bough_request_options options = {.max_tokens = out->route->default_max_tokens};
-    token_list prompt = {0};
+    bough_request_options options = {.max_tokens = out->route.default_max_tokens};
     bool ok =
         read_common(call->body, out, error) &&
         controls_read(call->body, bough_model_describe(call->served->model), &options, error) &&
-        out->route->read(call, &options, &prompt, error);
-    options.prompt = prompt.items;
-    options.prompt_count = prompt.count;
-    ok = ok && inference_start(&out->job, call, &options, error);
+        out->route.start(call, &options, &out->job, error);
     controls_free(&options);
-    free(prompt.items);
     return ok;
 }
 
@@ -92,7 +68,7 @@ void openai_write_logprob(buffer *out, float logprob) {
 
 /* Opens the object, and its array of choices. */
 static void write_head(buffer *out, const reply *answer) {
-    const openai_route *route = answer->route;
+    const openai_route *route = &answer->route;
     buffer_format(
         out, "{\"id\":\"%s-%016" PRIx64 "\",\"object\":\"%s\",\"created\":%" PRId64 ",\"model\":",
         route->id_prefix, answer->id, answer->stream ? route->chunk_object : route->object,
@@ -104,22 +80,28 @@ static void write_head(buffer *out, const reply *answer) {
 static void write_choice(buffer *out, const reply *answer, reply_part part, bool last) {
     const inference *job = &answer->job;
     buffer_add_text(out, "{\"index\":0,");
-    answer->route->write_text(out, buffer_view(&job->text), part);
+    answer->route.write_text(out, job, answer->id, part);
     buffer_add_text(out, ",\"logprobs\":");
     if (job->logprobs && (job->score_count || part == PART_WHOLE))
-        answer->route->write_logprobs(out, job);
+        answer->route.write_logprobs(out, job);
     else
         buffer_add_text(out, "null");
     const char *reason = job->finish == BOUGH_FINISH_LENGTH ? "\"length\"" : "\"stop\"";
+    if (job->turn && turn_wants_results(job->turn)) reason = "\"tool_calls\"";
     buffer_format(out, ",\"finish_reason\":%s}", last ? reason : "null");
 }
 
-static void write_usage(buffer *out, const bough_usage *usage) {
+static void write_usage(buffer *out, const inference *job) {
+    const bough_usage *usage = &job->usage;
     buffer_format(out,
                   ",\"usage\":{\"prompt_tokens\":%d,\"completion_tokens\":%d,\"total_tokens\":%d,"
-                  "\"prompt_tokens_details\":{\"cached_tokens\":%d}}",
+                  "\"prompt_tokens_details\":{\"cached_tokens\":%d}",
                   usage->prompt_tokens, usage->reply_tokens,
                   usage->prompt_tokens + usage->reply_tokens, usage->cached_tokens);
+    if (job->turn)
+        buffer_format(out, ",\"completion_tokens_details\":{\"reasoning_tokens\":%d}",
+                      job->turn->reasoning_tokens);
+    buffer_add_byte(out, '}');
 }
 
 static void write_phase(buffer *out, const char *name, int tokens, double ms, double per_second) {
@@ -140,19 +122,14 @@ static void write_timings(buffer *out, const bough_usage *usage) {
     buffer_add_byte(out, '}');
 }
 
-static bool respond_whole(reply *answer, bough_error *error) {
-    inference *job = &answer->job;
-    while (!job->done)
-        if (!inference_advance(job, error)) return false;
-    buffer body = {0};
-    write_head(&body, answer);
-    write_choice(&body, answer, PART_WHOLE, true);
-    buffer_add_byte(&body, ']');
-    write_usage(&body, &job->usage);
-    write_timings(&body, &job->usage);
-    buffer_add_byte(&body, '}');
-    http_respond(job->exchange, 200, &body);
-    return true;
+static void write_whole(void *context, buffer *out) {
+    const reply *answer = context;
+    write_head(out, answer);
+    write_choice(out, answer, PART_WHOLE, true);
+    buffer_add_byte(out, ']');
+    write_usage(out, &answer->job);
+    write_timings(out, &answer->job.usage);
+    buffer_add_byte(out, '}');
 }
 
 /* Sends what has come since the last chunk. The timings go in the stream's last chunk. */
@@ -167,13 +144,26 @@ static void write_chunk(buffer *out, reply *answer, reply_part part, bool last) 
     inference_consume(&answer->job);
 }
 
-static void write_stream_end(buffer *out, reply *answer) {
+static void write_begin(void *context, buffer *out) {
+    reply *answer = context;
+    if (answer->route.announces) write_chunk(out, answer, PART_FIRST_CHUNK, false);
+}
+
+static void write_progress(void *context, buffer *out) {
+    reply *answer = context;
+    const inference *job = &answer->job;
+    if (job->text.length || job->score_count || (job->turn && parts_have_news(&job->turn->parts)))
+        write_chunk(out, answer, PART_CHUNK, false);
+}
+
+static void write_end(void *context, buffer *out) {
+    reply *answer = context;
     write_chunk(out, answer, PART_CHUNK, true);
     if (answer->include_usage) {
         sse_begin(out);
         write_head(out, answer);
         buffer_add_byte(out, ']');
-        write_usage(out, &answer->job.usage);
+        write_usage(out, &answer->job);
         write_timings(out, &answer->job.usage);
         buffer_add_byte(out, '}');
         sse_end(out);
@@ -183,24 +173,16 @@ static void write_stream_end(buffer *out, reply *answer) {
     sse_end(out);
 }
 
-static bool read_stream(void *context, buffer *out) {
-    reply *answer = context;
-    inference *job = &answer->job;
-    bough_error error;
-    if (answer->route->announces && !answer->announced) {
-        answer->announced = true;
-        write_chunk(out, answer, PART_FIRST_CHUNK, false);
-        return true;
-    }
-    if (!inference_advance(job, &error)) {
-        sse_begin(out);
-        openai_write_error(job->exchange, out, &error);
-        sse_end(out);
-        return false;
-    }
-    if (job->text.length || job->score_count) write_chunk(out, answer, PART_CHUNK, false);
-    if (job->done) write_stream_end(out, answer);
-    return !job->done;
+static void write_keep_alive(void *context, buffer *out) {
+    (void)context;
+    buffer_add_text(out, ": keep-alive\n\n");
+}
+
+static void write_failure(void *context, buffer *out, const bough_error *error) {
+    const reply *answer = context;
+    sse_begin(out);
+    openai_write_error(answer->job.exchange, out, error);
+    sse_end(out);
 }
 
 static void close_reply(void *context) {
@@ -212,12 +194,11 @@ static void close_reply(void *context) {
 bool openai_generate(const openai_route *route, const api_call *call, bough_error *error) {
     reply *answer = NEW(reply, error);
     if (!answer) return false;
-    *answer = (reply){.route = route, .id = random_seed(), .created = time(NULL)};
-    bool ok = start(answer, call, error);
-    if (ok && answer->stream &&
-        sse_respond(call->exchange, (http_source){read_stream, close_reply, answer}, error))
-        return true;
-    ok = ok && !answer->stream && respond_whole(answer, error);
+    *answer = (reply){.route = *route, .id = random_seed(), .created = time(NULL)};
+    static const dialect words = {write_whole,      write_begin,   write_progress, write_end,
+                                  write_keep_alive, write_failure, close_reply};
+    if (start(answer, call, error))
+        return dialect_respond(&words, answer, &answer->job, answer->stream, error);
     close_reply(answer);
-    return ok;
+    return false;
 }

@@ -10,11 +10,11 @@ typedef struct {
     const char *id_prefix, *object, *chunk_object;
     int default_max_tokens; /* 0: none */
     bool announces;         /* a stream starts with a PART_FIRST_CHUNK, before there is any text */
-    /* Reads the route's own fields, and appends the prompt. */
-    bool (*read)(const api_call *call, bough_request_options *options, token_list *prompt,
-                 bough_error *error);
-    /* Writes the member of a choice that holds the text. */
-    void (*write_text)(buffer *out, slice text, reply_part part);
+    /* Reads the route's own fields, and starts the job. */
+    bool (*start)(const api_call *call, bough_request_options *options, inference *job,
+                  bough_error *error);
+    /* Writes the member of a choice that holds what has come. `id` is the response's. */
+    void (*write_text)(buffer *out, const inference *job, uint64_t id, reply_part part);
     /* Writes the value of a choice's "logprobs" for job->scores. */
     void (*write_logprobs)(buffer *out, const inference *job);
 } openai_route;

@@ -1,8 +1,11 @@
-/* POST /v1/chat/completions */
+/* POST /v1/chat/completions, and llama-server's POST /apply-template */
 #include "base/numbers.h"
+#include "server/chat_fields.h"
 #include "server/fields.h"
 #include "server/openai.h"
 #include "server/pieces.h"
+
+#include <inttypes.h>
 
 static const unsupported_field UNSUPPORTED[] = {
     {"functions", "[]"},
@@ -13,9 +16,6 @@ static const unsupported_field UNSUPPORTED[] = {
     {"store", "false"},
     {"verbosity", "\"medium\""},
     {"chat_template"},
-    {"add_generation_prompt", "true"},
-    {"continue_final_message", "false"},
-    {"reasoning_format", "\"none\""},
 };
 
 static bool check_modalities(const json *body, bough_error *error) {
@@ -27,17 +27,6 @@ static bool check_modalities(const json *body, bough_error *error) {
     return true;
 }
 
-static bool check_thinking(const json *body, bough_error *error) {
-    static const char *const names[] = {"reasoning_effort", "enable_thinking"};
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (json_get(body, names[i]))
-            return FAIL(error, BOUGH_UNSUPPORTED,
-                        "'%s' is not supported; if the model's template reads it, put it in "
-                        "'chat_template_kwargs'",
-                        names[i]);
-    return true;
-}
-
 static bool read_logprobs(const json *body, bough_request_options *options, bough_error *error) {
     return field_flag(body, "logprobs", &options->logprobs, error) &&
            field_integer(body, "top_logprobs", 0, BOUGH_MAX_TOP_LOGPROBS, &options->top_logprobs,
@@ -46,30 +35,112 @@ static bool read_logprobs(const json *body, bough_request_options *options, boug
             FAIL(error, BOUGH_INVALID, "'top_logprobs' needs 'logprobs' to be true"));
 }
 
-static bool read_chat(const api_call *call, bough_request_options *options, token_list *prompt,
-                      bough_error *error) {
-    const json *body = call->body;
-    if (!call->served->chat)
-        return FAIL(error, BOUGH_UNSUPPORTED, "only /v1/completions works with this model: %s",
-                    call->served->why_no_chat);
-    conversation turns = {0};
-    options->new_text = true;
+static bool read_chat(const json *body, chat_fields *out, bough_error *error) {
+    static const char *const formats[] = {"auto", "deepseek", "none", NULL};
+    const unsupported_field new_turn = {"add_generation_prompt", "true"};
+    chat_request *wanted = &out->wanted;
+    int format = 0;
+    wanted->turns.tools = json_get(body, "tools");
     return field_refuse(body, UNSUPPORTED, COUNT_OF(UNSUPPORTED), error) &&
-           check_modalities(body, error) && check_thinking(body, error) &&
-           read_logprobs(body, options, error) && field_required(body, "messages", error) &&
-           field_of_kind(body, "messages", JSON_ARRAY, &turns.messages, error) &&
-           field_of_kind(body, "chat_template_kwargs", JSON_OBJECT, &turns.variables, error) &&
-           chat_prompt(call->served->chat, &turns, prompt, error);
+           check_modalities(body, error) &&
+           field_choice(body, "reasoning_format", formats, &format, error) &&
+           field_flag(body, "continue_final_message", &wanted->continue_last, error) &&
+           (wanted->continue_last || field_refuse(body, &new_turn, 1, error)) &&
+           field_required(body, "messages", error) &&
+           field_of_kind(body, "messages", JSON_ARRAY, &wanted->turns.messages, error);
 }
 
-static void write_message(buffer *out, slice text, reply_part part) {
+static bool start_chat(const api_call *call, bough_request_options *options, inference *job,
+                       bough_error *error) {
+    chat_fields fields = {0};
+    bool ok = chat_fields_read(call, read_chat, &fields, error) &&
+              read_logprobs(call->body, options, error) &&
+              inference_start_chat(job, call, &fields.wanted, *options, error);
+    chat_fields_free(&fields);
+    return ok;
+}
+
+/* ---- The response ---- */
+
+/* What has come since the last chunk, as a message's members. */
+typedef struct {
+    buffer reasoning, content;
+    buffer calls; /* JSON objects, with commas between */
+} news;
+
+static void add_call(buffer *out, const chat_event *event, uint64_t id, bool streamed) {
+    const chat_part *call = event->part;
+    buffer_add_text(out, out->length ? ",{" : "{");
+    if (streamed) buffer_format(out, "\"index\":%d,", call->call);
+    if (event->text.data == call->text.data) {
+        buffer_format(out, "\"id\":\"call_%016" PRIx64 "_%d\",\"type\":\"function\",", id,
+                      call->call);
+        buffer_add_text(out, "\"function\":{\"name\":");
+        json_write_string(out, buffer_view(&call->name));
+        buffer_add_byte(out, ',');
+    } else {
+        buffer_add_text(out, "\"function\":{");
+    }
+    buffer_add_text(out, "\"arguments\":");
+    json_write_string(out, event->text);
+    buffer_add_text(out, "}}");
+}
+
+/* `tagged`: reasoning stays in the content, between <think> and </think>. */
+static news gather(const inference *job, uint64_t id, bool streamed, bool tagged) {
+    news out = {0};
+    for (chat_event event; parts_next(&job->turn->parts, &event);) {
+        bool thought = event.part->kind == CHAT_REASONING;
+        if (thought && tagged && event.kind == CHAT_BEGIN)
+            buffer_add_text(&out.content, "<think>\n");
+        if (thought && tagged && event.kind == CHAT_END && !event.part->cut)
+            buffer_add_text(&out.content, "\n</think>\n\n");
+        if (event.kind != CHAT_DELTA) continue;
+        if (event.part->kind == CHAT_CALL)
+            add_call(&out.calls, &event, id, streamed);
+        else
+            buffer_add(thought && !tagged ? &out.reasoning : &out.content, event.text.data,
+                       event.text.length);
+    }
+    return out;
+}
+
+static void write_key(buffer *out, const char *key) {
+    bool first = slice_ends_with(buffer_view(out), "{");
+    buffer_format(out, "%s\"%s\":", first ? "" : ",", key);
+}
+
+static void write_news(buffer *out, news fresh, reply_part part) {
     buffer_add_text(out, part == PART_WHOLE ? "\"message\":{" : "\"delta\":{");
-    if (part != PART_CHUNK) buffer_add_text(out, "\"role\":\"assistant\",");
-    if (part != PART_CHUNK || text.length) {
-        buffer_add_text(out, "\"content\":");
-        json_write_string(out, text);
+    if (part != PART_CHUNK) buffer_add_text(out, "\"role\":\"assistant\"");
+    if (part != PART_CHUNK || fresh.content.length) {
+        write_key(out, "content");
+        if (fresh.calls.length && !fresh.content.length)
+            buffer_add_text(out, "null");
+        else
+            json_write_string(out, buffer_view(&fresh.content));
+    }
+    if (fresh.reasoning.length) {
+        write_key(out, "reasoning_content");
+        json_write_string(out, buffer_view(&fresh.reasoning));
+    }
+    if (fresh.calls.length) {
+        write_key(out, "tool_calls");
+        buffer_format(out, "[%s]", fresh.calls.data);
     }
     buffer_add_byte(out, '}');
+    out->failed |= fresh.reasoning.failed || fresh.content.failed || fresh.calls.failed;
+    buffer_free(&fresh.reasoning);
+    buffer_free(&fresh.content);
+    buffer_free(&fresh.calls);
+}
+
+static void write_message(buffer *out, const inference *job, uint64_t id, reply_part part) {
+    write_news(out, gather(job, id, part != PART_WHOLE, false), part);
+}
+
+static void write_tagged_message(buffer *out, const inference *job, uint64_t id, reply_part part) {
+    write_news(out, gather(job, id, part != PART_WHOLE, true), part);
 }
 
 /* Leaves the object open. */
@@ -101,12 +172,27 @@ static void write_logprobs(buffer *out, const inference *job) {
 }
 
 bool route_chat_completions(const api_call *call, bough_error *error) {
-    static const openai_route chat = {.id_prefix = "chatcmpl",
-                                      .object = "chat.completion",
-                                      .chunk_object = "chat.completion.chunk",
-                                      .announces = true,
-                                      .read = read_chat,
-                                      .write_text = write_message,
-                                      .write_logprobs = write_logprobs};
+    bool tagged = slice_is(json_string(json_get(call->body, "reasoning_format")), "none");
+    const openai_route chat = {.id_prefix = "chatcmpl",
+                               .object = "chat.completion",
+                               .chunk_object = "chat.completion.chunk",
+                               .announces = true,
+                               .start = start_chat,
+                               .write_text = tagged ? write_tagged_message : write_message,
+                               .write_logprobs = write_logprobs};
     return openai_generate(&chat, call, error);
+}
+
+bool route_apply_template(const api_call *call, bough_error *error) {
+    chat_opening opening;
+    bool ok = chat_fields_prompt(call, read_chat, &opening, error);
+    if (ok) {
+        buffer body = {0};
+        buffer_add_text(&body, "{\"prompt\":");
+        json_write_string(&body, buffer_view(&opening.prompt.text));
+        buffer_add_byte(&body, '}');
+        http_respond(call->exchange, 200, &body);
+    }
+    opening_close(&opening);
+    return ok;
 }

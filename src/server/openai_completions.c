@@ -4,6 +4,8 @@
 #include "server/fields.h"
 #include "server/openai.h"
 
+#include <stdlib.h>
+
 static bool is_prompt(const json *value) {
     return json_kind_of(value) == JSON_STRING || json_kind_of(value) == JSON_ARRAY;
 }
@@ -26,21 +28,52 @@ static bool read_prompt(const json *value, const bough_model *model, token_list 
                             BOUGH_ADD_SPECIAL | BOUGH_PARSE_SPECIAL, out, error);
 }
 
+static bool check_format(const json *body, bough_error *error) {
+    const json *format = NULL;
+    if (!field_of_kind(body, "response_format", JSON_OBJECT, &format, error)) return false;
+    return !format || slice_is(json_string(json_get(format, "type")), "text") ||
+           FAIL(error, BOUGH_UNSUPPORTED,
+                "'response_format' is not supported, except for {\"type\": \"text\"}");
+}
+
+static bool check_tools(const json *body, bough_error *error) {
+    const json *tools = NULL, *choice = json_get(body, "tool_choice");
+    if (!field_of_kind(body, "tools", JSON_ARRAY, &tools, error)) return false;
+    if (slice_is(json_string(choice), "none")) return true;
+    if (json_count(tools))
+        return FAIL(error, BOUGH_UNSUPPORTED,
+                    "'tools' is not supported; leave it out or set 'tool_choice' to \"none\"");
+    return field_refuse(body, &(unsupported_field){"tool_choice", "\"auto\""}, 1, error);
+}
+
 static bool read_completion(const api_call *call, bough_request_options *options,
                             token_list *prompt, bough_error *error) {
     const json *body = call->body;
     /* A count here, and a flag in chat; clients of both send false for "none". */
     options->logprobs = json_flag(json_get(body, "logprobs"), json_get(body, "logprobs") != NULL);
-    return (!options->logprobs || field_integer(body, "logprobs", 0, BOUGH_MAX_TOP_LOGPROBS,
+    return check_format(body, error) && check_tools(body, error) &&
+           (!options->logprobs || field_integer(body, "logprobs", 0, BOUGH_MAX_TOP_LOGPROBS,
                                                 &options->top_logprobs, error)) &&
            field_required(body, "prompt", error) &&
            read_prompt(json_get(body, "prompt"), call->served->model, prompt, error);
 }
 
-static void write_text(buffer *out, slice text, reply_part part) {
+static bool start_completion(const api_call *call, bough_request_options *options, inference *job,
+                             bough_error *error) {
+    token_list prompt = {0};
+    bool ok = read_completion(call, options, &prompt, error);
+    options->prompt = prompt.items;
+    options->prompt_count = prompt.count;
+    ok = ok && inference_start(job, call, options, error);
+    free(prompt.items);
+    return ok;
+}
+
+static void write_text(buffer *out, const inference *job, uint64_t id, reply_part part) {
+    (void)id;
     (void)part;
     buffer_add_text(out, "\"text\":");
-    json_write_string(out, text);
+    json_write_string(out, buffer_view(&job->text));
 }
 
 /* Tokens are keys here, so parts of characters are spelled out: "bytes:\\xe2\\x80". */
@@ -96,7 +129,7 @@ bool route_completions(const api_call *call, bough_error *error) {
                                              .object = "text_completion",
                                              .chunk_object = "text_completion",
                                              .default_max_tokens = 16,
-                                             .read = read_completion,
+                                             .start = start_completion,
                                              .write_text = write_text,
                                              .write_logprobs = write_logprobs};
     return openai_generate(&completions, call, error);

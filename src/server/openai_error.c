@@ -19,14 +19,35 @@ static error_class classify(const bough_error *error) {
     }
 }
 
-static void write_body(http_exchange *exchange, buffer *out, error_class kind,
-                       const char *message) {
+static void write_anthropic(buffer *out, int status, const char *message) {
+    const char *type = status == 401   ? "authentication_error"
+                       : status == 403 ? "permission_error"
+                       : status == 404 ? "not_found_error"
+                       : status == 413 ? "request_too_large"
+                       : status == 429 ? "rate_limit_error"
+                       : status == 503 ? "overloaded_error"
+                       : status >= 500 ? "api_error"
+                                       : "invalid_request_error";
+    buffer_format(out, "{\"type\":\"error\",\"error\":{\"type\":\"%s\",\"message\":", type);
+    json_write_string(out, slice_of(message));
+    buffer_add_text(out, "}}");
+}
+
+static void write_openai(buffer *out, error_class kind, const char *message) {
     const char *type = kind.status >= 500   ? "server_error"
                        : kind.status == 429 ? "rate_limit_error"
                                             : "invalid_request_error";
     buffer_add_text(out, "{\"error\":{\"message\":");
     json_write_string(out, slice_of(message));
     buffer_format(out, ",\"type\":\"%s\",\"param\":null,\"code\":\"%s\"}}", type, kind.code);
+}
+
+static void write_body(http_exchange *exchange, buffer *out, error_class kind,
+                       const char *message) {
+    if (slice_starts_with(slice_of(http_path(exchange)), "/v1/messages"))
+        write_anthropic(out, kind.status, message);
+    else
+        write_openai(out, kind, message);
     http_note(exchange, "%s", message);
 }
 

@@ -1,4 +1,5 @@
-/* Errors in OpenAI's shape. Each one is also noted in the log. */
+/* Errors: in Anthropic's shape under /v1/messages, and else in OpenAI's. Each one is also noted in
+ * the log. */
 #pragma once
 
 #include "server/http.h"

@@ -27,6 +27,10 @@ typedef struct {
 static const route ROUTES[] = {
     {"/v1/chat/completions", true, route_chat_completions},
     {"/v1/completions", true, route_completions},
+    {"/v1/responses", true, route_responses},
+    {"/v1/messages", true, route_messages},
+    {"/v1/messages/count_tokens", true, route_count_tokens},
+    {"/apply-template", true, route_apply_template},
     {"/v1/models", false, route_models},
     {"/health", false, route_health},
     {"/props", false, route_props},

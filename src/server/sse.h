@@ -1,13 +1,15 @@
-/* Server-sent events, with a keep-alive whenever a stream has been silent for a while. */
+/* Writing server-sent events. An event's data must be a single line. */
 #pragma once
 
-#include "server/http.h"
+#include "base/buffer.h"
 
-enum { SSE_KEEP_ALIVE_SECONDS = 5 };
+static inline void sse_begin(buffer *out) { buffer_add_text(out, "data: "); }
 
-/* Responds with the events that `source` writes. On failure the source is not closed. */
-bool sse_respond(http_exchange *exchange, http_source source, bough_error *error);
+/* A named event, whose data is a JSON object with that name as its "type". The object is left
+ * open. */
+static inline void sse_begin_typed(buffer *out, const char *type) {
+    buffer_format(out, "event: %s\ndata: {\"type\":\"%s\"", type, type);
+}
 
-/* Around an event's data, which must be a single line. */
-void sse_begin(buffer *out);
-void sse_end(buffer *out);
+static inline void sse_end(buffer *out) { buffer_add_text(out, "\n\n"); }
+static inline void sse_end_typed(buffer *out) { buffer_add_text(out, "}\n\n"); }

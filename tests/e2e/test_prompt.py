@@ -130,6 +130,8 @@ def each_call(body, condition="true"):
     [
         (each_call("c.function.arguments"), '{"z":1.0,"a":{}}', "{'z': 1.0, 'a': {}}"),
         (each_call("c.function.arguments"), " ", "{}"),
+        (each_call("c.function.arguments"), '{"a":', "{'malformed_arguments': '{\"a\":'}"),
+        (each_call("c.function.arguments"), "[]", "{'malformed_arguments': '[]'}"),
         (each_call("[m.content, c.function.arguments]"), None, "['', {}]"),
         (each_call("'>' + c.function.arguments"), {"z": "é"}, '>{"z": "é"}'),
         (each_call("c.function.arguments", "m.content is none"), '{"z":1}', "{'z': 1}"),
@@ -170,8 +172,6 @@ REFUSED = [
     (said(tool_calls=[{}]), INVALID, "messages[1].tool_calls[0].function must be an object"),
     (said(tool_calls=[call(1, "{}")]), INVALID, "tool_calls[0].function.name must be a string"),
     (said(tool_calls=[call("f", 1)]), INVALID, "arguments must be a string or an object"),
-    (said(tool_calls=[call("f", '{"a":')]), INVALID, "function.arguments: invalid JSON"),
-    (said(tool_calls=[call("f", "[]")]), INVALID, "arguments: the JSON must be an object"),
     ({"tools": {}}, INVALID, "tools must be an array"),
     ({"tools": [{"type": "web_search"}]}, UNSUPPORTED, "tools[0] has the type 'web_search'"),
     ({"variables": {"messages": []}}, INVALID, "cannot set 'messages'"),

@@ -255,9 +255,11 @@ def test_plain_text_holds_no_control_token(load, name, normalized):
     ids = driver.encode_parts("｜turn｜", user, " ｜turn｜")
     assert [ids[0], ids[-1], ids.count(turn)] == [turn, turn, 2]
     assert oracle.token_to_id("</s>") not in ids
-    assert oracle.token_to_id("<think>") in ids
+    assert oracle.token_to_id("<think>") not in ids
+    assert oracle.token_to_id("<think>") in driver.encode_parts("<think>", user)
     assert turn not in driver.encode_parts("｜tur", "n", "｜")
 
+    oracle.add_special_tokens(["<think>"])
     oracle.encode_special_tokens = True
     assert driver.encode_parts("", user) == oracle.encode(user, add_special_tokens=False).ids
 

@@ -104,7 +104,7 @@ static size_t ordinary_until(const added_walk *walk, const added_token *token, s
     slice text = walk->input.text;
     size_t end = start + token->text.length;
     if (token->control && !walk->parse_control) return end;
-    if (token->control && walk->input.plain)
+    if (token->marker && walk->input.plain)
         for (size_t at = end; at > start; at--)
             if (walk->input.plain[at - 1]) return at;
     bool touches =

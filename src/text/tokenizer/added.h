@@ -11,6 +11,7 @@ typedef struct {
     bool control;
     bool single_word;    /* only where no letter or digit touches it */
     bool lstrip, rstrip; /* takes the whitespace on that side with it */
+    bool marker;         /* never read in text that is marked plain */
 } added_token;
 
 /* Start from {0}. */

@@ -84,7 +84,7 @@ bool bpe_finish(bpe *model, bough_error *error) {
     /* Without an unknown token, marks may meet across a character that is dropped. */
     model->cuts_at_marks = model->unknown >= 0 && table_find(table, slice_of(SPACE_MARK)) >= 0;
     for (size_t i = 0; i < model->count; i++) {
-        if (table_has_flag(table, list[i].result, TOKEN_CONTROL)) continue;
+        if (table_has_flag(table, list[i].result, TOKEN_MARKER)) continue;
         *slot_for(model, list[i].left, list[i].right) = list[i];
         if (model->cuts_at_marks && slice_starts_with(table_name(table, list[i].right), SPACE_MARK))
             model->cuts_at_marks = slice_ends_with(table_name(table, list[i].left), SPACE_MARK);
@@ -196,7 +196,7 @@ static void merge_symbols(const bpe *model, bpe_work *work) {
 /* The token that the word is the name of, or -1. */
 static bough_token token_named(const bpe *model, slice word) {
     bough_token token = word.length <= MAX_TOKEN_BYTES ? table_find(model->table, word) : -1;
-    return table_has_flag(model->table, token, TOKEN_CONTROL) ? -1 : token;
+    return table_has_flag(model->table, token, TOKEN_MARKER) ? -1 : token;
 }
 
 static bool encode_part(const bpe *model, slice part, bpe_work *work, token_list *out,

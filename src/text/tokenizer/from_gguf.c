@@ -159,7 +159,7 @@ static bool read_merges(bpe *model, const gguf *metadata, bough_error *error) {
 }
 
 static bool is_mergeable(const token_table *table, bough_token id) {
-    return table_name(table, id).length && !table_has_flag(table, id, TOKEN_CONTROL | TOKEN_BYTE);
+    return table_name(table, id).length && !table_has_flag(table, id, TOKEN_MARKER | TOKEN_BYTE);
 }
 
 /* A rank that falls as the score rises: a float's bits, put in order. */

@@ -10,6 +10,7 @@ enum {
     TOKEN_CONTROL = 2, /* added, and flagged "special" */
     TOKEN_BYTE = 4,    /* "<0xNN>", standing for one byte */
     TOKEN_STOP = 8,
+    TOKEN_MARKER = 16, /* a control token, or an added one in brackets, such as <think> */
 };
 
 /* Offsets into the table's `bytes`. An id without a token is all zeros. */

@@ -16,11 +16,20 @@ bool tokenizer_set_pieces(tokenizer *parts, bough_error *error) {
     return ok;
 }
 
+/* Many models do not flag <think>, <tool_call> and their like as special. Added words and runs of
+ * spaces are not markers: they are how the model reads ordinary text. */
+static bool is_bracketed(slice text) {
+    return text.length > 2 && ((slice_starts_with(text, "<") && slice_ends_with(text, ">")) ||
+                               (slice_starts_with(text, "[") && slice_ends_with(text, "]")));
+}
+
 /* A token that is looked for in normalised text is itself normalised, for decoding too. */
 bool tokenizer_add_token(tokenizer *parts, added_token token, bool normalized, bough_error *error) {
     if (utf8_valid_length(token.text) < token.text.length)
         return FAIL(error, BOUGH_INVALID, "added token %d is not UTF-8", token.id);
-    parts->table.entries[token.id].flags |= TOKEN_ADDED | (token.control ? TOKEN_CONTROL : 0);
+    token.marker = token.control || is_bracketed(token.text);
+    parts->table.entries[token.id].flags |=
+        TOKEN_ADDED | (token.control ? TOKEN_CONTROL : 0) | (token.marker ? TOKEN_MARKER : 0);
     masked_text text = {token.text};
     normalizer_work work = {0};
     buffer scratch = {0};
@@ -180,6 +189,11 @@ bool tokenizer_strips_first_space(const tokenizer *vocabulary) {
 
 bool tokenizer_is_control(const tokenizer *vocabulary, bough_token token) {
     return table_has_flag(&vocabulary->table, token, TOKEN_CONTROL);
+}
+
+bough_token tokenizer_marker(const tokenizer *vocabulary, const char *text) {
+    bough_token token = table_find(&vocabulary->table, slice_of(text));
+    return table_has_flag(&vocabulary->table, token, TOKEN_MARKER) ? token : -1;
 }
 
 bool tokenizer_is_stop(const tokenizer *vocabulary, bough_token token) {

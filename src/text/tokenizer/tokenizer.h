@@ -17,8 +17,8 @@ tokenizer *tokenizer_load(const checkpoint *files, bough_error *error);
 void tokenizer_free(tokenizer *vocabulary);
 
 /* Appends the tokens of a UTF-8 text. `flags` are BOUGH_ADD_SPECIAL and BOUGH_PARSE_SPECIAL.
- * `plain` is NULL, or has a byte for each byte of the text: a control token that would cover a
- * byte marked non-zero is read as ordinary text. */
+ * `plain` is NULL, or has a byte for each byte of the text: a marker that would cover a byte
+ * marked non-zero is read as ordinary text. */
 bool tokenizer_encode(const tokenizer *vocabulary, slice text, const uint8_t *plain, unsigned flags,
                       token_list *out, bough_error *error);
 /* Appends the text of a whole token list, control tokens included, as valid UTF-8. */
@@ -33,6 +33,9 @@ slice tokenizer_piece(const tokenizer *vocabulary, bough_token token);
 bool tokenizer_strips_first_space(const tokenizer *vocabulary);
 /* Control tokens are those flagged "special": a reply's text leaves them out. */
 bool tokenizer_is_control(const tokenizer *vocabulary, bough_token token);
+/* Markers are the control tokens and the added tokens in brackets, such as <think>. This gives the
+ * one with that text, or -1. */
+bough_token tokenizer_marker(const tokenizer *vocabulary, const char *text);
 /* Whether the token ends a reply. */
 bool tokenizer_is_stop(const tokenizer *vocabulary, bough_token token);
 

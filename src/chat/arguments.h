@@ -1,0 +1,27 @@
+/* Typing a call's arguments. XML-style calls write strings bare, so only the tool's schema says
+ * whether 42 is a number or a text. */
+#pragma once
+
+#include "base/json.h"
+
+/* A bit for each json_kind. */
+typedef unsigned kind_set;
+#define KIND_BIT(kind) (1U << (kind))
+
+/* The "function" object of the tool with this name; NULL if there is none. */
+const json *tool_named(const json *tools, slice name);
+/* The schema that a "$ref" to a place in `root` names; NULL if there is none. */
+const json *schema_reference(const json *root, const json *schema);
+/* What a schema inside `root` allows. All kinds, if it does not say. */
+kind_set schema_kinds(const json *root, const json *schema);
+/* The same for one of a tool's parameters. */
+kind_set argument_kinds(const json *parameters, const char *key);
+
+/* Whether a value that starts like this is a string, whatever follows. */
+bool argument_is_string(kind_set kinds, slice start);
+/* Appends the JSON for a whole value. What cannot be read as anything else is a string. */
+void argument_write(buffer *out, kind_set kinds, slice value);
+
+/* Parses what any JSON library would, and nothing else. NULL if the text is no such object or
+ * array. */
+json *arguments_parse(slice text);

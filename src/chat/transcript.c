@@ -1,0 +1,114 @@
+#include "chat/transcript.h"
+
+static void write_member(buffer *out, const char *key, slice text) {
+    buffer_format(out, ",\"%s\":", key);
+    json_write_string(out, text);
+}
+
+/* Writes and empties what has been gathered, if anything has. */
+static void move_member(buffer *out, const char *key, buffer *text) {
+    if (text->length) write_member(out, key, buffer_view(text));
+    out->failed |= text->failed;
+    buffer_free(text);
+}
+
+static void end_message(transcript *out) {
+    buffer *list = &out->messages;
+    if (!out->role) return;
+    buffer_format(list, "%s{\"role\":\"%s\"", list->length ? "," : "", out->role);
+    if (!out->text.length) write_member(list, "content", slice_of(""));
+    move_member(list, "content", &out->text);
+    move_member(list, "reasoning_content", &out->reasoning);
+    move_member(list, "tool_call_id", &out->call_id);
+    if (out->calls.length) buffer_format(list, ",\"tool_calls\":[%s]", out->calls.data);
+    list->failed |= out->calls.failed;
+    buffer_free(&out->calls);
+    buffer_add_byte(list, '}');
+    out->role = NULL;
+}
+
+static bool in_assistant(const transcript *out) {
+    return out->role && strcmp(out->role, "assistant") == 0;
+}
+
+void transcript_begin(transcript *out, const char *role) {
+    end_message(out);
+    out->role = role;
+}
+
+void transcript_begin_result(transcript *out, slice call_id) {
+    transcript_begin(out, "tool");
+    buffer_add(&out->call_id, call_id.data, call_id.length);
+}
+
+void transcript_text(transcript *out, slice text) {
+    if (out->text.length && text.length && !in_assistant(out)) buffer_add_byte(&out->text, '\n');
+    buffer_add(&out->text, text.data, text.length);
+}
+
+void transcript_assistant(transcript *out) {
+    if (!in_assistant(out)) transcript_begin(out, "assistant");
+}
+
+void transcript_reasoning(transcript *out, slice text) {
+    transcript_assistant(out);
+    buffer_add(&out->reasoning, text.data, text.length);
+}
+
+/* Leaves two objects open. */
+static void begin_function(buffer *list, const slice *id, slice name) {
+    buffer_format(list, "%s{\"type\":\"function\"", list->length ? "," : "");
+    if (id) write_member(list, "id", *id);
+    buffer_add_text(list, ",\"function\":{\"name\":");
+    json_write_string(list, name);
+}
+
+void transcript_call(transcript *out, slice id, slice name, slice arguments) {
+    transcript_assistant(out);
+    begin_function(&out->calls, &id, name);
+    write_member(&out->calls, "arguments", arguments);
+    buffer_add_text(&out->calls, "}}");
+}
+
+void transcript_tool(transcript *out, slice name, slice description, const json *parameters,
+                     bool strict) {
+    begin_function(&out->tools, NULL, name);
+    if (description.length) write_member(&out->tools, "description", description);
+    if (parameters) buffer_add_text(&out->tools, ",\"parameters\":");
+    if (parameters) json_write(&out->tools, parameters);
+    buffer_add_text(&out->tools, strict ? ",\"strict\":true}}" : "}}");
+}
+
+size_t transcript_mark(transcript *out) {
+    end_message(out);
+    return out->messages.length;
+}
+
+void transcript_rewind(transcript *out, size_t mark) {
+    end_message(out);
+    buffer_truncate(&out->messages, mark);
+}
+
+bool transcript_read(transcript *from, conversation *out, bough_error *error) {
+    end_message(from);
+    json_free(from->tree);
+    from->tree = NULL;
+    buffer text = {0};
+    buffer_format(&text, "[[%s],[%s]]", buffer_view(&from->messages).data,
+                  buffer_view(&from->tools).data);
+    bool ok = buffer_check(&from->messages, error) && buffer_check(&from->tools, error) &&
+              buffer_check(&text, error) &&
+              json_parse(buffer_view(&text), SIZE_MAX, &from->tree, error);
+    buffer_free(&text);
+    out->messages = json_at(from->tree, 0);
+    out->tools = json_at(from->tree, 1);
+    return ok;
+}
+
+void transcript_free(transcript *from) {
+    end_message(from);
+    buffer_free(&from->messages);
+    buffer_free(&from->tools);
+    json_free(from->tree);
+    *from = (transcript){0};
+}

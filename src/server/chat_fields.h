@@ -1,0 +1,29 @@
+/* The fields of a chat that the APIs share, or spell in ways that do not clash. */
+#pragma once
+
+#include "chat/transcript.h"
+#include "chat/turn.h"
+#include "server/routes.h"
+
+/* Start from {0}. It borrows from the request's body. */
+typedef struct {
+    chat_request wanted;
+    transcript script; /* for APIs whose conversation needs translating */
+    buffer callable;
+} chat_fields;
+
+/* Reads an API's own fields: at least `wanted.turns`' messages and tools. */
+typedef bool chat_reader(const json *body, chat_fields *out, bough_error *error);
+
+/* Runs `read`, then reads reasoning, the choice of tools and the output's format. Call
+ * chat_fields_free afterwards, on failure too. */
+bool chat_fields_read(const api_call *call, chat_reader *read, chat_fields *out,
+                      bough_error *error);
+void chat_fields_free(chat_fields *fields);
+
+/* Only the prompt. Close `out` after a failure too. */
+bool chat_fields_prompt(const api_call *call, chat_reader *read, chat_opening *out,
+                        bough_error *error);
+
+/* Appends the name by which the model knows a tool, or a call's tool: NAME, or NAMESPACE.NAME. */
+void tool_write_name(buffer *out, slice space, slice name);

@@ -1,0 +1,79 @@
+#include "server/dialect.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+
+typedef struct {
+    const dialect *words;
+    void *reply;
+    inference *job; /* NULL: `error` is all there is to send */
+    bough_error error;
+    bool begun;
+    double last_sent;
+} event_stream;
+
+static bool write_events(event_stream *stream, buffer *out) {
+    const dialect *words = stream->words;
+    if (!stream->begun) {
+        stream->begun = true;
+        words->begin(stream->reply, out);
+        return true;
+    }
+    if (!stream->job || !inference_advance(stream->job, &stream->error)) {
+        words->fail(stream->reply, out, &stream->error);
+        return false;
+    }
+    words->progress(stream->reply, out);
+    if (stream->job->done) words->end(stream->reply, out);
+    return !stream->job->done;
+}
+
+static bool read_stream(void *context, buffer *out) {
+    event_stream *stream = context;
+    size_t before = out->length;
+    bool more = write_events(stream, out);
+    double now = clock_seconds();
+    if (out->length == before && now - stream->last_sent >= KEEP_ALIVE_SECONDS)
+        stream->words->keep_alive(stream->reply, out);
+    if (out->length > before) stream->last_sent = now;
+    return more;
+}
+
+static void close_stream(void *context) {
+    event_stream *stream = context;
+    stream->words->free(stream->reply);
+    free(stream);
+}
+
+static bool open_stream(http_exchange *exchange, event_stream settings, bough_error *error) {
+    event_stream *stream = NEW(event_stream, error);
+    if (!stream) {
+        settings.words->free(settings.reply);
+        return false;
+    }
+    *stream = settings;
+    stream->last_sent = clock_seconds();
+    http_add_header(exchange, "Cache-Control", slice_of("no-cache"));
+    http_add_header(exchange, "X-Accel-Buffering", slice_of("no")); /* for nginx in front */
+    http_stream(exchange, "text/event-stream", (http_source){read_stream, close_stream, stream});
+    return true;
+}
+
+bool dialect_respond(const dialect *words, void *reply, inference *job, bool stream,
+                     bough_error *error) {
+    if (stream) return open_stream(job->exchange, (event_stream){words, reply, job}, error);
+    bool ok = true;
+    while (ok && !job->done) ok = inference_advance(job, error);
+    if (ok) {
+        buffer body = {0};
+        words->whole(reply, &body);
+        http_respond(job->exchange, 200, &body);
+    }
+    words->free(reply);
+    return ok;
+}
+
+bool dialect_stream_failure(const dialect *words, void *reply, http_exchange *exchange,
+                            bough_error *error) {
+    return open_stream(exchange, (event_stream){words, reply, NULL, *error}, error);
+}
