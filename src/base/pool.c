@@ -1,6 +1,7 @@
 #include "base/pool.h"
 
 #include "base/memory.h"
+#include "base/numbers.h"
 
 #include <pthread.h>
 #include <sched.h>
@@ -10,6 +11,7 @@
 
 enum {
     CACHE_LINE = 128,
+    CLAIM_SHARE = 6, /* of what is left of a run; a core this much slower holds nobody up */
     PAUSES = 1000, /* some tens of microseconds: covers the gap between two steps */
     YIELDS = 3000, /* a millisecond or two: covers the gap between two passes */
 };
@@ -50,12 +52,16 @@ static void wait_a_little(int tries) {
 #endif
 }
 
+/* A claim stalls the core until its stores are done, so claims are large while much is left. */
 static void run_tasks(pool *workers, int worker) {
     for (int i = 0; i < workers->threads; i++) {
         member *run = &workers->members[(worker + i) % workers->threads];
-        while (atomic_load_explicit(&run->next, memory_order_relaxed) < run->end) {
-            int index = atomic_fetch_add_explicit(&run->next, 1, memory_order_relaxed);
-            if (index < run->end) workers->task(workers->context, index, worker);
+        int left;
+        while ((left = run->end - atomic_load_explicit(&run->next, memory_order_relaxed)) > 0) {
+            int count = DIVIDE_UP(left, CLAIM_SHARE);
+            int first = atomic_fetch_add_explicit(&run->next, count, memory_order_relaxed);
+            for (int index = first; index < MIN(first + count, run->end); index++)
+                workers->task(workers->context, index, worker);
         }
     }
 }

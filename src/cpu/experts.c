@@ -21,7 +21,7 @@ typedef struct {
 
 struct experts_state {
     pick picks[MAX_PICKS]; /* [row][rank] */
-    int seat_rows[MAX_PICKS];
+    int seat_tiles[MAX_PICKS];
     expert_tile tiles[MAX_PICKS];
     int tile_count;
     int *next_seat; /* for each expert */
@@ -75,25 +75,30 @@ static void assign_seats(const executor *cpu) {
             state->tiles[state->tile_count++] =
                 (expert_tile){expert, {seat, MIN(TILE_ROWS, end - seat)}};
     }
-    for (int i = 0; i < picks; i++) {
-        state->picks[i].seat = next[state->picks[i].expert]++;
-        state->seat_rows[state->picks[i].seat] = i / config->used;
-    }
+    for (int i = 0; i < picks; i++) state->picks[i].seat = next[state->picks[i].expert]++;
+    for (int tile = 0, seat = 0; tile < state->tile_count; tile++)
+        for (int r = 0; r < state->tiles[tile].seats.rows; r++) state->seat_tiles[seat++] = tile;
 }
 
 static float *seat_values(float *values, int width, int seat) {
     return values + (size_t)seat * ROUND_UP((size_t)width, STRIP);
 }
 
-static void write_inputs(void *context, int index, int worker) {
+static tile_row seat_place(const experts_state *state, int seat) {
+    row_tile seats = state->tiles[state->seat_tiles[seat]].seats;
+    return (tile_row){seats, seat - seats.first};
+}
+
+/* A row is normed and quantised once, for all its seats. */
+static void write_inputs(void *context, int row, int worker) {
     (void)worker;
     const experts_job *job = context;
     const experts_state *state = job->cpu->experts;
-    row_tile seats = state->tiles[index].seats;
-    for (int r = 0; r < seats.rows; r++)
-        operand_write(&job->input, seats, r,
-                      buffer_row(job->cpu, BUFFER_RESIDUAL, state->seat_rows[seats.first + r]),
-                      job->step->norm);
+    const pick *picks = row_picks(job->cpu, row);
+    tile_row first = seat_place(state, picks[0].seat);
+    operand_write(&job->input, first, buffer_row(job->cpu, BUFFER_RESIDUAL, row), job->step->norm);
+    for (int rank = 1; rank < job->cpu->model->experts.used; rank++)
+        operand_copy(&job->input, first, seat_place(state, picks[rank].seat));
 }
 
 static void write_inner(void *context, int index, int worker) {
@@ -102,43 +107,50 @@ static void write_inner(void *context, int index, int worker) {
     const experts_state *state = job->cpu->experts;
     row_tile seats = state->tiles[index].seats;
     for (int r = 0; r < seats.rows; r++)
-        operand_write(&job->input, seats, r,
+        operand_write(&job->input, (tile_row){seats, r},
                       seat_values(state->inner, job->input.columns, seats.first + r), 0);
 }
 
-/* Task `index` is one strip of one tile's expert. */
-static void multiply(const experts_job *job, weight_id matrix, int index, patch *out) {
+/* A task is one strip of one tile's expert. */
+typedef struct {
+    row_tile seats;
+    int strip;  /* counted through all the experts */
+    float *out; /* for the first seat */
+    size_t stride;
+} expert_task;
+
+/* `values` is where the results will be kept. */
+static expert_task begin_task(const experts_job *job, int index, float *values) {
     const expert_tile *tile = &job->cpu->experts->tiles[index / job->strips];
-    operand_multiply(&job->input, matrix, tile->expert * job->strips + index % job->strips,
-                     tile->seats, out);
+    int strip = index % job->strips, width = job->strips * STRIP;
+    float *out = seat_values(values, width, tile->seats.first) + strip * STRIP;
+    prefetch_patch(out, (size_t)width, tile->seats.rows);
+    return (expert_task){tile->seats, tile->expert * job->strips + strip, out, (size_t)width};
 }
 
-static void keep(const experts_job *job, int index, const patch *part, float *values) {
-    row_tile seats = job->cpu->experts->tiles[index / job->strips].seats;
-    for (int r = 0; r < seats.rows; r++)
-        memcpy(seat_values(values, job->strips * STRIP, seats.first + r) +
-                   index % job->strips * STRIP,
-               part->values[r], sizeof part->values[r]);
+static void keep(expert_task task, const patch *part) {
+    for (int r = 0; r < task.seats.rows; r++)
+        memcpy(task.out + r * task.stride, part->values[r], sizeof part->values[r]);
 }
 
 static void gated_patch(void *context, int index, int worker) {
     (void)worker;
     const experts_job *job = context;
-    const experts_state *state = job->cpu->experts;
+    expert_task task = begin_task(job, index, job->cpu->experts->inner);
     patch gate, up;
-    multiply(job, job->step->gate, index, &gate);
-    multiply(job, job->step->up, index, &up);
-    job->cpu->kernels->swiglu(gate.values[0], up.values[0],
-                              state->tiles[index / job->strips].seats.rows * STRIP);
-    keep(job, index, &gate, state->inner);
+    operand_multiply(&job->input, job->step->gate, task.strip, task.seats, &gate);
+    operand_multiply(&job->input, job->step->up, task.strip, task.seats, &up);
+    job->cpu->kernels->swiglu(gate.values[0], up.values[0], task.seats.rows * STRIP);
+    keep(task, &gate);
 }
 
 static void down_patch(void *context, int index, int worker) {
     (void)worker;
     const experts_job *job = context;
+    expert_task task = begin_task(job, index, job->cpu->experts->results);
     patch part;
-    multiply(job, job->step->down, index, &part);
-    keep(job, index, &part, job->cpu->experts->results);
+    operand_multiply(&job->input, job->step->down, task.strip, task.seats, &part);
+    keep(task, &part);
 }
 
 static void combine_row(void *context, int row, int worker) {
@@ -164,7 +176,7 @@ void experts_run(executor *cpu, const experts_step *experts) {
     experts_job gated = {cpu, experts, {cpu}, weight_strips(&cpu->weights.items[experts->gate])};
     operand_expect(&gated.input, experts->gate);
     operand_expect(&gated.input, experts->up);
-    pool_run(cpu->workers, tiles, write_inputs, &gated);
+    pool_run(cpu->workers, cpu->rows, write_inputs, &gated);
     pool_run(cpu->workers, tiles * gated.strips, gated_patch, &gated);
 
     experts_job down = {cpu, experts, {cpu}, weight_strips(&cpu->weights.items[experts->down])};

@@ -13,10 +13,17 @@ float sum_of_squares(const float *values, int count) {
     return sum;
 }
 
-void rms_norm(const float *in, const float *weights, int count, float epsilon, float *out) {
-    float scale = 1 / sqrtf(sum_of_squares(in, count) / (float)count + epsilon);
+float rms_scale(const float *values, int count, float epsilon) {
+    return 1 / sqrtf(sum_of_squares(values, count) / (float)count + epsilon);
+}
+
+void scale_values(const float *in, float scale, const float *weights, int count, float *out) {
     if (weights)
         for (int i = 0; i < count; i++) out[i] = in[i] * scale * weights[i];
     else
         for (int i = 0; i < count; i++) out[i] = in[i] * scale;
+}
+
+void rms_norm(const float *in, const float *weights, int count, float epsilon, float *out) {
+    scale_values(in, rms_scale(in, count, epsilon), weights, count, out);
 }

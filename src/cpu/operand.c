@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-enum { PREFETCH_BYTES = 8192 };
+enum { PREFETCH_BYTES = 8192, NORMED_PIECE = 4 * WIDE };
 
 /* A power-of-two stride would put all of a tile's rows in one cache set. */
 static size_t float_stride(int columns) { return (size_t)columns + 16; }
@@ -24,23 +24,53 @@ void operand_expect(operand *input, weight_id matrix) {
     input->needs[input_kind_for(weights->type)] = true;
 }
 
-void operand_write(const operand *input, row_tile tile, int index, const float *values,
-                   weight_id norm) {
-    const executor *cpu = input->cpu;
-    /* A row that is only passing through uses its tile's first place, which stays in cache. */
-    bool kept = input->needs[INPUT_FLOAT];
-    float *floats = row_start(input, INPUT_FLOAT, tile.first + (kept ? index : 0));
-    if (norm) {
-        rms_norm(values, weight_vector(&cpu->weights, norm), input->columns,
-                 cpu->model->norm_epsilon, floats);
-        values = floats;
-    } else if (kept) {
-        memcpy(floats, values, (size_t)input->columns * sizeof *values);
-    }
-    for (input_kind kind = INPUT_FLOAT + 1; kind < INPUT_KINDS; kind++) {
-        input_group *groups = row_start(input, kind, tile.first);
+static input_group *first_group(const operand *input, input_kind kind, tile_row row) {
+    return (input_group *)row_start(input, kind, row.tile.first) + row.index;
+}
+
+static float *floats_of(const operand *input, tile_row row) {
+    return row_start(input, INPUT_FLOAT, row.tile.first + row.index);
+}
+
+/* `values` are those of the columns from `first`. */
+static void write_columns(const operand *input, tile_row row, const float *values, int first,
+                          int count) {
+    size_t stride = (size_t)row.tile.rows;
+    if (input->needs[INPUT_FLOAT])
+        memcpy(floats_of(input, row) + first, values, (size_t)count * sizeof *values);
+    for (input_kind kind = INPUT_FLOAT + 1; kind < INPUT_KINDS; kind++)
         if (input->needs[kind])
-            cpu->kernels->quantise(values, input->columns, kind, groups + index, (size_t)tile.rows);
+            input->cpu->kernels->quantise(
+                values, count, kind, first_group(input, kind, row) + first / GROUP * stride, stride);
+}
+
+void operand_write_part(const operand *input, tile_row row, const float *values, weight_id norm,
+                        int part, int parts) {
+    const executor *cpu = input->cpu;
+    int blocks = DIVIDE_UP(input->columns, WIDE), first = blocks * part / parts * WIDE;
+    int end = MIN(blocks * (part + 1) / parts * WIDE, input->columns);
+    if (!norm) {
+        write_columns(input, row, values + first, first, end - first);
+        return;
+    }
+    float scale = rms_scale(values, input->columns, cpu->model->norm_epsilon);
+    for (int at = first; at < end; at += NORMED_PIECE) {
+        _Alignas(64) float normed[NORMED_PIECE];
+        int count = MIN(NORMED_PIECE, end - at);
+        scale_values(values + at, scale, weight_vector(&cpu->weights, norm) + at, count, normed);
+        write_columns(input, row, normed, at, count);
+    }
+}
+
+void operand_copy(const operand *input, tile_row from, tile_row to) {
+    if (input->needs[INPUT_FLOAT])
+        memcpy(floats_of(input, to), floats_of(input, from),
+               (size_t)input->columns * sizeof(float));
+    for (input_kind kind = INPUT_FLOAT + 1; kind < INPUT_KINDS; kind++) {
+        const input_group *source = first_group(input, kind, from);
+        input_group *target = first_group(input, kind, to);
+        for (int g = 0; input->needs[kind] && g < input->columns / GROUP; g++)
+            target[g * to.tile.rows] = source[g * from.tile.rows];
     }
 }
 

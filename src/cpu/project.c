@@ -5,13 +5,18 @@
 #include <math.h>
 #include <string.h>
 
-/* A task is one strip for one tile of rows; tiles vary fastest, while the strip is in cache. */
+enum {
+    BAND = 8,           /* strips that stay in cache while every tile goes over them */
+    PART_VALUES = 4096, /* fewer inputs than this are not worth handing to another worker */
+};
+
+/* A task is one strip for one tile of rows. */
 typedef struct {
     const executor *cpu;
     const project_step *projection;
     operand input;
-    int tiles;
-    int strips[MAX_PRODUCTS];
+    int tiles, parts; /* a tile's input is written in this many parts */
+    int strips[MAX_PRODUCTS], all_strips;
 } project_job;
 
 /* Rows are cut into tiles of nearly equal size. */
@@ -20,14 +25,23 @@ static row_tile tile_at(const project_job *job, int index) {
     return (row_tile){first, job->cpu->rows * (index + 1) / job->tiles - first};
 }
 
-static void write_tile(void *context, int index, int worker) {
+static row_tile task_place(const project_job *job, int index, int *strip) {
+    *strip = index;
+    if (job->tiles == 1) return (row_tile){0, job->cpu->rows};
+    int first = index / (BAND * job->tiles) * BAND, width = MIN(BAND, job->all_strips - first);
+    int within = index - first * job->tiles;
+    *strip = first + within % width;
+    return tile_at(job, within / width);
+}
+
+static void write_part(void *context, int index, int worker) {
     (void)worker;
     const project_job *job = context;
-    row_tile tile = tile_at(job, index);
+    row_tile tile = tile_at(job, index / job->parts);
     for (int r = 0; r < tile.rows; r++)
-        operand_write(&job->input, tile, r,
-                      buffer_row(job->cpu, job->projection->in, tile.first + r),
-                      job->projection->norm);
+        operand_write_part(&job->input, (tile_row){tile, r},
+                           buffer_row(job->cpu, job->projection->in, tile.first + r),
+                           job->projection->norm, index % job->parts, job->parts);
 }
 
 /* How many of a strip's outputs exist: a matrix's last strip may be short. */
@@ -44,6 +58,11 @@ static void multiply(const project_job *job, const product *factor, int strip, r
         for (int o = 0; o < outputs; o++) out->values[r][o] += bias[strip * STRIP + o];
 }
 
+static void prefetch_target(const executor *cpu, const product *target, int strip, row_tile tile) {
+    prefetch_patch(buffer_row(cpu, target->out, tile.first) + strip * STRIP,
+                   (size_t)cpu->model->widths[target->out], tile.rows);
+}
+
 static void deliver(const executor *cpu, const product *target, int strip, row_tile tile,
                     const patch *part) {
     int outputs = strip_outputs(cpu, target, strip);
@@ -57,6 +76,8 @@ static void deliver(const executor *cpu, const product *target, int strip, row_t
                 out[o] = target->cap * tanhf(values[o] * target->scale / target->cap);
         else if (target->scale != 0)
             for (int o = 0; o < outputs; o++) out[o] = values[o] * target->scale;
+        else if (outputs == STRIP) /* a constant size needs no call */
+            memcpy(out, values, sizeof part->values[r]);
         else
             memcpy(out, values, (size_t)outputs * sizeof *out);
     }
@@ -65,9 +86,10 @@ static void deliver(const executor *cpu, const product *target, int strip, row_t
 static void project_patch(void *context, int index, int worker) {
     (void)worker;
     const project_job *job = context;
-    row_tile tile = tile_at(job, index % job->tiles);
-    int strip = index / job->tiles, which = 0;
+    int strip, which = 0;
+    row_tile tile = task_place(job, index, &strip);
     while (strip >= job->strips[which]) strip -= job->strips[which++];
+    prefetch_target(job->cpu, &job->projection->products[which], strip, tile);
     patch part;
     multiply(job, &job->projection->products[which], strip, tile, &part);
     deliver(job->cpu, &job->projection->products[which], strip, tile, &part);
@@ -77,8 +99,9 @@ static void gated_patch(void *context, int index, int worker) {
     (void)worker;
     const project_job *job = context;
     const product *products = job->projection->products;
-    row_tile tile = tile_at(job, index % job->tiles);
-    int strip = index / job->tiles;
+    int strip;
+    row_tile tile = task_place(job, index, &strip);
+    prefetch_target(job->cpu, &products[0], strip, tile);
     patch gate, up;
     multiply(job, &products[0], strip, tile, &gate);
     multiply(job, &products[1], strip, tile, &up);
@@ -88,16 +111,14 @@ static void gated_patch(void *context, int index, int worker) {
 
 void project_run(executor *cpu, const project_step *projection, bool gated) {
     project_job job = {cpu, projection, {cpu}, DIVIDE_UP(cpu->rows, TILE_ROWS)};
-    int strips = 0;
     for (int i = 0; i < projection->count; i++) {
         weight_id matrix = projection->products[i].matrix;
         operand_expect(&job.input, matrix);
         job.strips[i] = weight_strips(&cpu->weights.items[matrix]);
-        strips += job.strips[i];
+        if (i == 0 || !gated) job.all_strips += job.strips[i];
     }
-    pool_run(cpu->workers, job.tiles, write_tile, &job);
-    if (gated)
-        pool_run(cpu->workers, job.strips[0] * job.tiles, gated_patch, &job);
-    else
-        pool_run(cpu->workers, strips * job.tiles, project_patch, &job);
+    int worth = cpu->rows * job.input.columns / PART_VALUES;
+    job.parts = MAX(1, MIN(MIN(cpu->base.threads, worth) / job.tiles, job.input.columns / WIDE));
+    pool_run(cpu->workers, job.tiles * job.parts, write_part, &job);
+    pool_run(cpu->workers, job.all_strips * job.tiles, gated ? gated_patch : project_patch, &job);
 }
