@@ -12,8 +12,8 @@
 enum {
     CACHE_LINE = 128,
     CLAIM_SHARE = 6, /* of what is left of a run; a core this much slower holds nobody up */
-    PAUSES = 1000, /* some tens of microseconds: covers the gap between two steps */
-    YIELDS = 3000, /* a millisecond or two: covers the gap between two passes */
+    PAUSES = 1000,   /* some tens of microseconds: covers the gap between two steps */
+    YIELDS = 3000,   /* a millisecond or two: covers the gap between two passes */
 };
 
 /* Padded so that claiming a task disturbs no other core. */

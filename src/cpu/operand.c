@@ -40,8 +40,9 @@ static void write_columns(const operand *input, tile_row row, const float *value
         memcpy(floats_of(input, row) + first, values, (size_t)count * sizeof *values);
     for (input_kind kind = INPUT_FLOAT + 1; kind < INPUT_KINDS; kind++)
         if (input->needs[kind])
-            input->cpu->kernels->quantise(
-                values, count, kind, first_group(input, kind, row) + first / GROUP * stride, stride);
+            input->cpu->kernels->quantise(values, count, kind,
+                                          first_group(input, kind, row) + first / GROUP * stride,
+                                          stride);
 }
 
 void operand_write_part(const operand *input, tile_row row, const float *values, weight_id norm,

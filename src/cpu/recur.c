@@ -9,6 +9,8 @@
 
 static const float UNIT_EPSILON = 1e-6F; /* fixed by the model's definition, not by its config */
 
+enum { ROWS_AHEAD = 2 };
+
 /* Sizes are in floats. */
 struct recur_state {
     recurrent_config shape;
@@ -61,6 +63,10 @@ static float *taped_gates(const layer_job *job, int row, int head) {
 
 static float *taped_inputs(const layer_job *job, int row) {
     return taped_gates(job, row, job->state->shape.value_heads);
+}
+
+static float *recurred(const layer_job *job, int row, int head) {
+    return buffer_row(job->cpu, BUFFER_RECURRED, row) + head * job->state->shape.value_size;
 }
 
 /* ---- Before the recurrence ---- */
@@ -128,19 +134,45 @@ static int slab_width(const recur_state *state, int slab) {
     return MIN(STRIP, state->shape.value_size - slab * STRIP);
 }
 
+static int key_channel(const recurrent_config *shape, int head) {
+    int ratio = shape->value_heads / shape->key_heads;
+    return (shape->tiled ? head % shape->key_heads : head / ratio) * shape->key_size;
+}
+
+/* A whole slab's share has a constant size, which needs no call. */
+static void copy_share(float *to, const float *from, int width) {
+    if (width == STRIP)
+        memcpy(to, from, STRIP * sizeof *to);
+    else
+        memcpy(to, from, (size_t)width * sizeof *to);
+}
+
+static void prefetch_floats(const float *values, int count) {
+    for (int i = 0; i < count; i += 16) __builtin_prefetch(values + i);
+}
+
+/* Rows lie pages apart, so the processor does not foresee them. */
+static void prefetch_row(const layer_job *job, int row, int head, int slab) {
+    const recurrent_config *shape = &job->state->shape;
+    const float *entry = tape_entry(job, row), *query = entry + key_channel(shape, head);
+    prefetch_floats(query, shape->key_size);
+    prefetch_floats(query + shape->key_heads * shape->key_size, shape->key_size);
+    prefetch_floats(entry + value_channel(shape, head) + slab * STRIP, STRIP);
+    prefetch_floats(taped_gates(job, row, head), 2);
+    prefetch_floats(recurred(job, row, head) + slab * STRIP, STRIP);
+}
+
 /* Advances work->state, a slab of `head`, by one taped row. */
 static void advance(const layer_job *job, int row, int head, int slab, delta_job *work) {
     const recurrent_config *shape = &job->state->shape;
     const float *entry = tape_entry(job, row), *gates = taped_gates(job, row, head);
-    int key_head =
-        shape->tiled ? head % shape->key_heads : head / (shape->value_heads / shape->key_heads);
     work->key_size = shape->key_size;
-    work->query = entry + key_head * shape->key_size;
+    work->query = entry + key_channel(shape, head);
     work->key = work->query + shape->key_heads * shape->key_size;
     work->decay = gates[0];
     work->strength = gates[1];
-    memcpy(work->value, entry + value_channel(shape, head) + slab * STRIP,
-           (size_t)slab_width(job->state, slab) * sizeof(float));
+    copy_share(work->value, entry + value_channel(shape, head) + slab * STRIP,
+               slab_width(job->state, slab));
     job->cpu->kernels->delta(work);
 }
 
@@ -160,13 +192,12 @@ static void run_slab(const layer_job *job, const row_run *run, int head, int sla
     if (run->sequence->length == 0) memset(committed, 0, state->slab_size * sizeof(float));
     delta_job work = {settled ? committed : spare};
     for (int row = run->first; row < run->end; row++) {
+        if (row + ROWS_AHEAD < run->end) prefetch_row(job, row + ROWS_AHEAD, head, slab);
         work.ahead = row == run->end - 1 ? committed + state->slab_size : work.state;
         if (!settled && (row == run->first || job->cpu->work->rows[row].parent != row - 1))
             branch_at(job, row, head, slab, &work);
         advance(job, row, head, slab, &work);
-        memcpy(buffer_row(job->cpu, BUFFER_RECURRED, row) + head * state->shape.value_size +
-                   slab * STRIP,
-               work.out, (size_t)slab_width(state, slab) * sizeof(float));
+        copy_share(recurred(job, row, head) + slab * STRIP, work.out, slab_width(state, slab));
     }
 }
 
@@ -175,7 +206,7 @@ static void gate_head(const layer_job *job, int row, int head) {
     const executor *cpu = job->cpu;
     int size = job->state->shape.value_size, padded = ROUND_UP(size, STRIP);
     float gate[MAX_HEAD_SIZE], normed[MAX_HEAD_SIZE];
-    float *out = buffer_row(cpu, BUFFER_RECURRED, row) + head * size;
+    float *out = recurred(job, row, head);
     memcpy(gate, buffer_row(cpu, BUFFER_RECUR_GATE, row) + head * size,
            (size_t)size * sizeof *gate);
     rms_norm(out, weight_vector(&cpu->weights, job->step->norm), size, cpu->model->norm_epsilon,
@@ -197,7 +228,12 @@ static void run_head(void *context, int index, int worker) {
     const row_run *run = &job->cpu->runs[index / shape->value_heads];
     int head = index % shape->value_heads;
     for (int slab = 0; slab < job->state->slabs; slab++) run_slab(job, run, head, slab, worker);
-    for (int row = run->first; row < run->end; row++) gate_head(job, row, head);
+    for (int row = run->first; row < run->end; row++) {
+        const float *gate =
+            buffer_row(job->cpu, BUFFER_RECUR_GATE, MIN(row + 2 * ROWS_AHEAD, run->end - 1));
+        prefetch_floats(gate + head * shape->value_size, shape->value_size);
+        gate_head(job, row, head);
+    }
     if (head > 0 || !run->sequence->settled) return;
     for (int row = MAX(run->first, run->end - (shape->conv_width - 1)); row < run->end; row++)
         remember(job, row, buffer_row(job->cpu, BUFFER_MIXED, row));

@@ -10,7 +10,7 @@ HEAD = """\
 #include "format/codebooks.h"
 
 // clang-format off"""
-PER_LINE = 8
+PER_LINE = {32: 8, 16: 12}
 
 
 def entries(name: str) -> list[int]:
@@ -23,14 +23,22 @@ def entries(name: str) -> list[int]:
     ]
 
 
+def print_table(name: str, values: list[int], bits: int) -> None:
+    words = [f"0x{value:0{bits // 4}X}," for value in values]
+    print(f"_Alignas(64) const uint{bits}_t {name}[{len(words)}] = {{")
+    for first in range(0, len(words), PER_LINE[bits]):
+        print("   ", *words[first : first + PER_LINE[bits]])
+    print("};")
+
+
 def main() -> None:
     print(HEAD)
     for name in ["IQ3_S", "IQ3_XXS", "IQ2_S", "IQ2_XS", "IQ2_XXS", "IQ1_S"]:
-        words = [f"0x{entry:08X}," for entry in entries(name)]
-        print(f"const uint32_t CODEBOOK_{name}[{len(words)}] = {{")
-        for first in range(0, len(words), PER_LINE):
-            print("   ", *words[first : first + PER_LINE])
-        print("};")
+        book = entries(name)
+        print_table(f"CODEBOOK_{name}", book, 32)
+        if name != "IQ1_S":
+            fold = 4 if name.startswith("IQ3") else 2
+            print_table(f"FOLDED_{name}", [e & 0xFFFF | e >> 16 << fold for e in book], 16)
 
 
 if __name__ == "__main__":

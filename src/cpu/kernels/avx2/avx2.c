@@ -87,7 +87,8 @@ INLINE __m128i with_lane(__m128i four, int lane, uint32_t value) {
 }
 
 /* On Zen 3, loading lane by lane is 1.7 times as fast as the gather instruction. */
-INLINE void look_up_pairs(const uint32_t *table, const vi *pairs, vi out[2]) {
+INLINE void look_up_pairs(codebook book, const vi *pairs, vi out[2]) {
+    const uint32_t *table = book.entries;
     __m128i lows[2] = {{0}}, highs[2] = {{0}};
     EACH(lane, LANES) {
         size_t pair = (uint32_t)quad_at((const int8_t *)pairs, lane);

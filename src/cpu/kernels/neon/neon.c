@@ -37,7 +37,8 @@ INLINE vi pick_bytes(vi table, vi indices) {
     return (vi)vqtbl1q_u8((uint8x16_t)table, (uint8x16_t)indices);
 }
 
-INLINE void look_up_pairs(const uint32_t *table, const vi *pairs, vi out[2]) {
+INLINE void look_up_pairs(codebook book, const vi *pairs, vi out[2]) {
+    const uint32_t *table = book.entries;
     uint16_t indices[LANES][2];
     memcpy(indices, pairs, sizeof indices);
     EACH(i, 2)

@@ -3,12 +3,12 @@
  *
  * The including set supplies PANELS, SIGNED_RAISE (what its multiply needs added to signed codes),
  *   pick_bytes(table, indices)          each byte, 0 to 15, looked up in a table of 16
- *   look_up_pairs(table, pairs, out)    table[each lane's low 16 bits], and table[its high 16] */
+ *   look_up_pairs(book, pairs, out)     the entries for each lane's low 16 bits, and its high 16;
+ *                                       bits that its pick_bytes ignores may hold anything */
 #pragma once
 
 #include "cpu/kernels/shared/block_traits.h"
 #include "cpu/kernels/shared/vector.h"
-#include "format/codebooks.h"
 
 /* A pass covers one plane of a strip. */
 enum { PASS_OUTPUTS = PANELS * LANES, PASSES = STRIP / PASS_OUTPUTS };
@@ -129,7 +129,7 @@ INLINE void codebook_group(weight_type type, const vi pairs[], vi signs, vi code
     vi entries[QUADS];
     EACH(i, count / 2) {
         vi two[2];
-        look_up_pairs(book.entries, &pairs[i], two);
+        look_up_pairs(book, &pairs[i], two);
         EACH(j, 2) entries[pair_start(i) + 2 * j] = two[j];
     }
     vi levels = level_table(book.levels, traits_of(type).form == SIGNED ? SIGNED_RAISE : 32);

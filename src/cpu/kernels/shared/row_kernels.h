@@ -75,18 +75,20 @@ static void delta(delta_job *job) {
     EACH(v, VECTORS) {
         change[v] =
             (vf_load(job->value + v * LANES) - decay * (sums[0][v] + sums[1][v])) * job->strength;
-        sums[0][v] = (vf){0};
+        sums[0][v] = sums[1][v] = (vf){0};
     }
-    for (int k = 0; k < size; k++, state += STRIP) {
-        EACH(line, 2) __builtin_prefetch(ahead + k * STRIP + 16 * line);
-        vf key_k = vf_all(key[k]), query_k = vf_all(query[k]);
-        EACH(v, VECTORS) {
-            vf next = vf_fma(key_k, change[v], decay * vf_load(state + v * LANES));
-            vf_store(state + v * LANES, next);
-            sums[0][v] = vf_fma(next, query_k, sums[0][v]);
+    for (int k = 0; k < size; k += 2)
+        EACH(i, 2) {
+            float *line = state + (k + i) * STRIP;
+            EACH(half, 2) __builtin_prefetch(ahead + (k + i) * STRIP + 16 * half);
+            vf key_k = vf_all(key[k + i]), query_k = vf_all(query[k + i]);
+            EACH(v, VECTORS) {
+                vf next = vf_fma(key_k, change[v], decay * vf_load(line + v * LANES));
+                vf_store(line + v * LANES, next);
+                sums[i][v] = vf_fma(next, query_k, sums[i][v]);
+            }
         }
-    }
-    EACH(v, VECTORS) vf_store(job->out + v * LANES, sums[0][v]);
+    EACH(v, VECTORS) vf_store(job->out + v * LANES, sums[0][v] + sums[1][v]);
 }
 
 /* Magnitudes order like their bits, and a NaN wins, so that it reaches the scale. */

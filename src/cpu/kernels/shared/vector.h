@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cpu/kernels/layout.h"
+#include "format/codebooks.h"
 
 #include <string.h>
 
