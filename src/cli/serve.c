@@ -20,7 +20,8 @@ static void print_ready(const runner *running, const listener *address) {
     runner_describe(running, stderr);
     fprintf(stderr, "parallel %d\n", engine_parallel(running->engine));
     if (!running->chat) cli_warn("chat requests will be refused", &running->why_no_chat);
-    fprintf(stderr, "ready at %s (OpenAI base URL: %s/v1)\n", address->url, address->url);
+    fprintf(stderr, "ready at %s (open it to chat; OpenAI base URL: %s/v1)\n", address->url,
+            address->url);
     funlockfile(stderr);
 }
 

@@ -35,6 +35,7 @@ bool meter_next(meter *self, bough_request *request, int timeout_ms, bough_event
     if (!self->answering && event->kind != BOUGH_EVENT_ERROR)
         metrics_add_first_token(self->totals, clock_seconds() - self->submitted_at);
     self->answering = true;
+    self->drafted = event->drafted;
     if (event->kind == BOUGH_EVENT_TOKEN) {
         self->usage.reply_tokens++;
     } else {

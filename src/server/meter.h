@@ -9,6 +9,7 @@ typedef struct {
     double submitted_at, reported_at;
     int reported_tokens; /* of the prompt */
     bool answering;      /* the first token has come */
+    bool drafted;        /* the latest event is a token that a draft had guessed */
     request_outcome outcome;
     bough_usage usage; /* only the counts until the end */
 } meter;

@@ -17,6 +17,7 @@ typedef struct {
     openai_route route;
     inference job;
     uint64_t id;
+    bool return_drafted;
     int64_t created;
     bool stream, include_usage;
 } reply;
@@ -44,6 +45,7 @@ static bool read_common(const json *body, reply *out, bough_error *error) {
     const json *stream_options = NULL;
     return field_of_kind(body, "model", JSON_STRING, NULL, error) &&
            field_flag(body, "stream", &out->stream, error) &&
+           field_flag(body, "return_drafted", &out->return_drafted, error) &&
            field_of_kind(body, "stream_options", JSON_OBJECT, &stream_options, error) &&
            field_flag(stream_options, "include_usage", &out->include_usage, error) &&
            field_refuse(body, UNSUPPORTED, COUNT_OF(UNSUPPORTED), error);
@@ -138,6 +140,8 @@ static void write_chunk(buffer *out, reply *answer, reply_part part, bool last) 
     write_head(out, answer);
     write_choice(out, answer, part, last);
     buffer_add_text(out, answer->include_usage ? "],\"usage\":null" : "]");
+    if (answer->return_drafted && answer->job.watch.drafted)
+        buffer_add_text(out, ",\"drafted\":true");
     if (last && !answer->include_usage) write_timings(out, &answer->job.usage);
     buffer_add_byte(out, '}');
     sse_end(out);

@@ -4,6 +4,7 @@
 #include "base/numbers.h"
 #include "server/access.h"
 #include "server/openai_error.h"
+#include "server/page.h"
 #include "server/routes.h"
 
 #include <stdatomic.h>
@@ -69,12 +70,22 @@ static bool check_method(http_exchange *exchange, const route *found) {
     return false;
 }
 
+static void serve_page(http_exchange *exchange, const embedded_file *page) {
+    if (check_method(exchange, &(route){.post = false})) page_respond(exchange, page);
+}
+
+/* The page needs neither the key nor the model. Its scripts are served whatever their Origin, so
+ * that under a name which is not allowed yet it still starts, and shows the refusal. */
 static void admit(void *context, http_exchange *exchange) {
     const api_server *server = context;
     const route *found = find_route(exchange);
+    const embedded_file *page = page_find(http_path(exchange));
+    bool script = page && slice_ends_with(slice_of(page->name), ".js");
     bough_error error;
-    if (!access_admit(&server->access, exchange, &error))
+    if (!script && !access_admit(&server->access, exchange, &error))
         openai_refuse(exchange, 403, "forbidden", error.message);
+    else if (page)
+        serve_page(exchange, page);
     else if (!found)
         refuse_path(exchange);
     else if (check_method(exchange, found) && found->handle != route_health &&

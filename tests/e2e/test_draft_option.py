@@ -201,6 +201,16 @@ def test_replies_report_their_drafts(bough):
         assert not server.post("/v1/completions", **body)["timings"].keys() & {"draft_n"}
 
 
+def test_a_stream_says_on_request_which_tokens_were_drafted(bough):
+    body = {"prompt": [50] * 40, "logit_bias": {"50": 100}, "max_tokens": 40, "logprobs": 0}
+    with Server(bough, TINY) as server:
+        *tokens, last = server.events("/v1/completions", return_drafted=True, **body)
+        assert not any("drafted" in one for one in server.events("/v1/completions", **body))
+    marks = [one.get("drafted", False) for one in tokens]
+    assert len(marks) == 40 and not marks[0]
+    assert sum(marks) == last["timings"]["draft_n_accepted"] > 0
+
+
 def test_run_shows_acceptance(user):
     options = ["-m", TINY, "-t", "1", "--temperature", "0", "--max-tokens", "60", "Hi"]
     plain = user.run("run", "--draft", "off", *options)

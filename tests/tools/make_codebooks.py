@@ -17,10 +17,8 @@ def entries(name: str) -> list[int]:
     """The codebook in the form that src/format/codebooks.h describes."""
     kind = getattr(quants, name)
     kind.init_grid()
-    levels = np.searchsorted(kind.grid_map, kind.grid.reshape(kind.grid_shape))
-    return [
-        sum(int(level) << (i % 4 * 8 + i // 4 * 4) for i, level in enumerate(row)) for row in levels
-    ]
+    levels = np.searchsorted(kind.grid_map, kind.grid.reshape(kind.grid_shape)).tolist()
+    return [sum(level << (i % 4 * 8 + i // 4 * 4) for i, level in enumerate(row)) for row in levels]
 
 
 def print_table(name: str, values: list[int], bits: int) -> None:

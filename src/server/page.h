@@ -1,0 +1,9 @@
+/* The chat page: the files of web/, which the build compiles in. */
+#pragma once
+
+#include "base/embedded.h"
+#include "server/http.h"
+
+/* index.html for "/", a file for "/page/NAME", or else NULL. */
+const embedded_file *page_find(const char *path);
+void page_respond(http_exchange *exchange, const embedded_file *found);

@@ -1,0 +1,47 @@
+// Conversations to and from files.
+
+import { branch, checked, newConversation, titleOf, VERSION } from "./conversation.js";
+import { element, notify } from "./dom.js";
+import { conversations, save } from "./store.js";
+
+function download(name, type, text) {
+  const href = URL.createObjectURL(new Blob([text], { type }));
+  element("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60000);
+}
+
+export function saveAsMarkdown(conversation) {
+  const names = { user: "You", assistant: "Assistant" };
+  const turns = branch(conversation).map(
+    ({ role, content }) => `## ${names[role]}\n\n${content.text}\n`,
+  );
+  const name = titleOf(conversation).replace(/[^\p{L}\p{N}]+/gu, "-");
+  download(`${name}.md`, "text/markdown", turns.join("\n"));
+}
+
+export function exportAll() {
+  const file = { version: VERSION, conversations: [...conversations.values()] };
+  download("bough-conversations.json", "application/json", JSON.stringify(file));
+}
+
+/** A conversation that is here already, but differs, comes in beside it. */
+export async function importAll(file) {
+  let found;
+  try {
+    const list = JSON.parse(await file.text())?.conversations;
+    if (!Array.isArray(list)) throw new Error("it is not an export of Bough's");
+    found = list.map(checked);
+  } catch (error) {
+    return notify(
+      `Cannot import ${file.name}: ${error instanceof SyntaxError ? "it is not JSON" : error.message}.`,
+    );
+  }
+  const fresh = found.filter(
+    (one) => JSON.stringify(one) !== JSON.stringify(conversations.get(one.id)),
+  );
+  const kept = fresh.map((one) =>
+    save(conversations.has(one.id) ? { ...one, id: newConversation().id } : one),
+  );
+  if (kept.every(Boolean))
+    notify(`Imported ${fresh.length} new conversation${fresh.length === 1 ? "" : "s"}.`);
+}

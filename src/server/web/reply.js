@@ -1,0 +1,61 @@
+// Asking the model, and filling a message with its answer.
+
+import { streamChat } from "./api.js";
+import { branch } from "./conversation.js";
+import { askForKey, requestFields, settings } from "./settings.js";
+
+/** Reasoning goes back too: the template decides, and the prefix cache may depend on it. */
+function history(conversation, end) {
+  const said = branch(conversation, end).filter(({ content }) => content.text);
+  const messages = said.map(({ role, content, reasoning }) => ({
+    role,
+    content: content.text,
+    reasoning_content: reasoning.text || undefined,
+  }));
+  return settings.system ? [{ role: "system", content: settings.system }, ...messages] : messages;
+}
+
+function extend(part, text, drafted) {
+  if (!text) return;
+  const from = part.text.length;
+  part.text += text;
+  if (!drafted) return;
+  if (part.drafted.at(-1)?.[1] === from) part.drafted.at(-1)[1] = part.text.length;
+  else part.drafted.push([from, part.text.length]);
+}
+
+/** The first token comes out of prefill; each later one took a pass, unless it had been drafted. */
+function figuresOf(timings) {
+  const later = timings.predicted_n - 1;
+  const passes = later - (timings.draft_n_accepted ?? 0);
+  return {
+    prompt: timings.cache_n + timings.prompt_n,
+    cached: timings.cache_n,
+    tokens: timings.predicted_n,
+    perSecond: timings.predicted_per_second,
+    perPass: passes > 0 ? later / passes : 1,
+  };
+}
+
+/** Calls `grew` after each chunk. It never throws: the message says how it ended. */
+export async function fillReply(conversation, message, signal, grew) {
+  const request = { ...requestFields(), messages: history(conversation, message.parent) };
+  const asked = performance.now();
+  let firstSeconds;
+  message.finish = "interrupted";
+  try {
+    for await (const { choices, drafted, timings } of streamChat(request, settings.key, signal)) {
+      const { delta, finish_reason } = choices[0];
+      extend(message.reasoning, delta.reasoning_content, drafted);
+      extend(message.content, delta.content, drafted);
+      if (delta.reasoning_content || delta.content || timings)
+        firstSeconds ??= (performance.now() - asked) / 1000;
+      if (timings) message.figures = { firstSeconds, ...figuresOf(timings) };
+      message.finish = finish_reason ?? message.finish;
+      grew();
+    }
+  } catch (error) {
+    if (!signal.aborted) message.error = error.message;
+    if (error.status === 401) askForKey();
+  }
+}
