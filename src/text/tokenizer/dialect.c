@@ -106,7 +106,7 @@ static bool repeat(translation *t) {
         return copy(t, 1);
     }
     if (is_one_of(peek(t, end + 1), end == comma ? "+?" : "+")) return refuse(t, end + 2);
-    /* A run that falls short of its least count is work that the matcher's budget cannot see. */
+    /* A run that falls short of its least count is work that the searcher's budget cannot see. */
     for (size_t i = 1, least = 0; i < comma; i++) {
         least = 10 * least + (size_t)(peek(t, i) - '0');
         if (least > MAX_REPEAT) return refuse(t, end + 1);

@@ -149,7 +149,7 @@ static bool normalize_unicode(const normalizer_step *step, const rewrite *job,
 
 /* ---- The other steps, and the whole ---- */
 
-static bool replace(const normalizer_step *step, const rewrite *job, matcher *matching,
+static bool replace(const normalizer_step *step, const rewrite *job, searcher *matching,
                     bough_error *error) {
     match walk = {.text = job->in.text};
     for (size_t done = 0;; done = walk.end) {
@@ -163,7 +163,7 @@ static bool replace(const normalizer_step *step, const rewrite *job, matcher *ma
 }
 
 static bool run_step(const normalizer_step *step, const rewrite *job, normalizer_work *work,
-                     matcher *matching, bough_error *error) {
+                     searcher *matching, bough_error *error) {
     if (step->kind == NORMALIZE_UNICODE) return normalize_unicode(step, job, work, error);
     if (step->kind == NORMALIZE_REPLACE) return replace(step, job, matching, error);
     buffer_add(&job->out->text, step->content.data, step->content.length);
@@ -173,7 +173,7 @@ static bool run_step(const normalizer_step *step, const rewrite *job, normalizer
 }
 
 bool normalizer_run(const normalizer *stage, masked_text *text, normalizer_work *work,
-                    matcher *matching, bough_error *error) {
+                    searcher *matching, bough_error *error) {
     size_t limit = MAX_GROWTH * text->text.length + GROWTH_ALLOWANCE;
     for (size_t i = 0; i < stage->count && text->text.length; i++) {
         masked_buffer *out = &work->results[i % 2];

@@ -40,5 +40,5 @@ void normalizer_free(normalizer *stage);
 /* Replaces `text` with its normal form, which lasts until `work` is used again. Bytes made from a
  * plain byte are plain. */
 bool normalizer_run(const normalizer *stage, masked_text *text, normalizer_work *work,
-                    matcher *matching, bough_error *error);
+                    searcher *matching, bough_error *error);
 void normalizer_work_free(normalizer_work *work);

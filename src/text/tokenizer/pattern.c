@@ -19,7 +19,7 @@ struct pattern {
     pcre2_code *code;
 };
 
-struct matcher {
+struct searcher {
     pcre2_match_data *data;
     pcre2_match_context *context;
     int64_t steps_left;
@@ -87,20 +87,20 @@ void pattern_free(pattern *compiled) {
 /* Runs before each item of an expression. PCRE2's own limit is for one match and misses the
  * bytes that a repeat passes over, so it would let a text take quadratic time. */
 static int count_step(pcre2_callout_block *step, void *context) {
-    matcher *work = context;
+    searcher *work = context;
     size_t now = step->current_position;
     work->steps_left -= 1 + (int64_t)(MAX(now, work->position) - MIN(now, work->position));
     work->position = now;
     return work->steps_left < 0 ? PCRE2_ERROR_CALLOUT : 0;
 }
 
-matcher *matcher_new(size_t text_length, bough_error *error) {
-    matcher *work = NEW(matcher, error);
+searcher *searcher_new(size_t text_length, bough_error *error) {
+    searcher *work = NEW(searcher, error);
     if (!work) return NULL;
     work->data = pcre2_match_data_create(1, NULL);
     work->context = pcre2_match_context_create(NULL);
     if (!work->data || !work->context) {
-        matcher_free(work);
+        searcher_free(work);
         FAIL_MEMORY(error);
         return NULL;
     }
@@ -111,21 +111,21 @@ matcher *matcher_new(size_t text_length, bough_error *error) {
     return work;
 }
 
-void matcher_free(matcher *work) {
+void searcher_free(searcher *work) {
     if (!work) return;
     pcre2_match_data_free(work->data);
     pcre2_match_context_free(work->context);
     free(work);
 }
 
-static int search(const pattern *compiled, matcher *work, slice text, size_t from,
+static int search(const pattern *compiled, searcher *work, slice text, size_t from,
                   uint32_t options) {
     work->position = from;
     return pcre2_match(compiled->code, (PCRE2_SPTR)text.data, text.length, from,
                        options | PCRE2_NO_UTF_CHECK, work->data, work->context);
 }
 
-static bool find_from(const pattern *compiled, matcher *work, size_t from, match *walk,
+static bool find_from(const pattern *compiled, searcher *work, size_t from, match *walk,
                       bough_error *error) {
     int result = search(compiled, work, walk->text, from, 0);
     if (result == PCRE2_ERROR_JIT_STACKLIMIT)
@@ -142,7 +142,7 @@ static bool find_from(const pattern *compiled, matcher *work, size_t from, match
                 "the tokenizer's regular expression takes too much work on this text");
 }
 
-bool pattern_next(const pattern *compiled, matcher *work, match *walk, bough_error *error) {
+bool pattern_next(const pattern *compiled, searcher *work, match *walk, bough_error *error) {
     bool follows_match = walk->found;
     size_t from = walk->end;
     if (follows_match && from == walk->text.length) {

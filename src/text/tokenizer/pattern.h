@@ -36,10 +36,10 @@ pattern *pattern_read(const json *description, bough_error *error);
 void pattern_free(pattern *compiled);
 
 /* One thread's scratch memory, and a budget of work in proportion to the length of its text. */
-typedef struct matcher matcher;
+typedef struct searcher searcher;
 
-matcher *matcher_new(size_t text_length, bough_error *error);
-void matcher_free(matcher *work);
+searcher *searcher_new(size_t text_length, bough_error *error);
+void searcher_free(searcher *work);
 
 /* A walk over the matches in a text. Start from {.text = TEXT}. */
 typedef struct {
@@ -49,4 +49,4 @@ typedef struct {
 } match;
 
 /* Moves to the next match. An empty one that touches the one before is passed over. */
-bool pattern_next(const pattern *compiled, matcher *work, match *walk, bough_error *error);
+bool pattern_next(const pattern *compiled, searcher *work, match *walk, bough_error *error);

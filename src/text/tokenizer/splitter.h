@@ -42,7 +42,7 @@ void splitter_free(splitter *stage);
 typedef struct {
     bool (*take_word)(void *context, slice word, bough_error *error);
     void *context;
-    matcher *matching;
+    searcher *matching;
     buffer words[MAX_STAGE_STEPS];
 } splitter_work;
 

@@ -33,13 +33,13 @@ bool tokenizer_add_token(tokenizer *parts, added_token token, bool normalized, b
     masked_text text = {token.text};
     normalizer_work work = {0};
     buffer scratch = {0};
-    matcher *matching = matcher_new(token.text.length, error);
+    searcher *matching = searcher_new(token.text.length, error);
     bool ok = matching &&
               (!normalized || normalizer_run(&parts->normalizing, &text, &work, matching, error));
     token.text = text.text;
     ok = ok && added_put(normalized ? &parts->normalized_added : &parts->raw_added, token, error) &&
          decoder_set_piece(&parts->decoding, &parts->table, token.id, token.text, &scratch, error);
-    matcher_free(matching);
+    searcher_free(matching);
     buffer_free(&scratch);
     normalizer_work_free(&work);
     return ok;
@@ -156,14 +156,14 @@ bool tokenizer_encode(const tokenizer *vocabulary, slice text, const uint8_t *pl
         return FAIL(error, BOUGH_INVALID, "the text is not UTF-8: byte %zu is 0x%02X", valid,
                     (uint8_t)text.data[valid]);
     encoding job = {vocabulary, flags & BOUGH_PARSE_SPECIAL, out};
-    job.splitting = (splitter_work){encode_word, &job, matcher_new(text.length, error)};
+    job.splitting = (splitter_work){encode_word, &job, searcher_new(text.length, error)};
     bool framed = flags & BOUGH_ADD_SPECIAL;
     size_t middle = vocabulary->frame_before;
     bool ok = job.splitting.matching && (!framed || add_frame(&job, 0, middle, error)) &&
               (text.length == 0 || encode_text(&job, (masked_text){text, plain}, error)) &&
               (!framed || add_frame(&job, middle, vocabulary->frame_count, error));
     if (!ok) out->count = old_count;
-    matcher_free(job.splitting.matching);
+    searcher_free(job.splitting.matching);
     normalizer_work_free(&job.normalizing);
     splitter_work_free(&job.splitting);
     bpe_work_free(&job.merging);
