@@ -115,11 +115,30 @@ bough_engine *bough_engine_start(bough_model *model, const bough_engine_options 
 void bough_engine_stop(bough_engine *engine);
 int bough_engine_context(const bough_engine *engine);
 
+/* ---- Grammar: the form that a reply must have ---- */
+
+typedef struct bough_grammar bough_grammar;
+
+/* A JSON value that satisfies a JSON Schema. A keyword that cannot be enforced is refused if
+ * `strict`, and else ignored. Any number of requests may share the result, on any model. */
+bough_grammar *bough_grammar_from_schema(const char *schema, size_t length, bool strict,
+                                         bough_error *error);
+/* Requests that use it keep it alive. */
+void bough_grammar_free(bough_grammar *grammar);
+
 /* ---- Requests and their events ---- */
 
 typedef struct bough_request bough_request;
 
 enum { BOUGH_MAX_TOP_LOGPROBS = 20 };
+
+/* The reasoning that may come before a reply's answer. Without `close`, there is none. */
+typedef struct {
+    /* The reply reasons if it starts with `open`, or if that is empty: the prompt has opened it. */
+    const bough_token *open, *close;
+    size_t open_count, close_count;
+    int budget; /* after so many tokens of it, `close` is forced; 0: no limit */
+} bough_reasoning;
 
 typedef struct {
     const bough_token *prompt;
@@ -136,6 +155,11 @@ typedef struct {
     bough_sampling sampling;
     int priority;  /* lower runs sooner; 0 is usual. Waiting raises it, so nothing starves */
     bool no_cache; /* neither read from the prefix cache nor add to it */
+    /* Holds from the first token, or from the end of the reasoning; NULL: any text. The reply ends
+     * with BOUGH_FINISH_END only where the grammar is complete. */
+    const bough_grammar *grammar;
+    bough_reasoning reasoning;
+    bool prompt_logprobs; /* see bough_prompt_logprobs. Needs `logprobs`, and implies `no_cache` */
 } bough_request_options;
 
 typedef struct {
@@ -184,6 +208,10 @@ bough_request *bough_submit(bough_engine *engine, const bough_request_options *o
                             bough_error *error);
 /* False if no event came within timeout_ms (negative: wait). DONE or ERROR is the last event. */
 bool bough_next(bough_request *request, int timeout_ms, bough_event *event);
+/* If they were asked for, once a TOKEN or DONE event has come: the prompt's token at a position
+ * from 1 on, then the *top_count likeliest there. The array lasts as long as the request. */
+const bough_logprob *bough_prompt_logprobs(const bough_request *request, size_t position,
+                                           int *top_count);
 /* Frees the request; unfinished work stops within one pass. */
 void bough_request_close(bough_request *request);
 

@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 #include "base/utf8.h"
+#include "engine/guide.h"
 
 #include <math.h>
 
@@ -29,6 +30,7 @@ static bool check_ranges(const bough_request_options *options, bough_error *erro
     } ranges[] = {
         {"max_tokens", options->max_tokens, 0, INFINITY},
         {"top_logprobs", options->top_logprobs, 0, BOUGH_MAX_TOP_LOGPROBS},
+        {"the thinking budget", options->reasoning.budget, 0, INFINITY},
         {"temperature", settings->temperature, 0, MAX_SETTING},
         {"top_k", settings->top_k, 0, INFINITY},
         {"top_p", settings->top_p, 0, 1},
@@ -49,6 +51,8 @@ static bool check_ranges(const bough_request_options *options, bough_error *erro
     }
     if (options->top_logprobs && !options->logprobs)
         return FAIL(error, BOUGH_INVALID, "top_logprobs needs logprobs to be on");
+    if (options->prompt_logprobs && !options->logprobs)
+        return FAIL(error, BOUGH_INVALID, "prompt_logprobs needs logprobs to be on");
     return true;
 }
 
@@ -85,8 +89,27 @@ bool checks_stops(const bough_request_options *options, bough_error *error) {
     return true;
 }
 
+static bool check_mark(const bough_model *model, const char *name, const bough_token *tokens,
+                       size_t count, bough_error *error) {
+    if (count > MAX_REASONING_MARK)
+        return FAIL(error, BOUGH_INVALID, "%s has %zu tokens; the limit is %d", name, count,
+                    MAX_REASONING_MARK);
+    for (size_t i = 0; i < count; i++)
+        if (!loaded_check_token(model, tokens[i], name, i, error)) return false;
+    return true;
+}
+
+static bool check_reasoning(const bough_model *model, const bough_reasoning *reasoning,
+                            bough_error *error) {
+    if (!reasoning->close_count && (reasoning->budget || reasoning->open_count))
+        return FAIL(error, BOUGH_INVALID, "reasoning needs the tokens that close it");
+    return check_mark(model, "reasoning.open", reasoning->open, reasoning->open_count, error) &&
+           check_mark(model, "reasoning.close", reasoning->close, reasoning->close_count, error);
+}
+
 bool checks_request(const bough_model *model, int context, const bough_request_options *options,
                     bough_error *error) {
     return check_prompt(model, context, options, error) && check_ranges(options, error) &&
-           check_biases(model, &options->sampling, error) && checks_stops(options, error);
+           check_biases(model, &options->sampling, error) && checks_stops(options, error) &&
+           check_reasoning(model, &options->reasoning, error);
 }

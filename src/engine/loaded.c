@@ -151,6 +151,7 @@ void bough_model_close(bough_model *model) {
     model_free_plan(&model->draft_steps);
     if (model->device) model->device->close(model->device);
     model_free_plan(&model->steps);
+    lexicon_free(atomic_load(&model->words));
     if (model->vocabulary) tokenizer_free(model->vocabulary);
     free(model->unused.items);
     free(model->stops.items);
@@ -160,6 +161,15 @@ void bough_model_close(bough_model *model) {
 }
 
 const bough_model_info *bough_model_describe(const bough_model *model) { return &model->info; }
+
+const lexicon *loaded_lexicon(const bough_model *model, bough_error *error) {
+    _Atomic(lexicon *) *shared = &((bough_model *)model)->words;
+    lexicon *known = atomic_load(shared);
+    lexicon *made = known ? NULL : lexicon_new(model->vocabulary, error);
+    if (made && atomic_compare_exchange_strong(shared, &known, made)) return made;
+    lexicon_free(made);
+    return known;
+}
 
 bool loaded_check_token(const bough_model *model, bough_token token, const char *field,
                         size_t index, bough_error *error) {

@@ -3,7 +3,7 @@
 
 #include "engine/draft/drafter.h"
 #include "format/prepared.h"
-#include "text/tokenizer/tokenizer.h"
+#include "text/grammar/lexicon.h"
 
 #include <stdatomic.h>
 
@@ -12,9 +12,10 @@ struct bough_model {
     model_config config;
     text_config text; /* owns copies of the templates */
     tokenizer *vocabulary;
-    token_list unused;    /* rows of the logits that have no token */
-    token_list stops;     /* tokens that end a reply */
-    size_t longest_piece; /* in bytes */
+    token_list unused;        /* rows of the logits that have no token */
+    token_list stops;         /* tokens that end a reply */
+    size_t longest_piece;     /* in bytes */
+    _Atomic(lexicon *) words; /* see loaded_lexicon */
     plan steps;
     backend *device;
     plan draft_steps;
@@ -24,6 +25,9 @@ struct bough_model {
     bough_error why_unprepared; /* for PREPARED_WITHOUT */
     atomic_bool has_engine;
 };
+
+/* Made when a grammar first needs it. Thread-safe. */
+const lexicon *loaded_lexicon(const bough_model *model, bough_error *error);
 
 /* Fails unless the token is a row of the model. The message names it as "FIELD[INDEX]". */
 bool loaded_check_token(const bough_model *model, bough_token token, const char *field,

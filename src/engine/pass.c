@@ -52,7 +52,7 @@ static int add_row(pass *self, bough_token token, int parent, bool wants_logits)
 
 static void add_chain(pass *self, const bough_request *request, int rows) {
     for (int at = request->computed, row = -1; at < request->computed + rows; at++)
-        row = add_row(self, request->path[at], row, at == request->length - 1);
+        row = add_row(self, request->path[at], row, request_wants_logits(request, at));
 }
 
 /* Depth first, the likeliest child first: that line's KV is then stored where it will stay, and a
@@ -94,26 +94,14 @@ typedef struct {
     int kept[MAX_BATCH_ROWS], count;
 } outcome;
 
-/* Returns the token, or -1 on failure. */
-static bough_token sample(pass *self, bough_request *request, const float *logits) {
-    sampled pick;
-    bough_error error;
-    if (!sampler_pick(&self->picker, logits, &request->options, request->path, request->length,
-                      &pick, &error)) {
-        request_fail(request, &error);
-        return -1;
-    }
-    request_add(request, &pick);
-    return pick.chosen.token;
-}
-
 /* Samples as plain decoding would, for as long as the tree has a row for the token just picked. */
 static void walk_tree(pass *self, sequence_draft *draft, outcome *out) {
     bough_request *request = out->request;
     for (int row = out->first; row < out->end;) {
         out->kept[out->count++] = row;
         size_t at = (size_t)(row - out->first) * (size_t)self->model->info.vocabulary;
-        bough_token token = sample(self, request, out->logits + at);
+        bough_token token =
+            request_advance(request, &self->picker, out->logits + at, request->length - 1);
         if (request->over) break;
         planner_learn(self->drafting, draft, self->row_nodes[row], token);
         int parent = row++;
@@ -128,7 +116,13 @@ static void walk_tree(pass *self, sequence_draft *draft, outcome *out) {
 
 static void keep_chain(pass *self, outcome *out) {
     for (int row = out->first; row < out->end; row++) out->kept[out->count++] = row;
-    if (self->rows[out->end - 1].wants_logits) sample(self, out->request, out->logits);
+    bough_request *request = out->request;
+    const float *logits = out->logits;
+    for (int i = 0; i < out->count && !request->over; i++) {
+        if (!self->rows[out->first + i].wants_logits) continue;
+        request_advance(request, &self->picker, logits, request->computed + i);
+        logits += self->model->info.vocabulary;
+    }
 }
 
 static void commit(pass *self, const outcome *out) {
@@ -161,7 +155,8 @@ static const float *conclude(pass *self, int index, int first_row, int end, cons
             keep_chain(self, &out);
         commit(self, &out);
     }
-    int rows = draft ? draft->size : self->rows[end - 1].wants_logits;
+    int rows = 0;
+    for (int row = first_row; row < end; row++) rows += self->rows[row].wants_logits;
     return logits + (size_t)rows * (size_t)self->model->info.vocabulary;
 }
 

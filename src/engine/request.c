@@ -11,6 +11,8 @@ static bool copy_options(bough_request *request, const bough_request_options *op
     bough_logit_bias *biases = NEW_ARRAY(bough_logit_bias, bias_count, error);
     request->options = *options;
     request->options.stop = NULL;
+    request->options.reasoning = (bough_reasoning){0};
+    request->options.no_cache |= options->prompt_logprobs;
     request->options.sampling.logit_bias = biases;
     request->options.prompt = request->path = NEW_ARRAY(bough_token, (size_t)request->limit, error);
     if (!biases || !request->path) return false;
@@ -35,7 +37,8 @@ static bool open_text(const bough_request *request, reply_text *text, bough_erro
 static size_t logprobs_offset(const bough_request *request, int position) {
     const bough_request_options *options = &request->options;
     if (!options->logprobs) return 0;
-    return ((size_t)position - options->prompt_count) * (size_t)(1 + options->top_logprobs);
+    size_t first = options->prompt_logprobs ? 0 : options->prompt_count;
+    return ((size_t)position - first) * (size_t)(1 + options->top_logprobs);
 }
 
 static bool make_room(bough_request *request, bough_error *error) {
@@ -46,6 +49,12 @@ static bool make_room(bough_request *request, bough_error *error) {
     return request->logprobs && request->drafted && request->kv.pages &&
            open_text(request, &request->stop_finder, error) &&
            open_text(request, &request->text, error);
+}
+
+static bool open_guide(bough_request *request, const bough_request_options *options,
+                       bough_error *error) {
+    const lexicon *words = options->grammar ? loaded_lexicon(request->model, error) : NULL;
+    return (words || !options->grammar) && guide_open(&request->limits, options, words, error);
 }
 
 bough_request *request_new(const bough_model *model, int context,
@@ -61,12 +70,15 @@ bough_request *request_new(const bough_model *model, int context,
     request->model = model;
     request->limit = prompt + (options->max_tokens ? MIN(options->max_tokens, room) : room);
     request->length = request->published = request->read = request->usage.prompt_tokens = prompt;
-    if (copy_options(request, options, error) && make_room(request, error)) return request;
+    if (copy_options(request, options, error) && make_room(request, error) &&
+        open_guide(request, options, error))
+        return request;
     request_free(request);
     return NULL;
 }
 
 void request_free(bough_request *request) {
+    guide_close(&request->limits);
     reply_close(&request->text);
     reply_close(&request->stop_finder);
     for (size_t i = 0; i < request->options.stop_count; i++) free((char *)request->stops[i].data);
@@ -97,25 +109,28 @@ static void end_reply(bough_request *request, bough_finish finish) {
     request->finish = finish;
 }
 
-static void keep_logprobs(bough_request *request, const sampled *pick) {
-    bough_logprob *kept = request->logprobs + logprobs_offset(request, request->length);
+static void keep_logprobs(bough_request *request, int position, const sampled *pick) {
+    bough_logprob *kept = request->logprobs + logprobs_offset(request, position);
     kept[0] = pick->chosen;
     memcpy(kept + 1, pick->top, (size_t)pick->top_count * sizeof *kept);
-    if (request->usage.reply_tokens == 1) request->top_count = pick->top_count;
+    if (request->top_count != pick->top_count) request->top_count = pick->top_count;
 }
 
-void request_add(bough_request *request, const sampled *pick) {
+static void add_token(bough_request *request, const sampled *pick) {
     bough_token token = pick->chosen.token;
     count_token(request);
     if (tokenizer_is_stop(request->model->vocabulary, token)) {
         end_reply(request, BOUGH_FINISH_END);
         return;
     }
-    if (request->options.logprobs) keep_logprobs(request, pick);
+    if (request->options.logprobs) keep_logprobs(request, request->length, pick);
     request->path[request->length++] = token;
     add_text(request, &request->stop_finder, token);
+    bool complete = guide_accept(&request->limits, token);
     if (request->stop_finder.stopped)
         end_reply(request, BOUGH_FINISH_STOP);
+    else if (complete)
+        end_reply(request, BOUGH_FINISH_END);
     else if (request->length == request->limit)
         end_reply(request, BOUGH_FINISH_LENGTH);
 }
@@ -123,6 +138,39 @@ void request_add(bough_request *request, const sampled *pick) {
 void request_fail(bough_request *request, const bough_error *error) {
     request->over = true;
     request->error = *error;
+}
+
+bool request_wants_logits(const bough_request *request, int position) {
+    return position == request->length - 1 ||
+           (request->options.prompt_logprobs && !request->usage.reply_tokens);
+}
+
+bough_token request_advance(bough_request *request, sampler *picker, const float *logits,
+                            int position) {
+    const bough_request_options *options = &request->options;
+    bool in_prompt = position + 1 < request->length;
+    sampled pick;
+    bough_error error;
+    if (in_prompt ? !sampler_score(picker, logits, request->path[position + 1],
+                                   options->top_logprobs, &pick, &error)
+                  : !sampler_pick(picker, logits, options, &request->limits, request->path,
+                                  request->length, &pick, &error)) {
+        request_fail(request, &error);
+        return -1;
+    }
+    if (in_prompt)
+        keep_logprobs(request, position + 1, &pick);
+    else
+        add_token(request, &pick);
+    return pick.chosen.token;
+}
+
+const bough_logprob *bough_prompt_logprobs(const bough_request *request, size_t position,
+                                           int *top_count) {
+    const bough_request_options *options = &request->options;
+    INVARIANT(options->prompt_logprobs && position >= 1 && position < options->prompt_count);
+    *top_count = request->top_count;
+    return request->logprobs + logprobs_offset(request, (int)position);
 }
 
 bough_event request_token_event(bough_request *request) {

@@ -24,7 +24,7 @@ struct bough_request {
 
     /* Written by the engine's thread. The reader may see what is published, and all once ENDED. */
     bough_token *path;       /* [limit]: the prompt, then the reply */
-    bough_logprob *logprobs; /* if asked for: [reply][the chosen token, then top_logprobs] */
+    bough_logprob *logprobs; /* if asked for: [scored token][the chosen token, then top_logprobs] */
     bool *drafted;           /* [limit]: whether a draft had guessed the token */
     int length;              /* of the path */
     int top_count;           /* the same for every token */
@@ -38,6 +38,7 @@ struct bough_request {
     int computed; /* positions whose KV is in `kv` */
     double started_at, first_token_at;
     reply_text stop_finder;
+    guide limits;
 
     /* Under the engine's lock. */
     request_state state;
@@ -60,9 +61,14 @@ bough_request *request_new(const bough_model *model, int context,
                            const bough_request_options *options, bough_error *error);
 void request_free(bough_request *request);
 
-/* The engine's side: extend the path by a token, which may end the reply, or end it in failure. */
-void request_add(bough_request *request, const sampled *pick);
+/* The engine's side. */
 void request_fail(bough_request *request, const bough_error *error);
+/* Whether the row at this position of the path needs logits, when it is read as part of a chain. */
+bool request_wants_logits(const bough_request *request, int position);
+/* Uses such a row's logits: to score the prompt's next token, or to pick the reply's. Returns that
+ * token, or -1 once it has failed the request. */
+bough_token request_advance(bough_request *request, sampler *picker, const float *logits,
+                            int position);
 
 /* The reader's side: the event of the next published token, and the one that follows them all. */
 bough_event request_token_event(bough_request *request);

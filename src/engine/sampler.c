@@ -7,6 +7,7 @@
 #include <math.h>
 
 static const float GREEDY_BELOW = 1e-6F;
+enum { TRIES_BEFORE_MASK = 8 };
 
 bool sampler_open(sampler *picker, int vocabulary, const token_list *unused,
                   const token_list *stops, bough_error *error) {
@@ -15,14 +16,17 @@ bool sampler_open(sampler *picker, int vocabulary, const token_list *unused,
         .stops = stops,
         .ranked = NEW_ARRAY(scored_token, (size_t)MAX(vocabulary, BOUGH_MAX_TOP_LOGPROBS), error),
         .counts = NEW_ARRAY(int, (size_t)vocabulary, error),
+        .allowed = NEW_ARRAY(uint8_t, (size_t)ROUND_UP(vocabulary, SCORE_BLOCK), error),
     };
-    return picker->ranked && picker->counts && scores_open(&picker->row, vocabulary, error);
+    return picker->ranked && picker->counts && picker->allowed &&
+           scores_open(&picker->row, vocabulary, error);
 }
 
 void sampler_close(sampler *picker) {
     scores_close(&picker->row);
     free(picker->ranked);
     free(picker->counts);
+    free(picker->allowed);
     *picker = (sampler){0};
 }
 
@@ -178,26 +182,83 @@ static bough_token draw(sampler *picker, const bough_sampling *settings, scored_
     return race_in_nucleus(&field, settings->top_p, top_k_floor, floor);
 }
 
-static void list_likeliest(sampler *picker, int wanted, double log_total, sampled *out) {
-    out->top_count = wanted ? scores_top(&picker->row, wanted, picker->ranked) : 0;
+/* ---- Keeping to a grammar. Each short cut gives what masking the row first would ---- */
+
+static void mask(sampler *picker, guide *limits) {
+    guide_mask(limits, picker->allowed);
+    scores_keep(&picker->row, picker->allowed);
+}
+
+/* Rules out refused tokens until the best is allowed. Returns whether that took the mask. */
+static bool settle_best(sampler *picker, guide *limits) {
+    for (int tries = 0; tries < TRIES_BEFORE_MASK; tries++) {
+        scored_token best = scores_best(&picker->row);
+        if (best.value == -INFINITY || guide_allows(limits, best.token)) return false;
+        scores_set(&picker->row, best.token, -INFINITY);
+    }
+    mask(picker, limits);
+    return true;
+}
+
+/* No filter drops the best token, so if it wins against all others, it wins against any of them. */
+static bool wins_outright(const sampler *picker, const bough_sampling *settings, scored_token best,
+                          int position) {
+    race field = {&picker->row, best, settings->temperature,
+                  position_key(settings->seed, position)};
+    return run_race(&field, -FLT_MAX) == best.token;
+}
+
+/* Returns -1 if every token is ruled out. `limits` is NULL without a grammar. */
+static bough_token choose(sampler *picker, const bough_sampling *settings, guide *limits,
+                          int position) {
+    bool masked = !limits || settle_best(picker, limits);
+    scored_token best = scores_best(&picker->row);
+    if (best.value == -INFINITY) return -1;
+    if (settings->temperature < GREEDY_BELOW) return best.token;
+    if (!masked && wins_outright(picker, settings, best, position)) return best.token;
+    if (!masked) mask(picker, limits);
+    return draw(picker, settings, best, position);
+}
+
+/* ---- A pick ---- */
+
+/* Loads the row and lists its likeliest tokens. `log_total` may be NULL if none are wanted. */
+static bool load_row(sampler *picker, const float *logits, int wanted, double *log_total,
+                     sampled *out, bough_error *error) {
+    if (!scores_load(&picker->row, logits, error)) return false;
+    if (log_total) *log_total = scores_log_total(&picker->row);
+    rule_out(&picker->row, picker->unused);
+    out->top_count = log_total && wanted ? scores_top(&picker->row, wanted, picker->ranked) : 0;
     for (int i = 0; i < out->top_count; i++)
         out->top[i] =
-            (bough_logprob){picker->ranked[i].token, (float)(picker->ranked[i].value - log_total)};
+            (bough_logprob){picker->ranked[i].token, (float)(picker->ranked[i].value - *log_total)};
+    return true;
+}
+
+bool sampler_score(sampler *picker, const float *logits, bough_token token, int top_count,
+                   sampled *out, bough_error *error) {
+    double log_total;
+    if (!load_row(picker, logits, top_count, &log_total, out, error)) return false;
+    out->chosen = (bough_logprob){token, (float)(logits[token] - log_total)};
+    return true;
 }
 
 bool sampler_pick(sampler *picker, const float *logits, const bough_request_options *options,
-                  const bough_token *path, int length, sampled *out, bough_error *error) {
-    if (!scores_load(&picker->row, logits, error)) return false;
-    double log_total = options->logprobs ? scores_log_total(&picker->row) : 0;
-    rule_out(&picker->row, picker->unused);
-    list_likeliest(picker, options->top_logprobs, log_total, out);
-
+                  guide *limits, const bough_token *path, int length, sampled *out,
+                  bough_error *error) {
+    double log_total = 0;
+    if (!load_row(picker, logits, options->top_logprobs, options->logprobs ? &log_total : NULL, out,
+                  error))
+        return false;
     apply_settings(picker, options, path, length);
-    scored_token best = scores_best(&picker->row);
-    if (best.value == -INFINITY)
-        return FAIL(error, BOUGH_INVALID, "logit_bias leaves no token to pick");
-    bool greedy = options->sampling.temperature < GREEDY_BELOW;
-    bough_token token = greedy ? best.token : draw(picker, &options->sampling, best, length);
+    bool has_grammar = limits && limits->answer;
+    bough_token token = limits ? guide_forced(limits) : -1;
+    if (token < 0) token = choose(picker, &options->sampling, has_grammar ? limits : NULL, length);
+    if (has_grammar && !guide_check(limits, error)) return false;
+    if (token < 0)
+        return FAIL(error, BOUGH_INVALID,
+                    has_grammar ? "no token that may be picked fits the required format"
+                                : "logit_bias leaves no token to pick");
     out->chosen =
         (bough_logprob){token, options->logprobs ? (float)(logits[token] - log_total) : 0};
     return true;

@@ -2,8 +2,8 @@
  * docs/sampling.md gives the definition. */
 #pragma once
 
+#include "engine/guide.h"
 #include "engine/scores.h"
-#include "text/tokenizer/tokenizer.h"
 
 /* Scratch space for one thread; nothing carries over from one pick to the next. */
 typedef struct {
@@ -11,6 +11,7 @@ typedef struct {
     scores row;
     scored_token *ranked; /* [vocabulary] */
     int *counts;          /* [vocabulary]; all zero between picks */
+    uint8_t *allowed; /* [the row's blocks * SCORE_BLOCK]; always zero past the tokenizer's end */
 } sampler;
 
 typedef struct {
@@ -25,9 +26,13 @@ bool sampler_open(sampler *picker, int vocabulary, const token_list *unused,
 void sampler_close(sampler *picker);
 
 /* `path` is the prompt and the reply so far, and the logits follow it. The options have been
- * checked. Allocates nothing. */
+ * checked. `limits` may be NULL, and is not moved on. Allocates nothing. */
 bool sampler_pick(sampler *picker, const float *logits, const bough_request_options *options,
-                  const bough_token *path, int length, sampled *out, bough_error *error);
+                  guide *limits, const bough_token *path, int length, sampled *out,
+                  bough_error *error);
+/* The logprobs of a token that is given. */
+bool sampler_score(sampler *picker, const float *logits, bough_token token, int top_count,
+                   sampled *out, bough_error *error);
 
 /* What a sampled pick adds to logit / temperature, for a token that would follow `position` others.
  */

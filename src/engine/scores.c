@@ -88,6 +88,18 @@ void scores_set(scores *row, bough_token token, float value) {
     if (moves_peak) find_peak(row, block);
 }
 
+void scores_keep(scores *row, const uint8_t *allowed) {
+    for (int block = 0; block < row->blocks; block++, allowed += SCORE_BLOCK) {
+        if (!memchr(allowed, 0, SCORE_BLOCK)) continue;
+        float *restrict values = row->values + block * SCORE_BLOCK;
+        for (int i = 0; i < SCORE_BLOCK; i++) {
+            float value = values[i];
+            values[i] = allowed[i] ? value : -INFINITY;
+        }
+        find_peak(row, block);
+    }
+}
+
 scored_token scores_best(const scores *row) {
     int best = 0;
     for (int block = 1; block < row->blocks; block++)

@@ -23,6 +23,8 @@ void scores_close(scores *row);
 /* Copies `count` logits. Fails if one is NaN or infinite. */
 bool scores_load(scores *row, const float *logits, bough_error *error);
 void scores_set(scores *row, bough_token token, float value);
+/* Rules out each token whose byte in allowed[blocks * SCORE_BLOCK] is 0. */
+void scores_keep(scores *row, const uint8_t *allowed);
 
 /* In both, the lower id wins a tie. If all are ruled out, the best's value is -INFINITY. */
 scored_token scores_best(const scores *row);

@@ -41,7 +41,7 @@ static void roll_logits(void) {
 static sampled pick(const bough_request_options *options, int length) {
     sampled out;
     bough_error error;
-    REQUIRE_OK(sampler_pick(&picker, logits, options, path, length, &out, &error), error);
+    REQUIRE_OK(sampler_pick(&picker, logits, options, NULL, path, length, &out, &error), error);
     return out;
 }
 
@@ -254,7 +254,7 @@ TEST(refuses_logits_that_are_not_finite) {
         sampled out;
         bough_error error;
         bough_request_options options = {0};
-        assert_false(sampler_pick(&picker, logits, &options, path, PATH, &out, &error));
+        assert_false(sampler_pick(&picker, logits, &options, NULL, path, PATH, &out, &error));
         assert_error(&error, BOUGH_UNSUPPORTED, "NaN or infinite");
     }
 }
@@ -266,7 +266,7 @@ TEST(fails_when_every_token_is_banned) {
     bough_request_options options = {.sampling = {1, .logit_bias = bans, .logit_bias_count = SIZE}};
     sampled out;
     bough_error error;
-    assert_false(sampler_pick(&picker, logits, &options, path, PATH, &out, &error));
+    assert_false(sampler_pick(&picker, logits, &options, NULL, path, PATH, &out, &error));
     assert_error(&error, BOUGH_INVALID, "logit_bias");
 }
 

@@ -1,0 +1,46 @@
+/* What a request's grammar and thinking budget allow next. It follows the reply's own tokens, and
+ * a draft is only ever compared with those, so drafting cannot change what it says. */
+#pragma once
+
+#include "text/grammar/matcher.h"
+
+enum { MAX_REASONING_MARK = 64 };
+
+typedef enum {
+    GUIDE_ANSWERING,
+    GUIDE_OPENING, /* at the start, where either the reasoning or the answer may come */
+    GUIDE_REASONING,
+} guide_phase;
+
+/* A run of tokens, and how many of them the reply ends with. */
+typedef struct {
+    bough_token tokens[MAX_REASONING_MARK];
+    size_t count, matched;
+} reasoning_mark;
+
+/* All zeros allows anything. */
+typedef struct {
+    const lexicon *words;
+    matcher *answer;  /* NULL without a grammar */
+    bool answer_fits; /* while OPENING: the reply so far could be the answer's start */
+    guide_phase phase;
+    reasoning_mark open, close;
+    int budget, spent;
+} guide;
+
+/* The options have been checked. `words` may be NULL without a grammar. Close it after a failure
+ * too. Nothing else allocates. */
+bool guide_open(guide *self, const bough_request_options *options, const lexicon *words,
+                bough_error *error);
+void guide_close(guide *self);
+
+/* The token that must come next, or -1. Unless there is one, the next two apply. */
+bough_token guide_forced(const guide *self);
+bool guide_allows(guide *self, bough_token token);
+/* With a grammar only: allowed[tokenizer_size] becomes 0 or 1. */
+void guide_mask(guide *self, uint8_t *allowed);
+
+/* Moves past an allowed token. Returns whether the reply has to end with it. */
+bool guide_accept(guide *self, bough_token token);
+/* See matcher_check. */
+bool guide_check(const guide *self, bough_error *error);

@@ -1,0 +1,50 @@
+/* A deterministic automaton over code points, for the texts that meet several conditions at once.
+ */
+#pragma once
+
+#include "text/grammar/regex.h"
+
+enum {
+    MAX_AUTOMATON_STATES = 1 << 15,
+    MAX_AUTOMATON_EDGES = 1 << 19,
+    MAX_AUTOMATON_WORK = 8000000
+};
+enum { NO_WAY = INT32_MAX };
+
+typedef struct {
+    slice pattern; /* is found somewhere in the text */
+    bool negated;
+} condition;
+
+typedef struct {
+    code_range codes; /* no surrogates */
+    uint32_t target;
+} automaton_edge;
+
+typedef struct {
+    uint32_t first_edge, edge_count; /* sorted */
+    uint32_t shortest;               /* characters until it accepts, or NO_WAY */
+    bool open;                       /* no run of plain characters leads to a dead end */
+} automaton_state;
+
+/* Starts in state 0. */
+typedef struct {
+    automaton_state *states;
+    size_t state_count, state_capacity;
+    automaton_edge *edges;
+    size_t edge_count, edge_capacity;
+    uint32_t slack; /* the greatest `shortest` of an open state */
+} automaton;
+
+/* BOUGH_UNSUPPORTED comes with a clause about the pattern, such as "it looks behind". */
+automaton *automaton_build(const condition *conditions, size_t count, long *work_left,
+                           bough_error *error);
+void automaton_free(automaton *machine);
+
+/* Sets `shortest`, which is 0 or NO_WAY until then, `open` and `slack`. */
+bool automaton_measure(automaton *machine, bough_error *error);
+
+/* Most tokens hold only characters that neither end a JSON string nor mark a tag. */
+static inline bool is_plain(uint32_t code) {
+    return code >= ' ' && code != '"' && code != '\\' && code != '<' && code != '>';
+}

@@ -1,0 +1,118 @@
+#include "text/grammar/matcher.h"
+
+#include "base/numbers.h"
+#include "text/grammar/chart.h"
+
+struct matcher {
+    grammar *rules;
+    const lexicon *words;
+    chart parser;
+    chart_set here;
+    chart_set *ahead; /* [1 + longest]: after each byte of the token being tried */
+};
+
+matcher *matcher_new(const grammar *rules, const lexicon *words, bough_error *error) {
+    INVARIANT(rules->root != GRAMMAR_NOTHING);
+    matcher *self = NEW(matcher, error);
+    if (!self) return NULL;
+    *self = (matcher){grammar_keep(rules), words,
+                      .ahead = NEW_ARRAY(chart_set, 1 + words->longest, error)};
+    if (self->ahead && chart_open(&self->parser, rules, error)) {
+        matcher_restart(self);
+        if (matcher_check(self, error)) return self;
+    }
+    matcher_free(self);
+    return NULL;
+}
+
+void matcher_free(matcher *self) {
+    if (!self) return;
+    chart_close(&self->parser);
+    bough_grammar_free(self->rules);
+    free(self->ahead);
+    free(self);
+}
+
+void matcher_restart(matcher *self) {
+    self->parser.work_left = MAX_MATCHER_WORK;
+    self->here = chart_start(&self->parser);
+}
+
+static bool read_token(matcher *self, bough_token token, chart_set *out) {
+    return chart_read_token(&self->parser, &self->here, token, lexicon_text(self->words, token),
+                            out);
+}
+
+bool matcher_allows(matcher *self, bough_token token) {
+    chart_set after;
+    return (self->here.complete && tokenizer_is_stop(self->words->vocabulary, token)) ||
+           read_token(self, token, &after);
+}
+
+bool matcher_accept(matcher *self, bough_token token) {
+    chart_set after;
+    self->parser.work_left = MAX_MATCHER_WORK;
+    if (!read_token(self, token, &after)) return matcher_allows(self, token);
+    chart_keep(&self->parser, &after);
+    self->here = after;
+    return true;
+}
+
+bool matcher_exhausted(const matcher *self) {
+    return self->here.complete && self->here.first == self->here.end;
+}
+
+bool matcher_check(const matcher *self, bough_error *error) {
+    return !self->parser.overflowed ||
+           FAIL(error, BOUGH_UNSUPPORTED,
+                "the reply nests too deeply, or the schema has too many alternatives that fit it");
+}
+
+/* ---- The mask ---- */
+
+/* Tries the entries from `first` to before `end`, leaving out all that share a refused start. */
+static void try_entries(matcher *self, uint32_t first, uint32_t end, uint8_t *allowed) {
+    const lexicon_entry *entries = self->words->entries;
+    const uint8_t *tails = (const uint8_t *)self->words->tails.data;
+    chart_set *ahead = self->ahead;
+    ahead[0] = self->here;
+    for (uint32_t i = first; i < end && !self->parser.overflowed;) {
+        const lexicon_entry *entry = &entries[i++];
+        uint32_t depth = entry->shared;
+        for (const uint8_t *byte = tails + entry->tail; depth < entry->length; depth++)
+            if (!chart_read_byte(&self->parser, &ahead[depth], *byte++, &ahead[depth + 1])) break;
+        if (depth == entry->length) allowed[entry->token] = 1;
+        while (i < end && entries[i].shared > depth) i = entries[i].skip;
+    }
+}
+
+/* The length up to which plain tokens are allowed, and longer ones are not; -1 if it takes trying
+ * them. That is the common case inside a string, where trying would visit the whole vocabulary. */
+static int plain_limit(const matcher *self) {
+    for (uint32_t i = self->here.first; i < self->here.end; i++) {
+        const grammar_item *item = &self->parser.items[i];
+        const grammar_node *node = &self->rules->nodes[item->node];
+        if (node->kind != NODE_CHARACTERS) continue;
+        const character_rule *rule = &node->characters;
+        uint32_t room = characters_room(rule, item);
+        if (room >= MAX_PLAIN_CHARACTERS) return MAX_PLAIN_CHARACTERS;
+        bool alone = self->here.end - self->here.first == 1;
+        if (room && alone && rule->quoted && !rule->machine) return (int)room;
+    }
+    return -1;
+}
+
+void matcher_mask(matcher *self, uint8_t *allowed) {
+    const lexicon *words = self->words;
+    const uint8_t *lengths = words->plain_length;
+    int limit = plain_limit(self), size = tokenizer_size(words->vocabulary);
+    uint8_t longest = (uint8_t)MAX(limit, 0);
+    for (int token = 0; token < size; token++) allowed[token] = lengths[token] <= longest;
+    try_entries(self, limit < 0 ? 0 : words->plain_count, words->count, allowed);
+    for (uint32_t i = self->here.first; i < self->here.end; i++) {
+        const grammar_node *node = &self->rules->nodes[self->parser.items[i].node];
+        if (node->kind == NODE_TOKEN && node->token < size) allowed[node->token] = 1;
+    }
+    for (size_t i = 0; self->here.complete && i < words->stops.count; i++)
+        allowed[words->stops.items[i]] = 1;
+}

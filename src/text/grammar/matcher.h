@@ -1,0 +1,27 @@
+/* Follows one reply through a grammar, token by token. Only opening allocates. */
+#pragma once
+
+#include "text/grammar/grammar.h"
+#include "text/grammar/lexicon.h"
+
+enum { MAX_MATCHER_WORK = 30000000 }; /* steps between one token and the next */
+
+typedef struct matcher matcher;
+
+/* Keeps a reference to the grammar, which is finished, and borrows the lexicon. */
+matcher *matcher_new(const grammar *rules, const lexicon *words, bough_error *error);
+void matcher_free(matcher *self);
+void matcher_restart(matcher *self);
+
+/* A token that ends a reply is allowed where the grammar is complete. */
+bool matcher_allows(matcher *self, bough_token token);
+/* The same for every token at once: allowed[tokenizer_size] becomes 0 or 1. */
+void matcher_mask(matcher *self, uint8_t *allowed);
+/* Moves past a token. False, with nothing changed, if it is not allowed. */
+bool matcher_accept(matcher *self, bough_token token);
+/* Whether the grammar is complete and nothing can be added. */
+bool matcher_exhausted(const matcher *self);
+
+/* Fails once the text has had more readings than there is room or time for. From then on, the
+ * answers above mean nothing. */
+bool matcher_check(const matcher *self, bough_error *error);

@@ -1,0 +1,163 @@
+/* The values that "enum" and "const" list. */
+#include "text/grammar/schema.h"
+
+#include "base/memory.h"
+#include "base/numbers.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+
+static value_list listed_by(const conjunction *all, int index) {
+    const json *schema = all->terms[index].schema;
+    if (all->terms[index].kind != TERM_OWN) return (value_list){0};
+    if (schema_has(schema, "const")) return (value_list){schema, 1, true};
+    const json *values = json_get(schema, "enum");
+    return (value_list){values, json_count(values)};
+}
+
+value_list values_of(const conjunction *all) {
+    value_list list = {0};
+    for (int i = 0; i < all->count && !list.owner; i++) list = listed_by(all, i);
+    return list;
+}
+
+const json *values_at(value_list list, size_t index) {
+    return list.is_const ? json_get(list.owner, "const") : json_at(list.owner, index);
+}
+
+unsigned value_type(const json *value) {
+    static const unsigned types[] = {TYPE_NULL,   TYPE_BOOLEAN, TYPE_INTEGER, TYPE_FRACTION,
+                                     TYPE_STRING, TYPE_ARRAY,   TYPE_OBJECT};
+    double number = json_number(value, NAN);
+    return number == floor(number) ? TYPE_INTEGER : types[json_kind_of(value)];
+}
+
+static bool equal(compiler *self, const json *a, const json *b) {
+    if (a == b) return true;
+    if (!grammar_spend(self->out, 2) || value_type(a) != value_type(b) ||
+        json_count(a) != json_count(b))
+        return false;
+    for (json_member member = {0}; json_next(a, &member);)
+        if (!(member.value || schema_has(b, member.key)) ||
+            !equal(self, member.value, json_get(b, member.key)))
+            return false;
+    for (size_t i = 0; json_kind_of(a) == JSON_ARRAY && i < json_count(a); i++)
+        if (!equal(self, json_at(a, i), json_at(b, i))) return false;
+    return json_flag(a, false) == json_flag(b, false) && json_number(a, 0) == json_number(b, 0) &&
+           json_integer(a, 0) == json_integer(b, 0) && slice_equal(json_string(a), json_string(b));
+}
+
+static bool includes(compiler *self, value_list list, const json *value) {
+    for (size_t i = 0; i < list.count && !grammar_failed(self->out); i++)
+        if (equal(self, values_at(list, i), value)) return true;
+    return !list.owner;
+}
+
+bool values_include(compiler *self, const conjunction *all, const json *value, value_list source) {
+    for (int i = 0; i < all->count; i++) {
+        const json *values = terms_get(all, i, "enum"), *schema = all->terms[i].schema;
+        value_list listed = {values, json_count(values)}, constant = {schema, 1, true};
+        if (values != source.owner && !includes(self, listed, value)) return false;
+        grammar_spend(self->out, json_count(schema));
+        if (listed_by(all, i).is_const && !includes(self, constant, value)) return false;
+    }
+    return true;
+}
+
+/* ---- Spelling them ---- */
+
+static void write_scalar(buffer *out, const json *value) {
+    double number = json_number(value, 0);
+    char text[32];
+    switch (json_kind_of(value)) {
+    case JSON_STRING: json_write_string(out, json_string(value)); break;
+    case JSON_BOOL: buffer_add_text(out, json_flag(value, false) ? "true" : "false"); break;
+    case JSON_INTEGER:
+        if (number < 0) buffer_format(out, "%" PRId64, json_integer(value, 0));
+        if (number >= 0) buffer_format(out, "%" PRIu64, json_unsigned(value));
+        break;
+    case JSON_REAL:
+        for (int digits = 15; digits <= 17; digits++) {
+            snprintf(text, sizeof text, "%.*g", digits, number);
+            if (strtod(text, NULL) == number) break;
+        }
+        buffer_format(out, "%s%s", text, strpbrk(text, ".e") ? "" : ".0");
+        break;
+    default: buffer_add_text(out, "null");
+    }
+}
+
+grammar_block schema_take_text(compiler *self, buffer *text) {
+    bool ok = buffer_check(text, &self->out->error);
+    grammar_block block = ok ? grammar_text(self->out, buffer_view(text)) : GRAMMAR_NOTHING;
+    buffer_free(text);
+    return block;
+}
+
+static grammar_block spell(compiler *self, const json *value) {
+    grammar *out = self->out;
+    buffer text = {0};
+    if (!(value_type(value) & (TYPE_ARRAY | TYPE_OBJECT))) {
+        if (!isfinite(json_number(value, 0))) return GRAMMAR_NOTHING;
+        write_scalar(&text, value);
+        return schema_take_text(self, &text);
+    }
+    grammar_block inside = GRAMMAR_NOTHING;
+    json_member member = {0};
+    for (size_t i = 0; i < json_count(value) && grammar_spend(out, 1); i++) {
+        bool named = json_next(value, &member);
+        grammar_block part = spell(self, named ? member.value : json_at(value, i));
+        if (named) json_write_string(&text, slice_of(member.key));
+        if (named) part = GRAMMAR_SEQUENCE(out, schema_take_text(self, &text), self->colon, part);
+        inside = i ? GRAMMAR_SEQUENCE(out, inside, self->comma, part) : part;
+    }
+    return schema_brackets(self, value_type(value) == TYPE_ARRAY ? "[]" : "{}", inside,
+                           !json_count(value));
+}
+
+/* ---- Holding them to the other keywords ---- */
+
+static bool number_fits(const number_rule *rule, const json *value) {
+    double number = json_number(value, 0);
+    return number >= rule->lowest && number <= rule->highest &&
+           (rule->step == 1 || fixed_from(number, true) % rule->step == 0);
+}
+
+static void note_structure(compiler *self, const conjunction *all) {
+    static const char *const keywords[] = {
+        "properties",        "required",      "additionalProperties",
+        "patternProperties", "propertyNames", "minProperties",
+        "maxProperties",     "items",         "prefixItems",
+        "minItems",          "maxItems",      "uniqueItems"};
+    for (size_t i = 0; i < COUNT_OF(keywords); i++)
+        if (terms_have(all, keywords[i]))
+            schema_unenforced(self, keywords[i],
+                              "it applies to the values of \"enum\" or \"const\"");
+}
+
+grammar_block schema_values(compiler *self, const conjunction *all, unsigned types,
+                            value_style style) {
+    value_list list = values_of(all);
+    character_rule strings = schema_value_rule(self, all, style);
+    number_rule numbers = schema_number_rule(self, all, false);
+    grammar_block *blocks = NEW_ARRAY(grammar_block, list.count, &self->out->error);
+    if (!blocks) return GRAMMAR_NOTHING;
+    size_t count = 0;
+    for (size_t i = 0; i < list.count; i++) {
+        const json *value = values_at(list, i);
+        unsigned type = value_type(value);
+        slice text = json_string(value);
+        if (!grammar_spend(self->out, 8 + text.length)) break;
+        if (!(type & types) || !values_include(self, all, value, list) ||
+            (type == TYPE_STRING && !characters_allow(strings, text)) ||
+            ((type & TYPE_NUMBER) && !number_fits(&numbers, value)))
+            continue;
+        if (type & (TYPE_ARRAY | TYPE_OBJECT)) note_structure(self, all);
+        bool bare = type == TYPE_STRING && style == STYLE_BARE;
+        blocks[count++] = bare ? grammar_text(self->out, text) : spell(self, value);
+    }
+    grammar_block choice = grammar_choice(self->out, blocks, count);
+    free(blocks);
+    return choice;
+}
