@@ -117,6 +117,11 @@ def test_codex_gets_toml(launch, server):
     assert config["model_auto_compact_token_limit"] < config["model_context_window"] == CONTEXT
 
 
+def test_codex_gets_all_overrides_before_its_subcommand(launch):
+    words = launch("codex", "exec", "-c", "a=1", "x", "-cb=2", "--config=c=3", "--", "-c")["words"]
+    assert words[-7:] == ["--config=a=1", "-cb=2", "--config=c=3", "exec", "x", "--", "-c"]
+
+
 def test_opencode_gets_inline_json_and_version_2_no_background_service(launch, server):
     seen = launch("opencode")
     config = json.loads(seen["env"]["OPENCODE_CONFIG_CONTENT"])

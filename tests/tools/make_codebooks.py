@@ -17,7 +17,8 @@ def entries(name: str) -> list[int]:
     """The codebook in the form that src/format/codebooks.h describes."""
     kind = getattr(quants, name)
     kind.init_grid()
-    levels = np.searchsorted(kind.grid_map, kind.grid.reshape(kind.grid_shape)).tolist()
+    grid = kind.grid.reshape(kind.grid_shape)
+    levels = np.asarray(np.searchsorted(kind.grid_map, grid)).tolist()
     return [sum(level << (i % 4 * 8 + i // 4 * 4) for i, level in enumerate(row)) for row in levels]
 
 

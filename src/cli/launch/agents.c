@@ -52,8 +52,28 @@ static void configure_claude(recipe *out, const launch_target *server, word_list
     repeat_variables_as_settings(out);
 }
 
+/* An override after a subcommand makes Codex drop all those before it, and turn to its default
+ * provider. So the user's join ours. */
+static void take_codex_overrides(recipe *out, word_list *own) {
+    int kept = 0;
+    bool options = true;
+    for (int i = 0; i < own->count; i++) {
+        slice word = slice_of(own->items[i]);
+        options &= !slice_is(word, "--");
+        bool bare = slice_is(word, "-c") || slice_is(word, "--config");
+        bool joined =
+            !bare && (slice_starts_with(word, "-c") || slice_starts_with(word, "--config="));
+        if (options && bare && i + 1 < own->count)
+            recipe_add(out, "--config=%s", own->items[++i]);
+        else if (options && joined)
+            recipe_add(out, "%s", word.data);
+        else
+            own->items[kept++] = own->items[i];
+    }
+    own->count = kept;
+}
+
 static void configure_codex(recipe *out, const launch_target *server, word_list *own) {
-    (void)own;
     recipe_set(out, "BOUGH_API_KEY=%s", key_of(server));
     recipe_add(out, "--config=model=\"%s\"", server->model);
     recipe_add(out, "--config=model_provider=\"bough\"");
@@ -64,6 +84,7 @@ static void configure_codex(recipe *out, const launch_target *server, word_list 
     recipe_add(out, "--config=model_context_window=%d", server->context);
     recipe_add(out, "--config=model_auto_compact_token_limit=%d", server->context * 9 / 10);
     recipe_add(out, "--config=web_search=\"disabled\"");
+    take_codex_overrides(out, own);
 }
 
 /* Version 1 prints "1.18.2", and version 2 "opencode v2.0.10". */
@@ -139,7 +160,7 @@ static const coding_agent AGENTS[] = {
     {"codex", "npm install -g @openai/codex", configure_codex},
     {"opencode", "npm install -g opencode-ai", configure_opencode},
     {"aider", "pipx install aider-chat", configure_aider},
-    {"pi", "see pi.dev", configure_pi},
+    {"pi", "npm install -g @earendil-works/pi-coding-agent", configure_pi},
 };
 
 const coding_agent *agent_find(const char *name) {

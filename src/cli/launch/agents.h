@@ -11,7 +11,7 @@ typedef struct {
 
 typedef struct {
     const char *program, *install;
-    /* Adds the settings. It may take words off the front of the user's. */
+    /* Adds the settings. It may take some of the user's words, to place them itself. */
     void (*configure)(recipe *out, const launch_target *server, word_list *own);
 } coding_agent;
 
