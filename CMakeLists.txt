@@ -31,7 +31,8 @@ add_library(bough_app STATIC ${app_sources})
 target_link_libraries(bough_app PUBLIC bough_core PkgConfig::NETWORK PkgConfig::TERMINAL)
 file(GLOB workloads CONFIGURE_DEPENDS bench/workloads/*.txt)
 embed_files(bough_app WORKLOAD_FILES ${workloads})
-file(GLOB page CONFIGURE_DEPENDS src/server/web/*)
+file(GLOB page CONFIGURE_DEPENDS src/server/web/*.html src/server/web/*.css src/server/web/*.js
+     src/server/web/*.svg)
 embed_files(bough_app PAGE_FILES ${page})
 
 add_executable(bough src/cli/main.c)

@@ -61,6 +61,8 @@ chat_template *chat_template_load(const text_config *config, const tokenizer *vo
     return NULL;
 }
 
+bool chat_template_thinks(const chat_template *chat) { return chat->usual.thinks; }
+
 void chat_template_free(chat_template *chat) {
     if (!chat) return;
     jinja_free(chat->usual.compiled);

@@ -39,6 +39,8 @@ typedef struct {
 chat_template *chat_template_load(const text_config *config, const tokenizer *vocabulary,
                                   bough_error *error);
 void chat_template_free(chat_template *chat);
+/* Whether replies may hold reasoning. */
+bool chat_template_thinks(const chat_template *chat);
 
 /* Checks the messages, renders them with the prompt for the assistant's turn, and appends the
  * tokens. Text from the conversation never becomes a control token. A fault in the conversation,

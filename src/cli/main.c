@@ -15,7 +15,7 @@ static const struct {
     const char *name, *summary;
     int (*run)(int count, char **arguments);
 } COMMANDS[] = {
-    {"serve", "serve a model over OpenAI's HTTP API", command_serve},
+    {"serve", "serve a model: a chat page, and OpenAI's and Anthropic's APIs", command_serve},
     {"run", "answer a prompt, or chat in the terminal", command_run},
     {"launch", "start a coding agent against the server", command_launch},
     {"pull", "download a model", command_pull},

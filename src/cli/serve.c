@@ -68,7 +68,8 @@ int command_serve(int count, char **arguments) {
         {"--allow-host", NULL, "LIST", "other host names for this server, comma-separated, or *",
          .text = &server.allow_hosts},
     };
-    options_parse(&(command_line){"serve [OPTIONS]", "Serves a model over OpenAI's HTTP API.",
+    options_parse(&(command_line){"serve [OPTIONS]",
+                                  "Serves a model: a chat page, and OpenAI's and Anthropic's APIs.",
                                   options, COUNT_OF(options)},
                   count, arguments);
     bough_error error;

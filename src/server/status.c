@@ -43,7 +43,15 @@ static void write_sampling(buffer *out, const bough_sampling *defaults) {
                   defaults->frequency_penalty);
 }
 
-/* llama-server's route, and `device` and `draft` of our own. */
+/* Any template can be given tools, if need be as text. */
+static void write_capabilities(buffer *out, const chat_template *chat) {
+    const char *tools = chat ? "true" : "false";
+    buffer_format(out,
+                  "{\"supports_tools\":%s,\"supports_tool_calls\":%s,\"supports_thinking\":%s}",
+                  tools, tools, chat && chat_template_thinks(chat) ? "true" : "false");
+}
+
+/* llama-server's route. `supports_thinking`, `device` and `draft` are our own. */
 bool route_props(const api_call *call, bough_error *error) {
     (void)error;
     const served_model *served = call->served;
@@ -59,6 +67,8 @@ bool route_props(const api_call *call, bough_error *error) {
     json_write_string(&body, slice_of(served->name));
     buffer_add_text(&body, ",\"chat_template\":");
     json_write_string(&body, slice_of(template ? template : ""));
+    buffer_add_text(&body, ",\"chat_template_caps\":");
+    write_capabilities(&body, served->chat);
     buffer_format(&body,
                   ",\"modalities\":{\"vision\":false,\"audio\":false},\"device\":\"%s\","
                   "\"draft\":\"%s\",\"build_info\":\"bough " BOUGH_VERSION "\"}",

@@ -2,22 +2,21 @@
 
 import json
 import os
-import shutil
 import signal
 import socket
 import subprocess
 import sys
 import tomllib
-from pathlib import Path
 
 import pytest
-from serving import PATIENCE, Server
+from serving import PATIENCE, Server, copy_model
 
 AGENTS = ["claude", "codex", "opencode", "aider", "pi"]
 KEY = "s3'cr\"et$(x)\\"
 CONTEXT = 400
 NAME = "it's {file:x}"
 SAFE_NAME = "it_s__file:x_"
+THINKING = "{{ messages[-1].content }}{{ '<think>' if add_generation_prompt }}"
 OWN = ["run", "--print", "", 'it\'s $HOME; `x`\n"*"']
 
 STAND_IN = """
@@ -42,7 +41,8 @@ sys.exit(int(os.environ.get("STATUS", 0)))
 
 @pytest.fixture(scope="module")
 def server(bough, data, tmp_path_factory):
-    folder = shutil.copytree(data / "tiny" / "qwen2", tmp_path_factory.mktemp("launch") / NAME)
+    folder = tmp_path_factory.mktemp("launch") / NAME
+    copy_model(data / "tiny" / "qwen2", folder, template=THINKING)
     with Server(bough, folder, "-c", CONTEXT, key=KEY) as running:
         yield running
 
@@ -129,6 +129,7 @@ def test_opencode_gets_inline_json_and_version_2_no_background_service(launch, s
     provider = config["provider"]["bough"]
     assert provider["options"] == {"baseURL": f"{server.url}/v1", "apiKey": "{env:BOUGH_API_KEY}"}
     assert provider["models"][SAFE_NAME]["limit"]["context"] == CONTEXT
+    assert provider["models"][SAFE_NAME]["reasoning"] is True
     assert seen["words"] == []
     new = {"VERSION": "opencode v2.0.10"}
     assert launch("opencode", "-c", **new)["words"] == ["--standalone", "-c"]
@@ -185,6 +186,20 @@ def test_a_model_gets_a_server_for_as_long_as_the_agent_runs(user, data):
     assert seen["reply"]["usage"]["completion_tokens"] == 1
 
 
+def test_a_server_that_is_loading_is_waited_for(user, bough, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as silent_hub:
+        endpoint = f"http://127.0.0.1:{silent_hub.getsockname()[1]}"
+        env = {"HF_ENDPOINT": endpoint, "HF_HOME": str(tmp_path), "HOME": str(tmp_path)}
+        loading = Server(bough, "owner/model", wait=False, env=env)
+        with user.start("pi", "--url", loading.url) as process:
+            try:
+                assert "waiting for the server" in process.stderr.readline()
+                loading.wait_for(r"(?s)(/props 503.*){2}")
+            finally:
+                loading.stop()
+            assert process.wait(PATIENCE) == 1
+
+
 def test_each_fault_says_what_to_do(user, server):
     def fault(*words, status=1, **env):
         return user.run(*words, status=status, **env)
@@ -202,6 +217,6 @@ def test_each_fault_says_what_to_do(user, server):
     assert "need --model" in fault("pi", "--url", server.url, "-c", 9, status=2)
     assert "running server" in fault("pi", "-m", "x", "--print", status=2)
     only_ours = {"PATH": str(user.bin)}
-    Path(user.bin / "codex").unlink()
+    (user.bin / "codex").unlink()
     assert "@openai/codex" in fault("codex", "-m", "/no/such/model", **only_ours)
     assert "codex" in user.run("codex", "--url", server.url, "--print", **only_ours)

@@ -35,7 +35,7 @@ def change_settings(user, **fields):
     user.button("Settings").click()
     for name, value in fields.items():
         field = user.page.locator(f"dialog [name={name}]")
-        (field.select_option if name in ("theme", "reasoning_effort") else field.fill)(value)
+        (field.select_option if name == "theme" else field.fill)(value)
     user.button("Done").click()
 
 
@@ -199,6 +199,14 @@ def test_failures_are_shown_and_can_be_retried(user):
     user.page.route(CHAT, lambda route: route.abort())
     user.finishing(user.button("Regenerate").click)
     expect(failure).to_have_text("The server cannot be reached.")
+
+
+def test_the_page_waits_for_a_model_that_is_loading(user):
+    user.page.route("**/props", lambda route: route.fulfill(status=503))
+    user.page.reload()
+    expect(user.page.locator("#model")).to_have_text("Loading the model…")
+    user.page.unroute("**/props")
+    expect(user.page.locator("#model")).to_have_text("tiny")
 
 
 def test_a_key_is_asked_for_once(browser, bough, data):

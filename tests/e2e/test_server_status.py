@@ -46,6 +46,7 @@ def test_props(server):
     assert (settings["n_ctx"], props["total_slots"]) == (CONTEXT, 1)
     assert (settings["params"]["temperature"], settings["params"]["top_k"]) == (0.25, 7)
     assert (props["model_alias"], props["chat_template"]) == ("m", TEMPLATE)
+    assert props["chat_template_caps"]["supports_thinking"] is False
 
 
 def test_metrics_add_up_what_the_replies_report(server):

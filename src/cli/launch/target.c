@@ -73,8 +73,8 @@ static bool read_props(launch_target *out, long status, const json *props, bough
                     out->url, status);
     out->context = (int)context;
     set_model(out, json_string(json_get(props, "model_alias")));
-    const char *template = json_string(json_get(props, "chat_template")).data;
-    out->reasons = strstr(template, "think") || strstr(template, "reasoning");
+    out->reasons =
+        json_flag(json_get(json_get(props, "chat_template_caps"), "supports_thinking"), false);
     return true;
 }
 

@@ -35,7 +35,8 @@ export function requestFields() {
   };
 }
 
-export function showDefaults(sampling) {
+export function showDefaults(sampling, thinks) {
+  dialog.querySelector("[name=reasoning_effort]").disabled = !thinks;
   for (const field of fields) field.placeholder = sampling[field.name] ?? field.placeholder;
 }
 

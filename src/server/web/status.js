@@ -21,13 +21,14 @@ function showContext() {
     context && used ? `${count(used)} of ${count(context)} tokens of context` : "";
 }
 
-function showProps({ model_alias, device, draft, default_generation_settings: defaults }) {
+function showProps(props) {
+  const { model_alias, device, draft, default_generation_settings: defaults } = props;
   context = defaults.n_ctx;
   byId("model").textContent = model_alias.split("/").at(-1);
   byId("model").title = model_alias;
   const drafting = DRAFTERS[draft] ?? `${draft} drafts`;
   byId("facts").textContent = `${count(context)} tokens of context · ${device} · ${drafting}`;
-  showDefaults(defaults.params);
+  showDefaults(defaults.params, props.chat_template_caps.supports_thinking);
   showContext();
 }
 
