@@ -11,6 +11,8 @@
 
 enum { PATIENCE_MS = 3600 * 1000 }; /* a CPU may take this long over an agent's first prompt */
 
+enum { CLAUDE_LEAST_WINDOW = 100000 }; /* Claude Code complains of a smaller one */
+
 static const char *key_of(const launch_target *server) { return server->key ? server->key : "any"; }
 
 /* Agents set this much of the context aside when they judge whether to compact. */
@@ -43,7 +45,8 @@ static void configure_claude(recipe *out, const launch_target *server, word_list
         recipe_set(out, "ANTHROPIC_DEFAULT_%s_MODEL=%s", tiers[i], server->model);
     for (size_t i = 0; i < COUNT_OF(clouds); i++) recipe_set(out, "CLAUDE_CODE_USE_%s=", clouds[i]);
     recipe_set(out, "CLAUDE_CODE_MAX_CONTEXT_TOKENS=%d", server->context);
-    recipe_set(out, "CLAUDE_CODE_AUTO_COMPACT_WINDOW=%d", server->context);
+    if (server->context >= CLAUDE_LEAST_WINDOW)
+        recipe_set(out, "CLAUDE_CODE_AUTO_COMPACT_WINDOW=%d", server->context);
     recipe_set(out, "CLAUDE_CODE_MAX_OUTPUT_TOKENS=%d", reply_limit(server));
     recipe_set(out, "CLAUDE_CODE_ATTRIBUTION_HEADER=0");
     recipe_set(out, "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1");
