@@ -21,7 +21,8 @@ endfunction()
 include(cmake/embed.cmake)
 include(cmake/kernels.cmake)
 
-sources_in(core_sources base format text/tokenizer text/jinja text/grammar cpu model engine engine/draft chat)
+sources_in(core_sources base format text/tokenizer text/jinja text/grammar cpu model engine
+           engine/cache engine/draft chat)
 add_library(bough_core STATIC ${core_sources} $<TARGET_OBJECTS:bough_kernels>)
 target_link_libraries(bough_core PUBLIC PkgConfig::CORE Threads::Threads m)
 

@@ -48,6 +48,7 @@ typedef struct {
     const char *prepared_folder;
     /* What the engine will be asked for: a model that cannot have it is refused before it loads. */
     int context, parallel;
+    uint64_t max_memory;
     /* Who guesses ahead: "off"; "lookup", in the text so far; or, beside look-up, "mtp" for the
      * model's own head, or the path of a block drafter or of a small model with the same tokenizer.
      * NULL or "auto": "mtp" if the model has the head, else "lookup". No choice changes a reply. */
@@ -105,13 +106,19 @@ typedef struct bough_engine bough_engine;
 
 typedef struct {
     int context;  /* most tokens in one request, prompt and reply together */
-    int parallel; /* most requests running at once; the others queue. 0: four, or as many as fit */
+    int parallel; /* most requests running at once; the others queue. 0: up to 16, as they fit */
+    /* Bytes for everything: weights, drafter, scratch, KV and the prefix cache. 0: what is free. */
+    uint64_t max_memory;
+    /* A folder in which the prefix cache outlives the engine, and the most bytes that it may hold.
+     * Trouble with it only costs time. NULL: nothing is written. */
+    const char *cache_folder;
+    uint64_t cache_disk;
 } bough_engine_options;
 
 /* A model serves one engine at a time and must outlive it. */
 bough_engine *bough_engine_start(bough_model *model, const bough_engine_options *options,
                                  bough_error *error);
-/* Every request must have been closed. */
+/* Every request must have been closed. Finishes writing the cache first. */
 void bough_engine_stop(bough_engine *engine);
 int bough_engine_context(const bough_engine *engine);
 

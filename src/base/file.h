@@ -3,6 +3,11 @@
 
 #include "base/buffer.h"
 
+#ifdef __APPLE__
+#define st_mtim st_mtimespec
+#define st_ctim st_ctimespec
+#endif
+
 /* An open regular file. Reads are positioned, so threads can share it. */
 typedef struct {
     char *path; /* owned; NULL when closed */

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 #ifdef __GLIBC__
 #include <malloc.h>
 #endif
@@ -66,6 +67,17 @@ bool region_open(region *out, size_t bytes, bool huge, bough_error *error) {
 void region_close(region *memory) {
     if (memory->mapping) munmap(memory->mapping, memory->mapped);
     *memory = (region){0};
+}
+
+void region_discard(const region *memory, size_t offset, size_t bytes) {
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    size_t from = ROUND_UP(offset, page), to = (offset + bytes) / page * page;
+#ifdef __APPLE__
+    const int advice = MADV_FREE;
+#else
+    const int advice = MADV_DONTNEED;
+#endif
+    if (from < to) madvise(memory->data + from, to - from, advice);
 }
 
 void memory_trim(void) {

@@ -55,7 +55,7 @@ static bool serve_agent(launch *job, const bough_model_options *wanted,
 
 int command_launch(int count, char **arguments) {
     bough_model_options wanted = {0};
-    bough_engine_options limits = {0};
+    bough_engine_options limits = {.cache_disk = DISK_BY_DEFAULT};
     launch job = {.key = service_default_key()};
     const char *url = NULL;
     const option options[] = {
@@ -66,6 +66,7 @@ int command_launch(int count, char **arguments) {
         MODEL_OPTIONS(wanted),
         DRAFT_OPTION(wanted),
         CONTEXT_OPTION(limits),
+        MEMORY_OPTIONS(limits),
     };
     const command_line syntax = {"launch AGENT [OPTIONS] [-- THE AGENT'S ARGUMENTS]",
                                  "Starts " AGENT_NAMES " against a running server, or with\n"
@@ -83,7 +84,8 @@ int command_launch(int count, char **arguments) {
         options_refuse(&syntax, "%s is for a running server, and --model starts a new one",
                        url ? "--url" : "--print");
     if (!wanted.path &&
-        (wanted.quant || wanted.threads || wanted.device || wanted.draft || limits.context))
+        (wanted.quant || wanted.threads || wanted.device || wanted.draft || limits.context ||
+         limits.max_memory || limits.cache_disk != DISK_BY_DEFAULT))
         options_refuse(&syntax, "a model's options need --model; a running server keeps its own");
 
     bough_error error;

@@ -32,6 +32,8 @@ static void say(const char *line) {
 bool cli_resolve(const char *model, hub_request request, hub_model *found, bough_error *error) {
     progress_bar bar = {0};
     request.free_memory = machine_free_memory();
+    if (request.limits.max_memory)
+        request.free_memory = MIN(request.free_memory, request.limits.max_memory);
     request.say = say;
     request.progress = progress_show;
     request.context = &bar;
@@ -84,7 +86,7 @@ static void find_catalog_drafter(found_models *found) {
 static bool find_models(const bough_model_options *wanted, found_models *found,
                         bough_error *error) {
     hub_request request = {.quant = wanted->quant,
-                           .limits = {wanted->context, wanted->parallel},
+                           .limits = {wanted->context, wanted->parallel, wanted->max_memory},
                            .with_drafter = is_auto(wanted->draft) || names_a_model(wanted->draft)};
     /* A mistyped drafter is found out before the larger download. */
     if ((wanted->quant && !mix_find(wanted->quant, error)) ||

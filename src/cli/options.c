@@ -2,10 +2,12 @@
 
 #include "base/buffer.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <strings.h>
 
 void options_refuse(const command_line *syntax, const char *format, ...) {
     va_list arguments;
@@ -40,9 +42,31 @@ static const option *find_option(const command_line *syntax, slice name) {
     options_refuse(syntax, "unknown option %.*s", (int)name.length, name.data);
 }
 
+/* A bare number is refused, but for 0: other programs read it in many different units. */
+static void store_size(const command_line *syntax, const option *entry, const char *text) {
+    static const char PREFIXES[] = "KMGT";
+    char *unit;
+    double value = strtod(text, &unit);
+    bool ok = unit != text && !*unit && value == 0;
+    const char *prefix = unit != text && *unit ? strchr(PREFIXES, toupper((uint8_t)*unit)) : NULL;
+    if (prefix) {
+        bool binary = strcasecmp(unit + 1, "i") == 0 || strcasecmp(unit + 1, "iB") == 0;
+        ok = binary || !unit[1] || strcasecmp(unit + 1, "B") == 0;
+        value *= pow(binary ? 1024 : 1000, (double)(prefix - PREFIXES + 1));
+    }
+    if (!ok || !(value >= entry->low && value <= entry->high))
+        options_refuse(syntax, "%s takes a size such as 800M, 12G or 1.5GiB, not '%s'", entry->name,
+                       text);
+    *entry->bytes = (uint64_t)value;
+}
+
 static void store_value(const command_line *syntax, const option *entry, const char *text) {
     if (entry->text) {
         *entry->text = text;
+        return;
+    }
+    if (entry->bytes) {
+        store_size(syntax, entry, text);
         return;
     }
     char *end;

@@ -13,7 +13,8 @@ typedef struct {
     const char **text;
     int *integer;
     double *number;
-    double low, high; /* the range of an integer or number */
+    uint64_t *bytes;  /* a size such as 512M or 1.5GiB */
+    double low, high; /* the range of a number of any kind */
 } option;
 
 typedef struct {

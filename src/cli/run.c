@@ -123,11 +123,13 @@ static bool converse(const runner *running, const run_options *options, slice pr
 }
 
 int command_run(int count, char **arguments) {
-    run_options given = {.limits.parallel = 1, .temperature = -1, .seed = -1};
+    run_options given = {
+        .limits = {.parallel = 1, .cache_disk = DISK_BY_DEFAULT}, .temperature = -1, .seed = -1};
     const option options[] = {
         MODEL_OPTIONS(given.wanted),
         DRAFT_OPTION(given.wanted),
         CONTEXT_OPTION(given.limits),
+        MEMORY_OPTIONS(given.limits),
         {"--system", NULL, "TEXT", "the system message", .text = &given.system},
         {"--thinking", NULL, "on|off", "whether the model reasons first (default: the model's own)",
          .text = &given.thinking},

@@ -2,7 +2,19 @@
 
 #include "base/units.h"
 #include "cli/terminal.h"
-#include "engine/loaded.h"
+#include "engine/engine.h"
+#include "hub/settings.h"
+
+static bool start_engine(runner *out, bough_engine_options limits, bough_error *error) {
+    char folder[PATH_BYTES];
+    bough_error why = {0};
+    if (limits.cache_disk && hub_prompt_folder(folder, &why)) limits.cache_folder = folder;
+    if (limits.cache_disk == DISK_BY_DEFAULT) limits.cache_disk = 0;
+    out->engine = bough_engine_start(out->model, &limits, error);
+    if (out->engine && limits.cache_folder) engine_disk_bound(out->engine, &why);
+    if (why.status) cli_warn("going without a disk cache (BOUGH_HOME sets its place)", &why);
+    return out->engine != NULL;
+}
 
 bool runner_start(runner *out, const bough_model_options *wanted,
                   const bough_engine_options *limits, bough_error *error) {
@@ -10,11 +22,11 @@ bool runner_start(runner *out, const bough_model_options *wanted,
     bough_model_options options = *wanted;
     options.context = limits->context;
     options.parallel = limits->parallel;
+    options.max_memory = limits->max_memory;
     out->model = cli_load(&options, &out->found, error);
     if (!out->model) return false;
     out->chat = chat_template_load(&out->model->text, out->model->vocabulary, &out->why_no_chat);
-    out->engine = bough_engine_start(out->model, limits, error);
-    return out->engine != NULL;
+    return start_engine(out, *limits, error);
 }
 
 void runner_stop(runner *running) {
@@ -40,6 +52,18 @@ static void describe_drafter(const hub_model *found, const char *kind, FILE *out
     }
 }
 
+static void describe_memory(const bough_engine *engine, FILE *out) {
+    const memory_plan *memory = engine_memory(engine);
+    fprintf(out, "memory   up to %s: weights %s, ", size_in_words(memory_plan_total(memory)).text,
+            size_in_words(memory->weights).text);
+    if (memory->drafter) fprintf(out, "drafter %s, ", size_in_words(memory->drafter).text);
+    fprintf(out, "scratch %s, states %s, KV and cache %s\n", size_in_words(memory->scratch).text,
+            size_in_words(memory->states).text, size_in_words(memory->pool).text);
+    bough_error reported;
+    uint64_t disk = engine_disk_bound(engine, &reported);
+    if (disk) fprintf(out, "disk     up to %s of cached prompts\n", size_in_words(disk).text);
+}
+
 void runner_describe(const runner *running, FILE *out) {
     const bough_model_info *info = bough_model_describe(running->model);
     fputs("model    ", out);
@@ -49,4 +73,5 @@ void runner_describe(const runner *running, FILE *out) {
     fprintf(out, "device   %s, %d thread%s\n", info->device, info->threads,
             info->threads == 1 ? "" : "s");
     fprintf(out, "context  %d tokens\n", bough_engine_context(running->engine));
+    describe_memory(running->engine, out);
 }

@@ -11,7 +11,16 @@
 #define CONTEXT_OPTION(limits)                                                                     \
     {"--ctx", "-c", "N", "most tokens in a prompt and its reply (default: from model and memory)", \
      .integer = &(limits).context, .low = 2, .high = 1 << 24}
+/* The entries for its memory and its disk, whose cache_disk starts as DISK_BY_DEFAULT. */
+#define MEMORY_OPTIONS(limits)                                                                     \
+    {"--max-memory", NULL, "SIZE", "for weights, KV and cache together (default: what is free)",   \
+     .bytes = &(limits).max_memory, .low = 1, .high = 1e18},                                       \
+    {"--cache-disk", NULL, "SIZE", "for prompts kept on disk, or 0 (default: up to 20G)",          \
+     .bytes = &(limits).cache_disk, .low = 0, .high = 1e18}
 /* clang-format on */
+
+/* To runner_start, a cache_disk of 0 means none, as on the command line. */
+#define DISK_BY_DEFAULT UINT64_MAX
 
 typedef struct {
     found_models found;
@@ -27,5 +36,5 @@ bool runner_start(runner *out, const bough_model_options *wanted,
 void runner_stop(runner *running);
 /* Fails with the reason if there is no chat template. */
 bool runner_check_chat(const runner *running, bough_error *error);
-/* Prints the model, drafter, device, threads and context. */
+/* Prints the model, drafter, device, threads, context, memory plan and disk cache. */
 void runner_describe(const runner *running, FILE *out);

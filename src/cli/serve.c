@@ -50,14 +50,15 @@ static bool serve(const server_options *options, const bough_model_options *want
 
 int command_serve(int count, char **arguments) {
     bough_model_options wanted = {0};
-    bough_engine_options limits = {0};
+    bough_engine_options limits = {.cache_disk = DISK_BY_DEFAULT};
     server_options server = {
         .host = "127.0.0.1", .port = 8000, .api_key = service_default_key(), .log = print_request};
     const option options[] = {
         MODEL_OPTIONS(wanted),
         DRAFT_OPTION(wanted),
         CONTEXT_OPTION(limits),
-        {"--parallel", "-np", "N", "most requests running at once (default: 4, or as many as fit)",
+        MEMORY_OPTIONS(limits),
+        {"--parallel", "-np", "N", "most requests running at once (default: up to 16, as they fit)",
          .integer = &limits.parallel, .low = 1, .high = 256},
         {"--host", NULL, "H", "address to listen on (default: 127.0.0.1)", .text = &server.host},
         {"--port", NULL, "P", "port to listen on, 0 for any free one (default: 8000)",

@@ -103,6 +103,26 @@ static bool reserve(backend *self, int pages, int states, bough_error *error) {
            (!cpu->recur || recur_reserve(cpu->recur, states, error));
 }
 
+static void carry_pages(const kv_pool *kv, int first, int count, transfer *move) {
+    transfer_part(move, kv->memory.data + (size_t)first * kv->page_bytes,
+                  (size_t)count * kv->page_bytes);
+}
+
+static void carry_page(backend *self, int page, transfer *move) {
+    carry_pages(&((executor *)self)->kv, page, 1, move);
+}
+
+static void carry_state(backend *self, int state, transfer *move) {
+    const executor *cpu = (executor *)self;
+    carry_pages(&cpu->windows, state * cpu->windows.ring_pages, cpu->windows.ring_pages, move);
+    if (cpu->recur) recur_carry(cpu->recur, state, move);
+}
+
+static void discard_page(backend *self, int page) {
+    const kv_pool *kv = &((executor *)self)->kv;
+    region_discard(&kv->memory, (size_t)page * kv->page_bytes, kv->page_bytes);
+}
+
 static void close_executor(backend *self) {
     executor *cpu = (executor *)self;
     if (!cpu->host) pool_close(cpu->workers);
@@ -183,6 +203,9 @@ static backend *open_executor(const plan *model, const executor *host, const cha
                           .run = run,
                           .commit = commit,
                           .open_beside = open_beside,
+                          .carry_page = carry_page,
+                          .carry_state = carry_state,
+                          .discard_page = discard_page,
                           .close = close_executor};
     if (!start_executor(cpu, kernels, error)) {
         close_executor(&cpu->base);

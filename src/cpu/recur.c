@@ -301,6 +301,11 @@ bool recur_reserve(recur_state *state, int sequences, bough_error *error) {
            FAIL_IN(error, "recurrent states");
 }
 
+void recur_carry(const recur_state *state, int sequence, transfer *move) {
+    size_t bytes = recur_state_bytes(state);
+    transfer_part(move, state->states.data + (size_t)sequence * bytes, bytes);
+}
+
 void recur_close(recur_state *state) {
     if (!state) return;
     region_close(&state->states);

@@ -3,7 +3,7 @@
 #include "base/buffer.h"
 #include "base/numbers.h"
 #include "base/units.h"
-#include "plan/batch.h"
+#include "engine/draft/drafter.h"
 
 enum {
     BASE_SCRATCH_BYTES = 64 << 20,
@@ -16,7 +16,11 @@ uint64_t budget_activations(const plan *steps) {
                       (uint64_t)(steps->experts.width + steps->widths[BUFFER_RESIDUAL]);
     for (int id = 0; id < BUFFER_COUNT; id++)
         if (id != BUFFER_LOGITS) floats += (uint64_t)steps->widths[id];
-    return floats * 2 * MAX_BATCH_ROWS * sizeof(float);
+    /* Only drafts have many rows of logits, or go on a recurrence's tape. */
+    uint64_t drafted =
+        (uint64_t)steps->widths[BUFFER_LOGITS] +
+        2 * (uint64_t)steps->recurrent_layers * (uint64_t)steps->widths[BUFFER_MIXED];
+    return (floats * 2 * MAX_BATCH_ROWS + drafted * MAX_DRAFT_NODES) * sizeof(float);
 }
 
 uint64_t budget_scratch(const plan *steps) {
@@ -78,6 +82,8 @@ static void add_line(buffer *out, const char *name, uint64_t bytes) {
 bool budget_check(const budget *needs, const bough_engine_options *asked, uint64_t free_memory,
                   bough_error *error) {
     if (!budget_check_range(asked->context, needs->context, error)) return false;
+    bool capped = asked->max_memory && asked->max_memory <= free_memory;
+    if (capped) free_memory = asked->max_memory;
     int context = asked->context ? asked->context : MIN(LEAST_CONTEXT, needs->context);
     int requests = MAX(asked->parallel, 1);
     uint64_t states = (uint64_t)requests * needs->state;
@@ -96,11 +102,12 @@ bool budget_check(const budget *needs, const bough_engine_options *asked, uint64
     add_line(&text, "headroom", headroom);
     if (possible) buffer_format(&text, "\nA context of %d tokens would fit.", possible);
     error_set(error, BOUGH_NO_MEMORY,
-              "the model needs %s of memory, but only %s is free:%s\nUse a smaller model or "
-              "quantisation%s, or close other programs.",
+              "the model needs %s of memory, but only %s is %s:%s\nUse a smaller model or "
+              "quantisation%s, or %s.",
               size_in_words(needs->weights + running + headroom).text,
-              size_in_words(free_memory).text, buffer_view(&text).data,
-              requests > 1 && states ? ", run fewer requests at once" : "");
+              size_in_words(free_memory).text, capped ? "allowed" : "free", buffer_view(&text).data,
+              requests > 1 && states ? ", run fewer requests at once" : "",
+              capped ? "allow more" : "close other programs");
     buffer_free(&text);
     return false;
 }

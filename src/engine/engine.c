@@ -4,71 +4,165 @@
 #include "base/condition.h"
 #include "base/machine.h"
 #include "base/memory.h"
-#include "base/numbers.h"
 #include "engine/pass.h"
 
-enum { DEFAULT_PARALLEL = 4 };
+/* How often the system's free memory is looked at, between passes that read prompts and when idle.
+ */
+enum { WATCH_SECONDS = 2 };
 
 struct bough_engine {
     bough_model *model;
+    memory_plan memory;
     pthread_t thread;
 
-    pthread_mutex_t lock; /* never held during a pass */
+    pthread_mutex_t lock; /* held only to hand things over, never for work */
     pthread_cond_t wake;
-    bool stopping;
-    int open_requests;
-    scheduler queue;
+    bool stirred, stopping;
+    bough_request *inbox; /* in order of arrival */
+    int open_requests, unfinished;
+    engine_load load;
     draft_shape shape;
     bool forgetting;
-    uint64_t passes;
+    double (*clock)(void);
 
     /* The engine's thread alone. */
+    cache_store cache;
+    scheduler queue;
     pass current;
     planner drafting;
+    double watched_at;
 };
+
+static void lock(bough_engine *engine) { pthread_mutex_lock(&engine->lock); }
+static void unlock(bough_engine *engine) { pthread_mutex_unlock(&engine->lock); }
+
+static void stir_and_unlock(bough_engine *engine) {
+    engine->stirred = true;
+    pthread_cond_signal(&engine->wake);
+    unlock(engine);
+}
+
+static void stir(void *engine) {
+    lock(engine);
+    stir_and_unlock(engine);
+}
 
 /* ---- The engine's thread ---- */
 
-static void apply_draft_settings(bough_engine *engine) {
+static engine_load load_now(const bough_engine *engine) {
+    const cache_store *cache = &engine->cache;
+    const memory_plan *memory = &engine->memory;
+    uint64_t page = cache->pool.page_bytes, running = (uint64_t)engine->queue.running;
+    return (engine_load){
+        .running = engine->queue.running,
+        .passes = engine->load.passes,
+        .budget_bytes = memory_plan_total(memory),
+        .active_bytes = (uint64_t)(memory->pages - cache_available(cache)) * page +
+                        running * cache->pool.state_bytes,
+        .cached_bytes = (uint64_t)cache->tree.idle_pages * page,
+    };
+}
+
+static void end_request(bough_engine *engine, int index) {
+    bough_request *request = engine->queue.requests[index];
+    scheduler_remove(&engine->queue, index);
+    lock(engine);
+    bool closed = request->closed;
+    engine->unfinished -= !closed;
+    engine->load = load_now(engine);
+    request->state = REQUEST_ENDED;
+    pthread_cond_signal(&request->changed);
+    unlock(engine);
+    if (closed) request_free(request);
+}
+
+static void apply_settings(bough_engine *engine) {
     engine->current.guessing = engine->current.drafting && engine->shape != DRAFT_NONE;
     engine->drafting.chains_only = engine->shape == DRAFT_CHAIN;
-    if (engine->forgetting) suffixes_clear(&engine->drafting.replies.index);
+    engine->drafting.clock = engine->clock;
+    if (engine->forgetting) planner_forget(&engine->drafting);
     engine->forgetting = false;
 }
 
-/* Shows readers what the pass made, and retires the requests that are over or closed. */
-static void publish(scheduler *queue) {
-    for (int i = queue->running_count - 1; i >= 0; i--) {
-        bough_request *request = queue->running[i];
-        if (request->over || request->published < request->length)
-            pthread_cond_signal(&request->changed);
+static int first_to_end(const scheduler *queue) {
+    for (int i = 0; i < queue->count; i++)
+        if (queue->requests[i]->over || queue->requests[i]->closed) return i;
+    return -1;
+}
+
+/* Ends the requests that are over or closed, then takes in the new. False once it is to stop. */
+static bool collect(bough_engine *engine) {
+    lock(engine);
+    engine->stirred = false;
+    for (int index; (index = first_to_end(&engine->queue)) >= 0;) {
+        unlock(engine);
+        end_request(engine, index);
+        lock(engine);
+    }
+    for (; engine->inbox; engine->inbox = engine->inbox->next) {
+        engine->inbox->state = REQUEST_TAKEN;
+        scheduler_add(&engine->queue, engine->inbox);
+    }
+    apply_settings(engine);
+    bool stopping = engine->stopping;
+    unlock(engine);
+    return !stopping;
+}
+
+/* Shows readers how far the planned pass's requests have come. */
+static void publish(bough_engine *engine, bool has_run) {
+    const pass_plan *shares = &engine->current.plan;
+    lock(engine);
+    for (int i = 0; i < shares->count; i++) {
+        bough_request *request = shares->items[i].request;
+        if (request->published < request->length) pthread_cond_signal(&request->changed);
         request->published = request->length;
         request->published_usage = request->usage;
-        request->progress = (prefill_progress){
-            request->usage.cached_tokens, MIN(request->computed, request->usage.prompt_tokens)};
-        if (!request->over && !request->closed) continue;
-        scheduler_remove(queue, request);
-        request->state = REQUEST_ENDED;
-        if (request->closed) request_free(request);
+        request->progress =
+            (prefill_progress){request->usage.cached_tokens,
+                               MIN(request->sequence.computed, request->usage.prompt_tokens)};
     }
+    engine->load = load_now(engine);
+    engine->load.passes += has_run;
+    unlock(engine);
+}
+
+static void watch_memory(bough_engine *engine) {
+    if (!engine->memory.spare || clock_seconds() < engine->watched_at + WATCH_SECONDS) return;
+    engine->watched_at = clock_seconds();
+    cache_fit_system(&engine->cache, machine_free_memory(), engine->memory.spare);
+}
+
+static void rest(bough_engine *engine) {
+    double deadline = clock_seconds() + WATCH_SECONDS;
+    lock(engine);
+    while (!engine->stirred && condition_wait_until(&engine->wake, &engine->lock, deadline))
+        continue;
+    unlock(engine);
+}
+
+/* Readers have their tokens before a snapshot is copied. */
+static void run_pass(bough_engine *engine) {
+    double start = engine->drafting.clock();
+    pass_run(&engine->current);
+    double seconds = engine->drafting.clock() - start;
+    publish(engine, true);
+    scheduler_account(&engine->queue, &engine->current.plan, seconds);
 }
 
 static void *serve(void *argument) {
     bough_engine *engine = argument;
-    pthread_mutex_lock(&engine->lock);
-    while (!engine->stopping) {
-        if (!scheduler_plan(&engine->queue, &engine->current.plan)) {
-            pthread_cond_wait(&engine->wake, &engine->lock);
-            continue;
-        }
-        apply_draft_settings(engine);
-        pthread_mutex_unlock(&engine->lock);
-        pass_run(&engine->current);
-        pthread_mutex_lock(&engine->lock);
-        engine->passes++;
-        publish(&engine->queue);
+    pass_plan *next = &engine->current.plan;
+    while (collect(engine)) {
+        bool has_work = scheduler_plan(&engine->queue, next);
+        cache_tend(&engine->cache);
+        publish(engine, false);
+        if (!has_work || next->count > next->decoding) watch_memory(engine);
+        if (has_work)
+            run_pass(engine);
+        else
+            rest(engine);
     }
-    pthread_mutex_unlock(&engine->lock);
     return NULL;
 }
 
@@ -78,29 +172,27 @@ static bool open_pass(bough_engine *engine, bough_error *error) {
     const bough_model *model = engine->model;
     pass *current = &engine->current;
     current->model = model;
-    current->pool = &engine->queue.pool;
+    current->cache = &engine->cache;
     if (!sampler_open(&current->picker, model->info.vocabulary, &model->unused, &model->stops,
                       error))
         return false;
     if (strcmp(model->info.draft, "off") == 0) return true;
     current->drafting = &engine->drafting;
     return planner_open(current->drafting, model->guesser, model->info.vocabulary,
-                        engine->queue.parallel, current->pool->context, error);
+                        engine->memory.parallel, engine->memory.context, error);
 }
 
-static bool set_up(bough_engine *engine, const bough_engine_options *options, uint64_t free_memory,
-                   bough_error *error) {
-    const bough_model *model = engine->model;
-    int parallel = options->parallel;
-    if (!parallel)
-        parallel = pages_most_sequences(model, options->context, DEFAULT_PARALLEL, free_memory);
-    if (parallel < 1 || parallel > MAX_PARALLEL)
-        return FAIL(error, BOUGH_INVALID, "parallel must be from 1 to %d, not %d", MAX_PARALLEL,
-                    parallel);
-    engine->queue.parallel = parallel;
-    if (!pages_open(&engine->queue.pool, model, options->context, parallel, free_memory, error) ||
+static bool set_up(bough_engine *engine, const bough_engine_options *options, bough_error *error) {
+    const memory_plan *memory = &engine->memory;
+    engine->queue.cache = &engine->cache;
+    engine->queue.parallel = memory->parallel;
+    if (!cache_open(&engine->cache, engine->model, memory->pages, memory->parallel, error) ||
         !open_pass(engine, error))
         return false;
+    if (options->cache_folder)
+        cache_open_disk(&engine->cache, options->cache_folder, options->cache_disk,
+                        (callback){stir, engine});
+    engine->load = load_now(engine);
     int fault = pthread_create(&engine->thread, NULL, serve, engine);
     return !fault ||
            FAIL(error, BOUGH_NO_MEMORY, "cannot start the engine's thread: %s", strerror(fault));
@@ -109,79 +201,107 @@ static bool set_up(bough_engine *engine, const bough_engine_options *options, ui
 static void tear_down(bough_engine *engine) {
     planner_close(&engine->drafting);
     sampler_close(&engine->current.picker);
-    pages_close(&engine->queue.pool);
+    cache_close(&engine->cache);
     pthread_cond_destroy(&engine->wake);
     pthread_mutex_destroy(&engine->lock);
     atomic_store(&engine->model->has_engine, false);
     free(engine);
 }
 
-bough_engine *engine_start_within(bough_model *model, const bough_engine_options *options,
-                                  uint64_t free_memory, bough_error *error) {
+bough_engine *engine_start_planned(bough_model *model, const bough_engine_options *options,
+                                   const memory_plan *memory, bough_error *error) {
     bough_engine *engine = NEW(bough_engine, error);
     if (!engine) return NULL;
-    if (atomic_exchange(&model->has_engine, true)) {
-        FAIL(error, BOUGH_INVALID, "the model already serves an engine");
+    *engine =
+        (bough_engine){model, *memory, .lock = PTHREAD_MUTEX_INITIALIZER, .clock = clock_seconds};
+    if (!condition_open(&engine->wake, error)) {
         free(engine);
         return NULL;
     }
-    *engine =
-        (bough_engine){model, .lock = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER};
-    if (set_up(engine, options, free_memory, error)) return engine;
+    if (atomic_exchange(&model->has_engine, true)) {
+        FAIL(error, BOUGH_INVALID, "the model already serves an engine");
+        pthread_cond_destroy(&engine->wake);
+        free(engine);
+        return NULL;
+    }
+    if (set_up(engine, options, error)) return engine;
     tear_down(engine);
     return NULL;
 }
 
 bough_engine *bough_engine_start(bough_model *model, const bough_engine_options *options,
                                  bough_error *error) {
-    return engine_start_within(model, options, machine_free_memory(), error);
+    memory_plan memory;
+    if (!memory_plan_make(&memory, model, options, machine_free_memory(), error)) return NULL;
+    return engine_start_planned(model, options, &memory, error);
 }
 
 void bough_engine_stop(bough_engine *engine) {
     if (!engine) return;
-    pthread_mutex_lock(&engine->lock);
+    lock(engine);
     INVARIANT(engine->open_requests == 0);
     engine->stopping = true;
-    pthread_cond_signal(&engine->wake);
-    pthread_mutex_unlock(&engine->lock);
+    stir_and_unlock(engine);
     pthread_join(engine->thread, NULL);
     tear_down(engine);
 }
 
-int bough_engine_context(const bough_engine *engine) { return engine->queue.pool.context; }
-int engine_parallel(const bough_engine *engine) { return engine->queue.parallel; }
+/* ---- Questions and settings ---- */
+
+int bough_engine_context(const bough_engine *engine) { return engine->memory.context; }
+int engine_parallel(const bough_engine *engine) { return engine->memory.parallel; }
+const memory_plan *engine_memory(const bough_engine *engine) { return &engine->memory; }
+
+uint64_t engine_disk_bound(const bough_engine *engine, bough_error *why_none) {
+    *why_none = engine->cache.why_no_disk;
+    return engine->cache.disk ? engine->cache.disk->saving.quota.bound : 0;
+}
 
 engine_load engine_stats(bough_engine *engine) {
-    pthread_mutex_lock(&engine->lock);
-    engine_load load = {engine->queue.running_count, engine->queue.waiting_count, engine->passes};
-    pthread_mutex_unlock(&engine->lock);
+    lock(engine);
+    engine_load load = engine->load;
+    load.waiting = MAX(engine->unfinished - load.running, 0);
+    unlock(engine);
+    if (engine->cache.disk) load.disk_bytes = engine->cache.disk->saving.quota.used;
     return load;
 }
 
 prefill_progress request_progress(bough_request *request) {
-    pthread_mutex_lock(&request->engine->lock);
+    lock(request->engine);
     prefill_progress progress = request->progress;
-    pthread_mutex_unlock(&request->engine->lock);
+    unlock(request->engine);
     return progress;
 }
 
 void engine_set_draft_shape(bough_engine *engine, draft_shape shape) {
-    pthread_mutex_lock(&engine->lock);
+    lock(engine);
     engine->shape = shape;
-    pthread_mutex_unlock(&engine->lock);
+    unlock(engine);
 }
 
 void engine_forget_replies(bough_engine *engine) {
-    pthread_mutex_lock(&engine->lock);
+    lock(engine);
     engine->forgetting = true;
-    pthread_mutex_unlock(&engine->lock);
+    unlock(engine);
 }
 
 void engine_set_clock(bough_engine *engine, double (*clock)(void)) {
-    engine->drafting.clock = clock;
+    lock(engine);
+    engine->clock = clock;
+    unlock(engine);
 }
 
 /* ---- The readers' side ---- */
+
+/* The link that points at a request in the inbox; for NULL, the one that ends it. */
+static bough_request **link_to(bough_engine *engine, const bough_request *request) {
+    bough_request **link = &engine->inbox;
+    while (*link != request) {
+        INVARIANT(*link);
+        link = &(*link)->next;
+    }
+    return link;
+}
 
 bough_request *bough_submit(bough_engine *engine, const bough_request_options *options,
                             bough_error *error) {
@@ -189,21 +309,24 @@ bough_request *bough_submit(bough_engine *engine, const bough_request_options *o
         request_new(engine->model, bough_engine_context(engine), options, error);
     if (!request) return NULL;
     request->engine = engine;
-    pthread_mutex_lock(&engine->lock);
-    bool queued = scheduler_enqueue(&engine->queue, request, error);
-    engine->open_requests += queued;
-    pthread_cond_signal(&engine->wake);
-    pthread_mutex_unlock(&engine->lock);
-    if (queued) return request;
+    int most = engine->memory.parallel + MAX_QUEUED;
+    lock(engine);
+    bool has_room = engine->unfinished < most;
+    if (has_room) *link_to(engine, NULL) = request;
+    engine->unfinished += has_room;
+    engine->open_requests += has_room;
+    stir_and_unlock(engine);
+    if (has_room) return request;
     request_free(request);
+    FAIL(error, BOUGH_BUSY, "the queue is full, with %d requests; try again later", most);
     return NULL;
 }
 
 void request_halt(bough_request *request) {
     bough_usage *usage = &request->halted_usage;
-    pthread_mutex_lock(&request->engine->lock);
+    lock(request->engine);
     *usage = request->published_usage;
-    pthread_mutex_unlock(&request->engine->lock);
+    unlock(request->engine);
     /* The engine may be ahead of its reader, and the count must not depend on how far. */
     int read = request->read - usage->prompt_tokens;
     if (usage->reply_tokens > read) usage->reply_ms *= (read - 1.0) / (usage->reply_tokens - 1);
@@ -219,17 +342,17 @@ bool bough_next(bough_request *request, int timeout_ms, bough_event *event) {
                                .usage = request->halted_usage};
         return true;
     }
-    pthread_mutex_t *lock = &request->engine->lock;
+    bough_engine *engine = request->engine;
     double deadline = clock_seconds() + 1e-3 * timeout_ms;
-    pthread_mutex_lock(lock);
+    lock(engine);
     while (request->read == request->published && request->state != REQUEST_ENDED) {
         if (timeout_ms < 0)
-            pthread_cond_wait(&request->changed, lock);
-        else if (!condition_wait_until(&request->changed, lock, deadline))
+            pthread_cond_wait(&request->changed, &engine->lock);
+        else if (!condition_wait_until(&request->changed, &engine->lock, deadline))
             break;
     }
     bool has_token = request->read < request->published, ended = request->state == REQUEST_ENDED;
-    pthread_mutex_unlock(lock);
+    unlock(engine);
     if (!has_token && !ended) return false;
     *event = has_token ? request_token_event(request) : request_last_event(request);
     return true;
@@ -238,11 +361,12 @@ bool bough_next(bough_request *request, int timeout_ms, bough_event *event) {
 void bough_request_close(bough_request *request) {
     if (!request) return;
     bough_engine *engine = request->engine;
-    pthread_mutex_lock(&engine->lock);
+    lock(engine);
+    request_state state = request->state;
     engine->open_requests--;
-    bool running = request->state == REQUEST_RUNNING;
-    request->closed = running;
-    if (request->state == REQUEST_WAITING) scheduler_remove(&engine->queue, request);
-    pthread_mutex_unlock(&engine->lock);
-    if (!running) request_free(request);
+    engine->unfinished -= state != REQUEST_ENDED;
+    request->closed = true;
+    if (state == REQUEST_SUBMITTED) *link_to(engine, request) = request->next;
+    stir_and_unlock(engine);
+    if (state != REQUEST_TAKEN) request_free(request);
 }

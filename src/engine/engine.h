@@ -1,13 +1,16 @@
 /* The engine's thread, and the public calls that talk to it. */
 #pragma once
 
-#include "bough.h"
+#include "engine/memory_plan.h"
 
-/* bough_engine_start on a machine that has `free_memory` bytes to give. */
-bough_engine *engine_start_within(bough_model *model, const bough_engine_options *options,
-                                  uint64_t free_memory, bough_error *error);
+/* bough_engine_start, with the options about memory already settled. */
+bough_engine *engine_start_planned(bough_model *model, const bough_engine_options *options,
+                                   const memory_plan *memory, bough_error *error);
+const memory_plan *engine_memory(const bough_engine *engine);
 /* How many requests may run at once. */
 int engine_parallel(const bough_engine *engine);
+/* The most that the cache's folder may hold. If that is 0 by mishap, *why_none has a status. */
+uint64_t engine_disk_bound(const bough_engine *engine, bough_error *why_none);
 
 /* The engine as of its last pass. */
 typedef struct {
@@ -15,7 +18,7 @@ typedef struct {
     uint64_t passes;
     uint64_t budget_bytes; /* for everything, weights included */
     uint64_t active_bytes; /* KV and states that running requests use */
-    uint64_t cached_bytes; /* KV and checkpoints that only the prefix cache holds */
+    uint64_t cached_bytes; /* KV and snapshots that only the prefix cache holds */
     uint64_t disk_bytes;   /* the cache's files */
 } engine_load;
 engine_load engine_stats(bough_engine *engine);
@@ -28,10 +31,10 @@ prefill_progress request_progress(bough_request *request);
 /* For the reader, after a TOKEN event: the next event is DONE, as if a stop string had matched. */
 void request_halt(bough_request *request);
 
-/* For benchmarks, between requests: what drafts may look like, and emptying look-up's memory of
- * earlier replies. */
+/* For benchmarks, between requests: what drafts may look like, and emptying the drafters' memory
+ * of earlier requests. */
 typedef enum { DRAFT_TREE, DRAFT_CHAIN, DRAFT_NONE } draft_shape;
 void engine_set_draft_shape(bough_engine *engine, draft_shape shape);
 void engine_forget_replies(bough_engine *engine);
-/* For tests, before the first request: the seconds by which drafting judges what pays. */
+/* For tests, before the first request: the seconds by which drafts and chunks are sized. */
 void engine_set_clock(bough_engine *engine, double (*clock)(void));

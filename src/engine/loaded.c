@@ -6,6 +6,7 @@
 #include "base/numbers.h"
 #include "cpu/cpu.h"
 #include "engine/draft/choose.h"
+#include "format/identity.h"
 #include "model/model.h"
 
 enum { MAX_THREADS = 1024 };
@@ -91,6 +92,16 @@ static bool load_drafter(bough_model *model, const draft_choice *draft,
     return ok;
 }
 
+static bool identify(bough_model *model, const checkpoint *files, const draft_choice *draft,
+                     bough_error *error) {
+    uint64_t beside = 0;
+    bool shares_pages = model->guesser && model->guesser->page_bytes;
+    bool ok = checkpoint_identity(files, &model->identity, error) &&
+              (!shares_pages || checkpoint_identity(draft->files, &beside, error));
+    model->identity += beside;
+    return ok;
+}
+
 static void describe(bough_model *model, const checkpoint *files, const draft_choice *draft) {
     uint64_t parameters = 0;
     for (size_t i = 0; i < checkpoint_tensor_count(files); i++) {
@@ -129,7 +140,7 @@ static bool load(bough_model *model, const bough_model_options *options, bough_e
     /* Parsing a tokenizer takes much memory: hand it back before the weights take theirs. */
     memory_trim();
     ok = ok && load_weights(model, files, &draft, kernels, options, error) &&
-         load_drafter(model, &draft, options, error);
+         load_drafter(model, &draft, options, error) && identify(model, files, &draft, error);
     if (ok) describe(model, files, &draft);
     checkpoint_close(draft.files);
     checkpoint_close(files);

@@ -16,6 +16,7 @@ struct bough_model {
     token_list stops;         /* tokens that end a reply */
     size_t longest_piece;     /* in bytes */
     _Atomic(lexicon *) words; /* see loaded_lexicon */
+    uint64_t identity; /* of the weights, the drafter's too; it keys what is cached on disk */
     plan steps;
     backend *device;
     plan draft_steps;

@@ -1,20 +1,16 @@
 #include "engine/pages.h"
 
 #include "base/memory.h"
-#include "base/numbers.h"
-#include "engine/budget.h"
-
-#include <inttypes.h>
 
 int pages_needed(int positions) { return DIVIDE_UP(positions, PAGE_TOKENS); }
 
-/* A page or a state is the model's and its drafter's together. */
-static uint64_t page_bytes(const bough_model *model) {
+uint64_t pages_size(const bough_model *model) {
     return model->device->page_bytes + (model->guesser ? model->guesser->page_bytes : 0);
 }
 
-static uint64_t state_bytes(const bough_model *model) {
-    return model->device->state_bytes + (model->guesser ? model->guesser->state_bytes : 0);
+/* NULL unless the drafter has a part in each page. */
+static backend *drafter_device(const bough_model *model) {
+    return model->guesser && model->guesser->page_bytes ? model->guesser->device : NULL;
 }
 
 static bool reserve(const bough_model *model, int pages, int states, bough_error *error) {
@@ -22,71 +18,122 @@ static bool reserve(const bough_model *model, int pages, int states, bough_error
            (!model->guesser || model->guesser->reserve(model->guesser, pages, states, error));
 }
 
-static uint64_t room_beside(const bough_model *model, uint64_t taken, uint64_t free_memory) {
-    uint64_t scratch = budget_scratch(&model->steps) + budget_activations(&model->draft_steps);
-    return budget_room(free_memory, scratch + taken);
-}
-
-int pages_most_sequences(const bough_model *model, int context, int wanted, uint64_t free_memory) {
-    if (!state_bytes(model)) return wanted;
-    int positions = MIN(context > 0 ? context : LEAST_CONTEXT, model->info.context);
-    uint64_t kv = (uint64_t)pages_needed(positions) * page_bytes(model);
-    uint64_t states = room_beside(model, kv, free_memory) / state_bytes(model);
-    return (int)MIN(MAX(states, 1), (uint64_t)wanted);
-}
-
-bool pages_open(page_pool *pool, const bough_model *model, int context, int sequences,
-                uint64_t free_memory, bough_error *error) {
-    *pool = (page_pool){0};
-    int trained = model->info.context;
-    if (!budget_check_range(context, trained, error)) return false;
-    uint64_t room = room_beside(model, (uint64_t)sequences * state_bytes(model), free_memory);
-    uint64_t affordable = room / page_bytes(model);
-    if (!context) context = (int)MIN((uint64_t)trained, MAX(affordable, 1) * PAGE_TOKENS);
-    uint64_t each = (uint64_t)pages_needed(context);
-    if (each > affordable)
-        return FAIL(error, BOUGH_NO_MEMORY,
-                    "a context of %d tokens needs %" PRIu64 " MiB of memory, but only %" PRIu64
-                    " MiB can be spared, enough for %" PRIu64 " tokens",
-                    context, DIVIDE_UP(each * page_bytes(model), 1 << 20), room >> 20,
-                    affordable * PAGE_TOKENS);
-
-    int count = (int)MIN(MIN(each * (uint64_t)sequences, affordable), INT32_MAX);
-    int32_t *stack = NEW_ARRAY(int32_t, (size_t)count + (size_t)sequences, error);
-    if (!stack || !reserve(model, count, sequences, error)) {
-        free(stack);
-        return false;
-    }
-    for (int i = 0; i < count; i++) stack[i] = count - 1 - i;
-    for (int i = 0; i < sequences; i++) stack[count + i] = sequences - 1 - i;
-    *pool = (page_pool){model, context, stack, count, stack + count, sequences};
-    return true;
+bool pages_open(page_pool *pool, const bough_model *model, int pages, int states,
+                bough_error *error) {
+    *pool =
+        (page_pool){model, pages_size(model), model->device->state_bytes, pages, pages, NO_PAGE};
+    pool->links = NEW_ARRAY(int32_t, (size_t)pages, error);
+    pool->soiled = NEW_ARRAY(bool, (size_t)pages, error);
+    pool->free_states = NEW_ARRAY(int32_t, (size_t)states, error);
+    pool->stretch = NEW_ARRAY(uint8_t, STRETCH_BYTES, error);
+    if (!pool->links || !pool->soiled || !pool->free_states || !pool->stretch) return false;
+    for (int state = states - 1; state >= 0; state--) pages_give_state(pool, state);
+    return reserve(model, pages, states, error);
 }
 
 void pages_close(page_pool *pool) {
     bough_error ignored; /* at worst the memory stays until the model closes */
     if (pool->model) reserve(pool->model, 0, 0, &ignored);
-    free(pool->free);
+    free(pool->links);
+    free(pool->soiled);
+    free(pool->free_states);
+    free(pool->stretch);
     *pool = (page_pool){0};
 }
 
-bool pages_cover(page_pool *pool, page_list *list, int positions) {
-    int needed = pages_needed(positions);
-    if (needed - list->count > pool->free_count) return false;
-    if (list->count == 0 && needed > 0) {
-        INVARIANT(pool->free_state_count > 0);
-        list->state = pool->free_states[--pool->free_state_count];
+/* ---- Taking and giving ---- */
+
+int32_t pages_take(page_pool *pool) {
+    INVARIANT(pool->free_count > 0);
+    pool->free_count--;
+    int32_t page = pool->returned;
+    if (page == NO_PAGE) return pool->untouched++;
+    pool->returned = pool->links[page];
+    return page;
+}
+
+void pages_give(page_pool *pool, int32_t page, bool soiled) {
+    pool->soiled[page] = soiled;
+    pool->links[page] = pool->returned;
+    pool->returned = page;
+    pool->free_count++;
+}
+
+void pages_discard_free(page_pool *pool) {
+    backend *device = pool->model->device, *beside = drafter_device(pool->model);
+    for (int32_t page = pool->returned; page != NO_PAGE; page = pool->links[page]) {
+        device->discard_page(device, page);
+        if (beside) beside->discard_page(beside, page);
     }
-    while (list->count < needed) list->pages[list->count++] = pool->free[--pool->free_count];
-    return true;
 }
 
-void pages_trim(page_pool *pool, page_list *list, int positions) {
-    while (list->count > pages_needed(positions))
-        pool->free[pool->free_count++] = list->pages[--list->count];
+int pages_in_chain(const page_pool *pool) {
+    return (int)DIVIDE_UP(pool->state_bytes, pool->page_bytes);
 }
 
-void pages_release(page_pool *pool, page_list *list) {
-    if (list->count) pool->free_states[pool->free_state_count++] = list->state;
-    pages_trim(pool, list, 0);
+int32_t pages_take_chain(page_pool *pool) {
+    int32_t first = NO_PAGE;
+    for (int left = pages_in_chain(pool); left > 0; left--) {
+        int32_t page = pages_take(pool);
+        pool->links[page] = first;
+        first = page;
+    }
+    return first;
+}
+
+void pages_give_chain(page_pool *pool, int32_t first) {
+    while (first != NO_PAGE) {
+        int32_t next = pool->links[first];
+        pages_give(pool, first, true);
+        first = next;
+    }
+}
+
+int pages_take_state(page_pool *pool) {
+    INVARIANT(pool->free_state_count > 0);
+    return pool->free_states[--pool->free_state_count];
+}
+
+void pages_give_state(page_pool *pool, int state) {
+    pool->free_states[pool->free_state_count++] = state;
+}
+
+/* ---- Their bytes ---- */
+
+size_t pages_bytes_at(const page_pool *pool, place where) {
+    return where.kind == PLACE_PAGE ? pool->page_bytes : pool->state_bytes;
+}
+
+void pages_carry(const page_pool *pool, place where, transfer move) {
+    backend *device = pool->model->device, *beside = drafter_device(pool->model);
+    if (where.kind == PLACE_STATE) {
+        device->carry_state(device, where.index, &move);
+        return;
+    }
+    for (int32_t page = where.index; move.left;) {
+        device->carry_page(device, page, &move);
+        if (beside) beside->carry_page(beside, page, &move);
+        if (move.left) page = pool->links[page];
+    }
+}
+
+static transfer stretch_at(const page_pool *pool, size_t offset, size_t total, bool to_device) {
+    return (transfer){pool->stretch, offset, MIN(total - offset, STRETCH_BYTES), to_device};
+}
+
+void pages_copy(page_pool *pool, place to, place from) {
+    size_t total = pages_bytes_at(pool, from);
+    for (size_t offset = 0; offset < total; offset += STRETCH_BYTES) {
+        pages_carry(pool, from, stretch_at(pool, offset, total, false));
+        pages_carry(pool, to, stretch_at(pool, offset, total, true));
+    }
+}
+
+/* Stray bytes could be read as numbers that are not finite, or be saved with another's text. */
+void pages_clean(page_pool *pool, int32_t page) {
+    if (!pool->soiled[page]) return;
+    memset(pool->stretch, 0, MIN(pool->page_bytes, STRETCH_BYTES));
+    for (size_t offset = 0; offset < pool->page_bytes; offset += STRETCH_BYTES)
+        pages_carry(pool, (place){PLACE_PAGE, page},
+                    stretch_at(pool, offset, pool->page_bytes, true));
 }

@@ -1,36 +1,63 @@
-/* Who holds which of the back end's KV pages and sequence states. One thread uses it. */
+/* Who holds which of the back end's KV pages and sequence states. The engine's thread uses it.
+ *
+ * A page is the model's and its drafter's together. Pages also hold copies of states, so that one
+ * pool and one count of bytes cover the KV and the prefix cache's snapshots. */
 #pragma once
 
 #include "engine/loaded.h"
 
+enum { NO_PAGE = -1, STRETCH_BYTES = 256 << 10 /* moved at once: it stays in a core's cache */ };
+
 typedef struct {
     const bough_model *model;
-    int context;   /* most positions in one sequence; the pool holds at least one such */
-    int32_t *free; /* a stack: pages that were used before go first, so memory follows use */
-    int free_count;
-    int32_t *free_states; /* another such stack, in the same allocation */
+    size_t page_bytes, state_bytes; /* a state is the model's alone */
+    int count, free_count;
+    /* Pages that were used before go first, so memory follows use. */
+    int32_t returned, untouched;
+    int32_t *links;       /* [page]: the next returned page, or the next of a chain */
+    bool *soiled;         /* [page]: it holds another sequence's KV, or part of a state */
+    int32_t *free_states; /* a stack */
     int free_state_count;
+    uint8_t *stretch;
 } page_pool;
 
 /* One sequence's pages, in slot order. */
 typedef struct {
     int32_t *pages; /* the owner's, with room for the sequence at its longest */
     int count;
-    int state; /* held while it has pages */
+    int state;
 } page_list;
 
-/* Reserves states for `sequences` sequences, and pages for `context` positions of each, or as many
- * as `free_memory` bytes allow. A context of 0 is the model's own, lowered to what fits. */
-bool pages_open(page_pool *pool, const bough_model *model, int context, int sequences,
-                uint64_t free_memory, bough_error *error);
-void pages_close(page_pool *pool);
-/* How many sequences, from 1 to `wanted`, have room for their states beside the pages of one
- * context. A context of 0 is the least useful one. */
-int pages_most_sequences(const bough_model *model, int context, int wanted, uint64_t free_memory);
+/* A page, a sequence's state, or a state's copy in the chain of pages that starts at `index`. */
+typedef struct {
+    enum { PLACE_PAGE, PLACE_STATE, PLACE_CHAIN } kind;
+    int32_t index;
+} place;
 
 int pages_needed(int positions);
-/* Extends the list to cover the positions. If too few pages are free, takes none and fails. */
-bool pages_cover(page_pool *pool, page_list *list, int positions);
-/* Gives back the pages that lie past these positions. */
-void pages_trim(page_pool *pool, page_list *list, int positions);
-void pages_release(page_pool *pool, page_list *list);
+uint64_t pages_size(const bough_model *model);
+
+/* Close it after a failure too. */
+bool pages_open(page_pool *pool, const bough_model *model, int pages, int states,
+                bough_error *error);
+void pages_close(page_pool *pool);
+
+/* One must be free. It keeps the bytes that it had: overwrite or clean it. */
+int32_t pages_take(page_pool *pool);
+void pages_clean(page_pool *pool, int32_t page);
+/* `soiled` may be false for a page that was cleaned, and has since held only guesses. */
+void pages_give(page_pool *pool, int32_t page, bool soiled);
+/* Hands the free pages' memory back to the system. */
+void pages_discard_free(page_pool *pool);
+
+int pages_in_chain(const page_pool *pool);
+int32_t pages_take_chain(page_pool *pool);
+void pages_give_chain(page_pool *pool, int32_t first);
+
+int pages_take_state(page_pool *pool);
+void pages_give_state(page_pool *pool, int state);
+
+size_t pages_bytes_at(const page_pool *pool, place where);
+/* Any thread may call this for a place that no pass is using, and that stays taken. */
+void pages_carry(const page_pool *pool, place where, transfer move);
+void pages_copy(page_pool *pool, place to, place from);

@@ -3,16 +3,17 @@
 #include "base/numbers.h"
 
 static draft_sequence sequence_of(const bough_request *request) {
-    return (draft_sequence){request->path, request->length, request->kv.pages, request->kv.state};
+    return (draft_sequence){request->path, request->length, request->sequence.kv.pages,
+                            request->sequence.kv.state};
 }
 
 /* ---- Drafting ---- */
 
 /* A tree may reach into one more page, which is only borrowed. */
 static sequence_draft *draft_for(pass *self, bough_request *request) {
-    pages_cover(self->pool, &request->kv, request->computed + MAX_DRAFT_NODES);
+    sequence_cover(self->cache, &request->sequence, request->sequence.computed + MAX_DRAFT_NODES);
     draft_request asked = {sequence_of(request), &request->options.sampling,
-                           request->kv.count * PAGE_TOKENS - request->computed,
+                           request->sequence.kv.count * PAGE_TOKENS - request->sequence.computed,
                            request->limit - request->length};
     bough_error error;
     sequence_draft *draft = planner_draft(self->drafting, &asked, &error);
@@ -26,12 +27,12 @@ static bool draft_all(pass *self) {
     int rows = 0;
     int64_t positions = 0;
     for (int i = 0; i < shares->count; i++) {
-        const bough_request *request = shares->items[i].request;
-        if (self->drafting && !request->computed)
-            planner_restart(self->drafting, request->kv.state);
+        kv_sequence *sequence = &shares->items[i].request->sequence;
+        if (self->drafting && sequence->moved) planner_restart(self->drafting, sequence->kv.state);
+        sequence->moved = false;
         self->drafts[i] = NULL;
         rows += shares->items[i].rows;
-        positions += request->computed;
+        positions += sequence->computed;
     }
     if (!self->guessing || !shares->decoding ||
         !planner_begin(self->drafting, rows, (int)(positions / shares->count)))
@@ -51,7 +52,8 @@ static int add_row(pass *self, bough_token token, int parent, bool wants_logits)
 }
 
 static void add_chain(pass *self, const bough_request *request, int rows) {
-    for (int at = request->computed, row = -1; at < request->computed + rows; at++)
+    int first = request->sequence.computed;
+    for (int at = first, row = -1; at < first + rows; at++)
         row = add_row(self, request->path[at], row, request_wants_logits(request, at));
 }
 
@@ -75,8 +77,9 @@ static void lay_out(pass *self) {
     for (int i = 0; i < self->plan.count; i++, self->work.sequence_count++) {
         const bough_request *request = self->plan.items[i].request;
         const sequence_draft *draft = self->drafts[i];
-        self->sequences[i] = (batch_sequence){request->computed, request->kv.pages,
-                                              request->kv.state, !draft || draft->size == 1};
+        self->sequences[i] =
+            (batch_sequence){request->sequence.computed, request->sequence.kv.pages,
+                             request->sequence.kv.state, !draft || draft->size == 1};
         if (draft)
             add_tree(self, draft);
         else
@@ -120,7 +123,7 @@ static void keep_chain(pass *self, outcome *out) {
     const float *logits = out->logits;
     for (int i = 0; i < out->count && !request->over; i++) {
         if (!self->rows[out->first + i].wants_logits) continue;
-        request_advance(request, &self->picker, logits, request->computed + i);
+        request_advance(request, &self->picker, logits, request->sequence.computed + i);
         logits += self->model->info.vocabulary;
     }
 }
@@ -129,8 +132,8 @@ static void commit(pass *self, const outcome *out) {
     bough_request *request = out->request;
     backend *device = self->model->device;
     device->commit(device, &self->work, out->kept[out->count - 1]);
-    int first = request->computed;
-    request->computed += out->count;
+    int first = request->sequence.computed;
+    request->sequence.computed += out->count;
     drafter *network = self->model->guesser;
     draft_sequence sequence = sequence_of(request);
     bough_error error;
@@ -161,7 +164,6 @@ static const float *conclude(pass *self, int index, int first_row, int end, cons
 }
 
 static void finish_request(pass *self, bough_request *request) {
-    pages_trim(self->pool, &request->kv, request->length);
     int prompt = (int)request->options.prompt_count;
     if (self->drafting && request->over)
         reply_memory_add(&self->drafting->replies, request->path + prompt,

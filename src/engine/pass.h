@@ -7,7 +7,7 @@
 /* The engine's thread alone. */
 typedef struct {
     const bough_model *model;
-    page_pool *pool;
+    cache_store *cache;
     planner *drafting; /* NULL if nothing is drafted */
     bool guessing;     /* false: the drafters only keep up */
     sampler picker;

@@ -3,6 +3,7 @@
 #include "base/machine.h"
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "engine/memory_plan.h"
 #include "engine/pages.h"
 #include "engine/scores.h"
 
@@ -35,7 +36,7 @@ static estimate exp_of(estimate loss) {
 typedef struct {
     bough_model *model;
     page_pool pool;
-    page_list kv;
+    int32_t *pages;
     const float *logits; /* the last pass's rows that are still to be scored */
     scores row;          /* the row that was scored last */
     double log_total;    /* of `row` */
@@ -45,15 +46,20 @@ typedef struct {
 static bool reader_open(reader *self, bough_model *model, int chunk, bough_error *error) {
     INVARIANT(!atomic_load(&model->has_engine));
     self->model = model;
-    if (!pages_open(&self->pool, model, chunk, 1, machine_free_memory(), error)) return false;
-    self->kv.pages = NEW_ARRAY(int32_t, (size_t)pages_needed(chunk), error);
-    return self->kv.pages && pages_cover(&self->pool, &self->kv, chunk) &&
-           scores_open(&self->row, model->info.vocabulary, error);
+    const bough_engine_options wanted = {chunk, 1};
+    memory_plan fitting;
+    int count = pages_needed(chunk);
+    if (!memory_plan_make(&fitting, model, &wanted, machine_free_memory(), error) ||
+        !pages_open(&self->pool, model, count, 1, error))
+        return false;
+    self->pages = NEW_ARRAY(int32_t, (size_t)count, error);
+    for (int i = 0; self->pages && i < count; i++) self->pages[i] = pages_take(&self->pool);
+    return self->pages && scores_open(&self->row, model->info.vocabulary, error);
 }
 
 static void reader_close(reader *self) {
     scores_close(&self->row);
-    free(self->kv.pages);
+    free(self->pages);
     pages_close(&self->pool);
 }
 
@@ -62,8 +68,7 @@ static bool reader_run(reader *self, const bough_token *chunk, int first, int co
                        bool wants_logits, bough_error *error) {
     batch_row rows[MAX_BATCH_ROWS];
     for (int i = 0; i < count; i++) rows[i] = (batch_row){chunk[first + i], 0, i - 1, wants_logits};
-    batch work = {rows, count,
-                  &(batch_sequence){first, self->kv.pages, self->kv.state, .settled = true}, 1};
+    batch work = {rows, count, &(batch_sequence){first, self->pages, 0, .settled = true}, 1};
     backend *device = self->model->device;
     self->logits = device->run(device, &work, error);
     if (self->logits) device->commit(device, &work, count - 1);

@@ -43,10 +43,11 @@ static size_t logprobs_offset(const bough_request *request, int position) {
 
 static bool make_room(bough_request *request, bough_error *error) {
     request->logprobs = NEW_ARRAY(bough_logprob, logprobs_offset(request, request->limit), error);
-    request->kv.pages =
-        NEW_ARRAY(int32_t, (size_t)pages_needed(request->limit + MAX_DRAFT_NODES), error);
+    int pages = pages_needed(request->limit + MAX_DRAFT_NODES);
+    request->sequence = (kv_sequence){request->path, request->length, request->options.no_cache,
+                                      .kv.pages = NEW_ARRAY(int32_t, (size_t)pages, error)};
     request->drafted = NEW_ARRAY(bool, (size_t)request->limit, error);
-    return request->logprobs && request->drafted && request->kv.pages &&
+    return request->logprobs && request->drafted && request->sequence.kv.pages &&
            open_text(request, &request->stop_finder, error) &&
            open_text(request, &request->text, error);
 }
@@ -83,7 +84,7 @@ void request_free(bough_request *request) {
     reply_close(&request->stop_finder);
     for (size_t i = 0; i < request->options.stop_count; i++) free((char *)request->stops[i].data);
     free((bough_logit_bias *)request->options.sampling.logit_bias);
-    free(request->kv.pages);
+    free(request->sequence.kv.pages);
     free(request->logprobs);
     free(request->drafted);
     free(request->path);

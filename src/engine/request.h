@@ -4,15 +4,16 @@
  * the reader makes the text itself, so the engine neither allocates nor waits for a reader. */
 #pragma once
 
+#include "engine/cache/sequence.h"
 #include "engine/checks.h"
 #include "engine/engine.h"
-#include "engine/pages.h"
 #include "engine/reply.h"
 #include "engine/sampler.h"
 
 #include <pthread.h>
 
-typedef enum { REQUEST_WAITING, REQUEST_RUNNING, REQUEST_ENDED } request_state;
+/* While it is TAKEN, the engine's thread has it: running, waiting or paused. */
+typedef enum { REQUEST_SUBMITTED, REQUEST_TAKEN, REQUEST_ENDED } request_state;
 
 struct bough_request {
     /* Fixed at the start. */
@@ -34,20 +35,22 @@ struct bough_request {
     bough_usage usage;
 
     /* The engine's thread alone. */
-    page_list kv;
-    int computed; /* positions whose KV is in `kv` */
+    kv_sequence sequence;
+    uint64_t arrival;
+    int prompt_rows; /* that passes have had of it */
+    int furthest;    /* that it has ever computed */
     double started_at, first_token_at;
     reply_text stop_finder;
     guide limits;
 
     /* Under the engine's lock. */
     request_state state;
-    bool closed;   /* while RUNNING; the engine's thread then frees it */
+    bool closed;   /* while TAKEN; the engine's thread then frees it */
     int published; /* the length of the path that the reader may see */
     prefill_progress progress;
     bough_usage published_usage;
     pthread_cond_t changed;
-    bough_request *next; /* in the queue */
+    bough_request *next; /* while SUBMITTED */
 
     /* The reader alone. */
     int read;    /* the length of the path that has had its events */

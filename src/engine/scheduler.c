@@ -1,110 +1,242 @@
 #include "engine/scheduler.h"
 
 #include "base/clock.h"
-#include "base/numbers.h"
 
-_Static_assert(MAX_PARALLEL + SHARED_PREFILL_ROWS <= MAX_BATCH_ROWS, "a shared pass must fit");
+enum {
+    /* Under a flood of more urgent work, the oldest request still has a fifth of the time. */
+    PATIENCE_SECONDS = 20,
+    TURN_SECONDS = 5,
+    SAME_WORK_TOKENS = 32,
+};
 
-/* The link that points at a waiting request; for NULL, the one that ends the queue. */
-static bough_request **link_to(scheduler *queue, const bough_request *request) {
-    bough_request **link = &queue->waiting;
-    while (*link != request) {
-        INVARIANT(*link);
-        link = &(*link)->next;
-    }
-    return link;
-}
+static bool is_running(const bough_request *request) { return request->sequence.last != NULL; }
 
-static void wait_at(scheduler *queue, bough_request **link, bough_request *request) {
-    request->state = REQUEST_WAITING;
-    request->next = *link;
-    *link = request;
-    queue->waiting_count++;
-}
-
-bool scheduler_enqueue(scheduler *queue, bough_request *request, bough_error *error) {
-    int unfinished = queue->running_count + queue->waiting_count;
-    if (unfinished >= queue->parallel + MAX_QUEUED)
-        return FAIL(error, BOUGH_BUSY, "the queue is full, with %d requests; try again later",
-                    unfinished);
-    wait_at(queue, link_to(queue, NULL), request);
-    return true;
-}
-
-void scheduler_remove(scheduler *queue, bough_request *request) {
-    if (request->state == REQUEST_WAITING) {
-        *link_to(queue, request) = request->next;
-        queue->waiting_count--;
-        return;
-    }
-    int kept = 0;
-    for (int i = 0; i < queue->running_count; i++)
-        if (queue->running[i] != request) queue->running[kept++] = queue->running[i];
-    queue->running_count = kept;
-    pages_release(&queue->pool, &request->kv);
-    request->computed = 0;
-}
-
-/* Gives each running request pages for its whole path. When they run out, the newest gives up its
- * own and waits; computing its KV again later yields the same bits. The pool holds a full context,
- * so the oldest always goes on. */
-static void cover_running(scheduler *queue) {
-    for (int i = 0; i < queue->running_count;) {
-        bough_request *request = queue->running[i];
-        if (pages_cover(&queue->pool, &request->kv, request->length)) {
-            i++;
-            continue;
-        }
-        bough_request *newest = queue->running[queue->running_count - 1];
-        scheduler_remove(queue, newest);
-        wait_at(queue, &queue->waiting, newest);
-    }
-}
-
-/* Pages to keep free for the running requests, lest a newcomer be paused as soon as it starts. */
-static int headroom(const scheduler *queue) {
-    int pages = 0;
-    for (int i = 0; i < queue->running_count; i++)
-        pages += queue->running[i]->kv.count < pages_needed(queue->running[i]->limit);
-    return pages;
-}
-
-static void admit_waiting(scheduler *queue) {
-    while (queue->waiting && queue->running_count < queue->parallel) {
-        bough_request *request = queue->waiting;
-        if (pages_needed(request->length) + headroom(queue) > queue->pool.free_count) return;
-        scheduler_remove(queue, request);
-        pages_cover(&queue->pool, &request->kv, request->length);
-        request->state = REQUEST_RUNNING;
-        queue->running[queue->running_count++] = request;
-    }
-}
-
-static void add_share(pass_plan *next, bough_request *request, int rows) {
-    next->items[next->count].request = request;
-    next->items[next->count++].rows = rows;
-    if (request->started_at == 0) request->started_at = clock_seconds();
+static int unread(const bough_request *request) {
+    return request->length - request->sequence.computed;
 }
 
 static bool is_decoding(const bough_request *request) {
-    return request->usage.reply_tokens > 0 && request->computed == request->length - 1;
+    return is_running(request) && !request->sequence.loading && request->usage.reply_tokens > 0 &&
+           unread(request) == 1;
+}
+
+/* ---- The order ---- */
+
+/* Lower goes first. */
+static int64_t urgency(const scheduler *queue, const bough_request *request) {
+    return request == queue->turn ? INT64_MIN : request->options.priority;
+}
+
+static bool goes_before(const scheduler *queue, const bough_request *a, const bough_request *b) {
+    int64_t first = urgency(queue, a), second = urgency(queue, b);
+    return first != second ? first < second : a->arrival < b->arrival;
+}
+
+static void sort(scheduler *queue) {
+    bough_request **requests = queue->requests;
+    for (int i = 1; i < queue->count; i++) {
+        bough_request *next = requests[i];
+        int at = i;
+        for (; at > 0 && goes_before(queue, next, requests[at - 1]); at--)
+            requests[at] = requests[at - 1];
+        requests[at] = next;
+    }
+}
+
+void scheduler_add(scheduler *queue, bough_request *request) {
+    INVARIANT(queue->count < (int)COUNT_OF(queue->requests));
+    request->arrival = ++queue->arrivals;
+    queue->requests[queue->count++] = request;
+}
+
+/* ---- Who runs ---- */
+
+/* What the cache does not keep is computed again later, with the same bits. */
+static void stop_running(scheduler *queue, bough_request *request) {
+    sequence_stop(queue->cache, &request->sequence, request->error.status == BOUGH_OK);
+    queue->running--;
+}
+
+void scheduler_remove(scheduler *queue, int index) {
+    bough_request *request = queue->requests[index];
+    if (is_running(request)) stop_running(queue, request);
+    if (queue->turn == request) queue->turn = NULL;
+    queue->count--;
+    for (int i = index; i < queue->count; i++) queue->requests[i] = queue->requests[i + 1];
+}
+
+static bough_request *last_running(const scheduler *queue) {
+    for (int i = queue->count - 1; i >= 0; i--)
+        if (is_running(queue->requests[i])) return queue->requests[i];
+    return NULL;
+}
+
+/* Pages that the running requests' paths still lack; with `growth`, one more for each that may
+ * outgrow those, lest a newcomer be paused as soon as it starts. */
+static int promised_pages(const scheduler *queue, bool growth) {
+    int pages = 0;
+    for (int i = 0; i < queue->count; i++) {
+        const bough_request *request = queue->requests[i];
+        if (!is_running(request)) continue;
+        pages += sequence_demand(queue->cache, &request->sequence, request->length);
+        pages += growth && pages_needed(request->length) < pages_needed(request->limit);
+    }
+    return pages;
+}
+
+/* The pool holds a full context, so the first always goes on. */
+static void keep_promises(scheduler *queue) {
+    while (promised_pages(queue, false) > cache_available(queue->cache))
+        stop_running(queue, last_running(queue));
+}
+
+static bool can_start(const scheduler *queue, const bough_request *request) {
+    return queue->running < queue->parallel &&
+           sequence_demand(queue->cache, &request->sequence, request->length) +
+                   promised_pages(queue, true) <=
+               cache_available(queue->cache);
+}
+
+/* In strict order, so that small requests cannot keep a large one out. */
+static void admit(scheduler *queue) {
+    for (int i = 0; i < queue->count; i++) {
+        bough_request *request = queue->requests[i];
+        if (is_running(request)) continue;
+        while (!can_start(queue, request)) {
+            bough_request *last = last_running(queue);
+            INVARIANT(last);
+            if (urgency(queue, last) <= urgency(queue, request)) return;
+            stop_running(queue, last);
+        }
+        if (request->started_at == 0) request->started_at = clock_seconds();
+        sequence_start(queue->cache, &request->sequence, request->length);
+        queue->running++;
+    }
+}
+
+/* ---- The next pass ---- */
+
+static void add_share(scheduler *queue, pass_plan *next, bough_request *request, int rows) {
+    kv_sequence *sequence = &request->sequence;
+    bool covered = sequence_cover(queue->cache, sequence, sequence->computed + rows);
+    INVARIANT(covered);
+    next->items[next->count].request = request;
+    next->items[next->count++].rows = rows;
+    if (request->usage.reply_tokens > 0) return;
+    request->usage.cached_tokens = MAX(sequence->computed - request->prompt_rows, 0);
+    request->prompt_rows += rows;
+}
+
+/* Lists the most urgent of the requests that can read their prompts now, with the least left to
+ * read first: a short chat need not wait for a long document. */
+static int list_readers(scheduler *queue, bough_request **readers) {
+    int count = 0;
+    for (int i = 0; i < queue->count; i++) {
+        bough_request *request = queue->requests[i];
+        if (count && urgency(queue, request) > urgency(queue, readers[0])) break;
+        if (!is_running(request) || is_decoding(request) ||
+            !sequence_ready(queue->cache, &request->sequence, request->length))
+            continue;
+        if (is_decoding(request)) continue; /* the cache had all of a paused one */
+        int at = count++;
+        for (; at > 0 && unread(readers[at - 1]) > unread(request); at--)
+            readers[at] = readers[at - 1];
+        readers[at] = request;
+    }
+    return count;
+}
+
+/* Whether the cache will soon have much of what it would read, from a request already in the pass.
+ */
+static bool repeats_work(const pass_plan *next, const bough_request *request) {
+    int wanted = request->sequence.computed + SAME_WORK_TOKENS;
+    if (request->options.no_cache || wanted >= request->length) return false;
+    for (int i = next->decoding; i < next->count; i++) {
+        const bough_request *other = next->items[i].request;
+        if (!other->options.no_cache && other->length >= wanted &&
+            memcmp(other->path, request->path, (size_t)wanted * sizeof *other->path) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* Others join the first reader only with all that they have left, or they would just delay it. */
+static void share_prompts(scheduler *queue, pass_plan *next, bough_request **readers, int count) {
+    next->paced.position = readers[0]->sequence.computed;
+    next->paced.yielding =
+        next->decoding && urgency(queue, next->items[0].request) < urgency(queue, readers[0]);
+    int budget = pace_rows(&queue->timing, next->paced);
+    for (int i = 0; i < count && budget; i++) {
+        bough_request *request = readers[i];
+        /* The memory plan has room for only so many rows of logits. */
+        if (request->options.prompt_logprobs) budget = MIN(budget, MAX_DRAFT_NODES);
+        if (i && (unread(request) > budget || repeats_work(next, request))) continue;
+        int rows = MIN(budget, sequence_rows_allowed(&request->sequence, request->length));
+        add_share(queue, next, request, rows);
+        budget -= rows;
+    }
 }
 
 bool scheduler_plan(scheduler *queue, pass_plan *next) {
-    cover_running(queue);
-    admit_waiting(queue);
+    sort(queue);
+    keep_promises(queue);
+    admit(queue);
+    bough_request *readers[MAX_PARALLEL];
+    int reader_count = list_readers(queue, readers);
     next->count = 0;
-    for (int i = 0; i < queue->running_count; i++)
-        if (is_decoding(queue->running[i])) add_share(next, queue->running[i], 1);
+    for (int i = 0; i < queue->count; i++)
+        if (is_decoding(queue->requests[i])) add_share(queue, next, queue->requests[i], 1);
     next->decoding = next->count;
-
-    int budget = next->decoding ? SHARED_PREFILL_ROWS : MAX_BATCH_ROWS;
-    for (int i = 0; i < queue->running_count && budget; i++) {
-        bough_request *request = queue->running[i];
-        if (is_decoding(request)) continue;
-        int rows = MIN(budget, request->length - request->computed);
-        add_share(next, request, rows);
-        budget -= rows;
-    }
+    next->paced = (pace_case){next->decoding};
+    if (reader_count) share_prompts(queue, next, readers, reader_count);
     return next->count > 0;
+}
+
+/* ---- After a pass ---- */
+
+static bool was_in(const pass_plan *done, const bough_request *request) {
+    for (int i = 0; i < done->count; i++)
+        if (done->items[i].request == request) return true;
+    return false;
+}
+
+static bough_request *oldest_overtaken(const scheduler *queue, const pass_plan *done) {
+    uint64_t newest = 0;
+    for (int i = 0; i < done->count; i++) newest = MAX(newest, done->items[i].request->arrival);
+    bough_request *oldest = NULL;
+    for (int i = 0; i < queue->count; i++) {
+        bough_request *request = queue->requests[i];
+        if (request->arrival < (oldest ? oldest->arrival : newest) && !was_in(done, request))
+            oldest = request;
+    }
+    return oldest;
+}
+
+/* A turn is spent only on new ground, since a pause may have cost the work of the last one. */
+static void account_turns(scheduler *queue, const pass_plan *done, double seconds) {
+    bough_request *turn = queue->turn;
+    if (turn) {
+        if (turn->sequence.computed > turn->furthest) queue->turn_seconds -= seconds;
+        if (queue->turn_seconds <= 0) queue->turn = NULL;
+        return;
+    }
+    bough_request *overtaken = oldest_overtaken(queue, done);
+    if (!overtaken) return;
+    queue->overtaken_seconds += seconds;
+    if (queue->overtaken_seconds < PATIENCE_SECONDS) return;
+    queue->turn = overtaken;
+    queue->turn_seconds = TURN_SECONDS;
+    queue->overtaken_seconds = 0;
+}
+
+void scheduler_account(scheduler *queue, const pass_plan *done, double seconds) {
+    account_turns(queue, done, seconds);
+    int prompt_rows = 0;
+    for (int i = 0; i < done->count; i++) {
+        bough_request *request = done->items[i].request;
+        request->furthest = MAX(request->furthest, request->sequence.computed);
+        if (i >= done->decoding) prompt_rows += done->items[i].rows;
+        if (request->error.status == BOUGH_OK) sequence_advance(queue->cache, &request->sequence);
+    }
+    pace_learn(&queue->timing, done->paced, prompt_rows, seconds);
 }

@@ -1,21 +1,24 @@
-/* Decides which requests run, which hold pages, and which of their tokens share the next pass.
- * It knows no thread and no tensor. Calls that touch the queue need the engine's lock. */
+/* Decides which requests run, and which of their tokens share the next pass. It knows no thread
+ * and no tensor; the engine's thread alone calls it. */
 #pragma once
 
+#include "engine/pace.h"
 #include "engine/request.h"
 
-enum {
-    MAX_PARALLEL = 256,
-    MAX_QUEUED = 256,
-    SHARED_PREFILL_ROWS = 32, /* prompt rows in a pass that other streams wait for */
-};
+enum { MAX_PARALLEL = 256, MAX_QUEUED = 256 };
 
 typedef struct {
-    page_pool pool;
+    cache_store *cache;
     int parallel;
-    /* Each is in order of arrival, and whatever runs arrived before whatever waits. */
-    bough_request *running[MAX_PARALLEL], *waiting;
-    int running_count, waiting_count;
+    /* Running or waiting: by priority, then by arrival. */
+    bough_request *requests[MAX_PARALLEL + MAX_QUEUED];
+    int count, running;
+    uint64_t arrivals;
+    pace timing;
+
+    /* So that nothing starves, the oldest of those that others overtake has a turn at the front. */
+    double overtaken_seconds, turn_seconds;
+    bough_request *turn;
 } scheduler;
 
 /* Who shares one forward pass, and with how many rows of their paths. */
@@ -26,12 +29,15 @@ typedef struct {
     } items[MAX_PARALLEL];
     int count;
     int decoding; /* these come first, with one row each */
+    pace_case paced;
 } pass_plan;
 
-/* Fails with BOUGH_BUSY if the queue is full. */
-bool scheduler_enqueue(scheduler *queue, bough_request *request, bough_error *error);
-/* Takes out a request that is waiting or running, and its pages back. */
-void scheduler_remove(scheduler *queue, bough_request *request);
-/* Pauses and admits requests as the pages allow, then fills in the pass. False if there is no
- * request at all. */
+void scheduler_add(scheduler *queue, bough_request *request);
+/* Takes out requests[index], and hands its work to the cache. */
+void scheduler_remove(scheduler *queue, int index);
+
+/* Pauses and admits requests as their priorities and the pages allow, then fills in the pass and
+ * takes its pages. False if nothing can run now. */
 bool scheduler_plan(scheduler *queue, pass_plan *next);
+/* After that pass has run. */
+void scheduler_account(scheduler *queue, const pass_plan *done, double seconds);

@@ -3,26 +3,18 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "base/units.h"
+#include "format/identity.h"
 #include "format/shelf.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdatomic.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 #include <xxhash.h>
 
-#ifdef __APPLE__
-#define st_mtim st_mtimespec
-#define st_ctim st_ctimespec
-#endif
-
 enum {
-    /* Raise it whenever tensor_read gives other bytes for the same files, shapes and types. */
-    QUANTISER_VERSION = 1,
     ROWS_AT_ONCE = 256,
     DISK_SPARE_BYTES = 256 << 20, /* a copy never takes the last of a disk */
 };
@@ -128,43 +120,6 @@ static bool lay_out(prepared *copy, const checkpoint *files, bough_error *error)
     return true;
 }
 
-/* The time of the last status change gives away an edit that restores the modification time. */
-static void add_identity(buffer *out, const struct stat *status) {
-    buffer_format(out, "%" PRId64 " %" PRId64 ".%ld %" PRId64 ".%ld\n", (int64_t)status->st_size,
-                  (int64_t)status->st_mtim.tv_sec, status->st_mtim.tv_nsec,
-                  (int64_t)status->st_ctim.tv_sec, status->st_ctim.tv_nsec);
-}
-
-static bool add_sources(buffer *out, const checkpoint *files, bough_error *error) {
-    struct stat status;
-    const file *in;
-    for (size_t i = 0; (in = checkpoint_file(files, i)); i++) {
-        if (fstat(in->descriptor, &status) != 0)
-            return FAIL_SYSTEM(error, "cannot examine %s", in->path);
-        add_identity(out, &status);
-    }
-    char config[PATH_BYTES];
-    if (!checkpoint_folder(files)) return true;
-    if (!path_format(config, error, "%s/config.json", checkpoint_folder(files))) return false;
-    if (stat(config, &status) != 0) return FAIL_SYSTEM(error, "cannot examine %s", config);
-    add_identity(out, &status);
-    return true;
-}
-
-static bool make_key(prepared *copy, const checkpoint *files, bough_error *error) {
-    buffer text = {0};
-    buffer_format(&text, "%d\n", QUANTISER_VERSION);
-    for (size_t i = 0; i < copy->count; i++) {
-        const tensor *each = copy->tensors[i].original;
-        buffer_format(&text, "%s %s %" PRId64 " %" PRId64 "\n", each->name,
-                      TYPE_INFO[each->type].name, each->rows, each->columns);
-    }
-    bool ok = add_sources(&text, files, error) && buffer_check(&text, error);
-    if (ok) copy->place.header.key = XXH3_64bits(text.data, text.length);
-    buffer_free(&text);
-    return ok;
-}
-
 /* It is opened for writing too, where that is allowed, so that it can be repaired. */
 static bool open_complete(prepared *copy) {
     char *path = copy->place.path;
@@ -232,7 +187,7 @@ prepared *prepared_open(const checkpoint *files, const char *path, const char *f
     if (!copy) return NULL;
     if (lay_out(copy, files, why) && copy->count &&
         shelf_locate(&copy->place, folder, path, checkpoint_mix(files), why) &&
-        make_key(copy, files, why)) {
+        checkpoint_identity(files, &copy->place.header.key, why)) {
         shelf_sweep(folder);
         if (open_disk(copy, why)) return copy;
     }

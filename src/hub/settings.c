@@ -51,16 +51,25 @@ bool hub_cache_folder(char out[PATH_BYTES], bough_error *error) {
     return locate(out, HUB_SETTING("HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"), "hub", error);
 }
 
-bool hub_prepared_folder(char out[PATH_BYTES], bough_error *error) {
-    const char *home = HUB_SETTING("BOUGH_HOME");
-    if (home) return expand(out, home, "/prepared", error);
+static bool own_folder(char out[PATH_BYTES], const char *name, bough_error *error) {
+    char home[PATH_BYTES];
+    const char *given = HUB_SETTING("BOUGH_HOME");
 #ifdef __APPLE__
     const char *caches = "~/Library/Caches";
 #else
     const char *caches = HUB_SETTING("XDG_CACHE_HOME");
     if (!caches) caches = "~/.cache";
 #endif
-    return expand(out, caches, "/bough/prepared", error);
+    return expand(home, given ? given : caches, given ? "" : "/bough", error) &&
+           path_format(out, error, "%s/%s", home, name);
+}
+
+bool hub_prepared_folder(char out[PATH_BYTES], bough_error *error) {
+    return own_folder(out, "prepared", error);
+}
+
+bool hub_prompt_folder(char out[PATH_BYTES], bough_error *error) {
+    return own_folder(out, "prompts", error);
 }
 
 static bool add_token(buffer *out, slice text, const char *source, bough_error *error) {

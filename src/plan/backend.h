@@ -3,6 +3,7 @@
 
 #include "plan/batch.h"
 #include "plan/step.h"
+#include "plan/transfer.h"
 
 typedef struct backend backend;
 
@@ -28,6 +29,13 @@ struct backend {
 
     /* A back end for a drafter's plan, on the same device and threads. Close it first. */
     backend *(*open_beside)(backend *self, const plan *drafter, bough_error *error);
+
+    /* Offer the bytes of a page or a state. Any thread may call these two, for one that no pass is
+     * using. */
+    void (*carry_page)(backend *self, int page, transfer *move);
+    void (*carry_state)(backend *self, int state, transfer *move);
+    /* The page is free, and the system is short of memory. */
+    void (*discard_page)(backend *self, int page);
 
     void (*close)(backend *self);
 };

@@ -30,6 +30,12 @@ def bough(build):
 
 
 @pytest.fixture(scope="session")
+def release():
+    """The program as users build it."""
+    return os.environ.get("BOUGH_RELEASE", ROOT / "build-release" / "bough")
+
+
+@pytest.fixture(scope="session")
 def drivers(build):
     return build / "tests"
 

@@ -1,14 +1,12 @@
 """The program as users build it: its memory, and its choice of kernels."""
 
 import json
-import os
 import platform
 import shutil
 import subprocess
 import sys
 
 import pytest
-from conftest import ROOT
 
 MB = 1_000_000
 SMOLLM_WEIGHTS = 134_515_008
@@ -20,11 +18,6 @@ import resource, subprocess, sys
 subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
-
-
-@pytest.fixture(scope="module")
-def release():
-    return os.environ.get("BOUGH_RELEASE", ROOT / "build-release" / "bough")
 
 
 def greedy(command, model, *options):

@@ -3,7 +3,6 @@
 #include "replies.h"
 
 #include "base/numbers.h"
-#include "engine/budget.h"
 #include "engine/engine.h"
 #include "engine/loaded.h"
 
@@ -82,13 +81,11 @@ TEST(replies_have_the_same_bits_alone_under_load_and_on_more_threads) {
 
 TEST(a_paused_request_resumes_with_the_same_bits) {
     bough_model *model = replies_open_model("llama", 1);
-    uint64_t four_pages = 256 * bough_model_describe(model)->kv_bytes_per_token;
     bough_error error;
+    const memory_plan four_pages = {256, 3, 4};
     bough_engine *engine =
-        engine_start_within(model, &(bough_engine_options){0},
-                            (four_pages + budget_scratch(&model->steps)) / 9 * 10 + 20, &error);
+        engine_start_planned(model, &(bough_engine_options){0}, &four_pages, &error);
     REQUIRE_OK(engine, error);
-    assert_int_equal(bough_engine_context(engine), 256);
     bough_request_options options = job(2);
     options.max_tokens = 190;
     whole_reply alone = replies_read(replies_submit(engine, &options));

@@ -17,10 +17,17 @@ static fake_device *device;
 static bough_engine *engine;
 static bough_token prompts[2 * CONTEXT]; /* each start in it gives another prompt */
 
+static double simulated_clock(void) { return device->seconds; }
+
+/* A step takes a tenth of a second, and so do five more rows. */
+static double pass_seconds(int rows) { return 0.08 + 0.02 * rows; }
+
 /* With every pass held, and no guesses: the tests count rows. */
 static void start(int context, int parallel, int pages) {
     engine = fake_start(model, (bough_engine_options){context, parallel}, pages, &device);
     engine_set_draft_shape(engine, DRAFT_NONE);
+    engine_set_clock(engine, simulated_clock);
+    device->cost = pass_seconds;
     fake_allow(device, 0);
 }
 
@@ -35,18 +42,7 @@ static bough_request *submit(bough_request_options options) {
 }
 
 static void assert_reply(bough_request *request, bough_request_options options) {
-    whole_reply reply = replies_read(request);
-    REQUIRE_OK(reply.error.status == BOUGH_OK, reply.error);
-    assert_int_equal(reply.count, options.max_tokens);
-    assert_int_equal(reply.finish, BOUGH_FINISH_LENGTH);
-    assert_int_equal(reply.usage.prompt_tokens, options.prompt_count);
-    assert_int_equal(reply.usage.reply_tokens, options.max_tokens);
-    bough_token path[CONTEXT];
-    memcpy(path, options.prompt, options.prompt_count * sizeof *path);
-    for (int i = 0, length = (int)options.prompt_count; i < reply.count; i++, length++) {
-        path[length] = fake_next(path, length);
-        assert_int_equal(reply.tokens[i].token, path[length]);
-    }
+    fake_check_reply(request, &options);
 }
 
 static void assert_pass(int number, int rows, int sequences) {
@@ -62,20 +58,87 @@ static void fill_context_and_stop(void) {
     bough_engine_stop(engine);
 }
 
-TEST(prefill_shrinks_while_a_stream_decodes) {
-    start(CONTEXT, 4, 32);
-    bough_request *stream = submit(job(0, 600, 3));
+static bough_request_options ranked(bough_request_options options, int priority) {
+    options.priority = priority;
+    return options;
+}
+
+static bool has_token(bough_request *request) {
+    bough_event event;
+    return bough_next(request, 0, &event);
+}
+
+/* Returns the longest pass of a stream beside a long prompt, in tenths of its usual step. */
+static int longest_pause(int prompt_priority) {
+    start(CONTEXT, 4, 64);
+    bough_request *stream = submit(job(0, 100, 90));
     fake_reach(device, 3);
-    bough_request *newcomer = submit(job(1, 700, 1));
+    bough_request *newcomer = submit(ranked(job(1, 2000, 1), prompt_priority));
     run_freely();
-    assert_reply(stream, job(0, 600, 3));
-    assert_reply(newcomer, job(1, 700, 1));
-    assert_pass(1, MAX_BATCH_ROWS, 1);
-    assert_pass(2, 600 - MAX_BATCH_ROWS, 1);
-    assert_pass(3, 1, 1);
-    assert_pass(4, 1 + SHARED_PREFILL_ROWS, 2);
-    assert_pass(5, MAX_BATCH_ROWS, 1);
-    assert_int_equal(device->total_rows, 602 + 700);
+    assert_reply(stream, job(0, 100, 90));
+    assert_reply(newcomer, job(1, 2000, 1));
+    assert_int_equal(device->total_rows, 189 + 2000);
+    int most = 0;
+    for (int pass = 2; pass <= 90; pass++) most = MAX(most, device->log[pass].rows);
+    assert_true(device->log[91].rows >= 128); /* alone again */
+    fill_context_and_stop();
+    return (int)(100 * pass_seconds(most));
+}
+
+TEST(a_long_prompt_is_cut_by_time_while_a_stream_decodes) {
+    assert_in_range(longest_pause(0), 45, 60);
+    assert_in_range(longest_pause(-1), 45, 60);
+    assert_in_range(longest_pause(1), 15, 30);
+}
+
+TEST(a_short_or_urgent_prompt_goes_in_the_next_pass) {
+    start(CONTEXT, 4, 128);
+    bough_request *document = submit(job(0, 1000, 1));
+    fake_reach(device, 1);
+    bough_request *chat = submit(job(1, 20, 1));
+    fake_reach(device, 3);
+    assert_pass(2, 20, 1);
+    bough_request *urgent = submit(ranked(job(2, 700, 1), -1));
+    run_freely();
+    assert_reply(chat, job(1, 20, 1));
+    assert_reply(urgent, job(2, 700, 1));
+    assert_reply(document, job(0, 1000, 1));
+    int rows = 0, pass = 4;
+    while (rows < 700) rows += device->log[pass++].rows;
+    assert_int_equal(rows, 700); /* with none of the document's among them */
+    fill_context_and_stop();
+}
+
+TEST(an_urgent_request_pauses_another_which_loses_no_work) {
+    for (int scarce_pages = 0; scarce_pages < 2; scarce_pages++) {
+        start(320, 1 + scarce_pages, scarce_pages ? 5 : 16);
+        bough_request *batch_job = submit(ranked(job(0, 250, 70), 1));
+        fake_reach(device, 20);
+        bough_request *chat = submit(job(1, 9, 5));
+        fake_reach(device, 22);
+        assert_pass(21, 9, 1);
+        run_freely();
+        assert_reply(chat, job(1, 9, 5));
+        assert_reply(batch_job, job(0, 250, 70));
+        assert_int_equal(device->total_rows, 319 + 13 + (scarce_pages ? 269 - 256 : 0));
+        fill_context_and_stop();
+    }
+}
+
+TEST(a_flood_of_urgent_requests_starves_nobody) {
+    start(CONTEXT, 1, 64);
+    bough_request *flood[4];
+    for (int i = 0; i < 4; i++) flood[i] = submit(job(i, 3, 1000));
+    bough_request *patient = submit(ranked(job(9, 3, 40), INT_MAX));
+    for (int i = 0; i < 4; i++) {
+        bough_request_close(flood[i]);
+        flood[i] = submit(job(i, 3, 1000));
+    }
+    fake_reach(device, 190); /* 19 seconds */
+    assert_false(has_token(patient));
+    fake_reach(device, 250);
+    assert_reply(patient, job(9, 3, 40));
+    for (int i = 0; i < 4; i++) bough_request_close(flood[i]);
     fill_context_and_stop();
 }
 
@@ -86,7 +149,7 @@ TEST(no_more_than_parallel_requests_share_a_pass) {
     run_freely();
     for (int i = 0; i < 9; i++) assert_reply(requests[i], job(i, 5 + i, 40));
     assert_int_equal(device->most_sequences, 4);
-    assert_in_range(device->passes, 120, 125);
+    assert_in_range(device->passes, 120, 130);
     fill_context_and_stop();
 }
 
@@ -202,7 +265,7 @@ TEST(bad_logits_end_one_request_of_a_pass) {
     assert_error(&reply.error, BOUGH_UNSUPPORTED, "NaN");
     assert_reply(before, job(0, 5, 9));
     assert_reply(after, job(1, 5, 9));
-    assert_pass(2, 7, 3);
+    assert_pass(3, 7, 3);
     fill_context_and_stop();
 }
 
@@ -308,7 +371,10 @@ int main(void) {
     model = replies_open_model("llama", 1);
     for (size_t i = 0; i < COUNT_OF(prompts); i++) prompts[i] = fake_next(prompts, (int)i);
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(prefill_shrinks_while_a_stream_decodes),
+        cmocka_unit_test(a_long_prompt_is_cut_by_time_while_a_stream_decodes),
+        cmocka_unit_test(a_short_or_urgent_prompt_goes_in_the_next_pass),
+        cmocka_unit_test(an_urgent_request_pauses_another_which_loses_no_work),
+        cmocka_unit_test(a_flood_of_urgent_requests_starves_nobody),
         cmocka_unit_test(no_more_than_parallel_requests_share_a_pass),
         cmocka_unit_test(closing_stops_a_prefill_within_one_pass),
         cmocka_unit_test(stopping_frees_a_request_closed_in_mid_pass),

@@ -114,7 +114,7 @@ bool draft_check_memory(const bough_model *model, const draft_choice *choice,
                         const bough_model_options *options, bough_error *error) {
     budget needs = budget_of(&model->steps, model->config.context);
     if (choice->files) add_drafter(&model->draft_steps, kind_of(choice), &needs);
-    const bough_engine_options asked = {options->context, options->parallel};
+    const bough_engine_options asked = {options->context, options->parallel, options->max_memory};
     return budget_check(&needs, &asked, machine_free_memory(), error);
 }
 

@@ -33,8 +33,9 @@ typedef struct {
  * model    nothing: its device's pages are its own       all that it has read of the path
  *
  * A slot of a page depends only on the tokens up to its position, so a drafter's page can be
- * shared, copied or saved with the model's. Nothing in a state needs keeping: `restart` drops it.
- * After that the MTP head lacks the taps for one position, and makes it from its token alone. */
+ * shared, copied or saved with the model's. Nothing in a state needs saving.
+ * After `restart` the MTP head lacks the taps for one position, and makes it from its token alone.
+ */
 typedef struct {
     const bough_token *path;
     int length;
@@ -73,6 +74,9 @@ struct drafter {
      * above `depth`, has had its parent expanded, and may hold a token from elsewhere. */
     bool (*expand)(drafter *self, const draft_node *nodes, const int *wanted, int count,
                    candidates *out, bough_error *error);
+
+    /* NULL, unless a state keeps something for the next sequence: this drops that. */
+    void (*forget)(drafter *self, int state);
 
     void (*close)(drafter *self);
 };

@@ -27,6 +27,12 @@ void planner_close(planner *self) {
     reply_memory_close(&self->replies);
 }
 
+void planner_forget(planner *self) {
+    suffixes_clear(&self->replies.index);
+    for (int state = 0; self->network && self->network->forget && state < self->states; state++)
+        self->network->forget(self->network, state);
+}
+
 void planner_restart(planner *self, int state) {
     lookup_restart(&self->drafts[state].copies);
     self->drafts[state].tree.streak = 0;

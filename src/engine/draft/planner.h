@@ -45,7 +45,9 @@ bool planner_open(planner *self, drafter *network, int vocabulary, int states, i
                   bough_error *error);
 void planner_close(planner *self);
 
-/* A sequence's path starts anew. */
+/* Forgets the text of all earlier requests, but not what it has learnt. */
+void planner_forget(planner *self);
+/* A sequence starts, or resumes elsewhere. */
 void planner_restart(planner *self, int state);
 
 /* Planning a pass that has `rows` rows without guesses, at this mean context. False if it has too

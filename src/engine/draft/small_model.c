@@ -1,6 +1,6 @@
 /* The small model reads only a path's first tokens and its latest ones, as if nothing stood between
  * them. A long prompt so costs it no more than a short one; look-up covers what lies further back.
- * It reads nothing until it is asked for a tree. */
+ * It reads nothing until it is asked for a tree, and keeps what it has read for a follow-up. */
 #include "engine/draft/small_model.h"
 
 #include "base/memory.h"
@@ -17,8 +17,10 @@ enum {
 };
 
 typedef struct {
-    int length;  /* committed slots */
-    int skipped; /* slot s holds position s + skipped, unless it is in the head */
+    int length;     /* committed slots */
+    int skipped;    /* slot s holds position s + skipped, unless it is in the head */
+    bool inherited; /* from an earlier sequence, and not yet compared with the path */
+    bough_token tokens[SMALL_MODEL_SLOTS];
 } reading;
 
 typedef struct {
@@ -46,7 +48,26 @@ static bool reserve(drafter *self, int pages, int states, bough_error *error) {
 }
 
 static void restart(drafter *self, int state) {
-    ((small_model *)self)->readings[state] = (reading){0};
+    ((small_model *)self)->readings[state].inherited = true;
+}
+
+static void forget(drafter *self, int state) { ((small_model *)self)->readings[state].length = 0; }
+
+static int position_of(const reading *read, int slot) {
+    return slot < HEAD ? slot : slot + read->skipped;
+}
+
+/* Keeps the slots that agree with the path. A model with a state of its own has no way back. */
+static void inherit(const small_model *model, reading *read) {
+    const draft_sequence *sequence = &model->current;
+    int same = 0;
+    while (same < read->length && position_of(read, same) < sequence->length - 1 &&
+           read->tokens[same] == sequence->path[position_of(read, same)])
+        same++;
+    bool usable = same > HEAD && (same == read->length || !model->base.device->state_bytes);
+    read->length = usable ? same : 0;
+    read->skipped = usable ? read->skipped : 0;
+    read->inherited = false;
 }
 
 static bool follow(drafter *self, const draft_sequence *sequence, int first, const int *rows,
@@ -84,9 +105,9 @@ static int unread(const small_model *model) {
 }
 
 static const float *read_on(small_model *model, int count, bough_error *error) {
-    const reading *read = &model->readings[model->current.state];
+    reading *read = &model->readings[model->current.state];
     for (int i = 0, slot = read->length; i < count; i++, slot++) {
-        bough_token token = model->current.path[slot < HEAD ? slot : slot + read->skipped];
+        bough_token token = read->tokens[slot] = model->current.path[position_of(read, slot)];
         model->rows[i] = (batch_row){own_token(model, token), .parent = i - 1};
     }
     model->rows[count - 1].wants_logits = count == unread(model);
@@ -98,6 +119,7 @@ static bool start(drafter *self, const draft_sequence *sequence, bough_error *er
     small_model *model = (small_model *)self;
     model->current = *sequence;
     reading *read = &model->readings[sequence->state];
+    if (read->inherited) inherit(model, read);
     int fresh = MIN(HEAD + TAIL, model->longest), waiting = unread(model);
     if (waiting < 1 || waiting > fresh || read->length + waiting > model->longest)
         *read = (reading){0, MAX(sequence->length - fresh, 0)};
@@ -148,6 +170,7 @@ drafter *small_model_open(backend *device, int vocabulary, int context, bough_er
         .state_bytes = device->state_bytes + SEQUENCE_PAGES * device->page_bytes,
         .reserve = reserve,
         .restart = restart,
+        .forget = forget,
         .follow = follow,
         .flush = flush,
         .start = start,

@@ -1,0 +1,43 @@
+#include "engine/cache/key.h"
+
+#include <xxhash.h>
+
+static cache_key key_with(cache_key before, const void *bytes, size_t length) {
+    XXH128_hash_t hash = XXH3_128bits(bytes, length);
+    const uint64_t both[] = {before.high, before.low, hash.high64, hash.low64};
+    hash = XXH3_128bits(both, sizeof both);
+    return (cache_key){hash.high64, hash.low64};
+}
+
+cache_key key_after(cache_key before, const bough_token page[PAGE_TOKENS]) {
+    return key_with(before, page, PAGE_TOKENS * sizeof *page);
+}
+
+static cache_key key_with_place(cache_key key, const page_pool *pool, place where) {
+    size_t total = pages_bytes_at(pool, where);
+    for (size_t offset = 0; offset < total; offset += STRETCH_BYTES) {
+        size_t length = MIN(total - offset, STRETCH_BYTES);
+        pages_carry(pool, where, (transfer){pool->stretch, offset, length});
+        key = key_with(key, pool->stretch, length);
+    }
+    return key;
+}
+
+bool key_of_model(page_pool *pool, cache_key *out, bough_error *error) {
+    const bough_model *model = pool->model;
+    backend *device = model->device;
+    int32_t page = pages_take(pool);
+    const batch_row rows[] = {{0, 0, -1}, {model->info.vocabulary / 2, 0, 0, true}};
+    const batch work = {rows, COUNT_OF(rows), &(batch_sequence){0, &page, 0, true}, 1};
+    const float *logits = device->run(device, &work, error);
+    if (logits) {
+        cache_key key =
+            key_with((cache_key){model->identity}, device->device, strlen(device->device));
+        key = key_with(key, logits, (size_t)model->info.vocabulary * sizeof *logits);
+        device->commit(device, &work, work.row_count - 1);
+        key = key_with_place(key, pool, (place){PLACE_PAGE, page});
+        *out = key_with_place(key, pool, (place){PLACE_STATE, 0});
+    }
+    pages_give(pool, page, true);
+    return logits != NULL;
+}

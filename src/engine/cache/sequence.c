@@ -1,0 +1,291 @@
+#include "engine/cache/sequence.h"
+
+#include <limits.h>
+
+enum {
+    LEAST_GAIN = 16, /* tokens for which it pays to restore a state, or to wait for the disk */
+    DISK_TRIES = 3,  /* each failed load removes a file, and the next finds an earlier snapshot */
+};
+
+static bool needs_state(const cache_store *cache) { return cache->pool.state_bytes > 0; }
+static int shared_pages(const kv_sequence *self) { return radix_end(self->last) / PAGE_TOKENS; }
+static place page_at(int32_t page) { return (place){PLACE_PAGE, page}; }
+
+/* ---- Pages ---- */
+
+/* They must be available, and they keep their old bytes. */
+static void take_pages(cache_store *cache, kv_sequence *self, int total) {
+    page_list *kv = &self->kv;
+    if (total > kv->count) cache_free_pages(cache, total - kv->count);
+    while (kv->count < total) kv->pages[kv->count++] = pages_take(&cache->pool);
+}
+
+bool sequence_cover(cache_store *cache, kv_sequence *self, int positions) {
+    int had = self->kv.count;
+    if (pages_needed(positions) - had > cache_available(cache)) return false;
+    take_pages(cache, self, pages_needed(positions));
+    for (int i = had; i < self->kv.count; i++) pages_clean(&cache->pool, self->kv.pages[i]);
+    return true;
+}
+
+static void give_pages(cache_store *cache, kv_sequence *self, int kept, bool soiled) {
+    while (self->kv.count > kept)
+        pages_give(&cache->pool, self->kv.pages[--self->kv.count], soiled);
+}
+
+/* Makes the path to `last` its own, and all that it holds. */
+static void share_path(cache_store *cache, kv_sequence *self, radix_entry *last) {
+    radix_tree *tree = &cache->tree;
+    give_pages(cache, self, shared_pages(self), true);
+    for (radix_entry *entry = last; entry->parent; entry = entry->parent) {
+        radix_use(tree, entry);
+        self->kv.pages[entry->start / PAGE_TOKENS] = radix_page(tree, entry);
+    }
+    for (radix_entry *entry = self->last; entry->parent; entry = entry->parent)
+        radix_leave(tree, entry);
+    self->last = last;
+    self->kv.count = shared_pages(self);
+    self->computed = radix_end(last);
+    self->moved = true;
+}
+
+/* ---- Adding to the cache ---- */
+
+static void save(cache_store *cache, const kv_sequence *self, radix_entry *entry) {
+    if (cache->disk) saver_queue(&cache->disk->saving, entry, self->started_at, NULL);
+}
+
+/* Where another sequence got there first, its page has the same bits, and is used instead. */
+static void publish_pages(cache_store *cache, kv_sequence *self) {
+    while (self->computed - radix_end(self->last) >= PAGE_TOKENS) {
+        const bough_token *tokens = self->path + radix_end(self->last);
+        int32_t *page = &self->kv.pages[shared_pages(self)];
+        radix_entry *entry = radix_child(self->last, tokens, PAGE_TOKENS, false);
+        if (entry) {
+            radix_use(&cache->tree, entry);
+            pages_give(&cache->pool, *page, true);
+            *page = radix_page(&cache->tree, entry);
+        } else {
+            entry = radix_add(&cache->tree, self->last, tokens, PAGE_TOKENS, *page, NO_PAGE);
+            save(cache, self, entry);
+        }
+        self->last = entry;
+    }
+}
+
+/* A drafter may have put off its part of the page that is not yet full. */
+static bool flush_drafter(const cache_store *cache, const kv_sequence *self) {
+    drafter *network = cache->pool.model->guesser;
+    const draft_sequence sequence = {self->path, self->computed, self->kv.pages, self->kv.state};
+    bough_error ignored; /* the drafter's next call reports it */
+    return !network || !network->page_bytes || self->moved ||
+           network->flush(network, &sequence, &ignored);
+}
+
+static int32_t copy_of_rest(page_pool *pool, const kv_sequence *self) {
+    int32_t page = pages_take(pool);
+    if (self->kv.count > shared_pages(self))
+        pages_copy(pool, page_at(page), page_at(self->kv.pages[shared_pages(self)]));
+    else
+        pages_clean(pool, page);
+    return page;
+}
+
+/* Caches the positions after the whole pages, with the state if the model has one. A sequence that
+ * is `parting` hands over its own page. With no room it is left out: it would only save time. */
+static radix_entry *keep_rest(cache_store *cache, kv_sequence *self, bool parting) {
+    page_pool *pool = &cache->pool;
+    const bough_token *tokens = self->path + radix_end(self->last);
+    int count = self->computed - radix_end(self->last);
+    radix_entry *entry = radix_child(self->last, tokens, count, needs_state(cache));
+    if (entry) {
+        radix_touch(&cache->tree, entry);
+        return entry;
+    }
+    bool copied = !parting || !count;
+    if (!flush_drafter(cache, self) || !cache_free_pages(cache, copied + pages_in_chain(pool)))
+        return NULL;
+    int32_t page = copied ? copy_of_rest(pool, self) : self->kv.pages[--self->kv.count];
+    int32_t state = pages_take_chain(pool);
+    pages_copy(pool, (place){PLACE_CHAIN, state}, (place){PLACE_STATE, self->kv.state});
+    return radix_add(&cache->tree, self->last, tokens, count, page, state);
+}
+
+static void plan_snapshot(const cache_store *cache, kv_sequence *self) {
+    const spaced_prompt prompt = {self->path, self->prompt, &cache->pool.model->stops, self->fork};
+    bool wanted = needs_state(cache) && !self->uncached;
+    self->next = wanted ? spacing_next(&prompt, self->computed) : (snapshot_site){INT_MAX};
+}
+
+static void make_snapshot(cache_store *cache, kv_sequence *self, bool landmark) {
+    radix_entry *snapshot = keep_rest(cache, self, false);
+    plan_snapshot(cache, self);
+    if (!snapshot) return;
+    snapshot->landmark = snapshot->landmark || landmark;
+    save(cache, self, snapshot);
+}
+
+int sequence_rows_allowed(const kv_sequence *self, int length) {
+    return MIN(self->next.position, length) - self->computed;
+}
+
+void sequence_advance(cache_store *cache, kv_sequence *self) {
+    give_pages(cache, self, pages_needed(self->computed), false);
+    if (self->uncached) return;
+    publish_pages(cache, self);
+    if (self->computed == self->next.position) make_snapshot(cache, self, self->next.landmark);
+}
+
+/* ---- Resuming from memory ---- */
+
+typedef struct {
+    int position;
+    radix_entry *last, *rest; /* as in a match */
+} foothold;
+
+static foothold foothold_in(cache_store *cache, radix_match match) {
+    if (!needs_state(cache)) return (foothold){match.length, match.last, match.rest};
+    if (!match.snapshot) return (foothold){0, &cache->tree.root};
+    return (foothold){radix_end(match.snapshot), match.snapshot->parent, match.snapshot};
+}
+
+static radix_match match_of(cache_store *cache, const kv_sequence *self, int length) {
+    return radix_find(&cache->tree, self->path, self->uncached ? 0 : length - 1);
+}
+
+static void resume_at(cache_store *cache, kv_sequence *self, foothold from) {
+    page_pool *pool = &cache->pool;
+    share_path(cache, self, from.last);
+    if (from.rest) {
+        radix_touch(&cache->tree, from.rest);
+        pages_copy(pool, (place){PLACE_STATE, self->kv.state},
+                   (place){PLACE_CHAIN, from.rest->state});
+    }
+    if (from.rest && from.position > self->computed) {
+        /* Taking a page may evict the source, whose bytes stay as they are even so. */
+        int32_t source = radix_page(&cache->tree, from.rest);
+        take_pages(cache, self, self->kv.count + 1);
+        int32_t own = self->kv.pages[self->kv.count - 1];
+        if (own != source) pages_copy(pool, page_at(own), page_at(source));
+    }
+    self->computed = from.position;
+    plan_snapshot(cache, self);
+}
+
+int sequence_demand(cache_store *cache, const kv_sequence *self, int length) {
+    if (self->last) return MAX(pages_needed(length) - self->kv.count, 0);
+    const radix_entry *in_use = foothold_in(cache, match_of(cache, self, length)).last;
+    while (!in_use->users) in_use = in_use->parent;
+    return pages_needed(length) - radix_end(in_use) / PAGE_TOKENS;
+}
+
+void sequence_start(cache_store *cache, kv_sequence *self, int length) {
+    radix_match match = match_of(cache, self, length);
+    self->kv.state = pages_take_state(&cache->pool);
+    self->last = &cache->tree.root;
+    self->fork = match.length;
+    self->disk_tries = cache->disk && !self->uncached ? DISK_TRIES : 0;
+    self->started_at = quota_now();
+    resume_at(cache, self, foothold_in(cache, match));
+}
+
+/* ---- Resuming from disk ---- */
+
+static void start_load(cache_store *cache, kv_sequence *self, radix_entry *last, int position) {
+    while (radix_end(last) > position) last = last->parent;
+    share_path(cache, self, last);
+    /* A snapshot comes with a page, even if it has no token in it. */
+    take_pages(cache, self, position / PAGE_TOKENS + needs_state(cache));
+    self->disk_tries--;
+    cache->disk->loader_taken = self->loading = true;
+    loader_send(&cache->disk->loading,
+                (load_job){self->path, self->kv, last->key, self->computed, position});
+}
+
+/* The pages that were read are good either way. Returns whether the sequence can go on from them.
+ */
+static bool collect_load(cache_store *cache, kv_sequence *self) {
+    const loader *loading = &cache->disk->loading;
+    cache->disk->loader_taken = self->loading = false;
+    self->computed = loading->reached;
+    give_pages(cache, self, pages_needed(self->computed), true);
+    publish_pages(cache, self);
+    return loading->complete || !needs_state(cache);
+}
+
+static void finish_load(cache_store *cache, kv_sequence *self, int length) {
+    if (!collect_load(cache, self)) {
+        resume_at(cache, self, foothold_in(cache, match_of(cache, self, length)));
+        return;
+    }
+    self->disk_tries = 0;
+    if (needs_state(cache)) make_snapshot(cache, self, false);
+}
+
+/* Returns whether the disk has more to offer than the sequence holds. */
+static bool try_disk(cache_store *cache, kv_sequence *self, int length) {
+    radix_match match = match_of(cache, self, length);
+    int position = loader_reach(&cache->disk->loading, self->last, radix_end(match.last),
+                                self->path, length - 1);
+    if (position < self->computed + LEAST_GAIN) {
+        self->disk_tries = 0;
+        return false;
+    }
+    if (!cache->disk->loader_taken) start_load(cache, self, match.last, position);
+    return true;
+}
+
+bool sequence_ready(cache_store *cache, kv_sequence *self, int length) {
+    if (self->loading) {
+        if (errand_is_out(&cache->disk->loading.reader)) return false;
+        finish_load(cache, self, length);
+    }
+    foothold further = foothold_in(cache, match_of(cache, self, length));
+    if (further.position >= self->computed + LEAST_GAIN) resume_at(cache, self, further);
+    return !self->disk_tries || !try_disk(cache, self, length);
+}
+
+/* ---- Stopping ---- */
+
+static void keep_end(cache_store *cache, kv_sequence *self) {
+    if (!needs_state(cache)) {
+        if (self->computed > radix_end(self->last)) keep_rest(cache, self, true);
+        return;
+    }
+    if (self->computed < LEAST_GAIN) return;
+    keep_rest(cache, self, true);
+    radix_entry *crowded[MAX_THINNED];
+    for (int i = spacing_crowded(self->last, self->path, self->computed, crowded); i > 0; i--)
+        cache_drop_snapshot(cache, crowded[i - 1]);
+}
+
+/* The whole path has just been used, its snapshots too. Eviction then takes it from the end. */
+static void leave_path(cache_store *cache, const kv_sequence *self) {
+    saver *saving = cache->disk ? &cache->disk->saving : NULL;
+    double now = quota_now();
+    ring *later = NULL;
+    for (radix_entry *entry = self->last; entry; entry = entry->parent) {
+        for (radix_entry *child = entry->children; child; child = child->sibling) {
+            if (!radix_is_snapshot(child) || !radix_is_on(child, self->path, self->computed))
+                continue;
+            radix_touch(&cache->tree, child);
+            if (saving) later = saver_queue(saving, child, now, later);
+        }
+        if (!entry->parent) break;
+        radix_leave(&cache->tree, entry);
+        if (saving) later = saver_queue(saving, entry, now, later);
+    }
+}
+
+void sequence_stop(cache_store *cache, kv_sequence *self, bool sound) {
+    if (self->loading) {
+        loader_cancel(&cache->disk->loading);
+        sound = collect_load(cache, self);
+    }
+    if (sound && !self->uncached) keep_end(cache, self);
+    give_pages(cache, self, shared_pages(self), true);
+    leave_path(cache, self);
+    pages_give_state(&cache->pool, self->kv.state);
+    self->kv.count = self->computed = 0;
+    self->last = NULL;
+}

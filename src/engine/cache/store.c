@@ -1,0 +1,74 @@
+#include "engine/cache/store.h"
+
+bool cache_open(cache_store *cache, const bough_model *model, int pages, int states,
+                bough_error *error) {
+    *cache = (cache_store){.ceiling = pages};
+    return pages_open(&cache->pool, model, pages, states, error) &&
+           radix_open(&cache->tree, &cache->pool, error);
+}
+
+static void close_disk(cache_store *cache) {
+    if (!cache->disk) return;
+    errand_close(&cache->disk->loading.reader);
+    saver_close(&cache->disk->saving);
+    files_close(&cache->disk->files);
+    free(cache->disk);
+    cache->disk = NULL;
+}
+
+void cache_open_disk(cache_store *cache, const char *folder, uint64_t bound, callback stirred) {
+    bough_error *why = &cache->why_no_disk;
+    disk_tier *disk = cache->disk = NEW(disk_tier, why);
+    if (!disk || !files_open(&disk->files, &cache->pool, folder, why) ||
+        !key_of_model(&cache->pool, &cache->tree.root.key, why) ||
+        !saver_open(&disk->saving, &cache->tree, &disk->files, bound, stirred, why) ||
+        !loader_open(&disk->loading, &disk->files, stirred, why))
+        close_disk(cache);
+}
+
+void cache_close(cache_store *cache) {
+    /* Each page has come back, or is the tree's. */
+    INVARIANT(cache_available(cache) == cache->pool.count);
+    close_disk(cache);
+    radix_close(&cache->tree);
+    pages_close(&cache->pool);
+}
+
+void cache_tend(cache_store *cache) {
+    if (cache->disk) saver_tend(&cache->disk->saving);
+}
+
+int cache_available(const cache_store *cache) {
+    return cache->pool.free_count + cache->tree.idle_pages;
+}
+
+static int pages_used(const cache_store *cache) {
+    return cache->pool.count - cache->pool.free_count;
+}
+
+static void evict_down_to(cache_store *cache, int used) {
+    for (radix_entry *oldest; pages_used(cache) > used && (oldest = radix_oldest(&cache->tree));) {
+        if (cache->disk) saver_let_go(&cache->disk->saving, oldest);
+        radix_remove(&cache->tree, oldest);
+    }
+}
+
+bool cache_free_pages(cache_store *cache, int count) {
+    if (count > cache_available(cache)) return false;
+    evict_down_to(cache, cache->ceiling - count);
+    return true;
+}
+
+void cache_drop_snapshot(cache_store *cache, radix_entry *snapshot) {
+    if (cache->disk) saver_forget(&cache->disk->saving, snapshot);
+    radix_remove(&cache->tree, snapshot);
+}
+
+void cache_fit_system(cache_store *cache, uint64_t free_memory, uint64_t spare) {
+    page_pool *pool = &cache->pool;
+    double slack = ((double)free_memory - (double)spare) / (double)pool->page_bytes;
+    cache->ceiling = (int)MAX(MIN(pages_used(cache) + slack, pool->count), 0);
+    if (slack >= 0) return;
+    evict_down_to(cache, cache->ceiling);
+    pages_discard_free(pool);
+}

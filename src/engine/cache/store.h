@@ -1,0 +1,42 @@
+/* What the prefix cache holds, in memory and on disk, and what goes when a page is needed. */
+#pragma once
+
+#include "engine/cache/loader.h"
+#include "engine/cache/saver.h"
+
+typedef struct {
+    cache_files files;
+    saver saving;
+    loader loading;
+    bool loader_taken; /* by a sequence, until that has collected its job */
+} disk_tier;
+
+typedef struct {
+    page_pool pool;
+    radix_tree tree;
+    int ceiling;             /* pages in use, past which cached ones make way for new ones */
+    disk_tier *disk;         /* NULL if there is none, */
+    bough_error why_no_disk; /* and then the reason, if one was asked for */
+} cache_store;
+
+/* Close it after a failure too. */
+bool cache_open(cache_store *cache, const bough_model *model, int pages, int states,
+                bough_error *error);
+/* Trouble with the folder only means going without. `stirred` is called from another thread when
+ * cache_tend or a sequence has something to collect. A bound of 0 is chosen from the disk's size.
+ */
+void cache_open_disk(cache_store *cache, const char *folder, uint64_t bound, callback stirred);
+/* Finishes writing first. No sequence may be left. */
+void cache_close(cache_store *cache);
+
+/* Between passes: keeps the writing going. */
+void cache_tend(cache_store *cache);
+/* Shrinks the cache, or lets it grow, so that the system keeps `spare` bytes free. */
+void cache_fit_system(cache_store *cache, uint64_t free_memory, uint64_t spare);
+
+/* Pages that are free, or that only the cache holds. */
+int cache_available(const cache_store *cache);
+/* Evicts until this many are free. False, with nothing evicted, if too few are available. */
+bool cache_free_pages(cache_store *cache, int count);
+/* Removes a snapshot that is no longer worth having, from the disk too. */
+void cache_drop_snapshot(cache_store *cache, radix_entry *snapshot);
