@@ -5,11 +5,11 @@
     python tests/tools/train_drafter.py smollm build/bough FOLDER
 
 The first writes tests/data/drafters/trained, after make_drafters.py. The second writes a drafter
-for SmolLM2-135M-Instruct in about 8 minutes of one core.
+for SmolLM2-135M-Instruct in about 9 minutes of one core.
 
 Beside the weights, acceptance.json has the target and some cases, run greedily in float32: a
 prompt, and for each pass of the model the tokens that it emitted. tests/e2e/test_drafters.py
-holds Bough to them.
+holds Bough to those of the first.
 """
 
 import argparse
