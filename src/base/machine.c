@@ -34,6 +34,9 @@ uint64_t machine_free_memory_under(const char *root) {
 
 bool machine_has_dotprod(void) { return system_value("hw.optional.arm.FEAT_DotProd") != 0; }
 
+/* Apple's cores are reported to multiply no faster with it. */
+bool machine_has_i8mm(void) { return false; }
+
 #else
 #include <sched.h>
 #include <sys/auxv.h>
@@ -139,6 +142,14 @@ uint64_t machine_free_memory_under(const char *root) {
 bool machine_has_dotprod(void) {
 #ifdef __aarch64__
     return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+#else
+    return false;
+#endif
+}
+
+bool machine_has_i8mm(void) {
+#ifdef __aarch64__
+    return machine_has_dotprod() && (getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0;
 #else
     return false;
 #endif

@@ -14,7 +14,7 @@
      .text = &(wanted).quant},                                                                     \
     {"--threads", "-t", "N", "compute threads (default: one for each usable core)",                \
      .integer = &(wanted).threads, .low = 1, .high = 1024},                                        \
-    {"--device", NULL, "D", "auto, cpu, cpu:scalar, cpu:avx2, cpu:avx512 or cpu:neon",             \
+    {"--device", NULL, "D", "auto, cpu, or cpu: and scalar, avx2, avx512, neon or i8mm",           \
      .text = &(wanted).device}
 #define DRAFT_OPTION(wanted)                                                                       \
     {"--draft", "-md", "D", "who guesses ahead: auto (default), off, lookup, mtp or a model",      \

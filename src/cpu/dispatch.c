@@ -14,6 +14,7 @@ static const struct {
     {&KERNELS_AVX512, machine_has_avx512},
     {&KERNELS_AVX2, machine_has_avx2},
 #elif defined(__aarch64__)
+    {&KERNELS_I8MM, machine_has_i8mm},
     {&KERNELS_NEON, machine_has_dotprod},
 #endif
     {&KERNELS_SCALAR, NULL},

@@ -15,7 +15,11 @@
  *   pair_dot(pairs, x)                       each lane's two 16-bit values . x[0], x[1]
  * Where parts have 16 bits, part_dot takes codes from 0 to 63, and signed ones need
  *   signed_part(codes, x, quad)              like part_first
- *   add_in_order(a, b)                       a + b, which the compiler may not regroup */
+ *   add_in_order(a, b)                       a + b, which the compiler may not regroup
+ * A set of four lanes may define MULTIPLIES_OCTETS, to take several rows two at a time with
+ *   quads_to_octets(codes)                   two quads, as 8 codes of outputs 0 and 1, then 2 and 3
+ *   octet_dot(sums, rows, outputs)           sums[2r + o] + half r of rows . half o of outputs
+ *   low_halves(a, b), high_halves(a, b)      that half of a, then that of b */
 #pragma once
 
 #include "cpu/kernels/shared/block_unpacking.h"
@@ -46,7 +50,18 @@ _Static_assert(CHAINS == 4, "EACH_ROW_STEP leaves at most 3 rows, and a group ha
 typedef struct {
     vi codes[PANELS][QUADS];
     vi scales[PANELS][2]; /* of each half of the group, in the wide types */
+    bool in_octets;
 } group_weights;
+
+/* Puts the codes in the form that suits this many rows. */
+INLINE void arrange_codes(group_weights *weights, int rows) {
+    weights->in_octets = rows > 1;
+#ifdef MULTIPLIES_OCTETS
+    if (!weights->in_octets) return;
+    EACH_PANEL(p)
+        EACH(octet, QUADS / 2) quads_to_octets(&weights->codes[p][2 * octet]);
+#endif
+}
 
 /* Keeps the compiler from working ahead across groups, which ends in spills: groups share words,
  * and passes share the addresses of every quad of `x`. */
@@ -76,10 +91,14 @@ INLINE vi piece_start(weight_type type, const input_group *x, int piece) {
     return traits.form == SIGNED ? vi_shift(start, traits.scales ? 2 : 3) : start;
 }
 
-INLINE vi add_quad(weight_type type, vi part, vi codes, const input_group *x, int piece, int q) {
+INLINE bool starts_at_zero(weight_type type) {
     code_form form = traits_of(type).form;
+    return form == PLAIN || (form == SIGNED && !SIGNED_RAISE);
+}
+
+INLINE vi add_quad(weight_type type, vi part, vi codes, const input_group *x, int piece, int q) {
     if (q % (QUADS / pieces_of(type))) return part_dot(part, codes, x->code, q);
-    if (form == PLAIN || (form == SIGNED && !SIGNED_RAISE)) return part_first(codes, x->code, q);
+    if (starts_at_zero(type)) return part_first(codes, x->code, q);
     return part_dot(piece_start(type, x, piece), codes, x->code, q);
 }
 
@@ -105,12 +124,47 @@ INLINE void signed_dots(weight_type type, const group_weights *weights, const in
 }
 #endif
 
+#ifdef MULTIPLIES_OCTETS
+/* dots[0] and dots[1] are those of rows `a` and `b`. */
+INLINE void octet_dots(weight_type type, const group_weights *weights, const input_group *a,
+                       const input_group *b, vi dots[2][PANELS]) {
+    int pieces = pieces_of(type), octets = QUADS / 2 / pieces;
+    EACH(piece, pieces) {
+        vi start = {0}, sums[PANELS][2];
+        if (!starts_at_zero(type))
+            start = low_halves(piece_start(type, a, piece), piece_start(type, b, piece));
+        EACH(i, octets) {
+            int octet = piece * octets + i, at = octet / 2 * 16;
+            vi first = vi_load(a->code + at), second = vi_load(b->code + at);
+            vi rows = octet % 2 ? high_halves(first, second) : low_halves(first, second);
+            EACH_PANEL(p)
+                EACH(j, 2)
+                    sums[p][j] =
+                        octet_dot(i ? sums[p][j] : start, rows, weights->codes[p][2 * octet + j]);
+        }
+        EACH_PANEL(p)
+            EACH(r, 2) {
+                vi part =
+                    r ? high_halves(sums[p][0], sums[p][1]) : low_halves(sums[p][0], sums[p][1]);
+                part = close_part(type, weights, p, 2 * piece * octets, part);
+                dots[r][p] = piece ? dots[r][p] + part : part;
+            }
+    }
+}
+#endif
+
 /* dots[r] = the group's codes . x[r], times the group's own scale in the wide types. */
 INLINE void group_dots(weight_type type, const group_weights *weights, const input_group *x,
                        int rows, vi dots[][PANELS]) {
 #if PARTS_ARE_16_BIT
     if (hands_over_signs(type)) {
         signed_dots(type, weights, x, rows, dots);
+        return;
+    }
+#elif defined(MULTIPLIES_OCTETS)
+    if (weights->in_octets) { /* a row on its own is paired with itself */
+        EACH(pair, (rows + 1) / 2)
+            octet_dots(type, weights, &x[2 * pair], &x[2 * pair + (rows > 1)], dots + 2 * pair);
         return;
     }
 #endif
@@ -194,6 +248,7 @@ INLINE void narrow_block(weight_type type, block_shape shape, block_view block,
             group_weights weights;
             EACH_PANEL(p)
                 EACH(q, QUADS) weights.codes[p][q] = stored_quad(type, view_panel(block, p), g, q);
+            arrange_codes(&weights, rows);
             if (g + 1 < groups)
                 EACH_ROW_STEP(type, r, step, rows,
                               total_rows(type, &weights, true, group + r, step, totals + r));
@@ -250,6 +305,7 @@ INLINE void wide_group(weight_type type, block_view block, const block_notes not
     group_weights weights;
     EACH_PANEL(p)
         unpack_wide(type, view_panel(block, p), &notes[p], g, weights.codes[p], weights.scales[p]);
+    arrange_codes(&weights, rows);
     EACH_ROW_STEP(type, r, step, rows, total_rows(type, &weights, first, x + r, step, totals + r));
 }
 

@@ -1,0 +1,49 @@
+/* The primitives of both Arm sets. */
+#pragma once
+
+#define LANES 4
+#include "cpu/kernels/shared/word_parts.h"
+
+#include <arm_neon.h>
+
+#define VECTOR_REGISTER "w"
+enum { PANELS = 2, CHAINS = 4, FLOAT_SUMS = 20, SIGNED_RAISE = 0 };
+
+INLINE vf vf_fma(vf a, vf b, vf c) { return vfmaq_f32(c, a, b); }
+INLINE vf vf_max(vf a, vf b) { return vmaxnmq_f32(a, b); }
+INLINE vf vf_from_f16(const void *at) { return vcvt_f32_f16(vreinterpret_f16_u8(vld1_u8(at))); }
+INLINE vf vf_from_bf16(const void *at) {
+    return (vf)vshll_n_u16(vreinterpret_u16_u8(vld1_u8(at)), 16);
+}
+
+/* One load serves four quads, since the instruction picks its lane. */
+INLINE vi part_dot(vi part, vi codes, const int8_t *x, int quad) {
+    int8x16_t inputs = vld1q_s8(x + quad / 4 * 16);
+    switch (quad % 4) {
+    case 0: return vdotq_laneq_s32(part, (int8x16_t)codes, inputs, 0);
+    case 1: return vdotq_laneq_s32(part, (int8x16_t)codes, inputs, 1);
+    case 2: return vdotq_laneq_s32(part, (int8x16_t)codes, inputs, 2);
+    default: return vdotq_laneq_s32(part, (int8x16_t)codes, inputs, 3);
+    }
+}
+
+INLINE vi part_first(vi codes, const int8_t *x, int quad) {
+    return part_dot((vi){0}, codes, x, quad);
+}
+
+INLINE vi pair_dot(vi pairs, const int16_t *x) {
+    return vmlal_n_s16(vmull_n_s16(vmovn_s32(pairs), x[0]), vshrn_n_s32(pairs, 16), x[1]);
+}
+
+INLINE vi pick_bytes(vi table, vi indices) {
+    return (vi)vqtbl1q_u8((uint8x16_t)table, (uint8x16_t)indices);
+}
+
+INLINE void look_up_pairs(codebook book, const vi *pairs, vi out[2]) {
+    const uint32_t *table = book.entries;
+    uint16_t indices[LANES][2];
+    memcpy(indices, pairs, sizeof indices);
+    EACH(i, 2)
+        out[i] = (vi)(vu){table[indices[0][i]], table[indices[1][i]], table[indices[2][i]],
+                          table[indices[3][i]]};
+}
