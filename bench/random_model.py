@@ -6,6 +6,7 @@ Speed depends on shapes and types, not on values. Such a file says nothing about
 
 import argparse
 import itertools
+import json
 import math
 from pathlib import Path
 
@@ -121,11 +122,27 @@ def add_tokenizer(writer: gguf.GGUFWriter, size: int) -> None:
     writer.add_eos_token_id(2)
 
 
-def write_model(path: Path, shape: Shape, mix: str) -> None:
+def add_smollm_tokenizer(writer: gguf.GGUFWriter, size: int, folder: Path) -> None:
+    """With its chat template. The rows that it has no token for are unused."""
+    tokens = [text for text, _, _ in gguf.BpeVocab(folder).all_tokens()]
+    kinds = [gguf.TokenType.NORMAL] * len(tokens) + [gguf.TokenType.UNUSED] * (size - len(tokens))
+    for added in json.loads((folder / "tokenizer.json").read_bytes())["added_tokens"]:
+        kinds[added["id"]] = gguf.TokenType.CONTROL
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("smollm")
+    writer.add_token_list([*tokens, *(f"[PAD{i}]" for i in range(len(tokens), size))])
+    writer.add_token_types(kinds)
+    gguf.SpecialVocab(folder, load_merges=True).add_to_gguf(writer)
+
+
+def write_model(path: Path, shape: Shape, mix: str, smollm: Path | None = None) -> None:
     rng = np.random.default_rng(0)
     writer = gguf.GGUFWriter(path, shape.architecture)
     add_config(writer, shape)
-    add_tokenizer(writer, shape.vocabulary)
+    if smollm:
+        add_smollm_tokenizer(writer, shape.vocabulary, smollm)
+    else:
+        add_tokenizer(writer, shape.vocabulary)
     table = list(tensors(shape))
     kinds = choose_types(table, mix)
     for tensor, kind in zip(table, kinds, strict=True):
@@ -146,8 +163,14 @@ def main() -> None:
     mixes = [*MIXES, "ALL", *(kind.name for kind in TYPES)]
     parser.add_argument("mix", choices=mixes, help="ALL gives the matrices every type in turn")
     parser.add_argument("output", type=Path)
+    parser.add_argument(
+        "--chat",
+        type=Path,
+        metavar="FOLDER",
+        help="take SmolLM2's tokenizer and chat template from its folder",
+    )
     arguments = parser.parse_args()
-    write_model(arguments.output, SHAPES[arguments.shape], arguments.mix)
+    write_model(arguments.output, SHAPES[arguments.shape], arguments.mix, arguments.chat)
 
 
 if __name__ == "__main__":

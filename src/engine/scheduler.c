@@ -108,7 +108,6 @@ static void admit(scheduler *queue) {
             if (urgency(queue, last) <= urgency(queue, request)) return;
             stop_running(queue, last);
         }
-        if (request->started_at == 0) request->started_at = clock_seconds();
         sequence_start(queue->cache, &request->sequence, request->length);
         queue->running++;
     }
@@ -123,6 +122,7 @@ static void add_share(scheduler *queue, pass_plan *next, bough_request *request,
     next->items[next->count].request = request;
     next->items[next->count++].rows = rows;
     if (request->usage.reply_tokens > 0) return;
+    if (!request->prompt_rows) request->started_at = clock_seconds();
     request->usage.cached_tokens = MAX(sequence->computed - request->prompt_rows, 0);
     request->prompt_rows += rows;
 }
