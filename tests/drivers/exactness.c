@@ -2,7 +2,8 @@
  *
  * Draws a few token sequences and takes their logits one row at a time on one thread. Then it
  * feeds them again under random schedules: kernel set, threads, chunk sizes, batch mixes, page
- * order, and trees in which the true path runs among decoys. Every logit must keep its bits.
+ * order, trees in which the true path runs among decoys, and pages and states that are copied
+ * elsewhere as the cache does. Every logit must keep its bits.
  * With a drafter, which may be `mtp`, the schedules run the plan that has its taps.
  * Prints what it covered as JSON. */
 #include "../random.h"
@@ -139,8 +140,32 @@ static bool matches_expected(trial *test, const schedule *run, const float *logi
     return true;
 }
 
+static void exchange(backend *device, void (*carry)(backend *, int, transfer *), size_t bytes,
+                     int32_t *one, int32_t *other) {
+    bough_error error;
+    uint8_t *held = NEW_ARRAY(uint8_t, 2 * bytes, &error);
+    if (!held) give_up(&error);
+    const int32_t places[] = {*one, *other};
+    for (size_t i = 0; i < 2; i++)
+        carry(device, places[i], &(transfer){held + i * bytes, 0, bytes});
+    for (size_t i = 0; i < 2; i++)
+        carry(device, places[1 - i], &(transfer){held + i * bytes, 0, bytes, true});
+    *one = places[1];
+    *other = places[0];
+    free(held);
+}
+
+static void relocate(trial *test, schedule *run) {
+    backend *device = run->device;
+    exchange(device, device->carry_page, device->page_bytes, &run->pages[0],
+             &run->pages[random_below(&test->seed, PAGES)]);
+    exchange(device, device->carry_state, device->state_bytes, &run->sequences[0].state,
+             &run->sequences[random_below(&test->seed, SEQUENCES)].state);
+}
+
 static bool run_batch(trial *test, schedule *run) {
     run->row_count = 0;
+    if (!random_below(&test->seed, 4)) relocate(test, run);
     for (int i = 0, first = random_below(&test->seed, SEQUENCES); i < SEQUENCES; i++) {
         int sequence = (first + i) % SEQUENCES;
         run->kept[sequence] = -1;

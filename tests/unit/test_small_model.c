@@ -64,6 +64,10 @@ static void check_model(const char *name) {
     assert_tree(guesser, oracle, 0, 33);
     assert_tree(guesser, oracle, LONGEST - 5 - TAIL, LONGEST - 5);
     assert_tree(guesser, oracle, LONGEST - 5 - TAIL, LONGEST);
+    /* A new sequence keeps what agrees with the last, if the model can go back to that. */
+    path[LONGEST - 20]++;
+    guesser->restart(guesser, 1);
+    assert_tree(guesser, oracle, LONGEST - TAIL - (guesser->device->state_bytes ? 0 : 5), LONGEST);
     path[1]++;
     guesser->restart(guesser, 1);
     assert_tree(guesser, oracle, 0, 2);
