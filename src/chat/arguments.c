@@ -17,7 +17,8 @@ const json *tool_named(const json *tools, slice name) {
 
 /* ---- What a schema allows ---- */
 
-const json *schema_reference(const json *root, const json *schema) {
+/* The schema that a "$ref" to a place in `root` names; NULL if there is none. */
+static const json *schema_reference(const json *root, const json *schema) {
     const char *path = json_string(json_get(schema, "$ref")).data;
     if (*path++ != '#') return NULL;
     while (*path == '/') {
@@ -65,10 +66,6 @@ static kind_set walk_kinds(schema_walk *walk, const json *schema) {
     return kinds | (json_flag(json_get(schema, "nullable"), false) ? KIND_BIT(JSON_NULL) : 0);
 }
 
-kind_set schema_kinds(const json *root, const json *schema) {
-    return walk_kinds(&(schema_walk){root}, schema);
-}
-
 /* The kinds that the schema, or any that it is made of, gives a property; 0 if none names it. */
 static kind_set property_kinds(schema_walk *walk, const json *schema, const char *key) {
     static const char *const lists[] = {"anyOf", "oneOf", "allOf"};
@@ -86,7 +83,8 @@ static kind_set property_kinds(schema_walk *walk, const json *schema, const char
 
 kind_set argument_kinds(const json *parameters, const char *key) {
     kind_set kinds = property_kinds(&(schema_walk){parameters}, parameters, key);
-    return kinds ? kinds : schema_kinds(parameters, json_get(parameters, "additionalProperties"));
+    const json *others = json_get(parameters, "additionalProperties");
+    return kinds ? kinds : walk_kinds(&(schema_walk){parameters}, others);
 }
 
 /* ---- Reading a value ---- */

@@ -10,11 +10,7 @@ typedef unsigned kind_set;
 
 /* The "function" object of the tool with this name; NULL if there is none. */
 const json *tool_named(const json *tools, slice name);
-/* The schema that a "$ref" to a place in `root` names; NULL if there is none. */
-const json *schema_reference(const json *root, const json *schema);
-/* What a schema inside `root` allows. All kinds, if it does not say. */
-kind_set schema_kinds(const json *root, const json *schema);
-/* The same for one of a tool's parameters. */
+/* What a tool's schema allows for one parameter. All kinds, if it does not say. */
 kind_set argument_kinds(const json *parameters, const char *key);
 
 /* Whether a value that starts like this is a string, whatever follows. */

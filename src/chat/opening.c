@@ -80,7 +80,6 @@ static void stop_thinking(chat_opening *out, const chat_request *wanted) {
     bool channels = out->syntax == SYNTAX_CHANNELS;
     if (channels ? !json_count(wanted->turns.tools) : out->start == START_REASONING)
         open_answer(out, slice_of(""));
-    out->may_think = false;
 }
 
 bool opening_make(chat_opening *out, const chat_template *chat, const chat_request *wanted,
@@ -104,13 +103,11 @@ bool opening_make(chat_opening *out, const chat_template *chat, const chat_reque
     if (!variant_render(chosen, &turns, &out->prompt, error)) return false;
     out->syntax = variant_syntax(chosen, json_count(turns.tools) ? turns.variables : NULL);
     out->start = find_start(&out->prompt, chosen);
-    out->may_think = out->start == START_REASONING || turns.changes.channels ||
-                     (out->start == START_UNDECIDED && chosen->has_switch);
     if (continues)
         continue_message(out, last);
     else if (turns.changes.thinking == SWITCH_OFF)
         stop_thinking(out, wanted);
-    out->may_think &= out->start != START_ANSWER;
+    out->may_think = out->start != START_ANSWER && turns.changes.thinking != SWITCH_OFF;
     return buffer_check(&out->prompt.text, error) && buffer_check(&out->prompt.plain, error) &&
            tokenizer_encode(chat->vocabulary, buffer_view(&out->prompt.text),
                             (const uint8_t *)out->prompt.plain.data, BOUGH_PARSE_SPECIAL,

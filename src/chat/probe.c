@@ -110,7 +110,6 @@ bool variant_probe(variant *out, const char *source, bough_error *error) {
     out->has_tools = find_syntax(&probe, out, &out->syntax);
     out->thinks = out->syntax == SYNTAX_CHANNELS || strstr(source, "think>") ||
                   tokenizer_marker(out->vocabulary, marker_text(*THINK_CLOSE)) >= 0;
-    out->has_switch = strstr(source, "enable_thinking") != NULL;
     while (out->late_system < LATE_SYSTEM_AS_USER &&
            !shows_late_system(&probe, out, out->late_system))
         out->late_system++;

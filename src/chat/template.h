@@ -12,9 +12,8 @@ typedef struct {
     const tokenizer *vocabulary;
     call_style style;
     reply_syntax syntax;
-    bool has_tools;  /* it shows tools, and calls in that syntax */
-    bool thinks;     /* its replies may hold reasoning */
-    bool has_switch; /* it reads enable_thinking */
+    bool has_tools; /* it shows tools, and calls in that syntax */
+    bool thinks;    /* its replies may hold reasoning */
     late_system_style late_system;
     const char *efforts[TEMPLATE_EFFORTS]; /* for each, the nearest that it accepts, or NULL */
 } variant;

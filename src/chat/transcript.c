@@ -42,7 +42,8 @@ void transcript_begin_result(transcript *out, slice call_id) {
 }
 
 void transcript_text(transcript *out, slice text) {
-    if (out->text.length && text.length && !in_assistant(out)) buffer_add_byte(&out->text, '\n');
+    if (!text.length) return;
+    if (out->text.length && !in_assistant(out)) buffer_add_byte(&out->text, '\n');
     buffer_add(&out->text, text.data, text.length);
 }
 

@@ -41,13 +41,8 @@ static void start_parser(chat_turn *turn) {
 static bool prepare(chat_turn *turn, const chat_template *chat, const chat_request *wanted,
                     bough_request_options *options, bough_error *error) {
     const chat_opening *opening = &turn->opening;
-    if (wanted->must_call || wanted->callable.length)
-        return FAIL(error, BOUGH_UNSUPPORTED,
-                    "a 'tool_choice' that forces a call is not supported");
-    if (wanted->json || wanted->thinking_budget)
-        return FAIL(error, BOUGH_UNSUPPORTED,
-                    "'response_format' and thinking budgets are not supported");
-    if (!take_stops(turn, options, error) || !opening_make(&turn->opening, chat, wanted, error))
+    if (!take_stops(turn, options, error) || !opening_make(&turn->opening, chat, wanted, error) ||
+        !constraint_make(&turn->constraint, opening, wanted, options, error))
         return false;
     options->prompt = opening->tokens.items;
     options->prompt_count = opening->tokens.count;
@@ -110,6 +105,7 @@ void turn_close(chat_turn *turn) {
     parts_free(&turn->parts);
     for (size_t i = 0; i < MAX_STOP_STRINGS; i++) free((char *)turn->stops[i].data);
     json_free(turn->tools);
+    constraint_free(&turn->constraint);
     opening_close(&turn->opening);
     free(turn);
 }

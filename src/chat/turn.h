@@ -1,7 +1,7 @@
 /* One turn of a chat: a conversation to an engine request, and its tokens to chat events. */
 #pragma once
 
-#include "chat/opening.h"
+#include "chat/constraint.h"
 #include "chat/parser.h"
 #include "engine/checks.h"
 
@@ -11,6 +11,7 @@ typedef struct {
     bough_finish finish;  /* once DONE has been taken */
 
     chat_opening opening;
+    chat_constraint constraint;
     json *tools;
     slice stops[MAX_STOP_STRINGS];
     bough_token markers[MARKER_COUNT]; /* -1 for those that are spelled, or not looked for */

@@ -6,8 +6,8 @@
 #include "base/random.h"
 #include "server/controls.h"
 #include "server/dialect.h"
+#include "server/errors.h"
 #include "server/fields.h"
-#include "server/openai_error.h"
 #include "server/sse.h"
 
 #include <inttypes.h>
@@ -172,7 +172,7 @@ static void write_failure(void *context, buffer *out, const bough_error *error) 
     const reply *answer = context;
     buffer_add_text(out, "event: error\n");
     sse_begin(out);
-    openai_write_error(answer->job.exchange, out, error);
+    api_write_error(answer->job.exchange, out, error);
     sse_end(out);
 }
 

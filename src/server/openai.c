@@ -6,8 +6,8 @@
 #include "base/speed.h"
 #include "server/controls.h"
 #include "server/dialect.h"
+#include "server/errors.h"
 #include "server/fields.h"
-#include "server/openai_error.h"
 #include "server/sse.h"
 
 #include <inttypes.h>
@@ -185,7 +185,7 @@ static void write_keep_alive(void *context, buffer *out) {
 static void write_failure(void *context, buffer *out, const bough_error *error) {
     const reply *answer = context;
     sse_begin(out);
-    openai_write_error(answer->job.exchange, out, error);
+    api_write_error(answer->job.exchange, out, error);
     sse_end(out);
 }
 

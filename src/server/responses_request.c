@@ -112,41 +112,42 @@ static bool read_input(const json *body, transcript *out, bough_error *error) {
 /* ---- Tools ---- */
 
 /* A custom tool's grammar is shown to the model, and not enforced. */
-static bool add_custom_tool(const json *tool, slice name, transcript *out, bough_error *error) {
-    static const char schema[] =
-        "{\"type\":\"object\",\"properties\":{\"" CUSTOM_ARGUMENT
-        "\":{\"type\":\"string\"}},\"required\":[\"" CUSTOM_ARGUMENT "\"]}";
+static void describe(buffer *out, const json *tool) {
     const json *format = json_get(tool, "format");
-    buffer description = {0};
-    json *parameters;
-    if (!json_parse(slice_of(schema), sizeof schema, &parameters, error)) return false;
-    buffer_add_text(&description, text_of(tool, "description").data);
+    slice description = text_of(tool, "description");
+    if (out->length && description.length) buffer_add_text(out, "\n\n");
+    buffer_add(out, description.data, description.length);
     if (text_of(format, "definition").length)
-        buffer_format(&description, "\n\nThe input follows this %s grammar:\n%s",
+        buffer_format(out, "\n\nThe input follows this %s grammar:\n%s",
                       text_of(format, "syntax").data, text_of(format, "definition").data);
-    transcript_tool(out, name, buffer_view(&description), parameters, false);
-    bool ok = buffer_check(&description, error);
-    buffer_free(&description);
-    json_free(parameters);
-    return ok;
 }
 
-static bool read_tool(const json *tool, slice space, transcript *out, bough_error *error) {
-    bool custom = slice_is(text_of(tool, "type"), "custom"), strict = false;
-    const json *parameters = NULL, *description = NULL;
+/* `space` is a namespace or NULL. Its description goes before that of its first tool. */
+static bool read_tool(const json *tool, const json *space, transcript *out, bough_error *error) {
+    static const char one_string[] =
+        "{\"type\":\"object\",\"properties\":{\"" CUSTOM_ARGUMENT "\":{\"type\":\"string\"}},"
+        "\"required\":[\"" CUSTOM_ARGUMENT "\"]}";
+    const json *parameters = NULL;
+    json *custom = NULL;
+    bool strict = false;
     slice name;
     if (!field_text(tool, "name", &name, error) ||
-        !field_of_kind(tool, "description", JSON_STRING, &description, error) ||
+        !field_of_kind(tool, "description", JSON_STRING, NULL, error) ||
         !field_of_kind(tool, "parameters", JSON_OBJECT, &parameters, error) ||
-        !field_flag(tool, "strict", &strict, error))
+        !field_flag(tool, "strict", &strict, error) ||
+        (slice_is(text_of(tool, "type"), "custom") &&
+         !json_parse(slice_of(one_string), sizeof one_string, &custom, error)))
         return false;
-    buffer full_name = {0};
-    tool_write_name(&full_name, space, name);
-    if (!custom)
-        transcript_tool(out, buffer_view(&full_name), json_string(description), parameters, strict);
-    bool ok = buffer_check(&full_name, error) &&
-              (!custom || add_custom_tool(tool, buffer_view(&full_name), out, error));
+    buffer full_name = {0}, description = {0};
+    tool_write_name(&full_name, text_of(space, "name"), name);
+    if (tool == json_at(json_get(space, "tools"), 0)) describe(&description, space);
+    describe(&description, tool);
+    transcript_tool(out, buffer_view(&full_name), buffer_view(&description),
+                    custom ? custom : parameters, strict);
+    bool ok = buffer_check(&full_name, error) && buffer_check(&description, error);
     buffer_free(&full_name);
+    buffer_free(&description);
+    json_free(custom);
     return ok;
 }
 
@@ -154,17 +155,17 @@ static bool is_callable(slice type) {
     return slice_is(type, "function") || slice_is(type, "custom");
 }
 
-/* Hosted tools are passed over. `space` is empty outside a namespace. */
-static bool read_tools(const json *tools, slice space, transcript *out, bough_error *error) {
+/* Hosted tools are passed over. */
+static bool read_tools(const json *tools, const json *space, transcript *out, bough_error *error) {
     for (size_t i = 0; i < json_count(tools); i++) {
         const json *tool = json_at(tools, i), *nested = NULL;
         slice type, name;
         bool ok = field_text(tool, "type", &type, error);
         if (ok && is_callable(type)) ok = read_tool(tool, space, out, error);
-        if (ok && slice_is(type, "namespace") && !space.length)
+        if (ok && slice_is(type, "namespace") && !space)
             ok = field_text(tool, "name", &name, error) &&
                  field_of_kind(tool, "tools", JSON_ARRAY, &nested, error) &&
-                 read_tools(nested, name, out, error);
+                 read_tools(nested, tool, out, error);
         if (!ok) return FAIL_IN(error, "tools[%zu]", i);
     }
     return true;
@@ -211,6 +212,6 @@ static bool check_extras(const json *body, bough_error *error) {
 
 bool responses_read(const json *body, chat_fields *out, bough_error *error) {
     return check_extras(body, error) && read_input(body, &out->script, error) &&
-           read_tools(json_get(body, "tools"), slice_of(""), &out->script, error) &&
+           read_tools(json_get(body, "tools"), NULL, &out->script, error) &&
            transcript_read(&out->script, &out->wanted.turns, error);
 }

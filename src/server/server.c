@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "server/access.h"
-#include "server/openai_error.h"
+#include "server/errors.h"
 #include "server/page.h"
 #include "server/routes.h"
 
@@ -51,7 +51,7 @@ static void refuse_path(http_exchange *exchange) {
     buffer_format(&message, "there is no route %.100s; the routes are", http_path(exchange));
     for (size_t i = 0; i < COUNT_OF(ROUTES); i++)
         buffer_format(&message, "%s %s", i ? "," : "", ROUTES[i].path);
-    openai_refuse(exchange, 404, "unknown_route", buffer_view(&message).data);
+    api_refuse(exchange, 404, "unknown_route", buffer_view(&message).data);
     buffer_free(&message);
 }
 
@@ -65,8 +65,8 @@ static bool check_method(http_exchange *exchange, const route *found) {
     if (slice_is(method, "OPTIONS"))
         http_respond(exchange, 204, &(buffer){0});
     else
-        openai_refuse(exchange, 405, "method_not_allowed",
-                      found->post ? "this route takes POST" : "this route takes GET");
+        api_refuse(exchange, 405, "method_not_allowed",
+                   found->post ? "this route takes POST" : "this route takes GET");
     return false;
 }
 
@@ -83,14 +83,14 @@ static void admit(void *context, http_exchange *exchange) {
     bool script = page && slice_ends_with(slice_of(page->name), ".js");
     bough_error error;
     if (!script && !access_admit(&server->access, exchange, &error))
-        openai_refuse(exchange, 403, "forbidden", error.message);
+        api_refuse(exchange, 403, "forbidden", error.message);
     else if (page)
         serve_page(exchange, page);
     else if (!found)
         refuse_path(exchange);
     else if (check_method(exchange, found) && found->handle != route_health &&
              !access_authenticate(&server->access, exchange, &error))
-        openai_refuse(exchange, 401, "invalid_api_key", error.message);
+        api_refuse(exchange, 401, "invalid_api_key", error.message);
 }
 
 static bool parse_body(slice text, json **out, bough_error *error) {
@@ -111,12 +111,12 @@ static void handle(void *context, http_exchange *exchange) {
     json *body = NULL;
     bool received = http_body(exchange, &text, &error);
     if (!received && error.status == BOUGH_TOO_LONG)
-        openai_refuse(exchange, 413, "request_too_large", error.message);
+        api_refuse(exchange, 413, "request_too_large", error.message);
     else if (!served)
-        openai_refuse(exchange, 503, "model_loading", "Loading model");
+        api_refuse(exchange, 503, "model_loading", "Loading model");
     else if (!received || (found->post && !parse_body(text, &body, &error)) ||
              !found->handle(&(api_call){exchange, served, body, server->totals}, &error))
-        openai_fail(exchange, &error);
+        api_fail(exchange, &error);
     json_free(body);
     if (text.length > LARGE_BODY) memory_trim();
 }

@@ -11,6 +11,7 @@ from transformers.utils.chat_template_utils import _compile_jinja_template
 INVALID, UNSUPPORTED, NOT_FOUND = 1, 2, 3
 DATA = Path(__file__).resolve().parents[1] / "data"
 TINY = DATA / "tiny" / "qwen2"
+SHARED = sorted((DATA.parents[2] / "shared" / "reference" / "data").glob("*.jinja"))
 
 
 def run_cases(drivers, cases, model=TINY):

@@ -10,6 +10,7 @@ from templates import (
     INVALID,
     NOT_FOUND,
     ONE_CALL,
+    SHARED,
     TINY,
     TOOLS,
     UNSUPPORTED,
@@ -23,7 +24,6 @@ from templates import (
 )
 
 OWN = sorted((DATA / "templates").glob("*.jinja"))
-SHARED = sorted((DATA.parents[2] / "shared" / "reference" / "data").glob("*.jinja"))
 NO_SHARED = pytest.param(None, marks=pytest.mark.skip(reason="../shared holds no templates"))
 AGENT = (DATA / "templates" / "agent.jinja").read_text()
 HI = [turn("user", "Hi")]

@@ -192,3 +192,13 @@ def test_a_reply_cannot_send_escapes_to_a_terminal(bough, folder):
     with Terminal(bough, folder, *noise, seed) as once:
         shown = once.expect(SPEED).replace("\r\n", "\n")
     assert "␛" in shown and not re.search(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", shown)
+
+
+def test_reasoning_is_shown_apart_from_the_answer(bough, folder, tmp_path):
+    template = "{{ messages[0].content }}<think>\n"
+    thinker = copy_model(folder, tmp_path / "m", template=template)
+    output, log = run(bough, thinker, "Hello")
+    assert output == "" and re.search(r"\[thinking\]\n.+\n\[end of thinking\]\n", log, re.DOTALL)
+    output, log = run(bough, thinker, "--thinking", "off", "Hello")
+    assert output and "thinking" not in log
+    assert "on or off" in run(bough, thinker, "--thinking", "less", "Hello", status=1)[1]

@@ -86,7 +86,6 @@ def test_a_bad_message_is_refused(server, messages):
     ("path", "name", "value"),
     [
         (CHAT, "functions", [{"name": "f"}]),
-        (CHAT, "response_format", {"type": "json_object"}),
         (CHAT, "modalities", ["text", "audio"]),
         (CHAT, "store", True),
         (CHAT, "n", 2),

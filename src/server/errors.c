@@ -1,4 +1,4 @@
-#include "server/openai_error.h"
+#include "server/errors.h"
 
 #include "base/json.h"
 
@@ -51,18 +51,18 @@ static void write_body(http_exchange *exchange, buffer *out, error_class kind,
     http_note(exchange, "%s", message);
 }
 
-void openai_refuse(http_exchange *exchange, int status, const char *code, const char *message) {
+void api_refuse(http_exchange *exchange, int status, const char *code, const char *message) {
     buffer body = {0};
     write_body(exchange, &body, (error_class){status, code}, message);
     if (status == 429 || status == 503) http_add_header(exchange, "Retry-After", slice_of("1"));
     http_respond(exchange, status, &body);
 }
 
-void openai_fail(http_exchange *exchange, const bough_error *error) {
+void api_fail(http_exchange *exchange, const bough_error *error) {
     error_class kind = classify(error);
-    openai_refuse(exchange, kind.status, kind.code, error->message);
+    api_refuse(exchange, kind.status, kind.code, error->message);
 }
 
-void openai_write_error(http_exchange *exchange, buffer *out, const bough_error *error) {
+void api_write_error(http_exchange *exchange, buffer *out, const bough_error *error) {
     write_body(exchange, out, classify(error), error->message);
 }

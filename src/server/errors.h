@@ -4,8 +4,8 @@
 
 #include "server/http.h"
 
-void openai_refuse(http_exchange *exchange, int status, const char *code, const char *message);
+void api_refuse(http_exchange *exchange, int status, const char *code, const char *message);
 /* Responds with the status and code that fit the error. */
-void openai_fail(http_exchange *exchange, const bough_error *error);
+void api_fail(http_exchange *exchange, const bough_error *error);
 /* Appends the same body, for a stream that is already open. */
-void openai_write_error(http_exchange *exchange, buffer *out, const bough_error *error);
+void api_write_error(http_exchange *exchange, buffer *out, const bough_error *error);

@@ -1,0 +1,71 @@
+"""Whatever stands in any place of a rich request, the answer is a reply or a clear refusal."""
+
+import json
+
+import pytest
+from scripted import CHANNELS, CHAT, MESSAGES, RESPONSES, TAGGED, WEATHER, ScriptedServer
+from templates import DATA, call, parts, turn
+
+FUNCTION = {"name": "f", "description": "F.", "parameters": WEATHER, "strict": True}
+FORMAT = {"type": "json_schema", "schema": {"$ref": "#/$defs/a", "$defs": {"a": {"const": 1}}}}
+ASKED = turn("assistant", "So.", reasoning_content="Hm.", tool_calls=[call("f", "{}")])
+USE = {"type": "tool_use", "id": "t", "name": "f", "input": {"a": 1}}
+RESULT = {"type": "tool_result", "tool_use_id": "t", "content": parts("b"), "is_error": False}
+CUSTOM = {"type": "custom", "name": "c", "format": {"syntax": "lark", "definition": "x"}}
+REQUESTS = {
+    CHAT: {
+        "messages": [turn("user", parts("a")), ASKED, turn("tool", "b"), turn("system", "c")],
+        "tools": [{"type": "function", "function": FUNCTION}],
+        "tool_choice": {"type": "allowed_tools", "allowed_tools": {"tools": [{"name": "f"}]}},
+        "response_format": {"type": "json_schema", "json_schema": FORMAT},
+    },
+    RESPONSES: {
+        "input": [
+            turn("user", [{"type": "input_text", "text": "a"}]),
+            {"type": "reasoning", "content": [{"text": "Hm."}], "summary": []},
+            {"type": "custom_tool_call", "call_id": "t", "name": "c", "input": "x"},
+            {"type": "custom_tool_call_output", "call_id": "t", "output": "b"},
+        ],
+        "tools": [{"type": "namespace", "name": "n", "tools": [CUSTOM]}],
+        "reasoning": {"effort": "low", "summary": "auto"},
+        "text": {"format": FORMAT},
+    },
+    MESSAGES: {
+        "system": parts("s"),
+        "messages": [
+            turn("user", "a"),
+            turn("assistant", [{"type": "thinking", "thinking": "", "signature": "bough1:"}, USE]),
+            turn("user", [RESULT]),
+            turn("assistant", parts("Well")),
+        ],
+        "tools": [{"name": "f", "input_schema": {"type": "object"}}],
+        "tool_choice": {"type": "auto"},
+        "thinking": {"type": "enabled", "budget_tokens": 1, "display": "omitted"},
+    },
+}
+
+
+def mutations(value):
+    yield from (None, -1, "", "a\0<", [], [None], {}, {"type": "text"})
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from (value | {key: other} for other in mutations(item))
+    if isinstance(value, list):
+        for i, item in enumerate(value):
+            yield from ([*value[:i], other, *value[i + 1 :]] for other in mutations(item))
+
+
+@pytest.mark.parametrize(
+    ("path", "template"),
+    [(CHAT, CHANNELS), (RESPONSES, TAGGED), (MESSAGES, DATA / "templates" / "instructions.jinja")],
+    ids=["chat", "responses", "messages"],
+)
+def test_mutated_requests(drivers, tmp_path, path, template):
+    with ScriptedServer(drivers, tmp_path, template) as server:
+        server.post(path, **REQUESTS[path], max_tokens=1)
+        for body in mutations(REQUESTS[path]):
+            if not isinstance(body, dict):
+                continue
+            response = server.request("POST", path, body | {"max_tokens": 1})
+            answer = json.loads(response.data)
+            assert response.status == 200 or (response.status == 400 and answer["error"]["message"])

@@ -1,0 +1,278 @@
+/* The reply parser, with markers that are spelled out. Tokens are tested through the server. */
+#include "check.h"
+
+#include "../random.h"
+#include "base/numbers.h"
+#include "chat/parser.h"
+
+#include <stdio.h>
+
+static const char TOOLS[] =
+    "[{\"function\": {\"name\": \"f\", \"parameters\": {\"$defs\": {\"N\": {\"type\": \"number\"}, "
+    "\"Loop\": {\"$ref\": \"#/$defs/Loop\"}}, \"properties\": {\"s\": {\"type\": \"string\"}, "
+    "\"i\": {\"type\": \"integer\"}, \"b\": {\"type\": \"boolean\"}, \"l\": {\"type\": \"array\"}, "
+    "\"maybe\": {\"anyOf\": [{\"type\": \"string\"}, {\"type\": \"null\"}]}, "
+    "\"either\": {\"type\": [\"string\", \"integer\"]}, \"word\": {\"enum\": [\"1\", \"true\"]}, "
+    "\"n\": {\"allOf\": [{\"$ref\": \"#/$defs/N\"}]}, \"loop\": {\"$ref\": \"#/$defs/Loop\"}}}}}]";
+
+typedef struct {
+    reply_syntax syntax;
+    reply_start start;
+    bool cut;
+} setting;
+
+static const setting ANSWER = {SYNTAX_XML, START_ANSWER}, THINKING = {SYNTAX_XML, START_REASONING},
+                     OPEN = {SYNTAX_HERMES, START_UNDECIDED},
+                     MUSE = {SYNTAX_CHANNELS, START_UNDECIDED};
+
+/* Writes parts as think«...», say«...» and NAME«...», with ! after one that was cut. */
+static void drain(part_list *parts, buffer *out) {
+    for (chat_event event; parts_next(parts, &event);) {
+        const chat_part *part = event.part;
+        const char *label = part->kind == CHAT_CALL   ? part->name.data
+                            : part->kind == CHAT_TEXT ? "say"
+                                                      : "think";
+        if (event.kind == CHAT_BEGIN) buffer_format(out, "%s«", label);
+        buffer_add(out, event.text.data, event.text.length);
+        if (event.kind == CHAT_END) buffer_add_text(out, part->cut ? "»!" : "»");
+    }
+}
+
+/* Feeds `first` bytes and then `step` at a time. A negative `step` leaves the reply unfinished. */
+static buffer parse(setting how, const char *text, size_t first, int step) {
+    bough_error error;
+    json *tools;
+    part_list parts = {0};
+    REQUIRE_OK(json_parse(slice_of(TOOLS), SIZE_MAX, &tools, &error), error);
+    REQUIRE_OK(reply_open(&parts.stopper, NULL, 0, false, 0, &error), error);
+    reply_parser parser = {how.syntax, tools, &parts};
+    snprintf(parser.in.spelled, sizeof parser.in.spelled, "%s",
+             how.syntax == SYNTAX_CHANNELS ? MESSAGE_START MESSAGE_BODY MESSAGE_END
+                                           : THINK_OPEN THINK_CLOSE CALL_OPEN CALL_CLOSE);
+    parser_start(&parser, how.start);
+    buffer out = {0};
+    for (size_t size = first; *text; size = (size_t)step) {
+        size = strnlen(text, size);
+        input_add(&parser.in, (slice){text, size});
+        parser_run(&parser);
+        drain(&parts, &out);
+        text += size;
+    }
+    if (step > 0) parser_finish(&parser, how.cut);
+    drain(&parts, &out);
+    assert_false(parts.failed);
+    parser_free(&parser);
+    parts_free(&parts);
+    json_free(tools);
+    return out;
+}
+
+static void expect_split(setting how, const char *text, size_t first, int step, const char *parts) {
+    buffer out = parse(how, text, first, step);
+    assert_string_equal(buffer_view(&out).data, parts);
+    buffer_free(&out);
+}
+
+static void expect(setting how, const char *text, const char *parts) {
+    for (size_t at = 0; at <= strlen(text); at++) expect_split(how, text, at, 1000, parts);
+    for (int step = 1; step < 8; step++) expect_split(how, text, 0, step, parts);
+}
+
+static void expect_cut(setting how, const char *text, const char *parts) {
+    how.cut = true;
+    expect(how, text, parts);
+}
+
+#define CALL(body) "<tool_call>\n<function=f>\n" body "</function>\n</tool_call>"
+#define ARGUMENT(key, value) "<parameter=" key ">\n" value "\n</parameter>\n"
+#define TO(name) "<|start|>assistant to=" name "<|message|>"
+#define INVOKE(body)                                                                               \
+    "<atem:function_calls>\n<atem:invoke name=\"f\">\n" body "</atem:invoke>\n"                    \
+    "</atem:function_calls>"
+#define ATEM(key, value) "<atem:parameter name=\"" key "\">" value "</atem:parameter>\n"
+
+TEST(reasoning_is_apart_from_the_answer) {
+    expect(THINKING, "Hm.\n\nSo.\n</think>\n\n    Yes.\n", "think«Hm.\n\nSo.»say«    Yes.\n»");
+    expect(THINKING, "Hm.</think>Yes </think>", "think«Hm.»say«Yes </think>»");
+    expect(THINKING, "\n</think>\n\n", "");
+    expect(THINKING, "a </thin", "think«a </thin»");
+    expect(OPEN, "\n<think>\nHm.\n</think>\n\nYes", "think«Hm.»say«Yes»");
+    expect(OPEN, " Use <think> tags. ", "say« Use <think> tags. »");
+    expect_cut(THINKING, "Hm", "think«Hm»!");
+}
+
+TEST(prose_may_stand_around_calls) {
+    expect(ANSWER, "Sure.\n\n" CALL("") "\n" CALL("") "\n", "say«Sure.»f«{}»f«{}»");
+    expect(ANSWER, "Sure:" CALL("") "\nDone.", "say«Sure:»f«{}»say«\nDone.»");
+    expect(THINKING, "Hm.</think>" CALL(""), "think«Hm.»f«{}»");
+    expect(ANSWER, "Write <tool_call> first.", "say«Write <tool_call> first.»");
+}
+
+TEST(a_call_in_the_reasoning_counts_only_if_the_turn_ends_there) {
+    expect(THINKING, "Try " CALL("") "?\n</think>No.", "think«Try " CALL("") "?»say«No.»");
+    expect(THINKING, "Try\n" CALL(""), "think«Try»f«{}»");
+    expect_cut(THINKING, "Try\n" CALL(""), "think«Try\n" CALL("") "»!");
+}
+
+static void expect_argument(const char *key, const char *value, const char *typed) {
+    char text[256], parts[256];
+    snprintf(parts, sizeof parts, "f«{\"%s\": %s}»", key, typed);
+    snprintf(text, sizeof text, CALL(ARGUMENT("%s", "%s")), key, value);
+    expect(ANSWER, text, parts);
+    snprintf(text, sizeof text, TO("f") INVOKE(ATEM("%s", "%s")), key, value);
+    expect(MUSE, text, parts);
+}
+
+TEST(strings_keep_every_byte) {
+    expect_argument("s", "    x = 1\n", "\"    x = 1\\n\"");
+    expect_argument("s", "\n\n\t\"a\\\" ", "\"\\n\\n\\t\\\"a\\\\\\\" \"");
+    expect_argument("s", "", "\"\"");
+    expect_argument("s", "a</parameter>b</atem:parameter>c",
+                    "\"a</parameter>b</atem:parameter>c\"");
+    expect_argument("s", "<tool_call></think></function>", "\"<tool_call></think></function>\"");
+}
+
+TEST(the_schema_types_a_value) {
+    static const char *const cases[][3] = {
+        {"s", "42", "\"42\""},
+        {"s", "\"q\"", "\"\\\"q\\\"\""},
+        {"s", "null", "\"null\""},
+        {"i", " 42 ", "42"},
+        {"i", "many", "\"many\""},
+        {"i", "007", "\"007\""},
+        {"n", "-1.50e+3", "-1.50e+3"},
+        {"n", "NaN", "\"NaN\""},
+        {"n", "1.", "\"1.\""},
+        {"i", "123456789012345678901", "123456789012345678901"},
+        {"b", "True", "true"},
+        {"l", "[1, \"a\"]", "[1, \"a\"]"},
+        {"l", "[1,", "\"[1,\""},
+        {"maybe", "None", "null"},
+        {"maybe", "7", "\"7\""},
+        {"maybe", "nullable", "\"nullable\""},
+        {"either", "7", "7"},
+        {"either", "7.5", "\"7.5\""},
+        {"either", "7\n", "\"7\\n\""},
+        {"word", "true", "\"true\""},
+        {"loop", "1", "1"},
+        {"unlisted", "{\"a\": 1}", "{\"a\": 1}"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        expect_argument(cases[i][0], cases[i][1], cases[i][2]);
+}
+
+TEST(a_call_with_missing_tags_still_gives_json) {
+    expect(ANSWER, "<tool_call><function=f><parameter=i>1</parameter><parameter=s>a</parameter>",
+           "f«{\"i\": 1, \"s\": \"a\"}»");
+    expect(ANSWER, CALL("<parameter=s>\na\n"), "f«{\"s\": \"a\"}»");
+    expect(ANSWER, "<tool_call>\n<function=g>\n" ARGUMENT("x", "1") "</tool_call>",
+           "g«{\"x\": 1}»");
+}
+
+TEST(a_cut_off_call_stays_unfinished_and_is_never_text) {
+    expect_cut(ANSWER, "So\n<tool_call>\n<function=f>\n<parameter=s>\nsome text\n</par",
+               "say«So»f«{\"s\": \"some text»!");
+    expect_cut(ANSWER, "So\n<tool_call>\n<funct", "say«So»!");
+    expect_cut(ANSWER, "<tool_call>\n{\"name\": \"f\", \"argu", "");
+    expect_cut(ANSWER, CALL(""), "f«{}»");
+    expect_cut(MUSE, " to=self<|message|>Hm<|eom|><|start|>assistant to=us", "think«Hm»");
+}
+
+TEST(strings_are_sent_before_their_call_ends) {
+    expect_split(ANSWER, "<tool_call><function=f><parameter=maybe>\nsome text", 99, -1,
+                 "f«{\"maybe\": \"some text");
+    expect_split(ANSWER, "<tool_call>{\"name\": \"f\", \"arguments\": {\"s\": \"so", 99, -1,
+                 "f«{\"s\": \"so");
+}
+
+TEST(hermes_calls) {
+    expect(OPEN,
+           "Hi\n<tool_call>\n{\"name\": \"f\", \"arguments\": {\"s\": \"}\\\"</tool_call>\", "
+           "\"l\": [{}]}}\n</tool_call>\n<tool_call>{\"name\":\"g\",\"arguments\":{}}</tool_call>",
+           "say«Hi»f«{\"s\": \"}\\\"</tool_call>\", \"l\": [{}]}»g«{}»");
+    expect(OPEN, "<tool_call>{\"name\": \"f\", \"arguments\": {\"s\": \"a\nb\"}}",
+           "f«{\"s\": \"a\\u000ab\"}»");
+    expect(OPEN,
+           "<tool_call>[{\"arguments\": {\"i\": 1}, \"name\": \"f\"}, {\"name\": \"g\"}, "
+           "{\"name\": \"h\", \"arguments\": \"{\\\"i\\\": 2}\"}]</tool_call>",
+           "f«{\"i\":1}»g«{}»h«{\"i\": 2}»");
+    expect(OPEN, "<tool_call>{no}</tool_call> Oh.", "say«<tool_call>{no}</tool_call> Oh.»");
+}
+
+TEST(channels) {
+    expect(MUSE, " to=self<|message|> Hm\n<|eom|>" TO("user") "\nYes ", "think« Hm\n»say«\nYes »");
+    expect(MUSE,
+           " to=user<|message|>So<|eom|>" TO("f")
+               INVOKE(ATEM("i", "1") ATEM("s", "2")) "<|eom|>" TO("f") INVOKE(""),
+           "say«So»f«{\"i\": 1, \"s\": \"2\"}»f«{}»");
+    expect(MUSE, "<|message|>" INVOKE(""), "say«" INVOKE("") "»");
+    expect(MUSE, " to be", "say« to be»");
+}
+
+TEST(any_jumble_reads_the_same_however_it_is_cut) {
+    static const char *const pieces[] = {
+        "<think>",
+        "</think>",
+        "<tool_call>",
+        "</tool_call>",
+        "<tool_call>\n<function=f>\n",
+        "</function>",
+        "<parameter=s>",
+        "<parameter=either>\n",
+        "</parameter>",
+        "<",
+        "</",
+        ">",
+        "\n",
+        " ",
+        "1",
+        "words",
+        "\"",
+        "\\",
+        "{",
+        "}",
+        "[",
+        "<tool_call>{\"name\": \"f\", \"arguments\": {",
+        "<|eom|>",
+        "<|message|>",
+        " to=",
+        "<|eom|><|start|>assistant to=f<|message|>",
+        "<|eom|><|start|>assistant to=self<|message|>",
+        "<atem:function_calls>",
+        "<atem:invoke name=\"f\">",
+        "<atem:parameter name=\"maybe\">",
+        "</atem:parameter>",
+        "</atem:invoke>",
+    };
+    const setting settings[] = {ANSWER, THINKING, OPEN, MUSE};
+    uint64_t seed = 1;
+    for (size_t round = 0; round < 4000; round++) {
+        setting how = settings[round % COUNT_OF(settings)];
+        how.cut = round % 3 == 0;
+        buffer text = {0};
+        for (int i = 0; i < 16; i++)
+            buffer_add_text(&text, pieces[random_bits(&seed) % COUNT_OF(pieces)]);
+        buffer whole = parse(how, text.data, text.length, 1);
+        expect_split(how, text.data, 0, 1, buffer_view(&whole).data);
+        expect_split(how, text.data, 0, 2 + (int)(round % 13), buffer_view(&whole).data);
+        buffer_free(&whole);
+        buffer_free(&text);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(reasoning_is_apart_from_the_answer),
+        cmocka_unit_test(prose_may_stand_around_calls),
+        cmocka_unit_test(a_call_in_the_reasoning_counts_only_if_the_turn_ends_there),
+        cmocka_unit_test(strings_keep_every_byte),
+        cmocka_unit_test(the_schema_types_a_value),
+        cmocka_unit_test(a_call_with_missing_tags_still_gives_json),
+        cmocka_unit_test(a_cut_off_call_stays_unfinished_and_is_never_text),
+        cmocka_unit_test(strings_are_sent_before_their_call_ends),
+        cmocka_unit_test(hermes_calls),
+        cmocka_unit_test(channels),
+        cmocka_unit_test(any_jumble_reads_the_same_however_it_is_cut),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
