@@ -136,7 +136,7 @@ def time_sharing(server: Server, tokens: int) -> None:
         stream = pool.submit(server.ask, chat, 100_000, done)
         time.sleep(10 * step)
         reading = pool.submit(server.ask, document, 1)
-        waits = []
+        waits: list[float] = []
         while not reading.done():
             time.sleep(2)
             question = [{"role": "user", "content": f"What is {len(waits)} squared?"}]
