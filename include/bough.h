@@ -131,7 +131,7 @@ typedef struct bough_grammar bough_grammar;
 bough_grammar *bough_grammar_from_schema(const char *schema, size_t length, bool strict,
                                          bough_error *error);
 /* Requests that use it keep it alive. */
-void bough_grammar_free(bough_grammar *grammar);
+void bough_grammar_free(bough_grammar *self);
 
 /* ---- Requests and their events ---- */
 

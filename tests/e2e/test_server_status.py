@@ -60,7 +60,7 @@ def test_metrics_add_up_what_the_replies_report(server):
     seen = scrape(server)
     assert seen["requests_total completed"] == seen["first_token_seconds_count"] == 3
     assert (seen["prompt_tokens_total"], seen["reply_tokens_total"]) == (450, 120)
-    assert seen["prompt_cached_tokens_total"] == total("cache_n")
+    assert seen["prompt_cached_tokens_total"] == total("cache_n") > 0
     assert seen["draft_tokens_total"] == total("draft_n")
     assert seen["draft_accepted_tokens_total"] == total("draft_n_accepted")
     assert seen["reply_passes_total"] == 3 * 39 - total("draft_n_accepted")
@@ -71,7 +71,8 @@ def test_metrics_add_up_what_the_replies_report(server):
     )
     buckets = [value for name, value in seen.items() if "_bucket" in name]
     assert buckets == sorted(buckets) and buckets[-2:] == [3, 3]
-    assert seen["memory_bytes weights"] > 0
+    assert 0 < seen["memory_bytes weights"] < seen["memory_budget_bytes"]
+    assert seen["memory_bytes cache"] > 0
     assert "/metrics" not in server.log
 
 
@@ -79,7 +80,7 @@ def test_metrics_show_the_queue_and_abandoned_requests(server):
     endless = {"prompt": "a", "max_tokens": -1, "ignore_eos": True, "stream": True}
     streams = [server.begin("POST", COMPLETIONS, endless) for _ in range(3)]
     responses = [stream.getresponse() for stream in streams]
-    while (seen := scrape(server))["requests_waiting"] != 2:
+    while (seen := scrape(server))["requests_waiting"] != 2 or not seen["memory_bytes requests"]:
         assert not seen["requests_total completed"]
     assert seen["requests_running"] == 1
     for opened in responses + streams:

@@ -126,7 +126,7 @@ static void add_step(compiler *self, number_rule *rule, double multiple) {
         divisor = other;
         other = remainder;
     }
-    if (step != fixed_from(multiple, false) || rule->step / divisor > FIXED_MAX / step)
+    if (!step || step != fixed_from(multiple, false) || rule->step / divisor > FIXED_MAX / step)
         schema_unenforced(self, "multipleOf", "it has too many digits");
     else
         rule->step = rule->step / divisor * step;
