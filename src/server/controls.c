@@ -35,7 +35,16 @@ static const unsupported_field UNSUPPORTED[] = {
     {"lora", "[]"},
 };
 
+bool controls_want_only_echo(const json *body) {
+    return json_flag(json_get(body, "echo"), false) &&
+           json_integer(json_get(body, "max_tokens"), -1) == 0;
+}
+
 static bool read_max_tokens(const json *body, int *out, bough_error *error) {
+    if (controls_want_only_echo(body)) {
+        *out = 1;
+        return true;
+    }
     /* Later names win. */
     static const char *const names[] = {"n_predict", "max_tokens", "max_completion_tokens",
                                         "max_output_tokens"};

@@ -8,3 +8,5 @@
 bool controls_read(const json *body, const bough_model_info *model, bough_request_options *out,
                    bough_error *error);
 void controls_free(bough_request_options *options);
+/* "echo" with a "max_tokens" of 0. That reads as one token, which the route leaves out. */
+bool controls_want_only_echo(const json *body);

@@ -4,6 +4,8 @@
 #include "base/utf8.h"
 #include "engine/loaded.h"
 
+#include <math.h>
+
 enum { WAIT_MS = 100 };
 
 bool inference_start(inference *out, const api_call *call, const bough_request_options *options,
@@ -31,11 +33,9 @@ bool inference_start_chat(inference *out, const api_call *call, const chat_reque
 }
 
 /* Counts the characters that end before this token, whose bytes may complete one. */
-static size_t place_token(inference *job, bough_token token) {
+static size_t place_token(inference *job, slice piece) {
     size_t start = job->bytes.length;
-    slice piece = tokenizer_piece(job->vocabulary, token);
-    if (!tokenizer_is_control(job->vocabulary, token))
-        buffer_add(&job->bytes, piece.data, piece.length);
+    buffer_add(&job->bytes, piece.data, piece.length);
     while (job->counted < start) {
         int32_t code;
         size_t size =
@@ -47,14 +47,48 @@ static size_t place_token(inference *job, bough_token token) {
     return job->characters;
 }
 
-static bool keep_score(inference *job, const bough_event *event, bough_error *error) {
+static bool keep_score(inference *job, const bough_event *event, slice piece, bough_error *error) {
     if (!GROW(job->scores, job->score_capacity, job->score_count + 1, error)) return false;
     scored_token *score = &job->scores[job->score_count++];
     score->chosen = event->chosen;
     score->top_count = event->top_count;
     for (int i = 0; i < event->top_count; i++) score->top[i] = event->top[i];
-    score->offset = place_token(job, event->chosen.token);
+    score->offset = place_token(job, piece);
     return buffer_check(&job->bytes, error);
+}
+
+static slice reply_piece(const inference *job, bough_token token) {
+    return tokenizer_is_control(job->vocabulary, token) ? slice_of("")
+                                                        : tokenizer_piece(job->vocabulary, token);
+}
+
+static bool score_prompt_token(inference *job, size_t position, slice piece, bough_error *error) {
+    bough_event event = {.chosen = {job->echo.items[position], NAN}};
+    if (position) {
+        const bough_logprob *scores =
+            bough_prompt_logprobs(job->request, position, &event.top_count);
+        event.chosen = scores[0];
+        event.top = scores + 1;
+    }
+    return keep_score(job, &event, piece, error);
+}
+
+static bool echo_prompt(inference *job, bough_error *error) {
+    buffer bytes = {0};
+    bool ok = true, strips = tokenizer_strips_first_space(job->vocabulary);
+    for (size_t i = 0; ok && i < job->echo.count; i++) {
+        slice piece = tokenizer_piece(job->vocabulary, job->echo.items[i]);
+        if (!i && job->echo_hides_first) piece.length = 0;
+        if (strips && i == job->echo_hides_first && slice_starts_with(piece, " "))
+            piece = (slice){piece.data + 1, piece.length - 1};
+        buffer_add(&bytes, piece.data, piece.length);
+        ok = !job->logprobs || score_prompt_token(job, i, piece, error);
+    }
+    utf8_add_repaired(&job->text, buffer_view(&bytes), true);
+    ok = ok && buffer_check(&bytes, error);
+    buffer_free(&bytes);
+    job->echo.count = 0;
+    return ok;
 }
 
 bool inference_advance(inference *job, bough_error *error) {
@@ -64,6 +98,13 @@ bool inference_advance(inference *job, bough_error *error) {
     if (event.kind == BOUGH_EVENT_ERROR) {
         *error = *event.error;
         return false;
+    }
+    if (job->echo.count && !echo_prompt(job, error)) return false;
+    if (job->echo_only) {
+        if (event.kind != BOUGH_EVENT_DONE) return true;
+        event = (bough_event){BOUGH_EVENT_DONE, "", .finish = BOUGH_FINISH_LENGTH,
+                              .usage = event.usage};
+        event.usage.reply_tokens = 0;
     }
     if (!job->turn)
         buffer_add(&job->text, event.text, event.length);
@@ -75,7 +116,8 @@ bool inference_advance(inference *job, bough_error *error) {
         job->usage = event.usage;
     } else {
         job->usage.reply_tokens++;
-        if (job->logprobs && !keep_score(job, &event, error)) return false;
+        if (job->logprobs && !keep_score(job, &event, reply_piece(job, event.chosen.token), error))
+            return false;
     }
     return buffer_check(&job->text, error);
 }
@@ -92,4 +134,5 @@ void inference_close(inference *job) {
     buffer_free(&job->text);
     buffer_free(&job->bytes);
     free(job->scores);
+    free(job->echo.items);
 }

@@ -25,6 +25,12 @@ typedef struct {
     scored_token *scores;
     size_t score_count, score_capacity;
 
+    /* Set after the start, to have the prompt's text and scores come before the reply's. The first
+     * of those scores has a logprob of NaN. */
+    token_list echo;
+    bool echo_hides_first; /* it is a BOS that the client did not write */
+    bool echo_only;        /* no reply is wanted */
+
     bool done;
     bough_finish finish; /* once done */
     bough_usage usage;   /* only the counts until then */

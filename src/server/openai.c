@@ -29,7 +29,6 @@ static const unsupported_field UNSUPPORTED[] = {
     {"n", "1"},
     {"n_cmpl", "1"},
     {"best_of", "1"},
-    {"echo", "false"},
     {"suffix", "\"\""},
     {"prompt_logprobs"},
     {"n_probs", "0"},

@@ -8,14 +8,9 @@
 #include <inttypes.h>
 
 static const unsupported_field UNSUPPORTED[] = {
-    {"functions", "[]"},
-    {"function_call", "\"none\""},
-    {"audio"},
-    {"web_search_options"},
-    {"moderation"},
-    {"store", "false"},
-    {"verbosity", "\"medium\""},
-    {"chat_template"},
+    {"functions", "[]"}, {"function_call", "\"none\""}, {"echo", "false"},
+    {"audio"},           {"web_search_options"},        {"moderation"},
+    {"store", "false"},  {"verbosity", "\"medium\""},   {"chat_template"},
 };
 
 static bool check_modalities(const json *body, bough_error *error) {

@@ -1,9 +1,12 @@
 /* POST /v1/completions */
+#include "base/numbers.h"
 #include "base/utf8.h"
 #include "engine/loaded.h"
+#include "server/controls.h"
 #include "server/fields.h"
 #include "server/openai.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 static bool is_prompt(const json *value) {
@@ -58,14 +61,33 @@ static bool read_completion(const api_call *call, bough_request_options *options
            read_prompt(json_get(body, "prompt"), call->served->model, prompt, error);
 }
 
+static bool starts_with_added_bos(const api_call *call, bough_token first) {
+    const tokenizer *vocabulary = call->served->model->vocabulary;
+    const json *prompt = json_get(call->body, "prompt");
+    if (json_kind_of(prompt) == JSON_ARRAY) prompt = json_at(prompt, 0);
+    slice text = json_string(prompt), piece = tokenizer_piece(vocabulary, first);
+    text.length = MIN(text.length, piece.length);
+    return json_kind_of(prompt) == JSON_STRING && first == tokenizer_role(vocabulary, ROLE_BOS) &&
+           !slice_equal(text, piece);
+}
+
 static bool start_completion(const api_call *call, bough_request_options *options, inference *job,
                              bough_error *error) {
     token_list prompt = {0};
-    bool ok = read_completion(call, options, &prompt, error);
+    bool echo = false;
+    bool ok = read_completion(call, options, &prompt, error) &&
+              field_flag(call->body, "echo", &echo, error);
+    options->prompt_logprobs = echo && options->logprobs;
     options->prompt = prompt.items;
     options->prompt_count = prompt.count;
     ok = ok && inference_start(job, call, options, error);
-    free(prompt.items);
+    if (ok && echo) {
+        job->echo = prompt;
+        job->echo_hides_first = starts_with_added_bos(call, prompt.items[0]);
+        job->echo_only = controls_want_only_echo(call->body);
+    } else {
+        free(prompt.items);
+    }
     return ok;
 }
 
@@ -116,8 +138,10 @@ static void write_logprobs(buffer *out, const inference *job) {
             if (i) buffer_add_byte(out, ',');
             if (column == TOKENS)
                 write_token(out, tokenizer_piece(job->vocabulary, score->chosen.token));
-            if (column == LOGPROBS) openai_write_logprob(out, score->chosen.logprob);
-            if (column == TOP) write_candidates(out, job->vocabulary, score);
+            bool unscored = isnan(score->chosen.logprob);
+            if (unscored && (column == LOGPROBS || column == TOP)) buffer_add_text(out, "null");
+            if (column == LOGPROBS && !unscored) openai_write_logprob(out, score->chosen.logprob);
+            if (column == TOP && !unscored) write_candidates(out, job->vocabulary, score);
             if (column == OFFSETS) buffer_format(out, "%zu", score->offset);
         }
     }

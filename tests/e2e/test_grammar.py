@@ -168,6 +168,8 @@ def test_malformed_or_idling_text_is_refused(matcher, text):
         ({"properties": {"a": INTEGER}}, '{"a":1}', '{"b":1}'),
         ({"properties": {"a": INTEGER}, "additionalProperties": True}, '{"b":""}', r'{"\u0061":""}'),
         (INTEGER | {"nullable": True}, "null", "1.0"),
+        ({"anyOf": [{"$ref": "#"}, INTEGER]}, "0", "-0"),
+        ({"type": "object", "required": ["a"]}, '{"a":1,"b":2}', '{"b":2,"a":1}'),
     ],
 )
 def test_the_documented_choices_among_valid_texts(matcher, schema, accepted, refused):
@@ -175,7 +177,7 @@ def test_the_documented_choices_among_valid_texts(matcher, schema, accepted, ref
 
 
 def test_deep_ambiguity_costs_no_more_than_depth(matcher):
-    text = '{"left":' * 500 + "1" + ',"sign":"+"},"sign":"*"}' * 250
+    text = '{"left":' * 500 + "1" + ',"sign":"*"},"sign":"+"}' * 250
     assert matcher.accepts(["json", SCHEMAS["pydantic-sum"]], [text, text[:-1]]) == [True, False]
 
 

@@ -91,7 +91,7 @@ def test_a_bad_message_is_refused(server, messages):
         (CHAT, "n", 2),
         (CHAT, "json_schema", {}),
         (COMPLETIONS, "prompt", ["one", "two"]),
-        (COMPLETIONS, "echo", True),
+        (CHAT, "echo", True),
         (COMPLETIONS, "tools", [{"type": "function", "function": {"name": "f"}}]),
         (COMPLETIONS, "suffix", "end"),
         (COMPLETIONS, "best_of", 2),

@@ -128,7 +128,7 @@ static bool offer_members(chart *self, const grammar_node *node, grammar_item it
         enter(self, members[done], &then);
     }
     if (!has_spare) return false;
-    enter(self, rule->extra, &item);
+    if (done == rule->required) enter(self, rule->extra, &item);
     self->work_left -= node->count;
     for (uint32_t i = 0; i < node->count - rule->required; i++) {
         bool loose = i < MAX_LOOSE_MEMBERS;

@@ -20,8 +20,8 @@ typedef enum {
     NODE_MEMBERS,
 } node_kind;
 
-/* An object's members with a separator between them: the required ones in order, and anywhere
- * among those the optional ones, once each, and any number of `extra`. Past MAX_LOOSE_MEMBERS,
+/* An object's members with a separator between them: the required ones in order, then any number
+ * of `extra`, and anywhere among those the optional ones, once each. Past MAX_LOOSE_MEMBERS,
  * optional ones keep their order among themselves. */
 enum { MAX_LOOSE_MEMBERS = 96 };
 typedef struct {

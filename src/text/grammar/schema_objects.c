@@ -143,6 +143,7 @@ static grammar_block value_of(object *self, const char *name, unsigned matched) 
 
 static grammar_block member_of(object *self, grammar_block name, grammar_block value) {
     grammar *out = self->owner->out;
+    if (value == GRAMMAR_NOTHING) return value;
     if (self->as_json) return GRAMMAR_SEQUENCE(out, name, self->owner->colon, value);
     const parameter_format *format = self->owner->format;
     return GRAMMAR_SEQUENCE(out, grammar_text(out, slice_of(format->before_name)), name,
@@ -205,9 +206,11 @@ static grammar_block join_members(object *self, grammar_block *members) {
     character_rule allowed = name_rule(self, (condition_list){0});
     size_t count = 0;
     for (int required = 1; required >= 0; required--) {
-        for (size_t i = 0; i < self->count; i++)
-            if (self->properties[i].required == required)
-                members[count++] = listed_member(self, self->properties[i].name, allowed);
+        for (size_t i = 0; i < self->count; i++) {
+            if (self->properties[i].required != required) continue;
+            members[count] = listed_member(self, self->properties[i].name, allowed);
+            count += required || members[count] != GRAMMAR_NOTHING;
+        }
         if (required) rule.required = (uint32_t)count;
     }
     rule.extra = extra_members(self, rule.least);

@@ -84,7 +84,7 @@ static void check_value(compiler *self, json_member member, unsigned kinds) {
 /* Returns whether the schema has keywords of its own. Some clients write null for "absent". */
 static bool check_keywords(compiler *self, const json *schema) {
     bool has_own = false;
-    grammar_spend(self->out, 8 * json_count(schema));
+    grammar_spend(self->out, 32 * json_count(schema));
     for (json_member member = {0}; json_next(schema, &member);)
         for (size_t i = 0; i < COUNT_OF(KEYWORDS); i++) {
             if (strcmp(member.key, KEYWORDS[i].name) != 0) continue;

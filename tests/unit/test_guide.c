@@ -1,0 +1,241 @@
+/* Grammars and thinking budgets in the sampler and the engine. */
+#include "../random.h"
+#include "check.h"
+#include "fake_device.h"
+#include "replies.h"
+
+#include "base/numbers.h"
+#include "engine/engine.h"
+#include "engine/loaded.h"
+#include "engine/sampler.h"
+
+#include <math.h>
+
+enum { VOCABULARY = 416, CONTROL = 1, PROMPT = 3 };
+static const bough_token PROMPT_TOKENS[PROMPT] = {5, 6, 7};
+static const char RECORDS[] =
+    "{\"type\": \"array\", \"minItems\": 4, \"maxItems\": 4, \"items\": {\"properties\": {"
+    "\"name\": {\"type\": \"string\", \"maxLength\": 6}, \"kind\": {\"enum\": [\"first\", "
+    "\"second\"]},"
+    "\"age\": {\"type\": \"integer\", \"minimum\": 1, \"maximum\": 99}},"
+    "\"required\": [\"name\", \"kind\", \"age\"]}}";
+
+static bough_model *model;
+
+static int open_model(void **state) {
+    (void)state;
+    model = replies_open_model("llama", 1);
+    REQUIRE(model->info.vocabulary <= VOCABULARY);
+    return 0;
+}
+
+static int close_model(void **state) {
+    (void)state;
+    bough_model_close(model);
+    return 0;
+}
+
+static bough_grammar *compile(const char *schema) {
+    bough_error error;
+    bough_grammar *rules = bough_grammar_from_schema(schema, strlen(schema), true, &error);
+    REQUIRE_OK(rules, error);
+    return rules;
+}
+
+/* ---- The sampler's short cuts, against asking about every token and masking first ---- */
+
+static bough_token pick(sampler *picker, const float *logits, const bough_request_options *options,
+                        guide *limits, int position) {
+    static const bough_token path[MAX_REPLY];
+    sampled out;
+    bough_error error;
+    REQUIRE_OK(sampler_pick(picker, logits, options, limits, path, position, &out, &error), error);
+    return out.chosen.token;
+}
+
+static void compare_one_reply(sampler *picker, const bough_request_options *options,
+                              uint64_t dice) {
+    guide limits;
+    bough_error error;
+    REQUIRE_OK(guide_open(&limits, options, loaded_lexicon(model, &error), &error), error);
+    float logits[VOCABULARY], masked[VOCABULARY];
+    for (int position = 0; position < MAX_REPLY; position++) {
+        float spread = (float)(1 + random_below(&dice, 30));
+        for (bough_token token = 0; token < model->info.vocabulary; token++) {
+            logits[token] = spread * random_signed(&dice) * random_signed(&dice);
+            masked[token] = guide_allows(&limits, token) ? logits[token] : -1e30F;
+        }
+        bough_token token = pick(picker, logits, options, &limits, position);
+        assert_int_equal(token, pick(picker, masked, options, NULL, position));
+        if (guide_accept(&limits, token)) break;
+    }
+    guide_close(&limits);
+}
+
+static void picks_are_those_of_masking_first(void **state) {
+    (void)state;
+    const bough_sampling settings[] = {
+        {.top_p = 1},
+        {.temperature = 1, .top_p = 1},
+        {.temperature = 2, .top_p = 0.6F},
+        {.temperature = 3, .top_k = 4, .top_p = 0.9F},
+        {.temperature = 3, .top_p = 1, .min_p = 0.3F},
+    };
+    bough_grammar *rules = compile(RECORDS);
+    sampler picker;
+    bough_error error;
+    REQUIRE_OK(sampler_open(&picker, model->info.vocabulary, &model->unused, &model->stops, &error),
+               error);
+    for (uint64_t seed = 0; seed < 4 * COUNT_OF(settings); seed++) {
+        bough_request_options options = {.sampling = settings[seed % COUNT_OF(settings)],
+                                         .grammar = rules};
+        options.sampling.seed = seed;
+        compare_one_reply(&picker, &options, seed);
+    }
+    sampler_close(&picker);
+    bough_grammar_free(rules);
+}
+
+/* ---- Through the engine, with a model that wishes to say one text ---- */
+
+static bough_token letter(char c) {
+    for (bough_token token = 0; token < model->info.vocabulary; token++)
+        if (slice_equal(tokenizer_piece(model->vocabulary, token), (slice){&c, 1})) return token;
+    return -1;
+}
+
+static bough_token wishes[MAX_REPLY];
+static int wish_count;
+
+/* Then, or where its wish is refused, it would end its turn, or else say "7". */
+static void speak(const bough_token *path, int length, float *logits) {
+    (void)path;
+    for (int token = 0; token < model->info.vocabulary; token++) logits[token] = 0;
+    logits[letter('7')] = 1;
+    logits[model->stops.items[0]] = 2;
+    if (length - PROMPT < wish_count) logits[wishes[length - PROMPT]] = 3;
+}
+
+static double flat_cost(int rows) { return 1 + 0.01 * rows; }
+static fake_device *device;
+static double device_clock(void) { return device->seconds; }
+
+static whole_reply ask(bough_engine *engine, bough_request_options options) {
+    options.prompt = PROMPT_TOKENS;
+    options.prompt_count = PROMPT;
+    options.max_tokens = options.max_tokens ? options.max_tokens : 400;
+    return replies_read(replies_submit(engine, &options));
+}
+
+static bough_engine *start(const char *wish) {
+    for (wish_count = 0; wish[wish_count]; wish_count++)
+        wishes[wish_count] = wish[wish_count] == '|' ? CONTROL : letter(wish[wish_count]);
+    bough_engine *engine = fake_start(model, (bough_engine_options){512, 1}, 16, &device);
+    device->speak = speak;
+    device->cost = flat_cost;
+    engine_set_clock(engine, device_clock);
+    return engine;
+}
+
+static void check_text(const char *wish, bough_request_options options, const char *expected) {
+    bough_engine *engine = start(wish);
+    /* The second time, look-up drafts the first reply. */
+    for (int i = 0; i < 2; i++) {
+        whole_reply reply = ask(engine, options);
+        assert_string_equal(reply.text, expected);
+        assert_int_equal(reply.finish, BOUGH_FINISH_END);
+    }
+    bough_engine_stop(engine);
+}
+
+static void the_grammar_holds_from_the_end_of_the_reasoning(void **state) {
+    (void)state;
+    bough_grammar *rules = compile("{\"enum\": [7, 12, \"t\"]}");
+    const bough_token open[] = {letter('"'), letter('?')};
+    const bough_token close[] = {letter('a'), letter('a'), letter('b')};
+    bough_request_options options = {.grammar = rules};
+    check_text("hello", options, "7");
+    check_text("12345", options, "12");
+    options.reasoning = (bough_reasoning){.close = close, .close_count = 3};
+    check_text("12 ab aaab12", options, "12 ab aaab12");
+    check_text("aabx", options, "aab7");
+    options.reasoning = (bough_reasoning){open, close, 2, 3};
+    check_text("\"?so aab\"t\"", options, "\"?so aab\"t\"");
+    check_text("\"t\"", options, "\"t\"");
+    check_text("so", options, "7");
+    bough_grammar_free(rules);
+}
+
+static void a_budget_forces_the_closing_tokens(void **state) {
+    (void)state;
+    const bough_token open[] = {letter('(')}, close[] = {letter(')'), letter('!')};
+    bough_request_options options = {.reasoning = {NULL, close, 0, 2, 5}};
+    check_text("abcdefghij", options, "abcde)!hij");
+    check_text("abcd)fghij", options, "abcd)!ghij");
+    check_text("ab)!efghij", options, "ab)!efghij");
+    check_text("ab", options, "ab");
+    options.reasoning = (bough_reasoning){open, close, 1, 2, 2};
+    check_text("(abcdefg", options, "(ab)!efg");
+    check_text("a(bcdefg", options, "a(bcdefg");
+
+    /* A reply that owes an answer reasons on, although the model would stop. */
+    bough_grammar *rules = compile("{\"const\": 12}");
+    options = (bough_request_options){.grammar = rules, .reasoning = {NULL, close, 0, 2, 4}};
+    check_text("ab", options, "ab77)!12");
+    bough_grammar_free(rules);
+}
+
+static void drafting_changes_no_token(void **state) {
+    (void)state;
+    const bough_token close[] = {CONTROL};
+    bough_grammar *rules = compile(RECORDS);
+    bough_engine *engine = start("thinking, thinking, thinking, thinking, thinking, thinking");
+    int accepted = 0;
+    for (uint64_t seed = 0; seed < 6; seed++) {
+        bough_request_options options = {
+            .sampling = {0.5F * (float)(seed % 3), .top_p = 0.9F, .seed = seed},
+            .grammar = rules,
+            .reasoning = {NULL, close, 0, 1, 35}};
+        engine_set_draft_shape(engine, DRAFT_NONE);
+        whole_reply plain = ask(engine, options);
+        engine_set_draft_shape(engine, DRAFT_TREE);
+        whole_reply drafted = ask(engine, options);
+        assert_int_equal(drafted.count, plain.count);
+        assert_memory_equal(drafted.tokens, plain.tokens, sizeof plain.tokens);
+        assert_true(seed % 3 || plain.tokens[35].token == CONTROL);
+        accepted += drafted.usage.accepted;
+    }
+    assert_true(accepted > 100);
+    bough_engine_stop(engine);
+    bough_grammar_free(rules);
+}
+
+static void a_request_outlives_its_grammar_and_fails_when_nothing_fits(void **state) {
+    (void)state;
+    bough_engine *engine = start("");
+    bough_grammar *rules = compile("{\"const\": 12}");
+    const bough_logit_bias ban = {letter('2'), -INFINITY};
+    bough_request_options options = {PROMPT_TOKENS, PROMPT, .grammar = rules,
+                                     .sampling = {.logit_bias = &ban, .logit_bias_count = 1}};
+    bough_request *request = replies_submit(engine, &options);
+    bough_grammar_free(rules);
+    whole_reply reply = replies_read(request);
+    assert_non_null(strstr(reply.error.message, "fits the required format"));
+
+    bough_error error;
+    options = (bough_request_options){PROMPT_TOKENS, PROMPT, .reasoning.budget = 3};
+    assert_null(bough_submit(engine, &options, &error));
+    assert_non_null(strstr(error.message, "tokens that close it"));
+    bough_engine_stop(engine);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(picks_are_those_of_masking_first),
+        cmocka_unit_test(the_grammar_holds_from_the_end_of_the_reasoning),
+        cmocka_unit_test(a_budget_forces_the_closing_tokens),
+        cmocka_unit_test(drafting_changes_no_token),
+        cmocka_unit_test(a_request_outlives_its_grammar_and_fails_when_nothing_fits),
+    };
+    return cmocka_run_group_tests(tests, open_model, close_model);
+}
