@@ -167,7 +167,10 @@ BY_HAND = {
     "names": {"type": "object", "propertyNames": {"maxLength": 2}},
     "wide": closed(**{f"p{i}": {"const": i} for i in range(110)}),
     "one_of": {"oneOf": [INTEGER, STRING, closed("a", a=INTEGER), closed("b", b=INTEGER)]},
-    "escaped": {"$ref": "#/$defs/a~1b%20c/anyOf/1", "$defs": {"a/b c": {"anyOf": [STRING, INTEGER]}}},
+    "escaped": {
+        "$ref": "#/$defs/a~1b%20c/anyOf/1",
+        "$defs": {"a/b c": {"anyOf": [STRING, INTEGER]}},
+    },
     "dead_end": closed(a={"$ref": "#/$defs/x"})
     | {"$defs": {"x": closed("x", x={"$ref": "#/$defs/x"})}},
 } | {

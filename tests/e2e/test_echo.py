@@ -22,7 +22,9 @@ def test_prompt_logprobs_match_transformers(server):
     logits = golden["logits"].astype(np.float64)
     expected = logits - np.log(np.exp(logits).sum(axis=1, keepdims=True))
     known = len(AutoTokenizer.from_pretrained(TINY / "qwen3"))
-    rows = {int(p) + 1: row for p, row in zip(golden["positions"], expected, strict=True) if p < 149}
+    rows = {
+        int(p) + 1: row for p, row in zip(golden["positions"], expected, strict=True) if p < 149
+    }
     assert max(rows) > 64  # more than one pass
 
     server.post(PATH, prompt=tokens, max_tokens=1)  # what the cache has must still be scored
@@ -38,7 +40,13 @@ def test_prompt_logprobs_match_transformers(server):
 
 def test_the_reply_follows_the_prompt_streamed_or_not(server):
     prompt = "Né <|im_start|>😀 once"
-    fields = {"prompt": prompt, "logprobs": 1, "max_tokens": 4, "temperature": 0, "ignore_eos": True}
+    fields = {
+        "prompt": prompt,
+        "logprobs": 1,
+        "max_tokens": 4,
+        "temperature": 0,
+        "ignore_eos": True,
+    }
     [plain] = server.post(PATH, **fields)["choices"]
     reply = server.post(PATH, echo=True, **fields)
     [echoed], count = reply["choices"], reply["usage"]["prompt_tokens"]
@@ -55,7 +63,9 @@ def test_the_reply_follows_the_prompt_streamed_or_not(server):
 
 
 def test_echo_without_logprobs_through_the_sdk(server):
-    [choice] = server.client.completions.create(model="m", prompt="Once", echo=True, max_tokens=0).choices
+    [choice] = server.client.completions.create(
+        model="m", prompt="Once", echo=True, max_tokens=0
+    ).choices
     assert (choice.text, choice.logprobs, choice.finish_reason) == ("Once", None, "length")
 
 

@@ -72,11 +72,21 @@ def test_the_mask_agrees_with_single_tokens_in_a_real_vocabulary(drivers, smollm
 
 INTEGERS = [*range(-130, 131), 999, 1000, 1001, 2**62 - 1, 2**62 + 5, 2**62 + 6, -(2**63)]
 FRACTIONS = [n / 8 for n in range(-20, 90) if n % 8] + [0.1, -0.1, -0.11, 0.001, 0.999999999]
-STRINGS = ["", "a", "ab", "abc", "Abcd", "Abcdefg", "é😀", "😀é", "😃é", "\n\t\"\\/", "a1", "1a1"]
-STRINGS += ["aa1", "abcb", "紫色", 'a "b"\\c', "+555-1234", "5551234", "x" * 30, "😀" * 60, "x" * 61]
+STRINGS = ["", "a", "ab", "abc", "Abcd", "Abcdefg", "é😀", "😀é", "😃é", '\n\t"\\/', "a1", "1a1"]
+STRINGS += [
+    "aa1",
+    "abcb",
+    "紫色",
+    'a "b"\\c',
+    "+555-1234",
+    "5551234",
+    "x" * 30,
+    "😀" * 60,
+    "x" * 61,
+]
 OTHERS = [None, True, False, [], [1], ["a"], [1, "a"], [1, "a", 2], [1, "a", 2, 3], ["a"] * 4]
 OTHERS += [[[1], []], {}, {"a": 1}, {"a": "b"}, {"b": 1}, {"a": 4, "b": "c"}, {"abc": True}]
-OTHERS += [{"a": 1, "d": 1}, {"c": 1, "a": 1, "b": 1}, dict.fromkeys("abcd", 1), {"ab": 4}]
+OTHERS += [{"a": 1, "d": 1}, {"a": 1, "c": 1, "b": 1}, dict.fromkeys("abcd", 1), {"ab": 4}]
 OTHERS += [{"red": 1}, {"value": 1, "next": {"next": None, "value": 2}}, {"p99": 99, "p3": 3}]
 OTHERS += [{"left": {"left": 1, "sign": "*"}, "sign": "+"}, {"name": True, "names": 1}]
 EXACT = """int float bool str any colour level literal age cold huge sevens share narrow quarters
@@ -98,7 +108,12 @@ def test_values_are_judged_as_jsonschema_does(matcher, name):
 @pytest.mark.parametrize(
     ("name", "values"),
     {
-        "date": [f"{y}-{m:02}-{d}" for y in (1900, 2000, 2023, 2024) for m in range(14) for d in range(28, 33)],
+        "date": [
+            f"{y}-{m:02}-{d}"
+            for y in (1900, 2000, 2023, 2024)
+            for m in range(14)
+            for d in range(28, 33)
+        ],
         "date-time": ["2024-02-29T23:59:59.5Z", "2024-01-01T24:00:00Z", "2024-01-01T10:00:00"],
         "time": ["10:00:00+05:30", "10:60:00Z", "10:00"],
         "ipv4": ["0.0.0.0", "255.1.20.199", "256.1.1.1", "1.1.1", "01.1.1.1"],
@@ -109,12 +124,23 @@ def test_values_are_judged_as_jsonschema_does(matcher, name):
     }.items(),
 )
 def test_formats(matcher, name, values):
-    assert judged_alike(matcher, STRING | {"format": name}, list(map(json.dumps, values))) == {True, False}
+    assert judged_alike(matcher, STRING | {"format": name}, list(map(json.dumps, values))) == {
+        True,
+        False,
+    }
 
 
 def test_exponents_keep_to_the_bounds(matcher):
-    texts = [f"{m}e{e}" for m in ("1", "2.5", "-1", "0") for e in ("-7", "-05", "-4", "+0", "1", "2", "3")]
-    for bounds in [{}, {"minimum": 1e-5, "maximum": 100}, {"exclusiveMinimum": -10, "exclusiveMaximum": 250}]:
+    texts = [
+        f"{m}e{e}"
+        for m in ("1", "2.5", "-1", "0")
+        for e in ("-7", "-05", "-4", "+0", "1", "2", "3")
+    ]
+    for bounds in [
+        {},
+        {"minimum": 1e-5, "maximum": 100},
+        {"exclusiveMinimum": -10, "exclusiveMaximum": 250},
+    ]:
         judged_alike(matcher, {"type": "number"} | bounds, texts)
     assert matcher.accepts(["json", {"type": "number"}], ["1e308", "2e308"]) == [True, False]
 
@@ -147,7 +173,12 @@ def test_random_patterns_match_what_python_finds(matcher):
 
 def test_unicode_categories(matcher):
     grammar = ["json", STRING | {"pattern": r"^\p{Lu}[\p{L}\u{1F600}]\P{N}$"}]
-    assert matcher.accepts(grammar, ['"É紫!"', '"A😀a"', '"é紫!"', '"Aa٣"']) == [True, True, False, False]
+    assert matcher.accepts(grammar, ['"É紫!"', '"A😀a"', '"é紫!"', '"Aa٣"']) == [
+        True,
+        True,
+        False,
+        False,
+    ]
 
 
 @pytest.mark.parametrize(
@@ -166,7 +197,11 @@ def test_malformed_or_idling_text_is_refused(matcher, text):
         (closed("ab", a=INTEGER, b=INTEGER), '{"a":1,"b":2}', '{"b":2,"a":1}'),
         (closed(a=INTEGER, b=INTEGER), '{"b":2,"a":1}', '{"a":1,"a":1}'),
         ({"properties": {"a": INTEGER}}, '{"a":1}', '{"b":1}'),
-        ({"properties": {"a": INTEGER}, "additionalProperties": True}, '{"b":""}', r'{"\u0061":""}'),
+        (
+            {"properties": {"a": INTEGER}, "additionalProperties": True},
+            '{"b":""}',
+            r'{"\u0061":""}',
+        ),
         (INTEGER | {"nullable": True}, "null", "1.0"),
         ({"anyOf": [{"$ref": "#"}, INTEGER]}, "0", "-0"),
         ({"type": "object", "required": ["a"]}, '{"a":1,"b":2}', '{"b":2,"a":1}'),
@@ -190,7 +225,9 @@ def test_a_long_reply_reuses_its_memory_and_an_endlessly_deep_one_fails(matcher)
 # ---- Blocks ----
 
 XML = "<parameter={}>\n{}\n</parameter>\n".format
-TOOL = closed(["code"], code=STRING, unit={"enum": ["C", "F"]}, at={"type": "array", "items": STRING})
+TOOL = closed(
+    ["code"], code=STRING, unit={"enum": ["C", "F"]}, at={"type": "array", "items": STRING}
+)
 CALL = ["sequence", ["through", "<call>"], ["object"], ["text", "</call>"]]
 
 
@@ -203,13 +240,26 @@ CALL = ["sequence", ["through", "<call>"], ["object"], ["text", "</call>"]]
         (["text", "<|im_start|>"], [], ["<|im_start|>"]),
         (["through", "aab"], ["aab", "é\naaab"], ["aa", "aabaab", "aab."]),
         (["without", ""], ["", "any\n<text>"], ["<|im_start|>"]),
-        (["choice", ["without", "<call>"], CALL], ["Hi <cal", "So: <call>{}</call>"], ["<call>[]</call>", "a<call>"]),
+        (
+            ["choice", ["without", "<call>"], CALL],
+            ["Hi <cal", "So: <call>{}</call>"],
+            ["<call>[]</call>", "a<call>"],
+        ),
         (
             ["parameters", TOOL],
             [XML("code", '  x = "\\"\n'), XML("unit", "C") + XML("code", "") + XML("at", '["a"]')],
-            ["", XML("code", "a</parameter>"), XML("code", "") * 2, XML("code", "") + XML("unit", '"C"')],
+            [
+                "",
+                XML("code", "a</parameter>"),
+                XML("code", "") * 2,
+                XML("code", "") + XML("unit", '"C"'),
+            ],
         ),
-        (["parameters", closed(s=STRING | {"minLength": 2, "maxLength": 3})], ["", XML("s", "abc")], [XML("s", "a"), XML("s", "abcd")]),
+        (
+            ["parameters", closed(s=STRING | {"minLength": 2, "maxLength": 3})],
+            ["", XML("s", "abc")],
+            [XML("s", "a"), XML("s", "abcd")],
+        ),
         (["parameters", None], [XML("any", "thing")], [XML("", "thing")]),
     ],
 )
@@ -273,7 +323,10 @@ def doubling(keyword, levels):
         (closed("a", a={"$ref": "#"}), "no value satisfies"),
         (closed(a=False) | {"minProperties": 1}, "no value satisfies"),
         (doubling("allOf", 30), "too complex"),
-        ({"allOf": [{"anyOf": [{"minimum": i}, {"maximum": i}]} for i in range(30)]}, "too complex"),
+        (
+            {"allOf": [{"anyOf": [{"minimum": i}, {"maximum": i}]} for i in range(30)]},
+            "too complex",
+        ),
         ({"allOf": [{"minimum": i} for i in range(33)]}, "more than 32 schemas"),
     ],
 )

@@ -44,7 +44,6 @@ void automaton_free(automaton *machine);
 /* Sets `shortest`, which is 0 or NO_WAY until then, `open` and `slack`. */
 bool automaton_measure(automaton *machine, bough_error *error);
 
-/* Most tokens hold only characters that neither end a JSON string nor mark a tag. */
-static inline bool is_plain(uint32_t code) {
-    return code >= ' ' && code != '"' && code != '\\' && code != '<' && code != '>';
-}
+/* Most tokens hold only plain characters: no controls, and none of these, which end a JSON string
+ * or a line, or mark a tag. */
+static const uint32_t NOT_PLAIN[] = {'"', '\\', '<', '>', 0x2028, 0x2029};

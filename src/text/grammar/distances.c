@@ -16,8 +16,9 @@ typedef struct {
 } walk;
 
 static uint32_t plain_count(code_range codes) {
-    uint32_t count = codes.high < 128 ? 0 : codes.high - MAX(codes.low, 128) + 1;
-    for (uint32_t code = codes.low; code <= MIN(codes.high, 127); code++) count += is_plain(code);
+    uint32_t count = codes.high < ' ' ? 0 : codes.high - MAX(codes.low, ' ') + 1;
+    for (size_t i = 0; i < COUNT_OF(NOT_PLAIN); i++)
+        count -= NOT_PLAIN[i] >= codes.low && NOT_PLAIN[i] <= codes.high;
     return count;
 }
 

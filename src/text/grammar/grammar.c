@@ -3,6 +3,8 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 
+#include <stdio.h>
+
 /* Keeps the first failure only. */
 #define GRAMMAR_FAIL(self, ...) (!grammar_failed(self) && FAIL(&(self)->error, __VA_ARGS__))
 
@@ -150,20 +152,25 @@ grammar_block grammar_members(grammar *self, const grammar_block *members, size_
 
 /* ---- Free text ---- */
 
+/* Takes the key over if it is new. */
 static const automaton *find_or_build(grammar *self, buffer *key, const condition *conditions,
                                       size_t count, bough_error *why) {
     for (size_t i = 0; i < self->automaton_count; i++) {
         const known_automaton *known = &self->automata[i];
-        if (slice_equal((slice){known->key, known->key_length}, buffer_view(key)))
-            return known->machine;
+        if (!slice_equal((slice){known->key, known->key_length}, buffer_view(key))) continue;
+        if (!known->machine) error_set(why, BOUGH_UNSUPPORTED, "%s", known->why);
+        return known->machine;
     }
     if (!GROW(self->automata, self->automaton_capacity, self->automaton_count + 1, why))
         return NULL;
-    automaton *machine = automaton_build(conditions, count, &self->work_left, why);
-    if (!machine) return NULL;
-    self->automata[self->automaton_count++] = (known_automaton){key->data, key->length, machine};
+    known_automaton *added = &self->automata[self->automaton_count++];
+    *added = (known_automaton){key->data, key->length,
+                               automaton_build(conditions, count, &self->work_left, why)};
     *key = (buffer){0};
-    return machine;
+    if (added->machine) return added->machine;
+    snprintf(added->why, sizeof added->why, "%.*s", (int)sizeof added->why - 1, why->message);
+    if (why->status == BOUGH_NO_MEMORY) self->error = *why;
+    return NULL;
 }
 
 const automaton *grammar_automaton(grammar *self, const condition *conditions, size_t count,

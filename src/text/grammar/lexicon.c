@@ -17,13 +17,18 @@ slice lexicon_text(const lexicon *words, bough_token token) {
     return hidden ? slice_of("") : tokenizer_piece(vocabulary, token);
 }
 
+static bool is_plain(int32_t code) {
+    for (size_t i = 0; i < COUNT_OF(NOT_PLAIN); i++)
+        if ((uint32_t)code == NOT_PLAIN[i]) return false;
+    return code >= ' ';
+}
+
 static uint8_t plain_length(slice text) {
     uint8_t count = 0;
     for (size_t at = 0; at < text.length; count++) {
         int32_t code;
         at += utf8_next(text.data + at, text.length - at, &code);
-        if (code < 0 || !is_plain((uint32_t)code) || count == MAX_PLAIN_CHARACTERS)
-            return UINT8_MAX;
+        if (!is_plain(code) || count == MAX_PLAIN_CHARACTERS) return UINT8_MAX;
     }
     return count ? count : UINT8_MAX;
 }

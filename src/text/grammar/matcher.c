@@ -89,17 +89,18 @@ static void try_entries(matcher *self, uint32_t first, uint32_t end, uint8_t *al
 /* The length up to which plain tokens are allowed, and longer ones are not; -1 if it takes trying
  * them. That is the common case inside a string, where trying would visit the whole vocabulary. */
 static int plain_limit(const matcher *self) {
+    uint32_t longest = 0;
+    bool only_length_counts = true;
     for (uint32_t i = self->here.first; i < self->here.end; i++) {
         const grammar_item *item = &self->parser.items[i];
         const grammar_node *node = &self->rules->nodes[item->node];
-        if (node->kind != NODE_CHARACTERS) continue;
         const character_rule *rule = &node->characters;
-        uint32_t room = characters_room(rule, item);
+        uint32_t room = node->kind == NODE_CHARACTERS ? characters_room(rule, item) : 0;
         if (room >= MAX_PLAIN_CHARACTERS) return MAX_PLAIN_CHARACTERS;
-        bool alone = self->here.end - self->here.first == 1;
-        if (room && alone && rule->quoted && !rule->machine) return (int)room;
+        longest = MAX(longest, room);
+        only_length_counts &= room && rule->quoted && !rule->machine;
     }
-    return -1;
+    return only_length_counts ? (int)longest : -1;
 }
 
 void matcher_mask(matcher *self, uint8_t *allowed) {

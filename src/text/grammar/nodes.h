@@ -47,7 +47,8 @@ typedef struct {
 typedef struct {
     char *key; /* its conditions, spelled out */
     size_t key_length;
-    automaton *machine;
+    automaton *machine; /* NULL if it cannot be built */
+    char why[96];
 } known_automaton;
 
 struct bough_grammar {

@@ -139,7 +139,8 @@ static void note_structure(compiler *self, const conjunction *all) {
 grammar_block schema_values(compiler *self, const conjunction *all, unsigned types,
                             value_style style) {
     value_list list = values_of(all);
-    character_rule strings = schema_value_rule(self, all, style);
+    character_rule strings = {0};
+    if (types & TYPE_STRING) strings = schema_value_rule(self, all, style);
     number_rule numbers = schema_number_rule(self, all, false);
     grammar_block *blocks = NEW_ARRAY(grammar_block, list.count, &self->out->error);
     if (!blocks) return GRAMMAR_NOTHING;
