@@ -90,9 +90,10 @@ OTHERS += [{"a": 1, "d": 1}, {"a": 1, "c": 1, "b": 1}, dict.fromkeys("abcd", 1),
 OTHERS += [{"red": 1}, {"value": 1, "next": {"next": None, "value": 2}}, {"p99": 99, "p3": 3}]
 OTHERS += [{"left": {"left": 1, "sign": "*"}, "sign": "+"}, {"name": True, "names": 1}]
 EXACT = """int float bool str any colour level literal age cold huge sevens share narrow quarters
-    short long phone word found tags matrix pair point counts few by_colour either chain sum loose"""
-EXACT_BY_HAND = """true beside filtered two_enums null patterns ahead astral draft4 steps tuple empty
-    counted banned unlisted names wide one_of dead_end"""
+    short long phone word found tags matrix pair point counts few by_colour either chain sum
+    loose"""
+EXACT_BY_HAND = """true beside filtered two_enums null patterns ahead astral draft4 steps tuple
+    empty counted banned unlisted names wide one_of dead_end"""
 
 
 @pytest.mark.parametrize("name", [f"pydantic-{n}" for n in EXACT.split()] + EXACT_BY_HAND.split())

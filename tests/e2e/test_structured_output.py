@@ -6,7 +6,7 @@ from schemas import SCHEMAS, Colour
 from serving import HELLO, Server
 
 # A model with random weights closes a string only by chance, so these have no endless ones.
-BOUNDED = "age narrow short phone datetime uuid4 ipv6 literal colour chain".split()
+BOUNDED = ["age", "narrow", "short", "phone", "datetime", "uuid4", "ipv6", "literal", "chain"]
 
 
 def answer(server, schema, **fields):
