@@ -21,12 +21,11 @@ from typing import Any
 
 import numpy as np
 from huggingface_hub import hf_hub_download
-from safetensors import deserialize
 from safetensors.numpy import save_file
 
 ROOT = Path(__file__).resolve().parents[1]
 SIZE = 248320
-SAMPLERS = {
+SAMPLERS: dict[str, dict[str, Any]] = {
     "Greedy": {"temperature": 0},
     "top_k 20, top_p 0.95": {"temperature": 0.7, "top_k": 20, "top_p": 0.95},
     "top_p 0.95": {"temperature": 0.7, "top_p": 0.95},
@@ -60,8 +59,11 @@ def write_model(folder: Path) -> None:
     write_tokenizer(folder)
     config = json.loads((folder / "config.json").read_text()) | {"vocab_size": SIZE}
     (folder / "config.json").write_text(json.dumps(config))
-    rng, tensors = np.random.default_rng(0), {}
-    for name, tensor in deserialize((folder / "model.safetensors").read_bytes()):
+    rng, tensors = np.random.default_rng(0), dict[str, Any]()
+    weights = (folder / "model.safetensors").read_bytes()
+    header = json.loads(weights[8 : 8 + int.from_bytes(weights[:8], "little")])
+    header.pop("__metadata__", None)
+    for name, tensor in header.items():
         is_wide = "embed_tokens" in name or "lm_head" in name
         shape = (SIZE, config["hidden_size"]) if is_wide else tuple(tensor["shape"])
         values = np.ones(shape) if len(shape) == 1 else rng.normal(0, 0.4, shape)

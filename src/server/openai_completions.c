@@ -81,7 +81,7 @@ static bool start_completion(const api_call *call, bough_request_options *option
     options->prompt = prompt.items;
     options->prompt_count = prompt.count;
     ok = ok && inference_start(job, call, options, error);
-    if (ok && echo) {
+    if (ok && echo && prompt.count) {
         job->echo = prompt;
         job->echo_hides_first = starts_with_added_bos(call, prompt.items[0]);
         job->echo_only = controls_want_only_echo(call->body);

@@ -118,9 +118,11 @@ static fixed bound_of(const conjunction *all, const char *inclusive, const char 
 }
 
 static void add_step(compiler *self, number_rule *rule, double multiple) {
-    if (multiple <= 0) schema_fail(self, BOUGH_INVALID, "\"multipleOf\" must be above 0");
-    if (grammar_failed(self->out)) return;
     fixed step = fixed_from(multiple, true), divisor = rule->step;
+    if (step <= 0) {
+        schema_fail(self, BOUGH_INVALID, "\"multipleOf\" must be above 0");
+        return;
+    }
     for (fixed other = step; other;) {
         fixed remainder = divisor % other;
         divisor = other;
