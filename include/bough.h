@@ -53,6 +53,9 @@ typedef struct {
      * model's own head, or the path of a block drafter or of a small model with the same tokenizer.
      * NULL or "auto": "mtp" if the model has the head, else "lookup". No choice changes a reply. */
     const char *draft;
+    /* How keys and values are stored: "f16", "q8_0" or "q4_0". NULL or "auto": "q8_0" beside
+     * quantised weights, else "f16". The other two, if not NULL, win for keys or for values. */
+    const char *kv_type, *key_type, *value_type;
 } bough_model_options;
 
 typedef struct {
@@ -82,6 +85,7 @@ typedef struct {
     uint64_t parameters, weight_bytes, kv_bytes_per_token;
     bough_sampling sampling; /* the defaults from the model's own files; start from a copy */
     const char *draft;       /* "off", "lookup", "mtp", "model", "dflash", "dflash2" or "dspark" */
+    const char *key_type, *value_type; /* as chosen: "f16", "q8_0" or "q4_0" */
 } bough_model_info;
 
 bough_model *bough_model_open(const bough_model_options *options, bough_error *error);

@@ -49,6 +49,7 @@ static void print_table(const report *results) {
     const bough_model_info *model = results->model;
     printf("model   %s, %.2f B parameters, %.0f MB\n", model->architecture,
            1e-9 * (double)model->parameters, 1e-6 * (double)model->weight_bytes);
+    printf("KV      %s keys, %s values\n", model->key_type, model->value_type);
     printf("device  %s, %d threads\n", model->device, model->threads);
     if (results->limits.read_bytes > 0)
         printf("limits  reading memory %.1f GB/s, 8-bit multiply-adds %.0f GMAC/s\n",
@@ -69,7 +70,9 @@ static void print_table(const report *results) {
 }
 
 static void print_json(const report *results) {
-    printf("{\"device\": \"%s\", \"threads\": %d, \"depth\": %d, \"repeats\": %d, "
+    printf("{\"key_type\": \"%s\", \"value_type\": \"%s\", ", results->model->key_type,
+           results->model->value_type);
+    printf("\"device\": \"%s\", \"threads\": %d, \"depth\": %d, \"repeats\": %d, "
            "\"read_gb_s\": %.1f, \"int8_gmac_s\": %.0f, \"tests\": {",
            results->model->device, results->model->threads, results->options.depth,
            results->options.repeats, 1e-9 * results->limits.read_bytes,

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "cli/progress.h"
 #include "cli/terminal.h"
+#include "engine/kv_choice.h"
 #include "engine/loaded.h"
 #include "format/mix.h"
 #include "hub/settings.h"
@@ -87,9 +88,10 @@ static bool find_models(const bough_model_options *wanted, found_models *found,
                         bough_error *error) {
     hub_request request = {.quant = wanted->quant,
                            .limits = {wanted->context, wanted->parallel, wanted->max_memory},
+                           .loading = wanted,
                            .with_drafter = is_auto(wanted->draft) || names_a_model(wanted->draft)};
     /* A mistyped drafter is found out before the larger download. */
-    if ((wanted->quant && !mix_find(wanted->quant, error)) ||
+    if ((wanted->quant && !mix_find(wanted->quant, error)) || !kv_check_names(wanted, error) ||
         (names_a_model(wanted->draft) &&
          !find_named_drafter(wanted->draft, &found->drafter, error)) ||
         !cli_resolve(wanted->path ? wanted->path : HUB_DEFAULT_MODEL, request, &found->model,

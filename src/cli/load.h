@@ -15,7 +15,11 @@
     {"--threads", "-t", "N", "compute threads (default: one for each usable core)",                \
      .integer = &(wanted).threads, .low = 1, .high = 1024},                                        \
     {"--device", NULL, "D", "auto, cpu, or cpu: and scalar, avx2, avx512, neon or i8mm",           \
-     .text = &(wanted).device}
+     .text = &(wanted).device},                                                                    \
+    {"--kv-type", NULL, "T", "of the KV cache: auto (default), f16, q8_0 or q4_0",                 \
+     .text = &(wanted).kv_type},                                                                   \
+    {"--cache-type-k", "-ctk", "T", "the same, for keys alone", .text = &(wanted).key_type},       \
+    {"--cache-type-v", "-ctv", "T", "the same, for values alone", .text = &(wanted).value_type}
 #define DRAFT_OPTION(wanted)                                                                       \
     {"--draft", "-md", "D", "who guesses ahead: auto (default), off, lookup, mtp or a model",      \
      .text = &(wanted).draft}

@@ -70,6 +70,8 @@ void runner_describe(const runner *running, FILE *out) {
     terminal_write(out, slice_of(running->found.model.name));
     fprintf(out, " (%s, %s)\n", info->architecture, size_in_words(info->weight_bytes).text);
     describe_drafter(&running->found.drafter, info->draft, out);
+    fprintf(out, "KV cache %s keys, %s values, %s a token\n", info->key_type, info->value_type,
+            size_in_words(info->kv_bytes_per_token).text);
     fprintf(out, "device   %s, %d thread%s\n", info->device, info->threads,
             info->threads == 1 ? "" : "s");
     fprintf(out, "context  %d tokens\n", bough_engine_context(running->engine));

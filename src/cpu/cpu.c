@@ -75,9 +75,12 @@ static float *run(backend *self, const batch *work, bough_error *error) {
 
 static void move_slot(const kv_pool *kv, const batch_sequence *sequence, int to, int from) {
     for (int layer = 0; layer < kv->layers; layer++)
-        for (int head = 0; head < kv->heads; head++)
-            kv_copy(kv, kv_chunk(kv, sequence, to, layer, head), to,
-                    kv_chunk(kv, sequence, from, layer, head), from);
+        for (int head = 0; head < kv->heads; head++) {
+            uint8_t *target = kv_chunk(kv, sequence, to, layer, head);
+            const uint8_t *source = kv_chunk(kv, sequence, from, layer, head);
+            kv_copy(&kv->keys, target, to, source, from);
+            kv_copy(&kv->values, target, to, source, from);
+        }
 }
 
 static void commit(backend *self, const batch *work, int row) {

@@ -62,7 +62,8 @@ static void rotate_head(void *context, int index, int worker) {
     turn_head(job, row, job->attend->key_norm, key);
     const kv_pool *kv = attend_pool(cpu, job->attend);
     int slot = cpu->places[row].slot;
-    kv_store(kv, kv_chunk(kv, row_sequence(cpu, row), slot, job->attend->kv_layer, head), slot, key,
+    kv_store(kv, cpu->kernels,
+             kv_chunk(kv, row_sequence(cpu, row), slot, job->attend->kv_layer, head), slot, key,
              buffer_row(cpu, BUFFER_VALUE, row) + head * size);
 }
 

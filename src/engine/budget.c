@@ -36,7 +36,7 @@ static uint64_t recurrent_bytes(const plan *steps) {
 }
 
 budget budget_of(const plan *steps, int context) {
-    uint64_t layer_kv = (uint64_t)steps->kv_heads * steps->head_size * 2 * sizeof(uint16_t);
+    uint64_t layer_kv = (uint64_t)steps->kv_heads * kv_head_bytes(steps->kv, steps->head_size);
     /* A sliding layer holds its window and one pass. */
     uint64_t ring = (uint64_t)steps->window + MAX_BATCH_ROWS + PAGE_TOKENS;
     budget needs = {.scratch = budget_scratch(steps),

@@ -6,6 +6,7 @@
 #include "base/numbers.h"
 #include "cpu/cpu.h"
 #include "engine/draft/choose.h"
+#include "engine/kv_choice.h"
 #include "format/identity.h"
 #include "model/model.h"
 
@@ -121,6 +122,8 @@ static void describe(bough_model *model, const checkpoint *files, const draft_ch
         .draft = model->guesser ? model->guesser->kind
                  : draft->off   ? "off"
                                 : "lookup",
+        .key_type = kv_type_name(model->steps.kv.keys),
+        .value_type = kv_type_name(model->steps.kv.values),
     };
 }
 
@@ -130,13 +133,15 @@ static bool load(bough_model *model, const bough_model_options *options, bough_e
     if (options->threads < 0 || options->threads > MAX_THREADS)
         return FAIL(error, BOUGH_INVALID, "threads must be from 0 to %d, not %d", MAX_THREADS,
                     options->threads);
-    if (!parse_device(options->device, &kernels, error)) return false;
+    if (!parse_device(options->device, &kernels, error) || !kv_check_names(options, error))
+        return false;
     checkpoint *files = checkpoint_open(options->path, options->quant, error);
     if (!files) return false;
     draft_choice draft = {0};
     bool ok = copy_configs(model, files, error) && model_build_plan(files, &model->steps, error) &&
-              load_vocabulary(model, files, error) &&
-              draft_choose(model, files, options, &draft, error);
+              load_vocabulary(model, files, error);
+    if (ok) model->steps.kv = kv_choose(&model->steps, options);
+    ok = ok && draft_choose(model, files, options, &draft, error);
     /* Parsing a tokenizer takes much memory: hand it back before the weights take theirs. */
     memory_trim();
     ok = ok && load_weights(model, files, &draft, kernels, options, error) &&

@@ -8,46 +8,49 @@
 enum { MIB = 1 << 20, SCRATCH_BYTES = 384 * MIB /* covers each of these models */ };
 static const double DRAFTER_BITS = 5; /* for each weight, once quantised at load */
 
+/* A token's bytes in q8_0, the default beside quantised weights, for the KV heads of all layers. */
+#define KV(heads, head_size) ((heads)*2 * ((head_size) + sizeof(float)))
+
 /* clang-format off */
 static const catalog_entry ENTRIES[] = {
     {"qwen3.8-27b", "unsloth/Qwen3.8-27B-GGUF", .projector = "mmproj*-F16.gguf",
-     .parameters = 26.9e9, .kv_bytes = 65536, .state_bytes = 150 * MIB,
+     .parameters = 26.9e9, .kv_bytes = KV(64, 256), .state_bytes = 150 * MIB,
      .context = 262144, .useful_context = 32768,
-     .drafter = {"incoai/Qwen3.8-27B-DFlash2", 1.92e9, .kv_bytes = 20480, 4 * MIB}},
+     .drafter = {"incoai/Qwen3.8-27B-DFlash2", 1.92e9, .kv_bytes = KV(40, 128), 4 * MIB}},
     {"qwen3.6-35b-a3b", "unsloth/Qwen3.6-35B-A3B-GGUF", .projector = "mmproj*-F16.gguf",
-     .parameters = 34.7e9, .kv_bytes = 20480, .state_bytes = 63 * MIB,
+     .parameters = 34.7e9, .kv_bytes = KV(20, 256), .state_bytes = 63 * MIB,
      .context = 262144, .useful_context = 32768,
-     .drafter = {"incoai/Qwen3.6-35B-A3B-DFlash2", 0.53e9, .kv_bytes = 24576, 3 * MIB}},
+     .drafter = {"incoai/Qwen3.6-35B-A3B-DFlash2", 0.53e9, .kv_bytes = KV(48, 128), 3 * MIB}},
     /* Not the official GGUF files: the template of those at the root has thinking turned off. */
     {"minicpm-v-4.7", "bartowski/MiniCPM-V-4.7-35B-A3B-GGUF", .projector = "mmproj*-F16.gguf",
-     .parameters = 34.7e9, .kv_bytes = 20480, .state_bytes = 63 * MIB,
+     .parameters = 34.7e9, .kv_bytes = KV(20, 256), .state_bytes = 63 * MIB,
      .context = 262144, .useful_context = 32768,
-     .drafter = {"openbmb/MiniCPM-V-4.7-35B-A3B-DSpark", 0.39e9, .kv_bytes = 10240, 2 * MIB}},
+     .drafter = {"openbmb/MiniCPM-V-4.7-35B-A3B-DSpark", 0.39e9, .kv_bytes = KV(20, 128), 2 * MIB}},
     {"muse-glimmer", "unsloth/Muse-Glimmer-30B-GGUF", .projector = "mmproj*.gguf",
-     .parameters = 27.9e9, .kv_bytes = 13312, .state_bytes = 103 * MIB,
+     .parameters = 27.9e9, .kv_bytes = KV(26, 128), .state_bytes = 53 * MIB,
      .context = 131072, .useful_context = 32768,
-     .drafter = {"z-lab/Muse-Glimmer-30B-DFlash2", 2.77e9, .kv_bytes = 20480, 5 * MIB}},
+     .drafter = {"z-lab/Muse-Glimmer-30B-DFlash2", 2.77e9, .kv_bytes = KV(40, 128), 5 * MIB}},
     {"nanbeige", "bartowski/Nanbeige_Nanbeige4.3-33B-GGUF",
-     .parameters = 33.1e9, .kv_bytes = 212992,
+     .parameters = 33.1e9, .kv_bytes = KV(416, 128),
      .context = 524288, .useful_context = 16384,
-     .drafter = {"ProCreations/Nanbeige4.3-33B-DFlash2", 0.98e9, .kv_bytes = 6144, 3 * MIB}},
+     .drafter = {"ProCreations/Nanbeige4.3-33B-DFlash2", 0.98e9, .kv_bytes = KV(12, 128), 3 * MIB}},
     {"qwen3.5-9b", "unsloth/Qwen3.5-9B-GGUF", .projector = "mmproj*-F16.gguf",
-     .parameters = 8.95e9, .kv_bytes = 32768, .state_bytes = 51 * MIB,
+     .parameters = 8.95e9, .kv_bytes = KV(32, 256), .state_bytes = 51 * MIB,
      .context = 262144, .useful_context = 32768},
     {"qwen3.5-4b", "unsloth/Qwen3.5-4B-GGUF", .projector = "mmproj*-F16.gguf",
-     .parameters = 4.21e9, .kv_bytes = 32768, .state_bytes = 51 * MIB,
+     .parameters = 4.21e9, .kv_bytes = KV(32, 256), .state_bytes = 51 * MIB,
      .context = 262144, .useful_context = 32768,
-     .drafter = {"z-lab/Qwen3.5-4B-DFlash", 0.63e9, .kv_bytes = 24576, 3 * MIB}},
+     .drafter = {"z-lab/Qwen3.5-4B-DFlash", 0.63e9, .kv_bytes = KV(48, 128), 3 * MIB}},
     {"qwen3.5-2b", "unsloth/Qwen3.5-2B-GGUF", .projector = "mmproj*-F16.gguf",
-     .parameters = 1.88e9, .kv_bytes = 12288, .state_bytes = 20 * MIB,
+     .parameters = 1.88e9, .kv_bytes = KV(12, 256), .state_bytes = 20 * MIB,
      .context = 262144, .useful_context = 32768},
     {"qwen3.5-0.8b", "unsloth/Qwen3.5-0.8B-GGUF", .projector = "mmproj*-F16.gguf",
-     .parameters = 0.75e9, .kv_bytes = 12288, .state_bytes = 20 * MIB,
+     .parameters = 0.75e9, .kv_bytes = KV(12, 256), .state_bytes = 20 * MIB,
      .context = 262144, .useful_context = 32768},
     {"smollm2", "HuggingFaceTB/SmolLM2-1.7B-Instruct", .quant = "q4_k",
-     .parameters = 1.71e9, .kv_bytes = 196608,
+     .parameters = 1.71e9, .kv_bytes = KV(768, 64),
      .context = 8192, .useful_context = 8192,
-     .drafter = {"HuggingFaceTB/SmolLM2-135M-Instruct", 0.135e9, .state_bytes = 45 * MIB}},
+     .drafter = {"HuggingFaceTB/SmolLM2-135M-Instruct", 0.135e9, .state_bytes = 24 * MIB}},
 };
 /* clang-format on */
 

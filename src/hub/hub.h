@@ -29,8 +29,9 @@ typedef struct {
     uint64_t free_memory;
     bool with_drafter; /* leave room for the catalog's */
 
-    void (*say)(const char *line); /* told which file an alias picks, and why; may be NULL */
-    hub_progress *progress;        /* may be NULL */
+    const bough_model_options *loading; /* for its KV types; NULL: the defaults */
+    void (*say)(const char *line);      /* told which file an alias picks, and why; may be NULL */
+    hub_progress *progress;             /* may be NULL */
     void *context;
 } hub_request;
 

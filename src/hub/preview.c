@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "engine/budget.h"
+#include "engine/kv_choice.h"
 #include "model/model.h"
 #include "text/tokenizer/tokenizer.h"
 
@@ -86,6 +87,7 @@ static bool check_model(const checkpoint *files, const hub_request *request, bou
     if (checkpoint_config(files)->draft.kind && (request->as_drafter || request->pull)) return true;
     plan steps;
     if (!model_build_plan(files, &steps, error)) return false;
+    steps.kv = kv_choose(&steps, request->loading ? request->loading : &(bough_model_options){0});
     budget needs = budget_of(&steps, checkpoint_config(files)->context);
     model_free_plan(&steps);
     if (!request->pull && !budget_check(&needs, &request->limits, request->free_memory, error))

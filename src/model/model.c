@@ -116,6 +116,7 @@ bool model_build_drafter(const checkpoint *model_files, plan *model, const check
     builder build = {files, &config, out, .target = &tapped, .heads = heads, .error = error};
     bool ok =
         run_builder(&build, config.draft.kind == NETWORK_MTP ? build_qwen35_mtp : build_dflash);
+    tapped.kv = out->kv = model->kv;
     model_free_plan(ok ? model : &tapped);
     if (ok) *model = tapped;
     return ok;

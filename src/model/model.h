@@ -6,7 +6,7 @@
 /* Checks every tensor's presence and shape. The plan's weights point into the checkpoint. */
 bool model_build_plan(const checkpoint *files, plan *out, bough_error *error);
 /* Builds an MTP head or a block drafter, if it fits the model, and builds the model's plan again
- * with the taps that it reads. On failure the model's plan stays as it was. */
+ * with the taps that it reads. Both have its KV types. On failure it stays as it was. */
 bool model_build_drafter(const checkpoint *model_files, plan *model, const checkpoint *files,
                          plan *out, draft_heads *heads, bough_error *error);
 void model_free_plan(plan *built);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "format/checkpoint.h"
+#include "plan/kv_type.h"
 
 /* A buffer holds one F32 vector for each row of the batch. */
 typedef enum {
@@ -159,4 +160,11 @@ typedef struct {
     rope_config rope;
     recurrent_config recurrent;
     expert_config experts;
+    kv_types kv; /* F16 unless whoever loads the plan chooses others */
 } plan;
+
+static inline bool plan_is_quantised(const plan *steps) {
+    for (size_t i = 0; i < steps->weight_count; i++)
+        if (!type_is_float(steps->weights[i].type)) return true;
+    return false;
+}

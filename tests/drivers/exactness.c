@@ -6,6 +6,7 @@
  * elsewhere as the cache does. Every logit must keep its bits.
  * With a drafter, which may be `mtp`, the schedules run the plan that has its taps.
  * Prints what it covered as JSON. */
+#include "../kv_types.h"
 #include "../random.h"
 
 #include "base/memory.h"
@@ -215,6 +216,7 @@ int main(int argc, char **argv) {
     bough_error error;
     checkpoint *files = checkpoint_open(argv[1], NULL, &error);
     if (!files || !model_build_plan(files, &test.model, &error)) give_up(&error);
+    set_kv_types(&test.model);
     test.seed = strtoull(argv[2], NULL, 10);
     test.vocabulary = checkpoint_config(files)->vocabulary;
     test.expected = NEW_ARRAY(float, (size_t)test.vocabulary *SEQUENCES *MAX_LENGTH, &error);

@@ -1,5 +1,7 @@
 /* logits PATH QUANT POSITION...: runs the 32-bit tokens on standard input as one chain, and writes
  * the F32 logits at the positions, in rising order. A QUANT of "-" means "as stored". */
+#include "../kv_types.h"
+
 #include "base/file.h"
 #include "base/numbers.h"
 #include "cpu/cpu.h"
@@ -30,11 +32,12 @@ static bool run_batch(backend *device, const batch_sequence *sequence, const bou
     return true;
 }
 
-static bool run(const plan *steps, const buffer *input, char **positions, bough_error *error) {
+static bool run(plan *steps, const buffer *input, char **positions, bough_error *error) {
     int32_t pages[PAGES];
     for (int i = 0; i < PAGES; i++) pages[i] = i;
     const bough_token *tokens = (const bough_token *)input->data;
     int count = (int)(input->length / sizeof *tokens);
+    set_kv_types(steps);
     backend *device = cpu_open(steps, NULL, 1, error);
     if (!device) return false;
     bool ok = device->reserve(device, PAGES, 1, error);

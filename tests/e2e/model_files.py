@@ -1,6 +1,7 @@
 """Reading, writing and altering model files, for the tests of src/format."""
 
 import json
+import os
 import shutil
 import struct
 import subprocess
@@ -51,12 +52,25 @@ class Reader:
         return out
 
 
-def logit_errors(drivers, golden_path, model, quant, length):
+def with_kv_types(keys, values):
+    """The environment in which a driver uses these KV types."""
+    return os.environ | {"KEY_TYPE": keys, "VALUE_TYPE": values}
+
+
+def kv_types_in_turn(index):
+    """Neighbouring indexes give environments with different pairs of types."""
+    pairs = ["q8_0 q8_0", "q4_0 q4_0", "f16 f16", "q8_0 q4_0", "f16 q8_0", "q4_0 f16", "q8_0 q8_0"]
+    return with_kv_types(*pairs[index % len(pairs)].split())
+
+
+def logit_errors(drivers, golden_path, model, quant, length, env=None):
     """How far the logits of the first `length` tokens are from those in the .npz file."""
     golden = np.load(golden_path.with_suffix(".npz"))
     tokens, kept = golden["tokens"][:length], golden["positions"] < length
     command = [drivers / "logits", model, quant, *map(str, golden["positions"][kept])]
-    done = subprocess.run(command, input=tokens.tobytes(), capture_output=True, timeout=600)
+    done = subprocess.run(
+        command, input=tokens.tobytes(), capture_output=True, timeout=600, env=env
+    )
     assert done.returncode == 0, done.stderr
     logits = np.frombuffer(done.stdout, np.float32).reshape(kept.sum(), -1)
     return abs(logits[:, golden["columns"]] - golden["logits"][kept])

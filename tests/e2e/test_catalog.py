@@ -44,18 +44,22 @@ def list_real_sizes(hub, without=()):
     hub.spoil("/resolve/", status=404, times=99)
 
 
-# 32,768 tokens of KV, the state and the scratch take 2.7 GB, and 3.0 GB with their headroom. The
-# drafter adds 1.2 GB of weights, and 0.75 GB for its own KV.
+# 32,768 tokens of KV, the state and the scratch take 1.65 GB, and 1.8 GB with their headroom. The
+# drafter adds 1.2 GB of weights, and 0.4 GB for its own KV.
 @pytest.mark.parametrize(
     ("free", "context", "words"),
     [
         (200, 0, "Q8_0 (29.0 GB), which is nearly lossless"),
-        (28, 0, "Q6_K (22.4 GB), the largest that leaves room for 32768 tokens of context and the"),
-        (26, 0, "UD-Q4_K_XL (17.6 GB)"),
-        (21.6, 0, "UD-Q4_K_M (16.5 GB)"),
-        (19, 0, "UD-Q3_K_XL"),
-        (11.5, 0, "UD-Q2_K_XL (9.8 GB), the smallest, which leaves room for 14"),
-        (26.3, 100_000, "UD-IQ4_XS (14.2 GB), the largest that leaves room for 100000 tokens"),
+        (
+            26.5,
+            0,
+            "Q6_K (22.4 GB), the largest that leaves room for 32768 tokens of context and the",
+        ),
+        (24.5, 0, "UD-Q4_K_XL (17.6 GB)"),
+        (20.1, 0, "UD-Q4_K_M (16.5 GB)"),
+        (17.5, 0, "UD-Q3_K_XL"),
+        (11.5, 0, "UD-Q2_K_XL (9.8 GB), the smallest, which leaves room for 28"),
+        (21.6, 100_000, "UD-IQ4_XS (14.2 GB), the largest that leaves room for 100000 tokens"),
     ],
 )
 def test_an_alias_picks_the_best_file_that_fits(hub, user, free, context, words):
@@ -78,7 +82,7 @@ def test_when_nothing_fits_nothing_is_fetched(hub, user):
     list_real_sizes(hub)
     message = user.fails("resolve", "qwen3.8-27b", 8 * GB, "pull")
     assert "nothing fits" in message and "even as UD-Q2_K_XL" in message
-    assert re.search(r"weights +9.8 GB\n.*\n.*\n  KV cache +134 MB  for 2048 tokens", message)
+    assert re.search(r"weights +9.8 GB\n.*\n.*\n  KV cache +68.2 MB  for 2048 tokens", message)
     assert not hub.fetched()
     hub.publish(ggufs("mmproj-F16.gguf"), QWEN)
     assert "no GGUF model" in user.fails("pull", "qwen3.8-27b")

@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 from drafter_files import DRAFTERS, NETWORKS, pair
+from model_files import kv_types_in_turn
 
 FAMILIES = [
     "tiny/llama",
@@ -21,7 +22,9 @@ FAMILIES = [
 
 def run(drivers, model, draft, seed=0):
     command = [drivers / "drafted", model, draft, str(seed)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=900)
+    return subprocess.run(
+        command, capture_output=True, text=True, timeout=900, env=kv_types_in_turn(seed)
+    )
 
 
 def check_same(drivers, model, draft, kind, seed):

@@ -7,13 +7,16 @@ import sys
 import pytest
 from conftest import ROOT
 from drafter_files import pair
+from model_files import kv_types_in_turn
 
 SCHEDULES = 6
 
 
 def check_exact(drivers, model, seed, *drafter):
     command = [drivers / "exactness", model, str(seed), str(SCHEDULES), *drafter]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=900)
+    result = subprocess.run(
+        command, capture_output=True, text=True, timeout=900, env=kv_types_in_turn(seed)
+    )
     assert result.returncode == 0, result.stderr
     covered = json.loads(result.stdout)
     assert covered["varied"]

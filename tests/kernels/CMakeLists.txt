@@ -9,10 +9,10 @@ if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
 endif()
 
 set(needed base/buffer base/error base/file base/machine base/memory base/utf8 format/blocks
-           format/codebooks format/iq_blocks cpu/dispatch cpu/relayout cpu/strips)
+           format/codebooks format/iq_blocks cpu/dispatch cpu/kv cpu/relayout cpu/strips)
 list(TRANSFORM needed PREPEND ${BOUGH_ROOT}/src/)
 list(TRANSFORM needed APPEND .c)
-add_executable(test_kernels test_kernels.c avx512_on_simde.c ${needed})
+add_executable(test_kernels test_kernels.c attention_checks.c avx512_on_simde.c ${needed})
 target_include_directories(test_kernels PRIVATE .)
 target_link_libraries(test_kernels PRIVATE bough_kernels m)
 set_source_files_properties(avx512_on_simde.c PROPERTIES COMPILE_OPTIONS "-O1;-Wno-psabi")

@@ -2,6 +2,7 @@
  * Plain C, because it is also cross-built and run under qemu. Arguments name sets that must be
  * usable here. */
 #include "../random.h"
+#include "checks.h"
 
 #include "base/numbers.h"
 #include "cpu/dispatch.h"
@@ -22,17 +23,14 @@ static int passed, failed;
 static const kernel_set *sets[8];
 static int set_count;
 
-static void expect(bool holds, const kernel_set *set, const char *what, const char *type,
-                   int size) {
+void expect(bool holds, const kernel_set *set, const char *what, const char *type, int size) {
     if (!holds)
         printf("FAILED: %s%s: %s %s, size %d\n", set->name,
                set == &KERNELS_EMULATED_AVX512 ? " (emulated)" : "", what, type, size);
     *(holds ? &passed : &failed) += 1;
 }
 
-static bool same_bits(const void *a, const void *b, size_t bytes) {
-    return memcmp(a, b, bytes) == 0;
-}
+bool same_bits(const void *a, const void *b, size_t bytes) { return memcmp(a, b, bytes) == 0; }
 
 typedef struct {
     weight_type type;
@@ -194,33 +192,6 @@ static void check_product(weight_type type, int columns, int rows) {
     }
 }
 
-static void check_softmax(int visible) {
-    float scores[ROW_LENGTH], wanted[ROW_LENGTH], got[ROW_LENGTH];
-    int count = ROUND_UP(visible, STRIP);
-    double max = -INFINITY, sum = 0;
-    for (int i = 0; i < ROW_LENGTH; i++) {
-        scores[i] = i < visible ? 50 * random_signed(&seed) : NAN;
-        max = fmax(max, scores[i]);
-    }
-    memcpy(wanted, scores, sizeof scores);
-    softmax_totals totals = KERNELS_SCALAR.softmax(wanted, visible, count);
-    bool near = totals.max == max;
-    for (int i = 0; i < count; i++) {
-        double exact = i < visible ? exp((double)(scores[i] - (float)max)) : 0;
-        near = near && fabs(wanted[i] - exact) <= 4e-7 * exact + exp(-60);
-        sum += exact;
-    }
-    expect(near && fabs(totals.sum - sum) < 1e-6 * sum, &KERNELS_SCALAR, "softmax", "", visible);
-    /* With more padding, as when a longer query shares the tile. */
-    for (int i = 0; i < set_count; i++) {
-        memcpy(got, scores, sizeof scores);
-        softmax_totals other = sets[i]->softmax(got, visible, ROW_LENGTH);
-        expect(same_bits(got, wanted, (size_t)count * sizeof(float)) &&
-                   same_bits(&other, &totals, sizeof totals),
-               sets[i], "softmax", "", visible);
-    }
-}
-
 static void check_swiglu(int range) {
     float gate[ROW_LENGTH], up[ROW_LENGTH], wanted[ROW_LENGTH], got[ROW_LENGTH];
     for (int i = 0; i < ROW_LENGTH; i++) {
@@ -296,9 +267,9 @@ int main(int argc, char **argv) {
         for (size_t i = 0; i < COUNT_OF(row_counts); i++)
             check_product(type, i % 2 ? values : values == 1 ? 301 : MAX_COLUMNS, row_counts[i]);
     }
-    for (int visible = 1; visible <= ROW_LENGTH; visible += 15) check_softmax(visible);
     for (int range = 1; range <= 100000; range *= 10) check_swiglu(range);
     for (int size = 2; size <= MAX_KEY_SIZE; size *= 8) check_delta(size);
+    check_attention(sets, set_count);
     printf("kernels: %d passed, %d failed\n", passed, failed);
     return failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -24,6 +24,15 @@ TEST(reads_kv_and_state_from_the_plan) {
     assert_in_range(muse.state, 78 * MIB, 104 * MIB);
 }
 
+TEST(counts_the_codes_and_scales_of_quantised_kv) {
+    plan steps = QWEN_27B;
+    steps.kv = (kv_types){KV_Q8, KV_Q4};
+    assert_int_equal(budget_of(&steps, 0).kv, 16 * 4 * (256 + 4 + 128 + 4));
+    steps.kv.keys = KV_F16;
+    steps.head_size = 80; /* values are padded to 96 */
+    assert_int_equal(budget_of(&steps, 0).kv, 16 * 4 * (160 + 48 + 4));
+}
+
 TEST(a_model_of_16_5_gb_starts_in_23_gb) {
     budget needs = budget_of(&QWEN_27B, 262144);
     needs.weights = 16500000000;
@@ -65,6 +74,7 @@ TEST(less_than_the_least_context_must_be_asked_for) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(reads_kv_and_state_from_the_plan),
+        cmocka_unit_test(counts_the_codes_and_scales_of_quantised_kv),
         cmocka_unit_test(a_model_of_16_5_gb_starts_in_23_gb),
         cmocka_unit_test(a_refusal_adds_up),
         cmocka_unit_test(less_than_the_least_context_must_be_asked_for),

@@ -4,6 +4,7 @@
  * lanes of a width that depends on the machine: every set gives the scalar set's bits. */
 #pragma once
 
+#include "cpu/kernels/attention.h"
 #include "format/blocks.h"
 
 enum {
@@ -53,10 +54,6 @@ typedef struct {
 
 typedef void strip_kernel(const strip_job *job);
 
-typedef struct {
-    float max, sum;
-} softmax_totals;
-
 /* One token of DeltaNet for STRIP of a head's value dimensions, which do not affect each other:
  * state = decay * state; state += key * strength * (value - key . state); out = query . state */
 typedef struct {
@@ -74,12 +71,10 @@ typedef struct {
     strip_kernel *product[TYPE_COUNT];
     /* Quantises one row into out[0], out[stride], ... */
     void (*quantise)(const float *row, int count, input_kind kind, input_group *out, size_t stride);
-    /* scores[i] = exp(scores[i] - max) below `visible`, and 0 from there to `count`, a multiple
-     * of STRIP. */
-    softmax_totals (*softmax)(float *scores, int visible, int count);
     /* gate = silu(gate) * up; `count` is a multiple of STRIP. */
     void (*swiglu)(float *gate, const float *up, int count);
     void (*delta)(delta_job *job);
+    const attention_kernels *attention;
 
     /* For measuring the machine; the scalar set has neither. One reads `streams` runs of memory
      * side by side; the other returns how many 8-bit multiply-adds it did. */
@@ -94,4 +89,4 @@ extern const kernel_set KERNELS_SCALAR, KERNELS_AVX2, KERNELS_AVX512, KERNELS_NE
 #define KERNELS_IN_SCOPE                                                                           \
     {product_F32, product_F16, product_BF16,                                                       \
      EACH_GGUF_BLOCK_TYPE(PRODUCT_IN_SCOPE) EACH_MLX_TYPE(PRODUCT_IN_SCOPE)},                      \
-        quantise, softmax, swiglu, delta
+        quantise, swiglu, delta, &ATTENTION

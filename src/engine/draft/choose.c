@@ -16,12 +16,6 @@ static bool is_quantised(const checkpoint *files) {
     return false;
 }
 
-static bool runs_quantised(const plan *steps) {
-    for (size_t i = 0; i < steps->weight_count; i++)
-        if (!type_is_float(steps->weights[i].type)) return true;
-    return false;
-}
-
 /* Models of one family may differ in their control tokens, and in how many ids they have. */
 static bool check_same_tokens(const tokenizer *own, const checkpoint *files, bough_error *error) {
     tokenizer *other = tokenizer_load(files, error);
@@ -43,19 +37,20 @@ static network_kind kind_of(const draft_choice *choice) {
 }
 
 static bool plan_small_model(bough_model *model, draft_choice *out, bough_error *error) {
-    if (runs_quantised(&model->steps) && !is_quantised(out->files)) {
+    if (plan_is_quantised(&model->steps) && !is_quantised(out->files)) {
         checkpoint_close(out->files);
         out->files = checkpoint_open(out->path, SMALL_MODEL_QUANT, error);
     }
-    return out->files && model_build_plan(out->files, &model->draft_steps, error) &&
-           check_same_tokens(model->vocabulary, out->files, error);
+    if (!out->files || !model_build_plan(out->files, &model->draft_steps, error)) return false;
+    model->draft_steps.kv = model->steps.kv;
+    return check_same_tokens(model->vocabulary, out->files, error);
 }
 
-/* A drafter in floats is quantised if the model is. */
+/* A drafter in floats is quantised if the model is, and it takes the model's KV types. */
 static bool plan_drafter(bough_model *model, const checkpoint *files, draft_choice *out,
                          bough_error *error) {
     if (kind_of(out) == NETWORK_MODEL) return plan_small_model(model, out, error);
-    if (runs_quantised(&model->steps)) checkpoint_quantise_drafter(out->files);
+    if (plan_is_quantised(&model->steps)) checkpoint_quantise_drafter(out->files);
     return model_build_drafter(files, &model->steps, out->files, &model->draft_steps, &out->heads,
                                error);
 }
@@ -80,8 +75,11 @@ static bool try_mtp(bough_model *model, const checkpoint *files, const bough_mod
     checkpoint_close(out->files);
     *out = (draft_choice){0};
     model_free_plan(&model->draft_steps);
+    kv_types kv = model->steps.kv;
     model_free_plan(&model->steps);
-    return model_build_plan(files, &model->steps, error);
+    bool ok = model_build_plan(files, &model->steps, error);
+    model->steps.kv = kv;
+    return ok;
 }
 
 bool draft_choose(bough_model *model, const checkpoint *files, const bough_model_options *options,

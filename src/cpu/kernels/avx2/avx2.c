@@ -73,6 +73,17 @@ INLINE vi add_in_order(vi sum, vi more) {
     return sum;
 }
 
+enum { PAGE_ROWS = 4 };
+
+INLINE vi key_dot(vi sum, vi codes, const int8_t *x, int quad) {
+    return add_in_order(sum, part_widen(signed_part(codes, x, quad)));
+}
+
+INLINE vi value_dot(vi sum, vi codes, const int8_t *x, int quad) {
+    __m256i part = _mm256_maddubs_epi16((__m256i)vi_all(quad_at(x, quad)), (__m256i)codes);
+    return add_in_order(sum, part_widen((vi)part));
+}
+
 INLINE vi pick_bytes(vi table, vi indices) {
     return (vi)_mm256_shuffle_epi8((__m256i)table, (__m256i)indices);
 }
@@ -103,6 +114,7 @@ INLINE void look_up_pairs(codebook book, const vi *pairs, vi out[2]) {
 #include "cpu/kernels/shared/block_products.h"
 #include "cpu/kernels/shared/float_products.h"
 #include "cpu/kernels/shared/limit_kernels.h"
+#include "cpu/kernels/shared/page_kernels.h"
 #include "cpu/kernels/shared/row_kernels.h"
 
 const kernel_set KERNELS_AVX2 = {"avx2", PASSES, KERNELS_IN_SCOPE, read_streams, multiply_only};

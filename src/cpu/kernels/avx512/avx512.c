@@ -32,6 +32,16 @@ INLINE vi part_first(vi codes, const int8_t *x, int quad) {
     return part_dot((vi){0}, codes, x, quad);
 }
 
+enum { PAGE_ROWS = 8 };
+
+INLINE vi key_dot(vi sum, vi codes, const int8_t *x, int quad) {
+    return part_dot(sum, codes, x, quad);
+}
+
+INLINE vi value_dot(vi sum, vi codes, const int8_t *x, int quad) {
+    return add_byte_products(sum, vi_all(quad_at(x, quad)), codes);
+}
+
 INLINE vi pair_dot(vi pairs, const int16_t *x) {
     return (vi)_mm512_madd_epi16((__m512i)pairs, (__m512i)vi_all(quad_at((const int8_t *)x, 0)));
 }
@@ -75,6 +85,7 @@ INLINE void look_up_pairs(codebook book, const vi *pairs, vi out[2]) {
 #include "cpu/kernels/shared/block_products.h"
 #include "cpu/kernels/shared/float_products.h"
 #include "cpu/kernels/shared/limit_kernels.h"
+#include "cpu/kernels/shared/page_kernels.h"
 #include "cpu/kernels/shared/row_kernels.h"
 
 const kernel_set KERNELS_AVX512 = {"avx512", PASSES, KERNELS_IN_SCOPE, read_streams, multiply_only};

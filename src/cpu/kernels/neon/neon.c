@@ -4,6 +4,7 @@
 #include "cpu/kernels/shared/block_products.h"
 #include "cpu/kernels/shared/float_products.h"
 #include "cpu/kernels/shared/limit_kernels.h"
+#include "cpu/kernels/shared/page_kernels.h"
 #include "cpu/kernels/shared/row_kernels.h"
 
 const kernel_set KERNELS_NEON = {"neon", PASSES, KERNELS_IN_SCOPE, read_streams, multiply_only};

@@ -31,6 +31,10 @@ INLINE vi part_first(vi codes, const int8_t *x, int quad) {
     return part_dot((vi){0}, codes, x, quad);
 }
 
+enum { PAGE_ROWS = 8 };
+#define key_dot part_dot
+#define value_dot part_dot
+
 INLINE vi pair_dot(vi pairs, const int16_t *x) {
     return vmlal_n_s16(vmull_n_s16(vmovn_s32(pairs), x[0]), vshrn_n_s32(pairs, 16), x[1]);
 }

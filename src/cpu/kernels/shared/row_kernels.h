@@ -1,4 +1,4 @@
-/* Kernels over one row: quantising, softmax, SwiGLU, DeltaNet. The scalar set builds them with one
+/* Kernels over one row: quantising, SwiGLU, DeltaNet. The scalar set builds them with one
  * lane. The including set supplies vf_fma, vf_max and part_from_sums. */
 #pragma once
 
@@ -8,9 +8,6 @@
 
 /* Adding this rounds a small float to an integer, which then stands in the sum's low bits. */
 #define ROUNDER 0x1.8p23F
-
-/* Sums run in 16 fixed columns, so their order does not depend on LANES. */
-enum { SUM_COLUMNS = 16 };
 
 /* e^x within 3 units of the last place, for x from -87 to 87. */
 INLINE vf vf_exp(vf x) {
@@ -29,35 +26,6 @@ static void swiglu(float *gate, const float *up, int count) {
         vf negated = vf_max(-vf_max(x, vf_all(-87)), vf_all(-87));
         vf_store(gate + i, x / (vf_exp(negated) + 1) * vf_load(up + i));
     }
-}
-
-static softmax_totals softmax(float *scores, int visible, int count) {
-    for (int i = visible; i < count; i++) scores[i] = -INFINITY;
-    vf tops[SUM_COLUMNS / LANES], sums[SUM_COLUMNS / LANES];
-    EACH(v, SUM_COLUMNS / LANES) tops[v] = vf_all(-INFINITY), sums[v] = (vf){0};
-    for (int i = 0; i < count; i += SUM_COLUMNS)
-        EACH(v, SUM_COLUMNS / LANES) tops[v] = vf_max(tops[v], vf_load(scores + i + v * LANES));
-    float columns[SUM_COLUMNS];
-    memcpy(columns, tops, sizeof columns);
-    EACH(fold, 4)
-        EACH(i, 8 >> fold) {
-            float other = columns[i + (8 >> fold)];
-            columns[i] = columns[i] > other ? columns[i] : other;
-        }
-    float max = columns[0];
-
-    for (int i = 0; i < count; i += SUM_COLUMNS)
-        EACH(v, SUM_COLUMNS / LANES) {
-            vf x = vf_load(scores + i + v * LANES) - max;
-            /* Cutting off at e^-60 keeps every later product normal: no slow path, no -0. */
-            vf weight = (vf)((vi)vf_exp(x) & ~(x < -60));
-            vf_store(scores + i + v * LANES, weight);
-            sums[v] += weight;
-        }
-    memcpy(columns, sums, sizeof columns);
-    EACH(fold, 4)
-        EACH(i, 8 >> fold) columns[i] += columns[i + (8 >> fold)];
-    return (softmax_totals){max, columns[0]};
 }
 
 /* Even and odd key dimensions have sums of their own, to cover the FMA's latency. */
