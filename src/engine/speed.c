@@ -87,13 +87,32 @@ static bool time_test(bough_model *model, const speed_options *options, batch_se
     return true;
 }
 
+/* Time does not depend on what pages hold, so most are copies of the first. Only a ring of pages
+ * has to be filled by real passes. */
+static bool fill_context(bough_model *model, batch_sequence *sequence, int depth,
+                         bough_error *error) {
+    const plan *steps = &model->steps;
+    int real = steps->sliding_layers ? MIN(depth, steps->window) + 2 * MAX_BATCH_ROWS : PAGE_TOKENS;
+    real = MIN(real, depth);
+    while (sequence->length < real)
+        if (!run_chain(model, sequence, MIN(MAX_BATCH_ROWS, real - sequence->length), false, error))
+            return false;
+    backend *device = model->device;
+    uint8_t *bytes = NEW_ARRAY(uint8_t, device->page_bytes, error);
+    if (!bytes) return false;
+    device->carry_page(device, sequence->pages[0], &(transfer){bytes, 0, device->page_bytes});
+    for (int page = 1; page < DIVIDE_UP(depth, PAGE_TOKENS); page++)
+        device->carry_page(device, sequence->pages[page],
+                           &(transfer){bytes, 0, device->page_bytes, .to_device = true});
+    free(bytes);
+    sequence->length = depth;
+    return true;
+}
+
 static bool time_all(bough_model *model, const speed_options *options, const int32_t *pages,
                      double *seconds, bough_error *error) {
     batch_sequence sequence = {0, pages, .settled = true};
-    while (sequence.length < options->depth)
-        if (!run_chain(model, &sequence, MIN(MAX_BATCH_ROWS, options->depth - sequence.length),
-                       false, error))
-            return false;
+    if (!fill_context(model, &sequence, options->depth, error)) return false;
     /* Overwritten below: this run is to touch the state, and the buffer for logits. */
     if (!time_test(model, options, sequence, SPEED_TESTS - 1, seconds, error)) return false;
     for (int repeat = 0; repeat < options->repeats; repeat++)
