@@ -15,7 +15,9 @@ list(TRANSFORM needed APPEND .c)
 add_executable(test_kernels test_kernels.c attention_checks.c avx512_on_simde.c ${needed})
 target_include_directories(test_kernels PRIVATE .)
 target_link_libraries(test_kernels PRIVATE bough_kernels m)
-set_source_files_properties(avx512_on_simde.c PROPERTIES COMPILE_OPTIONS "-O1;-Wno-psabi")
+# SIMDe builds its 32-bit masks by shifting an int into the sign.
+set_source_files_properties(avx512_on_simde.c PROPERTIES COMPILE_OPTIONS
+                            "-O1;-Wno-psabi;-fno-sanitize=shift-base")
 find_path(SIMDE_INCLUDE simde/x86/avx512.h REQUIRED NO_CMAKE_FIND_ROOT_PATH PATHS /usr/include)
 target_compile_options(test_kernels PRIVATE -idirafter ${SIMDE_INCLUDE})
 add_test(NAME test_kernels COMMAND test_kernels)
