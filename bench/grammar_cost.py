@@ -3,7 +3,7 @@
 
 The model is tests/data/tiny/qwen3 with a wide head of random weights, so that a pass is short
 enough for the difference to show. Its vocabulary is SmolLM2's, filled up with pairs of its words.
-Random logits are the worst case: nearly every sampled token takes a whole mask.
+Random logits are a bad case: they are flat, and the likeliest token is often refused.
 """
 
 import argparse

@@ -51,6 +51,10 @@ void guide_mask(guide *self, uint8_t *allowed) {
     if (self->phase == GUIDE_OPENING) allowed[next_of(&self->open)] = 1;
 }
 
+bool guide_mask_is_quick(const guide *self) {
+    return self->phase == GUIDE_REASONING || matcher_mask_is_quick(self->answer);
+}
+
 static void follow_opening(guide *self, bough_token token) {
     if (self->answer) self->answer_fits = self->answer_fits && matcher_accept(self->answer, token);
     if (token != next_of(&self->open)) {

@@ -39,6 +39,7 @@ bough_token guide_forced(const guide *self);
 bool guide_allows(guide *self, bough_token token);
 /* With a grammar only: allowed[tokenizer_size] becomes 0 or 1. */
 void guide_mask(guide *self, uint8_t *allowed);
+bool guide_mask_is_quick(const guide *self);
 
 /* Moves past an allowed token. Returns whether the reply has to end with it. */
 bool guide_accept(guide *self, bough_token token);

@@ -7,14 +7,14 @@
 #include <math.h>
 
 static const float GREEDY_BELOW = 1e-6F;
-enum { TRIES_BEFORE_MASK = 8 };
+enum { TRIES_BEFORE_MASK = 8, FEW_LIKELIEST = 128, MANY_LIKELIEST = 2048 };
 
 bool sampler_open(sampler *picker, int vocabulary, const token_list *unused,
                   const token_list *stops, bough_error *error) {
     *picker = (sampler){
         .unused = unused,
         .stops = stops,
-        .ranked = NEW_ARRAY(scored_token, (size_t)MAX(vocabulary, BOUGH_MAX_TOP_LOGPROBS), error),
+        .ranked = NEW_ARRAY(scored_token, (size_t)MAX(vocabulary, MANY_LIKELIEST), error),
         .counts = NEW_ARRAY(int, (size_t)vocabulary, error),
         .allowed = NEW_ARRAY(uint8_t, (size_t)ROUND_UP(vocabulary, SCORE_BLOCK), error),
     };
@@ -200,12 +200,56 @@ static bool settle_best(sampler *picker, guide *limits) {
     return true;
 }
 
-/* No filter drops the best token, so if it wins against all others, it wins against any of them. */
-static bool wins_outright(const sampler *picker, const bough_sampling *settings, scored_token best,
-                          int position) {
+/* Rules out the refused among so many of the likeliest tokens. Returns the floor from which all
+ * that remain are allowed, and counts those. */
+static float settle_likeliest(sampler *picker, guide *limits, int wanted, int *allowed) {
+    int count = scores_top(&picker->row, wanted, picker->ranked);
+    float floor = count < wanted ? -FLT_MAX : nextafterf(picker->ranked[count - 1].value, INFINITY);
+    *allowed = 0;
+    for (int i = 0; i < count && picker->ranked[i].value >= floor; i++) {
+        if (guide_allows(limits, picker->ranked[i].token))
+            ++*allowed;
+        else
+            scores_set(&picker->row, picker->ranked[i].token, -INFINITY);
+    }
+    return floor;
+}
+
+/* The allowed mass lies between that of the settled tokens and that of all. Returns -1 unless both
+ * bounds keep the nucleus among the settled, and give the same winner. */
+static bough_token race_between_bounds(const race *field, const bough_sampling *settings,
+                                       float settled) {
+    double known = mass_from(field, settled), least = settings->top_p * known;
+    double most = settings->top_p * mass_from(field, -FLT_MAX);
+    if (known < most) return -1;
+    for (float floor = fmaxf(settled, floor_at(field, settings->min_p));;) {
+        bough_token winner = run_race(field, floor);
+        float value = field->row->values[winner];
+        floor = nextafterf(value, INFINITY);
+        double above = mass_from(field, floor);
+        if (value == field->best.value || above < least) return winner;
+        if (above < most) return -1;
+    }
+}
+
+/* Returns -1 if the draw depends on more tokens than it pays to ask about one by one. */
+static bough_token draw_unmasked(sampler *picker, const bough_sampling *settings, guide *limits,
+                                 scored_token best, int position) {
     race field = {&picker->row, best, settings->temperature,
                   position_key(settings->seed, position)};
-    return run_race(&field, -FLT_MAX) == best.token;
+    /* No filter drops the best token, and the winner among all is the winner among fewer. */
+    bough_token winner = run_race(&field, fmaxf(-FLT_MAX, floor_at(&field, settings->min_p)));
+    bool unfiltered = !settings->top_k && settings->top_p >= 1;
+    if (winner == best.token || (unfiltered && guide_allows(limits, winner))) return winner;
+    if (unfiltered || guide_mask_is_quick(limits)) return -1;
+    int allowed;
+    float settled = settle_likeliest(picker, limits, FEW_LIKELIEST, &allowed);
+    if (settings->top_k)
+        return allowed >= settings->top_k ? draw(picker, settings, best, position) : -1;
+    winner = race_between_bounds(&field, settings, settled);
+    if (winner >= 0 || allowed < FEW_LIKELIEST / 8) return winner; /* few allowed: a cheap mask */
+    return race_between_bounds(&field, settings,
+                               settle_likeliest(picker, limits, MANY_LIKELIEST, &allowed));
 }
 
 /* Returns -1 if every token is ruled out. `limits` is NULL without a grammar. */
@@ -215,7 +259,8 @@ static bough_token choose(sampler *picker, const bough_sampling *settings, guide
     scored_token best = scores_best(&picker->row);
     if (best.value == -INFINITY) return -1;
     if (settings->temperature < GREEDY_BELOW) return best.token;
-    if (!masked && wins_outright(picker, settings, best, position)) return best.token;
+    bough_token token = masked ? -1 : draw_unmasked(picker, settings, limits, best, position);
+    if (token >= 0) return token;
     if (!masked) mask(picker, limits);
     return draw(picker, settings, best, position);
 }

@@ -78,22 +78,25 @@ static void picks_are_those_of_masking_first(void **state) {
         {.top_p = 1},
         {.temperature = 1, .top_p = 1},
         {.temperature = 2, .top_p = 0.6F},
+        {.temperature = 4, .top_p = 0.9F},
+        {.temperature = 6, .top_p = 0.8F, .min_p = 0.1F},
         {.temperature = 3, .top_k = 4, .top_p = 0.9F},
         {.temperature = 3, .top_p = 1, .min_p = 0.3F},
     };
-    bough_grammar *rules = compile(RECORDS);
+    bough_grammar *rules[] = {compile(RECORDS),
+                              compile("{\"type\": \"string\", \"pattern\": \"^[a-z ]{300}$\"}")};
     sampler picker;
     bough_error error;
     REQUIRE_OK(sampler_open(&picker, model->info.vocabulary, &model->unused, &model->stops, &error),
                error);
     for (uint64_t seed = 0; seed < 4 * COUNT_OF(settings); seed++) {
         bough_request_options options = {.sampling = settings[seed % COUNT_OF(settings)],
-                                         .grammar = rules};
+                                         .grammar = rules[seed % 2]};
         options.sampling.seed = seed;
         compare_one_reply(&picker, &options, seed);
     }
     sampler_close(&picker);
-    bough_grammar_free(rules);
+    for (size_t i = 0; i < COUNT_OF(rules); i++) bough_grammar_free(rules[i]);
 }
 
 /* ---- Through the engine, with a model that wishes to say one text ---- */

@@ -103,6 +103,8 @@ static int plain_limit(const matcher *self) {
     return only_length_counts ? (int)longest : -1;
 }
 
+bool matcher_mask_is_quick(const matcher *self) { return plain_limit(self) >= 0; }
+
 void matcher_mask(matcher *self, uint8_t *allowed) {
     const lexicon *words = self->words;
     const uint8_t *lengths = words->plain_length;

@@ -17,6 +17,8 @@ void matcher_restart(matcher *self);
 bool matcher_allows(matcher *self, bough_token token);
 /* The same for every token at once: allowed[tokenizer_size] becomes 0 or 1. */
 void matcher_mask(matcher *self, uint8_t *allowed);
+/* Whether it can take most tokens at once, as inside an ordinary string. */
+bool matcher_mask_is_quick(const matcher *self);
 /* Moves past a token. False, with nothing changed, if it is not allowed. */
 bool matcher_accept(matcher *self, bough_token token);
 /* Whether the grammar is complete and nothing can be added. */
