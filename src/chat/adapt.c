@@ -9,8 +9,7 @@
 
 static const char TOOLS_BEGIN[] = "You can call these functions, one on each line:\n<tools>";
 static const char TOOLS_END[] =
-    "\n</tools>\n\nTo call one, write its name and arguments as JSON in this form. Its result "
-    "will come back inside <tool_response>.\n<tool_call>\n"
+    "\n</tools>\n\nTo call one, write its name and arguments as JSON in this form:\n<tool_call>\n"
     "{\"name\": \"NAME\", \"arguments\": {\"PARAMETER\": VALUE}}\n</tool_call>";
 
 static value own_text(jinja_run *run, const char *text) {

@@ -236,3 +236,12 @@ void constraint_free(chat_constraint *constraint) {
     free(constraint->open.items);
     free(constraint->close.items);
 }
+
+bough_grammar *constraint_json(const chat_request *wanted, bough_error *error) {
+    const builder build = {grammar_new(error), NULL, wanted, error};
+    grammar_block answer;
+    if (build.rules && json_answer(&build, &answer) && grammar_finish(build.rules, answer, error))
+        return build.rules;
+    bough_grammar_free(build.rules);
+    return NULL;
+}

@@ -158,15 +158,18 @@ static bool read_format(const json *object, const char *name, bool strict, chat_
         !field_flag(details, "strict", &strict, error) ||
         (type == SCHEMA && !field_required(details, "schema", error)))
         return FAIL_IN(error, "'%s'", name);
-    out->json = type != TEXT;
-    out->schema = out->json ? json_get(details, "schema") : NULL;
+    if (type == TEXT) return true;
+    out->json = true;
+    if (json_get(details, "schema")) out->schema = json_get(details, "schema");
     out->strict = strict;
     return true;
 }
 
-/* Messages has no "strict": it promises the whole schema. */
-static bool read_formats(const json *body, chat_request *out, bough_error *error) {
-    return read_format(body, "response_format", false, out, error) &&
+/* "json_schema" is llama-server's. Messages has no "strict": it promises the whole schema. */
+bool chat_fields_format(const json *body, chat_request *out, bough_error *error) {
+    out->json = json_get(body, "json_schema") != NULL;
+    return field_of_kind(body, "json_schema", JSON_OBJECT, &out->schema, error) &&
+           read_format(body, "response_format", false, out, error) &&
            read_format(json_get(body, "text"), "format", false, out, error) &&
            read_format(body, "output_format", true, out, error) &&
            read_format(json_get(body, "output_config"), "format", true, out, error);
@@ -186,7 +189,7 @@ bool chat_fields_read(const api_call *call, chat_reader *read, chat_fields *out,
            field_of_kind(body, "chat_template_kwargs", JSON_OBJECT, &out->wanted.turns.variables,
                          error) &&
            read_reasoning(body, &out->wanted, error) && read_tool_choice(body, out, error) &&
-           read_formats(body, &out->wanted, error);
+           chat_fields_format(body, &out->wanted, error);
 }
 
 void chat_fields_free(chat_fields *fields) {

@@ -21,6 +21,8 @@ bool chat_fields_read(const api_call *call, chat_reader *read, chat_fields *out,
                       bough_error *error);
 void chat_fields_free(chat_fields *fields);
 
+/* Only the output's format. */
+bool chat_fields_format(const json *body, chat_request *out, bough_error *error);
 /* Only the prompt. Close `out` after a failure too. */
 bool chat_fields_prompt(const api_call *call, chat_reader *read, chat_opening *out,
                         bough_error *error);

@@ -11,7 +11,6 @@
 /* Settings of llama-server and vLLM that would change the reply. */
 static const unsupported_field UNSUPPORTED[] = {
     {"grammar", "\"\""},
-    {"json_schema"},
     {"guided_json"},
     {"guided_regex"},
     {"guided_choice"},
@@ -155,4 +154,5 @@ bool controls_read(const json *body, const bough_model_info *model, bough_reques
 void controls_free(bough_request_options *options) {
     free((void *)options->sampling.logit_bias);
     free((void *)options->stop);
+    bough_grammar_free((bough_grammar *)options->grammar);
 }

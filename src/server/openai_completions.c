@@ -2,6 +2,7 @@
 #include "base/numbers.h"
 #include "base/utf8.h"
 #include "engine/loaded.h"
+#include "server/chat_fields.h"
 #include "server/controls.h"
 #include "server/fields.h"
 #include "server/openai.h"
@@ -31,12 +32,12 @@ static bool read_prompt(const json *value, const bough_model *model, token_list 
                             BOUGH_ADD_SPECIAL | BOUGH_PARSE_SPECIAL, out, error);
 }
 
-static bool check_format(const json *body, bough_error *error) {
-    const json *format = NULL;
-    if (!field_of_kind(body, "response_format", JSON_OBJECT, &format, error)) return false;
-    return !format || slice_is(json_string(json_get(format, "type")), "text") ||
-           FAIL(error, BOUGH_UNSUPPORTED,
-                "'response_format' is not supported, except for {\"type\": \"text\"}");
+/* controls_free releases the grammar. */
+static bool read_format(const json *body, bough_request_options *options, bough_error *error) {
+    chat_request wanted = {0};
+    if (!chat_fields_format(body, &wanted, error)) return false;
+    if (wanted.json) options->grammar = constraint_json(&wanted, error);
+    return options->grammar || !wanted.json;
 }
 
 static bool check_tools(const json *body, bough_error *error) {
@@ -54,7 +55,7 @@ static bool read_completion(const api_call *call, bough_request_options *options
     const json *body = call->body;
     /* A count here, and a flag in chat; clients of both send false for "none". */
     options->logprobs = json_flag(json_get(body, "logprobs"), json_get(body, "logprobs") != NULL);
-    return check_format(body, error) && check_tools(body, error) &&
+    return read_format(body, options, error) && check_tools(body, error) &&
            (!options->logprobs || field_integer(body, "logprobs", 0, BOUGH_MAX_TOP_LOGPROBS,
                                                 &options->top_logprobs, error)) &&
            field_required(body, "prompt", error) &&

@@ -77,6 +77,18 @@ def test_the_sdks_parse_answers(server):
     jsonschema.validate(json.loads(message.content[0].text), SCHEMA)
 
 
+@pytest.mark.parametrize(
+    "fields",
+    [{"json_schema": SCHEMA}, {"response_format": {"type": "json_object", "schema": SCHEMA}}],
+)
+def test_llama_servers_spellings_in_both_completions_routes(server, fields):
+    fields = fields | BRIEF | {"seed": 3, "max_tokens": 999}
+    text = server.post("/v1/completions", prompt="Once", **fields)["choices"][0]["text"]
+    content = server.post(CHAT, messages=HELLO, **fields)["choices"][0]["message"]["content"]
+    for answer in (text, content):
+        jsonschema.validate(json.loads(answer), SCHEMA)
+
+
 def test_responses_and_messages_force_calls(server):
     extra = {"model": "m", "extra_body": BRIEF | {"seed": 2}}
     nested = [{"type": "function"} | function for function in FUNCTIONS]

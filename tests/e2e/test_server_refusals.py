@@ -89,7 +89,6 @@ def test_a_bad_message_is_refused(server, messages):
         (CHAT, "modalities", ["text", "audio"]),
         (CHAT, "store", True),
         (CHAT, "n", 2),
-        (CHAT, "json_schema", {}),
         (COMPLETIONS, "prompt", ["one", "two"]),
         (CHAT, "echo", True),
         (COMPLETIONS, "tools", [{"type": "function", "function": {"name": "f"}}]),
