@@ -5,8 +5,8 @@
  * whatever their number.
  *
  * The including set supplies what block_unpacking.h lists, CHAINS (sums in flight for each panel,
- * to cover the multiplier's latency) and these, where a "part" is a partial sum in the form that
- * the machine adds fastest:
+ * to cover the multiplier's latency), VECTOR_REGISTER (the assembly constraint for a vi) and these,
+ * where a "part" is a partial sum in the form that the machine adds fastest:
  *   part_dot(part, codes, x, quad)           part + 4 codes a lane . x[4 * quad ...]
  *   part_first(codes, x, quad)               the same from zero
  *   part_add(a, b)
@@ -193,8 +193,23 @@ INLINE void total_rows(weight_type type, const group_weights *weights, bool firs
         EACH_PANEL(p) totals[r][p] = first ? dots[r][p] : totals[r][p] + dots[r][p];
 }
 
-INLINE void prefetch_bytes(const uint8_t *from, int bytes) {
-    EACH(line, (bytes + 63) / 64) __builtin_prefetch(from + line * 64);
+/* Step `step` of `steps` asks for its share of the cache lines. */
+INLINE void prefetch_share(const uint8_t *from, int bytes, int step, int steps) {
+    int lines = (bytes + 63) / 64, first = lines * step / steps;
+    EACH(i, lines * (step + 1) / steps - first) __builtin_prefetch(from + (first + i) * 64);
+}
+
+/* Unpacks group g while it asks for `bytes` from `ahead`. Memory is read some 4% faster when the
+ * requests come evenly and in order, which the empty assembly enforces. */
+INLINE void unpack_stored(weight_type type, block_view block, int g, const uint8_t *ahead,
+                          int bytes, group_weights *weights) {
+    EACH(q, QUADS) {
+        prefetch_share(ahead, bytes, q, QUADS);
+        EACH_PANEL(p) {
+            weights->codes[p][q] = stored_quad(type, view_panel(block, p), g, q);
+            __asm__ volatile("" : "+" VECTOR_REGISTER(weights->codes[p][q]));
+        }
+    }
 }
 
 /* ---- Types with float scales for 32 to 128 values: a float sum for each scale of the inputs ----
@@ -239,15 +254,14 @@ INLINE void narrow_block(weight_type type, block_shape shape, block_view block,
         offset[p] = narrow_float(shape.float_type, view_panel(block, p), traits.has_offset);
     }
     int groups = shape.paired ? 2 : 1;
-    int step_bytes = PASS_OUTPUTS * (groups * 4 * traits.dense_bits + 2 * traits.halves);
-    for (int left = shape.values; left > 0; left -= groups * GROUP, ahead += step_bytes) {
-        prefetch_bytes(ahead, step_bytes);
+    for (int left = shape.values; left > 0; left -= groups * GROUP) {
         vi totals[TILE_ROWS][PANELS];
         EACH(g, groups) {
             const input_group *group = begin_group(x + g * rows);
             group_weights weights;
-            EACH_PANEL(p)
-                EACH(q, QUADS) weights.codes[p][q] = stored_quad(type, view_panel(block, p), g, q);
+            int bytes = PASS_OUTPUTS * (4 * traits.dense_bits + (g ? 0 : 2 * traits.halves));
+            unpack_stored(type, block, g, ahead, bytes, &weights);
+            ahead += bytes;
             arrange_codes(&weights, rows);
             if (g + 1 < groups)
                 EACH_ROW_STEP(type, r, step, rows,
@@ -300,11 +314,18 @@ INLINE void wide_finish(weight_type type, block_view block, int p, const input_g
 }
 
 INLINE void wide_group(weight_type type, block_view block, const block_notes notes[PANELS], int g,
-                       bool first, const input_group *x, int rows, vi totals[][PANELS]) {
+                       bool first, const uint8_t *ahead, int bytes, const input_group *x, int rows,
+                       vi totals[][PANELS]) {
     x = begin_group(x + g * rows);
     group_weights weights;
-    EACH_PANEL(p)
-        unpack_wide(type, view_panel(block, p), &notes[p], g, weights.codes[p], weights.scales[p]);
+    if (codebook_of(type).entries) {
+        prefetch_share(ahead, bytes, 0, 1);
+        EACH_PANEL(p)
+            codebook_group(type, notes[p].index_pairs[g], notes[p].signs[g], weights.codes[p]);
+    } else {
+        unpack_stored(type, block, g, ahead, bytes, &weights);
+    }
+    EACH_PANEL(p) group_scales(type, &notes[p], g, weights.scales[p]);
     arrange_codes(&weights, rows);
     EACH_ROW_STEP(type, r, step, rows, total_rows(type, &weights, first, x + r, step, totals + r));
 }
@@ -319,15 +340,11 @@ INLINE void wide_block(weight_type type, block_shape shape, block_view block, co
     if (codebook_of(type).entries || (hands_over_signs(type) && rows > 1)) {
         for (int r = 0; r < rows; r++)
             EACH_PANEL(p) totals[r][p] = (vi){0};
-        KEEP_ROLLED for (int g = 0; g < WIDE / GROUP; g++) {
-            prefetch_bytes(ahead + g * share, share);
-            wide_group(type, block, notes, g, false, x, rows, totals);
-        }
+        KEEP_ROLLED for (int g = 0; g < WIDE / GROUP; g++)
+            wide_group(type, block, notes, g, false, ahead + g * share, share, x, rows, totals);
     } else {
-        EACH(g, WIDE / GROUP) {
-            prefetch_bytes(ahead + g * share, share);
-            wide_group(type, block, notes, g, g == 0, x, rows, totals);
-        }
+        EACH(g, WIDE / GROUP)
+            wide_group(type, block, notes, g, g == 0, ahead + g * share, share, x, rows, totals);
     }
     EACH_PANEL(p) wide_finish(type, view_panel(block, p), p, x, rows, totals, sums);
 }

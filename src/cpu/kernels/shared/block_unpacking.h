@@ -246,13 +246,8 @@ INLINE void take_notes(weight_type type, block_view block, block_notes *out) {
     __asm__ volatile("" : "+m"(out->index_pairs));
 }
 
-/* codes[q] meets inputs [4q, 4q + 4) of group g, and scales[h] goes with its half h. */
-INLINE void unpack_wide(weight_type type, block_view block, const block_notes *notes, int g,
-                        vi codes[QUADS], vi scales[2]) {
-    if (codebook_of(type).entries)
-        codebook_group(type, notes->index_pairs[g], notes->signs[g], codes);
-    else
-        EACH(q, QUADS) codes[q] = stored_quad(type, block, g, q);
+/* scales[h] goes with half h of group g. */
+INLINE void group_scales(weight_type type, const block_notes *notes, int g, vi scales[2]) {
     unsigned count = (unsigned)traits_of(type).scales;
     EACH(h, 2) scales[h] = scale_at(type, notes->scale_words, count * g + h % count);
 }
