@@ -26,12 +26,13 @@ sources_in(core_sources base format text/tokenizer text/jinja text/grammar cpu m
 add_library(bough_core STATIC ${core_sources} $<TARGET_OBJECTS:bough_kernels>)
 target_link_libraries(bough_core PUBLIC PkgConfig::CORE Threads::Threads m)
 
-sources_in(app_sources hub server cli cli/launch)
+sources_in(app_sources hub server cli cli/compare cli/launch)
 list(FILTER app_sources EXCLUDE REGEX "/cli/main\\.c$")
 add_library(bough_app STATIC ${app_sources})
 target_link_libraries(bough_app PUBLIC bough_core PkgConfig::NETWORK PkgConfig::TERMINAL)
 file(GLOB workloads CONFIGURE_DEPENDS bench/workloads/*.txt)
 embed_files(bough_app WORKLOAD_FILES ${workloads})
+embed_files(bough_app REPORT_STYLE ${PROJECT_SOURCE_DIR}/src/cli/compare/report.css)
 file(GLOB page CONFIGURE_DEPENDS src/server/web/*.html src/server/web/*.css src/server/web/*.js
      src/server/web/*.svg)
 embed_files(bough_app PAGE_FILES ${page})

@@ -24,9 +24,21 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from servers import read_messages, with_range
-
 Messages = list[dict[str, str]]
+WORKLOADS = Path(__file__).resolve().parent / "workloads"
+
+
+def read_messages(name: str) -> Messages:
+    """Each message stands under a line such as "=== user"."""
+    parts = re.split(r"^=== (\w+)\n", (WORKLOADS / f"{name}.txt").read_text("utf-8"), flags=re.M)
+    pairs = zip(parts[1::2], parts[2::2], strict=True)
+    return [{"role": role, "content": text.removesuffix("\n")} for role, text in pairs]
+
+
+def with_range(values: list[float]) -> str:
+    return f"{median(values):.2f} ({min(values):.2f}-{max(values):.2f})"
+
+
 WORDS = re.findall(r"\S+\s", read_messages("edit")[-1]["content"])
 
 

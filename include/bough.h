@@ -164,8 +164,9 @@ typedef struct {
     bool logprobs; /* of the model's own distribution, before any sampling setting */
     int top_logprobs;
     bough_sampling sampling;
-    int priority;  /* lower runs sooner; 0 is usual. Waiting raises it, so nothing starves */
-    bool no_cache; /* neither read from the prefix cache nor add to it */
+    int priority; /* lower runs sooner; 0 is usual. Waiting raises it, so nothing starves */
+    bool
+        no_cache; /* neither read the prefix cache nor add to it, nor draft from this reply later */
     /* Holds from the first token, or from the end of the reasoning; NULL: any text. The reply ends
      * with BOUGH_FINISH_END only where the grammar is complete. */
     const bough_grammar *grammar;

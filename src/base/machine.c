@@ -11,8 +11,19 @@
 int machine_cores(void) { return machine_cores_under(""); }
 uint64_t machine_free_memory(void) { return machine_free_memory_under(""); }
 
+uint64_t machine_memory(void) {
+    return (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+}
+
 #ifdef __APPLE__
 #include <sys/sysctl.h>
+
+void machine_add_name(buffer *out) {
+    char name[256] = "";
+    size_t size = sizeof name - 1;
+    if (sysctlbyname("machdep.cpu.brand_string", name, &size, NULL, 0) == 0)
+        buffer_add_text(out, name);
+}
 
 static int64_t system_value(const char *name) {
     int64_t value = 0; /* little-endian, so a 32-bit answer fits too */
@@ -42,6 +53,18 @@ bool machine_has_i8mm(void) { return false; }
 #include <sys/auxv.h>
 
 enum { PATH_SIZE = 4096, MAX_STATUS_BYTES = 1 << 20 };
+
+/* Linux names no model on most Arm machines. */
+void machine_add_name(buffer *out) {
+    enum { MAX_CPUINFO_BYTES = 16 << 20 };
+    buffer text = {0};
+    bough_error ignored;
+    file_read_all("/proc/cpuinfo", MAX_CPUINFO_BYTES, &text, &ignored);
+    const char *line = strstr(buffer_view(&text).data, "model name");
+    const char *name = line ? strstr(line, ": ") : NULL;
+    if (name) buffer_add(out, name + 2, strcspn(name + 2, "\n"));
+    buffer_free(&text);
+}
 
 static bool read_status(const char *folder, const char *name, buffer *out) {
     char path[PATH_SIZE];
@@ -134,7 +157,7 @@ int machine_cores_under(const char *root) {
 }
 
 uint64_t machine_free_memory_under(const char *root) {
-    double installed = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
+    double installed = (double)machine_memory();
     double available = fmin(1024 * read_number(root, "proc/meminfo", "MemAvailable:"), installed);
     return (uint64_t)fmax(fmin(available, tightest_limit(root, memory_left)), 0);
 }

@@ -1,9 +1,12 @@
 /* What this process may use of the machine. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "base/buffer.h"
 
+/* Appends the processor's name, if the system gives one. */
+void machine_add_name(buffer *out);
+/* Bytes installed. */
+uint64_t machine_memory(void);
 /* Physical cores within the affinity mask, capped by the cgroup's CPU quota. At least 1. */
 int machine_cores(void);
 /* Bytes that can still be allocated without swapping or passing the cgroup's limit. */

@@ -104,6 +104,9 @@ static bool bench_passes(bough_model_options wanted, const speed_options *option
 static int or_default(int given, int fallback) { return given ? given : fallback; }
 
 int command_bench(int count, char **arguments) {
+    for (int i = 0; i < count; i++)
+        if (slice_starts_with(slice_of(arguments[i]), "--compare"))
+            return command_compare(count, arguments);
     bough_model_options wanted = {0};
     const char *workloads = NULL;
     int prefill = 0, decode = 0, depth = 0, repeats = 0, max_tokens = 0;
@@ -132,7 +135,8 @@ int command_bench(int count, char **arguments) {
         "bench [OPTIONS]",
         "Times prefill, decode and passes of a few rows, beside the machine's read and multiply\n"
         "limits. With --workload or --draft, times replies to real text instead: with no drafts,\n"
-        "with a chain and with a tree.",
+        "with a chain and with a tree. With --compare, times servers against each other: see\n"
+        "bough bench --compare --help.",
         options, COUNT_OF(options)};
     options_parse(&syntax, count, arguments);
     bool replies = workloads || wanted.draft;

@@ -14,6 +14,7 @@ int command_list(int count, char **arguments);
 int command_rm(int count, char **arguments);
 int command_doctor(int count, char **arguments);
 int command_bench(int count, char **arguments);
+int command_compare(int count, char **arguments); /* bench --compare */
 int command_perplexity(int count, char **arguments);
 
 /* Prints "bough: MESSAGE" on standard error and returns EXIT_FAILURE. */

@@ -13,33 +13,10 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#ifdef __APPLE__
-#include <sys/sysctl.h>
-
-static void add_processor_name(buffer *out) {
-    char name[256] = "";
-    size_t size = sizeof name - 1;
-    if (sysctlbyname("machdep.cpu.brand_string", name, &size, NULL, 0) == 0)
-        buffer_add_text(out, name);
-}
-#else
-/* Linux names no model on most Arm machines. */
-static void add_processor_name(buffer *out) {
-    enum { MAX_CPUINFO_BYTES = 16 << 20 };
-    buffer text = {0};
-    bough_error ignored;
-    file_read_all("/proc/cpuinfo", MAX_CPUINFO_BYTES, &text, &ignored);
-    const char *line = strstr(buffer_view(&text).data, "model name");
-    const char *name = line ? strstr(line, ": ") : NULL;
-    if (name) buffer_add(out, name + 2, strcspn(name + 2, "\n"));
-    buffer_free(&text);
-}
-#endif
-
 static void print_machine(uint64_t free_memory) {
     buffer name = {0};
     struct utsname system = {0};
-    add_processor_name(&name);
+    machine_add_name(&name);
     uname(&system);
     printf("version   bough " BOUGH_VERSION " on %s %s\n", system.sysname, system.machine);
     printf("CPU       %s\n", name.length ? name.data : system.machine);
@@ -47,9 +24,8 @@ static void print_machine(uint64_t free_memory) {
     printf("cores     %d usable\n", machine_cores());
     printf("kernels   cpu:%s (the default)", kernels_usable(0)->name);
     for (int i = 1; kernels_usable(i); i++) printf(", cpu:%s", kernels_usable(i)->name);
-    uint64_t installed = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
     printf("\nmemory    %s free of %s\n", size_in_words(free_memory).text,
-           size_in_words(installed).text);
+           size_in_words(machine_memory()).text);
 }
 
 /* A folder that does not exist yet will be on the disk of its nearest parent that does. */

@@ -33,14 +33,26 @@ static uint32_t scramble(uint32_t number) {
     return number;
 }
 
+static void write_sentence(buffer *out, uint32_t picks) {
+    for (size_t row = 0; row < COUNT_OF(WORDS); row++, picks >>= CHOICE_BITS)
+        buffer_format(out, " %s", WORDS[row][picks % CHOICES]);
+    buffer_add_byte(out, '.');
+}
+
+void filler_write_sentences(buffer *out, uint32_t first, int count) {
+    for (int i = 0; i < count; i++) write_sentence(out, scramble(first + (uint32_t)i));
+}
+
+int filler_write_every_word(buffer *out) {
+    for (uint32_t column = 0; column < CHOICES; column++) write_sentence(out, column * 0x1111111U);
+    return CHOICES;
+}
+
 bool filler_write(buffer *out, const bough_model *model, int tokens, bough_error *error) {
     if (tokens) buffer_add_text(out, "Keep these notes from my diary. They need no answer.");
     for (uint32_t sentence = 0; tokens > 0; sentence++) {
         size_t start = out->length, count;
-        uint32_t picks = scramble(sentence);
-        for (size_t row = 0; row < COUNT_OF(WORDS); row++, picks >>= CHOICE_BITS)
-            buffer_format(out, " %s", WORDS[row][picks % CHOICES]);
-        buffer_add_byte(out, '.');
+        filler_write_sentences(out, sentence, 1);
         bough_token *ids;
         if (!buffer_check(out, error) ||
             !bough_tokenize(model, out->data + start, out->length - start, 0, &ids, &count, error))

@@ -65,6 +65,12 @@ static void store_value(const command_line *syntax, const option *entry, const c
         *entry->text = text;
         return;
     }
+    if (entry->list) {
+        if (entry->list->count == MAX_LISTED)
+            options_refuse(syntax, "%s is given more than %d times", entry->name, MAX_LISTED);
+        entry->list->items[entry->list->count++] = text;
+        return;
+    }
     if (entry->bytes) {
         store_size(syntax, entry, text);
         return;

@@ -3,6 +3,14 @@
 
 #include "cli/cli.h"
 
+enum { MAX_LISTED = 8 };
+
+/* The values of an option that may be given several times. */
+typedef struct {
+    const char *items[MAX_LISTED];
+    int count;
+} option_list;
+
 /* Exactly one of the targets is set. An option that is not given leaves its target alone. */
 typedef struct {
     const char *name;  /* "--threads" */
@@ -11,6 +19,7 @@ typedef struct {
     const char *help;
     bool *flag;
     const char **text;
+    option_list *list;
     int *integer;
     double *number;
     uint64_t *bytes;  /* a size such as 512M or 1.5GiB */

@@ -51,8 +51,8 @@ bool workloads_choose(const char *names, workload out[MAX_WORKLOADS], int *count
     return true;
 }
 
-/* The filler is an exchange of its own, after any system message. */
-static void write_messages(buffer *out, const char *text, slice filler) {
+void workload_write(buffer *out, const workload *chosen, slice filler) {
+    const char *text = chosen->text;
     buffer_add_byte(out, '[');
     while (strncmp(text, ROLE_MARK, strlen(ROLE_MARK)) == 0) {
         char role[16];
@@ -78,7 +78,7 @@ bool workload_prompt(const workload *chosen, const runner *running, int depth, t
     buffer filler = {0}, text = {0};
     json *messages = NULL, *variables = NULL;
     bool ok = filler_write(&filler, running->model, depth, error);
-    write_messages(&text, chosen->text, buffer_view(&filler));
+    workload_write(&text, chosen, buffer_view(&filler));
     ok = ok && buffer_check(&text, error) &&
          json_parse(buffer_view(&text), SIZE_MAX, &messages, error) &&
          json_parse(no_thinking, SIZE_MAX, &variables, error) &&

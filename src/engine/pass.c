@@ -165,7 +165,7 @@ static const float *conclude(pass *self, int index, int first_row, int end, cons
 
 static void finish_request(pass *self, bough_request *request) {
     int prompt = (int)request->options.prompt_count;
-    if (self->drafting && request->over)
+    if (self->drafting && request->over && !request->options.no_cache)
         reply_memory_add(&self->drafting->replies, request->path + prompt,
                          request->length - prompt);
 }

@@ -51,7 +51,7 @@ static void write_capabilities(buffer *out, const chat_template *chat) {
                   tools, tools, chat && chat_template_thinks(chat) ? "true" : "false");
 }
 
-/* llama-server's route. `supports_thinking`, `device` and `draft` are our own. */
+/* llama-server's route. `supports_thinking`, and `device` to `draft`, are our own. */
 bool route_props(const api_call *call, bough_error *error) {
     (void)error;
     const served_model *served = call->served;
@@ -71,8 +71,9 @@ bool route_props(const api_call *call, bough_error *error) {
     write_capabilities(&body, served->chat);
     buffer_format(&body,
                   ",\"modalities\":{\"vision\":false,\"audio\":false},\"device\":\"%s\","
+                  "\"threads\":%d,\"kv_type\":\"%s/%s\","
                   "\"draft\":\"%s\",\"build_info\":\"bough " BOUGH_VERSION "\"}",
-                  info->device, info->draft);
+                  info->device, info->threads, info->key_type, info->value_type, info->draft);
     http_respond(call->exchange, 200, &body);
     return true;
 }

@@ -1,6 +1,7 @@
 """Fixtures for all end-to-end tests. BOUGH_BUILD names the build folder under test."""
 
 import os
+import runpy
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,7 @@ from huggingface_hub import snapshot_download
 
 ROOT = Path(__file__).resolve().parents[2]
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
+read_messages = runpy.run_path(str(ROOT / "bench" / "cache.py"))["read_messages"]
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,19 +1,15 @@
-"""`bough bench --workload`, and the tool that sends the same workloads to servers."""
+"""`bough bench --workload`."""
 
 import json
 import re
-import runpy
 import subprocess
-import sys
 
 import pytest
-from conftest import ROOT
+from conftest import read_messages
 from model_files import join_safetensors, split_safetensors
 from serving import PATIENCE, Server, copy_model
 from transformers import AutoTokenizer
 
-TOOL = ROOT / "bench" / "servers.py"
-read_messages = runpy.run_path(str(TOOL))["read_messages"]
 SHAPES = ("off", "chain", "tree")
 
 
@@ -116,18 +112,3 @@ def test_refusals(bench, options, status, cause):
 def test_a_workload_needs_a_template(bench, model, tmp_path):
     bare = copy_model(model, tmp_path / "bare", template=None)
     assert "no chat template" in bench("--workload", "all", "-m", bare, status=1)
-
-
-def test_the_tool_compares_servers(bough, model, data):
-    def compare(*servers):
-        command = [sys.executable, TOOL, "--workload", "code", "--max-tokens", "8", "--rounds", "2"]
-        for name, path in servers:
-            command += ["--server", name, f"http://127.0.0.1:{path}"]
-        return subprocess.run(command, capture_output=True, text=True, env={"no_proxy": "*"})
-
-    with Server(bough, model) as ours, Server(bough, data / "tiny" / "llama") as other:
-        done = compare(("a", ours.port), ("b", f"{ours.port}/v1"), ("c", other.port))
-        assert "HTTP Error 404" in compare(("a", f"{ours.port}/elsewhere")).stderr
-    rows = [line.strip("| ").split(" | ") for line in done.stdout.splitlines()[2:]]
-    assert [(row[1], row[-1]) for row in rows] == [("a", "yes"), ("b", "yes"), ("c", "no")]
-    assert rows[0][5] == "1.00 (1.00-1.00)"

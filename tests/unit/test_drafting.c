@@ -119,8 +119,10 @@ static void write_edit(void) {
     }
 }
 
+static bool uncached;
+
 static whole_reply reply_to_text(void) {
-    bough_request_options options = {text, PROMPT, REPLY, .no_cache = true};
+    bough_request_options options = {text, PROMPT, REPLY, .no_cache = uncached};
     return replies_read(replies_submit(engine, &options));
 }
 
@@ -155,6 +157,9 @@ TEST(an_edit_is_copied_in_long_drafts) {
 TEST(a_recent_reply_is_copied_until_it_is_forgotten) {
     start(dense);
     write_new_text();
+    uncached = true; /* so it is not remembered */
+    assert_in_range(speed_up(), 96, 104);
+    uncached = false;
     assert_in_range(speed_up(), 96, 104);
     assert_in_range(speed_up(), 400, 550);
     engine_forget_replies(engine);

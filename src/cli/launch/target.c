@@ -10,19 +10,6 @@
 
 enum { TIMEOUT_SECONDS = 20, MAX_REPLY_BYTES = 8 << 20, MAX_REPLY_VALUES = 100000 };
 
-static bool set_url(launch_target *out, const char *given, bough_error *error) {
-    slice url = slice_of(given);
-    while (slice_ends_with(url, "/")) url.length--;
-    if (slice_ends_with(url, "/v1")) url.length -= strlen("/v1");
-    bool plain = url.length < sizeof out->url;
-    for (size_t i = 0; i < url.length; i++)
-        plain &= isalnum((uint8_t)url.data[i]) || strchr("-._~:/[]%", url.data[i]);
-    if (!plain || !(slice_starts_with(url, "http://") || slice_starts_with(url, "https://")))
-        return FAIL(error, BOUGH_INVALID, "--url takes an address such as http://127.0.0.1:8000");
-    memcpy(out->url, url.data, url.length);
-    return true;
-}
-
 static size_t on_body(char *bytes, size_t size, size_t count, void *context) {
     buffer *body = context;
     buffer_add(body, bytes, size * count);
@@ -80,7 +67,9 @@ static bool read_props(launch_target *out, long status, const json *props, bough
 
 bool target_ask(launch_target *out, const char *url, const char *key, bough_error *error) {
     *out = (launch_target){.key = key};
-    if (!set_url(out, url, error) || (key && !access_check_key(key, error))) return false;
+    if (!address_read(url, out->url))
+        return FAIL(error, BOUGH_INVALID, "--url takes an address such as http://127.0.0.1:8000");
+    if (key && !access_check_key(key, error)) return false;
     buffer body = {0};
     long status = 0;
     bool ok = get_props(out, &status, &body, error);

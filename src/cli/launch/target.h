@@ -1,10 +1,10 @@
 /* The server that an agent is pointed at, as it describes itself. */
 #pragma once
 
-#include "base/error.h"
+#include "cli/address.h"
 
 typedef struct {
-    char url[512];   /* without a final slash or /v1 */
+    char url[ADDRESS_BYTES];
     const char *key; /* NULL if it needs none */
     char model[256]; /* only characters that no agent's settings treat as syntax */
     int context;

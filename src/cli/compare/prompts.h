@@ -1,0 +1,17 @@
+/* Conversations that no server can have cached, as JSON. Each begins with a new random number. */
+#pragma once
+
+#include "base/buffer.h"
+
+/* How long they are under a model's tokenizer and template. */
+typedef struct {
+    double fixed, per_sentence; /* tokens */
+    bool counted;               /* by a server, not guessed */
+} prompt_scale;
+
+/* A diary of that many sentences, from number `first` on, and a request for a long reply. */
+void prompt_write(buffer *out, uint32_t first, int sentences);
+/* The same with sentences of the mean length. Returns how many. */
+int prompt_write_sample(buffer *out);
+/* Adds a reply and one more question to such a conversation. */
+void prompt_follow_up(buffer *messages, slice reply);
