@@ -129,7 +129,7 @@ static bool mix_is_right(const page_case *test, const page_outcome *out, int r) 
     double weights[PAGE_TOKENS], unit = 1e-35;
     for (int p = 0; p < PAGE_TOKENS; p++) {
         weights[p] = test->weights[r][p] * stored_scale(&kv->values, out->chunk, p);
-        unit = fmax(unit, weights[p] / 127);
+        unit = MAX(unit, weights[p] / 127); /* with fmax, gcc 12 for Arm crashes */
     }
     for (int d = 0; d < kv->padded_size; d++) {
         double sum = 0;
