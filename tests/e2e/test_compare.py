@@ -223,10 +223,12 @@ def test_memory_of_a_running_server_is_that_of_the_turn(compare):
 
 @on_linux
 def test_an_interrupt_keeps_the_results_and_stops_the_server(bough, tmp_path, closed_port):
-    command = [bough, "bench", "--compare", f"a=http://127.0.0.1:{closed_port}", *BRIEF]
+    command = ["nohup", bough, "bench", "--compare", f"a=http://127.0.0.1:{closed_port}", *BRIEF]
     command += ["--repeats", "100", "--start", f"a={mock_command(closed_port, 0)}"]
     with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
         next(line for line in process.stderr if line.startswith("[1/100]"))
+        process.send_signal(signal.SIGHUP)
+        next(line for line in process.stderr if line.startswith("[3/100]"))
         process.send_signal(signal.SIGINT)
         assert process.stderr.read().endswith("bough: interrupted\n")
     [folder] = tmp_path.glob("compare-*")

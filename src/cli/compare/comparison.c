@@ -127,12 +127,17 @@ static void print_report(const comparison *self) {
     buffer_free(&text);
 }
 
+/* A started server has a process group of its own, so it must be stopped from here. Under nohup,
+ * a hang-up stays ignored. */
+static bool catch_signals(bough_error *error) {
+    return interrupt_catch(SIGINT, error) && interrupt_catch(SIGTERM, error) &&
+           (signal(SIGHUP, SIG_IGN) == SIG_IGN || interrupt_catch(SIGHUP, error));
+}
+
 bool comparison_run(comparison *self, bough_error *error) {
     describe_run(self);
     self->turns = NEW_ARRAY(turn, self->test_count * self->rounds * self->server_count, error);
-    /* A started server has a process group of its own, so it must be stopped from here. */
-    if (!self->turns || !claim_folder(self, error) || !interrupt_catch(SIGINT, error) ||
-        !interrupt_catch(SIGTERM, error) || !interrupt_catch(SIGHUP, error) ||
+    if (!self->turns || !claim_folder(self, error) || !catch_signals(error) ||
         !check_servers(self, error))
         return false;
     int failures = 0;

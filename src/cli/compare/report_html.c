@@ -74,7 +74,7 @@ static double longest_bar(const comparison *run, measure which, int own_test) {
 
 /* On two lines, to fit a narrow screen. */
 static void write_label(buffer *out, const char *label, int top) {
-    int split = (int)strcspn(label, " ");
+    int split = (int)strcspn(label, " ") + 1; /* every label has a space */
     buffer_format(out, "<text class=test y=%d>%.*s<tspan x=0 dy=16>%s</tspan></text>\n",
                   top + TEXT_HEIGHT, split, label, label + split);
 }
