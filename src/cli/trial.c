@@ -97,7 +97,7 @@ bool trial_run(const runner *running, const workload *chosen, const trial_option
     *out = (trial){.identical = true};
     token_list prompt = {0};
     answer first = {0};
-    bough_usage runs[MAX_REPEATS][TRIAL_SHAPES];
+    bough_usage runs[MAX_REPEATS][TRIAL_SHAPES] = {0};
     int count = options->repeats * TRIAL_SHAPES;
     bool ok = workload_prompt(chosen, running, options->depth, &prompt, error);
     for (int run = 0; ok && run < count; run++) {

@@ -126,7 +126,7 @@ static int16_t best_reciprocal(const int16_t *magnitudes, int size, float *scale
 /* Packs the head's codes in place. Those that share a byte lie `apart` dimensions apart. */
 static void to_nibbles(byte_head *head, int size, int apart) {
     int16_t magnitudes[LONGEST_HEAD];
-    uint8_t nibbles[LONGEST_HEAD];
+    uint8_t nibbles[LONGEST_HEAD] = {0};
     for (int d = 0; d < size; d++) magnitudes[d] = (int16_t)abs(head->code[d]);
     float scale = 0;
     int16_t reciprocal = best_reciprocal(magnitudes, size, &scale);

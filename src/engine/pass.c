@@ -143,6 +143,7 @@ static void commit(pass *self, const outcome *out) {
 
 /* Returns the logits of the next sequence. */
 static const float *conclude(pass *self, int index, int first_row, int end, const float *logits) {
+    INVARIANT(first_row < end);
     outcome out;
     out.request = self->plan.items[index].request;
     out.first = first_row;

@@ -168,7 +168,7 @@ void block_open(weight_type type, const uint8_t *block, open_block *out) {
 }
 
 static void decode_block(weight_type type, const uint8_t *bytes, float *out) {
-    open_block block;
+    open_block block = {0};
     block_open(type, bytes, &block);
     for (int g = 0; g < TYPE_INFO[type].block_values / block.group_values; g++) {
         float scale = block.scale * (float)block.group_scale[g];

@@ -1,5 +1,6 @@
 #include "format/iq_blocks.h"
 
+#include "base/error.h"
 #include "format/codebooks.h"
 #include "format/half.h"
 
@@ -58,6 +59,7 @@ static uint16_t scattered_half(const uint8_t *words) {
 
 void iq_block_open(weight_type type, const uint8_t *block, open_block *out) {
     codebook book = codebook_of(type);
+    INVARIANT(book.entries);
     bool scattered = type == TYPE_IQ1_M;
     out->scale =
         book.unit * float_from_f16(scattered ? scattered_half(block + 48) : half_at(block));

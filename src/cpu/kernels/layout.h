@@ -35,6 +35,7 @@
 #endif
 #define KEEP_ROLLED _Pragma("GCC unroll 1")
 /* A loop of constant length, to be unrolled. */
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares `i` */
 #define EACH(i, count) UNROLL for (int i = 0; (i) < (count); (i)++)
 
 enum { QUADS = GROUP / 4, MAX_RUNS = 3 };

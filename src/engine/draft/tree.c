@@ -34,7 +34,7 @@ static float logit(float probability) {
 /* The model's token is the best of logit + noise, and the noise is known beforehand. So the
  * network's probabilities are tilted by it, within the mass that they had. */
 static void offer_answers(const draft_tree *tree, tree_node *node, const candidates *answer) {
-    float tilted[MAX_CANDIDATES], mass = 0, tilted_mass = 1e-30F;
+    float tilted[MAX_CANDIDATES] = {0}, mass = 0, tilted_mass = 1e-30F;
     for (int i = 0; i < answer->count; i++) {
         float probability = answer->items[i].probability;
         if (answer->items[i].token >= tree->vocabulary || !(probability > 1e-3F)) continue;

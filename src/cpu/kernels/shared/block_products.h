@@ -30,6 +30,7 @@ _Static_assert(CHAINS == 4, "EACH_ROW_STEP leaves at most 3 rows, and a group ha
 
 /* Runs `work` for rows [r, r + step) until all are done, with constant steps: as many rows as
  * give CHAINS independent sums, then the rest by halves. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares `r` and `step` */
 #define EACH_ROW_STEP(type, r, step, rows, work)                                                   \
     do {                                                                                           \
         int r = 0;                                                                                 \
@@ -44,6 +45,7 @@ _Static_assert(CHAINS == 4, "EACH_ROW_STEP leaves at most 3 rows, and a group ha
             (work);                                                                                \
         }                                                                                          \
     } while (0)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* ---- One group of 32 values ---- */
 

@@ -49,11 +49,13 @@ INLINE void page_dots(page_side side, kv_type type, const page_job *job, const i
             EACH(v, 2) codes[v] = page_codes(side, type, at, line, q, v);
             if (side == OF_KEYS)
                 EACH(v, 2) codes[v] ^= (int32_t)(SIGNED_RAISE * 0x01010101U);
+            /* NOLINTBEGIN(bugprone-branch-clone): the two are alike in some sets */
             EACH(r, rows)
                 EACH(v, 2)
                     sums[r][v] = side == OF_KEYS
                                      ? key_dot(sums[r][v], codes[v], x + r * x_stride, q)
                                      : value_dot(sums[r][v], codes[v], x + r * x_stride, q);
+            /* NOLINTEND(bugprone-branch-clone) */
         }
     }
 }
