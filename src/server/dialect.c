@@ -14,7 +14,7 @@ typedef struct {
 
 static bool write_events(event_stream *stream, buffer *out) {
     const dialect *words = stream->words;
-    if (!stream->begun) {
+    if (!stream->begun && words->begin) {
         stream->begun = true;
         words->begin(stream->reply, out);
         return true;

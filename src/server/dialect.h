@@ -10,7 +10,8 @@ typedef void dialect_writer(void *reply, buffer *out);
 
 typedef struct {
     dialect_writer *whole;
-    /* A stream's events. `progress` writes what has come since its last call, perhaps nothing. */
+    /* A stream's events. `progress` writes what has come since its last call, perhaps nothing.
+     * `begin` may be NULL. */
     dialect_writer *begin, *progress, *end;
     dialect_writer *keep_alive; /* after KEEP_ALIVE_SECONDS of silence, whatever the engine does */
     void (*fail)(void *reply, buffer *out, const bough_error *error);

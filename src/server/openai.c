@@ -83,7 +83,7 @@ static void write_choice(buffer *out, const reply *answer, reply_part part, bool
     buffer_add_text(out, "{\"index\":0,");
     answer->route.write_text(out, job, answer->id, part);
     buffer_add_text(out, ",\"logprobs\":");
-    if (job->logprobs && (job->score_count || part == PART_WHOLE))
+    if (job->logprobs && (part == PART_CHUNK ? job->score_count : part == PART_WHOLE))
         answer->route.write_logprobs(out, job);
     else
         buffer_add_text(out, "null");
@@ -144,17 +144,17 @@ static void write_chunk(buffer *out, reply *answer, reply_part part, bool last) 
     if (last && !answer->include_usage) write_timings(out, &answer->job.usage);
     buffer_add_byte(out, '}');
     sse_end(out);
-    inference_consume(&answer->job);
+    if (part == PART_CHUNK) inference_consume(&answer->job);
 }
 
-static void write_begin(void *context, buffer *out) {
-    reply *answer = context;
-    if (answer->route.announces) write_chunk(out, answer, PART_FIRST_CHUNK, false);
-}
-
+/* The chunk with the role waits for the first token: benchmarks time the prompt by it. */
 static void write_progress(void *context, buffer *out) {
     reply *answer = context;
     const inference *job = &answer->job;
+    if (answer->route.announces && (job->usage.reply_tokens || job->done)) {
+        answer->route.announces = false;
+        write_chunk(out, answer, PART_FIRST_CHUNK, false);
+    }
     if (job->text.length || job->score_count || (job->turn && parts_have_news(&job->turn->parts)))
         write_chunk(out, answer, PART_CHUNK, false);
 }
@@ -198,7 +198,7 @@ bool openai_generate(const openai_route *route, const api_call *call, bough_erro
     reply *answer = NEW(reply, error);
     if (!answer) return false;
     *answer = (reply){.route = *route, .id = random_seed(), .created = time(NULL)};
-    static const dialect words = {write_whole,      write_begin,   write_progress, write_end,
+    static const dialect words = {write_whole,      NULL,          write_progress, write_end,
                                   write_keep_alive, write_failure, close_reply};
     if (start(answer, call, error))
         return dialect_respond(&words, answer, &answer->job, answer->stream, error);

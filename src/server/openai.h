@@ -9,7 +9,7 @@ typedef enum { PART_WHOLE, PART_FIRST_CHUNK, PART_CHUNK } reply_part;
 typedef struct {
     const char *id_prefix, *object, *chunk_object;
     int default_max_tokens; /* 0: none */
-    bool announces;         /* a stream starts with a PART_FIRST_CHUNK, before there is any text */
+    bool announces;         /* a stream starts with a PART_FIRST_CHUNK, which has no text */
     /* Reads the route's own fields, and starts the job. */
     bool (*start)(const api_call *call, bough_request_options *options, inference *job,
                   bough_error *error);

@@ -130,12 +130,16 @@ static void write_news(buffer *out, news fresh, reply_part part) {
     buffer_free(&fresh.calls);
 }
 
+static news news_for(const inference *job, uint64_t id, reply_part part, bool tagged) {
+    return part == PART_FIRST_CHUNK ? (news){0} : gather(job, id, part == PART_CHUNK, tagged);
+}
+
 static void write_message(buffer *out, const inference *job, uint64_t id, reply_part part) {
-    write_news(out, gather(job, id, part != PART_WHOLE, false), part);
+    write_news(out, news_for(job, id, part, false), part);
 }
 
 static void write_tagged_message(buffer *out, const inference *job, uint64_t id, reply_part part) {
-    write_news(out, gather(job, id, part != PART_WHOLE, true), part);
+    write_news(out, news_for(job, id, part, true), part);
 }
 
 /* Leaves the object open. */

@@ -184,6 +184,8 @@ def test_each_dialect_keeps_a_stream_alive_while_no_pass_ends(server):
         for path, (sign, count) in signs.items():
             for _ in range(count):
                 assert sign in iter(streams[path].readline, b"")
+    # Benchmarks time the prompt by the first chunk, so it waits for a token.
+    assert b'"role":"assistant"' in streams[CHAT].readline() + streams[CHAT].readline()
     ends = [stream.read() for stream in streams.values()]
     for end, words in zip(ends, (b"[DONE]", b"message_stop", b"response.completed"), strict=True):
         assert words in end
