@@ -129,11 +129,15 @@ void pages_copy(page_pool *pool, place to, place from) {
     }
 }
 
+void pages_zero(const page_pool *pool, place where, uint8_t *stretch) {
+    size_t total = pages_bytes_at(pool, where);
+    memset(stretch, 0, MIN(total, STRETCH_BYTES));
+    for (size_t offset = 0; offset < total; offset += STRETCH_BYTES)
+        pages_carry(pool, where,
+                    (transfer){stretch, offset, MIN(total - offset, STRETCH_BYTES), true});
+}
+
 /* Stray bytes could be read as numbers that are not finite, or be saved with another's text. */
 void pages_clean(page_pool *pool, int32_t page) {
-    if (!pool->soiled[page]) return;
-    memset(pool->stretch, 0, MIN(pool->page_bytes, STRETCH_BYTES));
-    for (size_t offset = 0; offset < pool->page_bytes; offset += STRETCH_BYTES)
-        pages_carry(pool, (place){PLACE_PAGE, page},
-                    stretch_at(pool, offset, pool->page_bytes, true));
+    if (pool->soiled[page]) pages_zero(pool, (place){PLACE_PAGE, page}, pool->stretch);
 }

@@ -58,6 +58,7 @@ int pages_take_state(page_pool *pool);
 void pages_give_state(page_pool *pool, int state);
 
 size_t pages_bytes_at(const page_pool *pool, place where);
-/* Any thread may call this for a place that no pass is using, and that stays taken. */
+/* Any thread may call these two for a place that no pass is using, and that stays taken. */
 void pages_carry(const page_pool *pool, place where, transfer move);
+void pages_zero(const page_pool *pool, place where, uint8_t *stretch);
 void pages_copy(page_pool *pool, place to, place from);

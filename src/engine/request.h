@@ -37,8 +37,9 @@ struct bough_request {
     /* The engine's thread alone. */
     kv_sequence sequence;
     uint64_t arrival;
-    int prompt_rows; /* that passes have had of it */
-    int furthest;    /* that it has ever computed */
+    int prompt_rows;          /* that passes have had of it */
+    int furthest;             /* that it has ever computed */
+    double overtaken_seconds; /* as the oldest such request, since its last turn */
     double started_at, first_token_at;
     reply_text stop_finder;
     guide limits;

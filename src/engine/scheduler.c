@@ -84,6 +84,14 @@ static int promised_pages(const scheduler *queue, bool growth) {
     return pages;
 }
 
+/* Whatever their priority: a more urgent request may be waiting for the loader. */
+static void finish_loads(scheduler *queue) {
+    for (int i = 0; i < queue->count; i++) {
+        bough_request *request = queue->requests[i];
+        sequence_finish_load(queue->cache, &request->sequence, request->length);
+    }
+}
+
 /* The pool holds a full context, so the first always goes on. */
 static void keep_promises(scheduler *queue) {
     while (promised_pages(queue, false) > cache_available(queue->cache))
@@ -179,6 +187,7 @@ static void share_prompts(scheduler *queue, pass_plan *next, bough_request **rea
 
 bool scheduler_plan(scheduler *queue, pass_plan *next) {
     sort(queue);
+    finish_loads(queue);
     keep_promises(queue);
     admit(queue);
     bough_request *readers[MAX_PARALLEL];
@@ -222,11 +231,11 @@ static void account_turns(scheduler *queue, const pass_plan *done, double second
     }
     bough_request *overtaken = oldest_overtaken(queue, done);
     if (!overtaken) return;
-    queue->overtaken_seconds += seconds;
-    if (queue->overtaken_seconds < PATIENCE_SECONDS) return;
+    overtaken->overtaken_seconds += seconds;
+    if (overtaken->overtaken_seconds < PATIENCE_SECONDS) return;
     queue->turn = overtaken;
     queue->turn_seconds = TURN_SECONDS;
-    queue->overtaken_seconds = 0;
+    overtaken->overtaken_seconds = 0;
 }
 
 void scheduler_account(scheduler *queue, const pass_plan *done, double seconds) {

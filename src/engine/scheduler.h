@@ -17,7 +17,7 @@ typedef struct {
     pace timing;
 
     /* So that nothing starves, the oldest of those that others overtake has a turn at the front. */
-    double overtaken_seconds, turn_seconds;
+    double turn_seconds;
     bough_request *turn;
 } scheduler;
 

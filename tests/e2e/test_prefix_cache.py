@@ -125,6 +125,8 @@ def test_other_weights_kernels_or_kv_share_nothing(serve, data, tmp_path):
         len(prompt) // PAGE * PAGE,
     ]
     assert cached_with("--quant", "q8_0") == 0
+    for keys, values in (("q8_0", "q4_0"), ("q4_0", "q8_0")):  # whose pages are of one size
+        assert cached_with("-ctk", keys, "-ctv", values) == 0
     assert cached_with("--device", "cpu:scalar") == 0
     shard = min(model.glob("*.safetensors"))
     weights = bytearray(shard.read_bytes())
@@ -144,6 +146,18 @@ def test_a_kill_while_writing_costs_at_most_a_recompute(serve, data, folder):
         assert ask(server, prompt)[0] == cold(server, prompt)
     with serve(model) as server:
         assert ask(server, prompt)[1] == 1996
+
+
+def test_a_damaged_window_is_not_left_in_the_state(serve, data, folder):
+    """Its bytes are NaNs, which even a masked position would pass on."""
+    model, prompt = data / "families/muse", prompts(8)[0]
+    with serve(model, "--kv-type", "q8_0") as server:
+        expected = ask(server, prompt)
+    for path in folder.glob("*.state"):
+        whole = path.read_bytes()
+        path.write_bytes(whole[:1000].ljust(len(whole), b"\xff"))
+    with serve(model, "--kv-type", "q8_0") as server:
+        assert ask(server, prompt) == expected
 
 
 def test_two_servers_share_a_folder_and_its_bound(serve, data, folder):

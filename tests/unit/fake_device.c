@@ -66,6 +66,8 @@ static bough_token *slot(const fake_device *device, const batch_sequence *sequen
 
 static void check_state(const fake_device *device, const batch_sequence *sequence) {
     fake_state *state = &device->states[sequence->state];
+    /* Like a window's masked slots, the padding is read even by a sequence that starts afresh. */
+    for (size_t i = 0; i < COUNT_OF(state->padding); i++) INVARIANT(!state->padding[i]);
     if (!sequence->length) *state = (fake_state){0};
     uint32_t hash = 0;
     for (int i = 0; i < sequence->length; i++) hash = hash_after(hash, *slot(device, sequence, i));

@@ -100,6 +100,37 @@ TEST(other_weights_find_nothing) {
     assert_true(ask_afresh(&one, 5) > 0);
 }
 
+TEST(other_kv_types_find_nothing) {
+    ask_afresh(&one, 5);
+    kv_types *types = &bench.model->steps.kv;
+    const kv_types own = *types, others[] = {{KV_Q4, own.values}, {own.keys, KV_Q4}};
+    for (size_t i = 0; i < COUNT_OF(others); i++) {
+        *types = others[i]; /* which changes no byte of the fake's */
+        assert_int_equal(ask_afresh(&one, 5), 0);
+    }
+    *types = own;
+    assert_true(ask_afresh(&one, 5) > 0);
+}
+
+TEST(a_restored_system_prompt_outlasts_a_long_conversation) {
+    one.length = 0;
+    talk_say(&bench, &one, 700);
+    static talk system;
+    system = one;
+    for (int talks = 0; talks < 3; talks++) {
+        one = system;
+        one.tokens[one.length++] = 3 + talks;
+        start();
+        for (int turn = 0; turn < 20; turn++) {
+            talk_say(&bench, &one, 300);
+            talk_prompt(&one);
+            int cached = talk_ask(&bench, &one, 1);
+            if (talks && !turn) assert_int_equal(cached, stateful ? 700 : whole_pages(700));
+        }
+        stop();
+    }
+}
+
 static void damage(int descriptor, int how) {
     off_t size = lseek(descriptor, 0, SEEK_END), at = random_below(&bench.dice, (int)size);
     uint8_t byte = 0;
@@ -112,18 +143,22 @@ static void damage(int descriptor, int how) {
     }
 }
 
+static void damage_files(int one_in, int how) {
+    path_list names = files();
+    for (size_t i = 0; i < names.count; i++) {
+        if (random_below(&bench.dice, one_in)) continue;
+        int descriptor = open_file(names.items[i]);
+        if (lseek(descriptor, 0, SEEK_END) > 0) damage(descriptor, how);
+        close(descriptor);
+    }
+    path_list_free(&names);
+}
+
 TEST(a_damaged_file_costs_a_recompute_and_is_mended) {
     ask_afresh(&one, 5);
     int whole = ask_afresh(&one, 5), losses = 0;
     for (int round = 0; round < 40; round++) {
-        path_list names = files();
-        for (size_t i = 0; i < names.count; i++) {
-            if (random_below(&bench.dice, round % 4 ? 25 : 2)) continue;
-            int descriptor = open_file(names.items[i]);
-            if (lseek(descriptor, 0, SEEK_END) > 0) damage(descriptor, round % 2);
-            close(descriptor);
-        }
-        path_list_free(&names);
+        damage_files(round % 4 ? 25 : 2, round % 2);
         losses += ask_afresh(&one, 5) < whole;
     }
     assert_true(losses > 20);
@@ -215,18 +250,26 @@ TEST(a_soak_in_little_memory_gives_every_reply_right) {
         }
         for (int i = 0; i < OPEN; i++) bough_request_close(requests[i]);
         stop();
+        damage_files(5, 1);
     }
     assert_true(cached > 40000);
 }
 
 #define CASE(test) cmocka_unit_test_setup(test, empty_folder)
 
-int main(void) {
+/* With an argument, only the soak runs, and with that seed. */
+int main(int count, char **arguments) {
+    if (count > 1) {
+        bench.dice = strtoull(arguments[1], NULL, 10);
+        cmocka_set_test_filter("a_soak*");
+    }
     if (!mkdtemp(folder)) return 1;
     const struct CMUnitTest tests[] = {
         CASE(a_restart_keeps_prompts_and_replies),
         CASE(what_memory_has_lost_comes_back_from_disk),
         CASE(other_weights_find_nothing),
+        CASE(other_kv_types_find_nothing),
+        CASE(a_restored_system_prompt_outlasts_a_long_conversation),
         CASE(a_damaged_file_costs_a_recompute_and_is_mended),
         CASE(the_folder_keeps_to_its_bound_and_to_itself),
         CASE(only_the_user_can_read_it),

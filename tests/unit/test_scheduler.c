@@ -142,6 +142,24 @@ TEST(a_flood_of_urgent_requests_starves_nobody) {
     fill_context_and_stop();
 }
 
+TEST(each_request_waits_out_its_own_patience) {
+    start(CONTEXT, 1, 64);
+    bough_request *impatient = submit(ranked(job(9, 3, 1000), 1));
+    fake_reach(device, 1);
+    bough_request *chat = submit(job(0, 3, 1000));
+    fake_reach(device, 190); /* 19 seconds */
+    bough_request_close(impatient);
+    bough_request_close(chat);
+    bough_request *next = submit(ranked(job(8, 3, 40), 1));
+    chat = submit(job(1, 3, 1000));
+    fake_reach(device, 370);
+    assert_false(has_token(next));
+    fake_reach(device, 440);
+    assert_reply(next, job(8, 3, 40));
+    bough_request_close(chat);
+    fill_context_and_stop();
+}
+
 TEST(no_more_than_parallel_requests_share_a_pass) {
     start(128, 0, 8);
     bough_request *requests[9];
@@ -375,6 +393,7 @@ int main(void) {
         cmocka_unit_test(a_short_or_urgent_prompt_goes_in_the_next_pass),
         cmocka_unit_test(an_urgent_request_pauses_another_which_loses_no_work),
         cmocka_unit_test(a_flood_of_urgent_requests_starves_nobody),
+        cmocka_unit_test(each_request_waits_out_its_own_patience),
         cmocka_unit_test(no_more_than_parallel_requests_share_a_pass),
         cmocka_unit_test(closing_stops_a_prefill_within_one_pass),
         cmocka_unit_test(stopping_frees_a_request_closed_in_mid_pass),

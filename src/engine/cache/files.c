@@ -171,6 +171,8 @@ bool files_read(const cache_files *files, const stored_entry *entry, uint8_t *st
     source.stretch = stretch;
     bool ok = count == entry->count && move_entry(files, entry, source);
     close(descriptor);
+    /* A window's masked slots are read too, so they must hold numbers. */
+    if (!ok && is_snapshot(entry)) pages_zero(files->pool, entry->state, stretch);
     return ok;
 }
 

@@ -34,7 +34,7 @@ int files_snapshot(const cache_files *files, cache_key before, const bough_token
                    int count);
 
 /* These move the bytes through `stretch`, which holds STRETCH_BYTES. A failed read leaves rubbish
- * in the entry's places, and removes the file. */
+ * in the entry's page and zeros in its state, and removes the file. */
 bool files_read(const cache_files *files, const stored_entry *entry, uint8_t *stretch);
 /* Only marks the file as used if it is there, or an earlier snapshot of the same path is. */
 void files_write(const cache_files *files, const stored_entry *entry, double used_at,

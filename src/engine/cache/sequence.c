@@ -111,8 +111,12 @@ static radix_entry *keep_rest(cache_store *cache, kv_sequence *self, bool partin
     return radix_add(&cache->tree, self->last, tokens, count, page, state);
 }
 
+static spaced_prompt prompt_of(const cache_store *cache, const kv_sequence *self) {
+    return (spaced_prompt){self->path, self->prompt, &cache->pool.model->stops, self->fork};
+}
+
 static void plan_snapshot(const cache_store *cache, kv_sequence *self) {
-    const spaced_prompt prompt = {self->path, self->prompt, &cache->pool.model->stops, self->fork};
+    const spaced_prompt prompt = prompt_of(cache, self);
     bool wanted = needs_state(cache) && !self->uncached;
     self->next = wanted ? spacing_next(&prompt, self->computed) : (snapshot_site){INT_MAX};
 }
@@ -213,13 +217,16 @@ static bool collect_load(cache_store *cache, kv_sequence *self) {
     return loading->complete || !needs_state(cache);
 }
 
-static void finish_load(cache_store *cache, kv_sequence *self, int length) {
+void sequence_finish_load(cache_store *cache, kv_sequence *self, int length) {
+    if (!self->loading || errand_is_out(&cache->disk->loading.reader)) return;
     if (!collect_load(cache, self)) {
         resume_at(cache, self, foothold_in(cache, match_of(cache, self, length)));
         return;
     }
     self->disk_tries = 0;
-    if (needs_state(cache)) make_snapshot(cache, self, false);
+    const spaced_prompt prompt = prompt_of(cache, self);
+    if (needs_state(cache))
+        make_snapshot(cache, self, spacing_ends_first_message(&prompt, self->computed));
 }
 
 /* Returns whether the disk has more to offer than the sequence holds. */
@@ -236,10 +243,7 @@ static bool try_disk(cache_store *cache, kv_sequence *self, int length) {
 }
 
 bool sequence_ready(cache_store *cache, kv_sequence *self, int length) {
-    if (self->loading) {
-        if (errand_is_out(&cache->disk->loading.reader)) return false;
-        finish_load(cache, self, length);
-    }
+    if (self->loading) return false;
     foothold further = foothold_in(cache, match_of(cache, self, length));
     if (further.position >= self->computed + LEAST_GAIN) resume_at(cache, self, further);
     return !self->disk_tries || !try_disk(cache, self, length);

@@ -30,6 +30,8 @@ void sequence_start(cache_store *cache, kv_sequence *self, int length);
 /* Before a pass that would read its prompt: skips what the cache has gained, in memory or on disk.
  * False while that is being loaded. */
 bool sequence_ready(cache_store *cache, kv_sequence *self, int length);
+/* Takes in its load, if one has ended. After one that failed, its demand may be greater. */
+void sequence_finish_load(cache_store *cache, kv_sequence *self, int length);
 /* How many rows the next pass may give it, so as to end where a snapshot is due. */
 int sequence_rows_allowed(const kv_sequence *self, int length);
 

@@ -34,6 +34,10 @@ static int first_message_end(const spaced_prompt *prompt) {
     return at;
 }
 
+bool spacing_ends_first_message(const spaced_prompt *prompt, int position) {
+    return position == first_message_end(prompt);
+}
+
 snapshot_site spacing_next(const spaced_prompt *prompt, int from) {
     int tail = tail_of(prompt), system = first_message_end(prompt);
     if (tail - from < TAIL_GAP) return (snapshot_site){INT_MAX};

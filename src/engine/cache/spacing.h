@@ -19,6 +19,7 @@ typedef struct {
 
 /* The first after `from`, which has one or is the start. */
 snapshot_site spacing_next(const spaced_prompt *prompt, int from);
+bool spacing_ends_first_message(const spaced_prompt *prompt, int position);
 
 enum { MAX_THINNED = 128 };
 
