@@ -8,13 +8,19 @@ import socket
 import subprocess
 
 import pytest
-from serving import PATIENCE, Server, copy_model, error_of
+from serving import HELLO, PATIENCE, Server, copy_model, error_of
 
 COMPLETIONS = "/v1/completions"
 CONTEXT = 1 << 18
 ENDLESS_REPLY = {"prompt": "a", "max_tokens": -1, "ignore_eos": True}
 ENDLESS_PREFILL = {"prompt": [1] * (CONTEXT - 1)}
 STREAM = {"stream": True}
+SHORT_REQUESTS = {
+    COMPLETIONS: {"prompt": "Hello, you", "max_tokens": 1},
+    "/v1/chat/completions": {"messages": HELLO, "max_tokens": 1},
+    "/v1/responses": {"input": HELLO, "max_output_tokens": 1},
+    "/v1/messages": {"messages": HELLO, "max_tokens": 1},
+}
 
 
 @pytest.fixture(scope="module")
@@ -32,9 +38,9 @@ def server(bough, folder):
         yield running
 
 
-def open_stream(server, body):
+def open_stream(server, body, path=COMPLETIONS):
     """A stream that the engine has accepted. Closing it disconnects."""
-    response = server.begin("POST", COMPLETIONS, body | STREAM, {"Connection": "close"})
+    response = server.begin("POST", path, body | STREAM, {"Connection": "close"})
     return response.getresponse()
 
 
@@ -72,6 +78,29 @@ def test_keep_alives_and_progress_run_on_a_clock_and_a_disconnect_stops_an_unstr
     assert_free(server)
 
 
+@pytest.mark.parametrize("path", SHORT_REQUESTS)
+def test_an_urgent_request_overtakes_an_endless_one(server, path):
+    short = SHORT_REQUESTS[path]
+    endless = {name: CONTEXT if name.startswith("max_") else short[name] for name in short}
+    for slow, urgent in (({}, {"priority": -1}), ({"service_tier": "flex"}, {})):
+        start = len(server.log)
+        with open_stream(server, endless | slow | {"ignore_eos": True}, path) as stream:
+            assert stream.status == 200
+            server.post(path, **short, **urgent)
+        server.wait_for("reply abandoned", start)
+
+
+@pytest.mark.parametrize("path", SHORT_REQUESTS)
+def test_cache_prompt_false_reads_nothing_from_the_cache(server, path):
+    def cached(**fields):
+        usage = server.post(path, **SHORT_REQUESTS[path], **fields)["usage"]
+        details = usage.get("prompt_tokens_details") or usage.get("input_tokens_details")
+        return details["cached_tokens"] if details else usage["cache_read_input_tokens"]
+
+    cached()
+    assert cached(cache_prompt=False) == 0 < cached()
+
+
 def test_a_full_queue_says_when_to_retry(server):
     streams = [open_stream(server, ENDLESS_REPLY)]
     while streams[-1].status == 200:
@@ -79,7 +108,11 @@ def test_a_full_queue_says_when_to_retry(server):
     refused = streams[-1]
     refused.data = refused.read()
     assert error_of(refused, 429)["code"] == "queue_full"
-    assert int(refused.headers["Retry-After"]) > 0
+    for path, body in SHORT_REQUESTS.items():
+        for streamed in (False, True):
+            refused = server.request("POST", path, body | {"stream": streamed})
+            assert refused.status == 429 and int(refused.headers["Retry-After"]) > 0
+            assert "queue is full" in json.loads(refused.data)["error"]["message"]
     assert server.request("GET", "/health").status == 200
     start = len(server.log)
     for stream in streams:
