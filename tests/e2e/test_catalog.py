@@ -130,7 +130,7 @@ def test_serve_downloads_an_alias_and_answers_under_its_name(bough, hub, user):
     with Server(bough, "qwen3.8-27b", env=user.env) as server:
         reply = server.client.chat.completions.create(model="any", messages=HELLO, max_tokens=2)
         assert reply.model == "qwen3.8-27b"
-        assert "chose Q4_K_M" in server.log and "parallel 4" in server.log
+        assert "chose Q4_K_M" in server.log and "parallel 16" in server.log
 
 
 def test_an_alias_of_safetensors_has_a_mix(hub, user):

@@ -59,6 +59,7 @@ class User:
             (self.bin / agent).chmod(0o755)
         self.env = {"PATH": f"{self.bin}:{os.defpath}", "BOUGH_API_KEY": KEY}
         self.env |= {"HOME": str(self.home), "TMPDIR": str(self.home)}
+        self.env |= {"BOUGH_HOME": str(folder / "caches")}
 
     def start(self, *words, **env):
         return subprocess.Popen(
