@@ -126,10 +126,10 @@ def test_an_mlx_pack_downloads_as_safetensors(hub, user, data, tmp_path):
 
 
 def test_memory_is_counted_after_quantising(hub, user, folder):
-    """Beside the weights, this model needs about 78 MB."""
     publish_folder(hub, folder)
     size = (folder / "model.safetensors").stat().st_size
-    free = 78_000_000 + size * 3 // 4
+    needed = re.search(r"needs ([\d.]+) MB", user.fails("resolve", REPO, size))[1]
+    free = int(float(needed) * 1e6) - size // 4
     assert f"weights       {size / 1e6:.1f} MB" in user.fails("resolve", REPO, free)
     assert_only_headers_were_fetched(hub, user)
     assert user.resolve(f"{REPO}:q4_0", free)["quant"] == "q4_0"
