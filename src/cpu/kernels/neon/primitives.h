@@ -16,15 +16,20 @@ INLINE vf vf_from_bf16(const void *at) {
     return (vf)vshll_n_u16(vreinterpret_u16_u8(vld1_u8(at)), 16);
 }
 
+/* With the intrinsic, gcc spills the codes. */
+#define ADD_DOT(part, codes, inputs, lane)                                                         \
+    __asm__("sdot %0.4s, %1.16b, %2.4b[" #lane "]" : "+w"(part) : "w"(codes), "w"(inputs))
+
 /* One load serves four quads, since the instruction picks its lane. */
 INLINE vi part_dot(vi part, vi codes, const int8_t *x, int quad) {
     int8x16_t inputs = vld1q_s8(x + quad / 4 * 16);
     switch (quad % 4) {
-    case 0: return vdotq_laneq_s32(part, (int8x16_t)codes, inputs, 0);
-    case 1: return vdotq_laneq_s32(part, (int8x16_t)codes, inputs, 1);
-    case 2: return vdotq_laneq_s32(part, (int8x16_t)codes, inputs, 2);
-    default: return vdotq_laneq_s32(part, (int8x16_t)codes, inputs, 3);
+    case 0: ADD_DOT(part, codes, inputs, 0); break;
+    case 1: ADD_DOT(part, codes, inputs, 1); break;
+    case 2: ADD_DOT(part, codes, inputs, 2); break;
+    default: ADD_DOT(part, codes, inputs, 3); break;
     }
+    return part;
 }
 
 INLINE vi part_first(vi codes, const int8_t *x, int quad) {
