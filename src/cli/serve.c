@@ -18,7 +18,7 @@ static void print_request(const char *line) {
 static void print_ready(const runner *running, const listener *address) {
     flockfile(stderr); /* requests are being logged already */
     runner_describe(running, stderr);
-    fprintf(stderr, "parallel %d\n", engine_parallel(running->engine));
+    fprintf(stderr, "parallel %d\n", engine_memory(running->engine)->parallel);
     if (!running->chat) cli_warn("chat requests will be refused", &running->why_no_chat);
     fprintf(stderr, "ready at %s (open it to chat; OpenAI base URL: %s/v1)\n", address->url,
             address->url);

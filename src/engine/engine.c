@@ -249,7 +249,6 @@ void bough_engine_stop(bough_engine *engine) {
 /* ---- Questions and settings ---- */
 
 int bough_engine_context(const bough_engine *engine) { return engine->memory.context; }
-int engine_parallel(const bough_engine *engine) { return engine->memory.parallel; }
 const memory_plan *engine_memory(const bough_engine *engine) { return &engine->memory; }
 
 uint64_t engine_disk_bound(const bough_engine *engine, bough_error *why_none) {

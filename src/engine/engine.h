@@ -7,8 +7,6 @@
 bough_engine *engine_start_planned(bough_model *model, const bough_engine_options *options,
                                    const memory_plan *memory, bough_error *error);
 const memory_plan *engine_memory(const bough_engine *engine);
-/* How many requests may run at once. */
-int engine_parallel(const bough_engine *engine);
 /* The most that the cache's folder may hold. If that is 0 by mishap, *why_none has a status. */
 uint64_t engine_disk_bound(const bough_engine *engine, bough_error *why_none);
 

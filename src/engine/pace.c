@@ -1,10 +1,10 @@
 #include "engine/pace.h"
 
 #include "base/numbers.h"
+#include "engine/bands.h"
 #include "plan/batch.h"
 
 enum {
-    FIRST_BAND_TOKENS = 512,
     /* Beside streams, a pass takes this many of their steps. */
     SHARED_STEPS = 5,
     YIELDING_STEPS = 2,
@@ -17,15 +17,9 @@ enum {
     TELLING_ROWS = 64,
 };
 
-static int band_of(int position) {
-    int band = 0;
-    while (band < PACE_BANDS - 1 && position >= FIRST_BAND_TOKENS << band) band++;
-    return band;
-}
-
 /* Where nothing has been timed it errs upwards: twice the position costs at most twice as much. */
 static double row_seconds(const pace *self, int position) {
-    int band = band_of(position);
+    int band = band_of(position, PACE_BANDS);
     for (int below = band; below >= 0; below--)
         if (self->row[below] > 0) return self->row[below] * (1 << (band - below));
     for (int above = band; above < PACE_BANDS; above++)
@@ -57,7 +51,8 @@ void pace_learn(pace *self, pace_case pass, int prompt_rows, double seconds) {
     }
     /* The few rows that end a prompt say more about a pass's fixed cost than about rows. */
     if (prompt_rows >= MIN(pace_rows(self, pass), TELLING_ROWS)) {
-        double *row = &self->row[band_of(pass.position)], sample = seconds / prompt_rows;
+        double *row = &self->row[band_of(pass.position, PACE_BANDS)],
+               sample = seconds / prompt_rows;
         *row = *row > 0 ? (*row + sample) / 2 : sample;
     }
     self->step_trusted_for = pass.decoding ? MAX(self->step_trusted_for - 1, 0) : 0;

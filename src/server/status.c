@@ -61,7 +61,8 @@ bool route_props(const api_call *call, bough_error *error) {
     buffer_format(&body, "{\"default_generation_settings\":{\"n_ctx\":%d,\"params\":",
                   bough_engine_context(served->engine));
     write_sampling(&body, &info->sampling);
-    buffer_format(&body, "},\"total_slots\":%d,\"model_alias\":", engine_parallel(served->engine));
+    buffer_format(&body,
+                  "},\"total_slots\":%d,\"model_alias\":", engine_memory(served->engine)->parallel);
     json_write_string(&body, slice_of(served->name));
     buffer_add_text(&body, ",\"model_path\":"); /* where the files are is no caller's business */
     json_write_string(&body, slice_of(served->name));

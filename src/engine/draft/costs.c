@@ -4,10 +4,9 @@
 #include "engine/draft/costs.h"
 
 #include "base/numbers.h"
+#include "engine/bands.h"
 
 #include <math.h>
-
-enum { FIRST_BAND_TOKENS = 512 };
 
 static const int KNOTS[COST_KNOTS] = {1, 2, 3, 4, 6, 8, 12, 16, 32, COSTED_ROWS};
 
@@ -32,8 +31,7 @@ static const cost_curve *nearest_learnt(const pass_costs *costs, int band) {
 }
 
 cost_curve *costs_at(pass_costs *costs, int context) {
-    int band = 0;
-    while (band < COST_BANDS - 1 && context >= FIRST_BAND_TOKENS << band) band++;
+    int band = band_of(context, COST_BANDS);
     cost_curve *curve = &costs->bands[band];
     if (curve->passes) return curve;
     const cost_curve *near = nearest_learnt(costs, band);
