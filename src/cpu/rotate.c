@@ -19,9 +19,11 @@ void rotate_prepare(executor *cpu) {
     int pairs = rope->dimensions / 2;
     for (int row = 0; row < cpu->rows; row++) {
         float *rotation = row_rotation(cpu, row);
+        const int *shift = cpu->work->rows[row].shift;
         for (int j = 0; j < pairs; j++) {
+            int position = cpu->places[row].position + shift[rope->axis[j]];
             /* The angle is rounded to F32, as it was when the model was trained. */
-            float angle = (float)cpu->places[row].position * rope->frequency[j];
+            float angle = (float)position * rope->frequency[j];
             rotation[j] = cosf(angle) * rope->scale;
             rotation[pairs + j] = sinf(angle) * rope->scale;
         }

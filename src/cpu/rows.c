@@ -14,9 +14,14 @@ static void embed_row(void *context, int row, int worker) {
     const row_job *job = context;
     const executor *cpu = job->cpu;
     const cpu_weight *table = &cpu->weights.items[job->current->embed.table];
-    bough_token token = cpu->work->rows[row].token;
-    INVARIANT(token >= 0 && token < table->rows);
+    const batch_row *entry = &cpu->work->rows[row];
     float *out = buffer_row(cpu, BUFFER_RESIDUAL, row);
+    if (entry->embedding) {
+        memcpy(out, entry->embedding, (size_t)table->columns * sizeof *out);
+        return;
+    }
+    bough_token token = entry->token;
+    INVARIANT(token >= 0 && token < table->rows);
     strip_decode_row(table->type, weight_strip(table, token / STRIP), table->columns, token % STRIP,
                      out);
     if (job->current->embed.normed)

@@ -10,11 +10,12 @@
 
 enum { MAX_LAYERS = 1024, MAX_HEAD_SIZE = 512, MAX_CONV_WIDTH = 8, MAX_USED_EXPERTS = 32 };
 
-/* Pair j turns by position * frequency[j]; cosine and sine are then multiplied by `scale`.
- * Any llama3, linear or YaRN scaling is already in both. */
+/* Pair j turns by its position on axis[j] times frequency[j]; cosine and sine are then multiplied
+ * by `scale`. Any llama3, linear or YaRN scaling is already in both. */
 typedef struct {
     int dimensions; /* even, and at most the head size */
     float frequency[MAX_HEAD_SIZE / 2];
+    uint8_t axis[MAX_HEAD_SIZE / 2]; /* 0 time, 1 height, 2 width; all 0 in a model with one */
     float scale;
 } rope_config;
 

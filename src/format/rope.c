@@ -101,6 +101,24 @@ static bool check_dimensions(const scaling *how, bough_error *error) {
                 "RoPE would turn %d dimensions; it needs an even number from 2", how->dimensions);
 }
 
+/* Qwen3.5 deals the pairs out to the three axes in turn, until an axis has had its section. The
+ * pairs that are left go to the first. */
+static bool deal_axes(const settings *from, const char *key, rope_config *rope,
+                      bough_error *error) {
+    static const int usual[] = {11, 11, 10};
+    const gguf_value *stored = settings_in_metadata(from, key);
+    const json *listed = from->metadata ? NULL : json_get(from->object, key);
+    for (int axis = 1; axis < (int)COUNT_OF(usual); axis++) {
+        int64_t pairs = usual[axis];
+        if (stored) pairs = gguf_integer(stored, (size_t)axis, -1);
+        if (listed) pairs = json_integer(json_at(listed, (size_t)axis), -1);
+        if (pairs < 0) return FAIL(error, BOUGH_INVALID, "%s must list three counts", key);
+        for (int j = axis; j < rope->dimensions / 2 && j / 3 < pairs; j += 3)
+            rope->axis[j] = (uint8_t)axis;
+    }
+    return true;
+}
+
 /* ---- config.json ---- */
 
 /* Only Qwen3.5 turns a part of each head: a quarter, unless stated. A block drafter turns all of
@@ -180,7 +198,9 @@ bool rope_from_json(const json *root, family_design design, model_config *config
     how.dimensions = (int)(config->head_size * share);
     if (!ok || !check_dimensions(&how, error)) return false;
     apply(&how, config);
-    return true;
+    const char *sections = "mrope_section";
+    return design != DESIGN_QWEN35 || deal_axes(settings_has(&inner, sections) ? &inner : &saved,
+                                                sections, &config->rope, error);
 }
 
 /* ---- GGUF ---- */
@@ -249,5 +269,8 @@ bool rope_from_gguf(const settings *from, family_design design, const stored_ten
         return false;
     apply(&how, config);
     config->rope.scale *= (float)extra_scale;
+    if (design == DESIGN_QWEN35 &&
+        !deal_axes(from, "rope.dimension_sections", &config->rope, error))
+        return false;
     return !divisors || divide(divisors, &config->rope, error);
 }

@@ -6,6 +6,7 @@
 enum {
     PAGE_TOKENS = 64,     /* positions in one KV page, for all layers */
     MAX_BATCH_ROWS = 512, /* rows in one pass */
+    ROPE_AXES = 3,        /* time, height, width */
 };
 
 /* A pass stores the KV of a sequence's n rows in its slots [length, length + n), in row order,
@@ -27,6 +28,12 @@ typedef struct {
     int parent; /* a row of the same sequence, or -1 to follow its committed positions */
     bool wants_logits;
     const float *features; /* NULL, or what BUFFER_FEATURES starts with */
+    /* NULL, or a row of an image: RESIDUAL's floats, which STEP_EMBED takes as they are, with no
+     * norm and no scale. `token` is then not looked at. */
+    const float *embedding;
+    /* On axis a, RoPE takes the row's position plus shift[a], which is never below 0. Slots, masks
+     * and windows go by the position alone. */
+    int shift[ROPE_AXES];
 } batch_row;
 
 /* A model's plan has only whole passes. A drafter's has steps for the other kinds too. */

@@ -47,7 +47,7 @@ typedef struct {
 } product;
 
 typedef enum {
-    STEP_EMBED,      /* RESIDUAL = table[token] */
+    STEP_EMBED,      /* RESIDUAL = table[token], or the row's own embedding */
     STEP_PROJECT,    /* each product of norm(in) */
     STEP_GATED,      /* products[0].out = silu(products[0]) * products[1], both of norm(in) */
     STEP_ATTEND,     /* norm and rotate QUERY and KEY, store KEY and VALUE, attend into ATTENDED */

@@ -1,11 +1,11 @@
 /* exactness MODEL SEED SCHEDULES [DRAFTER]: the property behind Bough's promise.
  *
- * Draws a few token sequences and takes their logits one row at a time on one thread. Then it
- * feeds them again under random schedules: kernel set, threads, chunk sizes, batch mixes, page
- * order, trees in which the true path runs among decoys, and pages and states that are copied
- * elsewhere as the cache does. Every logit must keep its bits.
- * With a drafter, which may be `mtp`, the schedules run the plan that has its taps.
- * Prints what it covered as JSON. */
+ * Draws a few token sequences, with stretches of embeddings at shifted positions as images make
+ * them, and takes their logits one row at a time on one thread. Then it feeds them again under
+ * random schedules: kernel set, threads, chunk sizes, batch mixes, page order, trees in which the
+ * true path runs among decoys, and pages and states that are copied elsewhere as the cache does.
+ * Every logit must keep its bits. With a drafter, which may be `mtp`, the schedules run the plan
+ * that has its taps. Prints what it covered as JSON. */
 #include "../kv_types.h"
 #include "../random.h"
 
@@ -25,6 +25,9 @@ enum {
     SEQUENCE_PAGES = DIVIDE_UP(MAX_LENGTH + MAX_TREE_ROWS, PAGE_TOKENS),
     PAGES = SEQUENCES * SEQUENCE_PAGES,
     DECOY = -1,
+    IMAGE_PERIOD = 75, /* the last rows of each such stretch are an image's */
+    IMAGE_ROWS = 20,
+    IMAGE_COLUMNS = 5,
 };
 
 static const int LENGTHS[SEQUENCES] = {MAX_LENGTH, 100, 30};
@@ -34,6 +37,7 @@ typedef struct {
     int vocabulary;
     uint64_t seed;
     bough_token tokens[SEQUENCES][MAX_LENGTH];
+    float *image;    /* [IMAGE_ROWS][hidden] */
     float *expected; /* [sequence][position][vocabulary] */
     long compared, tree_rows, mixed_batches;
 } trial;
@@ -79,14 +83,36 @@ static const float *pass(schedule *run, const batch *work) {
     return logits;
 }
 
+static void draw_image(trial *test) {
+    bough_error error;
+    int count = IMAGE_ROWS * test->model.widths[BUFFER_RESIDUAL];
+    test->image = NEW_ARRAY(float, (size_t)count, &error);
+    if (!test->image) give_up(&error);
+    for (int i = 0; i < count; i++)
+        test->image[i] = (float)random_below(&test->seed, 201) / 100 - 1;
+}
+
+/* An image takes up as many positions as it has columns. */
+static batch_row true_row(const trial *test, int sequence, int position) {
+    batch_row row = {test->tokens[sequence][position], sequence, -1, true};
+    int shift = position / IMAGE_PERIOD * (IMAGE_COLUMNS - IMAGE_ROWS);
+    int inside = position % IMAGE_PERIOD - (IMAGE_PERIOD - IMAGE_ROWS);
+    const int place[ROPE_AXES] = {0, inside / IMAGE_COLUMNS, inside % IMAGE_COLUMNS};
+    for (int axis = 0; axis < ROPE_AXES; axis++)
+        row.shift[axis] = inside < 0 ? shift : shift - inside + place[axis];
+    if (inside >= 0) row.embedding = test->image + inside * test->model.widths[BUFFER_RESIDUAL];
+    return row;
+}
+
 static void record_expected(trial *test) {
     static schedule run;
+    draw_image(test);
     start(test, &run, NULL, 1);
     for (int s = 0; s < SEQUENCES; s++)
         for (int at = 0; at < LENGTHS[s]; at++, run.sequences[s].length++) {
             test->tokens[s][at] = random_below(&test->seed, test->vocabulary);
-            batch work = {&(batch_row){test->tokens[s][at], s, -1, true}, 1, run.sequences,
-                          SEQUENCES};
+            const batch_row row = true_row(test, s, at);
+            batch work = {&row, 1, run.sequences, SEQUENCES};
             memcpy(expected_at(test, s, at), pass(&run, &work),
                    (size_t)test->vocabulary * sizeof(float));
             run.device->commit(run.device, &work, 0);
@@ -95,10 +121,11 @@ static void record_expected(trial *test) {
 }
 
 static int add_row(trial *test, schedule *run, int sequence, int parent, int position) {
-    bough_token token = position == DECOY ? random_below(&test->seed, test->vocabulary)
-                                          : test->tokens[sequence][position];
-    run->rows[run->row_count] =
-        (batch_row){token, sequence, parent, random_below(&test->seed, 4) > 0};
+    batch_row *row = &run->rows[run->row_count];
+    *row = position == DECOY ? (batch_row){random_below(&test->seed, test->vocabulary), sequence}
+                             : true_row(test, sequence, position);
+    row->parent = parent;
+    row->wants_logits = random_below(&test->seed, 4) > 0;
     run->positions[run->row_count] = position;
     return run->row_count++;
 }
@@ -232,6 +259,7 @@ int main(int argc, char **argv) {
            test.compared, test.tree_rows, test.mixed_batches,
            last[0] < last[1] || last[0] > last[1] ? "true" : "false");
     free(test.expected);
+    free(test.image);
     model_free_plan(&test.model);
     checkpoint_close(files);
     return same ? EXIT_SUCCESS : EXIT_FAILURE;
