@@ -12,6 +12,7 @@ struct backend {
     int threads;
     uint64_t weight_bytes, page_bytes, state_bytes;
     const float *taps; /* BUFFER_TAPS, from the end of one run to the start of the next */
+    int dispatches;    /* how many a GPU made for the last run, and for the commits after it */
 
     /* Replaces the pools of KV pages and sequence states; either count may be 0. Each takes memory
      * once it is used. A sequence of length 0 starts afresh, whatever its state held. */
@@ -37,5 +38,13 @@ struct backend {
     /* The page is free, and the system is short of memory. */
     void (*discard_page)(backend *self, int page);
 
+    /* NULL if the device cannot be lost. Once any call has lost it, this and every run fail, and
+     * the other calls return at once. Any thread may ask. */
+    bool (*check)(backend *self, bough_error *error);
+
     void (*close)(backend *self);
 };
+
+static inline bool backend_works(backend *device, bough_error *error) {
+    return !device->check || device->check(device, error);
+}

@@ -61,9 +61,9 @@ typedef enum {
 } step_kind;
 
 typedef struct {
-    weight_id table;
-    bool normed; /* RMS norm with no weights */
-    float scale; /* 0: none */
+    weight_id table; /* 0: every row brings its embedding */
+    bool normed;     /* RMS norm with no weights */
+    float scale;     /* 0: none */
 } embed_step;
 
 typedef struct {
