@@ -11,6 +11,7 @@ LAYERS = [
     "format",
     "text",
     "plan",
+    "vision",
     "cpu",
     "model",
     "engine",
