@@ -1,5 +1,8 @@
 cmake_minimum_required(VERSION 3.20)
-project(bough C)
+file(STRINGS include/bough.h version REGEX "define BOUGH_VERSION ")
+string(REGEX MATCH "[0-9.]+" version "${version}")
+project(bough VERSION ${version} LANGUAGES C
+        DESCRIPTION "Runs open-weight language models on your own machine")
 
 option(BOUGH_TESTS "Build the tests" OFF)
 
@@ -39,6 +42,8 @@ embed_files(bough_app PAGE_FILES ${page})
 
 add_executable(bough src/cli/main.c)
 target_link_libraries(bough PRIVATE bough_app)
+
+include(cmake/library.cmake)
 
 if(BOUGH_TESTS)
   enable_testing()

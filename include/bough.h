@@ -1,7 +1,10 @@
 /* Bough: local LLM inference. Open a model, start an engine on it, submit requests, read events.
  *
  * A call that can fail takes a bough_error, and returns false or NULL after filling it in.
- * Zero in an option struct means "choose for me". Text is UTF-8. */
+ * Text is UTF-8. Start every struct from zero, which in options means "choose for me".
+ *
+ * A program built with this header also runs with later libraries. Enums and structs grow only at
+ * their ends, and a struct that lies inside another or in an array only into `reserved`. */
 #ifndef BOUGH_H
 #define BOUGH_H
 
@@ -12,8 +15,13 @@
 #ifdef __cplusplus
 extern "C" {
 #endif
+#ifdef __GNUC__
+#pragma GCC visibility push(default)
+#endif
 
 #define BOUGH_VERSION "0.1.0"
+/* The same of the library in use, which may be later. */
+const char *bough_version(void);
 
 typedef enum {
     BOUGH_OK,
@@ -74,6 +82,7 @@ typedef struct {
     uint64_t seed;
     const bough_logit_bias *logit_bias;
     size_t logit_bias_count;
+    uint64_t reserved[8];
 } bough_sampling;
 
 typedef struct {
@@ -88,7 +97,7 @@ typedef struct {
     const char *key_type, *value_type; /* as chosen: "f16", "q8_0" or "q4_0" */
 } bough_model_info;
 
-bough_model *bough_model_open(const bough_model_options *options, bough_error *error);
+static inline bough_model *bough_model_open(const bough_model_options *options, bough_error *error);
 void bough_model_close(bough_model *model);
 const bough_model_info *bough_model_describe(const bough_model *model);
 
@@ -103,6 +112,26 @@ bool bough_tokenize(const bough_model *model, const char *text, size_t length, u
 bool bough_detokenize(const bough_model *model, const bough_token *tokens, size_t count,
                       char **text, size_t *length, bough_error *error);
 void bough_free(void *memory);
+
+/* ---- Chat: a conversation as a prompt ---- */
+
+typedef struct {
+    const char *role; /* "system", "user" or "assistant" */
+    const char *text; /* never read as control tokens */
+    uint64_t reserved[6];
+} bough_message;
+
+typedef struct {
+    const bough_message *messages;
+    size_t message_count;
+    /* Let a model that can reason do so. Its reasoning then starts the reply's text. */
+    bool thinking;
+} bough_chat_options;
+
+/* Applies the model's chat template, and opens the assistant's turn. Submit the tokens with
+ * `new_text`, and release them with bough_free. Thread-safe. */
+static inline bool bough_chat_prompt(const bough_model *model, const bough_chat_options *options,
+                                     bough_token **tokens, size_t *count, bough_error *error);
 
 /* ---- Engine: one thread that runs all requests in shared passes ---- */
 
@@ -120,8 +149,8 @@ typedef struct {
 } bough_engine_options;
 
 /* A model serves one engine at a time and must outlive it. */
-bough_engine *bough_engine_start(bough_model *model, const bough_engine_options *options,
-                                 bough_error *error);
+static inline bough_engine *
+bough_engine_start(bough_model *model, const bough_engine_options *options, bough_error *error);
 /* Every request must have been closed. Finishes writing the cache first. */
 void bough_engine_stop(bough_engine *engine);
 int bough_engine_context(const bough_engine *engine);
@@ -149,6 +178,7 @@ typedef struct {
     const bough_token *open, *close;
     size_t open_count, close_count;
     int budget; /* after so many tokens of it, `close` is forced; 0: no limit */
+    uint64_t reserved[4];
 } bough_reasoning;
 
 typedef struct {
@@ -194,6 +224,7 @@ typedef struct {
     int reply_passes;                /* of the model, after the one that gave the first token */
     int drafted, accepted;           /* guesses that those passes checked, and kept */
     int cached_tokens;               /* of the prompt, taken from the prefix cache */
+    uint64_t reserved[8];
 } bough_usage;
 
 /* Pointers in an event last until the next call on its request. */
@@ -216,10 +247,10 @@ typedef struct {
 } bough_event;
 
 /* Thread-safe. Checks and copies the options: a bad request fails here, before any event. */
-bough_request *bough_submit(bough_engine *engine, const bough_request_options *options,
-                            bough_error *error);
+static inline bough_request *bough_submit(bough_engine *engine,
+                                          const bough_request_options *options, bough_error *error);
 /* False if no event came within timeout_ms (negative: wait). DONE or ERROR is the last event. */
-bool bough_next(bough_request *request, int timeout_ms, bough_event *event);
+static inline bool bough_next(bough_request *request, int timeout_ms, bough_event *event);
 /* If they were asked for, once a TOKEN or DONE event has come: the prompt's token at a position
  * from 1 on, then the *top_count likeliest there. The array lasts as long as the request. */
 const bough_logprob *bough_prompt_logprobs(const bough_request *request, size_t position,
@@ -227,6 +258,42 @@ const bough_logprob *bough_prompt_logprobs(const bough_request *request, size_t 
 /* Frees the request; unfinished work stops within one pass. */
 void bough_request_close(bough_request *request);
 
+/* ---- The inline calls above tell the library how large the caller's structs are. Bindings for
+ * other languages call these. Options that are larger than the library's own are refused. ---- */
+
+bough_model *bough_model_open_sized(const bough_model_options *options, size_t size,
+                                    bough_error *error);
+bool bough_chat_prompt_sized(const bough_model *model, const bough_chat_options *options,
+                             size_t size, bough_token **tokens, size_t *count, bough_error *error);
+bough_engine *bough_engine_start_sized(bough_model *model, const bough_engine_options *options,
+                                       size_t size, bough_error *error);
+bough_request *bough_submit_sized(bough_engine *engine, const bough_request_options *options,
+                                  size_t size, bough_error *error);
+bool bough_next_sized(bough_request *request, int timeout_ms, bough_event *event, size_t size);
+
+static inline bough_model *bough_model_open(const bough_model_options *options,
+                                            bough_error *error) {
+    return bough_model_open_sized(options, sizeof *options, error);
+}
+static inline bool bough_chat_prompt(const bough_model *model, const bough_chat_options *options,
+                                     bough_token **tokens, size_t *count, bough_error *error) {
+    return bough_chat_prompt_sized(model, options, sizeof *options, tokens, count, error);
+}
+static inline bough_engine *
+bough_engine_start(bough_model *model, const bough_engine_options *options, bough_error *error) {
+    return bough_engine_start_sized(model, options, sizeof *options, error);
+}
+static inline bough_request *
+bough_submit(bough_engine *engine, const bough_request_options *options, bough_error *error) {
+    return bough_submit_sized(engine, options, sizeof *options, error);
+}
+static inline bool bough_next(bough_request *request, int timeout_ms, bough_event *event) {
+    return bough_next_sized(request, timeout_ms, event, sizeof *event);
+}
+
+#ifdef __GNUC__
+#pragma GCC visibility pop
+#endif
 #ifdef __cplusplus
 }
 #endif

@@ -1,6 +1,7 @@
 #include "engine/checks.h"
 
 #include "base/numbers.h"
+#include "base/sized.h"
 #include "base/utf8.h"
 #include "engine/guide.h"
 
@@ -109,7 +110,9 @@ static bool check_reasoning(const bough_model *model, const bough_reasoning *rea
 
 bool checks_request(const bough_model *model, int context, const bough_request_options *options,
                     bough_error *error) {
-    return check_prompt(model, context, options, error) && check_ranges(options, error) &&
+    return CHECK_RESERVED(options->sampling, "sampling", error) &&
+           CHECK_RESERVED(options->reasoning, "reasoning", error) &&
+           check_prompt(model, context, options, error) && check_ranges(options, error) &&
            check_biases(model, &options->sampling, error) && checks_stops(options, error) &&
            check_reasoning(model, &options->reasoning, error);
 }

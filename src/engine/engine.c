@@ -4,6 +4,7 @@
 #include "base/condition.h"
 #include "base/machine.h"
 #include "base/memory.h"
+#include "base/sized.h"
 #include "engine/pass.h"
 
 /* How often the system's free memory is looked at, between passes that read prompts and when idle.
@@ -229,11 +230,14 @@ bough_engine *engine_start_planned(bough_model *model, const bough_engine_option
     return NULL;
 }
 
-bough_engine *bough_engine_start(bough_model *model, const bough_engine_options *options,
-                                 bough_error *error) {
+bough_engine *bough_engine_start_sized(bough_model *model, const bough_engine_options *options,
+                                       size_t size, bough_error *error) {
+    bough_engine_options own;
     memory_plan memory;
-    if (!memory_plan_make(&memory, model, options, machine_free_memory(), error)) return NULL;
-    return engine_start_planned(model, options, &memory, error);
+    if (!sized_read(&own, sizeof own, options, size, error) ||
+        !memory_plan_make(&memory, model, &own, machine_free_memory(), error))
+        return NULL;
+    return engine_start_planned(model, &own, &memory, error);
 }
 
 void bough_engine_stop(bough_engine *engine) {
@@ -302,10 +306,11 @@ static bough_request **link_to(bough_engine *engine, const bough_request *reques
     return link;
 }
 
-bough_request *bough_submit(bough_engine *engine, const bough_request_options *options,
-                            bough_error *error) {
-    bough_request *request =
-        request_new(engine->model, bough_engine_context(engine), options, error);
+bough_request *bough_submit_sized(bough_engine *engine, const bough_request_options *options,
+                                  size_t size, bough_error *error) {
+    bough_request_options own;
+    if (!sized_read(&own, sizeof own, options, size, error)) return NULL;
+    bough_request *request = request_new(engine->model, bough_engine_context(engine), &own, error);
     if (!request) return NULL;
     request->engine = engine;
     int most = engine->memory.parallel + MAX_QUEUED;
@@ -335,7 +340,7 @@ void request_halt(bough_request *request) {
     request->halted = true;
 }
 
-bool bough_next(bough_request *request, int timeout_ms, bough_event *event) {
+static bool next_event(bough_request *request, int timeout_ms, bough_event *event) {
     if (request->halted) {
         *event = (bough_event){BOUGH_EVENT_DONE, "", .finish = BOUGH_FINISH_STOP,
                                .usage = request->halted_usage};
@@ -354,6 +359,13 @@ bool bough_next(bough_request *request, int timeout_ms, bough_event *event) {
     unlock(engine);
     if (!has_token && !ended) return false;
     *event = has_token ? request_token_event(request) : request_last_event(request);
+    return true;
+}
+
+bool bough_next_sized(bough_request *request, int timeout_ms, bough_event *event, size_t size) {
+    bough_event own;
+    if (!next_event(request, timeout_ms, &own)) return false;
+    sized_copy(event, size, &own, sizeof own);
     return true;
 }
 

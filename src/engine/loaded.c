@@ -4,6 +4,7 @@
 #include "base/machine.h"
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "base/sized.h"
 #include "cpu/cpu.h"
 #include "engine/draft/choose.h"
 #include "engine/kv_choice.h"
@@ -153,9 +154,12 @@ static bool load(bough_model *model, const bough_model_options *options, bough_e
     return ok;
 }
 
-bough_model *bough_model_open(const bough_model_options *options, bough_error *error) {
+bough_model *bough_model_open_sized(const bough_model_options *options, size_t size,
+                                    bough_error *error) {
+    bough_model_options own;
+    if (!sized_read(&own, sizeof own, options, size, error)) return NULL;
     bough_model *model = NEW(bough_model, error);
-    if (model && load(model, options, error)) return model;
+    if (model && load(model, &own, error)) return model;
     bough_model_close(model);
     return NULL;
 }
@@ -223,3 +227,5 @@ bool bough_detokenize(const bough_model *model, const bough_token *tokens, size_
 }
 
 void bough_free(void *memory) { free(memory); }
+
+const char *bough_version(void) { return BOUGH_VERSION; }
