@@ -13,6 +13,7 @@ LAYERS = [
     "plan",
     "vision",
     "cpu",
+    "vulkan",
     "model",
     "engine",
     "chat",
@@ -23,11 +24,12 @@ LAYERS = [
 
 # Narrower rules: folders that a layer may not include, although they come before it.
 HIDDEN = {
-    "model": {"cpu"},
-    "engine": {"cpu", "model"},
-    "chat": {"plan", "cpu", "model"},
-    "hub": {"plan", "cpu", "model"},
-    "server": {"format", "plan", "cpu", "model"},
+    "vulkan": {"cpu"},
+    "model": {"cpu", "vulkan"},
+    "engine": {"cpu", "vulkan", "model"},
+    "chat": {"plan", "cpu", "vulkan", "model"},
+    "hub": {"plan", "cpu", "vulkan", "model"},
+    "server": {"format", "plan", "cpu", "vulkan", "model"},
 }
 
 # Loading is where a family and a back end are chosen; a download is checked by a trial of it.

@@ -1,0 +1,19 @@
+# Compiles the compute shaders to SPIR-V. `shader_files` lists the results, for embedding.
+find_program(GLSLC glslc REQUIRED)
+find_path(VULKAN_HEADERS vulkan/vulkan_core.h REQUIRED)
+set(shader_folder ${BOUGH_ROOT}/src/vulkan/shaders)
+file(MAKE_DIRECTORY ${CMAKE_BINARY_DIR}/shaders)
+
+# add_shader(NAME SOURCE [MACRO=VALUE...]) compiles shaders/SOURCE.comp as the kernel NAME. It is
+# not optimised here: every driver does that again.
+function(add_shader name source)
+  set(output ${CMAKE_BINARY_DIR}/shaders/${name})
+  list(TRANSFORM ARGN PREPEND -D)
+  add_custom_command(
+    OUTPUT ${output} DEPENDS ${shader_folder}/${source}.comp DEPFILE ${output}.d VERBATIM
+    COMMAND ${GLSLC} --target-env=vulkan1.2 -Werror -MD -MF ${output}.d ${ARGN} -o ${output}
+            ${shader_folder}/${source}.comp)
+  set(shader_files ${shader_files} ${output} PARENT_SCOPE)
+endfunction()
+
+add_shader(bandwidth bandwidth)
