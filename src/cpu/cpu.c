@@ -56,6 +56,7 @@ static void run_step(executor *cpu, const step *next) {
     case STEP_RECUR: recur_run(cpu, &next->recur); break;
     case STEP_EXPERTS: experts_run(cpu, &next->experts); break;
     case STEP_SELECT: rows_select(cpu, next->selected); break;
+    default: INVARIANT(!"an encoder's step");
     }
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "plan/batch.h"
+#include "plan/encoder.h"
 #include "plan/step.h"
 #include "plan/transfer.h"
 
@@ -28,7 +29,13 @@ struct backend {
      * adds the path's length to the sequence's. */
     void (*commit)(backend *self, const batch *work, int row);
 
-    /* A back end for a drafter's plan, on the same device and threads. Close it first. */
+    /* For an encoder's plan, in place of the three above. It holds one job at a time, which it
+     * forgets at the next piece that has step 0 and row 0. A weight may be read only when a piece
+     * first needs it, so the checkpoint stays open. */
+    bool (*encode)(backend *self, const encoder_piece *piece, bough_error *error);
+
+    /* A back end for a drafter's or an encoder's plan, on the same device and threads. Close it
+     * first. */
     backend *(*open_beside)(backend *self, const plan *drafter, bough_error *error);
 
     /* Offer the bytes of a page or a state. Any thread may call these two, for one that no pass is

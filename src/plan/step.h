@@ -29,6 +29,10 @@ typedef enum {
     BUFFER_FEATURES, /* what it takes in beside its tokens */
     BUFFER_PREPARED, /* a product's input that other steps have put together */
     BUFFER_KERNELS,  /* each row's own part of a convolution */
+    /* Encoders */
+    BUFFER_MERGED,  /* several rows side by side */
+    BUFFER_ADAPTED, /* this and the next: the inner layers of what follows a merge */
+    BUFFER_ADAPTED_AGAIN,
     BUFFER_LOGITS,
     BUFFER_COUNT
 } buffer_id;
@@ -38,12 +42,16 @@ typedef int weight_id;
 
 enum { MAX_PRODUCTS = 4 };
 
+/* GELU is x * Phi(x), with the normal distribution's Phi or with its approximation by tanh. */
+typedef enum { ACTIVATE_NONE, ACTIVATE_GELU, ACTIVATE_GELU_TANH } activation;
+
 /* out = matrix * input + bias, or out += the same. */
 typedef struct {
     weight_id matrix, bias;
     buffer_id out;
     bool accumulate;
     float scale, cap; /* each output x becomes scale * x, then cap * tanh(x / cap); 0: left out */
+    activation activate; /* of each output, after the bias; never with the three above */
 } product;
 
 typedef enum {
@@ -58,6 +66,11 @@ typedef enum {
     STEP_COPY,       /* out[offset...] = norm(in) */
     STEP_STORE,      /* STEP_ATTEND for KEY and VALUE alone */
     STEP_CONVOLVE, /* out = or += a convolution of BRANCH along each row's ancestors in the batch */
+    /* Only in encoders, which plan/encoder.h describes. */
+    STEP_LAYER_NORM, /* out = (in - mean) / sqrt(variance + epsilon) * weights + bias */
+    STEP_KEEP,       /* rotate QUERY and KEY, and keep them and VALUE for the next MIX */
+    STEP_MIX,        /* ATTENDED = attention of each kept query to its segment's keys and values */
+    STEP_MERGE,      /* each run of rows becomes one: MERGED has them all, RESIDUAL their mean */
 } step_kind;
 
 typedef struct {
@@ -117,6 +130,25 @@ typedef struct {
 } convolve_step;
 
 typedef struct {
+    buffer_id in, out; /* of one width; they may be the same */
+    weight_id weights, bias;
+    float epsilon;
+} layer_norm_step;
+
+/* The plan has as many KV heads as heads. Scores are multiplied by its attention_scale. */
+typedef struct {
+    int view;     /* which of the job's sets of segments */
+    bool rotated; /* KEEP's */
+} mix_step;
+
+/* Channel c of a run's row k goes to MERGED[k * width + c], or if interleaved, to [c * rows + k].
+ */
+typedef struct {
+    int rows;
+    bool interleaved;
+} merge_step;
+
+typedef struct {
     step_kind kind;
     union {
         embed_step embed;
@@ -128,8 +160,12 @@ typedef struct {
         buffer_id selected;
         copy_step copy;
         convolve_step convolve;
+        layer_norm_step layer_norm;
+        mix_step mix; /* STEP_KEEP too */
+        merge_step merge;
     };
     unsigned skipped; /* bit k: passes of kind k leave it out */
+    bool waits;       /* it starts a stage of an encoder, as MIX and MERGE always do */
 } step;
 
 typedef struct {
@@ -161,6 +197,10 @@ typedef struct {
     recurrent_config recurrent;
     expert_config experts;
     kv_types kv; /* F16 unless whoever loads the plan chooses others */
+    struct {
+        int most_rows; /* of a job; 0 in a plan that is not an encoder's */
+        buffer_id output;
+    } encoder;
 } plan;
 
 static inline bool plan_is_quantised(const plan *steps) {

@@ -1,0 +1,30 @@
+/* The jobs that wait for a device's encoders. Any thread adds them; the thread that owns the
+ * device runs them, between its passes. Each encoder takes its jobs in order, and encoders take
+ * turns. */
+#pragma once
+
+#include "base/errand.h"
+#include "engine/encoder.h"
+
+typedef struct {
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    encoding *first;
+    const encoding *running;
+    callback added; /* wakes the thread that runs them */
+} encodings;
+
+bool encodings_open(encodings *queue, bough_error *error);
+void encodings_close(encodings *queue);
+/* Who is told of each new job; {0} for nobody. */
+void encodings_tell(encodings *queue, callback added);
+
+/* The job, and all that it points to, is the queue's until it has ended or is dropped. */
+void encodings_add(encodings *queue, encoding *job);
+/* Whether the job has ended, well or with its `error`, within so many seconds; 0 only looks. */
+bool encodings_await(encodings *queue, const encoding *job, double seconds);
+/* Takes a job out, if it is still in, after at most one piece. */
+void encodings_drop(encodings *queue, encoding *job);
+
+/* Runs pieces for about so long, or until a job ends. False if there was nothing to run. */
+bool encodings_run(encodings *queue, double seconds);

@@ -1,0 +1,41 @@
+/* What a bidirectional encoder works on: a job of any number of rows, run in pieces.
+ *
+ * Its plan has only these steps: PROJECT, LAYER_NORM, KEEP, MIX and MERGE. The steps are cut into
+ * stages, each starting at step 0 or at a step that `waits`. All rows go through one stage, a piece
+ * at a time and in order, before any starts the next. From one stage to the next a row has only its
+ * RESIDUAL and what KEEP kept, so the other buffers need no more rows than a piece has.
+ *
+ * A row's result depends on the rows that it sees, and not on where they stand in the job, on the
+ * job's other rows, or on how it is cut into pieces. */
+#pragma once
+
+#include <stdint.h>
+
+enum { MAX_VIEWS = 4 };
+
+/* Rows [from, to), counted as they are at that step: after a MERGE there are fewer. */
+typedef struct {
+    int32_t from, to;
+} row_range;
+
+typedef struct {
+    int rows; /* at the first step; every MERGE divides them */
+    /* For each row, the segment that it lies in and attends to: a text, an image or a window.
+     * A view's segments do not overlap. */
+    const row_range *views[MAX_VIEWS];
+    /* For a KEEP that rotates: [row][cosines, then sines], head_size in all. Dimension j of a head
+     * turns with dimension j + head_size / 2. */
+    const float *rotations;
+} encoder_job;
+
+/* Whole stages for at most MAX_BATCH_ROWS rows. A piece has several stages only if it has all of
+ * the job's rows, and a MERGE can only be its first step. */
+typedef struct {
+    const encoder_job *job;
+    int first_step, end_step;
+    int first_row, rows; /* counted after its MERGE */
+    /* At step 0: what RESIDUAL and FEATURES start as, [piece's row][width]. */
+    const float *residual, *features;
+    /* If it ends the plan: takes the plan's output buffer, [piece's row][width]. */
+    float *out;
+} encoder_piece;
