@@ -57,6 +57,7 @@ static void describe_memory(const bough_engine *engine, FILE *out) {
     fprintf(out, "memory   up to %s: weights %s, ", size_in_words(memory_plan_total(memory)).text,
             size_in_words(memory->weights).text);
     if (memory->drafter) fprintf(out, "drafter %s, ", size_in_words(memory->drafter).text);
+    if (memory->encoders) fprintf(out, "encoders %s, ", size_in_words(memory->encoders).text);
     fprintf(out, "scratch %s, states %s, KV and cache %s\n", size_in_words(memory->scratch).text,
             size_in_words(memory->states).text, size_in_words(memory->pool).text);
     bough_error reported;

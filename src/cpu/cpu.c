@@ -4,6 +4,7 @@
 #include "base/numbers.h"
 #include "cpu/attention.h"
 #include "cpu/dispatch.h"
+#include "cpu/encode.h"
 #include "cpu/experts.h"
 #include "cpu/operand.h"
 #include "cpu/project.h"
@@ -137,6 +138,7 @@ static void close_executor(backend *self) {
     weights_free(&cpu->weights);
     region_close(&cpu->kv.memory);
     region_close(&cpu->scratch);
+    region_close(&cpu->job_memory);
     free(cpu);
 }
 
@@ -168,6 +170,7 @@ static size_t carve_scratch(executor *cpu, uint8_t *base) {
 
 static bool open_steps(executor *cpu, bough_error *error) {
     const plan *model = cpu->model;
+    if (plan_is_encoder(model)) return encode_open(cpu, error);
     kv_lay_out(&cpu->kv, model, false);
     kv_lay_out(&cpu->windows, model, true);
     cpu->attention = attention_open(cpu, error);
@@ -185,7 +188,7 @@ static bool start_executor(executor *cpu, const char *kernels, bough_error *erro
     if (!cpu->kernels) return false;
     snprintf(cpu->device, sizeof cpu->device, "cpu:%s", cpu->kernels->name);
     if (!open_steps(cpu, error) ||
-        !region_open(&cpu->scratch, carve_scratch(cpu, NULL), false, error))
+        !region_open(&cpu->scratch, carve_scratch(cpu, NULL), plan_is_encoder(cpu->model), error))
         return false;
     carve_scratch(cpu, cpu->scratch.data);
     cpu->workers = cpu->host ? cpu->host->workers : pool_open(cpu->base.threads, error);
@@ -206,6 +209,7 @@ static backend *open_executor(const plan *model, const executor *host, const cha
                           .reserve = reserve,
                           .run = run,
                           .commit = commit,
+                          .encode = encode_piece,
                           .open_beside = open_beside,
                           .carry_page = carry_page,
                           .carry_state = carry_state,

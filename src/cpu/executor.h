@@ -41,6 +41,7 @@ typedef struct executor {
     float *buffers[BUFFER_COUNT];   /* [row][width] */
     float *rotations;               /* [row][cosines, then sines] */
     uint8_t *operands[INPUT_KINDS]; /* see operand.h */
+    region job_memory;              /* an encoder's: what lasts from one piece to the next */
 
     /* The pass in progress. */
     const batch *work;

@@ -83,16 +83,41 @@ static void deliver(const executor *cpu, const product *target, int strip, row_t
     }
 }
 
+/* The bias and what follows it, in one go. A bias is padded to whole strips. */
+static void finish(const executor *cpu, const product *target, int strip, row_tile tile,
+                   patch *part) {
+    static const finish_kind kinds[] = {[ACTIVATE_NONE] = FINISH_STORE,
+                                        [ACTIVATE_GELU] = FINISH_GELU,
+                                        [ACTIVATE_GELU_TANH] = FINISH_GELU_TANH};
+    const float *bias = weight_vector(&cpu->weights, target->bias);
+    finish_job job = {kinds[target->activate],
+                      part->values[0],
+                      bias ? bias + strip * STRIP : NULL,
+                      tile.rows,
+                      part->values[0],
+                      STRIP};
+    bool direct =
+        strip_outputs(cpu, target, strip) == STRIP && target->scale == 0 && target->cap == 0;
+    if (direct) {
+        if (target->accumulate) job.kind = FINISH_ADD;
+        job.out = buffer_row(cpu, target->out, tile.first) + strip * STRIP;
+        job.out_stride = (size_t)cpu->model->widths[target->out];
+    }
+    cpu->kernels->encoder->finish(&job);
+    if (!direct) deliver(cpu, target, strip, tile, part);
+}
+
 static void project_patch(void *context, int index, int worker) {
     (void)worker;
     const project_job *job = context;
     int strip, which = 0;
     row_tile tile = task_place(job, index, &strip);
     while (strip >= job->strips[which]) strip -= job->strips[which++];
-    prefetch_target(job->cpu, &job->projection->products[which], strip, tile);
+    const product *target = &job->projection->products[which];
+    prefetch_target(job->cpu, target, strip, tile);
     patch part;
-    multiply(job, &job->projection->products[which], strip, tile, &part);
-    deliver(job->cpu, &job->projection->products[which], strip, tile, &part);
+    operand_multiply(&job->input, target->matrix, strip, tile, &part);
+    finish(job->cpu, target, strip, tile, &part);
 }
 
 static void gated_patch(void *context, int index, int worker) {

@@ -54,41 +54,58 @@ static bool load_table(const load_job *job, const cpu_weight *table) {
     return true;
 }
 
-static bool load_weight(load_job *job, pool *workers, const plan_weight *weight, cpu_weight *out) {
-    out->rows = (int)(weight->source->rows / MAX(weight->matrices, 1));
-    out->columns = (int)weight->source->columns;
-    out->type = weight->type;
-    out->matrices = weight->matrices;
-    job->source = weight->source;
-    job->matrix = out;
-    if (!weight->matrices) return load_table(job, out);
-    pool_run(workers, weight->matrices * weight_strips(out), load_strip, job);
-    return !job->failed;
+static size_t rows_bytes(const plan_weight *weight) {
+    return strip_bytes(weight->source->type, (int)weight->source->columns);
+}
+
+/* Reads weights [first, end), where they have places. */
+static bool read_range(weight_store *store, const plan *model, weight_id first, weight_id end,
+                       pool *workers, int threads, bough_error *error) {
+    load_job job = {.error = error};
+    for (weight_id id = first; id < end; id++)
+        if (store->items[id].data)
+            job.rows_bytes = MAX(job.rows_bytes, rows_bytes(&model->weights[id - 1]));
+    region rows = {0};
+    bool ok = region_open(&rows, job.rows_bytes * (size_t)threads, false, error);
+    job.rows = rows.data;
+    for (weight_id id = first; ok && id < end; id++) {
+        cpu_weight *out = &store->items[id];
+        if (!out->data) continue;
+        job.source = model->weights[id - 1].source;
+        job.matrix = out;
+        if (out->matrices) pool_run(workers, out->matrices * weight_strips(out), load_strip, &job);
+        ok = out->ready = out->matrices ? !job.failed : load_table(&job, out);
+    }
+    region_close(&rows);
+    return ok;
 }
 
 bool weights_load(weight_store *store, const plan *model, const kernel_set *kernels, pool *workers,
                   int threads, bough_error *error) {
-    load_job job = {.error = error};
-    for (size_t i = 0; i < model->weight_count; i++) {
-        if (!weight_is_loaded(&model->weights[i])) continue;
-        const tensor *source = model->weights[i].source;
-        store->bytes += bytes_in_memory(&model->weights[i]);
-        job.rows_bytes = MAX(job.rows_bytes, strip_bytes(source->type, (int)source->columns));
-    }
+    for (size_t i = 0; i < model->weight_count; i++)
+        if (weight_is_loaded(&model->weights[i]))
+            store->bytes += bytes_in_memory(&model->weights[i]);
     store->items = NEW_ARRAY(cpu_weight, model->weight_count + 1, error);
-    region rows = {0};
-    bool ok = store->items && region_open(&store->memory, store->bytes, true, error) &&
-              region_open(&rows, job.rows_bytes * (size_t)threads, false, error);
-    job.rows = rows.data;
+    if (!store->items || !region_open(&store->memory, store->bytes, true, error)) return false;
     uint8_t *next = store->memory.data;
-    for (size_t i = 0; ok && i < model->weight_count; i++) {
-        if (!weight_is_loaded(&model->weights[i])) continue;
-        store->items[i + 1] = (cpu_weight){.kernels = kernels, .data = next};
-        next += bytes_in_memory(&model->weights[i]);
-        ok = load_weight(&job, workers, &model->weights[i], &store->items[i + 1]);
+    for (size_t i = 0; i < model->weight_count; i++) {
+        const plan_weight *weight = &model->weights[i];
+        if (!weight_is_loaded(weight)) continue;
+        store->items[i + 1] = (cpu_weight){weight->type,
+                                           (int)(weight->source->rows / MAX(weight->matrices, 1)),
+                                           (int)weight->source->columns,
+                                           weight->matrices,
+                                           .kernels = kernels,
+                                           .data = next};
+        next += bytes_in_memory(weight);
     }
-    region_close(&rows);
-    return ok;
+    return plan_is_encoder(model) ||
+           read_range(store, model, 1, (weight_id)model->weight_count + 1, workers, threads, error);
+}
+
+bool weights_read(weight_store *store, const plan *model, weight_id id, pool *workers, int threads,
+                  bough_error *error) {
+    return store->items[id].ready || read_range(store, model, id, id + 1, workers, threads, error);
 }
 
 void weights_borrow(weight_store *store, const plan *model, const weight_store *lender) {

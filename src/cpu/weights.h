@@ -11,6 +11,7 @@ typedef struct {
     weight_type type;
     int rows, columns; /* of one matrix, where several are stacked */
     int matrices;
+    bool ready;                /* `data` has been read */
     const kernel_set *kernels; /* that they are laid out for */
     uint8_t *data;             /* each matrix's last strip is filled up with zero rows */
     int gap_start, gap_strips; /* in strips: part of `data` that `rows` and indices pass over */
@@ -22,9 +23,13 @@ typedef struct {
     size_t bytes;
 } weight_store;
 
-/* Reads and packs on all workers. Release the store on failure too. */
+/* Reads and packs on all workers; an encoder's weights only get their places. Release the store on
+ * failure too. */
 bool weights_load(weight_store *store, const plan *model, const kernel_set *kernels, pool *workers,
                   int threads, bough_error *error);
+/* Reads one of them, unless that has been done. */
+bool weights_read(weight_store *store, const plan *model, weight_id id, pool *workers, int threads,
+                  bough_error *error);
 /* Fills in the weights that the plan borrows; the lender must outlive the store. */
 void weights_borrow(weight_store *store, const plan *model, const weight_store *lender);
 void weights_free(weight_store *store);

@@ -4,6 +4,7 @@
 #include "base/numbers.h"
 #include "base/units.h"
 #include "engine/draft/drafter.h"
+#include "plan/encoder.h"
 
 enum {
     BASE_SCRATCH_BYTES = 64 << 20,
@@ -50,6 +51,18 @@ budget budget_of(const plan *steps, int context) {
             (uint64_t)weight->source->rows * type_bytes(weight->type, weight->source->columns);
     }
     return needs;
+}
+
+uint64_t budget_encoder(const plan *steps) {
+    const int *widths = steps->widths;
+    int rows = steps->encoder.most_rows;
+    /* For each row: its residual, its query, key and value, and its rotation. */
+    uint64_t lasting = (uint64_t)rows * (widths[BUFFER_RESIDUAL] +
+                                         3 * (uint64_t)widths[BUFFER_KEY] + steps->head_size);
+    uint64_t out = (uint64_t)encoder_rows_at(steps, (int)steps->step_count - 1, rows) *
+                   widths[steps->encoder.output];
+    return budget_of(steps, 0).weights + budget_activations(steps) +
+           (lasting + out) * sizeof(float);
 }
 
 static uint64_t left_after(uint64_t bytes, uint64_t taken) { return bytes - MIN(taken, bytes); }

@@ -19,6 +19,8 @@ budget budget_of(const plan *steps, int context);
 uint64_t budget_scratch(const plan *steps);
 /* The activations alone, which is what a drafter adds. */
 uint64_t budget_activations(const plan *steps);
+/* All that an encoder takes for its largest job: weights, scratch, inputs and outputs. */
+uint64_t budget_encoder(const plan *steps);
 
 /* What KV and states may take of the memory that is free once the weights are in. */
 uint64_t budget_room(uint64_t free_memory, uint64_t scratch);

@@ -6,15 +6,21 @@
 #include "base/errand.h"
 #include "engine/encoder.h"
 
+/* A slice when no pass is waiting: what a new request may have to wait for. */
+#define LONE_SLICE_SECONDS 0.1
+
 typedef struct {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     encoding *first;
     const encoding *running;
+    const encoder *last_served;
+    bool open;
     callback added; /* wakes the thread that runs them */
 } encodings;
 
 bool encodings_open(encodings *queue, bough_error *error);
+/* A zeroed one may be closed too. */
 void encodings_close(encodings *queue);
 /* Who is told of each new job; {0} for nobody. */
 void encodings_tell(encodings *queue, callback added);

@@ -142,13 +142,14 @@ static void rest(bough_engine *engine) {
     unlock(engine);
 }
 
-/* Readers have their tokens before a snapshot is copied. */
-static void run_pass(bough_engine *engine) {
+/* Readers have their tokens before a snapshot is copied. Returns the seconds that it took. */
+static double run_pass(bough_engine *engine) {
     double start = engine->drafting.clock();
     pass_run(&engine->current);
     double seconds = engine->drafting.clock() - start;
     publish(engine, true);
     scheduler_account(&engine->queue, &engine->current.plan, seconds);
+    return seconds;
 }
 
 static void *serve(void *argument) {
@@ -159,10 +160,10 @@ static void *serve(void *argument) {
         cache_tend(&engine->cache);
         publish(engine, false);
         if (!has_work || next->count > next->decoding) watch_memory(engine);
-        if (has_work)
-            run_pass(engine);
-        else
-            rest(engine);
+        /* Encoders have as long as the pass had, so streams keep about half their speed. */
+        double turn = has_work ? run_pass(engine) : LONE_SLICE_SECONDS;
+        bool has_encoded = encodings_run(&engine->model->encodings, turn);
+        if (!has_work && !has_encoded) rest(engine);
     }
     return NULL;
 }
@@ -194,12 +195,14 @@ static bool set_up(bough_engine *engine, const bough_engine_options *options, bo
         cache_open_disk(&engine->cache, options->cache_folder, options->cache_disk,
                         (callback){stir, engine});
     engine->load = load_now(engine);
+    encodings_tell(&engine->model->encodings, (callback){stir, engine});
     int fault = pthread_create(&engine->thread, NULL, serve, engine);
     return !fault ||
            FAIL(error, BOUGH_NO_MEMORY, "cannot start the engine's thread: %s", strerror(fault));
 }
 
 static void tear_down(bough_engine *engine) {
+    encodings_tell(&engine->model->encodings, (callback){0});
     planner_close(&engine->drafting);
     sampler_close(&engine->current.picker);
     cache_close(&engine->cache);

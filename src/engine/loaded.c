@@ -159,7 +159,7 @@ bough_model *bough_model_open_sized(const bough_model_options *options, size_t s
     bough_model_options own;
     if (!sized_read(&own, sizeof own, options, size, error)) return NULL;
     bough_model *model = NEW(bough_model, error);
-    if (model && load(model, &own, error)) return model;
+    if (model && encodings_open(&model->encodings, error) && load(model, &own, error)) return model;
     bough_model_close(model);
     return NULL;
 }
@@ -177,6 +177,7 @@ void bough_model_close(bough_model *model) {
     free(model->stops.items);
     free((char *)model->text.chat_template);
     free((char *)model->text.tool_chat_template);
+    encodings_close(&model->encodings);
     free(model);
 }
 

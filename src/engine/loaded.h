@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/draft/drafter.h"
+#include "engine/encodings.h"
 #include "format/prepared.h"
 #include "text/grammar/lexicon.h"
 
@@ -24,6 +25,8 @@ struct bough_model {
     bough_error why_no_mtp; /* set if "auto" found a head, but could not use it */
     prepared_outcome prepared;
     bough_error why_unprepared; /* for PREPARED_WITHOUT */
+    encodings encodings;        /* of the encoders beside it, which its engine runs */
+    uint64_t encoder_bytes;     /* the sum of their budget_encoder */
     atomic_bool has_engine;
 };
 

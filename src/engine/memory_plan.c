@@ -67,11 +67,12 @@ bool memory_plan_make(memory_plan *out, const bough_model *model,
         .weights = model->device->weight_bytes,
         .drafter = beside ? beside->weight_bytes : 0,
         .scratch = budget_scratch(&model->steps) + budget_activations(&model->draft_steps),
+        .encoders = model->encoder_bytes,
         .spare = free_memory / SPARE_SHARE,
     };
     uint64_t allowed = options->max_memory, loaded = out->weights + out->drafter;
     if (allowed) free_memory = MIN(free_memory, allowed - MIN(loaded, allowed));
-    uint64_t room = budget_room(free_memory, out->scratch);
+    uint64_t room = budget_room(free_memory, out->scratch + out->encoders);
     if (!out->parallel) out->parallel = default_parallel(model, out->context, room);
     return share_room(out, model, room, error);
 }

@@ -8,7 +8,8 @@ typedef struct {
     int pages; /* for KV and snapshots; at least one whole context's */
     /* Bytes. Only the weights are taken at once. */
     uint64_t weights, drafter, scratch, states, pool;
-    uint64_t spare; /* the cache shrinks to leave the system this much free; 0: it never looks */
+    uint64_t encoders; /* weights and scratch of an image encoder and an embedding model */
+    uint64_t spare;    /* the cache shrinks to leave the system this much free; 0: it never looks */
 } memory_plan;
 
 /* Fills in what the options leave open. `free_memory` is what the system has beside the weights. */
@@ -17,5 +18,6 @@ bool memory_plan_make(memory_plan *out, const bough_model *model,
                       bough_error *error);
 
 static inline uint64_t memory_plan_total(const memory_plan *memory) {
-    return memory->weights + memory->drafter + memory->scratch + memory->states + memory->pool;
+    return memory->weights + memory->drafter + memory->encoders + memory->scratch + memory->states +
+           memory->pool;
 }

@@ -9,7 +9,7 @@
  * job's other rows, or on how it is cut into pieces. */
 #pragma once
 
-#include <stdint.h>
+#include "plan/step.h"
 
 enum { MAX_VIEWS = 4 };
 
@@ -39,3 +39,10 @@ typedef struct {
     /* If it ends the plan: takes the plan's output buffer, [piece's row][width]. */
     float *out;
 } encoder_piece;
+
+/* How many of a job's rows are left once step `index` has run. */
+static inline int encoder_rows_at(const plan *steps, int index, int rows) {
+    for (int i = 0; i <= index; i++)
+        if (steps->steps[i].kind == STEP_MERGE) rows /= steps->steps[i].merge.rows;
+    return rows;
+}

@@ -203,6 +203,8 @@ typedef struct {
     } encoder;
 } plan;
 
+static inline bool plan_is_encoder(const plan *steps) { return steps->encoder.most_rows > 0; }
+
 static inline bool plan_is_quantised(const plan *steps) {
     for (size_t i = 0; i < steps->weight_count; i++)
         if (!type_is_float(steps->weights[i].type)) return true;

@@ -12,7 +12,8 @@ set(needed base/buffer base/error base/file base/machine base/memory base/utf8 f
            format/codebooks format/iq_blocks cpu/dispatch cpu/kv cpu/relayout cpu/strips)
 list(TRANSFORM needed PREPEND ${BOUGH_ROOT}/src/)
 list(TRANSFORM needed APPEND .c)
-add_executable(test_kernels test_kernels.c attention_checks.c avx512_on_simde.c ${needed})
+add_executable(test_kernels test_kernels.c attention_checks.c encoder_checks.c avx512_on_simde.c
+               ${needed})
 target_include_directories(test_kernels PRIVATE .)
 target_link_libraries(test_kernels PRIVATE bough_kernels m)
 # SIMDe builds its 32-bit masks by shifting an int into the sign.

@@ -8,3 +8,4 @@ bool same_bits(const void *a, const void *b, size_t bytes);
 
 /* `sets` are those to hold to the scalar one. */
 void check_attention(const kernel_set *const *sets, int count);
+void check_encoder_kernels(const kernel_set *const *sets, int count);

@@ -270,6 +270,7 @@ int main(int argc, char **argv) {
     for (int range = 1; range <= 100000; range *= 10) check_swiglu(range);
     for (int size = 2; size <= MAX_KEY_SIZE; size *= 8) check_delta(size);
     check_attention(sets, set_count);
+    check_encoder_kernels(sets, set_count);
     printf("kernels: %d passed, %d failed\n", passed, failed);
     return failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "cpu/kernels/attention.h"
+#include "cpu/kernels/encoder.h"
 #include "format/blocks.h"
 
 enum {
@@ -75,6 +76,7 @@ typedef struct {
     void (*swiglu)(float *gate, const float *up, int count);
     void (*delta)(delta_job *job);
     const attention_kernels *attention;
+    const encoder_kernels *encoder;
 
     /* For measuring the machine; the scalar set has neither. One reads `streams` runs of memory
      * side by side; the other returns how many 8-bit multiply-adds it did. */
@@ -89,4 +91,4 @@ extern const kernel_set KERNELS_SCALAR, KERNELS_AVX2, KERNELS_AVX512, KERNELS_NE
 #define KERNELS_IN_SCOPE                                                                           \
     {product_F32, product_F16, product_BF16,                                                       \
      EACH_GGUF_BLOCK_TYPE(PRODUCT_IN_SCOPE) EACH_MLX_TYPE(PRODUCT_IN_SCOPE)},                      \
-        quantise, swiglu, delta, &ATTENTION
+        quantise, swiglu, delta, &ATTENTION, &ENCODER

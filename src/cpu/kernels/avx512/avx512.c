@@ -83,6 +83,7 @@ INLINE void look_up_pairs(codebook book, const vi *pairs, vi out[2]) {
 }
 
 #include "cpu/kernels/shared/block_products.h"
+#include "cpu/kernels/shared/encoder_kernels.h"
 #include "cpu/kernels/shared/float_products.h"
 #include "cpu/kernels/shared/limit_kernels.h"
 #include "cpu/kernels/shared/page_kernels.h"

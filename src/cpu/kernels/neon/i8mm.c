@@ -20,6 +20,7 @@ INLINE vi octet_dot(vi sums, vi rows, vi outputs) {
 }
 
 #include "cpu/kernels/shared/block_products.h"
+#include "cpu/kernels/shared/encoder_kernels.h"
 #include "cpu/kernels/shared/float_products.h"
 #include "cpu/kernels/shared/limit_kernels.h"
 #include "cpu/kernels/shared/page_kernels.h"

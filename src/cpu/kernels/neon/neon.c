@@ -2,6 +2,7 @@
 #include "cpu/kernels/neon/primitives.h"
 
 #include "cpu/kernels/shared/block_products.h"
+#include "cpu/kernels/shared/encoder_kernels.h"
 #include "cpu/kernels/shared/float_products.h"
 #include "cpu/kernels/shared/limit_kernels.h"
 #include "cpu/kernels/shared/page_kernels.h"

@@ -10,7 +10,7 @@
 INLINE vf vf_fma(vf a, vf b, vf c) { return (vf){fmaf(a[0], b[0], c[0])}; }
 INLINE vf vf_max(vf a, vf b) { return a[0] > b[0] ? a : b; }
 
-enum { PAGE_ROWS = 1, SIGNED_RAISE = 0 };
+enum { PAGE_ROWS = 1, FLOAT_SUMS = 12, SIGNED_RAISE = 0 };
 
 INLINE vi key_dot(vi sum, vi codes, const int8_t *x, int quad) {
     EACH(i, 4) sum += (int8_t)(codes[0] >> 8 * i) * x[4 * quad + i];
@@ -18,6 +18,7 @@ INLINE vi key_dot(vi sum, vi codes, const int8_t *x, int quad) {
 }
 #define value_dot key_dot
 
+#include "cpu/kernels/shared/encoder_kernels.h"
 #include "cpu/kernels/shared/page_kernels.h"
 #include "cpu/kernels/shared/row_kernels.h"
 
