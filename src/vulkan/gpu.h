@@ -20,13 +20,19 @@ typedef struct {
 } gpu_traits;
 
 const gpu_traits *gpu_describe(const gpu *self);
+/* A hash of what decides the results' bits: the device, its driver and the shaders. */
+uint64_t gpu_identity(const gpu *self);
+
+/* A device that has failed stays so, with the first reason. Any thread may call these. */
+bool gpu_works(const gpu *self, bough_error *error);
+bool gpu_give_up(gpu *self, const bough_error *why); /* returns false */
 
 /* ---- Memory ---- */
 
 typedef uint64_t gpu_address;
 typedef struct gpu_block gpu_block;
 
-enum { GPU_ALIGNMENT = 256 };
+enum { GPU_ALIGNMENT = 256, GPU_STAGING_BYTES = 16 << 20 };
 
 /* A part of one allocation. */
 typedef struct {
@@ -87,7 +93,8 @@ gpu_commands *gpu_commands_open(gpu *self, bough_error *error);
 bool gpu_commands_finish(gpu_commands *list, bough_error *error);
 void gpu_commands_close(gpu_commands *list);
 
-/* Commands may overlap unless a barrier stands between them. A list starts and ends with one. */
+/* Commands may overlap unless a barrier stands between them. A list and a copy each have one on
+ * both sides. */
 void gpu_dispatch(gpu_commands *list, const gpu_launch *launch);
 /* Takes the three counts of workgroups from the device's memory, when it runs. */
 void gpu_dispatch_indirect(gpu_commands *list, const gpu_launch *launch, const gpu_span *counts,

@@ -34,11 +34,9 @@ typedef struct {
     const char *cache_folder; /* keeps compiled pipelines, in vulkan/; NULL: nothing is written */
 } vulkan_options;
 
-/* As cpu_open. Each call makes a logical device of its own. Once the device is lost or has failed
- * to answer, every run and reserve fails with BOUGH_IO.
- *
- * Pages and states take the device's memory in blocks, as they are first used, and a run that finds
- * none fails with BOUGH_NO_MEMORY. A plan may have no logits. */
+/* As cpu_open. Each call makes a logical device of its own. Pages and states take the device's
+ * memory in blocks, as they are first used. Running out of it then counts as losing the device,
+ * with BOUGH_NO_MEMORY. A plan may have no logits. */
 backend *vulkan_open(const plan *model, const vulkan_options *options, bough_error *error);
 
 /* What a back end for the plan takes, in bytes. */
