@@ -23,3 +23,6 @@ foreach(source ${drivers})
 endforeach()
 
 add_subdirectory(kernels)
+if(CMAKE_SYSTEM_NAME STREQUAL Linux)
+  add_subdirectory(vulkan)
+endif()

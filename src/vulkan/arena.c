@@ -6,8 +6,8 @@
 
 enum {
     LEAST_BLOCK = 1 << 20,
-    SHARED_BLOCK = 64 << 20,
-    OWN_BLOCK = SHARED_BLOCK / 4, /* a span this large shares with none */
+    SHARED_BLOCK = 128 << 20,
+    SHARE = 8, /* of the arena that a shared block is, and of that block that a span may be */
     LOCAL = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT,
     MAPPED = VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT,
     CACHED = VK_MEMORY_PROPERTY_HOST_CACHED_BIT,
@@ -49,7 +49,8 @@ static VkResult allocate(const gpu_arena *arena, gpu_block *block, VkMemoryPrope
                 continue;
             const VkMemoryAllocateInfo info = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, &addressed,
                                                needs.size, i};
-            VkResult result = device->vk.AllocateMemory(device->handle, &info, NULL, &block->memory);
+            VkResult result =
+                device->vk.AllocateMemory(device->handle, &info, NULL, &block->memory);
             *flags = type.propertyFlags;
             if (result != VK_SUCCESS) block->memory = VK_NULL_HANDLE;
             if (result != VK_ERROR_OUT_OF_DEVICE_MEMORY) return result;
@@ -96,7 +97,7 @@ static void free_block(gpu *device, gpu_block *block) {
     free(block);
 }
 
-/* Shared blocks grow with the arena, so that a small model takes little. */
+/* Shared blocks grow with the arena, so that little is left over. */
 static gpu_block *add_block(gpu_arena *arena, uint64_t bytes, bough_error *error) {
     gpu *device = arena->device;
     const vulkan_device *about = &gpu_describe(device)->about;
@@ -109,8 +110,8 @@ static gpu_block *add_block(gpu_arena *arena, uint64_t bytes, bough_error *error
     }
     gpu_block *block = NEW(gpu_block, error);
     if (!block) return NULL;
-    uint64_t shared = MIN(MAX(arena->bytes / 2, LEAST_BLOCK), SHARED_BLOCK);
-    block->bytes = bytes >= OWN_BLOCK ? least : MIN(MAX(least, shared), about->largest_allocation);
+    uint64_t shared = MIN(MAX(arena->bytes / SHARE, LEAST_BLOCK), SHARED_BLOCK);
+    block->bytes = bytes > shared / SHARE ? least : MIN(shared, about->largest_allocation);
     VkResult result = ++device->allocations > about->allocations ? VK_ERROR_TOO_MANY_OBJECTS
                                                                  : fill_block(arena, block);
     if (!api_check(result, "allocate", error)) {

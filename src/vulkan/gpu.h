@@ -20,8 +20,6 @@ typedef struct {
 } gpu_traits;
 
 const gpu_traits *gpu_describe(const gpu *self);
-/* A hash of what decides the results' bits: the device, its driver and the shaders. */
-uint64_t gpu_identity(const gpu *self);
 
 /* A device that has failed stays so, with the first reason. Any thread may call these. */
 bool gpu_works(const gpu *self, bough_error *error);

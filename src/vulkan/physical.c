@@ -2,9 +2,10 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "vulkan/spirv.h"
 
 #include <stdio.h>
-#include <string.h>
+#include <xxhash.h>
 
 static const char PORTABILITY_SUBSET[] = "VK_KHR_portability_subset";
 
@@ -160,6 +161,18 @@ static void read_properties(const vulkan_api *vk, physical_device *out, extensio
     require(about, out->traits.invocations >= 128, "workgroups of 128");
 }
 
+static uint64_t identity_of(const physical_device *physical) {
+    const VkPhysicalDeviceProperties *properties = &physical->properties;
+    const uint32_t numbers[] = {properties->vendorID, properties->deviceID,
+                                properties->driverVersion,
+                                (uint32_t)physical->traits.about.subgroup_size};
+    uint64_t hash = XXH3_64bits(numbers, sizeof numbers);
+    hash = XXH3_64bits_withSeed(properties->pipelineCacheUUID, VK_UUID_SIZE, hash);
+    for (const embedded_file *shader = SHADER_FILES; shader->name; shader++)
+        hash = XXH3_64bits_withSeed(shader->contents.data, shader->contents.length, hash);
+    return hash;
+}
+
 static void describe(const vulkan_api *vk, VkPhysicalDevice handle, physical_device *out) {
     *out = (physical_device){handle};
     vk->GetPhysicalDeviceProperties(handle, &out->properties);
@@ -180,6 +193,7 @@ static void describe(const vulkan_api *vk, VkPhysicalDevice handle, physical_dev
     read_properties(vk, out, has);
     read_memory(vk, out, has.budget);
     choose_queue(vk, out);
+    about->identity = identity_of(out);
 }
 
 static int enumerate(const vulkan_api *vk, VkPhysicalDevice *handles, bough_error *error) {

@@ -1,14 +1,12 @@
 #include "vulkan/pipelines.h"
 
-#include "base/embedded.h"
 #include "base/file.h"
 #include "base/folder.h"
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "vulkan/spirv.h"
 
 #include <xxhash.h>
-
-extern const embedded_file SHADER_FILES[];
 
 enum { FILE_VERSION = 1, MAX_FILE_BYTES = 256 << 20 };
 
@@ -24,6 +22,7 @@ struct pipeline_store {
     VkPipelineCache cache;
     pipeline *items;
     size_t count, capacity, saved;
+    size_t stored_bytes;   /* of the driver's data in the file */
     char path[PATH_BYTES]; /* empty if there is no file */
 };
 
@@ -34,19 +33,8 @@ typedef struct {
 } file_header;
 
 static file_header header_for(const gpu *device, const void *data, size_t bytes) {
-    return (file_header){"BoughVk", FILE_VERSION, gpu_identity(device), XXH3_64bits(data, bytes)};
-}
-
-uint64_t gpu_identity(const gpu *self) {
-    const VkPhysicalDeviceProperties *properties = &self->physical.properties;
-    const uint32_t numbers[] = {properties->vendorID, properties->deviceID,
-                                properties->driverVersion,
-                                (uint32_t)gpu_describe(self)->about.subgroup_size};
-    uint64_t hash = XXH3_64bits(numbers, sizeof numbers);
-    hash = XXH3_64bits_withSeed(properties->pipelineCacheUUID, VK_UUID_SIZE, hash);
-    for (const embedded_file *shader = SHADER_FILES; shader->name; shader++)
-        hash = XXH3_64bits_withSeed(shader->contents.data, shader->contents.length, hash);
-    return hash;
+    return (file_header){"BoughVk", FILE_VERSION, gpu_describe(device)->about.identity,
+                         XXH3_64bits(data, bytes)};
 }
 
 static bool open_cache(pipeline_store *store, bough_error *error) {
@@ -66,17 +54,19 @@ static bool open_cache(pipeline_store *store, bough_error *error) {
         info.initialDataSize = 0;
         result = device->vk.CreatePipelineCache(device->handle, &info, NULL, &store->cache);
     }
+    store->stored_bytes = info.initialDataSize;
     buffer_free(&stored);
     return api_check(result, "make a pipeline cache", error);
 }
 
-static void write_cache(const pipeline_store *store) {
+static void write_cache(pipeline_store *store) {
     const gpu *device = store->device;
     bough_error ignored;
     size_t bytes = 0;
     if (device->vk.GetPipelineCacheData(device->handle, store->cache, &bytes, NULL) != VK_SUCCESS ||
-        bytes > MAX_FILE_BYTES - sizeof(file_header))
+        bytes == store->stored_bytes || bytes > MAX_FILE_BYTES - sizeof(file_header))
         return;
+    store->stored_bytes = bytes;
     char *whole = NEW_ARRAY(char, sizeof(file_header) + bytes, &ignored);
     if (!whole) return;
     char *data = whole + sizeof(file_header);
@@ -136,13 +126,14 @@ static bool make_module(const gpu *device, const char *name, VkShaderModule *out
     const embedded_file *shader = SHADER_FILES;
     while (shader->name && strcmp(shader->name, name) != 0) shader++;
     INVARIANT(shader->name);
-    /* Embedded bytes are not aligned for words. */
-    void *code = memory_text(shader->contents.data, shader->contents.length, error);
+    buffer code = {0};
+    spirv_make_exact(shader->contents, &code);
     const VkShaderModuleCreateInfo info = {VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
-                                           .codeSize = shader->contents.length, .pCode = code};
-    bool ok = code && api_check(device->vk.CreateShaderModule(device->handle, &info, NULL, out),
-                                "load the shader", error);
-    free(code);
+                                           .codeSize = code.length, .pCode = (void *)code.data};
+    bool ok = buffer_check(&code, error) &&
+              api_check(device->vk.CreateShaderModule(device->handle, &info, NULL, out),
+                        "load the shader", error);
+    buffer_free(&code);
     return ok;
 }
 

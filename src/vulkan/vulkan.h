@@ -21,7 +21,8 @@ typedef struct {
     uint64_t largest_allocation;
     uint32_t allocations, shared_bytes; /* most at once; most for one workgroup */
     int subgroup_size;
-    bool integer_dot; /* it has fast 8-bit dot products */
+    bool integer_dot;  /* it has fast 8-bit dot products */
+    uint64_t identity; /* a hash of what decides its results' bits: device, driver and shaders */
 } vulkan_device;
 
 /* In the loader's order, which is the N of "vulkan:N". Without a loader, a driver or a device it

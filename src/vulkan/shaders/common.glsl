@@ -1,4 +1,5 @@
-/* What every shader starts with. */
+/* What every shader starts with. All arithmetic is done as written, without `precise`: see
+ * spirv.h. */
 #extension GL_EXT_buffer_reference : require
 #extension GL_EXT_buffer_reference_uvec2 : require
 #extension GL_EXT_control_flow_attributes : require
@@ -37,12 +38,5 @@ uvec2 plus(uvec2 address, uint index, uint stride) {
     return plus(uvec2(address.x, address.y + high), low);
 }
 
-float sigmoid(float x) {
-    precise float result = 1 / (1 + exp(min(-x, 80)));
-    return result;
-}
-
-float silu(float x) {
-    precise float result = x * sigmoid(x);
-    return result;
-}
+float sigmoid(float x) { return 1 / (1 + exp(min(-x, 80))); }
+float silu(float x) { return x * sigmoid(x); }

@@ -1,0 +1,11 @@
+/* A driver may fuse, split and reorder float operations, and differently in each pipeline, unless
+ * they are marked NoContraction. GLSL's `precise` marks no fma() and is easily forgotten, so every
+ * operation of every shader is marked here. */
+#pragma once
+
+#include "base/embedded.h"
+
+extern const embedded_file SHADER_FILES[];
+
+/* Appends a marked copy of one of the program's own modules. */
+void spirv_make_exact(slice module, buffer *out);
