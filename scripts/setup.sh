@@ -59,6 +59,17 @@ install_test_packages() {
     cp tests/requirements.txt .venv/
 }
 
+# Mesa's software Vulkan driver and the validation layer. conda-forge's newer Mesa is several times
+# faster, so the tests take it where it can be had.
+install_lavapipe() {
+    command -v apt-get >/dev/null || return 0
+    apt_install mesa-vulkan-drivers vulkan-validationlayers
+    if [ ! -d .venv/lavapipe ] && [ "$(uname -m)" = x86_64 ] && command -v micromamba >/dev/null; then
+        micromamba create --yes --quiet --prefix "$PWD/.venv/lavapipe" --channel conda-forge \
+            mesa-lavapipe=26 || rm -rf .venv/lavapipe
+    fi
+}
+
 # configure SOURCE FOLDER [CMAKE OPTIONS]
 configure() {
     local generator=()

@@ -5,7 +5,8 @@
  * SHIM_MEMORY  allocations fail once they would pass so many bytes
  * SHIM_CARD    devices pose as discrete GPUs, with the least limits that Vulkan allows
  * SHIM_WRONG   dispatches do nothing
- * SHIM_LOG     a file that gets a line for each submission, recording and pipeline cache */
+ * SHIM_LEAK    memory is never freed, to which the validation layer must object
+ * SHIM_LOG     a file that gets a line for each submission, recording, allocation and cache */
 #define VK_NO_PROTOTYPES
 #include <vulkan/vulkan_core.h>
 
@@ -97,7 +98,7 @@ static void own_FreeMemory(VkDevice device, VkDeviceMemory memory,
         note("memory", allocated -= allocations[i].bytes);
         allocations[i].memory = VK_NULL_HANDLE;
     }
-    real_FreeMemory(device, memory, callbacks);
+    if (!getenv("SHIM_LEAK")) real_FreeMemory(device, memory, callbacks);
 }
 
 static void own_CmdDispatch(VkCommandBuffer commands, uint32_t x, uint32_t y, uint32_t z) {
