@@ -25,7 +25,7 @@ include(cmake/embed.cmake)
 include(cmake/kernels.cmake)
 include(cmake/shaders.cmake)
 
-sources_in(core_sources base format text/tokenizer text/jinja text/grammar cpu vulkan model engine
+sources_in(core_sources base format text/tokenizer text/jinja text/grammar vision cpu vulkan model engine
            engine/cache engine/draft chat)
 add_library(bough_core STATIC ${core_sources} $<TARGET_OBJECTS:bough_kernels>)
 target_link_libraries(bough_core PUBLIC PkgConfig::CORE Threads::Threads m ${CMAKE_DL_LIBS})

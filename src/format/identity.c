@@ -17,14 +17,19 @@ static void add_identity(buffer *out, const struct stat *status) {
                   (int64_t)status->st_ctim.tv_sec, status->st_ctim.tv_nsec);
 }
 
+static bool add_file(buffer *out, const file *in, bough_error *error) {
+    struct stat status;
+    if (fstat(in->descriptor, &status) != 0)
+        return FAIL_SYSTEM(error, "cannot examine %s", in->path);
+    add_identity(out, &status);
+    return true;
+}
+
 static bool add_sources(buffer *out, const checkpoint *files, bough_error *error) {
     struct stat status;
     const file *in;
-    for (size_t i = 0; (in = checkpoint_file(files, i)); i++) {
-        if (fstat(in->descriptor, &status) != 0)
-            return FAIL_SYSTEM(error, "cannot examine %s", in->path);
-        add_identity(out, &status);
-    }
+    for (size_t i = 0; (in = checkpoint_file(files, i)); i++)
+        if (!add_file(out, in, error)) return false;
     char config[PATH_BYTES];
     if (!checkpoint_folder(files)) return true;
     if (!path_format(config, error, "%s/config.json", checkpoint_folder(files))) return false;
@@ -42,6 +47,18 @@ bool checkpoint_identity(const checkpoint *files, uint64_t *out, bough_error *er
                       TYPE_INFO[each->type].name, each->rows, each->columns);
     }
     bool ok = add_sources(&text, files, error) && buffer_check(&text, error);
+    if (ok) *out = XXH3_64bits(text.data, text.length);
+    buffer_free(&text);
+    return ok;
+}
+
+bool files_identity(const file *files, size_t count, slice settings, uint64_t *out,
+                    bough_error *error) {
+    buffer text = {0};
+    buffer_add(&text, settings.data, settings.length);
+    bool ok = true;
+    for (size_t i = 0; ok && i < count; i++) ok = add_file(&text, &files[i], error);
+    ok = ok && buffer_check(&text, error);
     if (ok) *out = XXH3_64bits(text.data, text.length);
     buffer_free(&text);
     return ok;

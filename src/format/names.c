@@ -1,6 +1,7 @@
 #include "format/names.h"
 
 #include "base/numbers.h"
+#include "format/tower_names.h"
 
 #include <stdio.h>
 
@@ -108,12 +109,6 @@ static const name_pair EXPERT_NAMES[] = {
     {"ffn_down_exps", "down_proj", QWEN35, PART_DOWN, INPUT_EXPERT},
 };
 
-/* What a folder holds beside the text model. */
-static const char *const OTHER_NETWORKS[] = {
-    "visual.",     "vision_tower.", "vision_adapter.", "vision_projection.", "merger.",
-    "vit_merger.", "mtp.",
-};
-
 static bool take(const char **name, const char *prefix) {
     bool found = slice_starts_with(slice_of(*name), prefix);
     if (found) *name += strlen(prefix);
@@ -161,11 +156,8 @@ static bool look_up(const query *wanted, const name_pair *pairs, size_t count,
     return false;
 }
 
-static bool is_other_network(const char *name) {
-    for (size_t i = 0; i < COUNT_OF(OTHER_NETWORKS); i++)
-        if (take(&name, OTHER_NETWORKS[i])) return true;
-    return false;
-}
+/* What a folder holds beside the text model. */
+static bool is_other_network(const char *name) { return tower_owns(name) || take(&name, "mtp."); }
 
 /* transformers has "model.language_model.", MLX the reverse, and a text model "model.". */
 static const char *without_wrappers(const char *name) {

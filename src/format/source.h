@@ -15,4 +15,5 @@ struct tensor_source {
     /* If not 0, each run of this many rows (values, in a vector) has its halves interleaved. */
     size_t interleaved;
     value_change change; /* if any, the tensor's type is F32 */
+    size_t skipped;      /* values stored before ours; never with `run` or `interleaved` */
 };

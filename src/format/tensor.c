@@ -50,7 +50,7 @@ static stretch locate(const tensor *weights, size_t at, size_t wanted) {
         return (stretch){2 * (at - within) + source->turn * source->run + within,
                          MIN(wanted, source->run - within)};
     }
-    if (!source->interleaved) return (stretch){at, wanted};
+    if (!source->interleaved) return (stretch){source->skipped + at, wanted};
     size_t item = weights->rows > 1 ? (size_t)weights->columns : 1; /* a row, or a bias's value */
     size_t within = at / item % source->interleaved, half = source->interleaved / 2;
     return (stretch){(at / item - within + within % half * 2 + within / half) * item, item};

@@ -12,7 +12,8 @@ static const tensor *look_up(const builder *build, const char *name, char *full_
         snprintf(full_name, NAME_SIZE, "%s", name);
     else
         snprintf(full_name, NAME_SIZE, "blk.%d.%s", build->layer, name);
-    return checkpoint_find(build->files, full_name);
+    return build->tower ? tower_find(build->tower, full_name)
+                        : checkpoint_find(build->files, full_name);
 }
 
 const tensor *builder_find(const builder *build, const char *name) {

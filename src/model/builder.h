@@ -2,6 +2,7 @@
  * a family reads as a plain list and the builder is checked once at the end. */
 #pragma once
 
+#include "format/tower.h"
 #include "plan/draft_heads.h"
 
 enum { NO_LAYER = -1 };
@@ -19,6 +20,7 @@ typedef struct {
     int layer; /* names are looked up under "blk.LAYER." */
     bool failed;
     bough_error *error;
+    const tower *tower; /* if set, it has the tensors, in place of `files` */
 } builder;
 
 /* NULL if there is none. */

@@ -11,3 +11,8 @@ void build_muse_glimmer(builder *build);
 /* Drafters */
 void build_qwen35_mtp(builder *build);
 void build_dflash(builder *build);
+
+/* Vision towers */
+void build_qwen35_tower(builder *build);
+void build_minicpm_tower(builder *build);
+void build_muse_glimmer_tower(builder *build);

@@ -122,6 +122,30 @@ bool model_build_drafter(const checkpoint *model_files, plan *model, const check
     return ok;
 }
 
+static bool check_tower_used(const tower *files, const plan *built, bough_error *error) {
+    const tensor *each;
+    for (size_t i = 0; (each = tower_tensor(files, i)); i++)
+        if (!plan_uses(built, each) && strcmp(each->name, TOWER_POSITIONS) != 0)
+            return FAIL(error, BOUGH_UNSUPPORTED, "tensor %s has no place in a tower of %d layers",
+                        each->name, tower_shape(files)->layers);
+    return true;
+}
+
+bool model_build_tower(const vision *sight, plan *out, bough_error *error) {
+    static void (*const towers[TOWER_FAMILIES])(builder * build) = {
+        [TOWER_QWEN35] = build_qwen35_tower,
+        [TOWER_MINICPM] = build_minicpm_tower,
+        [TOWER_MUSE] = build_muse_glimmer_tower,
+    };
+    *out = (plan){0};
+    const tower *files = vision_tower(sight);
+    builder build = {.out = out, .layer = NO_LAYER, .error = error, .tower = files};
+    towers[tower_shape(files)->family](&build);
+    if (!build.failed && check_tower_used(files, out, error)) return true;
+    model_free_plan(out);
+    return FAIL_IN(error, "the vision tower in %s", tower_path(files));
+}
+
 void model_free_plan(plan *built) {
     free(built->steps);
     free(built->weights);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "plan/draft_heads.h"
+#include "vision/vision.h"
 
 /* Checks every tensor's presence and shape. The plan's weights point into the checkpoint. */
 bool model_build_plan(const checkpoint *files, plan *out, bough_error *error);
@@ -9,4 +10,6 @@ bool model_build_plan(const checkpoint *files, plan *out, bough_error *error);
  * with the taps that it reads. Both have its KV types. On failure it stays as it was. */
 bool model_build_drafter(const checkpoint *model_files, plan *model, const checkpoint *files,
                          plan *out, draft_heads *heads, bough_error *error);
+/* Builds a vision tower, likewise checked. Its weights point into `sight`. */
+bool model_build_tower(const vision *sight, plan *out, bough_error *error);
 void model_free_plan(plan *built);

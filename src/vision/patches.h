@@ -4,6 +4,15 @@
 #include "plan/encoder.h"
 #include "vision/vision.h"
 
+/* The job's sets of segments: what a tower's attention may stay within. */
+enum {
+    VIEW_CROP,
+    VIEW_WINDOW,
+    VIEW_SQUARE,      /* 2 x 2 patches */
+    VIEW_MERGED_CROP, /* once each square has become a row */
+    TOWER_VIEWS
+};
+
 typedef struct image_job image_job;
 
 /* Resizes and slices `rgb`, which is [height][width][3] and is not kept. `sight` must outlive the

@@ -2,10 +2,12 @@
  * is read-only, and any thread may use it. */
 #pragma once
 
+#include "format/tower.h"
 #include "text/tokenizer/tokenizer.h"
 
 enum {
     MAX_IMAGE_ROWS = 4096, /* embeddings of one image; a larger one is scaled down */
+    MAX_IMAGE_PATCHES = 4 * MAX_IMAGE_ROWS,
     MAX_ASPECT_RATIO = 200,
 };
 
@@ -19,6 +21,7 @@ vision *vision_open(const checkpoint *model, const tokenizer *vocabulary, const 
                     bough_error *error);
 void vision_close(vision *sight);
 
+const tower *vision_tower(const vision *sight);
 /* Changes whenever the same pixels may give other embeddings. */
 uint64_t vision_identity(const vision *sight);
 /* The token that a chat template writes, once, for each image. */
@@ -54,5 +57,3 @@ typedef struct {
 
 /* Fails for an image that vision_lay_out would refuse. */
 bool vision_measure(const vision *sight, image_size size, image_extent *out, bough_error *error);
-/* No image has more. */
-image_extent vision_largest(const vision *sight);
