@@ -11,6 +11,7 @@ endfunction()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_kernel_set(avx2/avx2.c -mavx2 -mfma -mf16c)
+  add_kernel_set(avx2/avxvnni.c -mavx2 -mfma -mf16c -mavxvnni)
   add_kernel_set(avx512/avx512.c -mfma -mf16c -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   add_kernel_set(neon/neon.c -march=armv8.2-a+dotprod)

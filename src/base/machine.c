@@ -188,6 +188,12 @@ bool machine_has_avx2(void) {
            __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);
 }
 
+bool machine_has_avxvnni(void) {
+    unsigned eax, ebx, ecx, edx;
+    return machine_has_avx2() && __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) &&
+           (eax & bit_AVXVNNI);
+}
+
 bool machine_has_avx512(void) {
     return machine_has_avx2() && __builtin_cpu_supports("avx512f") &&
            __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
@@ -195,5 +201,6 @@ bool machine_has_avx512(void) {
 }
 #else
 bool machine_has_avx2(void) { return false; }
+bool machine_has_avxvnni(void) { return false; }
 bool machine_has_avx512(void) { return false; }
 #endif

@@ -17,7 +17,8 @@ int machine_cores_under(const char *root);
 uint64_t machine_free_memory_under(const char *root);
 
 /* Instruction sets that both the processor and the system support. */
-bool machine_has_avx2(void);    /* with FMA and F16C */
+bool machine_has_avx2(void); /* with FMA and F16C */
+bool machine_has_avxvnni(void);
 bool machine_has_avx512(void);  /* F, BW, DQ, VL and VNNI */
 bool machine_has_dotprod(void); /* Arm NEON with the dot-product extension */
 bool machine_has_i8mm(void);    /* and with the 8-bit matrix one, where that is the faster */

@@ -12,6 +12,7 @@ static const struct {
 } SETS[] = {
 #if defined(__x86_64__)
     {&KERNELS_AVX512, machine_has_avx512},
+    {&KERNELS_AVXVNNI, machine_has_avxvnni},
     {&KERNELS_AVX2, machine_has_avx2},
 #elif defined(__aarch64__)
     {&KERNELS_I8MM, machine_has_i8mm},

@@ -84,7 +84,8 @@ typedef struct {
     uint64_t (*multiply_only)(int rounds);
 } kernel_set;
 
-extern const kernel_set KERNELS_SCALAR, KERNELS_AVX2, KERNELS_AVX512, KERNELS_NEON, KERNELS_I8MM;
+extern const kernel_set KERNELS_SCALAR, KERNELS_AVX2, KERNELS_AVXVNNI, KERNELS_AVX512, KERNELS_NEON,
+    KERNELS_I8MM;
 
 /* A set's fields from `product` on, out of the like-named functions in scope. */
 #define PRODUCT_IN_SCOPE(name, ...) product_##name,

@@ -82,11 +82,6 @@ INLINE void look_up_pairs(codebook book, const vi *pairs, vi out[2]) {
         EACH(i, 2) out[i] &= 0x33333333;
 }
 
-#include "cpu/kernels/shared/block_products.h"
-#include "cpu/kernels/shared/encoder_kernels.h"
-#include "cpu/kernels/shared/float_products.h"
-#include "cpu/kernels/shared/limit_kernels.h"
-#include "cpu/kernels/shared/page_kernels.h"
-#include "cpu/kernels/shared/row_kernels.h"
+#include "cpu/kernels/shared/all.h"
 
 const kernel_set KERNELS_AVX512 = {"avx512", PASSES, KERNELS_IN_SCOPE, read_streams, multiply_only};

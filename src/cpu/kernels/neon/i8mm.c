@@ -19,11 +19,6 @@ INLINE vi octet_dot(vi sums, vi rows, vi outputs) {
     return sums;
 }
 
-#include "cpu/kernels/shared/block_products.h"
-#include "cpu/kernels/shared/encoder_kernels.h"
-#include "cpu/kernels/shared/float_products.h"
-#include "cpu/kernels/shared/limit_kernels.h"
-#include "cpu/kernels/shared/page_kernels.h"
-#include "cpu/kernels/shared/row_kernels.h"
+#include "cpu/kernels/shared/all.h"
 
 const kernel_set KERNELS_I8MM = {"i8mm", PASSES, KERNELS_IN_SCOPE, read_streams, multiply_only};
