@@ -63,6 +63,11 @@ static const added_token *longest_prefix(const added_set *set, slice text) {
     return longest;
 }
 
+bough_token added_find(const added_set *set, slice text) {
+    const added_token *found = longest_prefix(set, text);
+    return found && found->text.length == text.length ? found->id : -1;
+}
+
 /* Unicode's White_Space. */
 static bool is_space(int32_t code) {
     utf8proc_category_t category = utf8proc_category(code);

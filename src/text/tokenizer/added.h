@@ -24,6 +24,8 @@ typedef struct {
 /* Copies the token's text, which is valid UTF-8. An empty one is left out. */
 bool added_put(added_set *set, added_token token, bough_error *error);
 void added_finish(added_set *set);
+/* The token with just this text, or -1. */
+bough_token added_find(const added_set *set, slice text);
 void added_free(added_set *set);
 
 /* A walk over a text. Set the first two members and zero the rest. */

@@ -192,7 +192,10 @@ bool tokenizer_is_control(const tokenizer *vocabulary, bough_token token) {
 }
 
 bough_token tokenizer_marker(const tokenizer *vocabulary, const char *text) {
-    bough_token token = table_find(&vocabulary->table, slice_of(text));
+    /* The table's index lacks the tokens that a folder adds to its vocabulary. */
+    bough_token token = added_find(&vocabulary->raw_added, slice_of(text));
+    if (token < 0) token = added_find(&vocabulary->normalized_added, slice_of(text));
+    if (token < 0) token = table_find(&vocabulary->table, slice_of(text));
     return table_has_flag(&vocabulary->table, token, TOKEN_MARKER) ? token : -1;
 }
 
