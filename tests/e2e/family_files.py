@@ -39,8 +39,8 @@ def edit_safetensors(folder, change):
     join_safetensors(path, header, data)
 
 
-def rewrite_gguf(name, path, keys, change, **options):
-    reader = gguf.GGUFReader(MODELS / f"{name}.gguf")
+def rewrite_gguf(source, path, keys, change, **options):
+    reader = gguf.GGUFReader(source)
     values = {k: f.contents() for k, f in reader.fields.items() if not k.startswith("GGUF.")}
     architecture = values.pop("general.architecture")
     writer = gguf.GGUFWriter(path, architecture, **options)
@@ -60,11 +60,11 @@ def rewrite_gguf(name, path, keys, change, **options):
 
 def edit_gguf(name, scratch, keys=(), change=None):
     """`keys` lack the architecture's prefix; `change` alters a dictionary of (data, type)."""
-    rewrite_gguf(name, scratch / "edited.gguf", keys, change)
+    rewrite_gguf(MODELS / f"{name}.gguf", scratch / "edited.gguf", keys, change)
     return scratch / "edited.gguf"
 
 
 def split_gguf(name, scratch, small_first=False):
     options = {"split_max_tensors": 15, "small_first_shard": small_first}
-    rewrite_gguf(name, scratch / "split.gguf", (), None, **options)
+    rewrite_gguf(MODELS / f"{name}.gguf", scratch / "split.gguf", (), None, **options)
     return sorted(scratch.glob("split-*.gguf"))

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 def draw(width: int, height: int) -> NDArray[np.uint8]:
     """Ramps, noise, and black and white squares that make a filter overshoot. Integers only."""
-    y, x, channel = np.ogrid[:height, :width, :3]
+    y, x, channel = np.indices((height, width, 3), np.int64, sparse=True)
     noise = (x * 7919 + y * 104729 + channel * 1299709) ** 2 % 65521 % 48
     ramps = (x * (channel + 1) * 300 // width + y * (3 - channel) * 170 // height) % 208
     square = (x * 7 // width + 3 * (y * 5 // height) + width) % 8

@@ -1,0 +1,134 @@
+"""Vision towers, from pixels to logits. tests/tools/make_vision_models.py stored transformers'."""
+
+import json
+
+import gguf
+import numpy as np
+import pytest
+from family_files import copy_model, edit_safetensors
+from model_files import TYPES, edit_json
+from tower_files import PICTURES, SEEING, TOWERS, Viewer, edit_mmproj, with_processor
+
+PREPARED = json.loads((SEEING / "prepared.json").read_text())
+EACH_PROCESSOR = pytest.mark.parametrize(
+    "golden", PREPARED, ids=lambda golden: "-".join([golden["model"], *golden["changes"]])
+)
+
+
+@pytest.fixture
+def viewer(drivers):
+    return Viewer(drivers)
+
+
+def assert_close(errors, tolerance=5e-5):
+    """Both spread over about 1. The decoder keeps its keys and values as F16."""
+    embeddings, logits = errors
+    assert embeddings.max() < tolerance and logits.max() < 0.005
+
+
+def assert_same_rows(values, cases):
+    for case in cases:
+        rows, values = np.split(values[1:], [4 * values[0] + 1])
+        assert (len(rows) // 4, PICTURES["digest"](rows)) == (case["count"], case["rows"]), case
+    assert len(values) == 0
+
+
+@EACH_PROCESSOR
+def test_tokens_and_positions_match_transformers(viewer, tmp_path, golden):
+    model = with_processor(golden["model"], tmp_path, **golden["changes"])
+    assert_same_rows(viewer.output(model, None, "layout", golden["cases"]), golden["cases"])
+
+
+@EACH_PROCESSOR
+def test_patches_match_transformers_to_the_bit(viewer, tmp_path, golden):
+    model = with_processor(golden["model"], tmp_path, **golden["changes"])
+    cases = [case for case in golden["cases"] if "patches" in case]
+    width = 3 * (16 if golden["model"] == "qwen35" else 14) ** 2
+    values = viewer.output(model, None, "patches", cases)
+    for case in cases:
+        patches, values = np.split(values[1:], [values[0] * width])
+        assert PICTURES["digest_of_patches"](patches.reshape(-1, width)) == case["patches"], case
+    assert len(cases) > 5 and len(values) == 0
+
+
+@pytest.mark.parametrize("name", ["qwen35", "muse"])
+def test_an_mmproj_has_the_released_limits_on_size(viewer, name):
+    (cases,) = (each["cases"] for each in PREPARED if each["model"] == name and not each["changes"])
+    model, mmproj = SEEING / f"{name}.gguf", SEEING / f"mmproj-{name}.gguf"
+    assert_same_rows(viewer.output(model, mmproj, "layout", cases), cases)
+
+
+@pytest.mark.parametrize("name", TOWERS)
+def test_logits_from_safetensors_match_transformers(viewer, name):
+    assert_close(viewer.errors(name, SEEING / name))
+
+
+@pytest.mark.parametrize("name", TOWERS)
+def test_logits_from_an_mmproj_match_transformers(viewer, name):
+    errors = viewer.errors(name, SEEING / f"{name}.gguf", SEEING / f"mmproj-{name}.gguf")
+    # The converter sums the frames of Muse Glimmer's kernel, and rounds that to F16.
+    assert_close(errors, 0.002 if name == "muse" else 5e-5)
+
+
+def test_minicpm_with_one_merge(viewer, tmp_path):
+    folder = with_processor("minicpm", tmp_path, downsample_mode="4x")
+    assert_close(viewer.errors("minicpm4x", folder))
+    mmproj = edit_mmproj("minicpm", tmp_path, {"vision.projector.scale_factor": 2})
+    assert_close(viewer.errors("minicpm4x", SEEING / "minicpm", mmproj))
+
+
+def test_a_quantised_mmproj_stays_near(viewer, tmp_path):
+    def quantise(tensors):
+        for name, (data, _) in tensors.items():
+            if data.ndim == 2:
+                tensors[name] = gguf.quantize(data.astype(np.float32), TYPES.Q8_0), TYPES.Q8_0
+
+    mmproj = edit_mmproj("muse", tmp_path, change=quantise)
+    for errors in viewer.errors("muse", SEEING / "muse.gguf", mmproj):
+        assert 0.002 < np.median(errors) < 0.05
+
+
+def as_mlx_stores_it(tensors):
+    """mlx-vlm renames a tower, and puts a convolution's channels last."""
+    for name in [name for name in tensors if "language_model" not in name]:
+        entry = tensors.pop(name)
+        if len(entry["shape"]) > 3 and "patch_embed" in name:
+            kernel = np.frombuffer(entry["bytes"], np.uint16).reshape(entry["shape"])
+            kernel = np.moveaxis(kernel, 1, -1)
+            entry |= {"shape": kernel.shape, "bytes": kernel.tobytes()}
+        name = name.removeprefix("model.").replace("visual.", "vision_tower.")
+        tensors[name.replace("vision_tower.vit_merger.", "vit_merger.")] = entry
+
+
+@pytest.mark.parametrize("name", TOWERS)
+def test_a_tower_in_the_layout_of_mlx(viewer, tmp_path, name):
+    folder = copy_model(SEEING / name, tmp_path)
+    edit_safetensors(folder, as_mlx_stores_it)
+    assert_close(viewer.errors(name, folder))
+
+
+def pack_tower(tensors):
+    """Its matrices and its table of positions, as 8 bits in groups of 32."""
+    for name, entry in list(tensors.items()):
+        shape = entry["shape"]
+        if not name.startswith("vision") or len(shape) != 2 or shape[1] % 32:
+            continue
+        groups = gguf.dequantize(np.frombuffer(entry["bytes"], np.uint8), TYPES.BF16).reshape(
+            -1, 32
+        )
+        biases = groups.min(1, keepdims=True)
+        scales = np.ptp(groups, 1, keepdims=True) / np.float32(255)
+        codes = np.rint((groups - biases) / scales).astype(np.uint8)
+        entry |= {"dtype": "U32", "shape": [shape[0], shape[1] // 4], "bytes": codes.tobytes()}
+        for field, values in (("scales", scales), ("biases", biases)):
+            part = {"dtype": "F32", "shape": [shape[0], shape[1] // 32], "bytes": values.tobytes()}
+            tensors[name.removesuffix("weight") + field] = part
+
+
+def test_a_tower_packed_by_mlx_stays_near(viewer, tmp_path):
+    folder = copy_model(SEEING / "muse", tmp_path)
+    edit_safetensors(folder, as_mlx_stores_it)
+    edit_safetensors(folder, pack_tower)
+    edit_json(folder / "config.json", quantization={"bits": 8, "group_size": 32})
+    for errors in viewer.errors("muse", folder):
+        assert 0.002 < np.median(errors) < 0.05
