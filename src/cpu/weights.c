@@ -37,23 +37,6 @@ static void load_strip(void *context, int index, int worker) {
         *job->error = error;
 }
 
-static bool load_table(const load_job *job, const cpu_weight *table) {
-    weight_type stored = job->source->type;
-    int values = TYPE_INFO[stored].block_values;
-    float *out = (float *)table->data, block[MAX_BLOCK_VALUES];
-    for (int first = 0; first < table->rows; first += STRIP) {
-        int count = MIN(STRIP, table->rows - first);
-        if (!tensor_read(job->source, first, count, job->rows, job->error)) return false;
-        for (int at = 0; at < count * table->columns; at += values) {
-            blocks_decode(stored, job->rows + type_bytes(stored, (size_t)at), (size_t)values,
-                          block);
-            for (int i = at; i < at + values; i++)
-                out[i % table->columns * table->rows + first + i / table->columns] = block[i - at];
-        }
-    }
-    return true;
-}
-
 static size_t rows_bytes(const plan_weight *weight) {
     return strip_bytes(weight->source->type, (int)weight->source->columns);
 }
@@ -74,7 +57,8 @@ static bool read_range(weight_store *store, const plan *model, weight_id first, 
         job.source = model->weights[id - 1].source;
         job.matrix = out;
         if (out->matrices) pool_run(workers, out->matrices * weight_strips(out), load_strip, &job);
-        ok = out->ready = out->matrices ? !job.failed : load_table(&job, out);
+        ok = out->ready =
+            out->matrices ? !job.failed : tensor_read_table(job.source, (float *)out->data, error);
     }
     region_close(&rows);
     return ok;

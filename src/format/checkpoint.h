@@ -136,6 +136,8 @@ const char *checkpoint_folder(const checkpoint *files);
  * It never maps the file, so loading takes no more memory than the caller's copy. */
 bool tensor_read(const tensor *weights, int64_t first, int64_t count, void *out,
                  bough_error *error);
+/* Reads all of a vector or a small table as floats, [column][row]. */
+bool tensor_read_table(const tensor *table, float *out, bough_error *error);
 
 /* Whether Bough runs the model that this config.json describes: lets a download stop early.
  * `kind` may be NULL. */

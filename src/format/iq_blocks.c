@@ -4,47 +4,40 @@
 #include "format/codebooks.h"
 #include "format/half.h"
 
-/* What a block says of 8 neighbouring values, octet n of its 32. */
-typedef struct {
-    int index[2]; /* into the codebook; IQ3 has two */
-    unsigned signs;
-    int scale;
-} octet;
-
 /* Where 7 signs are stored, the eighth makes the number of negatives even. */
 static unsigned even_signs(int seven) {
     return (unsigned)(seven | __builtin_parity((unsigned)seven) << 7);
 }
 
 /* `word` has four times 7 signs, then the scale of all 32 values. */
-static octet xxs_octet(int first, int second, const uint8_t *word, int n) {
-    return (octet){{first, second}, even_signs(bits_at(word, n % 4 * 7, 7)), word[3] >> 4};
+static iq_octet xxs_octet(int first, int second, const uint8_t *word, int n) {
+    return (iq_octet){{first, second}, even_signs(bits_at(word, n % 4 * 7, 7)), word[3] >> 4};
 }
 
 /* `data` follows d. */
-static octet octet_at(weight_type type, const uint8_t *data, int n) {
+static iq_octet octet_at(weight_type type, const uint8_t *data, int n) {
     switch (type) {
     case TYPE_IQ3_S:
-        return (octet){{data[2 * n] | bits_at(data + 64, 2 * n, 1) << 8,
+        return (iq_octet){{data[2 * n] | bits_at(data + 64, 2 * n, 1) << 8,
                         data[2 * n + 1] | bits_at(data + 64, 2 * n + 1, 1) << 8},
                        data[72 + n],
                        bits_at(data + 104, n / 4 * 4, 4)};
     case TYPE_IQ3_XXS: return xxs_octet(data[2 * n], data[2 * n + 1], data + 64 + n / 4 * 4, n);
     case TYPE_IQ2_S:
-        return (octet){{data[n] | bits_at(data + 64, 2 * n, 2) << 8},
+        return (iq_octet){{data[n] | bits_at(data + 64, 2 * n, 2) << 8},
                        data[32 + n],
                        bits_at(data + 72, n / 2 * 4, 4)};
     case TYPE_IQ2_XS:
-        return (octet){{bits_at(data, 16 * n, 9)},
+        return (iq_octet){{bits_at(data, 16 * n, 9)},
                        even_signs(data[2 * n + 1] >> 1),
                        bits_at(data + 64, n / 2 * 4, 4)};
     case TYPE_IQ2_XXS: return xxs_octet(data[n / 4 * 8 + n % 4], 0, data + n / 4 * 8 + 4, n);
     case TYPE_IQ1_S:
-        return (octet){{data[n] | bits_at(data + 32, n / 4 * 16 + n % 4 * 3, 3) << 8},
+        return (iq_octet){{data[n] | bits_at(data + 32, n / 4 * 16 + n % 4 * 3, 3) << 8},
                        255U * bits_at(data + 32, n / 4 * 16 + 15, 1),
                        bits_at(data + 32, n / 4 * 16 + 12, 3)};
     default:
-        return (octet){{data[n] | bits_at(data + 32, 4 * n, 3) << 8},
+        return (iq_octet){{data[n] | bits_at(data + 32, 4 * n, 3) << 8},
                        255U * bits_at(data + 32, 4 * n + 3, 1),
                        bits_at(data + 48, n / 8 * 16 + n / 2 % 4 * 3, 3)};
     }
@@ -57,15 +50,20 @@ static uint16_t scattered_half(const uint8_t *words) {
     return (uint16_t)half;
 }
 
+uint16_t iq_block_fields(weight_type type, const uint8_t *block, iq_octet out[IQ_OCTETS]) {
+    bool scattered = type == TYPE_IQ1_M;
+    for (int n = 0; n < IQ_OCTETS; n++) out[n] = octet_at(type, block + (scattered ? 0 : 2), n);
+    return scattered ? scattered_half(block + 48) : half_at(block);
+}
+
 void iq_block_open(weight_type type, const uint8_t *block, open_block *out) {
     codebook book = codebook_of(type);
     INVARIANT(book.entries);
-    bool scattered = type == TYPE_IQ1_M;
-    out->scale =
-        book.unit * float_from_f16(scattered ? scattered_half(block + 48) : half_at(block));
+    iq_octet octets[IQ_OCTETS];
+    out->scale = book.unit * float_from_f16(iq_block_fields(type, block, octets));
     out->group_values = 16;
-    for (int n = 0; n < 32; n++) {
-        octet own = octet_at(type, block + (scattered ? 0 : 2), n);
+    for (int n = 0; n < IQ_OCTETS; n++) {
+        iq_octet own = octets[n];
         uint32_t levels = book.entries[own.index[0]];
         if (book.entry_values == 4) levels |= book.entries[own.index[1]] << 4;
         out->group_scale[n / 2] = (int8_t)(2 * own.scale + 1);

@@ -1,4 +1,5 @@
 /* Reading a tensor's rows: in Hugging Face's order, and in the type that was asked for. */
+#include "base/memory.h"
 #include "base/numbers.h"
 #include "format/quantize.h"
 #include "format/source.h"
@@ -78,4 +79,18 @@ bool tensor_read(const tensor *weights, int64_t first, int64_t count, void *out,
         done += part;
     }
     return true;
+}
+
+bool tensor_read_table(const tensor *table, float *out, bough_error *error) {
+    size_t rows = (size_t)table->rows, columns = (size_t)table->columns;
+    size_t values = (size_t)TYPE_INFO[table->type].block_values;
+    uint8_t *stored = memory_array(rows, type_bytes(table->type, columns), error);
+    bool ok = stored && tensor_read(table, 0, table->rows, stored, error);
+    for (size_t at = 0; ok && at < rows * columns; at += values) {
+        float block[MAX_BLOCK_VALUES];
+        blocks_decode(table->type, stored + type_bytes(table->type, at), values, block);
+        for (size_t i = at; i < at + values; i++) out[i % columns * rows + i / columns] = block[i - at];
+    }
+    free(stored);
+    return ok;
 }

@@ -12,3 +12,9 @@ typedef struct {
     gpu_address buffers[BUFFER_COUNT];
     gpu_address tokens; /* int32 [row] */
 } frame;
+
+/* An operand for a shader to write with operand_write, of shaders/operand.glsl. */
+typedef struct {
+    gpu_address operand, norm;
+    uint32_t columns, wants_floats;
+} handover;

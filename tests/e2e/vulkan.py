@@ -21,7 +21,9 @@ def lavapipe(drivers, subgroup=8, **faults):
     """
     if platform.system() != "Linux":
         pytest.skip("lavapipe is set up only on Linux")
-    found = [path for prefix in PREFIXES for path in prefix.glob("share/vulkan/icd.d/lvp_*.json")]
+    # With 16 lanes, Mesa 26 overflows its stack while compiling any address that differs by lane.
+    prefixes = PREFIXES[1:] if subgroup == 16 else PREFIXES
+    found = [path for prefix in prefixes for path in prefix.glob("share/vulkan/icd.d/lvp_*.json")]
     assert found and LAYER.exists(), "scripts/test installs lavapipe and the validation layer"
     if subgroup == 16 and platform.machine() != "x86_64":
         pytest.skip("lavapipe has vectors of 512 bits only on x86-64")

@@ -1,14 +1,13 @@
 /* Holds the scalar kernels to double-precision arithmetic, and every other set to their bits.
  * Plain C, because it is also cross-built and run under qemu. Arguments name sets that must be
  * usable here. */
-#include "../random.h"
+#include "../random_blocks.h"
 #include "checks.h"
 
 #include "base/numbers.h"
 #include "cpu/dispatch.h"
 #include "cpu/strips.h"
 #include "format/codebooks.h"
-#include "format/half.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -41,31 +40,6 @@ typedef struct {
     float x[TILE_ROWS][MAX_COLUMNS];
     input_group groups[MAX_COLUMNS / GROUP * TILE_ROWS];
 } product_case;
-
-static void put_float(weight_type type, uint8_t *at) {
-    float value = random_signed(&seed);
-    uint32_t bits = bits_from_float(value);
-    if (type != TYPE_F32) bits = type == TYPE_F16 ? f16_from_float(value) : bits >> 16;
-    memcpy(at, &bits, FLOAT_BYTES(type));
-}
-
-/* Gives a block sane floats. */
-static void put_floats(weight_type type, uint8_t *block) {
-    const type_info *info = &TYPE_INFO[type];
-    if (type_is_float(type)) {
-        put_float(type, block);
-    } else if (type_is_mlx(type)) {
-        for (int i = 0; i < 2; i++)
-            put_float(info->mlx_scale_type, block + i * FLOAT_BYTES(info->mlx_scale_type));
-    } else if (type == TYPE_IQ1_M) {
-        block[55] &= 0xBF; /* the top bit of d's exponent */
-    } else {
-        int count = info->block_bytes % 4 == 0 && type != TYPE_IQ4_XS ? 2 : 1;
-        bool last = type == TYPE_Q2_K || type == TYPE_Q3_K || type == TYPE_Q6_K;
-        for (int i = 0; i < count; i++)
-            put_float(TYPE_F16, block + (last ? info->block_bytes - 2 * count : 0) + 2 * i);
-    }
-}
 
 /* How near a block comes to overflowing a sum: its largest codes and scales, all of one sign. */
 static int strain(weight_type type, const uint8_t *bytes, int sign) {
@@ -108,7 +82,7 @@ static void fill_block(weight_type type, int output, uint8_t *block) {
         block[i] = output < 4 ? extremes[output] : (uint8_t)random_bits(&seed);
     if (output / 2 == 2 && !type_is_float(type))
         memcpy(block, extreme_block(type, output % 2), (size_t)bytes);
-    put_floats(type, block);
+    put_floats(&seed, 1, type, block);
     if (type == TYPE_Q6_K && output == 1) memset(block + 192, 0x80, 16);
 }
 

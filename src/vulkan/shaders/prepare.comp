@@ -1,0 +1,15 @@
+#version 460
+/* Writes an operand from a buffer, where no earlier step has. Workgroups: [row][part]. */
+#include "common.glsl"
+#include "operand.glsl"
+
+layout(push_constant) uniform Push {
+    Handover to;
+    uvec2 from;
+};
+
+void main() {
+    uint row = gl_WorkGroupID.y, octet = gl_WorkGroupID.x * THREADS + THREAD;
+    if (octet >= operand_octets(to.columns)) return;
+    operand_write(to, row, octet, read_octet(plus(from, row, 4 * to.columns), to.columns, octet));
+}

@@ -1,0 +1,457 @@
+/* Holds the Vulkan steps that read matrices to the scalar executor, on plans of random weights, and
+ * checks that a row has the same bits among any number of rows.
+ *
+ *     vulkan_products WORD...
+ *
+ * These words change what device 0 seems to be:
+ *
+ *     no-dot             it has no integer dot products
+ *     cramped            it has the least shared memory that Vulkan allows
+ *     unrolled           it is hardware, and so gets unrolled loops
+ *     bytes=N, strips=N  it can have no more of a matrix in one piece
+ *
+ * Any other is a case: TYPE, or "finishes:", "layers:", "experts:" or "borrowed:" and up to three
+ * types. A case prints its name, its worst error, and its dispatches for one row. */
+#include "../random_blocks.h"
+
+#include "base/memory.h"
+#include "cpu/cpu.h"
+#include "cpu/executor.h"
+#include "vulkan/products.h"
+
+#include <math.h>
+#include <stdio.h>
+
+enum { ROWS = 75, MOST_STEPS = 16, MOST_WEIGHTS = 32 };
+
+typedef struct {
+    tensor shape;
+    uint8_t *bytes;
+} held_tensor;
+
+typedef struct trial {
+    plan model;
+    step steps[MOST_STEPS];
+    plan_weight weights[MOST_WEIGHTS];
+    held_tensor tensors[MOST_WEIGHTS];
+    const struct trial *lender;
+    bough_token tokens[ROWS];
+    float *before[BUFFER_COUNT]; /* [ROWS][width] */
+} trial;
+
+static uint64_t seed = 1;
+static bough_error error;
+static gpu *device;
+static gpu_traits *traits; /* the device's own, to be changed */
+static uint32_t most_strips;
+
+static void need(bool ok) {
+    if (ok) return;
+    fprintf(stderr, "%s\n", error.message);
+    exit(1);
+}
+
+static void *allocate(size_t count, size_t size) {
+    void *memory = memory_array(count, size, &error);
+    need(memory);
+    return memory;
+}
+
+static bool read_held(const tensor *self, int64_t first, int64_t count, void *out,
+                      bough_error *unused) {
+    (void)unused;
+    size_t row_bytes = type_bytes(self->type, (size_t)self->columns);
+    memcpy(out, ((const held_tensor *)self)->bytes + first * row_bytes, count * row_bytes);
+    return true;
+}
+
+static weight_id add_weight(trial *self, weight_type type, int matrices, int rows, int columns) {
+    size_t index = self->model.weight_count++;
+    int64_t all_rows = (int64_t)MAX(matrices, 1) * rows;
+    self->tensors[index] = (held_tensor){{"", type, all_rows, columns, NULL, read_held},
+                                         allocate(all_rows, type_bytes(type, columns))};
+    self->weights[index] = (plan_weight){&self->tensors[index].shape, type, matrices};
+    return (weight_id)index + 1;
+}
+
+static void fill_block(weight_type type, float most, uint8_t *block) {
+    for (int i = 0; i < TYPE_INFO[type].block_bytes; i++) block[i] = (uint8_t)random_bits(&seed);
+    put_floats(&seed, most, type, block);
+}
+
+/* Its outputs are about as large as its inputs. */
+static weight_id add_matrices(trial *self, weight_type type, int count, int rows, int columns) {
+    weight_id id = add_weight(self, type, count, rows, columns);
+    int values = TYPE_INFO[type].block_values, samples = 16;
+    uint8_t *bytes = self->tensors[id - 1].bytes;
+    float decoded[MAX_BLOCK_VALUES], squares = 0;
+    for (int i = 0; i < samples; i++) {
+        fill_block(type, 1, bytes);
+        blocks_decode(type, bytes, (size_t)values, decoded);
+        for (int at = 0; at < values; at++) squares += decoded[at] * decoded[at];
+    }
+    float most = 1 / sqrtf(squares / (float)(samples * values) * (float)columns);
+    for (size_t at = 0; at < (size_t)count * rows * columns; at += (size_t)values)
+        fill_block(type, most, bytes + type_bytes(type, at));
+    return id;
+}
+
+/* Powers of two. */
+static weight_id add_vector(trial *self, int width) {
+    weight_id id = add_weight(self, TYPE_F32, 0, 1, width);
+    for (int i = 0; i < width; i++)
+        ((float *)self->tensors[id - 1].bytes)[i] =
+            ldexpf(random_below(&seed, 2) ? 1 : -1, random_below(&seed, 3) - 1);
+    return id;
+}
+
+/* Times the norm's weights, the values lose nothing in 8 bits, however many share a scale. The CPU
+ * and the device must then agree as closely as floats allow. The last row is all zero. */
+static void add_buffer(trial *self, buffer_id id, int width, weight_id norm) {
+    const float *weights = norm ? (const float *)self->tensors[norm - 1].bytes : NULL;
+    self->model.widths[id] = width;
+    self->before[id] = allocate((size_t)ROWS * width, sizeof(float));
+    for (int i = 0; i < (ROWS - 1) * width; i++) {
+        int row = i / width, column = i % width;
+        int code = column % 32 == row % 32 % (width % 32 ? 1 : 32) ? 127 - row % 2 * 254
+                                                                   : random_below(&seed, 255) - 127;
+        self->before[id][i] = ldexpf((float)code, -5 - (row + column / 256) % 3) /
+                              (weights ? weights[column] : 1);
+    }
+}
+
+static step *add_step(trial *self, step next) {
+    self->steps[self->model.step_count] = next;
+    return &self->steps[self->model.step_count++];
+}
+
+static project_step *add_projection(trial *self, step_kind kind, buffer_id in, weight_id norm) {
+    return &add_step(self, (step){kind, .project = {in, norm}})->project;
+}
+
+static product *add_product(trial *self, project_step *to, weight_type type, buffer_id out) {
+    const int *widths = self->model.widths;
+    to->products[to->count] =
+        (product){add_matrices(self, type, 1, widths[out], widths[to->in]), .out = out};
+    return &to->products[to->count++];
+}
+
+static trial *trial_open(void) {
+    trial *self = allocate(1, sizeof *self);
+    self->model = (plan){self->steps, self->weights, .heads = 1, .kv_heads = 1, .head_size = 32,
+                         .norm_epsilon = 1e-2F};
+    return self;
+}
+
+static void trial_close(trial *self) {
+    for (int i = 0; i < MOST_WEIGHTS; i++) free(self->tensors[i].bytes);
+    for (int i = 0; i < BUFFER_COUNT; i++) free(self->before[i]);
+    free(self);
+}
+
+static size_t row_bytes(const trial *self, int id) { return self->model.widths[id] * sizeof(float); }
+
+static backend *open_on_cpu(const trial *self, backend *host) {
+    backend *cpu = host ? host->open_beside(host, &self->model, &error)
+                        : cpu_open(&self->model, "scalar", 1, &error);
+    need(cpu);
+    return cpu;
+}
+
+static void run_on_cpu(const trial *self, backend *cpu) {
+    batch_row rows[ROWS];
+    for (int i = 0; i < ROWS; i++) rows[i] = (batch_row){self->tokens[i], .parent = i - 1};
+    for (int id = 0; id < BUFFER_COUNT; id++)
+        if (self->before[id])
+            memcpy(((executor *)cpu)->buffers[id], self->before[id], ROWS * row_bytes(self, id));
+    need(cpu->run(cpu, &(batch){rows, ROWS, &(batch_sequence){.settled = true}, 1}, &error));
+}
+
+static products *open_on_device(const trial *self, const products *lender) {
+    uint32_t groups = traits->groups[1];
+    if (most_strips) traits->groups[1] = most_strips;
+    products *loaded = products_open(device, &self->model, lender, 2, &error);
+    traits->groups[1] = groups;
+    need(loaded);
+    return loaded;
+}
+
+typedef struct {
+    float *buffers[BUFFER_COUNT];
+    int dispatches; /* of the last pass */
+} outcome;
+
+static int record_and_run(const trial *self, const products *loaded, frame pass) {
+    pass.commands = gpu_commands_open(device, &error);
+    need(pass.commands);
+    for (size_t i = 0; i < self->model.step_count; i++) {
+        products_record(loaded, &pass, &self->steps[i]);
+        gpu_barrier(pass.commands);
+    }
+    int dispatches = gpu_dispatch_count(pass.commands);
+    need(gpu_commands_finish(pass.commands, &error) && gpu_run(device, &pass.commands, 1, &error));
+    gpu_commands_close(pass.commands);
+    return dispatches;
+}
+
+/* `passes` add up to ROWS. */
+static outcome run_on_device(const trial *self, const products *loaded, const int *passes) {
+    gpu_arena memory = {device, GPU_LOCAL};
+    gpu_span spans[BUFFER_COUNT], tokens;
+    need(gpu_take(&memory, sizeof self->tokens, &tokens, &error) &&
+         gpu_write(device, &tokens, 0, self->tokens, sizeof self->tokens, &error));
+    for (int id = 0; id < BUFFER_COUNT; id++) {
+        size_t bytes = ROWS * row_bytes(self, id);
+        need(gpu_take(&memory, bytes, &spans[id], &error) &&
+             (!bytes || gpu_write(device, &spans[id], 0, self->before[id], bytes, &error)));
+    }
+    outcome result;
+    /* Last rows first, so that a pass that wrote past its own would spoil another's. */
+    for (int first = ROWS; first > 0; passes++) {
+        first -= *passes;
+        frame pass = {.rows = *passes, .tokens = tokens.address + first * sizeof(bough_token)};
+        for (int id = 0; id < BUFFER_COUNT; id++)
+            pass.buffers[id] = spans[id].address + first * row_bytes(self, id);
+        result.dispatches = record_and_run(self, loaded, pass);
+    }
+    for (int id = 0; id < BUFFER_COUNT; id++) {
+        result.buffers[id] = allocate(ROWS, row_bytes(self, id));
+        need(gpu_read(device, &spans[id], 0, result.buffers[id], spans[id].bytes, &error));
+    }
+    gpu_arena_free(&memory);
+    return result;
+}
+
+static void free_outcome(outcome *result) {
+    for (int id = 0; id < BUFFER_COUNT; id++) free(result->buffers[id]);
+}
+
+static void need_same(const trial *self, const outcome *one, outcome other, const char *when) {
+    for (int id = 0; id < BUFFER_COUNT; id++)
+        need(!memcmp(one->buffers[id], other.buffers[id], ROWS * row_bytes(self, id)) ||
+             FAIL(&error, BOUGH_INVALID, "buffer %d has other bits %s", id, when));
+    free_outcome(&other);
+}
+
+/* The largest difference, as a share of the largest value in its buffer. */
+static float worst_error(const trial *self, const outcome *found, const executor *cpu) {
+    float worst = 0;
+    for (int id = 0; id < BUFFER_COUNT; id++) {
+        /* The CPU's experts add up in BRANCH. */
+        if (id == BUFFER_BRANCH && self->model.experts.count) continue;
+        float largest = 1e-30F, apart = 0;
+        for (int i = 0; i < ROWS * self->model.widths[id]; i++) {
+            float difference = fabsf(found->buffers[id][i] - cpu->buffers[id][i]);
+            apart = isfinite(difference) ? MAX(apart, difference) : INFINITY;
+            largest = MAX(largest, fabsf(cpu->buffers[id][i]));
+        }
+        worst = MAX(worst, apart / largest);
+    }
+    return worst;
+}
+
+static void check(trial *self, const char *name) {
+    static const int AT_ONCE[] = {ROWS}, IN_PIECES[] = {33, 19, 9, 8, 3, 2, 1};
+    backend *host = self->lender ? open_on_cpu(self->lender, NULL) : NULL;
+    backend *cpu = open_on_cpu(self, host);
+    run_on_cpu(self, cpu);
+    products *lender = self->lender ? open_on_device(self->lender, NULL) : NULL;
+    products *loaded = open_on_device(self, lender);
+    outcome whole = run_on_device(self, loaded, AT_ONCE);
+    outcome pieces = run_on_device(self, loaded, IN_PIECES);
+    printf("%s %g %d\n", name, worst_error(self, &whole, (executor *)cpu), pieces.dispatches);
+    need_same(self, &whole, pieces, "among fewer rows");
+    products_close(loaded);
+    if (self->model.step_count > 2) {
+        for (size_t i = 0; i < self->model.step_count; i++) self->steps[i].waits = true;
+        loaded = open_on_device(self, lender);
+        need_same(self, &whole, run_on_device(self, loaded, AT_ONCE), "when steps stand alone");
+        products_close(loaded);
+    }
+    free_outcome(&whole);
+    products_close(lender);
+    cpu->close(cpu);
+    if (host) host->close(host);
+    trial_close(self);
+}
+
+/* Rounds up to whole blocks of all three. */
+static int whole_blocks(const weight_type *types, int columns) {
+    for (int i = 0; i < 3; i++) columns = ROUND_UP(columns, TYPE_INFO[types[i]].block_values);
+    return columns;
+}
+
+static void add_embedding(trial *self, embed_step embed, int vocabulary) {
+    add_step(self, (step){STEP_EMBED, .embed = embed});
+    for (int i = 0; i < ROWS; i++) self->tokens[i] = vocabulary - 1 - i * 7 % vocabulary;
+}
+
+/* More stretches than slices, and rows and columns that end within a strip and a stretch. */
+static void plan_type(trial *self, const weight_type *types) {
+    int columns = whole_blocks(types, type_is_float(*types) ? 301 : 1153), outputs = 77;
+    weight_id norm = add_vector(self, columns);
+    add_buffer(self, BUFFER_RESIDUAL, columns, norm);
+    add_buffer(self, BUFFER_QUERY, outputs, 0);
+    project_step *projection = add_projection(self, STEP_PROJECT, BUFFER_RESIDUAL, norm);
+    weight_id matrix = add_product(self, projection, *types, BUFFER_QUERY)->matrix;
+    add_embedding(self, (embed_step){matrix}, outputs);
+}
+
+static void plan_finishes(trial *self, const weight_type *types) {
+    static const buffer_id OUTS[] = {BUFFER_QUERY, BUFFER_KEY,   BUFFER_VALUE, BUFFER_ATTENDED,
+                                     BUFFER_MIXED, BUFFER_DECAY, BUFFER_LOGITS};
+    static const product HOW[] = {{0},
+                                  {.activate = ACTIVATE_GELU},
+                                  {.activate = ACTIVATE_GELU_TANH},
+                                  {.accumulate = true},
+                                  {.scale = 0.3F},
+                                  {.scale = 2, .cap = 5},
+                                  {.scale = 100, .cap = 2}};
+    int columns = whole_blocks(types, 20);
+    add_buffer(self, BUFFER_RESIDUAL, columns, 0);
+    project_step *projection = NULL;
+    for (int i = 0; i < (int)COUNT_OF(OUTS); i++) {
+        if (i % MAX_PRODUCTS == 0)
+            projection = add_projection(self, STEP_PROJECT, BUFFER_RESIDUAL, 0);
+        int outputs = 1 + 31 * i;
+        add_buffer(self, OUTS[i], outputs, 0);
+        product *made = add_product(self, projection, types[i % 3], OUTS[i]), how = HOW[i];
+        how.matrix = made->matrix;
+        how.out = made->out;
+        how.bias = i % 3 == 2 ? 0 : add_vector(self, outputs);
+        *made = how;
+    }
+    add_embedding(self, (embed_step){add_matrices(self, *types, 1, 40, columns), true, 3}, 40);
+}
+
+static void add_feed_forward(trial *self, const weight_type *types, weight_id norm, buffer_id out) {
+    project_step *gated = add_projection(self, STEP_GATED, BUFFER_RESIDUAL, norm);
+    for (int i = 0; i < 2; i++) add_product(self, gated, types[i], BUFFER_INNER);
+    add_product(self, add_projection(self, STEP_PROJECT, BUFFER_INNER, 0), types[2], out)
+        ->accumulate = out == BUFFER_RESIDUAL;
+}
+
+static void add_three_products(trial *self, const weight_type *types) {
+    weight_id norm = add_vector(self, self->model.widths[BUFFER_RESIDUAL]);
+    project_step *inputs = add_projection(self, STEP_PROJECT, BUFFER_RESIDUAL, norm);
+    for (int i = 0; i < 3; i++) {
+        add_buffer(self, BUFFER_QUERY + i, 90 - 30 * i, 0);
+        add_product(self, inputs, types[i], BUFFER_QUERY + i);
+    }
+}
+
+/* From one attention to the next, and a product that reads the same buffer with another norm. */
+static void plan_layers(trial *self, const weight_type *types) {
+    int hidden = whole_blocks(types, 150);
+    add_buffer(self, BUFFER_RESIDUAL, hidden, 0);
+    add_buffer(self, BUFFER_ATTENDED, whole_blocks(types, 90), 0);
+    add_buffer(self, BUFFER_INNER, whole_blocks(types, 410), 0);
+    add_buffer(self, BUFFER_MIXED, 5, 0);
+    add_product(self, add_projection(self, STEP_PROJECT, BUFFER_ATTENDED, 0), *types,
+                BUFFER_RESIDUAL)
+        ->accumulate = true;
+    add_feed_forward(self, types, add_vector(self, hidden), BUFFER_RESIDUAL);
+    add_three_products(self, types);
+    add_product(self, add_projection(self, STEP_PROJECT, BUFFER_RESIDUAL, add_vector(self, hidden)),
+                *types, BUFFER_MIXED);
+}
+
+/* Routes are given, with ties. Every row picks expert 2, and none expert 4. */
+static void plan_experts(trial *self, const weight_type *types) {
+    int hidden = whole_blocks(types, 70), width = whole_blocks(types, 90), count = 11;
+    self->model.experts = (expert_config){count, 3, width};
+    weight_id norm = add_vector(self, hidden);
+    add_buffer(self, BUFFER_RESIDUAL, hidden, norm);
+    add_buffer(self, BUFFER_BRANCH, hidden, 0);
+    add_buffer(self, BUFFER_INNER, whole_blocks(types, 32), 0);
+    add_buffer(self, BUFFER_SHARED_GATE, 1, 0);
+    add_buffer(self, BUFFER_ROUTES, count, 0);
+    for (int i = 0; i < ROWS * count; i++)
+        self->before[BUFFER_ROUTES][i] = i % count == 2   ? 1.5F
+                                         : i % count == 4 ? -9
+                                                          : (float)random_below(&seed, 5) / 2 - 1;
+    add_feed_forward(self, types, norm, BUFFER_BRANCH);
+    experts_step experts = {norm};
+    experts.gate = add_matrices(self, types[0], count, width, hidden);
+    experts.up = add_matrices(self, types[1], count, width, hidden);
+    experts.down = add_matrices(self, types[2], count, hidden, width);
+    add_step(self, (step){STEP_EXPERTS, .experts = experts});
+    add_three_products(self, types);
+}
+
+/* A head less a gap, and the whole of it as a table. */
+static void plan_borrowing(trial *self, trial *lender, const weight_type *types) {
+    int columns = whole_blocks(types, 256), vocabulary = 5 * GAP_UNIT + 9;
+    weight_id lent = add_matrices(lender, *types, 1, vocabulary, columns);
+    self->lender = lender;
+    self->model.weight_count = 2;
+    self->weights[0] = lender->weights[lent - 1];
+    self->weights[0].borrowed = lent;
+    self->weights[1] = self->weights[0];
+    self->weights[1].gap_start = 2 * GAP_UNIT;
+    self->weights[1].gap_rows = GAP_UNIT;
+    add_buffer(self, BUFFER_RESIDUAL, columns, 0);
+    add_buffer(self, BUFFER_LOGITS, vocabulary, 0);
+    add_step(self, (step){STEP_PROJECT,
+                          .project = {BUFFER_RESIDUAL, 0, 1, {{2, .out = BUFFER_LOGITS}}}});
+    add_embedding(self, (embed_step){1}, vocabulary);
+    for (int i = 0; i < ROWS; i++) self->tokens[i] = i * 17;
+}
+
+/* Up to three, with commas between; the last one repeats. */
+static void read_types(const char *names, weight_type *types) {
+    for (int i = 0; i < 3; i++) {
+        size_t length = strcspn(names, ",");
+        weight_type type = 0;
+        while (type < TYPE_COUNT && (strlen(TYPE_INFO[type].name) != length ||
+                                     strncmp(TYPE_INFO[type].name, names, length) != 0))
+            type++;
+        need(type < TYPE_COUNT || FAIL(&error, BOUGH_INVALID, "no such type: %s", names));
+        types[i] = type;
+        if (names[length]) names += length + 1;
+    }
+}
+
+static bool starts(const char *word, const char *start) {
+    return strncmp(word, start, strlen(start)) == 0;
+}
+
+static void run_case(const char *word) {
+    weight_type types[3];
+    const char *colon = strchr(word, ':');
+    read_types(colon ? colon + 1 : word, types);
+    trial *self = trial_open(), *lender = trial_open();
+    if (starts(word, "finishes:"))
+        plan_finishes(self, types);
+    else if (starts(word, "layers:"))
+        plan_layers(self, types);
+    else if (starts(word, "experts:"))
+        plan_experts(self, types);
+    else if (starts(word, "borrowed:"))
+        plan_borrowing(self, lender, types);
+    else
+        plan_type(self, types);
+    check(self, word);
+    trial_close(lender);
+}
+
+int main(int argc, char **argv) {
+    device = gpu_open(0, NULL, &error);
+    need(device);
+    traits = (gpu_traits *)gpu_describe(device);
+    for (int i = 1; i < argc; i++)
+        if (strcmp(argv[i], "no-dot") == 0)
+            traits->about.integer_dot = false;
+        else if (strcmp(argv[i], "cramped") == 0)
+            traits->about.shared_bytes = 16384;
+        else if (strcmp(argv[i], "unrolled") == 0)
+            traits->about.kind = VULKAN_DISCRETE;
+        else if (starts(argv[i], "bytes="))
+            traits->about.largest_allocation = strtoul(strchr(argv[i], '=') + 1, NULL, 10);
+        else if (starts(argv[i], "strips="))
+            most_strips = (uint32_t)strtoul(strchr(argv[i], '=') + 1, NULL, 10);
+        else
+            run_case(argv[i]);
+    gpu_close(device);
+    return 0;
+}
