@@ -10,7 +10,8 @@ include(cmake/compiler.cmake)
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(CORE REQUIRED IMPORTED_TARGET json-c libpcre2-8 libutf8proc libxxhash)
+pkg_check_modules(CORE REQUIRED IMPORTED_TARGET json-c libpcre2-8 libutf8proc libxxhash libjpeg
+                  libpng libwebp)
 pkg_check_modules(NETWORK REQUIRED IMPORTED_TARGET libcurl libcrypto libmicrohttpd)
 pkg_check_modules(TERMINAL REQUIRED IMPORTED_TARGET libedit)
 
@@ -25,8 +26,8 @@ include(cmake/embed.cmake)
 include(cmake/kernels.cmake)
 include(cmake/shaders.cmake)
 
-sources_in(core_sources base format text/tokenizer text/jinja text/grammar vision cpu vulkan model engine
-           engine/cache engine/draft chat)
+sources_in(core_sources base image format text/tokenizer text/jinja text/grammar vision cpu vulkan
+           model engine engine/cache engine/draft engine/images chat)
 add_library(bough_core STATIC ${core_sources} $<TARGET_OBJECTS:bough_kernels>)
 target_link_libraries(bough_core PUBLIC PkgConfig::CORE Threads::Threads m ${CMAKE_DL_LIBS})
 target_include_directories(bough_core SYSTEM PRIVATE ${VULKAN_HEADERS})

@@ -64,6 +64,9 @@ typedef struct {
     /* How keys and values are stored: "f16", "q8_0" or "q4_0". NULL or "auto": "q8_0" beside
      * quantised weights, else "f16". The other two, if not NULL, win for keys or for values. */
     const char *kv_type, *key_type, *value_type;
+    /* The vision tower: the path of an mmproj GGUF file, or "off". NULL or "auto": the one in the
+     * model's own files, or in an mmproj file beside its GGUF, if there is one that works. */
+    const char *mmproj;
 } bough_model_options;
 
 typedef struct {
@@ -95,6 +98,7 @@ typedef struct {
     bough_sampling sampling; /* the defaults from the model's own files; start from a copy */
     const char *draft;       /* "off", "lookup", "mtp", "model", "dflash", "dflash2" or "dspark" */
     const char *key_type, *value_type; /* as chosen: "f16", "q8_0" or "q4_0" */
+    bough_token image_token; /* stands for an image in a prompt; -1 if the model takes none */
 } bough_model_info;
 
 static inline bough_model *bough_model_open(const bough_model_options *options, bough_error *error);
@@ -118,7 +122,9 @@ void bough_free(void *memory);
 typedef struct {
     const char *role; /* "system", "user" or "assistant" */
     const char *text; /* never read as control tokens */
-    uint64_t reserved[6];
+    /* So many images come before a user's text. The request brings them, in the same order. */
+    uint64_t image_count;
+    uint64_t reserved[5];
 } bough_message;
 
 typedef struct {
@@ -181,6 +187,13 @@ typedef struct {
     uint64_t reserved[4];
 } bough_reasoning;
 
+/* The contents of a JPEG, PNG or WebP file. */
+typedef struct {
+    const void *data;
+    size_t size;
+    uint64_t reserved[4];
+} bough_image;
+
 typedef struct {
     const bough_token *prompt;
     size_t prompt_count;
@@ -202,6 +215,10 @@ typedef struct {
     const bough_grammar *grammar;
     bough_reasoning reasoning;
     bool prompt_logprobs; /* see bough_prompt_logprobs. Needs `logprobs`, and implies `no_cache` */
+    /* The nth takes the place of the prompt's nth image_token, with as many tokens as it needs. A
+     * file that cannot be decoded fails bough_submit. */
+    const bough_image *images;
+    size_t image_count;
 } bough_request_options;
 
 typedef struct {

@@ -8,6 +8,7 @@ from pathlib import Path
 # A folder may include itself and those before it.
 LAYERS = [
     "base",
+    "image",
     "format",
     "text",
     "plan",
@@ -37,6 +38,7 @@ EXCEPTIONS = {
     ("engine/loaded.c", "cpu/cpu.h"),
     ("engine/loaded.c", "model/model.h"),
     ("engine/draft/choose.c", "model/model.h"),
+    ("engine/images/tower.c", "model/model.h"),
     ("hub/preview.c", "model/model.h"),
 }
 

@@ -30,10 +30,10 @@ static const string *content_of(jinja_run *run, value message) {
     return content.kind == KIND_STRING ? content.string : own_text(run, "").string;
 }
 
-static value new_message(jinja_run *run, const char *role, const string *content) {
+static value new_message(jinja_run *run, const char *role, value content) {
     dict *message = jinja_new_dict(run);
     jinja_set_named(run, message, "role", own_text(run, role));
-    jinja_set_named(run, message, "content", jinja_text(content));
+    jinja_set_named(run, message, "content", content);
     return jinja_marked(jinja_mapping(message), true);
 }
 
@@ -46,10 +46,27 @@ static const string *between(jinja_run *run, const char *left, const string *tex
     return jinja_end(run, begin);
 }
 
-static void add_paragraph(jinja_run *run, value message, const string *text) {
-    const string *content = content_of(run, message);
-    if (content->length) text = jinja_concatenate(run, content, between(run, "\n\n", text, ""));
-    jinja_set_named(run, message.dict, "content", jinja_text(text));
+static void add_parts(jinja_run *run, list *out, value content) {
+    if (content.kind == KIND_STRING) jinja_append(run, out, text_part(run, content.string));
+    for (size_t i = 0; content.kind == KIND_LIST && i < content.list->count; i++)
+        jinja_append(run, out, content.list->items[i]);
+}
+
+/* Each is a message's content. */
+static value joined(jinja_run *run, value first, value second) {
+    if (first.kind == KIND_STRING && second.kind == KIND_STRING)
+        return jinja_text(jinja_concatenate(run, first.string, second.string));
+    list *parts = jinja_new_list(run, 2);
+    add_parts(run, parts, first);
+    add_parts(run, parts, second);
+    return jinja_marked(jinja_sequence(KIND_LIST, parts), true);
+}
+
+static void add_paragraph(jinja_run *run, value message, value added) {
+    value content = member(run, message, "content");
+    if (content.kind == KIND_LIST || content_of(run, message)->length)
+        added = joined(run, content, joined(run, own_text(run, "\n\n"), added));
+    jinja_set_named(run, message.dict, "content", added);
 }
 
 /* ---- Tools as text ---- */
@@ -65,7 +82,7 @@ static value calls_as_text(jinja_run *run, value message, const list *calls) {
         const char *open = text->length ? "\n<tool_call>\n" : "<tool_call>\n";
         text = jinja_concatenate(run, text, between(run, open, body, "\n</tool_call>"));
     }
-    value out = new_message(run, "assistant", text);
+    value out = new_message(run, "assistant", jinja_text(text));
     value reasoning = member(run, message, "reasoning_content");
     if (reasoning.kind == KIND_STRING)
         jinja_set_named(run, out.dict, "reasoning_content", reasoning);
@@ -76,9 +93,8 @@ static value message_as_text(jinja_run *run, value message) {
     value calls = member(run, message, "tool_calls");
     if (calls.kind == KIND_LIST) return calls_as_text(run, message, calls.list);
     if (!has_role(run, message, "tool")) return message;
-    return new_message(
-        run, "user",
-        between(run, "<tool_response>\n", content_of(run, message), "\n</tool_response>"));
+    value begun = joined(run, own_text(run, "<tool_response>\n"), member(run, message, "content"));
+    return new_message(run, "user", joined(run, begun, own_text(run, "\n</tool_response>")));
 }
 
 static const string *tools_as_text(jinja_run *run, const list *tools) {
@@ -106,7 +122,7 @@ static void complete_tools(jinja_run *run, const list *tools) {
 static void split_off_text(jinja_run *run, list *out, value message) {
     const string *text = content_of(run, message);
     if (!text->length || member(run, message, "tool_calls").kind != KIND_LIST) return;
-    value first = new_message(run, "assistant", text);
+    value first = new_message(run, "assistant", jinja_text(text));
     jinja_set_named(run, first.dict, "reasoning_content",
                     member(run, message, "reasoning_content"));
     jinja_set_named(run, first.dict, "end_turn", jinja_bool(false));
@@ -123,16 +139,17 @@ static void add_message(jinja_run *run, const adaptation *changes, list *out, va
         joins |= has_role(run, message, "tool");
         message = message_as_text(run, message);
     }
-    const string *text = content_of(run, message);
+    value content = member(run, message, "content");
     if (last && changes->late_system && has_role(run, message, "system")) {
         if (has_role(run, *last, "system")) {
-            add_paragraph(run, *last, text);
+            add_paragraph(run, *last, content);
             return;
         }
-        message = new_message(run, "user", joins ? text : between(run, POSE_BEGIN, text, POSE_END));
+        if (!joins) content = jinja_text(between(run, POSE_BEGIN, content.string, POSE_END));
+        message = new_message(run, "user", content);
     }
     if (last && joins && has_role(run, *last, "user") && has_role(run, message, "user")) {
-        add_paragraph(run, *last, text);
+        add_paragraph(run, *last, content);
         return;
     }
     if (changes->channels) split_off_text(run, out, message);
@@ -144,11 +161,11 @@ void adapt_variables(jinja_run *run, const adaptation *changes, value *messages,
     list *out = jinja_new_list(run, given->count + 1);
     bool has_tools = tools->kind == KIND_LIST, describes = has_tools && changes->tools_as_text;
     if (describes && !(given->count && has_role(run, given->items[0], "system")))
-        jinja_append(run, out, new_message(run, "system", own_text(run, "").string));
+        jinja_append(run, out, new_message(run, "system", own_text(run, "")));
     for (size_t i = 0; i < given->count; i++) add_message(run, changes, out, given->items[i]);
     if (has_tools && changes->channels) complete_tools(run, tools->list);
     if (describes) {
-        add_paragraph(run, out->items[0], tools_as_text(run, tools->list));
+        add_paragraph(run, out->items[0], jinja_text(tools_as_text(run, tools->list)));
         *tools = jinja_none();
     }
     messages->list = out;

@@ -3,9 +3,10 @@
 #include "base/utf8.h"
 #include "chat/opening.h"
 #include "chat/transcript.h"
+#include "engine/images/pictured.h"
 #include "engine/loaded.h"
 
-static bool add_message(transcript *script, const bough_message *message, bough_error *error) {
+static bool add_message(transcript *script, const bough_model *model, const bough_message *message, bough_error *error) {
     if (!CHECK_RESERVED(*message, "bough_message", error)) return false;
     if (!message->role || !message->text)
         return FAIL(error, BOUGH_INVALID, "it needs a role and a text");
@@ -15,15 +16,19 @@ static bool add_message(transcript *script, const bough_message *message, bough_
                     message->role);
     if (utf8_valid_length(text) < text.length)
         return FAIL(error, BOUGH_INVALID, "its text is not valid UTF-8");
+    if (message->image_count && (!loaded_check_sight(model, error) ||
+                                 !pictured_check_count(message->image_count, error)))
+        return false;
     transcript_begin(script, message->role);
+    for (uint64_t i = 0; i < message->image_count; i++) transcript_image(script);
     transcript_text(script, text);
     return true;
 }
 
-static bool add_messages(transcript *script, const bough_chat_options *options,
+static bool add_messages(transcript *script, const bough_model *model, const bough_chat_options *options,
                          bough_error *error) {
     for (size_t i = 0; i < options->message_count; i++)
-        if (!add_message(script, &options->messages[i], error))
+        if (!add_message(script, model, &options->messages[i], error))
             return FAIL_IN(error, "messages[%zu]", i);
     return true;
 }
@@ -36,7 +41,7 @@ bool bough_chat_prompt_sized(const bough_model *model, const bough_chat_options 
     transcript script = {0};
     chat_request wanted = {.thinking = own.thinking ? SWITCH_ON : SWITCH_OFF};
     chat_opening opening = {0};
-    bool ok = chat && add_messages(&script, &own, error) &&
+    bool ok = chat && add_messages(&script, model, &own, error) &&
               transcript_read(&script, &wanted.turns, error) &&
               opening_make(&opening, chat, &wanted, error);
     if (ok) {

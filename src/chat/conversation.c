@@ -48,21 +48,21 @@ static bool check_items(const json *array, item_check *check, const char *at, bo
     return true;
 }
 
-static bool check_type(const json *item, const char *only, const char *at, bough_error *error) {
+static bool check_type(const json *item, const char *only, const char *supported, const char *at, bough_error *error) {
     if (!has_member(item, "type", JSON_STRING, at, error)) return false;
     slice type = json_string(json_get(item, "type"));
     return slice_is(type, only) ||
-           FAIL(error, BOUGH_UNSUPPORTED, "%s has the type '%.64s'; only '%s' is supported", at,
-                type.data, only);
+           FAIL(error, BOUGH_UNSUPPORTED, "%s has the type '%.64s'; only %s supported", at,
+                type.data, supported);
 }
 
 static bool check_part(const json *part, const char *at, bough_error *error) {
-    return check_type(part, "text", at, error) && has_member(part, "text", JSON_STRING, at, error);
+    return part_is_image(part) || (check_type(part, "text", "'text' and 'image_url' are", at, error) && has_member(part, "text", JSON_STRING, at, error));
 }
 
 /* A tool, or a call of one. */
 static bool check_function(const json *item, const char *at, bough_error *error) {
-    return (!json_get(item, "type") || check_type(item, "function", at, error)) &&
+    return (!json_get(item, "type") || check_type(item, "function", "'function' is", at, error)) &&
            has_member(item, "function", JSON_OBJECT, at, error) &&
            has_member(json_get(item, "function"), "name", JSON_STRING,
                       member_path(at, "function").text, error);
@@ -88,12 +88,24 @@ static bool check_role(const json *message, const char *at, bough_error *error) 
                 role.data);
 }
 
+bool message_has_images(const json *message) {
+    const json *content = json_get(message, "content");
+    for (size_t i = 0; i < json_count(content); i++)
+        if (part_is_image(json_at(content, i))) return true;
+    return false;
+}
+
 static bool check_content(const json *message, const char *at, bough_error *error) {
     const json *content = json_get(message, "content");
+    slice role = json_string(json_get(message, "role"));
+    if (message_has_images(message) && !slice_is(role, "user") && !slice_is(role, "tool"))
+        return FAIL(error, BOUGH_UNSUPPORTED,
+                    "only a user's message or a tool's result can hold an image, but one from the "
+                    "%s does", role.data);
     if (json_kind_of(content) == JSON_ARRAY)
         return check_items(content, check_part, member_path(at, "content").text, error);
     return json_kind_of(content) == JSON_STRING ||
-           (!content && slice_is(json_string(json_get(message, "role")), "assistant")) ||
+           (!content && slice_is(role, "assistant")) ||
            FAIL(error, BOUGH_INVALID, "%s.content must be a string or an array of parts", at);
 }
 

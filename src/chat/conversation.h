@@ -16,12 +16,20 @@ typedef struct {
     json *parsed; /* arguments on their way to a value; free it after rendering */
 } conversation_reader;
 
+static inline bool part_is_image(const json *part) {
+    return slice_is(json_string(json_get(part, "type")), "image_url");
+}
+
 /* conversation.c */
+bool message_has_images(const json *message);
 bool conversation_check(const conversation *turns, bough_error *error);
 
 /* variables.c. Sets messages, tools and the rest, from a conversation that has been checked. All
  * but the roles is marked plain. */
 void conversation_bind(jinja_run *run, dict *variables, conversation_reader *reader);
+
+/* A message's content is a string or, with images, a list of these. */
+value text_part(jinja_run *run, const string *text);
 
 /* adapt.c. The first changes the two lists that conversation_bind made. The second finishes
  * LATE_SYSTEM_RELABELLED in the rendered prompt, and is false if the template does not allow it. */

@@ -32,6 +32,9 @@ typedef struct {
     const json *tools;
     const json *variables; /* more template variables, such as {"enable_thinking": false} */
     adaptation changes;
+    /* One for each part of the type "image_url", in order; such a part's URL is not looked at. */
+    const bough_image *images;
+    size_t image_count;
 } conversation;
 
 /* Compiles the model's templates; fails with BOUGH_NOT_FOUND if it has none. The tokenizer must

@@ -1,5 +1,23 @@
 #include "chat/transcript.h"
 
+#include "base/memory.h"
+
+bool image_list_add(image_list *list, buffer *contents, bough_error *error) {
+    bool ok = buffer_check(contents, error) && GROW(list->items, list->capacity, list->count + 1, error);
+    if (ok)
+        list->items[list->count++] = (bough_image){contents->data, contents->length};
+    else
+        buffer_free(contents);
+    *contents = (buffer){0};
+    return ok;
+}
+
+void image_list_free(image_list *list) {
+    for (size_t i = 0; i < list->count; i++) free((void *)list->items[i].data);
+    free(list->items);
+    *list = (image_list){0};
+}
+
 static void write_member(buffer *out, const char *key, slice text) {
     buffer_format(out, ",\"%s\":", key);
     json_write_string(out, text);
@@ -12,17 +30,37 @@ static void move_member(buffer *out, const char *key, buffer *text) {
     buffer_free(text);
 }
 
+static void begin_part(transcript *out, const char *type) {
+    buffer_format(&out->parts, "%s{\"type\":\"%s\"", out->parts.length ? "," : "", type);
+}
+
+static void text_to_part(transcript *out) {
+    if (!out->text.length && !out->text.failed) return;
+    begin_part(out, "text");
+    move_member(&out->parts, "text", &out->text);
+    buffer_add_byte(&out->parts, '}');
+}
+
+/* Like move_member, for the items of an array. */
+static void move_items(buffer *out, const char *key, buffer *items) {
+    if (items->length) buffer_format(out, ",\"%s\":[%s]", key, items->data);
+    out->failed |= items->failed;
+    buffer_free(items);
+}
+
 static void end_message(transcript *out) {
     buffer *list = &out->messages;
     if (!out->role) return;
     buffer_format(list, "%s{\"role\":\"%s\"", list->length ? "," : "", out->role);
-    if (!out->text.length) write_member(list, "content", slice_of(""));
+    if (out->parts.length)
+        text_to_part(out);
+    else if (!out->text.length)
+        write_member(list, "content", slice_of(""));
+    move_items(list, "content", &out->parts);
     move_member(list, "content", &out->text);
     move_member(list, "reasoning_content", &out->reasoning);
     move_member(list, "tool_call_id", &out->call_id);
-    if (out->calls.length) buffer_format(list, ",\"tool_calls\":[%s]", out->calls.data);
-    list->failed |= out->calls.failed;
-    buffer_free(&out->calls);
+    move_items(list, "tool_calls", &out->calls);
     buffer_add_byte(list, '}');
     out->role = NULL;
 }
@@ -45,6 +83,12 @@ void transcript_text(transcript *out, slice text) {
     if (!text.length) return;
     if (out->text.length && !in_assistant(out)) buffer_add_byte(&out->text, '\n');
     buffer_add(&out->text, text.data, text.length);
+}
+
+void transcript_image(transcript *out) {
+    text_to_part(out);
+    begin_part(out, "image_url");
+    buffer_add_byte(&out->parts, '}');
 }
 
 void transcript_assistant(transcript *out) {
@@ -103,6 +147,8 @@ bool transcript_read(transcript *from, conversation *out, bough_error *error) {
     buffer_free(&text);
     out->messages = json_at(from->tree, 0);
     out->tools = json_at(from->tree, 1);
+    out->images = from->images.items;
+    out->image_count = from->images.count;
     return ok;
 }
 
@@ -111,5 +157,6 @@ void transcript_free(transcript *from) {
     buffer_free(&from->messages);
     buffer_free(&from->tools);
     json_free(from->tree);
+    image_list_free(&from->images);
     *from = (transcript){0};
 }

@@ -3,6 +3,16 @@
 
 #include "chat/prompt.h"
 
+/* It owns the files. Start from {0}. */
+typedef struct {
+    bough_image *items;
+    size_t count, capacity;
+} image_list;
+
+/* Takes over the buffer's memory, after a failure too. */
+bool image_list_add(image_list *list, buffer *contents, bough_error *error);
+void image_list_free(image_list *list);
+
 /* Start from {0}. */
 typedef struct {
     buffer messages, tools; /* JSON items, with commas between */
@@ -10,6 +20,9 @@ typedef struct {
     /* The message that is being gathered. */
     const char *role;
     buffer text, reasoning, calls, call_id;
+    buffer parts; /* JSON items that come before `text`, if the message has images */
+
+    image_list images;
 
     json *tree;
 } transcript;
@@ -20,6 +33,8 @@ void transcript_begin(transcript *out, const char *role);
 void transcript_begin_result(transcript *out, slice call_id);
 /* Adds to the message: with a newline between texts, except in an assistant's. */
 void transcript_text(transcript *out, slice text);
+/* Adds the place of an image, whose file the caller adds to `images`. */
+void transcript_image(transcript *out);
 
 /* These three go on with an assistant's message if one is being gathered, and else start one. */
 void transcript_assistant(transcript *out);
@@ -34,6 +49,6 @@ void transcript_tool(transcript *out, slice name, slice description, const json 
 size_t transcript_mark(transcript *out);
 void transcript_rewind(transcript *out, size_t mark);
 
-/* Sets `messages` and `tools`. They last until the next of these two calls. */
+/* Sets `messages`, `tools` and the images. They last until the next of these two calls. */
 bool transcript_read(transcript *from, conversation *out, bough_error *error);
 void transcript_free(transcript *from);

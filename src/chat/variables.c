@@ -60,9 +60,34 @@ static slice without_billing_line(slice text) {
     return (slice){text.data + line, text.length - line};
 }
 
-/* Parts are joined with nothing between them, as the templates that take parts do. */
+static value new_part(jinja_run *run, const char *type) {
+    dict *part = jinja_new_dict(run);
+    set_member(run, part, "type", user_text(run, type));
+    return user_dict(part);
+}
+
+value text_part(jinja_run *run, const string *text) {
+    value part = new_part(run, "text");
+    set_member(run, part.dict, "text", jinja_text(text));
+    return part;
+}
+
+static value convert_parts(jinja_run *run, const json *content) {
+    list *parts = jinja_new_list(run, json_count(content));
+    for (size_t i = 0; i < json_count(content); i++) {
+        const json *part = json_at(content, i);
+        value text = jinja_string(run, json_string(json_get(part, "text")), true);
+        jinja_append(run, parts,
+                     part_is_image(part) ? new_part(run, "image") : text_part(run, text.string));
+    }
+    return user_list(parts);
+}
+
+/* Without images, parts are joined with nothing between them, as most templates that take parts
+ * do. */
 static value convert_content(jinja_run *run, const json *message, call_style style) {
     const json *content = json_get(message, "content");
+    if (message_has_images(message)) return convert_parts(run, content);
     bool listed = json_kind_of(content) == JSON_ARRAY;
     bool system = slice_is(json_string(json_get(message, "role")), "system");
     size_t begin = jinja_begin(run);

@@ -107,7 +107,7 @@ int command_bench(int count, char **arguments) {
     for (int i = 0; i < count; i++)
         if (slice_starts_with(slice_of(arguments[i]), "--compare"))
             return command_compare(count, arguments);
-    bough_model_options wanted = {0};
+    bough_model_options wanted = {.mmproj = "off"};
     const char *workloads = NULL;
     int prefill = 0, decode = 0, depth = 0, repeats = 0, max_tokens = 0;
     double temperature = -1;

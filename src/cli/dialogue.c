@@ -23,6 +23,8 @@ static bool submit(dialogue *talk, reply *out, bough_error *error) {
     bough_request_options options = talk->request;
     if (talk->fresh_seeds) options.sampling.seed = random_seed();
     if (!transcript_read(&talk->script, &wanted.turns, error)) return false;
+    wanted.turns.images = talk->images->items;
+    wanted.turns.image_count = talk->images->count;
     out->turn = turn_open(talk->running->chat, &wanted, &options, error);
     if (out->turn) out->request = bough_submit(talk->running->engine, &options, error);
     return out->request != NULL;
@@ -109,12 +111,13 @@ static bool report(const dialogue *talk, const reply *answer, bough_error *error
 
 bool dialogue_say(dialogue *talk, slice message, bough_error *error) {
     transcript *script = &talk->script;
-    if (talk->system && !transcript_mark(script)) {
+    size_t before = transcript_mark(script);
+    if (talk->system && !before) {
         transcript_begin(script, "system");
         transcript_text(script, slice_of(talk->system));
     }
-    size_t before = transcript_mark(script);
     transcript_begin(script, "user");
+    for (size_t i = 0; !before && i < talk->images->count; i++) transcript_image(script);
     transcript_text(script, message);
     reply answer = {0};
     bool ok = submit(talk, &answer, error) && receive(&answer, error);

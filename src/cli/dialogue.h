@@ -7,6 +7,7 @@
 typedef struct {
     const runner *running;
     const char *system;            /* or NULL */
+    const image_list *images;      /* they come before the first message's text */
     bough_request_options request; /* all but the prompt */
     bool fresh_seeds;              /* draw a seed for each reply */
     chat_switch thinking;

@@ -65,6 +65,7 @@ int command_launch(int count, char **arguments) {
          .flag = &job.print},
         MODEL_OPTIONS(wanted),
         DRAFT_OPTION(wanted),
+        MMPROJ_OPTION(wanted),
         CONTEXT_OPTION(limits),
         MEMORY_OPTIONS(limits),
     };
@@ -84,8 +85,8 @@ int command_launch(int count, char **arguments) {
         options_refuse(&syntax, "%s is for a running server, and --model starts a new one",
                        url ? "--url" : "--print");
     if (!wanted.path &&
-        (wanted.quant || wanted.threads || wanted.device || wanted.draft || limits.context ||
-         limits.max_memory || limits.cache_disk != DISK_BY_DEFAULT))
+        (wanted.quant || wanted.threads || wanted.device || wanted.draft || wanted.mmproj ||
+         limits.context || limits.max_memory || limits.cache_disk != DISK_BY_DEFAULT))
         options_refuse(&syntax, "a model's options need --model; a running server keeps its own");
 
     bough_error error;

@@ -56,7 +56,7 @@ static void report_prepared(const bough_model *model, const char *folder) {
     say(folder);
 }
 
-static bool is_auto(const char *draft) { return !draft || strcmp(draft, "auto") == 0; }
+static bool is_auto(const char *choice) { return !choice || strcmp(choice, "auto") == 0; }
 
 static bool names_a_model(const char *draft) {
     return !is_auto(draft) && strcmp(draft, "off") != 0 && strcmp(draft, "lookup") != 0 &&
@@ -89,7 +89,8 @@ static bool find_models(const bough_model_options *wanted, found_models *found,
     hub_request request = {.quant = wanted->quant,
                            .limits = {wanted->context, wanted->parallel, wanted->max_memory},
                            .loading = wanted,
-                           .with_drafter = is_auto(wanted->draft) || names_a_model(wanted->draft)};
+                           .with_drafter = is_auto(wanted->draft) || names_a_model(wanted->draft),
+                           .with_sight = is_auto(wanted->mmproj)};
     /* A mistyped drafter is found out before the larger download. */
     if ((wanted->quant && !mix_find(wanted->quant, error)) || !kv_check_names(wanted, error) ||
         (names_a_model(wanted->draft) &&

@@ -23,6 +23,9 @@
 #define DRAFT_OPTION(wanted)                                                                       \
     {"--draft", "-md", "D", "who guesses ahead: auto (default), off, lookup, mtp or a model",      \
      .text = &(wanted).draft}
+#define MMPROJ_OPTION(wanted)                                                                      \
+    {"--mmproj", NULL, "FILE", "the vision tower's GGUF, or off (default: the model's own)",       \
+     .text = &(wanted).mmproj}
 /* clang-format on */
 
 /* hub_resolve for the memory that is free, with its choice and progress on standard error. */

@@ -35,7 +35,7 @@ static bool read_text(const char *path, buffer *text, bough_error *error) {
 
 static bool load(bough_model_options wanted, bough_model **model, bough_error *error) {
     found_models found;
-    wanted.draft = "off";
+    wanted.draft = wanted.mmproj = "off";
     *model = cli_load(&wanted, &found, error);
     found_models_free(&found);
     return *model != NULL;

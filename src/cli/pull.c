@@ -8,12 +8,12 @@ int command_pull(int count, char **arguments) {
         "pull ALIAS[:QUANT] | OWNER/REPO[:QUANT]",
         "Downloads a model from Hugging Face into its cache, or updates it, and prints its path.\n"
         "An alias (bough doctor lists them) picks the best quantisation that fits this machine.\n"
-        "The catalog's drafter for the model comes with it.",
+        "Its mmproj file and the catalog's drafter for it come with it.",
         .min_operands = 1, .max_operands = 1};
     options_parse(&syntax, count, arguments);
     hub_model model, drafter = {0};
     bough_error error;
-    if (!cli_resolve(arguments[0], (hub_request){.pull = true, .with_drafter = true}, &model,
+    if (!cli_resolve(arguments[0], (hub_request){.pull = true, .with_drafter = true, .with_sight = true}, &model,
                      &error))
         return cli_fail(&error);
     hub_request companion = {.pull = true, .as_drafter = true};

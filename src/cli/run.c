@@ -4,6 +4,8 @@
 #include "cli/dialogue.h"
 #include "cli/editor.h"
 #include "cli/interrupt.h"
+#include "engine/engine.h"
+#include "image/decode.h"
 
 #include <ctype.h>
 #include <limits.h>
@@ -12,7 +14,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { MAX_PIPED_BYTES = 32 << 20 };
+enum { MAX_PIPED_BYTES = 32 << 20, MAX_IMAGE_BYTES = 256 << 20 };
 
 typedef struct {
     bough_model_options wanted;
@@ -21,6 +23,8 @@ typedef struct {
     double temperature; /* negative: not given */
     int seed;           /* the same */
     int max_tokens;
+    option_list image_paths;
+    image_list images;
 } run_options;
 
 static slice trimmed(slice text) {
@@ -53,6 +57,24 @@ static bool gather_prompt(const char *argument, buffer *out, bough_error *error)
            (trimmed(buffer_view(out)).length ||
             FAIL(error, BOUGH_INVALID,
                  "the prompt is empty; give one as an argument or pipe it in"));
+}
+
+/* It is decoded once here, so that a bad one is found before the model loads. */
+static bool read_image(const char *path, image_list *out, bough_error *error) {
+    buffer contents = {0};
+    pixels image = {0};
+    bool ok = file_read_all(path, MAX_IMAGE_BYTES, &contents, error) &&
+              (image_decode(buffer_view(&contents), &image, error) || FAIL_IN(error, "%s", path)) &&
+              image_list_add(out, &contents, error);
+    free(image.bytes);
+    buffer_free(&contents);
+    return ok;
+}
+
+static bool read_images(run_options *options, bough_error *error) {
+    for (int i = 0; i < options->image_paths.count; i++)
+        if (!read_image(options->image_paths.items[i], &options->images, error)) return false;
+    return true;
 }
 
 static void add_advice(bough_error *error, const char *advice) {
@@ -107,9 +129,12 @@ static bool check_thinking(const char *setting, bough_error *error) {
 /* Answers the prompt, or chats if it is empty. */
 static bool converse(const runner *running, const run_options *options, slice prompt,
                      bough_error *error) {
-    if (!runner_check_chat(running, error)) return false;
+    if (!runner_check_chat(running, error) ||
+        (options->images.count && !engine_check_sight(running->engine, error)))
+        return false;
     dialogue talk = {.running = running,
                      .system = options->system,
+                     .images = &options->images,
                      .request = {.max_tokens = options->max_tokens,
                                  .sampling = bough_model_describe(running->model)->sampling},
                      .fresh_seeds = options->seed < 0};
@@ -128,8 +153,11 @@ int command_run(int count, char **arguments) {
     const option options[] = {
         MODEL_OPTIONS(given.wanted),
         DRAFT_OPTION(given.wanted),
+        MMPROJ_OPTION(given.wanted),
         CONTEXT_OPTION(given.limits),
         MEMORY_OPTIONS(given.limits),
+        {"--image", NULL, "FILE", "a JPEG, PNG or WebP to send with the first message; repeatable",
+         .list = &given.image_paths},
         {"--system", NULL, "TEXT", "the system message", .text = &given.system},
         {"--thinking", NULL, "on|off", "whether the model reasons first (default: the model's own)",
          .text = &given.thinking},
@@ -154,11 +182,12 @@ int command_run(int count, char **arguments) {
     runner running = {0};
     bool interactive = !has_prompt && isatty(STDIN_FILENO);
     bool ok = (!given.system || check_text(slice_of(given.system), "--system", &error)) &&
-              check_thinking(given.thinking, &error) &&
+              check_thinking(given.thinking, &error) && read_images(&given, &error) &&
               (interactive || gather_prompt(has_prompt ? arguments[0] : "", &prompt, &error)) &&
               runner_start(&running, &given.wanted, &given.limits, &error) &&
               converse(&running, &given, buffer_view(&prompt), &error);
     runner_stop(&running);
     buffer_free(&prompt);
+    image_list_free(&given.images);
     return ok ? EXIT_SUCCESS : cli_fail(&error);
 }

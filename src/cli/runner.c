@@ -16,6 +16,12 @@ static bool start_engine(runner *out, bough_engine_options limits, bough_error *
     return out->engine != NULL;
 }
 
+static void warn_if_blind(const runner *running) {
+    bough_error why = running->model->why_no_tower.fault;
+    if (running->model->tower) engine_check_sight(running->engine, &why);
+    if (why.status) cli_warn("going without images", &why);
+}
+
 bool runner_start(runner *out, const bough_model_options *wanted,
                   const bough_engine_options *limits, bough_error *error) {
     *out = (runner){0};
@@ -26,7 +32,9 @@ bool runner_start(runner *out, const bough_model_options *wanted,
     out->model = cli_load(&options, &out->found, error);
     if (!out->model) return false;
     out->chat = chat_template_load(&out->model->text, out->model->vocabulary, &out->why_no_chat);
-    return start_engine(out, *limits, error);
+    if (!start_engine(out, *limits, error)) return false;
+    warn_if_blind(out);
+    return true;
 }
 
 void runner_stop(runner *running) {
@@ -52,7 +60,15 @@ static void describe_drafter(const hub_model *found, const char *kind, FILE *out
     }
 }
 
-static void describe_memory(const bough_engine *engine, FILE *out) {
+static void describe_tower(const loaded_tower *eyes, FILE *out) {
+    fputs("images   by ", out);
+    terminal_write(out,
+                   slice_of(eyes->mmproj ? path_last_part(eyes->mmproj) : "the model's tower"));
+    fprintf(out, ", which takes up to %s once one arrives\n", size_in_words(eyes->bytes).text);
+}
+
+static void describe_memory(const runner *running, FILE *out) {
+    const bough_engine *engine = running->engine;
     const memory_plan *memory = engine_memory(engine);
     fprintf(out, "memory   up to %s: weights %s, ", size_in_words(memory_plan_total(memory)).text,
             size_in_words(memory->weights).text);
@@ -60,6 +76,7 @@ static void describe_memory(const bough_engine *engine, FILE *out) {
     if (memory->encoders) fprintf(out, "encoders %s, ", size_in_words(memory->encoders).text);
     fprintf(out, "scratch %s, states %s, KV and cache %s\n", size_in_words(memory->scratch).text,
             size_in_words(memory->states).text, size_in_words(memory->pool).text);
+    if (memory->sees) describe_tower(running->model->tower, out);
     bough_error reported;
     uint64_t disk = engine_disk_bound(engine, &reported);
     if (disk) fprintf(out, "disk     up to %s of cached prompts\n", size_in_words(disk).text);
@@ -76,5 +93,5 @@ void runner_describe(const runner *running, FILE *out) {
     fprintf(out, "device   %s, %d thread%s\n", info->device, info->threads,
             info->threads == 1 ? "" : "s");
     fprintf(out, "context  %d tokens\n", bough_engine_context(running->engine));
-    describe_memory(running->engine, out);
+    describe_memory(running, out);
 }

@@ -56,6 +56,7 @@ int command_serve(int count, char **arguments) {
     const option options[] = {
         MODEL_OPTIONS(wanted),
         DRAFT_OPTION(wanted),
+        MMPROJ_OPTION(wanted),
         CONTEXT_OPTION(limits),
         MEMORY_OPTIONS(limits),
         {"--parallel", "-np", "N", "most requests running at once (default: up to 16, as they fit)",

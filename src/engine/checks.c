@@ -9,15 +9,19 @@
 
 static const double MAX_SETTING = 100, MAX_BIAS = 1e6;
 
-static bool check_prompt(const bough_model *model, int context,
-                         const bough_request_options *options, bough_error *error) {
+bool checks_length(size_t count, int context, bough_error *error) {
+    return count < (size_t)context ||
+           FAIL(error, BOUGH_TOO_LONG,
+                "This model's maximum context length is %d tokens. However, the prompt has %zu "
+                "tokens, which leaves no room for a reply",
+                context, count);
+}
+
+static bool check_prompt(const bough_model *model, const bough_request_options *options, bough_error *error) {
     if (!options->prompt || !options->prompt_count)
         return FAIL(error, BOUGH_INVALID, "prompt is empty: it needs at least one token");
-    if (options->prompt_count >= (size_t)context)
-        return FAIL(error, BOUGH_TOO_LONG,
-                    "This model's maximum context length is %d tokens. However, the prompt has %zu "
-                    "tokens, which leaves no room for a reply",
-                    context, options->prompt_count);
+    if (options->image_count && options->prompt_logprobs)
+        return FAIL(error, BOUGH_UNSUPPORTED, "prompt_logprobs does not work with images");
     for (size_t i = 0; i < options->prompt_count; i++)
         if (!loaded_check_token(model, options->prompt[i], "prompt", i, error)) return false;
     return true;
@@ -108,11 +112,11 @@ static bool check_reasoning(const bough_model *model, const bough_reasoning *rea
            check_mark(model, "reasoning.close", reasoning->close, reasoning->close_count, error);
 }
 
-bool checks_request(const bough_model *model, int context, const bough_request_options *options,
+bool checks_request(const bough_model *model, const bough_request_options *options,
                     bough_error *error) {
     return CHECK_RESERVED(options->sampling, "sampling", error) &&
            CHECK_RESERVED(options->reasoning, "reasoning", error) &&
-           check_prompt(model, context, options, error) && check_ranges(options, error) &&
+           check_prompt(model, options, error) && check_ranges(options, error) &&
            check_biases(model, &options->sampling, error) && checks_stops(options, error) &&
            check_reasoning(model, &options->reasoning, error);
 }

@@ -6,6 +6,8 @@
 enum { MAX_STOP_STRINGS = 64, MAX_STOP_BYTES = 1024 };
 
 /* The error names the field at fault. */
-bool checks_request(const bough_model *model, int context, const bough_request_options *options,
+bool checks_request(const bough_model *model, const bough_request_options *options,
                     bough_error *error);
+/* `count` is the prompt's, with its images' rows. */
+bool checks_length(size_t count, int context, bough_error *error);
 bool checks_stops(const bough_request_options *options, bough_error *error);

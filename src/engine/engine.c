@@ -5,6 +5,8 @@
 #include "base/machine.h"
 #include "base/memory.h"
 #include "base/sized.h"
+#include "base/units.h"
+#include "engine/images/viewer.h"
 #include "engine/pass.h"
 
 /* How often the system's free memory is looked at, between passes that read prompts and when idle.
@@ -31,6 +33,7 @@ struct bough_engine {
     scheduler queue;
     pass current;
     planner drafting;
+    viewer images;
     double watched_at;
 };
 
@@ -57,8 +60,9 @@ static engine_load load_now(const bough_engine *engine) {
     return (engine_load){
         .running = engine->queue.running,
         .passes = engine->load.passes,
+        .images_encoded = engine->images.encoded,
         .budget_bytes = memory_plan_total(memory),
-        .active_bytes = (uint64_t)(memory->pages - cache_available(cache)) * page +
+        .active_bytes = (uint64_t)(memory->pages - memory->loan - cache_available(cache)) * page +
                         running * cache->pool.state_bytes,
         .cached_bytes = (uint64_t)cache->tree.idle_pages * page,
     };
@@ -163,7 +167,8 @@ static void *serve(void *argument) {
         /* Encoders have as long as the pass had, so streams keep about half their speed. */
         double turn = has_work ? run_pass(engine) : LONE_SLICE_SECONDS;
         bool has_encoded = encodings_run(&engine->model->encodings, turn);
-        if (!has_work && !has_encoded) rest(engine);
+        bool has_seen = viewer_tend(&engine->images);
+        if (!has_work && !has_encoded && !has_seen) rest(engine);
     }
     return NULL;
 }
@@ -189,8 +194,11 @@ static bool set_up(bough_engine *engine, const bough_engine_options *options, bo
     engine->queue.cache = &engine->cache;
     engine->queue.parallel = memory->parallel;
     if (!cache_open(&engine->cache, engine->model, memory->pages, memory->parallel, error) ||
-        !open_pass(engine, error))
+        !open_pass(engine, error) ||
+        (memory->sees && !viewer_open(&engine->images, engine->model, &engine->queue,
+                                      (callback){stir, engine}, error)))
         return false;
+    engine->cache.loan = memory->loan;
     if (options->cache_folder)
         cache_open_disk(&engine->cache, options->cache_folder, options->cache_disk,
                         (callback){stir, engine});
@@ -203,6 +211,7 @@ static bool set_up(bough_engine *engine, const bough_engine_options *options, bo
 
 static void tear_down(bough_engine *engine) {
     encodings_tell(&engine->model->encodings, (callback){0});
+    viewer_close(&engine->images);
     planner_close(&engine->drafting);
     sampler_close(&engine->current.picker);
     cache_close(&engine->cache);
@@ -263,6 +272,28 @@ uint64_t engine_disk_bound(const bough_engine *engine, bough_error *why_none) {
     return engine->cache.disk ? engine->cache.disk->saving.quota.bound : 0;
 }
 
+bool engine_check_sight(const bough_engine *engine, bough_error *error) {
+    return loaded_check_sight(engine->model, error) &&
+           (engine->memory.sees ||
+            FAIL(error, BOUGH_UNSUPPORTED,
+                 "this model takes no images as it was started: its vision tower needs %s of "
+                 "memory, which is not there beside a context of %d tokens. Use a smaller context, "
+                 "model or quantisation, or allow more memory",
+                 size_in_words(engine->model->tower->bytes).text, engine->memory.context));
+}
+
+bool engine_count_prompt(const bough_engine *engine, const bough_request_options *options,
+                         size_t *count, bough_error *error) {
+    *count = options->prompt_count;
+    if (!options->image_count) return true;
+    pictured prompt = {0};
+    bool ok = engine_check_sight(engine, error) &&
+              pictured_open(&prompt, engine->model->tower, options, error);
+    *count = prompt.layout.count;
+    pictured_close(&prompt);
+    return ok;
+}
+
 engine_load engine_stats(bough_engine *engine) {
     lock(engine);
     engine_load load = engine->load;
@@ -313,6 +344,7 @@ bough_request *bough_submit_sized(bough_engine *engine, const bough_request_opti
                                   size_t size, bough_error *error) {
     bough_request_options own;
     if (!sized_read(&own, sizeof own, options, size, error)) return NULL;
+    if (own.image_count && !engine_check_sight(engine, error)) return NULL;
     bough_request *request = request_new(engine->model, bough_engine_context(engine), &own, error);
     if (!request) return NULL;
     request->engine = engine;

@@ -10,10 +10,16 @@ const memory_plan *engine_memory(const bough_engine *engine);
 /* The most that the cache's folder may hold. If that is 0 by mishap, *why_none has a status. */
 uint64_t engine_disk_bound(const bough_engine *engine, bough_error *why_none);
 
+/* Fails, saying why, unless requests may bring images. */
+bool engine_check_sight(const bough_engine *engine, bough_error *error);
+/* The prompt's length with its images' tokens, whether or not that fits the context. */
+bool engine_count_prompt(const bough_engine *engine, const bough_request_options *options,
+                         size_t *count, bough_error *error);
+
 /* The engine as of its last pass. */
 typedef struct {
     int running, waiting; /* requests */
-    uint64_t passes;
+    uint64_t passes, images_encoded;
     uint64_t budget_bytes; /* for everything, weights included */
     uint64_t active_bytes; /* KV and states that running requests use */
     uint64_t cached_bytes; /* KV and snapshots that only the prefix cache holds */

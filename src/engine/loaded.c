@@ -125,6 +125,7 @@ static void describe(bough_model *model, const checkpoint *files, const draft_ch
                                 : "lookup",
         .key_type = kv_type_name(model->steps.kv.keys),
         .value_type = kv_type_name(model->steps.kv.values),
+        .image_token = model->tower ? vision_placeholder(model->tower->sight) : -1,
     };
 }
 
@@ -139,14 +140,17 @@ static bool load(bough_model *model, const bough_model_options *options, bough_e
     checkpoint *files = checkpoint_open(options->path, options->quant, error);
     if (!files) return false;
     draft_choice draft = {0};
-    bool ok = copy_configs(model, files, error) && model_build_plan(files, &model->steps, error) &&
-              load_vocabulary(model, files, error);
+    bool ok =
+        copy_configs(model, files, error) && model_build_plan(files, &model->steps, error) &&
+        load_vocabulary(model, files, error) &&
+        tower_choose(files, model->vocabulary, options, &model->tower, &model->why_no_tower, error);
     if (ok) model->steps.kv = kv_choose(&model->steps, options);
     ok = ok && draft_choose(model, files, options, &draft, error);
     /* Parsing a tokenizer takes much memory: hand it back before the weights take theirs. */
     memory_trim();
     ok = ok && load_weights(model, files, &draft, kernels, options, error) &&
          load_drafter(model, &draft, options, error) && identify(model, files, &draft, error);
+    if (ok && model->tower) model->tower->network.host = model->device;
     if (ok) describe(model, files, &draft);
     checkpoint_close(draft.files);
     checkpoint_close(files);
@@ -167,6 +171,7 @@ bough_model *bough_model_open_sized(const bough_model_options *options, size_t s
 void bough_model_close(bough_model *model) {
     if (!model) return;
     INVARIANT(!atomic_load(&model->has_engine));
+    tower_free(model->tower);
     if (model->guesser) model->guesser->close(model->guesser);
     model_free_plan(&model->draft_steps);
     if (model->device) model->device->close(model->device);
@@ -190,6 +195,11 @@ const lexicon *loaded_lexicon(const bough_model *model, bough_error *error) {
     if (made && atomic_compare_exchange_strong(shared, &known, made)) return made;
     lexicon_free(made);
     return known;
+}
+
+bool loaded_check_sight(const bough_model *model, bough_error *error) {
+    return model->tower || FAIL(error, BOUGH_UNSUPPORTED, "this model takes no images: %s",
+                                model->why_no_tower.reason);
 }
 
 bool loaded_check_token(const bough_model *model, bough_token token, const char *field,

@@ -3,6 +3,7 @@
 
 #include "engine/draft/drafter.h"
 #include "engine/encodings.h"
+#include "engine/images/tower.h"
 #include "format/prepared.h"
 #include "text/grammar/lexicon.h"
 
@@ -27,11 +28,16 @@ struct bough_model {
     bough_error why_unprepared; /* for PREPARED_WITHOUT */
     encodings encodings;        /* of the encoders beside it, which its engine runs */
     uint64_t encoder_bytes;     /* the sum of their budget_encoder */
+    loaded_tower *tower;        /* NULL if it takes no images */
+    no_tower why_no_tower;
     atomic_bool has_engine;
 };
 
 /* Made when a grammar first needs it. Thread-safe. */
 const lexicon *loaded_lexicon(const bough_model *model, bough_error *error);
+
+/* Fails, saying why, unless the model has a vision tower. */
+bool loaded_check_sight(const bough_model *model, bough_error *error);
 
 /* Fails unless the token is a row of the model. The message names it as "FIELD[INDEX]". */
 bool loaded_check_token(const bough_model *model, bough_token token, const char *field,

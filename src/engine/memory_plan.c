@@ -13,6 +13,7 @@ enum {
     LOOKUP_BYTES = 1 << 20, /* a running request's index of its text */
     CACHE_PAGES = 1 << 16,  /* four million tokens: a tiny model needs no more */
     SPARE_SHARE = 20,
+    CONTEXT_BESIDE_TOWER = 16384, /* the default context shrinks no further to make room for one */
 };
 
 /* What a running request takes whatever its length. */
@@ -53,9 +54,9 @@ static bool share_room(memory_plan *memory, const bough_model *model, uint64_t r
     return true;
 }
 
-bool memory_plan_make(memory_plan *out, const bough_model *model,
-                      const bough_engine_options *options, uint64_t free_memory,
-                      bough_error *error) {
+static bool plan_beside(memory_plan *out, const bough_model *model, uint64_t tower_bytes,
+                        const bough_engine_options *options, uint64_t free_memory,
+                        bough_error *error) {
     if (!budget_check_range(options->context, model->info.context, error)) return false;
     if (options->parallel < 0 || options->parallel > MAX_PARALLEL)
         return FAIL(error, BOUGH_INVALID, "parallel must be from 1 to %d, not %d", MAX_PARALLEL,
@@ -67,7 +68,7 @@ bool memory_plan_make(memory_plan *out, const bough_model *model,
         .weights = model->device->weight_bytes,
         .drafter = beside ? beside->weight_bytes : 0,
         .scratch = budget_scratch(&model->steps) + budget_activations(&model->draft_steps),
-        .encoders = model->encoder_bytes,
+        .encoders = model->encoder_bytes + tower_bytes,
         .spare = free_memory / SPARE_SHARE,
     };
     uint64_t allowed = options->max_memory, loaded = out->weights + out->drafter;
@@ -75,4 +76,23 @@ bool memory_plan_make(memory_plan *out, const bough_model *model,
     uint64_t room = budget_room(free_memory, out->scratch + out->encoders);
     if (!out->parallel) out->parallel = default_parallel(model, out->context, room);
     return share_room(out, model, room, error);
+}
+
+bool memory_plan_make(memory_plan *out, const bough_model *model,
+                      const bough_engine_options *options, uint64_t free_memory,
+                      bough_error *error) {
+    int least =
+        options->context ? options->context : MIN(CONTEXT_BESIDE_TOWER, model->info.context);
+    if (!model->tower ||
+        !plan_beside(out, model, model->tower->bytes, options, free_memory, error) ||
+        out->context < least)
+        return plan_beside(out, model, 0, options, free_memory, error);
+    const bough_engine_options same = {out->context, out->parallel, options->max_memory};
+    memory_plan blind;
+    if (!plan_beside(&blind, model, 0, &same, free_memory, error)) return false;
+    out->sees = true;
+    /* Only the host's pages can be handed back. */
+    out->loan = out->spare ? blind.pages - out->pages : 0;
+    out->pages += out->loan;
+    return true;
 }

@@ -10,6 +10,8 @@ typedef struct {
     uint64_t weights, drafter, scratch, states, pool;
     uint64_t encoders; /* weights and scratch of an image encoder and an embedding model */
     uint64_t spare;    /* the cache shrinks to leave the system this much free; 0: it never looks */
+    bool sees;         /* there is a vision tower, and room for it among the `encoders` */
+    int loan;          /* of the pages: those that are the tower's once an image arrives */
 } memory_plan;
 
 /* Fills in what the options leave open. `free_memory` is what the system has beside the weights. */

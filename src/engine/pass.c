@@ -45,27 +45,30 @@ static bool draft_all(pass *self) {
 
 /* ---- The batch ---- */
 
-static int add_row(pass *self, bough_token token, int parent, bool wants_logits) {
+static int add_row(pass *self, int position, bough_token token, int parent, bool wants_logits) {
+    const bough_request *request = self->plan.items[self->work.sequence_count].request;
     int row = self->work.row_count++;
     self->rows[row] = (batch_row){token, self->work.sequence_count, parent, wants_logits};
+    pictured_place(&request->pictures, position, &self->plan.seen, self->model->config.hidden,
+                   &self->rows[row]);
     return row;
 }
 
 static void add_chain(pass *self, const bough_request *request, int rows) {
     int first = request->sequence.computed;
     for (int at = first, row = -1; at < first + rows; at++)
-        row = add_row(self, request->path[at], row, request_wants_logits(request, at));
+        row = add_row(self, at, request->path[at], row, request_wants_logits(request, at));
 }
 
 /* Depth first, the likeliest child first: that line's KV is then stored where it will stay, and a
  * row mostly follows its parent, which is what a recurrence does fastest. */
-static void add_tree(pass *self, const sequence_draft *draft) {
+static void add_tree(pass *self, const sequence_draft *draft, int anchor) {
     const tree_node *nodes = draft->tree.nodes;
     int stack[MAX_DRAFT_NODES] = {0}, row_of[MAX_DRAFT_NODES];
     for (int waiting = 1; waiting > 0;) {
         int node = stack[--waiting];
         int parent = node ? row_of[nodes[node].parent] : -1;
-        row_of[node] = add_row(self, nodes[node].token, parent, true);
+        row_of[node] = add_row(self, anchor + nodes[node].depth, nodes[node].token, parent, true);
         self->row_nodes[row_of[node]] = node;
         for (int child = draft->size - 1; child > node; child--)
             if (nodes[child].parent == node) stack[waiting++] = child;
@@ -81,7 +84,7 @@ static void lay_out(pass *self) {
             (batch_sequence){request->sequence.computed, request->sequence.kv.pages,
                              request->sequence.kv.state, !draft || draft->size == 1};
         if (draft)
-            add_tree(self, draft);
+            add_tree(self, draft, request->sequence.computed);
         else
             add_chain(self, request, self->plan.items[i].rows);
     }

@@ -5,19 +5,29 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 
+static void set_token(bough_request *request, int position, bough_token token) {
+    request->path[position] = token;
+    request->marks[position] = pictured_mark(&request->pictures, position, token);
+}
+
 static bool copy_options(bough_request *request, const bough_request_options *options,
                          bough_error *error) {
     size_t bias_count = options->sampling.logit_bias_count;
     bough_logit_bias *biases = NEW_ARRAY(bough_logit_bias, bias_count, error);
     request->options = *options;
     request->options.stop = NULL;
+    request->options.images = NULL;
+    request->options.prompt_count = (size_t)request->length;
     request->options.reasoning = (bough_reasoning){0};
     request->options.no_cache |= options->prompt_logprobs;
     request->options.sampling.logit_bias = biases;
     request->options.prompt = request->path = NEW_ARRAY(bough_token, (size_t)request->limit, error);
-    if (!biases || !request->path) return false;
+    request->marks = NEW_ARRAY(cache_mark, (size_t)request->limit, error);
+    if (!biases || !request->path || !request->marks) return false;
     if (bias_count) memcpy(biases, options->sampling.logit_bias, bias_count * sizeof *biases);
-    memcpy(request->path, options->prompt, options->prompt_count * sizeof *request->path);
+    for (int at = 0; at < request->length; at++)
+        set_token(request, at,
+                  options->image_count ? pictured_token(&request->pictures, at) : options->prompt[at]);
     for (size_t i = 0; i < options->stop_count; i++) {
         size_t length = strlen(options->stop[i]);
         request->stops[i] = (slice){memory_text(options->stop[i], length, error), length};
@@ -44,7 +54,7 @@ static size_t logprobs_offset(const bough_request *request, int position) {
 static bool make_room(bough_request *request, bough_error *error) {
     request->logprobs = NEW_ARRAY(bough_logprob, logprobs_offset(request, request->limit), error);
     int pages = pages_needed(request->limit + MAX_DRAFT_NODES);
-    request->sequence = (kv_sequence){request->path, request->length, request->options.no_cache,
+    request->sequence = (kv_sequence){request->path, request->marks, request->length, request->options.no_cache,
                                       .kv.pages = NEW_ARRAY(int32_t, (size_t)pages, error)};
     request->drafted = NEW_ARRAY(bool, (size_t)request->limit, error);
     return request->logprobs && request->drafted && request->sequence.kv.pages &&
@@ -58,20 +68,31 @@ static bool open_guide(bough_request *request, const bough_request_options *opti
     return (words || !options->grammar) && guide_open(&request->limits, options, words, error);
 }
 
+static bool measure(bough_request *request, int context, const bough_request_options *options,
+                    bough_error *error) {
+    size_t count = options->prompt_count;
+    if (options->image_count) {
+        if (!pictured_open(&request->pictures, request->model->tower, options, error)) return false;
+        count = request->pictures.layout.count;
+    }
+    if (!checks_length(count, context, error)) return false;
+    int prompt = (int)count, room = context - prompt;
+    request->limit = prompt + (options->max_tokens ? MIN(options->max_tokens, room) : room);
+    request->length = request->published = request->read = request->usage.prompt_tokens = prompt;
+    return true;
+}
+
 bough_request *request_new(const bough_model *model, int context,
                            const bough_request_options *options, bough_error *error) {
-    if (!checks_request(model, context, options, error)) return NULL;
+    if (!checks_request(model, options, error)) return NULL;
     bough_request *request = NEW(bough_request, error);
     if (!request) return NULL;
     if (!condition_open(&request->changed, error)) {
         free(request);
         return NULL;
     }
-    int prompt = (int)options->prompt_count, room = context - prompt;
     request->model = model;
-    request->limit = prompt + (options->max_tokens ? MIN(options->max_tokens, room) : room);
-    request->length = request->published = request->read = request->usage.prompt_tokens = prompt;
-    if (copy_options(request, options, error) && make_room(request, error) &&
+    if (measure(request, context, options, error) && copy_options(request, options, error) && make_room(request, error) &&
         open_guide(request, options, error))
         return request;
     request_free(request);
@@ -88,6 +109,8 @@ void request_free(bough_request *request) {
     free(request->logprobs);
     free(request->drafted);
     free(request->path);
+    free(request->marks);
+    pictured_close(&request->pictures);
     pthread_cond_destroy(&request->changed);
     free(request);
 }
@@ -126,7 +149,7 @@ static void add_token(bough_request *request, const sampled *pick) {
         return;
     }
     if (request->options.logprobs) keep_logprobs(request, request->length, pick);
-    request->path[request->length++] = token;
+    set_token(request, request->length++, token);
     add_text(request, &request->stop_finder, token);
     bool complete = guide_accept(&request->limits, token);
     if (request->stop_finder.stopped)

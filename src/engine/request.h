@@ -7,6 +7,7 @@
 #include "engine/cache/sequence.h"
 #include "engine/checks.h"
 #include "engine/engine.h"
+#include "engine/images/pictured.h"
 #include "engine/reply.h"
 #include "engine/sampler.h"
 
@@ -21,7 +22,8 @@ struct bough_request {
     bough_engine *engine;
     bough_request_options options; /* with its own copies; the stop strings are in `stops` */
     slice stops[MAX_STOP_STRINGS];
-    int limit; /* the path's greatest length */
+    pictured pictures; /* `options.prompt` has a token for each of its rows */
+    int limit;         /* the path's greatest length */
 
     /* Written by the engine's thread. The reader may see what is published, and all once ENDED. */
     bough_token *path;       /* [limit]: the prompt, then the reply */
@@ -36,6 +38,7 @@ struct bough_request {
 
     /* The engine's thread alone. */
     kv_sequence sequence;
+    cache_mark *marks; /* [limit] */
     uint64_t arrival;
     int prompt_rows;          /* that passes have had of it */
     int furthest;             /* that it has ever computed */
@@ -60,7 +63,7 @@ struct bough_request {
     bough_usage halted_usage;
 };
 
-/* Checks and copies the options. */
+/* Checks and copies the options. Images need the model to have a tower. */
 bough_request *request_new(const bough_model *model, int context,
                            const bough_request_options *options, bough_error *error);
 void request_free(bough_request *request);

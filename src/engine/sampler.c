@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "engine/path.h"
 
 #include <float.h>
 #include <math.h>
@@ -54,9 +55,10 @@ typedef struct {
 /* Penalises each token of path[first, end) once. */
 static void penalise(sampler *picker, const bough_token *path, int first, int end, penalties by) {
     if (by.repeat == 1 && by.presence == 0 && by.frequency == 0) return;
-    for (int i = first; i < end; i++) picker->counts[path[i]]++;
+    for (int i = first; i < end; i++)
+        if (path[i] != IMAGE_ROW) picker->counts[path[i]]++;
     for (int i = first; i < end; i++) {
-        int count = picker->counts[path[i]];
+        int count = path[i] == IMAGE_ROW ? 0 : picker->counts[path[i]];
         if (!count) continue;
         picker->counts[path[i]] = 0;
         float value = picker->row.values[path[i]];
@@ -65,14 +67,20 @@ static void penalise(sampler *picker, const bough_token *path, int first, int en
     }
 }
 
+/* Where the path's last `count` tokens start; an image's rows are not counted. */
+static int window_start(const bough_token *path, int length, int count) {
+    int first = count < 0 ? 0 : length;
+    while (first > 0 && count > 0) count -= path[--first] != IMAGE_ROW;
+    return first;
+}
+
 static void apply_settings(sampler *picker, const bough_request_options *options,
                            const bough_token *path, int length) {
     const bough_sampling *settings = &options->sampling;
     if (options->ignore_eos) rule_out(&picker->row, picker->stops);
     add_biases(&picker->row, settings);
-    int window = settings->repeat_last_n < 0 ? length : MIN(length, settings->repeat_last_n);
     if (settings->repeat_penalty > 0)
-        penalise(picker, path, length - window, length, (penalties){settings->repeat_penalty});
+        penalise(picker, path, window_start(path, length, settings->repeat_last_n), length, (penalties){settings->repeat_penalty});
     penalise(picker, path, (int)options->prompt_count, length,
              (penalties){1, settings->presence_penalty, settings->frequency_penalty});
 }

@@ -123,6 +123,15 @@ static void admit(scheduler *queue) {
 
 /* ---- The next pass ---- */
 
+static void note_start(bough_request *request) {
+    if (request->started_at == 0) request->started_at = clock_seconds();
+}
+
+/* Of so many rows, those before an image that is not yet encoded. */
+static int readable(const scheduler *queue, const bough_request *request, int rows) {
+    return pictured_readable(&request->pictures, &queue->seen, request->sequence.computed, rows);
+}
+
 static void add_share(scheduler *queue, pass_plan *next, bough_request *request, int rows) {
     kv_sequence *sequence = &request->sequence;
     bool covered = sequence_cover(queue->cache, sequence, sequence->computed + rows);
@@ -130,7 +139,7 @@ static void add_share(scheduler *queue, pass_plan *next, bough_request *request,
     next->items[next->count].request = request;
     next->items[next->count++].rows = rows;
     if (request->usage.reply_tokens > 0) return;
-    if (!request->prompt_rows) request->started_at = clock_seconds();
+    note_start(request);
     request->usage.cached_tokens = MAX(sequence->computed - request->prompt_rows, 0);
     request->prompt_rows += rows;
 }
@@ -146,6 +155,10 @@ static int list_readers(scheduler *queue, bough_request **readers) {
             !sequence_ready(queue->cache, &request->sequence, request->length))
             continue;
         if (is_decoding(request)) continue; /* the cache had all of a paused one */
+        if (!readable(queue, request, 1)) {
+            note_start(request);
+            continue;
+        }
         int at = count++;
         for (; at > 0 && unread(readers[at - 1]) > unread(request); at--)
             readers[at] = readers[at - 1];
@@ -162,7 +175,7 @@ static bool repeats_work(const pass_plan *next, const bough_request *request) {
     for (int i = next->decoding; i < next->count; i++) {
         const bough_request *other = next->items[i].request;
         if (!other->options.no_cache && other->length >= wanted &&
-            memcmp(other->path, request->path, (size_t)wanted * sizeof *other->path) == 0)
+            memcmp(other->marks, request->marks, (size_t)wanted * sizeof *other->marks) == 0)
             return true;
     }
     return false;
@@ -180,6 +193,7 @@ static void share_prompts(scheduler *queue, pass_plan *next, bough_request **rea
         if (request->options.prompt_logprobs) budget = MIN(budget, MAX_DRAFT_NODES);
         if (i && (unread(request) > budget || repeats_work(next, request))) continue;
         int rows = MIN(budget, sequence_rows_allowed(&request->sequence, request->length));
+        rows = readable(queue, request, rows);
         add_share(queue, next, request, rows);
         budget -= rows;
     }
@@ -193,6 +207,7 @@ bool scheduler_plan(scheduler *queue, pass_plan *next) {
     bough_request *readers[MAX_PARALLEL];
     int reader_count = list_readers(queue, readers);
     next->count = 0;
+    next->seen = queue->seen;
     for (int i = 0; i < queue->count; i++)
         if (is_decoding(queue->requests[i])) add_share(queue, next, queue->requests[i], 1);
     next->decoding = next->count;

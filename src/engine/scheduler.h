@@ -15,6 +15,7 @@ typedef struct {
     int count, running;
     uint64_t arrivals;
     pace timing;
+    seen_image seen; /* a request waits at any other image */
 
     /* So that nothing starves, the oldest of those that others overtake has a turn at the front. */
     double turn_seconds;
@@ -30,6 +31,7 @@ typedef struct {
     int count;
     int decoding; /* these come first, with one row each */
     pace_case paced;
+    seen_image seen;
 } pass_plan;
 
 void scheduler_add(scheduler *queue, bough_request *request);

@@ -14,7 +14,6 @@ typedef struct {
 typedef struct {
     const char *alias, *repo;
     const char *quant;     /* for safetensors, the mix to apply; NULL: choose among GGUF files */
-    const char *projector; /* how a file's name in `repo` starts and ends, in any case; or NULL */
     double parameters;     /* of the text model */
     uint64_t kv_bytes;     /* for each token */
     uint64_t state_bytes;  /* for each running request */

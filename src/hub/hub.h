@@ -28,6 +28,7 @@ typedef struct {
     bough_engine_options limits;
     uint64_t free_memory;
     bool with_drafter; /* leave room for the catalog's */
+    bool with_sight;   /* a download also brings what the model needs to see images */
 
     const bough_model_options *loading; /* for its KV types; NULL: the defaults */
     void (*say)(const char *line);      /* told which file an alias picks, and why; may be NULL */

@@ -123,6 +123,25 @@ static bool plan_file(removal *doomed, const hub_repo *repo, const hub_listing *
            (!*hash || path_list_add(&doomed->blobs, hash, error));
 }
 
+/* The files for images go with the last model that uses them. */
+static bool add_unshared_sight(const hub_repo *repo, const hub_snapshot *snapshot,
+                               const hub_variant *chosen, path_list *out, bough_error *error) {
+    const hub_variants *all = &snapshot->variants;
+    path_list own = {0}, used = {0};
+    bool ok = hub_variant_sight_files(&snapshot->listing, chosen, &own, error);
+    for (const hub_variant *other = all->items; ok && other < all->items + all->count; other++) {
+        uint64_t bytes;
+        hub_variant_is_cached(repo, &snapshot->listing, other, &bytes);
+        ok = other == chosen || other->drafter || !bytes ||
+             hub_variant_sight_files(&snapshot->listing, other, &used, error);
+    }
+    for (size_t i = 0; ok && i < own.count; i++)
+        ok = path_list_has(&used, own.items[i]) || path_list_add(out, own.items[i], error);
+    path_list_free(&own);
+    path_list_free(&used);
+    return ok;
+}
+
 static bool plan_snapshot(void *context, const hub_repo *repo, const hub_snapshot *snapshot,
                           bough_error *error) {
     const hub_listing *listing = &snapshot->listing;
@@ -134,6 +153,7 @@ static bool plan_snapshot(void *context, const hub_repo *repo, const hub_snapsho
     /* A half-downloaded model may not name all its files; those that it does name go. */
     bool ok =
         hub_variant_files(repo, listing, chosen, &paths, error) || error->status != BOUGH_NO_MEMORY;
+    ok = ok && add_unshared_sight(repo, snapshot, chosen, &paths, error);
     for (size_t i = 0; ok && i < paths.count; i++) {
         const hub_file *entry = hub_listing_find(listing, paths.items[i]);
         ok = !entry || plan_file(context, repo, listing, entry, error);

@@ -141,6 +141,8 @@ static bool fetch_variant(const hub_source *source, const hub_variant *variant,
     bool ok = hub_snapshot_begin(source->repo, source->listing, error) &&
               (variant->gguf || fetch_description(source, error)) &&
               hub_variant_files(source->repo, source->listing, variant, &paths, error) &&
+              (!request->with_sight ||
+               hub_variant_sight_files(source->listing, variant, &paths, error)) &&
               check_ahead(source, &paths, &needed, error) &&
               fetch_some(source, &paths, false, error) &&
               (needed < LARGE_DOWNLOAD_BYTES ||

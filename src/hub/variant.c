@@ -4,6 +4,7 @@
 #include "base/numbers.h"
 #include "format/checkpoint.h"
 #include "format/mix.h"
+#include "format/mmproj.h"
 
 #include <ctype.h>
 #include <strings.h>
@@ -269,6 +270,29 @@ bool hub_variant_files(const hub_repo *repo, const hub_listing *listing, const h
     if (!hub_is_sharded(listing)) return ok && path_list_add(out, WEIGHTS, error);
     return ok && path_list_add(out, HUB_INDEX, error) &&
            add_indexed_shards(repo, listing, out, error);
+}
+
+/* The listing is sorted, so of equals this takes the one that loading will. */
+static bool add_mmproj(const hub_listing *listing, const char *model, path_list *out,
+                       bough_error *error) {
+    const char *chosen = NULL;
+    int best = 0;
+    for (const hub_file *entry = listing->files; entry < listing->files + listing->count; entry++) {
+        int merit = is_printable(entry->path) ? mmproj_merit(entry->path, model) : 0;
+        if (merit > best) chosen = entry->path;
+        best = MAX(best, merit);
+    }
+    return !chosen || path_list_add(out, chosen, error);
+}
+
+bool hub_variant_sight_files(const hub_listing *listing, const hub_variant *variant, path_list *out,
+                             bough_error *error) {
+    static const char *const names[] = {"preprocessor_config.json", "processor_config.json"};
+    if (variant->gguf) return add_mmproj(listing, variant->gguf->path, out, error);
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (hub_listing_find(listing, names[i]) && !path_list_add(out, names[i], error))
+            return false;
+    return true;
 }
 
 bool hub_variant_is_cached(const hub_repo *repo, const hub_listing *listing,

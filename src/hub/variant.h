@@ -37,6 +37,10 @@ const hub_variant *hub_variant_choose(const hub_variants *variants, const char *
  * and so only once that is in the snapshot. On failure, `out` has those found so far. */
 bool hub_variant_files(const hub_repo *repo, const hub_listing *listing, const hub_variant *variant,
                        path_list *out, bough_error *error);
+/* Appends the paths of what it needs only for images: a GGUF's mmproj, or the settings for
+ * preprocessing. It is complete without them. */
+bool hub_variant_sight_files(const hub_listing *listing, const hub_variant *variant, path_list *out,
+                             bough_error *error);
 /* Whether all its files are in the cache. *bytes is how much of it is. */
 bool hub_variant_is_cached(const hub_repo *repo, const hub_listing *listing,
                            const hub_variant *variant, uint64_t *bytes);

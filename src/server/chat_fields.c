@@ -1,6 +1,7 @@
 #include "server/chat_fields.h"
 
 #include "base/numbers.h"
+#include "engine/engine.h"
 #include "server/fields.h"
 
 #include <limits.h>
@@ -177,6 +178,13 @@ bool chat_fields_format(const json *body, chat_request *out, bough_error *error)
 
 /* ---- All of them ---- */
 
+/* Before the template, which may not know what an image is. */
+static bool take_images(const api_call *call, chat_fields *out, bough_error *error) {
+    out->wanted.turns.images = out->script.images.items;
+    out->wanted.turns.image_count = out->script.images.count;
+    return !out->script.images.count || engine_check_sight(call->served->engine, error);
+}
+
 bool chat_fields_read(const api_call *call, chat_reader *read, chat_fields *out,
                       bough_error *error) {
     const json *body = call->body;
@@ -185,7 +193,7 @@ bool chat_fields_read(const api_call *call, chat_reader *read, chat_fields *out,
                     call->served->why_no_chat);
     /* One model is served, so any name will do. */
     return field_of_kind(body, "model", JSON_STRING, NULL, error) &&
-           field_of_kind(body, "tools", JSON_ARRAY, NULL, error) && read(body, out, error) &&
+           field_of_kind(body, "tools", JSON_ARRAY, NULL, error) && read(body, out, error) && take_images(call, out, error) &&
            field_of_kind(body, "chat_template_kwargs", JSON_OBJECT, &out->wanted.turns.variables,
                          error) &&
            read_reasoning(body, &out->wanted, error) && read_tool_choice(body, out, error) &&
@@ -197,12 +205,16 @@ void chat_fields_free(chat_fields *fields) {
     buffer_free(&fields->callable);
 }
 
-bool chat_fields_prompt(const api_call *call, chat_reader *read, chat_opening *out,
+bool chat_fields_prompt(const api_call *call, chat_reader *read, chat_opening *out, size_t *count,
                         bough_error *error) {
     chat_fields fields = {0};
     *out = (chat_opening){0};
     bool ok = chat_fields_read(call, read, &fields, error) &&
               opening_make(out, call->served->chat, &fields.wanted, error);
+    const bough_request_options asked = {out->tokens.items, out->tokens.count,
+                                         .images = fields.script.images.items,
+                                         .image_count = fields.script.images.count};
+    ok = ok && (!count || engine_count_prompt(call->served->engine, &asked, count, error));
     chat_fields_free(&fields);
     return ok;
 }

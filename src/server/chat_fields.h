@@ -8,7 +8,7 @@
 /* Start from {0}. It borrows from the request's body. */
 typedef struct {
     chat_request wanted;
-    transcript script; /* for APIs whose conversation needs translating */
+    transcript script; /* for APIs whose conversation needs translating; and every API's images */
     buffer callable;
 } chat_fields;
 
@@ -23,8 +23,9 @@ void chat_fields_free(chat_fields *fields);
 
 /* Only the output's format. */
 bool chat_fields_format(const json *body, chat_request *out, bough_error *error);
-/* Only the prompt. Close `out` after a failure too. */
-bool chat_fields_prompt(const api_call *call, chat_reader *read, chat_opening *out,
+/* Only the prompt and, unless `count` is NULL, its length with the images' tokens. Close `out` after
+ * a failure too. */
+bool chat_fields_prompt(const api_call *call, chat_reader *read, chat_opening *out, size_t *count,
                         bough_error *error);
 
 /* Appends the name by which the model knows a tool, or a call's tool: NAME, or NAMESPACE.NAME. */

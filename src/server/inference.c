@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 #include "base/utf8.h"
-#include "engine/loaded.h"
+#include "engine/engine.h"
 
 #include <math.h>
 
@@ -10,12 +10,15 @@ enum { WAIT_MS = 100 };
 
 bool inference_start(inference *out, const api_call *call, const bough_request_options *options,
                      bough_error *error) {
+    size_t count;
+    *out = (inference){0};
+    if (!engine_count_prompt(call->served->engine, options, &count, error)) return false;
     *out = (inference){.exchange = call->exchange,
                        .served = call->served,
                        .vocabulary = call->served->model->vocabulary,
-                       .watch = meter_start(call, options->prompt_count),
+                       .watch = meter_start(call, count),
                        .logprobs = options->logprobs,
-                       .usage.prompt_tokens = (int)options->prompt_count};
+                       .usage.prompt_tokens = (int)count};
     if (!http_still_wanted(call->exchange, error)) return false;
     out->request = bough_submit(call->served->engine, options, error);
     return out->request != NULL;

@@ -220,10 +220,11 @@ bool route_messages(const api_call *call, bough_error *error) {
 
 bool route_count_tokens(const api_call *call, bough_error *error) {
     chat_opening opening;
-    bool ok = chat_fields_prompt(call, messages_read, &opening, error);
+    size_t count;
+    bool ok = chat_fields_prompt(call, messages_read, &opening, &count, error);
     if (ok) {
         buffer body = {0};
-        buffer_format(&body, "{\"input_tokens\":%zu}", opening.tokens.count);
+        buffer_format(&body, "{\"input_tokens\":%zu}", count);
         http_respond(call->exchange, 200, &body);
     }
     opening_close(&opening);

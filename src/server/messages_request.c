@@ -1,6 +1,7 @@
 /* A request of Anthropic's Messages API as a conversation. */
 #include "base/numbers.h"
 #include "server/fields.h"
+#include "server/images.h"
 #include "server/messages.h"
 
 static const unsupported_field UNSUPPORTED[] = {{"mcp_servers", "[]"}, {"container"}};
@@ -33,6 +34,12 @@ static bool read_text(const json *block, slice type, transcript *out, bough_erro
     return true;
 }
 
+static bool read_text_or_image(const json *block, slice type, transcript *out, bough_error *error) {
+    if (!slice_is(type, "image")) return read_text(block, type, out, error);
+    transcript_image(out);
+    return image_read_source(json_get(block, "source"), &out->images, error);
+}
+
 static bool read_tool_result(const json *block, transcript *out, bough_error *error) {
     slice id;
     bool failed = false;
@@ -41,14 +48,14 @@ static bool read_tool_result(const json *block, transcript *out, bough_error *er
         return false;
     transcript_begin_result(out, id);
     if (failed) transcript_text(out, slice_of("Error:"));
-    return read_content(block, "content", read_text, out, error);
+    return read_content(block, "content", read_text_or_image, out, error);
 }
 
 /* Each result is a message of its own. */
 static bool read_user_block(const json *block, slice type, transcript *out, bough_error *error) {
     if (slice_is(type, "tool_result")) return read_tool_result(block, out, error);
     if (!out->role || strcmp(out->role, "user") != 0) transcript_begin(out, "user");
-    return read_text(block, type, out, error);
+    return read_text_or_image(block, type, out, error);
 }
 
 static bool read_tool_use(const json *block, transcript *out, bough_error *error) {

@@ -114,6 +114,8 @@ static void write_engine(buffer *out, const served_model *served) {
     engine_load load = engine_stats(served->engine);
     write_plain(out, "requests_running", load.running, "Requests in the engine's passes.");
     write_plain(out, "requests_waiting", load.waiting, "Requests in the queue.");
+    write_plain(out, "images_encoded_total", (double)load.images_encoded,
+                "Images that went through the vision tower.");
     write_family(out, "memory_bytes", "gauge", "Memory by what holds it.");
     write_sample(out, "memory_bytes{use=\"weights\"}",
                  (double)bough_model_describe(served->model)->weight_bytes);

@@ -2,6 +2,7 @@
 #include "base/numbers.h"
 #include "server/chat_fields.h"
 #include "server/fields.h"
+#include "server/images.h"
 #include "server/openai.h"
 #include "server/pieces.h"
 
@@ -42,7 +43,8 @@ static bool read_chat(const json *body, chat_fields *out, bough_error *error) {
            field_flag(body, "continue_final_message", &wanted->continue_last, error) &&
            (wanted->continue_last || field_refuse(body, &new_turn, 1, error)) &&
            field_required(body, "messages", error) &&
-           field_of_kind(body, "messages", JSON_ARRAY, &wanted->turns.messages, error);
+           field_of_kind(body, "messages", JSON_ARRAY, &wanted->turns.messages, error) &&
+           image_read_messages(wanted->turns.messages, &out->script.images, error);
 }
 
 static bool start_chat(const api_call *call, bough_request_options *options, inference *job,
@@ -184,7 +186,7 @@ bool route_chat_completions(const api_call *call, bough_error *error) {
 
 bool route_apply_template(const api_call *call, bough_error *error) {
     chat_opening opening;
-    bool ok = chat_fields_prompt(call, read_chat, &opening, error);
+    bool ok = chat_fields_prompt(call, read_chat, &opening, NULL, error);
     if (ok) {
         buffer body = {0};
         buffer_add_text(&body, "{\"prompt\":");

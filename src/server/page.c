@@ -4,7 +4,8 @@ extern const embedded_file PAGE_FILES[];
 
 /* Trusted types make the browser itself refuse to parse any string as HTML. */
 static const char POLICY[] =
-    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
+    "connect-src 'self'; "
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
     "require-trusted-types-for 'script'; trusted-types 'none'";
 

@@ -1,6 +1,7 @@
 /* A request of OpenAI's Responses API as a conversation. */
 #include "base/numbers.h"
 #include "server/fields.h"
+#include "server/images.h"
 #include "server/responses.h"
 
 static const unsupported_field UNSUPPORTED[] = {
@@ -15,9 +16,16 @@ static slice text_of(const json *object, const char *key) {
 
 /* ---- Input items ---- */
 
+static bool read_image(const json *part, transcript *out, bough_error *error) {
+    if (json_get(part, "file_id")) return image_refuse_reference(error);
+    transcript_image(out);
+    return image_read_url(json_get(part, "image_url"), &out->images, error);
+}
+
 static bool read_part(const json *part, transcript *out, bough_error *error) {
     slice type, text;
     if (!field_text(part, "type", &type, error)) return false;
+    if (slice_is(type, "input_image")) return read_image(part, out, error);
     bool refusal = slice_is(type, "refusal");
     if (!refusal && !slice_is(type, "input_text") && !slice_is(type, "output_text"))
         return FAIL(error, BOUGH_UNSUPPORTED, "a part of type '%.64s' is not supported", type.data);

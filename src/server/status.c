@@ -14,6 +14,11 @@ bool route_health(const api_call *call, bough_error *error) {
     return true;
 }
 
+static bool sees(const served_model *served) {
+    bough_error why_not;
+    return engine_check_sight(served->engine, &why_not);
+}
+
 bool route_models(const api_call *call, bough_error *error) {
     (void)error;
     const served_model *served = call->served;
@@ -23,6 +28,11 @@ bool route_models(const api_call *call, bough_error *error) {
     json_write_string(&body, slice_of(served->name));
     buffer_format(&body, ",\"object\":\"model\",\"created\":%" PRId64 ",\"owned_by\":\"bough\"",
                   served->loaded_at);
+    /* OpenRouter's extension. */
+    buffer_format(&body,
+                  ",\"architecture\":{\"input_modalities\":[\"text\"%s],"
+                  "\"output_modalities\":[\"text\"]}",
+                  sees(served) ? ",\"image\"" : "");
     /* llama-server's extension, where tools look for the context. */
     buffer_format(&body,
                   ",\"meta\":{\"n_ctx\":%d,\"n_ctx_train\":%d,\"n_vocab\":%d,\"n_params\":%" PRIu64
@@ -71,10 +81,11 @@ bool route_props(const api_call *call, bough_error *error) {
     buffer_add_text(&body, ",\"chat_template_caps\":");
     write_capabilities(&body, served->chat);
     buffer_format(&body,
-                  ",\"modalities\":{\"vision\":false,\"audio\":false},\"device\":\"%s\","
+                  ",\"modalities\":{\"vision\":%s,\"audio\":false},\"device\":\"%s\","
                   "\"threads\":%d,\"kv_type\":\"%s/%s\","
                   "\"draft\":\"%s\",\"build_info\":\"bough " BOUGH_VERSION "\"}",
-                  info->device, info->threads, info->key_type, info->value_type, info->draft);
+                  sees(served) ? "true" : "false", info->device, info->threads, info->key_type,
+                  info->value_type, info->draft);
     http_respond(call->exchange, 200, &body);
     return true;
 }

@@ -309,9 +309,10 @@ def test_rm_removes_one_quant_from_every_revision(hub, user):
     user.pull()
     assert "not in the cache" in user.fails("rm", f"{REPO}:F16")
     assert user.run("rm", f"{REPO}:q4_k_m") == f"removed {REPO}:q4_k_m, freeing 80.0 kB\n"
-    assert list(user.blobs()) == [blob_name(kept.name, kept.read_bytes())]
+    left = [kept, kept.with_name("mmproj-F32.gguf")]
+    assert user.blobs().keys() == {blob_name(path.name, path.read_bytes()) for path in left}
     scan = scan_cache_dir(user.cache)
-    assert (scan.warnings, scan.size_on_disk) == ([], 50_000)
+    assert (scan.warnings, scan.size_on_disk) == ([], 100_000)
     user.run("rm", f"{REPO}:Q8_0")
     assert not user.folder.exists()
 

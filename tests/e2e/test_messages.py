@@ -141,7 +141,7 @@ def test_an_overflow_has_the_words_that_make_claude_code_compact(server, ask):
         ({"messages": [1]}, "messages[0]: 'role' is required"),
         ({"messages": [turn("tool", "a")]}, "messages[0]: 'role' must be"),
         ({"messages": [turn("user", {"a": 1})]}, "'content' must be a string or an array"),
-        ({"messages": [turn("user", [{"type": "image"}])]}, "content[0]: a block of type 'image'"),
+        ({"messages": [turn("user", [{"type": "video"}])]}, "content[0]: a block of type 'video'"),
         ({"messages": [turn("user", [{"type": "tool_result"}])]}, "'tool_use_id' is required"),
         ({"messages": [turn("assistant", [{"type": "tool_use"}])]}, "'id' is required"),
         ({"system": 1}, "'system' must be"),

@@ -161,7 +161,7 @@ def test_conversations_are_exported_deleted_and_imported(user, tmp_path):
     for text, reason in (
         (exported[:-9], "not JSON"),
         ("[]", "not an export"),
-        (exported.replace('"version":1', '"version":2'), "newer version"),
+        (exported.replace('"version":1', '"version":3'), "newer version"),
         (exported.replace('"parent":0', '"parent":1'), "not a conversation"),
         ("\ufeff" + exported, "Imported 1 new conversation."),
     ):
@@ -173,13 +173,13 @@ def test_conversations_are_exported_deleted_and_imported(user, tmp_path):
 
 def test_storage_that_is_newer_full_or_shared_with_another_tab_loses_nothing(user):
     newer = "localStorage['bough.conversation.x']"
-    user.page.evaluate(f"{newer} = '{{\"version\": 2}}'")
+    user.page.evaluate(f"{newer} = '{{\"version\": 3}}'")
     other = user.context.new_page()
     other.goto(user.url)
     expect(other.locator("#notice")).to_contain_text("newer version")
     user.ask("Shared", "Yes")
     expect(other.locator("#conversations")).to_have_text("Shared")
-    assert user.page.evaluate(newer) == '{"version": 2}'
+    assert user.page.evaluate(newer) == '{"version": 3}'
     user.page.evaluate(
         """for (let size = 1 << 22; size; size >>= 1)
             try { localStorage[size] = "x".repeat(size) } catch {}"""

@@ -161,7 +161,7 @@ def test_an_overflow_fails_a_stream_with_the_code_that_codex_knows(server):
         ({"input": None}, "'input' must be"),
         ({"input": [1]}, "input[0]: 'role' is required"),
         ({"input": [{"role": "user"}]}, "'content' must be a string or an array"),
-        ({"input": [turn("user", [{"type": "input_image"}])]}, "a part of type 'input_image'"),
+        ({"input": [turn("user", [{"type": "input_file"}])]}, "a part of type 'input_file'"),
         ({"input": [{"type": "item_reference"}]}, "an item of type 'item_reference'"),
         ({"input": [{"type": "function_call", "call_id": "c"}]}, "'name' is required"),
         ({"instructions": []}, "'instructions' must be a string"),

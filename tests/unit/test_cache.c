@@ -190,24 +190,48 @@ TEST(a_conversation_as_large_as_the_pool_is_served) {
     stop();
 }
 
-TEST(the_cache_shrinks_when_the_system_runs_short) {
+/* A bare cache of 64 pages, in which a running sequence has filled 20. */
+static kv_sequence fill_bare_cache(cache_store *cache) {
+    static int32_t pages[20];
+    static cache_mark marks[COUNT_OF(one.tokens)];
     start(4096, 64);
     stop();
-    cache_store cache;
     bough_error error;
-    REQUIRE_OK(cache_open(&cache, bench.model, 64, 1, &error), error);
-    int32_t pages[20];
+    REQUIRE_OK(cache_open(cache, bench.model, 64, 1, &error), error);
     talk_say(&bench, &one, 20 * PAGE_TOKENS);
-    kv_sequence sequence = {one.tokens, .kv.pages = pages};
-    sequence_start(&cache, &sequence, one.length);
-    assert_true(sequence_cover(&cache, &sequence, one.length));
+    for (int i = 0; i < one.length; i++) marks[i] = one.tokens[i];
+    kv_sequence sequence = {one.tokens, marks, .kv.pages = pages};
+    sequence_start(cache, &sequence, one.length);
+    assert_true(sequence_cover(cache, &sequence, one.length));
     sequence.computed = one.length;
-    sequence_advance(&cache, &sequence);
+    sequence_advance(cache, &sequence);
+    return sequence;
+}
+
+TEST(cached_pages_make_way_for_a_tower_only_when_it_is_needed) {
+    cache_store cache;
+    kv_sequence sequence = fill_bare_cache(&cache);
+    sequence_stop(&cache, &sequence, false);
+    cache.loan = 52;
+    assert_int_equal(cache_available(&cache), 12);
+    assert_true(cache_free_pages(&cache, 12));
+    assert_int_equal(radix_find(&cache.tree, sequence.marks, one.length).length, one.length);
+    cache_recall_loan(&cache);
+    assert_int_equal(bench.device->discarded, 8);
+    cache_fit_system(&cache, UINT32_MAX, 0);
+    assert_true(cache_free_pages(&cache, 2));
+    assert_int_equal(radix_find(&cache.tree, sequence.marks, one.length).length, 10 * PAGE_TOKENS);
+    cache_close(&cache);
+}
+
+TEST(the_cache_shrinks_when_the_system_runs_short) {
+    cache_store cache;
+    kv_sequence sequence = fill_bare_cache(&cache);
     cache_fit_system(&cache, 0, UINT32_MAX);
     assert_int_equal(cache.pool.free_count, 44); /* what runs is left alone */
     sequence_stop(&cache, &sequence, false);
     cache_fit_system(&cache, 1000, 1000 + 5 * PAGE_BYTES);
-    assert_int_equal(radix_find(&cache.tree, one.tokens, one.length).length, 15 * PAGE_TOKENS);
+    assert_int_equal(radix_find(&cache.tree, sequence.marks, one.length).length, 15 * PAGE_TOKENS);
     assert_int_equal(bench.device->discarded, 5);
     cache_close(&cache);
 }
@@ -226,6 +250,7 @@ int main(void) {
         cmocka_unit_test(another_conversation_and_no_cache_get_nothing_and_leave_nothing),
         cmocka_unit_test(the_least_recent_conversation_goes_first),
         cmocka_unit_test(a_conversation_as_large_as_the_pool_is_served),
+        cmocka_unit_test(cached_pages_make_way_for_a_tower_only_when_it_is_needed),
         cmocka_unit_test(the_cache_shrinks_when_the_system_runs_short),
     };
     int failed = cmocka_run_group_tests_name("dense", tests, NULL, NULL);

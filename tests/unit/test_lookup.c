@@ -4,6 +4,7 @@
 
 #include "base/numbers.h"
 #include "engine/draft/lookup.h"
+#include "engine/path.h"
 
 enum { LENGTH = 6000 };
 
@@ -92,6 +93,17 @@ TEST(replies_are_kept_apart_and_the_oldest_go) {
     }
 }
 
+TEST(an_images_rows_are_neither_matched_nor_proposed) {
+    enum { X = IMAGE_ROW };
+    const bough_token text[] = {5, X, X, X, 6, 50, 5, X, X, X, 6, 5};
+    copied_token next[MAX_COPIES];
+    lookup_restart(&copies);
+    assert_int_equal(next_after(text, COUNT_OF(text) - 1, next), 1);
+    assert_int_equal(next[0].token, 50);
+    assert_int_equal(next[0].length, 1);
+    assert_int_equal(next_after(text, COUNT_OF(text), next), 0);
+}
+
 int main(void) {
     bough_error error;
     if (!suffixes_open(&copies.index, LENGTH, &error) || !reply_memory_open(&replies, &error))
@@ -100,6 +112,7 @@ int main(void) {
         cmocka_unit_test(finds_the_longest_match_in_a_growing_text),
         cmocka_unit_test(longer_matches_outweigh_shorter_ones),
         cmocka_unit_test(a_copy_resumes_where_it_broke_off),
+        cmocka_unit_test(an_images_rows_are_neither_matched_nor_proposed),
         cmocka_unit_test(replies_are_kept_apart_and_the_oldest_go),
     };
     int failed = cmocka_run_group_tests(tests, NULL, NULL);

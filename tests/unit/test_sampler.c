@@ -3,6 +3,7 @@
 #include "check.h"
 
 #include "base/numbers.h"
+#include "engine/path.h"
 #include "engine/sampler.h"
 
 #include <float.h>
@@ -270,10 +271,25 @@ TEST(fails_when_every_token_is_banned) {
     assert_error(&error, BOUGH_INVALID, "logit_bias");
 }
 
+TEST(the_repeat_window_reaches_past_an_image) {
+    fill_logits(0);
+    logits[5] = 2;
+    logits[6] = 1.5F;
+    for (int i = 0; i < PROMPT; i++) path[i] = IMAGE_ROW;
+    path[1] = 5;
+    path[PROMPT - 1] = 7;
+    bough_request_options options = {.prompt_count = PROMPT,
+                                     .sampling = {.repeat_penalty = 2, .repeat_last_n = 1}};
+    assert_int_equal(pick(&options, PROMPT).chosen.token, 5);
+    options.sampling.repeat_last_n = 2;
+    assert_int_equal(pick(&options, PROMPT).chosen.token, 6);
+}
+
 int main(void) {
     bough_error error;
     REQUIRE_OK(sampler_open(&picker, SIZE, &UNUSED, &STOPS, &error), error);
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_repeat_window_reaches_past_an_image),
         cmocka_unit_test(picks_what_the_definition_picks),
         cmocka_unit_test(draws_follow_the_distribution),
         cmocka_unit_test(logprobs_ignore_the_settings),

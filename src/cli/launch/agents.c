@@ -15,6 +15,12 @@ enum { CLAUDE_LEAST_WINDOW = 100000 }; /* Claude Code complains of a smaller one
 
 static const char *key_of(const launch_target *server) { return server->key ? server->key : "any"; }
 
+static const char *flag(bool value) { return value ? "true" : "false"; }
+
+static const char *inputs_of(const launch_target *server) {
+    return server->sees ? "[\"text\",\"image\"]" : "[\"text\"]";
+}
+
 /* Agents set this much of the context aside when they judge whether to compact. */
 static int reply_limit(const launch_target *server) {
     return MAX(1, MIN(server->context / 4, 32000));
@@ -106,10 +112,11 @@ static void configure_opencode(recipe *out, const launch_target *server, word_li
                "OPENCODE_CONFIG_CONTENT={\"model\":\"bough/%s\",\"small_model\":\"bough/%s\","
                "\"provider\":{\"bough\":{\"name\":\"Bough\",\"npm\":\"@ai-sdk/openai-compatible\","
                "\"options\":{\"baseURL\":\"%s/v1\",\"apiKey\":\"{env:BOUGH_API_KEY}\"},"
-               "\"models\":{\"%s\":{\"reasoning\":%s,"
+               "\"models\":{\"%s\":{\"reasoning\":%s,\"attachment\":%s,"
+               "\"modalities\":{\"input\":%s,\"output\":[\"text\"]},"
                "\"limit\":{\"context\":%d,\"output\":%d}}}}}}",
                server->model, server->model, server->url, server->model,
-               server->reasons ? "true" : "false", server->context, reply_limit(server));
+               flag(server->reasons), flag(server->sees), inputs_of(server), server->context, reply_limit(server));
     if (opencode_version() < 2) return;
     /* Its background service would not see the variables. The flag follows a subcommand. */
     if (own->count && strcmp(own->items[0], "run") == 0) {
@@ -134,8 +141,8 @@ static void configure_aider(recipe *out, const launch_target *server, word_list 
     buffer_format(&out->file,
                   "{\"openai/%s\":{\"max_input_tokens\":%d,\"max_output_tokens\":%d,"
                   "\"input_cost_per_token\":0,\"output_cost_per_token\":0,"
-                  "\"litellm_provider\":\"openai\",\"mode\":\"chat\"}}",
-                  server->model, server->context, server->context);
+                  "\"litellm_provider\":\"openai\",\"mode\":\"chat\",\"supports_vision\":%s}}",
+                  server->model, server->context, server->context, flag(server->sees));
     recipe_add_file(out, "--model-metadata-file", "metadata.json");
 }
 
@@ -148,10 +155,10 @@ static void configure_pi(recipe *out, const launch_target *server, word_list *ow
                   "export default (pi) => pi.registerProvider(\"bough\", {\n"
                   "    baseUrl: \"%s/v1\", api: \"openai-completions\",\n"
                   "    apiKey: \"!printenv BOUGH_API_KEY\",\n"
-                  "    models: [{id: \"%s\", name: \"%s\", reasoning: %s, input: [\"text\"],\n"
+                  "    models: [{id: \"%s\", name: \"%s\", reasoning: %s, input: %s,\n"
                   "        contextWindow: %d, maxTokens: %d,\n"
                   "        cost: {input: 0, output: 0, cacheRead: 0, cacheWrite: 0}}]});",
-                  server->url, server->model, server->model, server->reasons ? "true" : "false",
+                  server->url, server->model, server->model, flag(server->reasons), inputs_of(server),
                   server->context, reply_limit(server));
     recipe_add_file(out, "--extension", "bough.ts");
     const char *const choice[] = {"--provider", "bough", "--model", server->model};

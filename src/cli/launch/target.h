@@ -9,6 +9,7 @@ typedef struct {
     char model[256]; /* only characters that no agent's settings treat as syntax */
     int context;
     bool reasons; /* the model can think before it answers */
+    bool sees;    /* it takes images */
 } launch_target;
 
 /* Waits while the server loads its model. BOUGH_NOT_FOUND: nothing listens there. */

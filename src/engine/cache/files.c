@@ -11,14 +11,14 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-enum { FORMAT_VERSION = 1 };
+enum { FORMAT_VERSION = 2 };
 
 /* Little-endian, with no padding. */
 typedef struct {
     char magic[8];
     int32_t version, count;
     cache_key before;
-    bough_token tokens[PAGE_TOKENS]; /* zero from `count` on */
+    cache_mark tokens[PAGE_TOKENS]; /* zero from `count` on */
 } file_header;
 
 typedef struct {
@@ -27,7 +27,7 @@ typedef struct {
 
 static bool is_snapshot(const stored_entry *entry) { return entry->count < PAGE_TOKENS; }
 
-static file_header header_of(cache_key before, const bough_token *tokens, int count) {
+static file_header header_of(cache_key before, const cache_mark *tokens, int count) {
     file_header header = {"BOUGHKV", FORMAT_VERSION, count, before};
     memcpy(header.tokens, tokens, (size_t)count * sizeof *tokens);
     return header;
@@ -110,7 +110,7 @@ static int open_matching(const cache_files *files, const stored_entry *entry, in
     return -1;
 }
 
-int files_snapshot(const cache_files *files, cache_key before, const bough_token *tokens,
+int files_snapshot(const cache_files *files, cache_key before, const cache_mark *tokens,
                    int count) {
     stored_entry longest = {before, MIN(count, PAGE_TOKENS - 1)};
     memcpy(longest.tokens, tokens, (size_t)longest.count * sizeof *tokens);

@@ -9,7 +9,7 @@ static cache_key key_with(cache_key before, const void *bytes, size_t length) {
     return (cache_key){hash.high64, hash.low64};
 }
 
-cache_key key_after(cache_key before, const bough_token page[PAGE_TOKENS]) {
+cache_key key_after(cache_key before, const cache_mark page[PAGE_TOKENS]) {
     return key_with(before, page, PAGE_TOKENS * sizeof *page);
 }
 

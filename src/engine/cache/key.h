@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/pages.h"
+#include "engine/path.h"
 
 typedef struct {
     uint64_t high, low;
@@ -11,4 +12,4 @@ typedef struct {
  * short pass and takes in the very bytes that come out, so that a build with other arithmetic or
  * another layout finds none of this one's entries. The pool must be unused. */
 bool key_of_model(page_pool *pool, cache_key *out, bough_error *error);
-cache_key key_after(cache_key before, const bough_token page[PAGE_TOKENS]);
+cache_key key_after(cache_key before, const cache_mark page[PAGE_TOKENS]);

@@ -30,7 +30,7 @@ bool loader_open(loader *self, const cache_files *files, callback finished, boug
 }
 
 int loader_reach(const loader *self, const radix_entry *start, int in_memory,
-                 const bough_token *path, int length) {
+                 const cache_mark *path, int length) {
     cache_key key = start->key;
     for (int at = radix_end(start), furthest = 0;; at += PAGE_TOKENS) {
         int more = needs_state(self) ? files_snapshot(self->files, key, path + at, length - at) : 0;

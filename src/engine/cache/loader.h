@@ -8,7 +8,7 @@
 
 /* Positions [from, to) of a path, into a sequence's own pages and state. */
 typedef struct {
-    const bough_token *path;
+    const cache_mark *path;
     page_list kv;
     cache_key before; /* of `from`, which starts a page */
     int from, to;
@@ -30,7 +30,7 @@ bool loader_open(loader *self, const cache_files *files, callback finished, boug
 /* The furthest position, up to `length`, at which the disk would let the path resume; or 0. It
  * looks on from the whole entry `start`, and takes the pages up to `in_memory` as given. */
 int loader_reach(const loader *self, const radix_entry *start, int in_memory,
-                 const bough_token *path, int length);
+                 const cache_mark *path, int length);
 
 void loader_send(loader *self, load_job job);
 /* Returns once the job has stopped. */

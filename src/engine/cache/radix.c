@@ -18,18 +18,18 @@ static int pages_of(const radix_tree *tree, const radix_entry *entry) {
 
 /* ---- Finding ---- */
 
-static int agreeing(const radix_entry *entry, const bough_token *tokens, int count) {
+static int agreeing(const radix_entry *entry, const cache_mark *tokens, int count) {
     int same = 0, most = MIN(count, entry->count);
     while (same < most && entry->tokens[same] == tokens[same]) same++;
     return same;
 }
 
-bool radix_is_on(const radix_entry *entry, const bough_token *path, int length) {
+bool radix_is_on(const radix_entry *entry, const cache_mark *path, int length) {
     return agreeing(entry, path + entry->start, length - entry->start) == entry->count;
 }
 
 /* Looks among the children of match->last. Returns the one that the path goes through, if any. */
-static radix_entry *match_page(radix_match *match, const bough_token *path, int length) {
+static radix_entry *match_page(radix_match *match, const cache_mark *path, int length) {
     radix_entry *through = NULL;
     int start = match->length = radix_end(match->last);
     match->rest = NULL;
@@ -47,13 +47,13 @@ static radix_entry *match_page(radix_match *match, const bough_token *path, int 
     return through;
 }
 
-radix_match radix_find(radix_tree *tree, const bough_token *path, int length) {
+radix_match radix_find(radix_tree *tree, const cache_mark *path, int length) {
     radix_match match = {.last = &tree->root};
     for (radix_entry *next; (next = match_page(&match, path, length));) match.last = next;
     return match;
 }
 
-radix_entry *radix_child(const radix_entry *parent, const bough_token *tokens, int count,
+radix_entry *radix_child(const radix_entry *parent, const cache_mark *tokens, int count,
                          bool snapshot) {
     radix_entry *child = parent->children;
     while (child && !(agreeing(child, tokens, count) == count &&
@@ -102,7 +102,7 @@ static void remove_outgrown(radix_tree *tree, const radix_entry *longer) {
     }
 }
 
-radix_entry *radix_add(radix_tree *tree, radix_entry *parent, const bough_token *tokens, int count,
+radix_entry *radix_add(radix_tree *tree, radix_entry *parent, const cache_mark *tokens, int count,
                        int32_t page, int32_t state) {
     INVARIANT(parent->users > 0);
     radix_entry *entry = (radix_entry *)tree->entries.data + page;

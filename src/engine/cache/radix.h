@@ -1,4 +1,5 @@
 /* The tree of cached pages. Each entry owns one page, and holds the tokens whose KV is in it.
+ * Here and on disk a token is a cache_mark.
  *
  * A whole entry has PAGE_TOKENS of them; sequences share it, and other entries follow it. Any other
  * is a leaf that is only ever copied from: the end of a past sequence, or a snapshot, which also
@@ -23,7 +24,7 @@ typedef struct radix_entry {
     bool saving;
     double used_at;
 
-    bough_token tokens[PAGE_TOKENS];
+    cache_mark tokens[PAGE_TOKENS];
 } radix_entry;
 
 typedef struct {
@@ -48,15 +49,15 @@ static inline int radix_end(const radix_entry *entry) { return entry->start + en
 static inline bool radix_is_snapshot(const radix_entry *entry) { return entry->state != NO_PAGE; }
 int32_t radix_page(const radix_tree *tree, const radix_entry *entry);
 /* Whether a path of `length` tokens that leads to the entry's parent goes on with all of its. */
-bool radix_is_on(const radix_entry *entry, const bough_token *path, int length);
+bool radix_is_on(const radix_entry *entry, const cache_mark *path, int length);
 
-radix_match radix_find(radix_tree *tree, const bough_token *path, int length);
+radix_match radix_find(radix_tree *tree, const cache_mark *path, int length);
 /* A child that starts with these tokens, and is a snapshot at their end if one is wanted. */
-radix_entry *radix_child(const radix_entry *parent, const bough_token *tokens, int count,
+radix_entry *radix_child(const radix_entry *parent, const cache_mark *tokens, int count,
                          bool snapshot);
 
 /* Gives the tree a page and a chain, under a parent in use. A whole entry starts with one user. */
-radix_entry *radix_add(radix_tree *tree, radix_entry *parent, const bough_token *tokens, int count,
+radix_entry *radix_add(radix_tree *tree, radix_entry *parent, const cache_mark *tokens, int count,
                        int32_t page, int32_t state);
 /* Gives an idle leaf's pages back to the pool. */
 void radix_remove(radix_tree *tree, radix_entry *entry);

@@ -58,7 +58,7 @@ static void save(cache_store *cache, const kv_sequence *self, radix_entry *entry
 /* Where another sequence got there first, its page has the same bits, and is used instead. */
 static void publish_pages(cache_store *cache, kv_sequence *self) {
     while (self->computed - radix_end(self->last) >= PAGE_TOKENS) {
-        const bough_token *tokens = self->path + radix_end(self->last);
+        const cache_mark *tokens = self->marks + radix_end(self->last);
         int32_t *page = &self->kv.pages[shared_pages(self)];
         radix_entry *entry = radix_child(self->last, tokens, PAGE_TOKENS, false);
         if (entry) {
@@ -95,7 +95,7 @@ static int32_t copy_of_rest(page_pool *pool, const kv_sequence *self) {
  * is `parting` hands over its own page. With no room it is left out: it would only save time. */
 static radix_entry *keep_rest(cache_store *cache, kv_sequence *self, bool parting) {
     page_pool *pool = &cache->pool;
-    const bough_token *tokens = self->path + radix_end(self->last);
+    const cache_mark *tokens = self->marks + radix_end(self->last);
     int count = self->computed - radix_end(self->last);
     radix_entry *entry = radix_child(self->last, tokens, count, needs_state(cache));
     if (entry) {
@@ -154,7 +154,7 @@ static foothold foothold_in(cache_store *cache, radix_match match) {
 }
 
 static radix_match match_of(cache_store *cache, const kv_sequence *self, int length) {
-    return radix_find(&cache->tree, self->path, self->uncached ? 0 : length - 1);
+    return radix_find(&cache->tree, self->marks, self->uncached ? 0 : length - 1);
 }
 
 static void resume_at(cache_store *cache, kv_sequence *self, foothold from) {
@@ -203,7 +203,7 @@ static void start_load(cache_store *cache, kv_sequence *self, radix_entry *last,
     self->disk_tries--;
     cache->disk->loader_taken = self->loading = true;
     loader_send(&cache->disk->loading,
-                (load_job){self->path, self->kv, last->key, self->computed, position});
+                (load_job){self->marks, self->kv, last->key, self->computed, position});
 }
 
 /* The pages that were read are good either way. Returns whether the sequence can go on from them.
@@ -233,7 +233,7 @@ void sequence_finish_load(cache_store *cache, kv_sequence *self, int length) {
 static bool try_disk(cache_store *cache, kv_sequence *self, int length) {
     radix_match match = match_of(cache, self, length);
     int position = loader_reach(&cache->disk->loading, self->last, radix_end(match.last),
-                                self->path, length - 1);
+                                self->marks, length - 1);
     if (position < self->computed + LEAST_GAIN) {
         self->disk_tries = 0;
         return false;
@@ -259,7 +259,7 @@ static void keep_end(cache_store *cache, kv_sequence *self) {
     if (self->computed < LEAST_GAIN) return;
     keep_rest(cache, self, true);
     radix_entry *crowded[MAX_THINNED];
-    for (int i = spacing_crowded(self->last, self->path, self->computed, crowded); i > 0; i--)
+    for (int i = spacing_crowded(self->last, self->marks, self->computed, crowded); i > 0; i--)
         cache_drop_snapshot(cache, crowded[i - 1]);
 }
 
@@ -270,7 +270,7 @@ static void leave_path(cache_store *cache, const kv_sequence *self) {
     ring *later = NULL;
     for (radix_entry *entry = self->last; entry; entry = entry->parent) {
         for (radix_entry *child = entry->children; child; child = child->sibling) {
-            if (!radix_is_snapshot(child) || !radix_is_on(child, self->path, self->computed))
+            if (!radix_is_snapshot(child) || !radix_is_on(child, self->marks, self->computed))
                 continue;
             radix_touch(&cache->tree, child);
             if (saving) later = saver_queue(saving, child, now, later);

@@ -8,6 +8,7 @@
 typedef struct {
     /* The owner sets these. */
     const bough_token *path;
+    const cache_mark *marks; /* one for each of its tokens */
     int prompt;    /* its length */
     bool uncached; /* it neither reads the cache nor adds to it */
     page_list kv;  /* `pages` is the owner's array */

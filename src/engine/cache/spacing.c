@@ -12,12 +12,20 @@ enum {
     MESSAGE_GAP = 128,
     THINNED_GAP = 256,
     ANYWHERE_GAP = 512,
+    SLICE_GAP = 8, /* the markers between an image's slices are fewer */
     NEWEST_KEPT = 2, /* the reply's end and the prompt's */
 };
 
 static bool ends_message(const spaced_prompt *prompt, int position) {
     for (size_t i = 0; i < prompt->stops->count; i++)
         if (prompt->tokens[position - 1] == prompt->stops->items[i]) return true;
+    return false;
+}
+
+/* Whoever resumes before the end of an image has to encode it again. */
+static bool is_before_image(const spaced_prompt *prompt, int position) {
+    for (int at = position; at < MIN(position + SLICE_GAP, prompt->length); at++)
+        if (prompt->tokens[at] == IMAGE_ROW) return true;
     return false;
 }
 
@@ -47,6 +55,8 @@ snapshot_site spacing_next(const spaced_prompt *prompt, int from) {
             return (snapshot_site){at, true};
         if (gap >= MAX(MESSAGE_GAP, ahead / 3) && ends_message(prompt, at))
             return (snapshot_site){at};
+        if (is_before_image(prompt, at)) continue;
+        if (prompt->tokens[at - 1] == IMAGE_ROW) return (snapshot_site){at};
         if (gap >= MAX(ANYWHERE_GAP, ahead / 2) && tail - at >= MESSAGE_GAP)
             return (snapshot_site){at};
     }
@@ -54,7 +64,7 @@ snapshot_site spacing_next(const spaced_prompt *prompt, int from) {
 }
 
 /* The latest first, as far as they fit. */
-static int list_snapshots(radix_entry *last, const bough_token *path, int length,
+static int list_snapshots(radix_entry *last, const cache_mark *path, int length,
                           radix_entry **out) {
     int count = 0;
     for (radix_entry *parent = last; parent; parent = parent->parent)
@@ -68,7 +78,7 @@ static int list_snapshots(radix_entry *last, const bough_token *path, int length
     return count;
 }
 
-int spacing_crowded(radix_entry *last, const bough_token *path, int length,
+int spacing_crowded(radix_entry *last, const cache_mark *path, int length,
                     radix_entry *out[MAX_THINNED]) {
     radix_entry *all[MAX_THINNED];
     int count = list_snapshots(last, path, length, all), crowded = 0;

@@ -25,5 +25,5 @@ enum { MAX_THINNED = 128 };
 
 /* Lists the snapshots of a path that its growth has left too close together, and returns their
  * count. `last` is its deepest whole entry. */
-int spacing_crowded(radix_entry *last, const bough_token *path, int length,
+int spacing_crowded(radix_entry *last, const cache_mark *path, int length,
                     radix_entry *out[MAX_THINNED]);

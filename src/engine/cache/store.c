@@ -28,7 +28,7 @@ void cache_open_disk(cache_store *cache, const char *folder, uint64_t bound, cal
 
 void cache_close(cache_store *cache) {
     /* Each page has come back, or is the tree's. */
-    INVARIANT(cache_available(cache) == cache->pool.count);
+    INVARIANT(cache_available(cache) + cache->loan == cache->pool.count);
     close_disk(cache);
     radix_close(&cache->tree);
     pages_close(&cache->pool);
@@ -39,7 +39,7 @@ void cache_tend(cache_store *cache) {
 }
 
 int cache_available(const cache_store *cache) {
-    return cache->pool.free_count + cache->tree.idle_pages;
+    return cache->pool.free_count + cache->tree.idle_pages - cache->loan;
 }
 
 static int pages_used(const cache_store *cache) {
@@ -64,10 +64,22 @@ void cache_drop_snapshot(cache_store *cache, radix_entry *snapshot) {
     radix_remove(&cache->tree, snapshot);
 }
 
+static int most_pages(const cache_store *cache) {
+    return cache->pool.count - (cache->recalled ? cache->loan : 0);
+}
+
+void cache_recall_loan(cache_store *cache) {
+    if (cache->recalled) return;
+    cache->recalled = true;
+    cache->ceiling = MIN(cache->ceiling, most_pages(cache));
+    evict_down_to(cache, cache->ceiling);
+    pages_discard_free(&cache->pool);
+}
+
 void cache_fit_system(cache_store *cache, uint64_t free_memory, uint64_t spare) {
     page_pool *pool = &cache->pool;
     double slack = ((double)free_memory - (double)spare) / (double)pool->page_bytes;
-    cache->ceiling = (int)MAX(MIN(pages_used(cache) + slack, pool->count), 0);
+    cache->ceiling = (int)MAX(MIN(pages_used(cache) + slack, most_pages(cache)), 0);
     if (slack >= 0) return;
     evict_down_to(cache, cache->ceiling);
     pages_discard_free(pool);

@@ -15,6 +15,10 @@ typedef struct {
     page_pool pool;
     radix_tree tree;
     int ceiling;             /* pages in use, past which cached ones make way for new ones */
+    /* The pages that stand for a vision tower's memory. No sequence is promised them, but cached
+     * entries may fill them until they are recalled. */
+    int loan;
+    bool recalled;
     disk_tier *disk;         /* NULL if there is none, */
     bough_error why_no_disk; /* and then the reason, if one was asked for */
 } cache_store;
@@ -34,7 +38,10 @@ void cache_tend(cache_store *cache);
 /* Shrinks the cache, or lets it grow, so that the system keeps `spare` bytes free. */
 void cache_fit_system(cache_store *cache, uint64_t free_memory, uint64_t spare);
 
-/* Pages that are free, or that only the cache holds. */
+/* Hands the loan's memory back to the system, for good. */
+void cache_recall_loan(cache_store *cache);
+
+/* Pages that are free, or that only the cache holds, less the loan. */
 int cache_available(const cache_store *cache);
 /* Evicts until this many are free. False, with nothing evicted, if too few are available. */
 bool cache_free_pages(cache_store *cache, int count);

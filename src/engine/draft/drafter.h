@@ -2,6 +2,7 @@
  * The engine's thread alone calls it, and no call but `reserve` allocates. */
 #pragma once
 
+#include "engine/path.h"
 #include "plan/backend.h"
 
 enum {
@@ -35,6 +36,9 @@ typedef struct {
  * A slot of a page depends only on the tokens up to its position, so a drafter's page can be
  * shared, copied or saved with the model's. Nothing in a state needs saving.
  * After `restart` the MTP head lacks the taps for one position, and makes it from its token alone.
+ *
+ * The path may hold IMAGE_ROW. A drafter knows an image by the model's taps or not at all, and
+ * counts positions plainly.
  */
 typedef struct {
     const bough_token *path;

@@ -2,11 +2,12 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "engine/path.h"
 
 #include <string.h>
 
 enum {
-    BETWEEN_REPLIES = -1,
+    BETWEEN_REPLIES = IMAGE_ROW, /* never matched, and never proposed */
     LONG_COPY = 8,
     /* After a changed word or line, a copy mostly resumes close to where it broke off. A place
      * this near counts as a longer match. */

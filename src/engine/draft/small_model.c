@@ -1,5 +1,6 @@
 /* The small model reads only a path's first tokens and its latest ones, as if nothing stood between
  * them. A long prompt so costs it no more than a short one; look-up covers what lies further back.
+ * The latest ones start after the last image, which it cannot see.
  * It reads nothing until it is asked for a tree, and keeps what it has read for a follow-up. */
 #include "engine/draft/small_model.h"
 
@@ -82,7 +83,7 @@ static bool flush(drafter *self, const draft_sequence *sequence, bough_error *er
 }
 
 static bough_token own_token(const small_model *model, bough_token token) {
-    return token < model->vocabulary ? token : 0;
+    return token >= 0 && token < model->vocabulary ? token : 0;
 }
 
 static const float *run_rows(small_model *model, int count, bool settled, bough_error *error) {
@@ -114,6 +115,13 @@ static const float *read_on(small_model *model, int count, bough_error *error) {
     return run_rows(model, count, true, error);
 }
 
+/* The position after the last image's row among the path's last `count`, or 0. */
+static int image_end(const draft_sequence *sequence, int count) {
+    for (int at = sequence->length; at > MAX(sequence->length - count, 0); at--)
+        if (sequence->path[at - 1] == IMAGE_ROW) return at;
+    return 0;
+}
+
 /* A few unread tokens wait for the anchor's pass. */
 static bool start(drafter *self, const draft_sequence *sequence, bough_error *error) {
     small_model *model = (small_model *)self;
@@ -121,8 +129,11 @@ static bool start(drafter *self, const draft_sequence *sequence, bough_error *er
     reading *read = &model->readings[sequence->state];
     if (read->inherited) inherit(model, read);
     int fresh = MIN(HEAD + TAIL, model->longest), waiting = unread(model);
-    if (waiting < 1 || waiting > fresh || read->length + waiting > model->longest)
-        *read = (reading){0, MAX(sequence->length - fresh, 0)};
+    if (waiting < 1 || waiting > fresh || read->length + waiting > model->longest ||
+        image_end(sequence, waiting)) {
+        int skipped = MAX(sequence->length - fresh, image_end(sequence, fresh) - HEAD);
+        *read = (reading){0, MAX(skipped, 0)};
+    }
     return unread(model) <= FEW_ROWS || read_on(model, unread(model) - 1, error);
 }
 

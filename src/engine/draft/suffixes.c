@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "engine/path.h"
 
 #include <string.h>
 
@@ -58,9 +59,10 @@ void matches_add(match_list *found, suffix_match match) {
     found->items[at] = match;
 }
 
+/* The rows of all images look alike, and so agree with nothing. */
 static int agreeing(const bough_token *a_end, const bough_token *b_end, int most) {
     int count = 0;
-    while (count < most && a_end[-1 - count] == b_end[-1 - count]) count++;
+    while (count < most && a_end[-1 - count] == b_end[-1 - count] && a_end[-1 - count] != IMAGE_ROW) count++;
     return count;
 }
 

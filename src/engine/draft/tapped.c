@@ -49,9 +49,11 @@ static bool flush(drafter *base, const draft_sequence *sequence, bough_error *er
     int state = sequence->state;
     backlog *log = &self->backlogs[state];
     if (!log->begun || !log->count) return true;
-    for (int i = 0; i < log->count; i++)
-        self->rows[i] = (batch_row){sequence->path[log->first + i], .parent = i - 1,
-                                    .features = waiting_row(self, state, i)};
+    for (int i = 0; i < log->count; i++) {
+        bough_token token = sequence->path[log->first + i];
+        self->rows[i] = (batch_row){token, .parent = i - 1, .features = waiting_row(self, state, i),
+                                    .embedding = token == IMAGE_ROW ? self->blank : NULL};
+    }
     const batch_sequence place = {log->first, sequence->pages, state, .settled = true};
     const batch work = {self->rows, log->count, &place, 1, PASS_STORE};
     if (!base->device->run(base->device, &work, error)) return false;
@@ -141,7 +143,8 @@ bool tapped_open(tapped *self, const tapped_parts *parts, bough_error *error) {
                            .follow = follow,
                            .flush = flush};
     int logits = self->steps->widths[BUFFER_LOGITS];
-    return copy_scored(self, parts->files, error) &&
+    self->blank = NEW_ARRAY(float, (size_t)self->steps->widths[BUFFER_RESIDUAL], error);
+    return self->blank && copy_scored(self, parts->files, error) &&
            scores_open(&self->rows_of[PASS_WHOLE], logits, error) &&
            (!self->gap_rows ||
             scores_open(&self->rows_of[PASS_SHORTLIST], logits - self->gap_rows, error));
@@ -153,4 +156,5 @@ void tapped_close(tapped *self) {
     region_close(&self->waiting);
     free(self->backlogs);
     free(self->scored);
+    free(self->blank);
 }

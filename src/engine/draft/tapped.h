@@ -37,6 +37,7 @@ typedef struct {
     int lag; /* 1 if a position is made from its token and the taps of the position before it */
     backlog *backlogs;
     region waiting; /* [state][BACKLOG_ROWS][features] */
+    float *blank;   /* zeros, the embedding of an image's row */
 
     int gap_start, gap_rows;
     bough_token *scored;                /* of each logit, if the head is the drafter's own */

@@ -4,6 +4,7 @@ import { addMessage, branch, choose, newConversation, titleOf } from "./conversa
 import { byId, notify } from "./dom.js";
 import { fitHeight, makeEditor } from "./editor.js";
 import { exportAll, importAll, saveAsMarkdown } from "./files.js";
+import { startImages, takeImages } from "./images.js";
 import { fillReply } from "./reply.js";
 import { startSettings } from "./settings.js";
 import { closeDrawer, showSidebar, startSidebar } from "./sidebar.js";
@@ -70,14 +71,14 @@ async function answer(parent) {
   byId("announcer").textContent = message.error ?? message.content.text;
 }
 
-function say(parent, text) {
-  addMessage(current, parent, "user", text);
+function say(parent, text, images) {
+  addMessage(current, parent, "user", text, images);
   answer(current.leaf);
 }
 
-function actionsFor({ parent }) {
+function actionsFor({ parent, images }) {
   return {
-    edit: (text) => say(parent, text),
+    edit: (text) => say(parent, text, images),
     regenerate: () => answer(parent),
     choose(version) {
       choose(current, version);
@@ -88,10 +89,12 @@ function actionsFor({ parent }) {
   };
 }
 
-function submit(event) {
+async function submit(event) {
   event.preventDefault();
-  if (!area.value.trim() || underWay.has(current.id)) return;
-  say(current.leaf, area.value);
+  if (underWay.has(current.id)) return;
+  const images = await takeImages();
+  if (!area.value.trim() && !images.length) return;
+  say(current.leaf, area.value, images);
   area.value = "";
   fitHeight(area);
 }
@@ -151,6 +154,7 @@ addEventListener("pagehide", () => {
 });
 
 makeEditor(area);
+startImages();
 startSidebar();
 startSettings(() => connect(false));
 openStore(onOtherTab);

@@ -2,22 +2,27 @@
 //   {version, id, updated, leaf, messages: [{parent, role, content, reasoning}]}
 // `parent` is an earlier message's index, or -1, and `leaf` ends the branch that is shown.
 // `content` and `reasoning` are {text, drafted: [[from, to]]}. A reply also has `finish`, and
-// perhaps `error` and `figures`.
+// perhaps `error` and `figures`. A user's message may have `images`, which are data URLs.
+// Version 2 added those. A conversation without any stays at 1, which earlier pages can open.
 
-export const VERSION = 1;
+export const VERSION = 2;
 
 export function newConversation() {
   const id = crypto.getRandomValues(new BigUint64Array(1))[0].toString(36);
-  return { version: VERSION, id, updated: 0, leaf: -1, messages: [] };
+  return { version: 1, id, updated: 0, leaf: -1, messages: [] };
 }
 
-export function addMessage(conversation, parent, role, text) {
+export function addMessage(conversation, parent, role, text, images = []) {
   const message = {
     parent,
     role,
     content: { text, drafted: [] },
     reasoning: { text: "", drafted: [] },
   };
+  if (images.length) {
+    message.images = images;
+    conversation.version = VERSION;
+  }
   conversation.leaf = conversation.messages.push(message) - 1;
   conversation.updated = Date.now();
   return message;
@@ -43,20 +48,24 @@ export function choose(conversation, message) {
 }
 
 export function titleOf(conversation) {
-  const words = branch(conversation)[0]?.content.text.slice(0, 200).trim().replace(/\s+/g, " ");
-  return [...(words || "New chat")].slice(0, 60).join("");
+  const [first] = branch(conversation);
+  const words = first?.content.text.slice(0, 200).trim().replace(/\s+/g, " ");
+  return [...(words || (first?.images ? "Image" : "New chat"))].slice(0, 60).join("");
 }
 
 const isIndex = (value, end) => Number.isInteger(value) && value >= -1 && value < end;
 const isRange = (range) => Array.isArray(range) && range.every(Number.isInteger);
 const isPart = (part) =>
   typeof part?.text === "string" && Array.isArray(part.drafted) && part.drafted.every(isRange);
+const isImage = (url) => typeof url === "string" && /^data:image\/\w+;base64,[\w+/]*=*$/.test(url);
 
 function isMessage(message, at) {
   return (
     isIndex(message?.parent, at) &&
     ["user", "assistant"].includes(message.role) &&
     [message.content, message.reasoning].every(isPart) &&
+    (message.images === undefined ||
+      (Array.isArray(message.images) && message.images.every(isImage))) &&
     Object.values(message.figures ?? {}).every(Number.isFinite)
   );
 }
@@ -65,7 +74,7 @@ function isMessage(message, at) {
 export function checked(value) {
   if (value?.version > VERSION) throw new Error("it was saved by a newer version of Bough");
   const sound =
-    value?.version === VERSION &&
+    [1, VERSION].includes(value?.version) &&
     typeof value.id === "string" &&
     Number.isFinite(value.updated) &&
     Array.isArray(value.messages) &&

@@ -12,9 +12,10 @@ function download(name, type, text) {
 
 export function saveAsMarkdown(conversation) {
   const names = { user: "You", assistant: "Assistant" };
-  const turns = branch(conversation).map(
-    ({ role, content }) => `## ${names[role]}\n\n${content.text}\n`,
-  );
+  const turns = branch(conversation).map(({ role, content, images = [] }) => {
+    const pictures = images.map((url) => `![](${url})\n\n`).join("");
+    return `## ${names[role]}\n\n${pictures}${content.text}\n`;
+  });
   const name = titleOf(conversation).replace(/[^\p{L}\p{N}]+/gu, "-");
   download(`${name}.md`, "text/markdown", turns.join("\n"));
 }

@@ -3,6 +3,7 @@
 
 import { copyButton, element, iconButton } from "./dom.js";
 import { fitHeight, makeEditor } from "./editor.js";
+import { picture } from "./images.js";
 import { showMarkdown } from "./markdown.js";
 
 const REMARKS = new Map([
@@ -49,13 +50,16 @@ export class UserView {
 
   constructor(message) {
     this.message = message;
+    const images = message.images ?? [];
+    this.pictures = element("div", { className: "pictures" }, images.map(picture));
   }
 
   show(versions, actions) {
     const { text } = this.message.content;
     this.edit = () => this.showEditor(versions, actions);
     this.root.replaceChildren(
-      element("div", { className: "bubble", dir: "auto" }, text),
+      this.pictures,
+      element("div", { className: "bubble", dir: "auto", hidden: !text.trim() }, text),
       element(
         "footer",
         {},
@@ -78,7 +82,7 @@ export class UserView {
     };
     const onsubmit = (event) => {
       event.preventDefault();
-      if (area.value.trim()) actions.edit(area.value);
+      if (area.value.trim() || this.message.images) actions.edit(area.value);
     };
     const buttons = element(
       "div",
@@ -89,7 +93,8 @@ export class UserView {
     const onkeydown = (event) => {
       if (event.key === "Escape") cancel();
     };
-    this.root.replaceChildren(element("form", { onsubmit, onkeydown }, area, buttons));
+    const form = element("form", { onsubmit, onkeydown }, area, buttons);
+    this.root.replaceChildren(this.pictures, form);
     makeEditor(area);
     fitHeight(area);
     area.focus();

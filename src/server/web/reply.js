@@ -4,12 +4,17 @@ import { streamChat } from "./api.js";
 import { branch } from "./conversation.js";
 import { askForKey, requestFields, settings } from "./settings.js";
 
+function withImages(text, images) {
+  const parts = images.map((url) => ({ type: "image_url", image_url: { url } }));
+  return text ? [...parts, { type: "text", text }] : parts;
+}
+
 /** Reasoning goes back too: the template decides, and the prefix cache may depend on it. */
 function history(conversation, end) {
-  const said = branch(conversation, end).filter(({ content }) => content.text);
-  const messages = said.map(({ role, content, reasoning }) => ({
+  const said = branch(conversation, end).filter(({ content, images }) => content.text || images);
+  const messages = said.map(({ role, content, reasoning, images }) => ({
     role,
-    content: content.text,
+    content: images ? withImages(content.text, images) : content.text,
     reasoning_content: reasoning.text || undefined,
   }));
   return settings.system ? [{ role: "system", content: settings.system }, ...messages] : messages;

@@ -2,6 +2,7 @@
 
 import { fetchProps } from "./api.js";
 import { byId } from "./dom.js";
+import { allowImages } from "./images.js";
 import { askForKey, settings, showDefaults } from "./settings.js";
 
 const DRAFTERS = { off: "no drafts", lookup: "look-up drafts", model: "drafts by a small model" };
@@ -29,6 +30,7 @@ function showProps(props) {
   const drafting = DRAFTERS[draft] ?? `${draft} drafts`;
   byId("facts").textContent = `${count(context)} tokens of context · ${device} · ${drafting}`;
   showDefaults(defaults.params, props.chat_template_caps.supports_thinking);
+  allowImages(Boolean(props.modalities?.vision));
   showContext();
 }
 

@@ -1,0 +1,55 @@
+/* A loaded model's vision tower. Until an image arrives it holds only its files' headers. */
+#pragma once
+
+#include "engine/encoder.h"
+#include "image/decode.h"
+#include "vision/vision.h"
+
+#include <pthread.h>
+
+/* Of the pixels and of the tower that sees them. */
+typedef struct {
+    uint64_t high, low;
+} image_key;
+
+static inline bool image_key_equal(image_key a, image_key b) {
+    return a.high == b.high && a.low == b.low;
+}
+
+typedef struct {
+    image_key key;
+    image_size size;
+} image_facts;
+
+enum { KNOWN_FILES = 1024 };
+
+typedef struct {
+    vision *sight;
+    encoder network; /* its owner sets `host` */
+    uint64_t bytes;  /* that it takes at most, once an image has arrived */
+    char *mmproj;    /* NULL if it is in the model's own files */
+
+    pthread_mutex_t decoding; /* one file at a time, which bounds the memory for pixels */
+    pthread_mutex_t lock;
+    /* Under `lock`: a conversation sends its images again with every turn. */
+    struct {
+        image_key file;
+        image_facts facts;
+    } known[KNOWN_FILES];
+} loaded_tower;
+
+typedef struct {
+    const char *reason; /* names no file, so clients may see it */
+    bough_error fault;  /* has a status if a tower was found, and cannot be used */
+} no_tower;
+
+/* Sets *out to the tower that options->mmproj asks for, or to NULL. Only one that was named can
+ * make this fail. */
+bool tower_choose(const checkpoint *model, const tokenizer *vocabulary,
+                  const bough_model_options *options, loaded_tower **out, no_tower *why_not,
+                  bough_error *error);
+void tower_free(loaded_tower *self);
+
+/* Both are thread-safe. The second decodes a file unless it has lately seen the same. */
+bool tower_decode(loaded_tower *self, slice contents, pixels *out, bough_error *error);
+bool tower_examine(loaded_tower *self, slice contents, image_facts *out, bough_error *error);
