@@ -16,8 +16,8 @@ function(add_shader name source)
   set(shader_files ${shader_files} ${output} PARENT_SCOPE)
 endfunction()
 
-add_shader(bandwidth bandwidth)
-foreach(name combine embed prepare route seat)
+foreach(name attend bandwidth combine convolve embed merge_spans move_path norm_row prepare
+        recur_inputs recur_output recur_state route seat select_rows store)
   add_shader(${name} ${name})
 endforeach()
 foreach(name product_rows product_tiles)

@@ -1,0 +1,50 @@
+/* What the three kernels of STEP_ATTEND share: see attend.c. */
+#include "common.glsl"
+
+layout(push_constant) uniform Push {
+    uvec2 tables, queries, keys, values, query_norm, key_norm, gates, attended;
+    uvec2 turned;   /* [row][head][PADDED]: queries, ready for the keys' type */
+    uvec2 partials; /* [row][head][round_spans + 1][PARTIAL] */
+    uint first_chunk, ring_pages, ring_page_bytes;
+    int window, first_key;
+    uint flags;
+    float epsilon, score_scale;
+    int round_spans, round, round_at, rows;
+};
+
+#include "kv.glsl"
+
+layout(constant_id = 5) const int GROUP = 1; /* heads for each KV head */
+layout(constant_id = 6) const int PAIRS = 0; /* of dimensions that turn */
+layout(constant_id = 7) const int TILE = 1;  /* heads that a workgroup holds */
+
+const uint ROTATED = 1, TWO_WAY = 2;
+const int HEADS = KV_HEADS * GROUP;
+const int SPAN = 256;
+/* A span's result: the mixed values, the largest score and the sum of the weights. */
+const int PARTIAL = PADDED + 4;
+
+/* Query q of a KV head is head q % GROUP of its group, in row q / GROUP. */
+int head_index(int query, int kv_head) {
+    return query / GROUP * HEADS + kv_head * GROUP + query % GROUP;
+}
+
+/* The positions [x, y) that a row sees. */
+ivec2 keys_of(Row row) {
+    int end = (flags & TWO_WAY) != 0 ? row.committed + row.end - row.first : row.position + 1;
+    if (window == 0) return ivec2(first_key, end);
+    return ivec2(max(row.position + 1 - window, first_key), min(end, row.position + window));
+}
+
+/* The first span of this round, for the row's sequence. */
+int round_start(Row row) {
+    return (window == 0 ? 0 : max(row.committed + 1 - window, 0) / SPAN) + round * round_spans;
+}
+
+/* Slot `round_spans` has what earlier rounds came to. */
+Floats partial_of(int head, int slot) {
+    return Floats(plus(partials, uint(head * (round_spans + 1) + slot), PARTIAL * 4));
+}
+
+/* e^x for x <= 0. The cut keeps products normal. */
+float weight_of(float x) { return x < -60 ? 0 : exp(x); }

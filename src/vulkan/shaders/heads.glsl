@@ -1,0 +1,136 @@
+/* Prepares up to TILE heads at once in the shared array `held`, as [head][PADDED]. The whole
+ * workgroup calls each function, and each ends with a barrier. */
+#include "hadamard.glsl"
+
+#define EACH_OF(i, count) for (int i = int(THREAD); i < (count); i += int(THREADS))
+#define EACH_HEAD(h, count) for (int h = int(gl_SubgroupID); h < (count); h += int(THREADS / SUBGROUP))
+/* One subgroup goes along head h. */
+#define EACH_LANE(at, h)                                                                           \
+    for (int at = h * PADDED + int(gl_SubgroupInvocationID); at < (h + 1) * PADDED; at += int(SUBGROUP))
+
+/* A row has `group` of these heads for each KV head, and they are counted through the rows. */
+void load_heads(uvec2 source, int group, int kv_head, int first, int count) {
+    EACH_OF(i, count * PADDED) {
+        int head = first + i / PADDED, d = i % PADDED;
+        int index = (head / group * KV_HEADS + kv_head) * group + head % group;
+        held[i] = d < HEAD_SIZE ? Floats(source).at[index * HEAD_SIZE + d] : 0;
+    }
+    barrier();
+}
+
+void norm_heads(uvec2 weights, int count) {
+    EACH_HEAD(h, count) {
+        float squares = 0;
+        EACH_LANE(at, h) squares = fma(held[at], held[at], squares);
+        float scale = inversesqrt(subgroupAdd(squares) / HEAD_SIZE + epsilon);
+        EACH_LANE(at, h)
+            held[at] = held[at] * scale * Floats(weights).at[min(at - h * PADDED, HEAD_SIZE - 1)];
+    }
+    barrier();
+}
+
+void rotate_heads(int group, int first, int count) {
+    EACH_OF(i, count * PAIRS) {
+        int h = i / max(PAIRS, 1), pair = i - h * PAIRS, at = h * PADDED + pair;
+        int angles = Tables(tables).rows[(first + h) / group].rotation + pair;
+        float cosine = Floats(tables).at[angles], sine = Floats(tables).at[angles + PAIRS];
+        float x = held[at], y = held[at + PAIRS];
+        held[at] = x * cosine - y * sine;
+        held[at + PAIRS] = y * cosine + x * sine;
+    }
+    barrier();
+}
+
+/* For queries and keys. */
+void prepare_heads(uvec2 source, uvec2 norm, int group, int kv_head, int first, int count) {
+    load_heads(source, group, kv_head, first, count);
+    if (!is_null(norm)) norm_heads(norm, count);
+    if ((flags & ROTATED) != 0) rotate_heads(group, first, count);
+    if (KEY_TYPE != KV_F16) hadamard(count);
+}
+
+/* ---- Storing ---- */
+
+/* A magnitude of 8 bits falls in one of 8 equal steps, the last of them open. */
+int step_of(float code, int width) {
+    return min(int(abs(code)) * ((65535 + width) / width) >> 16, 7);
+}
+
+/* Turns a head's 8-bit codes into 4-bit ones, with the width of step that fits best. Returns the
+ * scale at which the result's part along the head is the head. */
+float to_nibbles(int h) {
+    int best = 0, squares = 0;
+    float best_fit = -1, best_along = 1;
+    EACH_LANE(at, h) squares += int(held[at] * held[at]);
+    for (int width = 12; width <= 18; width++) {
+        ivec2 sums = ivec2(0);
+        EACH_LANE(at, h) {
+            int level = 2 * step_of(held[at], width) + 1;
+            sums += level * ivec2(abs(held[at]), level);
+        }
+        vec2 total = vec2(subgroupAdd(sums.x), subgroupAdd(sums.y));
+        float fit = total.x * total.x / total.y;
+        if (fit > best_fit) {
+            best_fit = fit;
+            best = width;
+            best_along = max(total.x, 1);
+        }
+    }
+    EACH_LANE(at, h) held[at] = float(step_of(held[at], best) ^ (held[at] < 0 ? 15 : 0));
+    return 2 * float(subgroupAdd(squares)) / best_along;
+}
+
+/* Leaves codes in `held` and stores the scales. Whatever is stored is finite, since a masked
+ * position is multiplied by zero and must then vanish. */
+void quantise_heads(int type, int scales_at, int kv_head, int first, int count) {
+    EACH_HEAD(h, count) {
+        uint top = 0; /* magnitudes order like their bits, and a NaN wins */
+        EACH_LANE(at, h) top = max(top, floatBitsToUint(held[at]) & 0x7FFFFFFF);
+        float largest = uintBitsToFloat(min(subgroupMax(top), floatBitsToUint(1e30)));
+        float inverse = largest > 1e-30 ? 127 / largest : 0, scale = largest / 127;
+        EACH_LANE(at, h) held[at] = float(clamp(int(roundEven(held[at] * inverse)), -127, 127));
+        if (type == KV_Q4) scale *= to_nibbles(h);
+        Row row = row_at(first + h);
+        Chunk chunk = Chunk(chunk_of(row, row.slot, first_chunk + kv_head));
+        /* The division is for the query's turn, or for turning mixed values back. */
+        if (subgroupElect())
+            chunk.at[scales_at + place_of(row.slot)] = floatBitsToUint(scale / HADAMARD_BLOCK);
+    }
+    barrier();
+}
+
+/* To the nearest finite half: how packHalf2x16 rounds is up to the device. */
+float nearest_half(float x) {
+    uint bits = floatBitsToUint(x), rest = min(bits & 0x7FFFFFFF, floatBitsToUint(65504.0));
+    return uintBitsToFloat(bits & 0x80000000 | (rest + 0xFFF + (rest >> 13 & 1)) & ~0x1FFFu);
+}
+
+uint pack_word(int type, int word) {
+    int count = 2 << type, bits = 16 >> type;
+    if (type == KV_F16)
+        return packHalf2x16(vec2(nearest_half(held[2 * word]), nearest_half(held[2 * word + 1])));
+    uint codes = 0;
+    for (int i = 0; i < count; i++)
+        codes = bitfieldInsert(codes, uint(int(held[word * count + i])), i * bits, bits);
+    return codes;
+}
+
+void store_side(bool is_key, int kv_head, int first, int count) {
+    int type = is_key ? KEY_TYPE : VALUE_TYPE, words = is_key ? KEY_WORDS : VALUE_WORDS;
+    if (type != KV_F16) quantise_heads(type, is_key ? 0 : VALUE_SCALES_AT, kv_head, first, count);
+    EACH_OF(i, count * words) {
+        Row row = row_at(first + i / words);
+        int at = is_key ? key_word(row.slot, i % words) : value_word(row.slot, i % words);
+        Chunk(chunk_of(row, row.slot, first_chunk + kv_head)).at[at] = pack_word(type, i);
+    }
+    barrier();
+}
+
+/* Stores one KV head of rows [first, first + count). */
+void store_rows(int kv_head, int first, int count) {
+    prepare_heads(keys, key_norm, 1, kv_head, first, count);
+    store_side(true, kv_head, first, count);
+    load_heads(values, 1, kv_head, first, count);
+    if (VALUE_TYPE != KV_F16) hadamard(count);
+    store_side(false, kv_head, first, count);
+}

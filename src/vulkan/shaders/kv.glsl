@@ -1,0 +1,59 @@
+/* Where keys and values lie. A page has a chunk for each layer and head: keys, then values. Each
+ * side starts with a scale for every position, unless it is F16. A word holds 2, 4 or 8
+ * neighbouring dimensions, and words are ordered so that a subgroup reads a run of 128-bit loads:
+ *
+ * - keys as [word / 4][position][word % 4], since an invocation scores one position;
+ * - values as [position / 16][word][position % 16], since four invocations mix one word.
+ *
+ * A 4-bit code c stands for c + 0.5. The push constants have `ring_pages` and `ring_page_bytes`. */
+#include "tables.glsl"
+
+const int KV_F16 = 0, KV_Q8 = 1, KV_Q4 = 2;
+
+layout(constant_id = 1) const int HEAD_SIZE = 32;
+layout(constant_id = 2) const int KV_HEADS = 1;
+layout(constant_id = 3) const int KEY_TYPE = KV_F16;
+layout(constant_id = 4) const int VALUE_TYPE = KV_F16;
+
+const int PADDED = (HEAD_SIZE + 31) / 32 * 32;
+const int KEYS_IN_WORD = 2 << KEY_TYPE, VALUES_IN_WORD = 2 << VALUE_TYPE;
+const int KEY_WORDS = PADDED / KEYS_IN_WORD, VALUE_WORDS = PADDED / VALUES_IN_WORD;
+
+/* In words, from the start of a chunk. */
+const int KEYS_AT = KEY_TYPE == KV_F16 ? 0 : PAGE_TOKENS;
+const int VALUE_SCALES_AT = KEYS_AT + KEY_WORDS * PAGE_TOKENS;
+const int VALUES_AT = VALUE_SCALES_AT + (VALUE_TYPE == KV_F16 ? 0 : PAGE_TOKENS);
+const int CHUNK_WORDS = VALUES_AT + VALUE_WORDS * PAGE_TOKENS;
+
+/* Coherent, because a workgroup may read what it has just stored. */
+layout(buffer_reference, buffer_reference_align = 4) coherent buffer Chunk { uint at[]; };
+layout(buffer_reference, buffer_reference_align = 16) coherent buffer ChunkQuads { uvec4 at[]; };
+
+/* `index` counts a page's chunks. */
+uvec2 chunk_of(Row row, int slot, uint index) {
+    uint page = uint(slot) / PAGE_TOKENS;
+    uvec2 start;
+    if (ring_pages != 0) {
+        start = plus(row.state, page % ring_pages, ring_page_bytes);
+    } else {
+        int at = row.pages + 2 * int(page);
+        start = uvec2(table_word(at), table_word(at + 1));
+    }
+    return plus(start, index, CHUNK_WORDS * 4);
+}
+
+int place_of(int slot) { return slot & (PAGE_TOKENS - 1); }
+
+int key_word(int slot, int word) {
+    return KEYS_AT + ((word >> 2) * PAGE_TOKENS + place_of(slot)) * 4 + (word & 3);
+}
+
+int value_word(int slot, int word) {
+    return VALUES_AT + ((place_of(slot) >> 4) * VALUE_WORDS + word) * 16 + (slot & 15);
+}
+
+float unpack(int type, uint word, int index) {
+    if (type == KV_F16) return unpackHalf2x16(word)[index];
+    if (type == KV_Q8) return float(bitfieldExtract(int(word), 8 * index, 8));
+    return float(bitfieldExtract(int(word), 4 * index, 4)) + 0.5;
+}

@@ -1,0 +1,31 @@
+#version 460
+/* A commit moves the kept path's keys and values to their positions, in head x of layer y. */
+#include "common.glsl"
+
+layout(push_constant) uniform Push {
+    uvec2 tables, kept;
+    uint ring_pages, ring_page_bytes;
+};
+
+#include "kv.glsl"
+
+/* A position's words, counted through its keys, its values and their scales. */
+int word_at(int slot, int word) {
+    if (word < KEY_WORDS) return key_word(slot, word);
+    if (word < KEY_WORDS + VALUE_WORDS) return value_word(slot, word - KEY_WORDS);
+    bool of_keys = KEY_TYPE != KV_F16 && word == KEY_WORDS + VALUE_WORDS;
+    return (of_keys ? 0 : VALUE_SCALES_AT) + place_of(slot);
+}
+
+void main() {
+    Row row = row_at(Ints(kept).at[0]);
+    uint chunk = gl_WorkGroupID.y * KV_HEADS + gl_WorkGroupID.x;
+    /* Root first: a row moves down, into a slot that no later row of the path stands in. */
+    for (int to = row.committed; to <= row.position; to++) {
+        int from = slot_of(row, to);
+        if (from == to) continue;
+        Chunk target = Chunk(chunk_of(row, to, chunk)), source = Chunk(chunk_of(row, from, chunk));
+        for (int word = int(THREAD); word < CHUNK_WORDS / PAGE_TOKENS; word += int(THREADS))
+            target.at[word_at(to, word)] = source.at[word_at(from, word)];
+    }
+}
