@@ -15,7 +15,10 @@ layout(constant_id = 16) const uint SUBGROUP = 32;
 /* An index in the workgroup under which a subgroup's invocations stand together. */
 #define THREAD (gl_SubgroupID * SUBGROUP + gl_SubgroupInvocationID)
 
-/* An address is a uvec2, low word first. Floats(address).at[i] reads or writes through it. */
+/* An address is a uvec2, low word first. Floats(address).at[i] reads or writes through it.
+ *
+ * lavapipe runs a loop's body once more after the last invocation has left it, and then still loads
+ * through addresses that all invocations share. Such an address must be clamped. */
 layout(buffer_reference, buffer_reference_align = 4) buffer Floats { float at[]; };
 layout(buffer_reference, buffer_reference_align = 4) buffer Ints { int at[]; };
 layout(buffer_reference, buffer_reference_align = 4) buffer Words { uint at[]; };

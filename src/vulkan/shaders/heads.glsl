@@ -90,7 +90,7 @@ void quantise_heads(int type, int scales_at, int kv_head, int first, int count) 
         float inverse = largest > 1e-30 ? 127 / largest : 0, scale = largest / 127;
         EACH_LANE(at, h) held[at] = float(clamp(int(roundEven(held[at] * inverse)), -127, 127));
         if (type == KV_Q4) scale *= to_nibbles(h);
-        Row row = row_at(first + h);
+        Row row = row_at(first + min(h, count - 1));
         Chunk chunk = Chunk(chunk_of(row, row.slot, first_chunk + kv_head));
         /* The division is for the query's turn, or for turning mixed values back. */
         if (subgroupElect())

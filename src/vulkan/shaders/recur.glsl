@@ -37,10 +37,11 @@ const int SLAB = PADDED_KEY * SLAB_COLUMNS;
 const int HISTORY_AT = VALUE_HEADS * SLABS * SLAB;
 const int LAYER_STATE = HISTORY_AT + ((TAPS - 1) * CHANNELS + 63) / 64 * 64;
 
-/* `any` is a row of the same sequence. */
+/* `any` is a row of the same sequence. The address is valid for any index: see common.glsl. */
 uvec2 entry_of(Row any, int index, uint at_layer) {
-    if (any.tape < 0) return plus(entries, index, ENTRY * 4);
-    return plus(tape, (any.tape + index - any.first) * layers + at_layer, TAPED * 4);
+    index = clamp(index, any.first, any.end - 1);
+    uvec2 taped = plus(tape, (any.tape + index - any.first) * layers + at_layer, TAPED * 4);
+    return mix(taped, plus(entries, index, ENTRY * 4), bvec2(any.tape < 0));
 }
 
 uvec2 state_of(Row row, uint at_layer) {
