@@ -13,12 +13,13 @@ enum {
     LEAST_GROUPS = 65535, /* that any device dispatches */
     ROTATED = 1,
     TWO_WAY = 2,
+    WANTS_FLOATS = 4,
 };
 
 /* As in shaders/attention.glsl. */
 typedef struct {
     gpu_address tables, queries, keys, values, query_norm, key_norm, gates, attended;
-    gpu_address turned, partials;
+    gpu_address operand, turned;
     uint32_t first_chunk, ring_pages, ring_page_bytes;
     int32_t window, first_key;
     uint32_t flags;
@@ -36,7 +37,6 @@ typedef struct {
 
 static int padded_size(const plan *model) { return ROUND_UP(model->head_size, KV_PADDING); }
 static int group_of(const plan *model) { return model->heads / model->kv_heads; }
-static bool attends(const plan *model) { return model->kv_layers || model->sliding_layers; }
 static int ring_pages(const plan *model) {
     /* A pass stores all its rows before the first of them reads its window. */
     return DIVIDE_UP(model->window + MAX_BATCH_ROWS, PAGE_TOKENS) + 1;
@@ -57,19 +57,15 @@ static uint64_t batch_bytes(const plan *model, int floats_a_head) {
     return (uint64_t)(MAX_BATCH_ROWS * model->heads) * (uint64_t)floats_a_head * sizeof(float);
 }
 
-uint64_t attend_turned_bytes(const plan *model) {
-    return attends(model) ? batch_bytes(model, padded_size(model)) : 0;
-}
-
 /* The results that each query of the largest batch has room for. */
 static int partial_slots(const plan *model) {
     uint64_t fitting = PARTIALS_BYTES / batch_bytes(model, padded_size(model) + 4);
     return (int)MIN(MAX(fitting, 3), 8);
 }
 
-uint64_t attend_partials_bytes(const plan *model) {
-    if (!attends(model)) return 0;
-    return batch_bytes(model, padded_size(model) + 4) * (uint64_t)partial_slots(model);
+uint64_t attend_scratch_bytes(const plan *model) {
+    if (!model->kv_layers && !model->sliding_layers) return 0;
+    return batch_bytes(model, padded_size(model) + partial_slots(model) * (padded_size(model) + 4));
 }
 
 static int round_spans(const plan *model, const pass_shape *shape) {
@@ -209,9 +205,10 @@ static gpu_kernel kernel_of(const plan *model, const char *shader, uint32_t thre
                          (uint32_t)model->rope.dimensions / 2, (uint32_t)tile}};
 }
 
-static attend_push push_for(const gpu_executor *self, const frame *pass,
-                            const attend_step *attend) {
+static attend_push push_for(const gpu_executor *self, const frame *pass, const step *current) {
     const plan *model = self->model;
+    const attend_step *attend = &current->attend;
+    handover next = products_handover(self->weights, current);
     return (attend_push){
         self->rooms[ROOM_TABLES].address,
         pass->buffers[BUFFER_QUERY],
@@ -221,14 +218,15 @@ static attend_push push_for(const gpu_executor *self, const frame *pass,
         table_of(self, attend->key_norm),
         attend->gated ? pass->buffers[BUFFER_ATTEND_GATE] : 0,
         pass->buffers[BUFFER_ATTENDED],
-        self->scratch[SCRATCH_TURNED].address,
-        self->scratch[SCRATCH_PARTIALS].address,
+        next.operand,
+        self->scratch[SCRATCH_ATTEND].address,
         .first_chunk = (uint32_t)(attend->kv_layer * model->kv_heads),
         .ring_pages = attend->in_ring ? (uint32_t)ring_pages(model) : 0,
         .ring_page_bytes = (uint32_t)page_bytes(model, model->sliding_layers),
         .window = attend->sliding ? model->window : 0,
         .first_key = attend->first_key,
-        .flags = (attend->rotated ? ROTATED : 0) | (attend->two_way ? TWO_WAY : 0),
+        .flags = (attend->rotated ? ROTATED : 0) | (attend->two_way ? TWO_WAY : 0) |
+                 (next.wants_floats ? WANTS_FLOATS : 0),
         .epsilon = model->norm_epsilon,
         .score_scale = model->attention_scale,
         .rows = pass->rows,
@@ -268,7 +266,7 @@ static void record_round(const gpu_executor *self, const frame *pass, const pass
 void attend_record(const gpu_executor *self, const frame *pass, const pass_shape *shape,
                    const step *current) {
     INVARIANT(shape->part == PART_BODY);
-    attend_push push = push_for(self, pass, &current->attend);
+    attend_push push = push_for(self, pass, current);
     bool only_stores = current->kind == STEP_STORE;
     if (only_stores || !shape->stores_at_once) record_store(self->model, pass, &push, !only_stores);
     if (only_stores) return;
@@ -282,9 +280,9 @@ static void record_move(const gpu_executor *self, gpu_commands *list, int layers
     const plan *model = self->model;
     if (!layers) return;
     const struct {
-        gpu_address tables, kept;
+        gpu_address tables;
         uint32_t ring_pages, ring_page_bytes;
-    } push = {self->rooms[ROOM_TABLES].address, self->scratch[SCRATCH_KEPT].address, (uint32_t)ring,
+    } push = {self->rooms[ROOM_TABLES].address, (uint32_t)ring,
               (uint32_t)page_bytes(model, model->sliding_layers)};
     gpu_dispatch(list, &(gpu_launch){kernel_of(model, "move_path", WORKGROUP, 1),
                                      &push,

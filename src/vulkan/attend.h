@@ -7,8 +7,7 @@ enum { MAX_GROUP = 256 }; /* heads for one KV head */
 
 uint64_t attend_page_bytes(const plan *model);
 uint64_t attend_ring_bytes(const plan *model); /* the first part of a state */
-uint64_t attend_turned_bytes(const plan *model);
-uint64_t attend_partials_bytes(const plan *model);
+uint64_t attend_scratch_bytes(const plan *model);
 
 /* Shares a pass's attention out among workgroups. Its lists must be the tables' first. It sets the
  * shape's `spans`; `tile`, the queries that read a key together; and `stores_at_once`, if the

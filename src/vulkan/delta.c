@@ -10,8 +10,8 @@ enum { KEY_PADDING = 16, SLAB_COLUMNS = 32 };
 typedef struct {
     gpu_address tables, mixed, decays, strengths, gates, recurred;
     gpu_address convolution, rates, rate_biases, norm;
-    gpu_address entries, tape, kept;
-    uint32_t state_offset, layer, layers;
+    gpu_address entries, tape, operand;
+    uint32_t state_offset, layer, layers, wants_floats;
     float epsilon;
 } recur_push;
 
@@ -60,7 +60,7 @@ static gpu_kernel kernel_of(const plan *model, const char *shader, uint32_t thre
                          (uint32_t)shape->conv_width, shape->tiled, commits}};
 }
 
-static recur_push push_for(const gpu_executor *self, const recur_step *recur) {
+static recur_push push_for(const gpu_executor *self, const recur_step *recur, handover next) {
     const gpu_span *scratch = self->scratch;
     return (recur_push){self->rooms[ROOM_TABLES].address,
                         scratch[BUFFER_MIXED].address,
@@ -74,18 +74,20 @@ static recur_push push_for(const gpu_executor *self, const recur_step *recur) {
                         table_of(self, recur->norm),
                         scratch[SCRATCH_ENTRIES].address,
                         self->rooms[ROOM_TAPE].address,
-                        scratch[SCRATCH_KEPT].address,
+                        next.operand,
                         (uint32_t)attend_ring_bytes(self->model),
                         (uint32_t)recur->layer,
                         (uint32_t)self->model->recurrent_layers,
+                        next.wants_floats,
                         self->model->norm_epsilon};
 }
 
 void delta_record(const gpu_executor *self, const frame *pass, const pass_shape *shape,
-                  const recur_step *recur) {
+                  const step *current) {
     INVARIANT(shape->part == PART_BODY);
     const plan *model = self->model;
-    const recur_push push = push_for(self, recur);
+    const recur_push push =
+        push_for(self, &current->recur, products_handover(self->weights, current));
     uint32_t rows = (uint32_t)pass->rows, heads = (uint32_t)model->recurrent.value_heads;
     const gpu_launch launches[] = {
         {kernel_of(model, "recur_inputs", subgroup_of(self), false), &push, sizeof push,
@@ -104,7 +106,7 @@ void delta_record(const gpu_executor *self, const frame *pass, const pass_shape 
 void delta_record_commit(const gpu_executor *self, gpu_commands *list) {
     const plan *model = self->model;
     if (!model->recurrent_layers) return;
-    const recur_push push = push_for(self, &(recur_step){0});
+    const recur_push push = push_for(self, &(recur_step){0}, (handover){0});
     gpu_dispatch(list, &(gpu_launch){kernel_of(model, "recur_state", WORKGROUP, true), &push,
                                      sizeof push, .groups = {slab_count(model), push.layers}});
 }

@@ -30,7 +30,7 @@ typedef struct {
 } recording;
 
 /* Memory of a fixed size, after the plan's buffers. */
-enum { SCRATCH_TURNED = BUFFER_COUNT, SCRATCH_PARTIALS, SCRATCH_ENTRIES, SCRATCH_KEPT, SCRATCHES };
+enum { SCRATCH_ATTEND = BUFFER_COUNT, SCRATCH_ENTRIES, SCRATCHES };
 
 /* Memory that grows to the most that a pass has needed. The first two are the device's. */
 typedef enum {

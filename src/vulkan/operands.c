@@ -32,7 +32,14 @@ static bool runs_on(const plan *model, const step *current) {
 static bool hands_over(const plan *model, const step *current) {
     if (!runs_on(model, current)) return false;
     buffer_id wanted = operand_input(current + 1).buffer;
-    if (current->kind == STEP_EXPERTS) return wanted == BUFFER_RESIDUAL;
+    if (current->kind == STEP_EXPERTS || current->kind == STEP_ADD_NORMED)
+        return wanted == BUFFER_RESIDUAL;
+    /* These write a head at a time, so heads must be whole groups of 32. */
+    bool plain = !operand_input(current + 1).norm;
+    if (current->kind == STEP_ATTEND)
+        return wanted == BUFFER_ATTENDED && plain && model->head_size % 32 == 0;
+    if (current->kind == STEP_RECUR)
+        return wanted == BUFFER_RECURRED && plain && model->recurrent.value_size % 32 == 0;
     return writes(current, wanted) && !share_operand(current->project.in, wanted);
 }
 
@@ -53,7 +60,8 @@ static bool is_ready(const plan *model, const step *current) {
 }
 
 static uint64_t side_bytes(const plan *model, bool residual) {
-    int parts = residual ? 0 : model->experts.used * DIVIDE_UP(model->experts.width, OPERAND_COLUMNS);
+    int parts =
+        residual ? 0 : model->experts.used * DIVIDE_UP(model->experts.width, OPERAND_COLUMNS);
     for (size_t i = 0; i < model->step_count; i++) {
         buffer_id in = operand_input(&model->steps[i]).buffer;
         if (in != BUFFER_COUNT && (in == BUFFER_RESIDUAL) == residual)

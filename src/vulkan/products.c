@@ -115,6 +115,10 @@ gpu_address products_table(const products *self, weight_id id) {
     return device_table(&self->weights, id);
 }
 
+handover products_handover(const products *self, const step *current) {
+    return operands_after(&self->inputs, current);
+}
+
 static void record_embedding(const products *self, const frame *pass, const embed_step *embed) {
     const device_weight *table = &self->weights.items[embed->table];
     struct {

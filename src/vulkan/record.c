@@ -56,7 +56,7 @@ static void record_step(const gpu_executor *self, const frame *pass, const pass_
         break;
     case STEP_ATTEND:
     case STEP_STORE: attend_record(self, pass, shape, current); break;
-    case STEP_RECUR: delta_record(self, pass, shape, &current->recur); break;
+    case STEP_RECUR: delta_record(self, pass, shape, current); break;
     case STEP_SELECT:
         if (shape->moves) row_steps_select(self, pass, current->selected);
         break;
@@ -102,8 +102,8 @@ static void record_part(const gpu_executor *self, gpu_commands *list, const pass
     } else if (shape->part == PART_TAIL) {
         record_steps(self, list, shape, tail, self->model->step_count);
     } else {
-        gpu_copy(list, &self->scratch[SCRATCH_KEPT], 0, &self->rooms[ROOM_SENT], 0,
-                 sizeof(int32_t));
+        gpu_copy(list, &self->rooms[ROOM_TABLES], offsetof(table_head, runs),
+                 &self->rooms[ROOM_SENT], 0, sizeof(int32_t));
         if (shape->moves) attend_record_commit(self, list);
         delta_record_commit(self, list);
     }

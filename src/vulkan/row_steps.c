@@ -1,6 +1,7 @@
 #include "vulkan/row_steps.h"
 
 typedef struct {
+    handover next;
     gpu_address source, target, weights, biases;
     uint32_t width, target_width;
     float epsilon;
@@ -13,13 +14,8 @@ static uint32_t width_of(const gpu_executor *self, buffer_id id) {
 
 static norm_push norm_between(const gpu_executor *self, const frame *pass, buffer_id in,
                               buffer_id out, weight_id weights, float epsilon) {
-    return (norm_push){pass->buffers[in],
-                       pass->buffers[out],
-                       table_of(self, weights),
-                       0,
-                       width_of(self, in),
-                       width_of(self, out),
-                       epsilon};
+    return (norm_push){{0}, pass->buffers[in],  pass->buffers[out],  table_of(self, weights),
+                       0,   width_of(self, in), width_of(self, out), epsilon};
 }
 
 static norm_push norm_of(const gpu_executor *self, const frame *pass, const step *current) {
@@ -31,6 +27,7 @@ static norm_push norm_of(const gpu_executor *self, const frame *pass, const step
     } else if (current->kind == STEP_ADD_NORMED) {
         const add_normed_step *add = &current->add_normed;
         push = norm_between(self, pass, BUFFER_BRANCH, BUFFER_RESIDUAL, add->norm, add->epsilon);
+        push.next = products_handover(self->weights, current);
         push.adds = true;
     } else {
         const layer_norm_step *norm = &current->layer_norm;

@@ -21,7 +21,7 @@ typedef struct {
 typedef struct {
     int32_t tokens[MAX_BATCH_ROWS]; /* -1 for an embedding */
     int32_t wanted[MAX_BATCH_ROWS]; /* the rows that want logits */
-    int32_t runs[MAX_BATCH_ROWS];   /* each sequence's first row */
+    int32_t runs[MAX_BATCH_ROWS];   /* each sequence's first row; in a commit, the kept one */
     table_row rows[MAX_BATCH_ROWS];
 } table_head;
 

@@ -13,10 +13,8 @@
 
 static uint64_t scratch_bytes(const plan *model, int id) {
     switch (id) {
-    case SCRATCH_TURNED: return attend_turned_bytes(model);
-    case SCRATCH_PARTIALS: return attend_partials_bytes(model);
+    case SCRATCH_ATTEND: return attend_scratch_bytes(model);
     case SCRATCH_ENTRIES: return delta_entries_bytes(model);
-    case SCRATCH_KEPT: return sizeof(int32_t);
     default:
         return rows_bytes(model, id, id == BUFFER_LOGITS ? LOGITS_ROWS : MAX_BATCH_ROWS) +
                GPU_ALIGNMENT;

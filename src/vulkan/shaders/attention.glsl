@@ -3,8 +3,10 @@
 
 layout(push_constant) uniform Push {
     uvec2 tables, queries, keys, values, query_norm, key_norm, gates, attended;
-    uvec2 turned;   /* [row][head][PADDED]: queries, ready for the keys' type */
-    uvec2 partials; /* [row][head][round_spans + 1][PARTIAL] */
+    uvec2 operand; /* see operand.glsl */
+    /* [MAX_BATCH_ROWS][head][PADDED]: queries, ready for the keys' type. The spans' results follow,
+     * as [row][head][round_spans + 1][PARTIAL]. */
+    uvec2 turned;
     uint first_chunk, ring_pages, ring_page_bytes;
     int window, first_key;
     uint flags;
@@ -18,7 +20,7 @@ layout(constant_id = 5) const int GROUP = 1; /* heads for each KV head */
 layout(constant_id = 6) const int PAIRS = 0; /* of dimensions that turn */
 layout(constant_id = 7) const int TILE = 1;  /* heads that a workgroup holds */
 
-const uint ROTATED = 1, TWO_WAY = 2;
+const uint ROTATED = 1, TWO_WAY = 2, WANTS_FLOATS = 4;
 const int HEADS = KV_HEADS * GROUP;
 const int SPAN = 256;
 /* A span's result: the mixed values, the largest score and the sum of the weights. */
@@ -43,6 +45,7 @@ int round_start(Row row) {
 
 /* Slot `round_spans` has what earlier rounds came to. */
 Floats partial_of(int head, int slot) {
+    uvec2 partials = plus(turned, MAX_BATCH_ROWS * HEADS * PADDED * 4);
     return Floats(plus(partials, uint(head * (round_spans + 1) + slot), PARTIAL * 4));
 }
 

@@ -2,6 +2,7 @@
 /* Folds this round's spans into the result of head x in row y, first to last, and after the row's
  * last span writes its output. */
 #include "attention.glsl"
+#include "operand.glsl"
 
 const int AHEAD = 4; /* spans that are loaded together */
 
@@ -22,20 +23,9 @@ vec3 merge(vec3 running, vec3 next) {
     return vec3(sums.x, rises ? next.y : running.y, sums.y);
 }
 
-void main() {
-    int head = int(gl_WorkGroupID.y * HEADS + gl_WorkGroupID.x);
-    Row row = row_at(int(gl_WorkGroupID.y));
-    ivec2 own = keys_of(row);
-    if (own.x >= own.y) {
-        for (uint d = THREAD; d < HEAD_SIZE; d += THREADS)
-            Floats(attended).at[head * HEAD_SIZE + d] = 0;
-        return;
-    }
-    int first = own.x / SPAN - round_start(row), end = (own.y - 1) / SPAN + 1 - round_start(row);
-    if (first >= round_spans || end <= 0) return;
-
+/* Leaves the mixed values in `held`. Returns the largest score and the sum of the weights. */
+vec2 merge_round(int head, int first, int last) {
     vec3 total = vec3(0);
-    int last = min(end, round_spans) - 1;
     for (int d = int(THREAD); d < PADDED; d += int(THREADS)) {
         total = load(head, first < 0 ? round_spans : first, d);
         for (int slot = max(first + 1, 0); slot <= last; slot += AHEAD) {
@@ -47,19 +37,42 @@ void main() {
         held[d] = total.x;
     }
     barrier();
-    if (end > round_spans) {
-        Floats running = partial_of(head, round_spans);
-        for (uint d = THREAD; d < PADDED; d += THREADS) running.at[d] = held[d];
-        if (THREAD == 0) {
-            running.at[PADDED] = total.y;
-            running.at[PADDED + 1] = total.z;
+    return total.yz;
+}
+
+/* A sum of 0 stands for a row that sees nothing. */
+void finish(int head, float sum) {
+    const uint OCTETS = (HEAD_SIZE + 7) / 8;
+    for (uint octet = THREAD; octet < OCTETS; octet += THREADS) {
+        vec4 result[2], gate[2];
+        if (!is_null(gates)) gate = read_octet(plus(gates, head, HEAD_SIZE * 4), HEAD_SIZE, octet);
+        [[unroll]] for (uint i = 0; i < 8; i++) {
+            float share = is_null(gates) ? 1 : sigmoid(gate[i / 4][i % 4]);
+            result[i / 4][i % 4] = sum == 0 ? 0 : held[8 * octet + i] / sum * share;
         }
-        return;
+        write_octet(plus(attended, head, HEAD_SIZE * 4), HEAD_SIZE, octet, result);
+        if (!is_null(operand))
+            operand_write(Handover(operand, uvec2(0), HEADS * HEAD_SIZE, flags & WANTS_FLOATS),
+                          gl_WorkGroupID.y, gl_WorkGroupID.x * OCTETS + octet, result);
     }
-    if (VALUE_TYPE != KV_F16) hadamard(1);
-    for (uint d = THREAD; d < HEAD_SIZE; d += THREADS) {
-        uint at = head * HEAD_SIZE + d;
-        Floats(attended).at[at] =
-            held[d] / total.z * (is_null(gates) ? 1 : sigmoid(Floats(gates).at[at]));
+}
+
+void main() {
+    int head = int(gl_WorkGroupID.y * HEADS + gl_WorkGroupID.x);
+    Row row = row_at(int(gl_WorkGroupID.y));
+    ivec2 own = keys_of(row);
+    vec2 totals = vec2(0);
+    if (own.x < own.y) {
+        int first = own.x / SPAN - round_start(row), last = (own.y - 1) / SPAN - round_start(row);
+        if (first >= round_spans || last < 0) return;
+        totals = merge_round(head, first, min(last, round_spans - 1));
+        if (last >= round_spans) {
+            Floats running = partial_of(head, round_spans);
+            for (uint d = THREAD; d < PADDED; d += THREADS) running.at[d] = held[d];
+            if (THREAD < 2) running.at[PADDED + THREAD] = totals[THREAD];
+            return;
+        }
+        if (VALUE_TYPE != KV_F16) hadamard(1);
     }
+    finish(head, totals.y);
 }

@@ -3,7 +3,7 @@
 #include "common.glsl"
 
 layout(push_constant) uniform Push {
-    uvec2 tables, kept;
+    uvec2 tables;
     uint ring_pages, ring_page_bytes;
 };
 
@@ -18,7 +18,7 @@ int word_at(int slot, int word) {
 }
 
 void main() {
-    Row row = row_at(Ints(kept).at[0]);
+    Row row = row_at(Tables(tables).runs[0]);
     uint chunk = gl_WorkGroupID.y * KV_HEADS + gl_WorkGroupID.x;
     /* Root first: a row moves down, into a slot that no later row of the path stands in. */
     for (int to = row.committed; to <= row.position; to++) {

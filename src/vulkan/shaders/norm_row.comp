@@ -1,8 +1,10 @@
 #version 460
 /* Workgroup x copies a row or adds it, normed if there are weights. */
 #include "common.glsl"
+#include "operand.glsl"
 
 layout(push_constant) uniform Push {
+    Handover next;
     uvec2 source, target, weights, biases;
     uint width, target_width;
     float epsilon;
@@ -35,10 +37,16 @@ void main() {
             squares = fma(from.at[i] - mean, from.at[i] - mean, squares);
         scale = inversesqrt(workgroup_sum(squares) / width + epsilon);
     }
-    for (uint i = THREAD; i < width; i += THREADS) {
-        float x = from.at[i];
-        if (!is_null(weights)) x = (x - mean) * scale * Floats(weights).at[i];
-        if (!is_null(biases)) x += Floats(biases).at[i];
-        to.at[i] = adds ? to.at[i] + x : x;
+    for (uint octet = THREAD; octet < operand_octets(width); octet += THREADS) {
+        vec4 result[2];
+        [[unroll]] for (uint i = 0; i < 8; i++) {
+            uint at = min(8 * octet + i, width - 1);
+            float x = from.at[at];
+            if (!is_null(weights)) x = (x - mean) * scale * Floats(weights).at[at];
+            if (!is_null(biases)) x += Floats(biases).at[at];
+            result[i / 4][i % 4] = adds ? to.at[at] + x : x;
+        }
+        write_octet(uvec2(to), width, octet, result);
+        if (!is_null(next.operand)) operand_write(next, gl_WorkGroupID.x, octet, result);
     }
 }

@@ -6,8 +6,8 @@ layout(push_constant) uniform Push {
     uvec2 convolution, rates, rate_biases, norm;
     uvec2 entries; /* [row][ENTRY], for settled rows */
     uvec2 tape;    /* [taped row][layer][TAPED] */
-    uvec2 kept;
-    uint state_offset, layer, layers;
+    uvec2 operand; /* see operand.glsl */
+    uint state_offset, layer, layers, wants_floats;
     float epsilon;
 };
 

@@ -69,7 +69,7 @@ void main() {
     head = int(gl_WorkGroupID.x) / SLABS;
     column = int(gl_WorkGroupID.x) % SLABS * SLAB_COLUMNS + int(THREAD / 4);
     at_layer = COMMITS ? gl_WorkGroupID.y : layer;
-    own = row_at(COMMITS ? Ints(kept).at[0] : Tables(tables).runs[gl_WorkGroupID.y]);
+    own = row_at(Tables(tables).runs[COMMITS ? 0 : gl_WorkGroupID.y]);
     if (COMMITS) {
         replay(own, own.position + 1);
         keep(own);
