@@ -48,6 +48,7 @@ add_executable(bough src/cli/main.c)
 target_link_libraries(bough PRIVATE bough_app)
 
 include(cmake/library.cmake)
+include(cmake/install.cmake)
 
 if(BOUGH_TESTS)
   enable_testing()

@@ -2,6 +2,7 @@
 
 import os
 import runpy
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -34,7 +35,7 @@ def bough(build):
 @pytest.fixture(scope="session")
 def release():
     """The program as users build it."""
-    return os.environ.get("BOUGH_RELEASE", ROOT / "build-release" / "bough")
+    return Path(os.environ.get("BOUGH_RELEASE", ROOT / "build-release" / "bough"))
 
 
 @pytest.fixture(scope="session")
@@ -52,3 +53,12 @@ def smollm():
     """The folder of a real 270 MB chat model, in the user's Hugging Face cache."""
     patterns = ["*config.json", "tokenizer.json", "special_tokens_map.json", "model.safetensors"]
     return Path(snapshot_download(SMOLLM, allow_patterns=patterns))
+
+
+@pytest.fixture(scope="session")
+def prefix(release, tmp_path_factory):
+    """An installation of that build, moved away from where it was put."""
+    folder = tmp_path_factory.mktemp("install")
+    command = ["cmake", "--install", release.parent, "--prefix", folder / "first"]
+    subprocess.run(command, check=True, capture_output=True)
+    return (folder / "first").rename(folder / "prefix")

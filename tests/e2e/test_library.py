@@ -1,0 +1,129 @@
+"""libbough as installed: what it exports and imports, and programs that are built with it."""
+
+import json
+import re
+import subprocess
+
+import pytest
+from conftest import ROOT
+from installing import linux_only, output
+from serving import HELLO, Server, copy_model
+from test_abi import HEADER, describe
+
+pytestmark = linux_only
+STRICT = [
+    "-std=c11",
+    "-Wall",
+    "-Wextra",
+    "-Wno-missing-field-initializers",
+    "-Wpedantic",
+    "-Werror",
+]
+
+
+@pytest.fixture(scope="module")
+def lib(prefix):
+    return next(prefix.rglob("libbough.a")).parent
+
+
+@pytest.fixture(scope="module")
+def greedy_model(data, tmp_path_factory):
+    model = copy_model(data / "tiny" / "llama", tmp_path_factory.mktemp("library") / "model")
+    settings = model / "generation_config.json"
+    settings.write_text(json.dumps(json.loads(settings.read_text()) | {"temperature": 0}))
+    return model
+
+
+@pytest.fixture(scope="module")
+def served(bough, greedy_model):
+    """The server's replies to HELLO, by their length."""
+    with Server(bough, greedy_model) as server:
+        ask = server.client.chat.completions.create
+        return {
+            length: ask(model="m", messages=HELLO, max_tokens=length).choices[0].message.content
+            for length in (16, 200)
+        }
+
+
+def symbols(*arguments):
+    lines = output("nm", "--format=just-symbols", *arguments).split()
+    return {line.partition("@")[0] for line in lines if not line.endswith(":")}
+
+
+def test_only_the_header_is_exported(lib):
+    declared = set(describe(HEADER)["functions"])
+    assert symbols("--defined-only", "--dynamic", lib / "libbough.so") == declared
+    assert symbols("--defined-only", "--extern-only", lib / "libbough.a") == declared
+    assert "soname: [libbough.so.0]" in output("readelf", "--dynamic", lib / "libbough.so")
+
+
+def test_only_a_broken_invariant_prints_or_ends_the_process(release):
+    """Also, nothing changes what belongs to the whole process."""
+    forbidden = re.compile(
+        r"_*(v?[fd]?printf|f?puts|putchar|perror|std(out|err|in)|v?(err|warn)x?|error|syslog"
+        r"|[eE]xit|quick_exit|abort|assert_fail|raise|kill|signal|sigaction|sysv_signal"
+        r"|setlocale|setenv|chdir|umask|fork|system)(_chk)?"
+    )
+    listing = output("nm", "-A", "--undefined-only", release.parent / "libbough_core.a")
+    imports = re.findall(r"([\w.]+): +U (\w+)", listing)
+    found = {(file, name) for file, name in imports if forbidden.fullmatch(name)}
+    assert {file for file, _ in found} == {"error.c.o"}, found
+    assert {name.strip("_").removesuffix("_chk") for _, name in found} == {
+        "fprintf",
+        "stderr",
+        "abort",
+    }
+
+
+@pytest.mark.parametrize("static", [False, True], ids=["shared", "static"])
+def test_the_example_with_pkg_config(prefix, lib, greedy_model, served, tmp_path, static):
+    query = ["pkg-config", "--cflags", "--libs", "bough"] + ["--static"] * static
+    flags = output(*query, PKG_CONFIG_LIBDIR=lib / "pkgconfig")
+    flags = flags.replace("-lbough", "-l:libbough.a") if static else flags
+    source, program = prefix / "share/doc/bough/examples/stream.c", tmp_path / "stream"
+    output("cc", *STRICT, source, *flags.split(), "-o", program)
+    reply = output(program, greedy_model, "Hello", LD_LIBRARY_PATH="" if static else lib)
+    assert reply == served[200] + "\n"
+
+
+def test_the_example_with_cmake(prefix, greedy_model, served, tmp_path):
+    examples = prefix / "share/doc/bough/examples"
+    output("cmake", "-GNinja", "-S", examples, "-B", tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}")
+    output("cmake", "--build", tmp_path)
+    for name in "stream", "stream-static":
+        assert output(tmp_path / name, greedy_model, "Hello") == served[200] + "\n"
+        assert ("libbough" in output("readelf", "-d", tmp_path / name)) == (name == "stream")
+    failed = subprocess.run(
+        [tmp_path / "stream", "none.gguf", "Hi"], capture_output=True, text=True
+    )
+    assert (failed.returncode, failed.stdout) == (1, "")
+    assert failed.stderr.count("\n") == 1 and "none.gguf" in failed.stderr
+
+
+def caller_with(header, lib, folder):
+    """AddressSanitizer also watches the library's memcpy, so it sees a struct's end overrun."""
+    (folder / "bough.h").write_text(header)
+    source, flags = ROOT / "tests/library/caller.c", [f"-L{lib}", f"-Wl,-rpath,{lib}", "-lbough"]
+    output("cc", "-fsanitize=address", f"-I{folder}", source, *flags, "-o", folder / "caller")
+    return folder / "caller"
+
+
+def test_a_caller_with_smaller_structs(lib, greedy_model, served, tmp_path):
+    header = HEADER
+    for struct, last in [
+        ("bough_model_options", "const char *path"),
+        ("bough_chat_options", "size_t message_count"),
+        ("bough_engine_options", "int context"),
+        ("bough_request_options", "int max_tokens"),
+        ("bough_event", "size_t length"),
+    ]:
+        header = re.sub(rf"({re.escape(last)};)[^{{}}]*(\}} {struct};)", r"\1\n\2", header)
+        assert describe(header)["sizes"][struct] < describe(HEADER)["sizes"][struct]
+    assert output(caller_with(header, lib, tmp_path), greedy_model) == served[16]
+
+
+def test_a_caller_with_larger_options_is_refused(lib, greedy_model, tmp_path):
+    header = HEADER.replace("} bough_request_options;", "uint64_t more; } bough_request_options;")
+    done = subprocess.run([caller_with(header, lib, tmp_path), greedy_model], capture_output=True)
+    assert (done.returncode, done.stderr) == (1, b"")
+    assert b"built for a later libbough" in done.stdout
