@@ -11,13 +11,22 @@ import openai
 from serving import PATIENCE, Server
 
 NAMES = ["one", "two", "three"]
+PLACES = 2  # for running requests, in each replica
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
 
 
 class Cluster:
     """Only addresses, the user and the log are changed. No replica can read another's cache."""
 
     def __init__(self, bough, model, shipped, folder):
-        self.replicas = {name: Server(bough, model, "--cache-disk", 0) for name in NAMES}
+        options = ["--cache-disk", 0, "--parallel", PLACES]
+        self.replicas = {name: Server(bough, model, *options) for name in NAMES}
         config = re.sub(r"\n +(user|group|log) .*", "", (shipped / "haproxy.cfg").read_text())
         for name, replica in self.replicas.items():
             config = re.sub(rf"(server {name} 127.0.0.1):\d+", rf"\1:{replica.port}", config)
@@ -46,12 +55,6 @@ class Cluster:
         for replica in self.replicas.values():
             replica.stop(signal.SIGKILL)
         assert "lua" not in self.log.read_text().lower(), self.log.read_text()
-
-    def wait_for(self, text):
-        deadline = time.monotonic() + PATIENCE
-        while text not in self.log.read_text():
-            assert time.monotonic() < deadline, self.log.read_text()
-            time.sleep(0.05)
 
 
 class Conversation:

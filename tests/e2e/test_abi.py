@@ -92,7 +92,7 @@ def test_a_breaking_change_is_found(pattern, replacement, culprit):
             lambda old: f"float more; uint64_t reserved[{int(old[1]) - 1}];",
         ),
         (r"(\} bough_status;)", r"BOUGH_MORE, \1"),
-        (r"(void bough_free)", r"void bough_more(void); \1"),
+        (r"(void bough_free)", r"void bough_more(void);\n\1"),
     ],
 )
 def test_growth_is_allowed(pattern, replacement):

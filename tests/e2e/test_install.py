@@ -41,7 +41,8 @@ def test_the_installed_program_serves_its_page(prefix, data, tmp_path, monkeypat
 
 def test_the_debian_package(release, data, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    output("cpack", "--config", release.parent / "CPackConfig.cmake", "-B", tmp_path)
+    cpack = ["cpack", "--config", release.parent / "CPackConfig.cmake", "-B", tmp_path]
+    subprocess.run(cpack, check=True)
     (package,) = tmp_path.glob("bough_*.deb")
     needs = output("dpkg-deb", "--field", package, "Depends")
     assert all(name in needs for name in ["libc6", "libjson-c", "libcurl", "ca-certificates"])
@@ -89,9 +90,8 @@ FISH = "set fish_complete_path $argv[1]/share/fish/vendor_completions.d; complet
 # zsh completes only in its line editor. This has Tab print every match, and leave.
 ZSH = """fpath=($INSTALLED/share/zsh/site-functions $fpath)
 autoload compinit && compinit -u -d $ZDOTDIR/dump
-zle -C all complete-word _generic
-zstyle ':completion:all:*' completer _all_matches _complete
-zstyle ':completion:all:*' insert true
+insert_all() { _main_complete; compstate[insert]=all }
+zle -C all complete-word insert_all
 show() { zle all; print -r -- "<<$BUFFER>>"; exit }
 zle -N show
 bindkey '^I' show

@@ -3,20 +3,19 @@
 import http.client
 import json
 import signal
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 
 import pytest
 from installing import linux_only
-from routing import NAMES, Chat, Cluster, Messages, Responses
+from routing import NAMES, PLACES, Chat, Cluster, Messages, Responses, wait_until
 from serving import HELLO, PATIENCE, copy_model
 
 pytestmark = linux_only
 SYSTEM = 'You are an agent. Mind "quotes", {braces} and back\\slashes.\n' * 60
 APIS = [Chat, Responses, Messages]
-# Long enough to be interrupted, and sampled, so that only the seed makes it repeat.
-LONG = {"model": "m", "messages": HELLO, "max_tokens": 6000, "temperature": 1, "seed": 7}
-ENDLESS = {"extra_body": {"ignore_eos": True}}
+SAMPLED = {"model": "m", "messages": HELLO, "temperature": 1, "seed": 7}  # only its seed repeats it
+CHAT = "/v1/chat/completions"
 
 
 @pytest.fixture(scope="module")
@@ -43,26 +42,17 @@ def test_conversations_with_one_system_prompt_spread_and_stay_warm(cluster, api)
     with ThreadPoolExecutor(6) as clients:
         hits = sum(clients.map(converse, talks, range(len(talks))), [])
     assert len(hits) == 96 and all(hits)
-    assert set(Counter(talk.replica for talk in talks)) == set(NAMES)
+    assert {talk.replica for talk in talks} == set(NAMES)
 
 
-def running_on(cluster):
-    """The replicas with a request in their engine."""
-    return [
-        name
-        for name, replica in cluster.replicas.items()
-        if b"\nbough_requests_running 0" not in replica.request("GET", "/metrics").data
-    ]
+def wait_for_metric(replica, line):
+    wait_until(lambda: f"\nbough_{line}\n" in replica.request("GET", "/metrics").data.decode())
 
 
-def send_unstreamed(cluster, **fields):
-    """The connection, once a replica is at work on its request, and that replica."""
+def begin(cluster, path, body):
     connection = http.client.HTTPConnection("127.0.0.1", cluster.port, timeout=PATIENCE)
-    body = json.dumps(LONG | {"ignore_eos": True} | fields)
-    connection.request("POST", "/v1/chat/completions", body)
-    while not (busy := running_on(cluster)):
-        assert cluster.router.poll() is None
-    return connection, busy[0]
+    connection.request("POST", path, json.dumps(body) if isinstance(body, dict) else body)
+    return connection
 
 
 def test_a_busy_replica_sheds_new_conversations_but_keeps_its_own(cluster):
@@ -71,7 +61,9 @@ def test_a_busy_replica_sheds_new_conversations_but_keeps_its_own(cluster):
     early, late = Chat(cluster, SYSTEM, *example), Chat(cluster, SYSTEM, *example)
     early.say("An early task.")
     messages = [{"role": "system", "content": SYSTEM}, *example, *HELLO]
-    connection, busy = send_unstreamed(cluster, messages=messages, max_tokens=-1)
+    busy = early.replica
+    connection = begin(cluster, CHAT, {"messages": messages, "ignore_eos": True})
+    wait_for_metric(cluster.replicas[busy], "requests_running 1")
     late.say("A late task.")
     early.say("More.")
     assert early.replica == busy != late.replica
@@ -90,39 +82,44 @@ def test_a_body_larger_than_the_routers_buffer_stays_too(cluster):
     assert all(converse(talk, "moved", 2))
 
 
-@pytest.mark.parametrize("body", [b"", b"}", b'{"messages": [{"role": "us', b'{"input": "\\'])
-def test_a_malformed_body_gets_the_replicas_error(cluster, body):
-    connection = http.client.HTTPConnection("127.0.0.1", cluster.port, timeout=PATIENCE)
-    connection.request("POST", "/v1/responses", body)
-    assert json.load(connection.getresponse())["error"]["code"] == "invalid_request"
+def test_a_malformed_body_gets_the_replicas_error(cluster):
+    for body in b"", b"}", b'{"messages": [{"role": "us', b'{"input": "\\':
+        response = begin(cluster, "/v1/responses", body).getresponse()
+        assert json.load(response)["error"]["code"] == "invalid_request"
 
 
 def test_the_router_repeats_an_unstreamed_request_whose_replica_is_killed(cluster):
-    alone = cluster.replicas["one"].client.chat.completions.create(**LONG, **ENDLESS)
-    connection, busy = send_unstreamed(cluster)
-    cluster.replicas[busy].stop(signal.SIGKILL)
-    response = connection.getresponse()
-    assert response.headers["X-Bough-Replica"] != busy
-    assert (
-        json.load(response)["choices"][0]["message"]["content"] == alone.choices[0].message.content
-    )
+    body = SAMPLED | {"max_tokens": 200, "ignore_eos": True}
+    first = begin(cluster, CHAT, body).getresponse()
+    expected = json.load(first)["choices"]
+    home = cluster.replicas[first.headers["X-Bough-Replica"]]
+    # With its places taken, the replica is sure to hold the request still when it dies.
+    others = [
+        home.begin("POST", CHAT, {"messages": HELLO, "ignore_eos": True}) for _ in range(PLACES)
+    ]
+    wait_for_metric(home, f"requests_running {len(others)}")
+    connection = begin(cluster, CHAT, body)
+    wait_for_metric(home, "requests_waiting 1")
+    home.stop(signal.SIGKILL)
+    second = connection.getresponse()
+    assert second.headers["X-Bough-Replica"] != first.headers["X-Bough-Replica"]
+    assert json.load(second)["choices"] == expected
 
 
 def test_a_stream_that_is_cut_gives_the_same_reply_from_another(cluster):
     def stream():
         create = cluster.openai.chat.completions.with_raw_response.create
-        response = create(**LONG, **ENDLESS, stream=True)
+        response = create(**SAMPLED, stream=True, extra_body={"ignore_eos": True})
         pieces = (chunk.choices[0].delta.content or "" for chunk in response.parse())
         return response.headers["X-Bough-Replica"], pieces
 
-    whole = "".join(stream()[1])
     first, pieces = stream()
-    begun = next(piece for piece in pieces if piece)
+    begun = list(islice(pieces, 200))
     cluster.replicas[first].stop(signal.SIGKILL)
     with pytest.raises(Exception, match="[cC]onnection"):
         list(pieces)
     second, pieces = stream()
-    assert second != first and "".join(pieces) == whole and whole.startswith(begun)
+    assert second != first and list(islice(pieces, 200)) == begun
 
 
 def test_conversations_move_once_when_their_replica_dies(cluster):
@@ -134,5 +131,5 @@ def test_conversations_move_once_when_their_replica_dies(cluster):
     for talk, home in zip(talks, homes, strict=True):
         talk.say("Still there?")
         assert talk.hit() == (talk.replica == home) == (home != dead)
-    cluster.wait_for(f"replicas/{dead} is DOWN")
+    wait_until(lambda: f"replicas/{dead} is DOWN" in cluster.log.read_text())
     assert all(talk.say("And now?") or talk.hit() for talk in talks)

@@ -26,17 +26,17 @@ def describe(header: str) -> Record:
     """The layouts are those of any 64-bit system that Bough runs on."""
     source = declarations(header)
     ffi = cffi.FFI()
-    ffi.cdef(source)
+    # Each function as a type of pointer, so that no library is needed.
+    ffi.cdef(re.sub(r"^(\w[\w *]*?)\b(bough_\w+)\(", r"typedef \1(*\2)(", source, flags=re.M))
     constants = ffi.dlopen(None)
     record: Record = {"constants": {}, "functions": {}, "sizes": {}, "fields": {}}
     for name in re.findall(r"\bBOUGH_\w+", source):
         record["constants"][name] = getattr(constants, name)
-    for name in re.findall(r"\b(bough_\w+)\(", source):
-        pointer = ffi._parser._declarations[f"function {name}"][0]
-        record["functions"][name] = pointer.get_c_name()
     for name in ffi.list_types()[0]:
         kind = ffi.typeof(name)
-        if kind.kind == "struct" and kind.fields:
+        if kind.kind == "function":
+            record["functions"][name] = kind.cname
+        elif kind.kind == "struct" and kind.fields:
             record["sizes"][name] = ffi.sizeof(kind)
             for member, field in kind.fields:
                 record["fields"][f"{name}.{member}"] = f"{field.type.cname} at {field.offset}"
