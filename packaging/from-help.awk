@@ -35,10 +35,8 @@ function read_option(    o, rest) {
     next
 }
 part == "version" { version = $2 }
-part == "aliases" && !NF { in_catalog = 0 }
-part == "aliases" && in_catalog { aliases = aliases (aliases ? " " : "") $1 }
-part == "aliases" && /^model +quant/ { in_catalog = 1 }
-part == "commands" && /^  / { summary[$1] = substr($0, index(substr($0, length($1) + 3), $2) + length($1) + 2) }
+part == "aliases" { aliases = aliases (aliases ? " " : "") $1 }
+part == "commands" && /^  / { summary[$1] = $0; sub(/^ +[^ ]+ +/, "", summary[$1]) }
 part == "help" && sub(/^usage: /, "") { usage[command] = $0; next }
 part == "help" && /^  -/ { read_option(); next }
 part == "help" && NF { about[command] = about[command] (about[command] ? " " : "") $0 }

@@ -23,6 +23,6 @@ function __bough_values
     end
 end
 
-complete -c bough -f -l help -d 'list the options'
 complete -c bough -f
+complete -c bough -l help -d 'list the options'
 # @COMMANDS@

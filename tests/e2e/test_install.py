@@ -152,11 +152,14 @@ def test_values_complete(complete, helps):
     agents = re.match(r"Starts (.*?) against", helps["launch"].splitlines()[2])[1]
     assert complete("bough launch ") == set(re.split(", | or ", agents))
     assert complete("bough serve -m my") == {"my model.gguf"}
-    assert "qwen3.8-27b" in complete("bough pull qw")
     assert complete("bough serve --port ") == set()
 
 
-def test_downloaded_models_complete(complete, smollm, monkeypatch):
+def test_models_complete(complete, release, smollm, monkeypatch, tmp_path):
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "empty"))
+    catalog = output(release, "doctor").partition("\nmodel ")[2].partition("\n\n")[0]
+    aliases = {line.split()[0] for line in catalog.splitlines()[1:]}
+    assert complete("bough pull ") == aliases | {"my model.gguf"}
     monkeypatch.setenv("HF_HUB_CACHE", str(smollm.parents[2]))
     assert "HuggingFaceTB/SmolLM2-135M-Instruct" in complete("bough rm Hugg")
 
