@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "plan/step.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -62,4 +63,15 @@ static inline step *add_step(made_plan *self, step next) {
 
 static inline void free_weights(made_plan *self) {
     for (int i = 0; i < MOST_WEIGHTS; i++) free(self->tensors[i].bytes);
+}
+
+/* The largest difference, as a share of the largest expected value. */
+static inline float worst_share(const float *found, const float *expected, int count) {
+    float largest = 1e-30F, apart = 0;
+    for (int i = 0; i < count; i++) {
+        float difference = fabsf(found[i] - expected[i]);
+        apart = isfinite(difference) ? MAX(apart, difference) : INFINITY;
+        largest = MAX(largest, fabsf(expected[i]));
+    }
+    return apart / largest;
 }

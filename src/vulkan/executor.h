@@ -44,6 +44,21 @@ typedef enum {
     ROOMS
 } room_id;
 
+/* What an encoder holds of a job. Queries, keys and values are kept. */
+enum {
+    JOB_RESIDUAL,
+    JOB_KEPT,
+    JOB_ROTATIONS = JOB_KEPT + 3,
+    JOB_VIEWS,
+    JOB_PARTS = JOB_VIEWS + MAX_VIEWS
+};
+
+typedef struct {
+    gpu_arena arena;
+    gpu_span parts[JOB_PARTS];
+    int rows; /* that it has room for */
+} job_memory;
+
 typedef struct {
     backend base;
     char name[24];
@@ -58,6 +73,7 @@ typedef struct {
     gpu_span scratch[SCRATCHES];
     gpu_arena room_arenas[ROOMS];
     gpu_span rooms[ROOMS];
+    job_memory job;
 
     pass_tables tables; /* of the last pass */
     recording recordings[RECORDINGS];

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "vulkan/attend.h"
 #include "vulkan/delta.h"
+#include "vulkan/encode.h"
 #include "vulkan/passes.h"
 #include "vulkan/record.h"
 
@@ -26,7 +27,10 @@ vulkan_needs vulkan_needs_of(const plan *model) {
                           attend_page_bytes(model),
                           attend_ring_bytes(model) + delta_state_bytes(model), GPU_STAGING_BYTES};
     for (int id = 0; id < SCRATCHES; id++) needs.scratch += scratch_bytes(model, id);
-    passes_add_needs(model, &needs);
+    if (plan_is_encoder(model))
+        needs.scratch += encode_job_bytes(model);
+    else
+        passes_add_needs(model, &needs);
     return needs;
 }
 
@@ -64,6 +68,12 @@ static void commit(backend *base, const batch *work, int row) {
         give_up(base, &error);
 }
 
+/* A job that finds no memory fails alone. */
+static bool encode(backend *base, const encoder_piece *piece, bough_error *error) {
+    return check(base, error) &&
+           (encode_run((gpu_executor *)base, piece, error) || FAIL_IN(error, "%s", base->device));
+}
+
 static void carry(backend *base, device_pool *pool, int item, transfer *move) {
     bough_error error;
     if (!device_pool_carry(pool, item, move, &error)) give_up(base, &error);
@@ -88,6 +98,7 @@ static void close_executor(backend *base) {
     device_pool_close(&self->states);
     for (int id = 0; id < ROOMS; id++) gpu_arena_free(&self->room_arenas[id]);
     gpu_arena_free(&self->arena);
+    gpu_arena_free(&self->job.arena);
     if (self->weights) products_close(self->weights);
     if (!self->borrows_device) gpu_close(self->device);
     buffer_free(&self->tables.lists);
@@ -134,6 +145,7 @@ static gpu_executor *new_executor(const plan *model, int threads, bough_error *e
                            .reserve = reserve,
                            .run = run,
                            .commit = commit,
+                           .encode = encode,
                            .open_beside = open_beside,
                            .carry_page = carry_page,
                            .carry_state = carry_state,
@@ -152,10 +164,6 @@ static backend *finish_opening(gpu_executor *self, const products *lender, bough
 
 static backend *open_beside(backend *base, const plan *model, bough_error *error) {
     const gpu_executor *host = (gpu_executor *)base;
-    if (plan_is_encoder(model)) {
-        error_set(error, BOUGH_UNSUPPORTED, "%s runs no encoders", base->device);
-        return NULL;
-    }
     gpu_executor *self = new_executor(model, base->threads, error);
     if (!self) return NULL;
     memcpy(self->name, host->name, sizeof self->name);

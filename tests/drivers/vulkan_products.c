@@ -115,8 +115,8 @@ static void add_buffer(trial *self, buffer_id id, int width, weight_id norm) {
         int row = i / width, column = i % width;
         int code = column % 32 == row % 32 % (width % 32 ? 1 : 32) ? 127 - row % 2 * 254
                                                                    : random_below(&seed, 255) - 127;
-        self->before[id][i] = ldexpf((float)code, -5 - (row + column / 256) % 3) /
-                              (weights ? weights[column] : 1);
+        self->before[id][i] =
+            ldexpf((float)code, -5 - (row + column / 256) % 3) / (weights ? weights[column] : 1);
     }
 }
 
@@ -138,8 +138,8 @@ static product *add_product(trial *self, project_step *to, weight_type type, buf
 
 static trial *trial_open(void) {
     trial *self = allocate(1, sizeof *self);
-    self->model = (plan){self->steps, self->weights, .heads = 1, .kv_heads = 1, .head_size = 32,
-                         .norm_epsilon = 1e-2F};
+    self->model = (plan){self->steps,   self->weights,   .heads = 1,
+                         .kv_heads = 1, .head_size = 32, .norm_epsilon = 1e-2F};
     return self;
 }
 
@@ -149,7 +149,9 @@ static void trial_close(trial *self) {
     free(self);
 }
 
-static size_t row_bytes(const trial *self, int id) { return self->model.widths[id] * sizeof(float); }
+static size_t row_bytes(const trial *self, int id) {
+    return self->model.widths[id] * sizeof(float);
+}
 
 static backend *open_on_cpu(const trial *self, backend *host) {
     backend *cpu = host ? host->open_beside(host, &self->model, &error)
@@ -233,19 +235,13 @@ static void need_same(const trial *self, const outcome *one, outcome other, cons
     free_outcome(&other);
 }
 
-/* The largest difference, as a share of the largest value in its buffer. */
 static float worst_error(const trial *self, const outcome *found, const executor *cpu) {
     float worst = 0;
     for (int id = 0; id < BUFFER_COUNT; id++) {
         /* The CPU's experts add up in BRANCH. */
         if (id == BUFFER_BRANCH && self->model.experts.count) continue;
-        float largest = 1e-30F, apart = 0;
-        for (int i = 0; i < ROWS * self->model.widths[id]; i++) {
-            float difference = fabsf(found->buffers[id][i] - cpu->buffers[id][i]);
-            apart = isfinite(difference) ? MAX(apart, difference) : INFINITY;
-            largest = MAX(largest, fabsf(cpu->buffers[id][i]));
-        }
-        worst = MAX(worst, apart / largest);
+        worst = fmaxf(worst, worst_share(found->buffers[id], cpu->buffers[id],
+                                         ROWS * self->model.widths[id]));
     }
     return worst;
 }
@@ -392,8 +388,8 @@ static void plan_borrowing(trial *self, trial *lender, const weight_type *types)
     self->weights[1].gap_rows = GAP_UNIT;
     add_buffer(self, BUFFER_RESIDUAL, columns, 0);
     add_buffer(self, BUFFER_LOGITS, vocabulary, 0);
-    add_step(self, (step){STEP_PROJECT,
-                          .project = {BUFFER_RESIDUAL, 0, 1, {{2, .out = BUFFER_LOGITS}}}});
+    add_step(self,
+             (step){STEP_PROJECT, .project = {BUFFER_RESIDUAL, 0, 1, {{2, .out = BUFFER_LOGITS}}}});
     add_embedding(self, (embed_step){1}, vocabulary);
     for (int i = 0; i < ROWS; i++) self->tokens[i] = i * 17;
 }

@@ -148,13 +148,7 @@ static void write_buffer(const schedule *run, buffer_id id) {
 }
 
 static void compare_row(const float *found, const float *expected) {
-    float largest = 1e-30F, apart = 0;
-    for (int i = 0; i < model->widths[output]; i++) {
-        float difference = fabsf(found[i] - expected[i]);
-        apart = isfinite(difference) ? MAX(apart, difference) : INFINITY;
-        largest = MAX(largest, fabsf(expected[i]));
-    }
-    worst = MAX(worst, apart / largest);
+    worst = fmaxf(worst, worst_share(found, expected, model->widths[output]));
     compared++;
 }
 
@@ -175,8 +169,8 @@ static void check_results(const schedule *run) {
         float *first = first_results[sequence] + run->positions[row] * model->widths[output];
         if (run->cpu) memcpy(first, found, bytes_of(output, 1));
         need(memcmp(first, found, bytes_of(output, 1)) == 0 ||
-             FAIL(&failure, BOUGH_INVALID, "sequence %d has other bits at %d, row %d of %d", sequence,
-                  run->positions[row], row, count));
+             FAIL(&failure, BOUGH_INVALID, "sequence %d has other bits at %d, row %d of %d",
+                  sequence, run->positions[row], row, count));
         repeated += !run->cpu;
     }
 }
