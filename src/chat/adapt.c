@@ -30,6 +30,12 @@ static const string *content_of(jinja_run *run, value message) {
     return content.kind == KIND_STRING ? content.string : own_text(run, "").string;
 }
 
+/* A string, or a list of parts. */
+static value whole_content(jinja_run *run, value message) {
+    value content = member(run, message, "content");
+    return content.kind == KIND_LIST ? content : jinja_text(content_of(run, message));
+}
+
 static value new_message(jinja_run *run, const char *role, value content) {
     dict *message = jinja_new_dict(run);
     jinja_set_named(run, message, "role", own_text(run, role));
@@ -63,8 +69,8 @@ static value joined(jinja_run *run, value first, value second) {
 }
 
 static void add_paragraph(jinja_run *run, value message, value added) {
-    value content = member(run, message, "content");
-    if (content.kind == KIND_LIST || content_of(run, message)->length)
+    value content = whole_content(run, message);
+    if (content.kind == KIND_LIST || content.string->length)
         added = joined(run, content, joined(run, own_text(run, "\n\n"), added));
     jinja_set_named(run, message.dict, "content", added);
 }
@@ -93,7 +99,7 @@ static value message_as_text(jinja_run *run, value message) {
     value calls = member(run, message, "tool_calls");
     if (calls.kind == KIND_LIST) return calls_as_text(run, message, calls.list);
     if (!has_role(run, message, "tool")) return message;
-    value begun = joined(run, own_text(run, "<tool_response>\n"), member(run, message, "content"));
+    value begun = joined(run, own_text(run, "<tool_response>\n"), whole_content(run, message));
     return new_message(run, "user", joined(run, begun, own_text(run, "\n</tool_response>")));
 }
 
@@ -139,7 +145,7 @@ static void add_message(jinja_run *run, const adaptation *changes, list *out, va
         joins |= has_role(run, message, "tool");
         message = message_as_text(run, message);
     }
-    value content = member(run, message, "content");
+    value content = whole_content(run, message);
     if (last && changes->late_system && has_role(run, message, "system")) {
         if (has_role(run, *last, "system")) {
             add_paragraph(run, *last, content);

@@ -6,7 +6,8 @@
 #include "engine/images/pictured.h"
 #include "engine/loaded.h"
 
-static bool add_message(transcript *script, const bough_model *model, const bough_message *message, bough_error *error) {
+static bool add_message(transcript *script, const bough_model *model, const bough_message *message,
+                        bough_error *error) {
     if (!CHECK_RESERVED(*message, "bough_message", error)) return false;
     if (!message->role || !message->text)
         return FAIL(error, BOUGH_INVALID, "it needs a role and a text");
@@ -16,8 +17,8 @@ static bool add_message(transcript *script, const bough_model *model, const boug
                     message->role);
     if (utf8_valid_length(text) < text.length)
         return FAIL(error, BOUGH_INVALID, "its text is not valid UTF-8");
-    if (message->image_count && (!loaded_check_sight(model, error) ||
-                                 !pictured_check_count(message->image_count, error)))
+    if (message->image_count &&
+        (!loaded_check_sight(model, error) || !pictured_check_count(message->image_count, error)))
         return false;
     transcript_begin(script, message->role);
     for (uint64_t i = 0; i < message->image_count; i++) transcript_image(script);
@@ -25,8 +26,8 @@ static bool add_message(transcript *script, const bough_model *model, const boug
     return true;
 }
 
-static bool add_messages(transcript *script, const bough_model *model, const bough_chat_options *options,
-                         bough_error *error) {
+static bool add_messages(transcript *script, const bough_model *model,
+                         const bough_chat_options *options, bough_error *error) {
     for (size_t i = 0; i < options->message_count; i++)
         if (!add_message(script, model, &options->messages[i], error))
             return FAIL_IN(error, "messages[%zu]", i);

@@ -48,7 +48,8 @@ static bool check_items(const json *array, item_check *check, const char *at, bo
     return true;
 }
 
-static bool check_type(const json *item, const char *only, const char *supported, const char *at, bough_error *error) {
+static bool check_type(const json *item, const char *only, const char *supported, const char *at,
+                       bough_error *error) {
     if (!has_member(item, "type", JSON_STRING, at, error)) return false;
     slice type = json_string(json_get(item, "type"));
     return slice_is(type, only) ||
@@ -57,7 +58,9 @@ static bool check_type(const json *item, const char *only, const char *supported
 }
 
 static bool check_part(const json *part, const char *at, bough_error *error) {
-    return part_is_image(part) || (check_type(part, "text", "'text' and 'image_url' are", at, error) && has_member(part, "text", JSON_STRING, at, error));
+    return part_is_image(part) ||
+           (check_type(part, "text", "'text' and 'image_url' are", at, error) &&
+            has_member(part, "text", JSON_STRING, at, error));
 }
 
 /* A tool, or a call of one. */
@@ -101,11 +104,11 @@ static bool check_content(const json *message, const char *at, bough_error *erro
     if (message_has_images(message) && !slice_is(role, "user") && !slice_is(role, "tool"))
         return FAIL(error, BOUGH_UNSUPPORTED,
                     "only a user's message or a tool's result can hold an image, but one from the "
-                    "%s does", role.data);
+                    "%s does",
+                    role.data);
     if (json_kind_of(content) == JSON_ARRAY)
         return check_items(content, check_part, member_path(at, "content").text, error);
-    return json_kind_of(content) == JSON_STRING ||
-           (!content && slice_is(role, "assistant")) ||
+    return json_kind_of(content) == JSON_STRING || (!content && slice_is(role, "assistant")) ||
            FAIL(error, BOUGH_INVALID, "%s.content must be a string or an array of parts", at);
 }
 

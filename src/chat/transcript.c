@@ -3,7 +3,8 @@
 #include "base/memory.h"
 
 bool image_list_add(image_list *list, buffer *contents, bough_error *error) {
-    bool ok = buffer_check(contents, error) && GROW(list->items, list->capacity, list->count + 1, error);
+    bool ok =
+        buffer_check(contents, error) && GROW(list->items, list->capacity, list->count + 1, error);
     if (ok)
         list->items[list->count++] = (bough_image){contents->data, contents->length};
     else

@@ -17,7 +17,8 @@ bool checks_length(size_t count, int context, bough_error *error) {
                 context, count);
 }
 
-static bool check_prompt(const bough_model *model, const bough_request_options *options, bough_error *error) {
+static bool check_prompt(const bough_model *model, const bough_request_options *options,
+                         bough_error *error) {
     if (!options->prompt || !options->prompt_count)
         return FAIL(error, BOUGH_INVALID, "prompt is empty: it needs at least one token");
     if (options->image_count && options->prompt_logprobs)

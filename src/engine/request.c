@@ -27,7 +27,8 @@ static bool copy_options(bough_request *request, const bough_request_options *op
     if (bias_count) memcpy(biases, options->sampling.logit_bias, bias_count * sizeof *biases);
     for (int at = 0; at < request->length; at++)
         set_token(request, at,
-                  options->image_count ? pictured_token(&request->pictures, at) : options->prompt[at]);
+                  options->image_count ? pictured_token(&request->pictures, at)
+                                       : options->prompt[at]);
     for (size_t i = 0; i < options->stop_count; i++) {
         size_t length = strlen(options->stop[i]);
         request->stops[i] = (slice){memory_text(options->stop[i], length, error), length};
@@ -54,8 +55,9 @@ static size_t logprobs_offset(const bough_request *request, int position) {
 static bool make_room(bough_request *request, bough_error *error) {
     request->logprobs = NEW_ARRAY(bough_logprob, logprobs_offset(request, request->limit), error);
     int pages = pages_needed(request->limit + MAX_DRAFT_NODES);
-    request->sequence = (kv_sequence){request->path, request->marks, request->length, request->options.no_cache,
-                                      .kv.pages = NEW_ARRAY(int32_t, (size_t)pages, error)};
+    request->sequence =
+        (kv_sequence){request->path, request->marks, request->length, request->options.no_cache,
+                      .kv.pages = NEW_ARRAY(int32_t, (size_t)pages, error)};
     request->drafted = NEW_ARRAY(bool, (size_t)request->limit, error);
     return request->logprobs && request->drafted && request->sequence.kv.pages &&
            open_text(request, &request->stop_finder, error) &&
@@ -92,8 +94,8 @@ bough_request *request_new(const bough_model *model, int context,
         return NULL;
     }
     request->model = model;
-    if (measure(request, context, options, error) && copy_options(request, options, error) && make_room(request, error) &&
-        open_guide(request, options, error))
+    if (measure(request, context, options, error) && copy_options(request, options, error) &&
+        make_room(request, error) && open_guide(request, options, error))
         return request;
     request_free(request);
     return NULL;

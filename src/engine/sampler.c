@@ -80,7 +80,8 @@ static void apply_settings(sampler *picker, const bough_request_options *options
     if (options->ignore_eos) rule_out(&picker->row, picker->stops);
     add_biases(&picker->row, settings);
     if (settings->repeat_penalty > 0)
-        penalise(picker, path, window_start(path, length, settings->repeat_last_n), length, (penalties){settings->repeat_penalty});
+        penalise(picker, path, window_start(path, length, settings->repeat_last_n), length,
+                 (penalties){settings->repeat_penalty});
     penalise(picker, path, (int)options->prompt_count, length,
              (penalties){1, settings->presence_penalty, settings->frequency_penalty});
 }

@@ -13,12 +13,12 @@ typedef struct {
 
 typedef struct {
     const char *alias, *repo;
-    const char *quant;     /* for safetensors, the mix to apply; NULL: choose among GGUF files */
-    double parameters;     /* of the text model */
-    uint64_t kv_bytes;     /* for each token */
-    uint64_t state_bytes;  /* for each running request */
-    int context;           /* the model's own */
-    int useful_context;    /* what a choice of file leaves room for */
+    const char *quant;    /* for safetensors, the mix to apply; NULL: choose among GGUF files */
+    double parameters;    /* of the text model */
+    uint64_t kv_bytes;    /* for each token */
+    uint64_t state_bytes; /* for each running request */
+    int context;          /* the model's own */
+    int useful_context;   /* what a choice of file leaves room for */
     catalog_drafter drafter;
 } catalog_entry;
 

@@ -193,7 +193,8 @@ bool chat_fields_read(const api_call *call, chat_reader *read, chat_fields *out,
                     call->served->why_no_chat);
     /* One model is served, so any name will do. */
     return field_of_kind(body, "model", JSON_STRING, NULL, error) &&
-           field_of_kind(body, "tools", JSON_ARRAY, NULL, error) && read(body, out, error) && take_images(call, out, error) &&
+           field_of_kind(body, "tools", JSON_ARRAY, NULL, error) && read(body, out, error) &&
+           take_images(call, out, error) &&
            field_of_kind(body, "chat_template_kwargs", JSON_OBJECT, &out->wanted.turns.variables,
                          error) &&
            read_reasoning(body, &out->wanted, error) && read_tool_choice(body, out, error) &&

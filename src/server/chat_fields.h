@@ -23,8 +23,8 @@ void chat_fields_free(chat_fields *fields);
 
 /* Only the output's format. */
 bool chat_fields_format(const json *body, chat_request *out, bough_error *error);
-/* Only the prompt and, unless `count` is NULL, its length with the images' tokens. Close `out` after
- * a failure too. */
+/* Only the prompt and, unless `count` is NULL, its length with the images' tokens. Close `out`
+ * after a failure too. */
 bool chat_fields_prompt(const api_call *call, chat_reader *read, chat_opening *out, size_t *count,
                         bough_error *error);
 

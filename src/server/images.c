@@ -58,7 +58,9 @@ static bool read_data_url(slice url, image_list *out, bough_error *error) {
     return read_base64((slice){url.data + start, url.length - start}, out, error);
 }
 
-static bool is_data_url(slice text) { return strncasecmp(text.data, "data:", strlen("data:")) == 0; }
+static bool is_data_url(slice text) {
+    return strncasecmp(text.data, "data:", strlen("data:")) == 0;
+}
 
 bool image_read_url(const json *url, image_list *out, bough_error *error) {
     if (json_kind_of(url) == JSON_OBJECT) url = json_get(url, "url");
@@ -66,7 +68,8 @@ bool image_read_url(const json *url, image_list *out, bough_error *error) {
         return FAIL(error, BOUGH_INVALID, "'image_url' must hold a data URL");
     slice text = json_string(url);
     if (is_data_url(text)) return read_data_url(text, out, error);
-    if (text.length < SHORTEST_BASE64 || strpbrk(text.data, ".:\\")) return image_refuse_reference(error);
+    if (text.length < SHORTEST_BASE64 || strpbrk(text.data, ".:\\"))
+        return image_refuse_reference(error);
     return read_base64(text, out, error);
 }
 

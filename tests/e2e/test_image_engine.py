@@ -80,7 +80,9 @@ def test_two_images_are_not_confused_wherever_a_page_ends(serve):
     other = one.copy()
     other.putpixel((55, 55), (255, 0, 255))
     with serve(SEEING / "muse", "--draft", "off") as server:
-        opening = len(server.post("/tokenize", content="<|im_start|>user\n<|image_start|>")["tokens"])
+        opening = len(
+            server.post("/tokenize", content="<|im_start|>user\n<|image_start|>")["tokens"]
+        )
         for first_row in range(60, 66):
             text = str(first_row % 10) * (first_row - opening)
             asked = [[user_turn(text, saved(image), "What is this?")] for image in (one, other)]

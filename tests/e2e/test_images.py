@@ -87,7 +87,9 @@ def test_the_three_apis_make_one_prompt_of_a_conversation(server):
     messages = [turn("user", [image_block(FIRST), *parts("What?")])]
     messages += [turn("assistant", [use]), turn("user", [shown])]
     with anthropic_client(server) as client:
-        reply = client.messages.create(model="m", messages=messages, max_tokens=8, extra_body=greedy)
+        reply = client.messages.create(
+            model="m", messages=messages, max_tokens=8, extra_body=greedy
+        )
         assert client.messages.count_tokens(model="m", messages=messages).input_tokens == total
     assert reply.usage.input_tokens + reply.usage.cache_read_input_tokens == total
     assert reply.content[0].text == text
@@ -167,7 +169,11 @@ def shown(*files):
 def test_bad_images_get_a_400_that_names_the_cause(server):
     own = f"{server.url}/page/icon.svg"
     for body, code, words in [
-        (shown(FIRST, SECOND[:-200]), "invalid_request", "image 2 of 2: the JPEG file is cut short"),
+        (
+            shown(FIRST, SECOND[:-200]),
+            "invalid_request",
+            "image 2 of 2: the JPEG file is cut short",
+        ),
         (shown(saved(picture(), "GIF")), "unsupported", "the format is GIF"),
         (shown(png_file((9000, 9000), 8, 2, [])), "unsupported", "9000 x 9000 pixels; the limit"),
         (shown(saved(picture(size=(500, 2)))), None, "200"),

@@ -108,7 +108,12 @@ def test_a_text_model_is_offered_none(browser, bough, data):
 
 def test_a_conversation_of_version_1_opens_and_becomes_2_with_an_image(user):
     nothing = {"text": "", "drafted": []}
-    said = {"parent": -1, "role": "user", "content": nothing | {"text": "Old"}, "reasoning": nothing}
+    said = {
+        "parent": -1,
+        "role": "user",
+        "content": nothing | {"text": "Old"},
+        "reasoning": nothing,
+    }
     old = {"version": 1, "id": "old", "updated": 1, "leaf": 0, "messages": [said]}
     key = "localStorage['bough.conversation.old']"
     user.page.evaluate(f"text => {key} = text", json.dumps(old))

@@ -115,8 +115,8 @@ static void configure_opencode(recipe *out, const launch_target *server, word_li
                "\"models\":{\"%s\":{\"reasoning\":%s,\"attachment\":%s,"
                "\"modalities\":{\"input\":%s,\"output\":[\"text\"]},"
                "\"limit\":{\"context\":%d,\"output\":%d}}}}}}",
-               server->model, server->model, server->url, server->model,
-               flag(server->reasons), flag(server->sees), inputs_of(server), server->context, reply_limit(server));
+               server->model, server->model, server->url, server->model, flag(server->reasons),
+               flag(server->sees), inputs_of(server), server->context, reply_limit(server));
     if (opencode_version() < 2) return;
     /* Its background service would not see the variables. The flag follows a subcommand. */
     if (own->count && strcmp(own->items[0], "run") == 0) {
@@ -158,8 +158,8 @@ static void configure_pi(recipe *out, const launch_target *server, word_list *ow
                   "    models: [{id: \"%s\", name: \"%s\", reasoning: %s, input: %s,\n"
                   "        contextWindow: %d, maxTokens: %d,\n"
                   "        cost: {input: 0, output: 0, cacheRead: 0, cacheWrite: 0}}]});",
-                  server->url, server->model, server->model, flag(server->reasons), inputs_of(server),
-                  server->context, reply_limit(server));
+                  server->url, server->model, server->model, flag(server->reasons),
+                  inputs_of(server), server->context, reply_limit(server));
     recipe_add_file(out, "--extension", "bough.ts");
     const char *const choice[] = {"--provider", "bough", "--model", server->model};
     for (size_t i = 0; i < COUNT_OF(choice); i++) recipe_add(out, "%s", choice[i]);

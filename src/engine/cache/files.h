@@ -30,8 +30,7 @@ void files_close(cache_files *files);
 /* These two read no more than a header. */
 bool files_have_page(const cache_files *files, cache_key through);
 /* How many of the tokens the snapshot after `before` holds; -1 if it is missing or another's. */
-int files_snapshot(const cache_files *files, cache_key before, const cache_mark *tokens,
-                   int count);
+int files_snapshot(const cache_files *files, cache_key before, const cache_mark *tokens, int count);
 
 /* These move the bytes through `stretch`, which holds STRETCH_BYTES. A failed read leaves rubbish
  * in the entry's page and zeros in its state, and removes the file. */

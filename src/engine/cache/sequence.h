@@ -9,11 +9,11 @@ typedef struct {
     /* The owner sets these. */
     const bough_token *path;
     const cache_mark *marks; /* one for each of its tokens */
-    int prompt;    /* its length */
-    bool uncached; /* it neither reads the cache nor adds to it */
-    page_list kv;  /* `pages` is the owner's array */
-    int computed;  /* positions whose KV is in `kv`; a pass adds to it */
-    bool moved;    /* it starts or resumes here: the owner restarts the drafters, and clears this */
+    int prompt;              /* its length */
+    bool uncached;           /* it neither reads the cache nor adds to it */
+    page_list kv;            /* `pages` is the owner's array */
+    int computed;            /* positions whose KV is in `kv`; a pass adds to it */
+    bool moved; /* it starts or resumes here: the owner restarts the drafters, and clears this */
 
     radix_entry *last; /* the deepest that it shares; NULL unless it is running */
     bool loading;      /* from disk: until then no pass may have it */

@@ -12,7 +12,7 @@ enum {
     MESSAGE_GAP = 128,
     THINNED_GAP = 256,
     ANYWHERE_GAP = 512,
-    SLICE_GAP = 8, /* the markers between an image's slices are fewer */
+    SLICE_GAP = 8,   /* the markers between an image's slices are fewer */
     NEWEST_KEPT = 2, /* the reply's end and the prompt's */
 };
 

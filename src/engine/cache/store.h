@@ -14,7 +14,7 @@ typedef struct {
 typedef struct {
     page_pool pool;
     radix_tree tree;
-    int ceiling;             /* pages in use, past which cached ones make way for new ones */
+    int ceiling; /* pages in use, past which cached ones make way for new ones */
     /* The pages that stand for a vision tower's memory. No sequence is promised them, but cached
      * entries may fill them until they are recalled. */
     int loan;

@@ -62,7 +62,8 @@ void matches_add(match_list *found, suffix_match match) {
 /* The rows of all images look alike, and so agree with nothing. */
 static int agreeing(const bough_token *a_end, const bough_token *b_end, int most) {
     int count = 0;
-    while (count < most && a_end[-1 - count] == b_end[-1 - count] && a_end[-1 - count] != IMAGE_ROW) count++;
+    while (count < most && a_end[-1 - count] == b_end[-1 - count] && a_end[-1 - count] != IMAGE_ROW)
+        count++;
     return count;
 }
 
