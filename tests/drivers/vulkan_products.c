@@ -12,9 +12,9 @@
  *
  * Any other is a case: TYPE, or "finishes:", "layers:", "experts:" or "borrowed:" and up to three
  * types. A case prints its name, its worst error, and its dispatches for one row. */
+#include "../made_plan.h"
 #include "../random_blocks.h"
 
-#include "base/memory.h"
 #include "cpu/cpu.h"
 #include "cpu/executor.h"
 #include "vulkan/products.h"
@@ -22,57 +22,19 @@
 #include <math.h>
 #include <stdio.h>
 
-enum { ROWS = 75, MOST_STEPS = 16, MOST_WEIGHTS = 32 };
-
-typedef struct {
-    tensor shape;
-    uint8_t *bytes;
-} held_tensor;
+enum { ROWS = 75 };
 
 typedef struct trial {
-    plan model;
-    step steps[MOST_STEPS];
-    plan_weight weights[MOST_WEIGHTS];
-    held_tensor tensors[MOST_WEIGHTS];
+    made_plan made;
     const struct trial *lender;
     bough_token tokens[ROWS];
     float *before[BUFFER_COUNT]; /* [ROWS][width] */
 } trial;
 
 static uint64_t seed = 1;
-static bough_error error;
 static gpu *device;
 static gpu_traits *traits; /* the device's own, to be changed */
 static uint32_t most_strips;
-
-static void need(bool ok) {
-    if (ok) return;
-    fprintf(stderr, "%s\n", error.message);
-    exit(1);
-}
-
-static void *allocate(size_t count, size_t size) {
-    void *memory = memory_array(count, size, &error);
-    need(memory);
-    return memory;
-}
-
-static bool read_held(const tensor *self, int64_t first, int64_t count, void *out,
-                      bough_error *unused) {
-    (void)unused;
-    size_t row_bytes = type_bytes(self->type, (size_t)self->columns);
-    memcpy(out, ((const held_tensor *)self)->bytes + first * row_bytes, count * row_bytes);
-    return true;
-}
-
-static weight_id add_weight(trial *self, weight_type type, int matrices, int rows, int columns) {
-    size_t index = self->model.weight_count++;
-    int64_t all_rows = (int64_t)MAX(matrices, 1) * rows;
-    self->tensors[index] = (held_tensor){{"", type, all_rows, columns, NULL, read_held},
-                                         allocate(all_rows, type_bytes(type, columns))};
-    self->weights[index] = (plan_weight){&self->tensors[index].shape, type, matrices};
-    return (weight_id)index + 1;
-}
 
 static void fill_block(weight_type type, float most, uint8_t *block) {
     for (int i = 0; i < TYPE_INFO[type].block_bytes; i++) block[i] = (uint8_t)random_bits(&seed);
@@ -81,9 +43,9 @@ static void fill_block(weight_type type, float most, uint8_t *block) {
 
 /* Its outputs are about as large as its inputs. */
 static weight_id add_matrices(trial *self, weight_type type, int count, int rows, int columns) {
-    weight_id id = add_weight(self, type, count, rows, columns);
+    weight_id id = add_weight(&self->made, type, count, rows, columns);
     int values = TYPE_INFO[type].block_values, samples = 16;
-    uint8_t *bytes = self->tensors[id - 1].bytes;
+    uint8_t *bytes = self->made.tensors[id - 1].bytes;
     float decoded[MAX_BLOCK_VALUES], squares = 0;
     for (int i = 0; i < samples; i++) {
         fill_block(type, 1, bytes);
@@ -98,9 +60,9 @@ static weight_id add_matrices(trial *self, weight_type type, int count, int rows
 
 /* Powers of two. */
 static weight_id add_vector(trial *self, int width) {
-    weight_id id = add_weight(self, TYPE_F32, 0, 1, width);
+    weight_id id = add_weight(&self->made, TYPE_F32, 0, 1, width);
     for (int i = 0; i < width; i++)
-        ((float *)self->tensors[id - 1].bytes)[i] =
+        ((float *)self->made.tensors[id - 1].bytes)[i] =
             ldexpf(random_below(&seed, 2) ? 1 : -1, random_below(&seed, 3) - 1);
     return id;
 }
@@ -108,8 +70,8 @@ static weight_id add_vector(trial *self, int width) {
 /* Times the norm's weights, the values lose nothing in 8 bits, however many share a scale. The CPU
  * and the device must then agree as closely as floats allow. The last row is all zero. */
 static void add_buffer(trial *self, buffer_id id, int width, weight_id norm) {
-    const float *weights = norm ? (const float *)self->tensors[norm - 1].bytes : NULL;
-    self->model.widths[id] = width;
+    const float *weights = norm ? (const float *)self->made.tensors[norm - 1].bytes : NULL;
+    self->made.model.widths[id] = width;
     self->before[id] = allocate((size_t)ROWS * width, sizeof(float));
     for (int i = 0; i < (ROWS - 1) * width; i++) {
         int row = i / width, column = i % width;
@@ -120,17 +82,12 @@ static void add_buffer(trial *self, buffer_id id, int width, weight_id norm) {
     }
 }
 
-static step *add_step(trial *self, step next) {
-    self->steps[self->model.step_count] = next;
-    return &self->steps[self->model.step_count++];
-}
-
 static project_step *add_projection(trial *self, step_kind kind, buffer_id in, weight_id norm) {
-    return &add_step(self, (step){kind, .project = {in, norm}})->project;
+    return &add_step(&self->made, (step){kind, .project = {in, norm}})->project;
 }
 
 static product *add_product(trial *self, project_step *to, weight_type type, buffer_id out) {
-    const int *widths = self->model.widths;
+    const int *widths = self->made.model.widths;
     to->products[to->count] =
         (product){add_matrices(self, type, 1, widths[out], widths[to->in]), .out = out};
     return &to->products[to->count++];
@@ -138,24 +95,24 @@ static product *add_product(trial *self, project_step *to, weight_type type, buf
 
 static trial *trial_open(void) {
     trial *self = allocate(1, sizeof *self);
-    self->model = (plan){self->steps,   self->weights,   .heads = 1,
-                         .kv_heads = 1, .head_size = 32, .norm_epsilon = 1e-2F};
+    self->made.model = (plan){self->made.steps, self->made.weights, .heads = 1,
+                              .kv_heads = 1,    .head_size = 32,    .norm_epsilon = 1e-2F};
     return self;
 }
 
 static void trial_close(trial *self) {
-    for (int i = 0; i < MOST_WEIGHTS; i++) free(self->tensors[i].bytes);
+    free_weights(&self->made);
     for (int i = 0; i < BUFFER_COUNT; i++) free(self->before[i]);
     free(self);
 }
 
 static size_t row_bytes(const trial *self, int id) {
-    return self->model.widths[id] * sizeof(float);
+    return self->made.model.widths[id] * sizeof(float);
 }
 
 static backend *open_on_cpu(const trial *self, backend *host) {
-    backend *cpu = host ? host->open_beside(host, &self->model, &error)
-                        : cpu_open(&self->model, "scalar", 1, &error);
+    backend *cpu = host ? host->open_beside(host, &self->made.model, &failure)
+                        : cpu_open(&self->made.model, "scalar", 1, &failure);
     need(cpu);
     return cpu;
 }
@@ -166,13 +123,13 @@ static void run_on_cpu(const trial *self, backend *cpu) {
     for (int id = 0; id < BUFFER_COUNT; id++)
         if (self->before[id])
             memcpy(((executor *)cpu)->buffers[id], self->before[id], ROWS * row_bytes(self, id));
-    need(cpu->run(cpu, &(batch){rows, ROWS, &(batch_sequence){.settled = true}, 1}, &error));
+    need(cpu->run(cpu, &(batch){rows, ROWS, &(batch_sequence){.settled = true}, 1}, &failure));
 }
 
 static products *open_on_device(const trial *self, const products *lender) {
     uint32_t groups = traits->groups[1];
     if (most_strips) traits->groups[1] = most_strips;
-    products *loaded = products_open(device, &self->model, lender, 2, &error);
+    products *loaded = products_open(device, &self->made.model, lender, 2, &failure);
     traits->groups[1] = groups;
     need(loaded);
     return loaded;
@@ -184,14 +141,15 @@ typedef struct {
 } outcome;
 
 static int record_and_run(const trial *self, const products *loaded, frame pass) {
-    pass.commands = gpu_commands_open(device, &error);
+    pass.commands = gpu_commands_open(device, &failure);
     need(pass.commands);
-    for (size_t i = 0; i < self->model.step_count; i++) {
-        products_record(loaded, &pass, &self->steps[i]);
+    for (size_t i = 0; i < self->made.model.step_count; i++) {
+        products_record(loaded, &pass, &self->made.steps[i]);
         gpu_barrier(pass.commands);
     }
     int dispatches = gpu_dispatch_count(pass.commands);
-    need(gpu_commands_finish(pass.commands, &error) && gpu_run(device, &pass.commands, 1, &error));
+    need(gpu_commands_finish(pass.commands, &failure) &&
+         gpu_run(device, &pass.commands, 1, &failure));
     gpu_commands_close(pass.commands);
     return dispatches;
 }
@@ -200,12 +158,12 @@ static int record_and_run(const trial *self, const products *loaded, frame pass)
 static outcome run_on_device(const trial *self, const products *loaded, const int *passes) {
     gpu_arena memory = {device, GPU_LOCAL};
     gpu_span spans[BUFFER_COUNT], tokens;
-    need(gpu_take(&memory, sizeof self->tokens, &tokens, &error) &&
-         gpu_write(device, &tokens, 0, self->tokens, sizeof self->tokens, &error));
+    need(gpu_take(&memory, sizeof self->tokens, &tokens, &failure) &&
+         gpu_write(device, &tokens, 0, self->tokens, sizeof self->tokens, &failure));
     for (int id = 0; id < BUFFER_COUNT; id++) {
         size_t bytes = ROWS * row_bytes(self, id);
-        need(gpu_take(&memory, bytes, &spans[id], &error) &&
-             (!bytes || gpu_write(device, &spans[id], 0, self->before[id], bytes, &error)));
+        need(gpu_take(&memory, bytes, &spans[id], &failure) &&
+             (!bytes || gpu_write(device, &spans[id], 0, self->before[id], bytes, &failure)));
     }
     outcome result;
     /* Last rows first, so that a pass that wrote past its own would spoil another's. */
@@ -218,7 +176,7 @@ static outcome run_on_device(const trial *self, const products *loaded, const in
     }
     for (int id = 0; id < BUFFER_COUNT; id++) {
         result.buffers[id] = allocate(ROWS, row_bytes(self, id));
-        need(gpu_read(device, &spans[id], 0, result.buffers[id], spans[id].bytes, &error));
+        need(gpu_read(device, &spans[id], 0, result.buffers[id], spans[id].bytes, &failure));
     }
     gpu_arena_free(&memory);
     return result;
@@ -231,7 +189,7 @@ static void free_outcome(outcome *result) {
 static void need_same(const trial *self, const outcome *one, outcome other, const char *when) {
     for (int id = 0; id < BUFFER_COUNT; id++)
         need(!memcmp(one->buffers[id], other.buffers[id], ROWS * row_bytes(self, id)) ||
-             FAIL(&error, BOUGH_INVALID, "buffer %d has other bits %s", id, when));
+             FAIL(&failure, BOUGH_INVALID, "buffer %d has other bits %s", id, when));
     free_outcome(&other);
 }
 
@@ -239,9 +197,9 @@ static float worst_error(const trial *self, const outcome *found, const executor
     float worst = 0;
     for (int id = 0; id < BUFFER_COUNT; id++) {
         /* The CPU's experts add up in BRANCH. */
-        if (id == BUFFER_BRANCH && self->model.experts.count) continue;
+        if (id == BUFFER_BRANCH && self->made.model.experts.count) continue;
         worst = fmaxf(worst, worst_share(found->buffers[id], cpu->buffers[id],
-                                         ROWS * self->model.widths[id]));
+                                         ROWS * self->made.model.widths[id]));
     }
     return worst;
 }
@@ -258,8 +216,8 @@ static void check(trial *self, const char *name) {
     printf("%s %g %d\n", name, worst_error(self, &whole, (executor *)cpu), pieces.dispatches);
     need_same(self, &whole, pieces, "among fewer rows");
     products_close(loaded);
-    if (self->model.step_count > 2) {
-        for (size_t i = 0; i < self->model.step_count; i++) self->steps[i].waits = true;
+    if (self->made.model.step_count > 2) {
+        for (size_t i = 0; i < self->made.model.step_count; i++) self->made.steps[i].waits = true;
         loaded = open_on_device(self, lender);
         need_same(self, &whole, run_on_device(self, loaded, AT_ONCE), "when steps stand alone");
         products_close(loaded);
@@ -278,7 +236,7 @@ static int whole_blocks(const weight_type *types, int columns) {
 }
 
 static void add_embedding(trial *self, embed_step embed, int vocabulary) {
-    add_step(self, (step){STEP_EMBED, .embed = embed});
+    add_step(&self->made, (step){STEP_EMBED, .embed = embed});
     for (int i = 0; i < ROWS; i++) self->tokens[i] = vocabulary - 1 - i * 7 % vocabulary;
 }
 
@@ -328,7 +286,7 @@ static void add_feed_forward(trial *self, const weight_type *types, weight_id no
 }
 
 static void add_three_products(trial *self, const weight_type *types) {
-    weight_id norm = add_vector(self, self->model.widths[BUFFER_RESIDUAL]);
+    weight_id norm = add_vector(self, self->made.model.widths[BUFFER_RESIDUAL]);
     project_step *inputs = add_projection(self, STEP_PROJECT, BUFFER_RESIDUAL, norm);
     for (int i = 0; i < 3; i++) {
         add_buffer(self, BUFFER_QUERY + i, 90 - 30 * i, 0);
@@ -355,7 +313,7 @@ static void plan_layers(trial *self, const weight_type *types) {
 /* Routes are given, with ties. Every row picks expert 2, and none expert 4. */
 static void plan_experts(trial *self, const weight_type *types) {
     int hidden = whole_blocks(types, 70), width = whole_blocks(types, 90), count = 11;
-    self->model.experts = (expert_config){count, 3, width};
+    self->made.model.experts = (expert_config){count, 3, width};
     weight_id norm = add_vector(self, hidden);
     add_buffer(self, BUFFER_RESIDUAL, hidden, norm);
     add_buffer(self, BUFFER_BRANCH, hidden, 0);
@@ -371,7 +329,7 @@ static void plan_experts(trial *self, const weight_type *types) {
     experts.gate = add_matrices(self, types[0], count, width, hidden);
     experts.up = add_matrices(self, types[1], count, width, hidden);
     experts.down = add_matrices(self, types[2], count, hidden, width);
-    add_step(self, (step){STEP_EXPERTS, .experts = experts});
+    add_step(&self->made, (step){STEP_EXPERTS, .experts = experts});
     add_three_products(self, types);
 }
 
@@ -380,15 +338,15 @@ static void plan_borrowing(trial *self, trial *lender, const weight_type *types)
     int columns = whole_blocks(types, 256), vocabulary = 5 * GAP_UNIT + 9;
     weight_id lent = add_matrices(lender, *types, 1, vocabulary, columns);
     self->lender = lender;
-    self->model.weight_count = 2;
-    self->weights[0] = lender->weights[lent - 1];
-    self->weights[0].borrowed = lent;
-    self->weights[1] = self->weights[0];
-    self->weights[1].gap_start = 2 * GAP_UNIT;
-    self->weights[1].gap_rows = GAP_UNIT;
+    self->made.model.weight_count = 2;
+    self->made.weights[0] = lender->made.weights[lent - 1];
+    self->made.weights[0].borrowed = lent;
+    self->made.weights[1] = self->made.weights[0];
+    self->made.weights[1].gap_start = 2 * GAP_UNIT;
+    self->made.weights[1].gap_rows = GAP_UNIT;
     add_buffer(self, BUFFER_RESIDUAL, columns, 0);
     add_buffer(self, BUFFER_LOGITS, vocabulary, 0);
-    add_step(self,
+    add_step(&self->made,
              (step){STEP_PROJECT, .project = {BUFFER_RESIDUAL, 0, 1, {{2, .out = BUFFER_LOGITS}}}});
     add_embedding(self, (embed_step){1}, vocabulary);
     for (int i = 0; i < ROWS; i++) self->tokens[i] = i * 17;
@@ -402,7 +360,7 @@ static void read_types(const char *names, weight_type *types) {
         while (type < TYPE_COUNT && (strlen(TYPE_INFO[type].name) != length ||
                                      strncmp(TYPE_INFO[type].name, names, length) != 0))
             type++;
-        need(type < TYPE_COUNT || FAIL(&error, BOUGH_INVALID, "no such type: %s", names));
+        need(type < TYPE_COUNT || FAIL(&failure, BOUGH_INVALID, "no such type: %s", names));
         types[i] = type;
         if (names[length]) names += length + 1;
     }
@@ -432,7 +390,7 @@ static void run_case(const char *word) {
 }
 
 int main(int argc, char **argv) {
-    device = gpu_open(0, NULL, &error);
+    device = gpu_open(0, NULL, &failure);
     need(device);
     traits = (gpu_traits *)gpu_describe(device);
     for (int i = 1; i < argc; i++)

@@ -17,10 +17,11 @@ vec4 top, total, mixed[4][OWN_QUADS];
 
 /* Keys from `end` on score LOWEST. */
 vec4[4] score_keys(uint first, uint end) {
-    FloatQuads queries = kept_head(QUERIES, gl_WorkGroupID.y), keys = kept_head(KEYS, gl_WorkGroupID.y);
+    FloatQuads queries = kept_head(QUERIES, gl_WorkGroupID.y);
+    FloatQuads keys = kept_head(KEYS, gl_WorkGroupID.y);
     uvec4 own_keys = first + lane + LANES * uvec4(0, 1, 2, 3);
     vec4 scores[4] = vec4[4](vec4(0), vec4(0), vec4(0), vec4(0));
-    for (uint quad = 0; quad < QUADS; quad++) {
+    [[dont_unroll]] for (uint quad = 0; quad < QUADS; quad++) {
         vec4 q[4], k[4];
         [[unroll]] for (uint i = 0; i < 4; i++) {
             q[i] = queries.at[quad * job_rows + min(own_rows[i], job_rows - 1)];

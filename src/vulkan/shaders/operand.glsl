@@ -46,7 +46,8 @@ void operand_write(Handover to, uint row, uint octet, vec4 values[2]) {
     float largest = uintBitsToFloat(max(top, subgroupShuffleXor(top, 2)));
     float scale = largest / 127, inverse = largest > 1e-30 ? 127 / largest : 0;
 
-    uvec2 start = plus(to.operand, row * operand_quads(to.columns) + octet / 16 * OPERAND_QUADS, 16);
+    uvec2 start =
+        plus(to.operand, row * operand_quads(to.columns) + octet / 16 * OPERAND_QUADS, 16);
     uint place = octet % 16;
     int sum = 0;
     [[unroll]] for (uint i = 0; i < 2; i++) {
