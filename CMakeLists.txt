@@ -27,7 +27,7 @@ include(cmake/kernels.cmake)
 include(cmake/shaders.cmake)
 
 sources_in(core_sources base image format text/tokenizer text/jinja text/grammar vision cpu vulkan
-           model engine engine/cache engine/draft engine/images chat)
+           device model engine engine/cache engine/draft engine/images chat)
 add_library(bough_core STATIC ${core_sources} $<TARGET_OBJECTS:bough_kernels>)
 target_link_libraries(bough_core PUBLIC PkgConfig::CORE Threads::Threads m ${CMAKE_DL_LIBS})
 target_include_directories(bough_core SYSTEM PRIVATE ${VULKAN_HEADERS})

@@ -47,9 +47,12 @@ typedef int32_t bough_token;
 typedef struct bough_model bough_model;
 
 typedef struct {
-    const char *path;   /* a GGUF file or a Hugging Face safetensors folder */
-    const char *quant;  /* quantise float weights at load: "q8_0", "q4_k", ...; NULL: as stored */
-    const char *device; /* "auto", "cpu", or "cpu:" and a kernel set */
+    const char *path;  /* a GGUF file or a Hugging Face safetensors folder */
+    const char *quant; /* quantise float weights at load: "q8_0", "q4_k", ...; NULL: as stored */
+    /* "auto": a GPU that passes a self-check, with the CPU for layers that do not fit. "cpu",
+     * "cpu:" and a kernel set, "vulkan:" and a number, or a list such as "vulkan:0,cpu". A list is
+     * filled in order, or in proportion: "vulkan:0=3,cpu=1". */
+    const char *device;
     int threads;
     /* A folder in which to keep what `quant` makes, so that later loads only read it. Trouble with
      * that copy never fails a load. NULL: nothing is written. */
@@ -67,6 +70,10 @@ typedef struct {
     /* The vision tower: the path of an mmproj GGUF file, or "off". NULL or "auto": the one in the
      * model's own files, or in an mmproj file beside its GGUF, if there is one that works. */
     const char *mmproj;
+    /* How many of the last layers go on GPUs: a number or "all". NULL or "auto": those that fit. */
+    const char *gpu_layers;
+    /* A folder in which a GPU's compiled shaders are kept. NULL: nothing is written. */
+    const char *shader_folder;
 } bough_model_options;
 
 typedef struct {
@@ -90,7 +97,7 @@ typedef struct {
 
 typedef struct {
     const char *architecture;
-    const char *device; /* as chosen, such as "cpu:avx2" */
+    const char *device; /* as chosen: "cpu:avx2", or with layers "vulkan:0=40,cpu:avx2=24" */
     int threads;
     int vocabulary;
     int context; /* positions that the model was trained for */
@@ -99,6 +106,7 @@ typedef struct {
     const char *draft;       /* "off", "lookup", "mtp", "model", "dflash", "dflash2" or "dspark" */
     const char *key_type, *value_type; /* as chosen: "f16", "q8_0" or "q4_0" */
     bough_token image_token; /* stands for an image in a prompt; -1 if the model takes none */
+    const char *device_note; /* NULL, or why "auto" took no GPU, or what is amiss with one */
 } bough_model_info;
 
 static inline bough_model *bough_model_open(const bough_model_options *options, bough_error *error);

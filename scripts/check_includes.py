@@ -15,6 +15,7 @@ LAYERS = [
     "vision",
     "cpu",
     "vulkan",
+    "device",
     "model",
     "engine",
     "chat",
@@ -26,16 +27,15 @@ LAYERS = [
 # Narrower rules: folders that a layer may not include, although they come before it.
 HIDDEN = {
     "vulkan": {"cpu"},
-    "model": {"cpu", "vulkan"},
+    "model": {"cpu", "vulkan", "device"},
     "engine": {"cpu", "vulkan", "model"},
-    "chat": {"plan", "cpu", "vulkan", "model"},
-    "hub": {"plan", "cpu", "vulkan", "model"},
-    "server": {"format", "plan", "cpu", "vulkan", "model"},
+    "chat": {"plan", "cpu", "vulkan", "device", "model"},
+    "hub": {"plan", "cpu", "vulkan", "device", "model"},
+    "server": {"format", "plan", "cpu", "vulkan", "device", "model"},
 }
 
-# Loading is where a family and a back end are chosen; a download is checked by a trial of it.
+# Loading is where a family is chosen; a download is checked by a trial of it.
 EXCEPTIONS = {
-    ("engine/loaded.c", "cpu/cpu.h"),
     ("engine/loaded.c", "model/model.h"),
     ("engine/draft/choose.c", "model/model.h"),
     ("engine/images/tower.c", "model/model.h"),

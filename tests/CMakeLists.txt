@@ -12,6 +12,9 @@ foreach(source ${unit_tests})
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE test_support)
   add_test(NAME ${name} COMMAND ${name})
+  # The device "auto" must mean the CPU, whatever the machine has.
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT
+                       "VK_DRIVER_FILES=/nonexistent;VK_ICD_FILENAMES=/nonexistent")
 endforeach()
 
 # drivers/NAME.c exposes one module to the Python tests in e2e/, which hold it to an oracle.

@@ -3,6 +3,8 @@
 #include "base/numbers.h"
 #include "cli/bench_workloads.h"
 #include "cpu/roofline.h"
+#include "engine/loaded.h"
+#include "engine/placement.h"
 #include "engine/speed.h"
 #include "plan/batch.h"
 
@@ -17,15 +19,40 @@ typedef struct {
 typedef struct {
     const bough_model_info *model;
     speed_options options;
-    cpu_limits limits;
+    cpu_limits limits; /* of the devices in use together; a GPU's multiply-adds are not known */
+    int dispatches, gpu_layers;
     test_result tests[SPEED_TESTS];
 } report;
 
-static bool measure(bough_model *model, report *out, bough_error *error) {
+/* `reading` takes the CPU's limit, then each GPU's by its index. */
+static bool measure_limits(const bough_model_options *wanted, double *reading, cpu_limits *cpu,
+                           bough_error *error) {
+    device_choice choice;
+    if (!device_choose(&(device_wish){wanted->device, wanted->gpu_layers}, &choice, error))
+        return false;
+    int threads = wanted->threads ? wanted->threads : machine_cores();
+    for (const device_info *each = choice.items; each < choice.items + choice.count; each++) {
+        double *own = &reading[device_is_gpu(each) ? 1 + each->index : 0];
+        if (*own > 0) continue;
+        if (!device_is_gpu(each) && !cpu_measure_limits(threads, cpu, error)) return false;
+        /* A GPU that fails here fails the load too, or is passed over. */
+        *own = device_is_gpu(each) ? vulkan_bandwidth(each->index, error) : cpu->read_bytes;
+    }
+    return true;
+}
+
+static bool measure(bough_model *model, const double *reading, report *out, bough_error *error) {
     double seconds[SPEED_TESTS * MAX_REPEATS];
     int repeats = out->options.repeats;
     out->model = bough_model_describe(model);
-    if (!speed_measure(model, &out->options, seconds, error)) return false;
+    if (!speed_read_limit(model, reading, &out->limits.read_bytes, error) ||
+        !speed_measure(model, &out->options, seconds, &out->dispatches, error))
+        return false;
+    const placement *placed = model->placed;
+    for (const split_share *each = placed->shares; each < placed->shares + placed->share_count;
+         each++)
+        if (device_is_gpu(each->device)) out->gpu_layers += split_layers(each->sections);
+    if (out->gpu_layers) out->limits.multiply_adds = 0;
     for (speed_test test = 0; test < SPEED_TESTS; test++) {
         test_result *result = &out->tests[test];
         *result = (test_result){"decode", speed_demand_of(model, &out->options, test),
@@ -51,7 +78,11 @@ static void print_table(const report *results) {
            1e-9 * (double)model->parameters, 1e-6 * (double)model->weight_bytes);
     printf("KV      %s keys, %s values\n", model->key_type, model->value_type);
     printf("device  %s, %d threads\n", model->device, model->threads);
-    if (results->limits.read_bytes > 0)
+    if (results->gpu_layers)
+        printf("limits  reading memory %.1f GB/s\n"
+               "GPU     %d dispatches a token, in %d layers and the head\n",
+               1e-9 * results->limits.read_bytes, results->dispatches, results->gpu_layers);
+    else if (results->limits.read_bytes > 0)
         printf("limits  reading memory %.1f GB/s, 8-bit multiply-adds %.0f GMAC/s\n",
                1e-9 * results->limits.read_bytes, 1e-9 * results->limits.multiply_adds);
     printf("tests   after %d tokens of context, median of %d\n\n", results->options.depth,
@@ -72,6 +103,11 @@ static void print_table(const report *results) {
 static void print_json(const report *results) {
     printf("{\"key_type\": \"%s\", \"value_type\": \"%s\", ", results->model->key_type,
            results->model->value_type);
+    const test_result *decode = &results->tests[SPEED_DECODE];
+    double reading = decode->demand.weight_bytes / decode->seconds.median;
+    printf("\"decode_read_share\": %.4f, \"gpu_layers\": %d, \"dispatches\": %d, ",
+           results->limits.read_bytes > 0 ? reading / results->limits.read_bytes : 0,
+           results->gpu_layers, results->dispatches);
     printf("\"device\": \"%s\", \"threads\": %d, \"depth\": %d, \"repeats\": %d, "
            "\"read_gb_s\": %.1f, \"int8_gmac_s\": %.0f, \"tests\": {",
            results->model->device, results->model->threads, results->options.depth,
@@ -89,12 +125,12 @@ static bool bench_passes(bough_model_options wanted, const speed_options *option
                          bough_error *error) {
     report results = {.options = *options};
     /* The limits come first, so that their buffer is gone before the weights arrive. */
-    int threads = wanted.threads ? wanted.threads : machine_cores();
-    if (!cpu_measure_limits(threads, &results.limits, error)) return false;
+    double reading[MAX_DEVICES] = {0};
+    if (!measure_limits(&wanted, reading, &results.limits, error)) return false;
     found_models found;
     wanted.draft = "off";
     bough_model *model = cli_load(&wanted, &found, error);
-    bool ok = model && measure(model, &results, error);
+    bool ok = model && measure(model, reading, &results, error);
     if (ok) (as_json ? print_json : print_table)(&results);
     bough_model_close(model);
     found_models_free(&found);

@@ -6,6 +6,7 @@
 #include "cli/terminal.h"
 #include "engine/kv_choice.h"
 #include "engine/loaded.h"
+#include "engine/placement.h"
 #include "format/mix.h"
 #include "hub/settings.h"
 
@@ -30,11 +31,25 @@ static void say(const char *line) {
     fputc('\n', stderr);
 }
 
+/* A drafter is small, and a path needs no choice of file: neither waits for the GPUs' drivers. */
+static bool find_memory(const char *model, hub_request *request, bough_error *error) {
+    const bough_model_options *wanted = request->loading;
+    device_wish wish = {wanted ? wanted->device : NULL, wanted ? wanted->gpu_layers : NULL};
+    if (request->as_drafter || path_is_file(model) || path_is_folder(model))
+        wish = (device_wish){"cpu"};
+    device_choice choice;
+    if (!device_choose(&wish, &choice, error)) return false;
+    device_memory memory = device_memory_of(&choice, machine_free_memory());
+    uint64_t cap = request->limits.max_memory ? request->limits.max_memory : UINT64_MAX;
+    request->free_memory = MIN(memory.in_all, cap);
+    request->gpu_memory = MIN(memory.on_gpus, cap);
+    return true;
+}
+
 bool cli_resolve(const char *model, hub_request request, hub_model *found, bough_error *error) {
     progress_bar bar = {0};
-    request.free_memory = machine_free_memory();
-    if (request.limits.max_memory)
-        request.free_memory = MIN(request.free_memory, request.limits.max_memory);
+    *found = (hub_model){0};
+    if (!find_memory(model, &request, error)) return false;
     request.say = say;
     request.progress = progress_show;
     request.context = &bar;
@@ -117,11 +132,12 @@ static bough_model *open_alone(bough_model_options options, found_models *found,
 bough_model *cli_load(const bough_model_options *wanted, found_models *found, bough_error *error) {
     *found = (found_models){0};
     if (!find_models(wanted, found, error)) return NULL;
-    char folder[PATH_BYTES];
+    char folder[PATH_BYTES], shaders[PATH_BYTES];
     bough_model_options options = *wanted;
     options.path = found->model.path;
     if (!options.quant) options.quant = found->model.quant;
     if (found->drafter.path) options.draft = found->drafter.path;
+    options.shader_folder = hub_shader_folder(shaders, error) ? shaders : NULL;
     options.prepared_folder = hub_prepared_folder(folder, error) ? folder : NULL;
     if (options.quant && !options.prepared_folder) warn_unprepared(error);
     bough_model *model = bough_model_open(&options, error);
@@ -130,6 +146,9 @@ bough_model *cli_load(const bough_model_options *wanted, found_models *found, bo
     if (model && model->why_no_mtp.status)
         cli_warn("drafting by look-up alone", &model->why_no_mtp);
     if (model) report_prepared(model, folder);
+    /* A machine without a GPU needs no warning. */
+    const bough_error *note = model ? &model->placed->choice.note : NULL;
+    if (note && note->status && note->status != BOUGH_NOT_FOUND) cli_warn("GPU", note);
     return model;
 }
 

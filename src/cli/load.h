@@ -14,8 +14,10 @@
      .text = &(wanted).quant},                                                                     \
     {"--threads", "-t", "N", "compute threads (default: one for each usable core)",                \
      .integer = &(wanted).threads, .low = 1, .high = 1024},                                        \
-    {"--device", NULL, "D", "auto, cpu, or cpu: and scalar, avx2, avx512, neon or i8mm",           \
+    {"--device", NULL, "D", "auto, cpu, cpu:SET, vulkan:N, or a list such as vulkan:0=3,cpu=1",    \
      .text = &(wanted).device},                                                                    \
+    {"--gpu-layers", "-ngl", "N", "layers on GPUs: auto (those that fit), all or a number",        \
+     .text = &(wanted).gpu_layers},                                                                \
     {"--kv-type", NULL, "T", "of the KV cache: auto (default), f16, q8_0 or q4_0",                 \
      .text = &(wanted).kv_type},                                                                   \
     {"--cache-type-k", "-ctk", "T", "the same, for keys alone", .text = &(wanted).key_type},       \
@@ -28,7 +30,8 @@
      .text = &(wanted).mmproj}
 /* clang-format on */
 
-/* hub_resolve for the memory that is free, with its choice and progress on standard error. */
+/* hub_resolve for the memory that is free on the devices that the model is to run on,
+ * with its choice and progress on standard error. */
 bool cli_resolve(const char *model, hub_request request, hub_model *found, bough_error *error);
 
 typedef struct {

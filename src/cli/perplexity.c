@@ -66,7 +66,7 @@ int command_perplexity(int count, char **arguments) {
     const char *reference_path = NULL;
     const option options[] = {
         MODEL_OPTIONS(wanted),
-        {"--reference", NULL, "M", "a model to compare with, run as stored and with f16 KV",
+        {"--reference", NULL, "M", "a model to compare with, run on the CPU as stored, with f16 KV",
          .text = &reference_path},
         {"--ctx", "-c", "N", "tokens in a chunk; its second half is scored (default: 512)",
          .integer = &measure.chunk, .low = PERPLEXITY_MIN_CHUNK, .high = INT_MAX},
@@ -77,8 +77,7 @@ int command_perplexity(int count, char **arguments) {
                                  "and its KL divergence from a reference model.",
                                  options, COUNT_OF(options), .max_operands = 1};
     const char *path = options_parse(&syntax, count, arguments) ? arguments[0] : NULL;
-    bough_model_options reference = {reference_path, NULL, wanted.device, wanted.threads,
-                                     .kv_type = "f16"};
+    bough_model_options reference = {reference_path, NULL, "cpu", wanted.threads, .kv_type = "f16"};
 
     buffer text = {0};
     bough_error error;

@@ -3,6 +3,7 @@
 #include "base/units.h"
 #include "cli/terminal.h"
 #include "engine/engine.h"
+#include "engine/placement.h"
 #include "hub/settings.h"
 
 static bool start_engine(runner *out, bough_engine_options limits, bough_error *error) {
@@ -60,6 +61,34 @@ static void describe_drafter(const hub_model *found, const char *kind, FILE *out
     }
 }
 
+static void describe_share(const split_share *share, bool has_head, FILE *out) {
+    fprintf(out, "         %s", share->device->id);
+    if (device_is_gpu(share->device)) {
+        fputs(" (", out);
+        terminal_write(out, slice_of(share->device->gpu.name));
+        fputc(')', out);
+    }
+    int layers = split_layers(share->sections);
+    if (layers)
+        fprintf(out, ": %d layer%s%s\n", layers, layers == 1 ? "" : "s",
+                has_head ? " and the head" : "");
+    else
+        fputs(": the embedding table\n", out);
+}
+
+static void describe_devices(const bough_model *model, FILE *out) {
+    const placement *placed = model->placed;
+    int threads = model->info.threads;
+    fprintf(out, "device   %s, %d thread%s\n", model->info.device, threads,
+            threads == 1 ? "" : "s");
+    for (int i = 0; i < placed->share_count && (placed->gpu_count || placed->share_count > 1); i++)
+        describe_share(&placed->shares[i], i == 0, out);
+    if (placed->choice.note.status != BOUGH_NOT_FOUND) return;
+    fputs("         ", out);
+    terminal_write(out, slice_of(placed->choice.note.message));
+    fputc('\n', out);
+}
+
 static void describe_tower(const loaded_tower *eyes, FILE *out) {
     fputs("images   by ", out);
     terminal_write(out,
@@ -90,8 +119,7 @@ void runner_describe(const runner *running, FILE *out) {
     describe_drafter(&running->found.drafter, info->draft, out);
     fprintf(out, "KV cache %s keys, %s values, %s a token\n", info->key_type, info->value_type,
             size_in_words(info->kv_bytes_per_token).text);
-    fprintf(out, "device   %s, %d thread%s\n", info->device, info->threads,
-            info->threads == 1 ? "" : "s");
+    describe_devices(running->model, out);
     fprintf(out, "context  %d tokens\n", bough_engine_context(running->engine));
     describe_memory(running, out);
 }

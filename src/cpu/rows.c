@@ -17,7 +17,7 @@ static void embed_row(void *context, int row, int worker) {
     const batch_row *entry = &cpu->work->rows[row];
     float *out = buffer_row(cpu, BUFFER_RESIDUAL, row);
     if (entry->embedding) {
-        memcpy(out, entry->embedding, (size_t)table->columns * sizeof *out);
+        memcpy(out, entry->embedding, (size_t)cpu->model->widths[BUFFER_RESIDUAL] * sizeof *out);
         return;
     }
     bough_token token = entry->token;

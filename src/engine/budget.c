@@ -46,7 +46,7 @@ budget budget_of(const plan *steps, int context) {
                     .context = context};
     for (size_t i = 0; i < steps->weight_count; i++) {
         const plan_weight *weight = &steps->weights[i];
-        if (weight->borrowed) continue;
+        if (weight->borrowed || !weight->source) continue;
         needs.weights +=
             (uint64_t)weight->source->rows * type_bytes(weight->type, weight->source->columns);
     }
@@ -73,12 +73,23 @@ uint64_t budget_room(uint64_t free_memory, uint64_t scratch) {
 
 static int context_beside(const budget *needs, uint64_t states, uint64_t free_memory) {
     uint64_t room = budget_room(left_after(free_memory, needs->weights), needs->scratch);
-    uint64_t pages = left_after(room, states) / MAX(needs->kv * PAGE_TOKENS, 1);
+    if (!needs->kv) return room > states ? needs->context : 0;
+    uint64_t pages = left_after(room, states) / (needs->kv * PAGE_TOKENS);
     return (int)MIN(MIN(pages, INT32_MAX) * PAGE_TOKENS, (uint64_t)needs->context);
 }
 
 int budget_context(const budget *needs, uint64_t free_memory) {
     return context_beside(needs, needs->state, free_memory);
+}
+
+bool budget_fits(const budget *needs, int context, int requests, uint64_t free_memory) {
+    return context <= context_beside(needs, (uint64_t)MAX(requests, 1) * needs->state, free_memory);
+}
+
+uint64_t budget_total(const budget *needs, int context, int requests) {
+    uint64_t running = needs->scratch + (uint64_t)requests * needs->state +
+                       ROUND_UP((uint64_t)context, PAGE_TOKENS) * needs->kv;
+    return needs->weights + running + running / (HEADROOM_SHARE - 1);
 }
 
 bool budget_check_range(int context, int trained, bough_error *error) {
@@ -104,7 +115,7 @@ bool budget_check(const budget *needs, const bough_engine_options *asked, uint64
     if (context <= possible) return true;
 
     uint64_t kv = ROUND_UP((uint64_t)context, PAGE_TOKENS) * needs->kv;
-    uint64_t running = needs->scratch + states + kv, headroom = running / (HEADROOM_SHARE - 1);
+    uint64_t total = budget_total(needs, context, requests);
     buffer text = {0};
     add_line(&text, "weights", needs->weights);
     add_line(&text, "scratch", needs->scratch);
@@ -112,13 +123,13 @@ bool budget_check(const budget *needs, const bough_engine_options *asked, uint64
     buffer_format(&text, "  for %d request%s", requests, requests == 1 ? "" : "s");
     add_line(&text, "KV cache", kv);
     buffer_format(&text, "  for %d tokens", context);
-    add_line(&text, "headroom", headroom);
+    add_line(&text, "headroom", total - needs->weights - needs->scratch - states - kv);
     if (possible) buffer_format(&text, "\nA context of %d tokens would fit.", possible);
     error_set(error, BOUGH_NO_MEMORY,
               "the model needs %s of memory, but only %s is %s:%s\nUse a smaller model or "
               "quantisation%s, or %s.",
-              size_in_words(needs->weights + running + headroom).text,
-              size_in_words(free_memory).text, capped ? "allowed" : "free", buffer_view(&text).data,
+              size_in_words(total).text, size_in_words(free_memory).text,
+              capped ? "allowed" : "free", buffer_view(&text).data,
               requests > 1 && states ? ", run fewer requests at once" : "",
               capped ? "allow more" : "close other programs");
     buffer_free(&text);

@@ -26,6 +26,10 @@ uint64_t budget_encoder(const plan *steps);
 uint64_t budget_room(uint64_t free_memory, uint64_t scratch);
 /* The most context that one request can have, up to the model's own; 0 if none. */
 int budget_context(const budget *needs, uint64_t free_memory);
+/* Whether so many requests, or one for 0, can run with so much context between them. */
+bool budget_fits(const budget *needs, int context, int requests, uint64_t free_memory);
+/* The memory that they need for it, headroom included. */
+uint64_t budget_total(const budget *needs, int context, int requests);
 
 /* Fails unless the context is 0 or within the model's own. */
 bool budget_check_range(int context, int trained, bough_error *error);

@@ -202,6 +202,8 @@ static bool set_up(bough_engine *engine, const bough_engine_options *options, bo
     if (options->cache_folder)
         cache_open_disk(&engine->cache, options->cache_folder, options->cache_disk,
                         (callback){stir, engine});
+    /* The disk cache runs a pass, but takes any failure for its own. */
+    if (!loaded_check_devices(engine->model, error)) return false;
     engine->load = load_now(engine);
     encodings_tell(&engine->model->encodings, (callback){stir, engine});
     int fault = pthread_create(&engine->thread, NULL, serve, engine);
@@ -343,7 +345,9 @@ static bough_request **link_to(bough_engine *engine, const bough_request *reques
 bough_request *bough_submit_sized(bough_engine *engine, const bough_request_options *options,
                                   size_t size, bough_error *error) {
     bough_request_options own;
-    if (!sized_read(&own, sizeof own, options, size, error)) return NULL;
+    if (!sized_read(&own, sizeof own, options, size, error) ||
+        !loaded_check_devices(engine->model, error))
+        return NULL;
     if (own.image_count && !engine_check_sight(engine, error)) return NULL;
     bough_request *request = request_new(engine->model, bough_engine_context(engine), &own, error);
     if (!request) return NULL;

@@ -1,28 +1,16 @@
 /* Opening a model, and the calls that need only its tokenizer. */
 #include "engine/loaded.h"
 
-#include "base/machine.h"
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "base/sized.h"
-#include "cpu/cpu.h"
 #include "engine/draft/choose.h"
 #include "engine/kv_choice.h"
+#include "engine/placement.h"
 #include "format/identity.h"
 #include "model/model.h"
 
 enum { MAX_THREADS = 1024 };
-
-/* Sets *kernels to the set that the device names, or to NULL for the fastest. */
-static bool parse_device(const char *device, const char **kernels, bough_error *error) {
-    *kernels = NULL;
-    if (!device || strcmp(device, "auto") == 0 || strcmp(device, "cpu") == 0) return true;
-    if (!slice_starts_with(slice_of(device), "cpu:"))
-        return FAIL(error, BOUGH_INVALID,
-                    "unknown device '%.100s': use auto, cpu, or cpu: and a kernel set", device);
-    *kernels = device + strlen("cpu:");
-    return true;
-}
 
 static bool copy_template(const char *source, const char **copy, bough_error *error) {
     *copy = source ? memory_text(source, strlen(source), error) : NULL;
@@ -72,14 +60,14 @@ static prepared *use_prepared(plan *steps, const checkpoint *files, const char *
 }
 
 static bool load_weights(bough_model *model, const checkpoint *files, const draft_choice *draft,
-                         const char *kernels, const bough_model_options *options,
-                         bough_error *error) {
+                         const bough_model_options *options, bough_error *error) {
     /* This may wait for another process that loads the same model, so memory is looked at after. */
     prepared *copy = use_prepared(&model->steps, files, options->path, options->prepared_folder,
                                   &model->why_unprepared);
     if (!copy && model->why_unprepared.status) model->prepared = PREPARED_WITHOUT;
-    if (draft_check_memory(model, draft, options, error))
-        model->device = cpu_open(&model->steps, kernels, options->threads, error);
+    const placement_job job = draft_placement_job(model, draft, options);
+    const device_settings settings = {options->threads, options->shader_folder};
+    model->device = placement_open(model->placed, &job, &settings, error);
     if (copy) model->prepared = prepared_close(copy, &model->why_unprepared);
     return model->device != NULL;
 }
@@ -100,7 +88,7 @@ static bool identify(bough_model *model, const checkpoint *files, const draft_ch
     bool shares_pages = model->guesser && model->guesser->page_bytes;
     bool ok = checkpoint_identity(files, &model->identity, error) &&
               (!shares_pages || checkpoint_identity(draft->files, &beside, error));
-    model->identity += beside;
+    model->identity += beside + placement_identity(model->placed);
     return ok;
 }
 
@@ -110,6 +98,7 @@ static void describe(bough_model *model, const checkpoint *files, const draft_ch
         const tensor *weights = checkpoint_tensor(files, i);
         parameters += (uint64_t)weights->rows * (uint64_t)weights->columns;
     }
+    const bough_error *note = &model->placed->choice.note;
     model->info = (bough_model_info){
         .architecture = model->config.architecture,
         .device = model->device->device,
@@ -126,16 +115,19 @@ static void describe(bough_model *model, const checkpoint *files, const draft_ch
         .key_type = kv_type_name(model->steps.kv.keys),
         .value_type = kv_type_name(model->steps.kv.values),
         .image_token = model->tower ? vision_placeholder(model->tower->sight) : -1,
+        .device_note = note->status ? note->message : NULL,
     };
 }
 
 static bool load(bough_model *model, const bough_model_options *options, bough_error *error) {
-    const char *kernels;
     if (!options->path) return FAIL(error, BOUGH_INVALID, "the model's path is missing");
     if (options->threads < 0 || options->threads > MAX_THREADS)
         return FAIL(error, BOUGH_INVALID, "threads must be from 0 to %d, not %d", MAX_THREADS,
                     options->threads);
-    if (!parse_device(options->device, &kernels, error) || !kv_check_names(options, error))
+    const device_wish wish = {options->device, options->gpu_layers};
+    model->placed = NEW(placement, error);
+    if (!model->placed || !kv_check_names(options, error) ||
+        !device_choose(&wish, &model->placed->choice, error))
         return false;
     checkpoint *files = checkpoint_open(options->path, options->quant, error);
     if (!files) return false;
@@ -148,7 +140,7 @@ static bool load(bough_model *model, const bough_model_options *options, bough_e
     ok = ok && draft_choose(model, files, options, &draft, error);
     /* Parsing a tokenizer takes much memory: hand it back before the weights take theirs. */
     memory_trim();
-    ok = ok && load_weights(model, files, &draft, kernels, options, error) &&
+    ok = ok && load_weights(model, files, &draft, options, error) &&
          load_drafter(model, &draft, options, error) && identify(model, files, &draft, error);
     if (ok && model->tower) model->tower->network.host = model->device;
     if (ok) describe(model, files, &draft);
@@ -176,6 +168,7 @@ void bough_model_close(bough_model *model) {
     model_free_plan(&model->draft_steps);
     if (model->device) model->device->close(model->device);
     model_free_plan(&model->steps);
+    free(model->placed);
     lexicon_free(atomic_load(&model->words));
     if (model->vocabulary) tokenizer_free(model->vocabulary);
     free(model->unused.items);
@@ -200,6 +193,11 @@ const lexicon *loaded_lexicon(const bough_model *model, bough_error *error) {
 bool loaded_check_sight(const bough_model *model, bough_error *error) {
     return model->tower || FAIL(error, BOUGH_UNSUPPORTED, "this model takes no images: %s",
                                 model->why_no_tower.reason);
+}
+
+bool loaded_check_devices(const bough_model *model, bough_error *error) {
+    backend *beside = model->guesser ? model->guesser->device : NULL;
+    return backend_works(model->device, error) && (!beside || backend_works(beside, error));
 }
 
 bool loaded_check_token(const bough_model *model, bough_token token, const char *field,

@@ -18,8 +18,9 @@ struct bough_model {
     token_list stops;         /* tokens that end a reply */
     size_t longest_piece;     /* in bytes */
     _Atomic(lexicon *) words; /* see loaded_lexicon */
-    uint64_t identity; /* of the weights, the drafter's too; it keys what is cached on disk */
+    uint64_t identity; /* of the weights, the drafter's too, and the GPUs: it keys the disk cache */
     plan steps;
+    struct placement *placed; /* see engine/placement.h */
     backend *device;
     plan draft_steps;
     drafter *guesser;       /* NULL if look-up drafts alone, or nothing does */
@@ -38,6 +39,8 @@ const lexicon *loaded_lexicon(const bough_model *model, bough_error *error);
 
 /* Fails, saying why, unless the model has a vision tower. */
 bool loaded_check_sight(const bough_model *model, bough_error *error);
+/* Fails for good once a device of the model or its drafter has. Thread-safe. */
+bool loaded_check_devices(const bough_model *model, bough_error *error);
 
 /* Fails unless the token is a row of the model. The message names it as "FIELD[INDEX]". */
 bool loaded_check_token(const bough_model *model, bough_token token, const char *field,

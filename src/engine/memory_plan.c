@@ -1,8 +1,8 @@
 #include "engine/memory_plan.h"
 
 #include "base/units.h"
-#include "engine/budget.h"
 #include "engine/cache/radix.h"
+#include "engine/placement.h"
 #include "engine/scheduler.h"
 
 enum {
@@ -26,32 +26,94 @@ static uint64_t page_cost(const bough_model *model) {
     return pages_size(model) + sizeof(radix_entry);
 }
 
-/* States never crowd out the context that was asked for, or the least useful one. */
-static int default_parallel(const bough_model *model, int context, uint64_t room) {
-    int positions = MIN(context ? context : LEAST_CONTEXT, model->info.context);
-    uint64_t kv = MIN((uint64_t)pages_needed(positions) * page_cost(model), room);
-    uint64_t each = request_bytes(model), fitting = MAX((room - kv) / each, 1);
-    uint64_t wanted = MIN(MAX(room / STATES_SHARE / each, FEW_PARALLEL), MANY_PARALLEL);
-    return (int)MIN(fitting, wanted);
+/* A memory, or the cap on all of them: its room, and what a page and a request take of that. */
+typedef struct {
+    const char *name;
+    uint64_t room, page, request;
+} bank;
+
+typedef struct {
+    bank items[MAX_DEVICES + 2];
+    int count;
+} bank_list;
+
+static uint64_t less(uint64_t bytes, uint64_t taken) { return bytes - MIN(taken, bytes); }
+
+/* What a GPU holds in the host's memory counts against both, and once in the cap. */
+static bank_list banks_of(const bough_model *model, const memory_plan *memory, uint64_t allowed,
+                          uint64_t free_memory) {
+    const placement *placed = model->placed;
+    bank_list banks = {0};
+    bank all = {"memory", 0, page_cost(model), request_bytes(model)}, host = all;
+    uint64_t encoders_on_host = memory->encoders;
+    for (const gpu_load *each = placed->gpus; each < placed->gpus + placed->gpu_count; each++) {
+        const vulkan_device *gpu = &each->device->gpu;
+        uint64_t encoders = each->device == placed->shares[0].device ? memory->encoders : 0;
+        uint64_t room = budget_room(less(gpu->free_memory, each->needs.weights),
+                                    each->needs.scratch + encoders);
+        bank own = {each->device->id, room, each->needs.kv * PAGE_TOKENS, each->needs.state};
+        banks.items[banks.count++] = own;
+        if (gpu->unified) continue;
+        host.page = less(host.page, own.page);
+        host.request = less(host.request, own.request);
+        encoders_on_host -= encoders;
+    }
+    host.room = budget_room(free_memory, memory->scratch + encoders_on_host);
+    banks.items[banks.count++] = host;
+    all.room = budget_room(less(allowed, memory->weights + memory->drafter),
+                           memory->scratch + memory->encoders);
+    if (allowed) banks.items[banks.count++] = all;
+    return banks;
 }
 
-static bool share_room(memory_plan *memory, const bough_model *model, uint64_t room,
+/* States never crowd out so many positions. */
+static int default_parallel(const bank_list *banks, int positions) {
+    uint64_t parallel = MANY_PARALLEL;
+    for (const bank *each = banks->items; each < banks->items + banks->count; each++) {
+        if (!each->request) continue;
+        uint64_t left = less(each->room, (uint64_t)pages_needed(positions) * each->page);
+        uint64_t wanted = MAX(each->room / STATES_SHARE / each->request, FEW_PARALLEL);
+        parallel = MIN(parallel, MIN(MAX(left / each->request, 1), wanted));
+    }
+    return (int)parallel;
+}
+
+static uint64_t room_for_pages(const bank *own, int parallel) {
+    return less(own->room, (uint64_t)parallel * own->request);
+}
+
+static uint64_t pages_in(const bank *own, int parallel) {
+    return own->page ? MIN(room_for_pages(own, parallel) / own->page, INT32_MAX) : INT32_MAX;
+}
+
+static bool share_room(memory_plan *memory, const bough_model *model, const bank_list *banks,
                        bough_error *error) {
-    memory->states = (uint64_t)memory->parallel * request_bytes(model);
-    room -= MIN(memory->states, room);
-    uint64_t affordable = MIN(room / page_cost(model), INT32_MAX);
+    const bank *tightest = banks->items;
+    for (const bank *each = banks->items; each < banks->items + banks->count; each++)
+        if (pages_in(each, memory->parallel) < pages_in(tightest, memory->parallel))
+            tightest = each;
+    uint64_t affordable = pages_in(tightest, memory->parallel);
     if (!memory->context)
         memory->context = (int)MIN((uint64_t)model->info.context, MAX(affordable, 1) * PAGE_TOKENS);
     uint64_t each = (uint64_t)pages_needed(memory->context);
     if (each > affordable)
         return FAIL(error, BOUGH_NO_MEMORY,
-                    "a context of %d tokens needs %s of memory, but only %s can be spared, enough "
+                    "a context of %d tokens needs %s of %s, but only %s can be spared, enough "
                     "for %d tokens",
-                    memory->context, size_in_words(each * page_cost(model)).text,
-                    size_in_words(room).text, (int)affordable * PAGE_TOKENS);
+                    memory->context, size_in_words(each * tightest->page).text, tightest->name,
+                    size_in_words(room_for_pages(tightest, memory->parallel)).text,
+                    (int)affordable * PAGE_TOKENS);
     memory->pages = (int)MIN(MAX(each * (uint64_t)memory->parallel, CACHE_PAGES), affordable);
+    memory->states = (uint64_t)memory->parallel * request_bytes(model);
     memory->pool = (uint64_t)memory->pages * page_cost(model);
     return true;
+}
+
+/* The context that was asked for, or that layers were moved for, or else the least useful one. */
+static int protected_context(const bough_model *model, int asked) {
+    if (asked) return asked;
+    return model->placed->gpu_count ? model->placed->context
+                                    : MIN(LEAST_CONTEXT, model->info.context);
 }
 
 static bool plan_beside(memory_plan *out, const bough_model *model, uint64_t tower_bytes,
@@ -69,13 +131,12 @@ static bool plan_beside(memory_plan *out, const bough_model *model, uint64_t tow
         .drafter = beside ? beside->weight_bytes : 0,
         .scratch = budget_scratch(&model->steps) + budget_activations(&model->draft_steps),
         .encoders = model->encoder_bytes + tower_bytes,
-        .spare = free_memory / SPARE_SHARE,
+        .spare = placement_pages_on_host(model->placed) ? free_memory / SPARE_SHARE : 0,
     };
-    uint64_t allowed = options->max_memory, loaded = out->weights + out->drafter;
-    if (allowed) free_memory = MIN(free_memory, allowed - MIN(loaded, allowed));
-    uint64_t room = budget_room(free_memory, out->scratch + out->encoders);
-    if (!out->parallel) out->parallel = default_parallel(model, out->context, room);
-    return share_room(out, model, room, error);
+    const bank_list banks = banks_of(model, out, options->max_memory, free_memory);
+    if (!out->parallel)
+        out->parallel = default_parallel(&banks, protected_context(model, out->context));
+    return share_room(out, model, &banks, error);
 }
 
 bool memory_plan_make(memory_plan *out, const bough_model *model,
@@ -92,7 +153,7 @@ bool memory_plan_make(memory_plan *out, const bough_model *model,
     if (!plan_beside(&blind, model, 0, &same, free_memory, error)) return false;
     out->sees = true;
     /* Only the host's pages can be handed back. */
-    out->loan = out->spare ? blind.pages - out->pages : 0;
+    out->loan = model->placed->gpu_count ? 0 : blind.pages - out->pages;
     out->pages += out->loan;
     return true;
 }

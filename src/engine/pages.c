@@ -1,6 +1,7 @@
 #include "engine/pages.h"
 
 #include "base/memory.h"
+#include "engine/placement.h"
 
 int pages_needed(int positions) { return DIVIDE_UP(positions, PAGE_TOKENS); }
 
@@ -25,7 +26,8 @@ bool pages_open(page_pool *pool, const bough_model *model, int pages, int states
     pool->links = NEW_ARRAY(int32_t, (size_t)pages, error);
     pool->soiled = NEW_ARRAY(bool, (size_t)pages, error);
     pool->free_states = NEW_ARRAY(int32_t, (size_t)states, error);
-    pool->stretch = NEW_ARRAY(uint8_t, STRETCH_BYTES, error);
+    pool->stretch_bytes = model->placed->gpu_count ? GPU_STRETCH_BYTES : STRETCH_BYTES;
+    pool->stretch = NEW_ARRAY(uint8_t, pool->stretch_bytes, error);
     if (!pool->links || !pool->soiled || !pool->free_states || !pool->stretch) return false;
     for (int state = states - 1; state >= 0; state--) pages_give_state(pool, state);
     return reserve(model, pages, states, error);
@@ -118,26 +120,27 @@ void pages_carry(const page_pool *pool, place where, transfer move) {
 }
 
 static transfer stretch_at(const page_pool *pool, size_t offset, size_t total, bool to_device) {
-    return (transfer){pool->stretch, offset, MIN(total - offset, STRETCH_BYTES), to_device};
+    return (transfer){pool->stretch, offset, MIN(total - offset, pool->stretch_bytes), to_device};
 }
 
 void pages_copy(page_pool *pool, place to, place from) {
     size_t total = pages_bytes_at(pool, from);
-    for (size_t offset = 0; offset < total; offset += STRETCH_BYTES) {
+    for (size_t offset = 0; offset < total; offset += pool->stretch_bytes) {
         pages_carry(pool, from, stretch_at(pool, offset, total, false));
         pages_carry(pool, to, stretch_at(pool, offset, total, true));
     }
 }
 
-void pages_zero(const page_pool *pool, place where, uint8_t *stretch) {
+void pages_zero(const page_pool *pool, place where, uint8_t *stretch, size_t stretch_bytes) {
     size_t total = pages_bytes_at(pool, where);
-    memset(stretch, 0, MIN(total, STRETCH_BYTES));
-    for (size_t offset = 0; offset < total; offset += STRETCH_BYTES)
+    memset(stretch, 0, MIN(total, stretch_bytes));
+    for (size_t offset = 0; offset < total; offset += stretch_bytes)
         pages_carry(pool, where,
-                    (transfer){stretch, offset, MIN(total - offset, STRETCH_BYTES), true});
+                    (transfer){stretch, offset, MIN(total - offset, stretch_bytes), true});
 }
 
 /* Stray bytes could be read as numbers that are not finite, or be saved with another's text. */
 void pages_clean(page_pool *pool, int32_t page) {
-    if (pool->soiled[page]) pages_zero(pool, (place){PLACE_PAGE, page}, pool->stretch);
+    if (pool->soiled[page])
+        pages_zero(pool, (place){PLACE_PAGE, page}, pool->stretch, pool->stretch_bytes);
 }

@@ -6,7 +6,11 @@
 
 #include "engine/loaded.h"
 
-enum { NO_PAGE = -1, STRETCH_BYTES = 256 << 10 /* moved at once: it stays in a core's cache */ };
+enum {
+    NO_PAGE = -1,
+    STRETCH_BYTES = 256 << 10,    /* moved at once: it stays in a core's cache */
+    GPU_STRETCH_BYTES = 16 << 20, /* each move to or from a GPU waits for it */
+};
 
 typedef struct {
     const bough_model *model;
@@ -19,6 +23,7 @@ typedef struct {
     int32_t *free_states; /* a stack */
     int free_state_count;
     uint8_t *stretch;
+    size_t stretch_bytes;
 } page_pool;
 
 /* One sequence's pages, in slot order. */
@@ -60,5 +65,5 @@ void pages_give_state(page_pool *pool, int state);
 size_t pages_bytes_at(const page_pool *pool, place where);
 /* Any thread may call these two for a place that no pass is using, and that stays taken. */
 void pages_carry(const page_pool *pool, place where, transfer move);
-void pages_zero(const page_pool *pool, place where, uint8_t *stretch);
+void pages_zero(const page_pool *pool, place where, uint8_t *stretch, size_t stretch_bytes);
 void pages_copy(page_pool *pool, place to, place from);

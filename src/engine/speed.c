@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "engine/loaded.h"
+#include "engine/placement.h"
 
 #include <math.h>
 
@@ -40,10 +41,9 @@ static void add_experts(speed_demand *demand, const plan *steps, const experts_s
         add_demand(demand, steps, matrices[i], values, copies, rows * config->used);
 }
 
-speed_demand speed_demand_of(const bough_model *model, const speed_options *options,
-                             speed_test test) {
+static speed_demand demand_of_steps(const plan *steps, const speed_options *options,
+                                    speed_test test) {
     speed_demand demand = {rows_of(options, test)};
-    const plan *steps = &model->steps;
     int live_rows = demand.rows;
     for (const step *next = steps->steps; next < steps->steps + steps->step_count; next++) {
         if (next->kind == STEP_SELECT && test == SPEED_PREFILL) live_rows = 1;
@@ -56,6 +56,31 @@ speed_demand speed_demand_of(const bough_model *model, const speed_options *opti
         }
     }
     return demand;
+}
+
+speed_demand speed_demand_of(const bough_model *model, const speed_options *options,
+                             speed_test test) {
+    return demand_of_steps(&model->steps, options, test);
+}
+
+bool speed_read_limit(const bough_model *model, const double *limits, double *out,
+                      bough_error *error) {
+    const placement *placed = model->placed;
+    plan_cut cut;
+    double bytes = 0, seconds = 0;
+    bool ok = cut_open(&cut, &model->steps, error), known = true;
+    for (const split_share *each = placed->shares;
+         ok && each < placed->shares + placed->share_count; each++) {
+        cut_take(&cut, each->sections);
+        double own = demand_of_steps(&cut.steps, &(speed_options){0}, SPEED_DECODE).weight_bytes;
+        double limit = limits[device_is_gpu(each->device) ? 1 + each->device->index : 0];
+        known &= limit > 0;
+        bytes += own;
+        if (known) seconds += own / limit;
+    }
+    cut_close(&cut);
+    *out = ok && known ? bytes / seconds : 0;
+    return ok;
 }
 
 /* Runs a chain after the sequence's committed positions, and commits it. */
@@ -110,31 +135,37 @@ static bool fill_context(bough_model *model, batch_sequence *sequence, int depth
 }
 
 static bool time_all(bough_model *model, const speed_options *options, const int32_t *pages,
-                     double *seconds, bough_error *error) {
+                     double *seconds, int *dispatches, bough_error *error) {
     batch_sequence sequence = {0, pages, .settled = true};
     if (!fill_context(model, &sequence, options->depth, error)) return false;
-    /* Overwritten below: this run is to touch the state, and the buffer for logits. */
-    if (!time_test(model, options, sequence, SPEED_TESTS - 1, seconds, error)) return false;
+    /* Overwritten below: these runs are to touch the state and the buffer for logits, and to have
+     * a GPU compile its shaders for each number of rows. */
+    for (speed_test test = model->placed->gpu_count ? 0 : SPEED_TESTS - 1; test < SPEED_TESTS;
+         test++)
+        if (!time_test(model, options, sequence, test, seconds, error)) return false;
     for (int repeat = 0; repeat < options->repeats; repeat++)
         for (speed_test test = 0; test < SPEED_TESTS; test++)
             if (!time_test(model, options, sequence, test,
                            &seconds[test * options->repeats + repeat], error))
                 return false;
+    if (!run_chain(model, &sequence, 1, true, error)) return false;
+    *dispatches = model->device->dispatches;
     return true;
 }
 
 bool speed_measure(bough_model *model, const speed_options *options, double *seconds,
-                   bough_error *error) {
+                   int *dispatches, bough_error *error) {
     int longest = MAX(options->prefill_tokens, ROUND_UP(options->decode_tokens, LONGEST_CHAIN));
     int count = DIVIDE_UP(options->depth + longest, PAGE_TOKENS);
-    if ((uint64_t)count * model->device->page_bytes > machine_free_memory())
+    bool on_host = placement_pages_on_host(model->placed);
+    if (on_host && (uint64_t)count * model->device->page_bytes > machine_free_memory())
         return FAIL(error, BOUGH_NO_MEMORY, "a context of %d tokens does not fit in memory",
                     options->depth + longest);
     int32_t *pages = NEW_ARRAY(int32_t, (size_t)count, error);
     if (!pages) return false;
     for (int i = 0; i < count; i++) pages[i] = i;
     bool ok = model->device->reserve(model->device, count, 1, error) &&
-              time_all(model, options, pages, seconds, error);
+              time_all(model, options, pages, seconds, dispatches, error);
     free(pages);
     return ok;
 }

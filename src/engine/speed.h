@@ -26,8 +26,13 @@ typedef struct {
 speed_demand speed_demand_of(const bough_model *model, const speed_options *options,
                              speed_test test);
 
+/* The most bytes a second that decoding could read: that of each device, for its part of the
+ * weights. `limits` has the CPU's, then each GPU's by its index. 0 if one in use is 0. */
+bool speed_read_limit(const bough_model *model, const double *limits, double *out,
+                      bough_error *error);
+
 /* Fills seconds[test * repeats + repeat] with the time of one pass. The tests take turns, so that
- * a noisy moment hits them alike.
+ * a noisy moment hits them alike. *dispatches are a GPU's for one token.
  * No engine may be running on the model. */
 bool speed_measure(bough_model *model, const speed_options *options, double *seconds,
-                   bough_error *error);
+                   int *dispatches, bough_error *error);

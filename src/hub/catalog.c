@@ -117,6 +117,20 @@ int catalog_context(const catalog_entry *entry, uint64_t weights, uint64_t free_
 
 /* ---- Choosing ---- */
 
+static uint64_t memory_for_bits(const catalog_entry *entry, double bits, int context) {
+    budget needs = catalog_budget(entry, (uint64_t)(entry->parameters * bits / 8));
+    return budget_total(&needs, context, 1);
+}
+
+/* Each layer on the CPU slows a GPU down, so the host's memory is used only to reach 4 bits. */
+uint64_t catalog_memory(const catalog_entry *entry, int context, uint64_t gpu_memory,
+                        uint64_t free_memory) {
+    static const double LEAST_BITS = 4.3, SPILLED_BITS = 5.1;
+    if (!gpu_memory) return free_memory;
+    if (gpu_memory >= memory_for_bits(entry, LEAST_BITS, context)) return gpu_memory;
+    return MIN(memory_for_bits(entry, SPILLED_BITS, context), free_memory);
+}
+
 static bool is_one_of(const catalog_offer *offer, const char *const *starts) {
     const char *type = offer->label + (starts_like(offer->label, "UD-") ? 3 : 0);
     while (*starts && !starts_like(type, *starts)) starts++;

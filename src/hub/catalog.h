@@ -40,6 +40,10 @@ catalog_entry catalog_without_drafter(const catalog_entry *entry);
 int catalog_context(const catalog_entry *entry, uint64_t weights, uint64_t free_memory,
                     bool *drafted);
 
+/* The memory in which to choose a file, of `free_memory` with `gpu_memory` of it in GPUs. */
+uint64_t catalog_memory(const catalog_entry *entry, int context, uint64_t gpu_memory,
+                        uint64_t free_memory);
+
 /* One quantisation of a model. */
 typedef struct {
     char label[48]; /* "UD-Q4_K_XL" */

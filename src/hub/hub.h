@@ -27,8 +27,9 @@ typedef struct {
     const char *quant; /* overrides the :QUANT of safetensors; may be NULL */
     bough_engine_options limits;
     uint64_t free_memory;
-    bool with_drafter; /* leave room for the catalog's */
-    bool with_sight;   /* a download also brings what the model needs to see images */
+    uint64_t gpu_memory; /* the part of it that GPUs have */
+    bool with_drafter;   /* leave room for the catalog's */
+    bool with_sight;     /* a download also brings what the model needs to see images */
 
     const bough_model_options *loading; /* for its KV types; NULL: the defaults */
     void (*say)(const char *line);      /* told which file an alias picks, and why; may be NULL */

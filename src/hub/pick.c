@@ -63,10 +63,15 @@ static int wanted_context(const catalog_entry *entry, const hub_request *request
     return asked ? MIN(asked, entry->context) : entry->useful_context;
 }
 
+static uint64_t memory_for(const catalog_entry *entry, const hub_request *request) {
+    return catalog_memory(entry, wanted_context(entry, request), request->gpu_memory,
+                          request->free_memory);
+}
+
 static catalog_offer choose(const catalog_entry *entry, const offer_list *list,
                             const hub_request *request) {
     return *catalog_choose(entry, list->items, list->count, wanted_context(entry, request),
-                           request->free_memory);
+                           memory_for(entry, request));
 }
 
 /* A model can go without its drafter. */
@@ -89,15 +94,17 @@ static void explain(const catalog_entry *entry, const catalog_offer *offer,
                     const hub_request *request) {
     int wanted = wanted_context(entry, request);
     bool drafted;
-    int possible = catalog_context(entry, offer->bytes, request->free_memory, &drafted);
+    uint64_t memory = memory_for(entry, request);
+    int possible = catalog_context(entry, offer->bytes, memory, &drafted);
     const char *rank = possible < wanted                   ? "the smallest, which"
                        : catalog_is_nearly_lossless(offer) ? "which is nearly lossless and"
                                                            : "the largest that";
     char reason[160];
-    snprintf(reason, sizeof reason,
-             "%s leaves room for %d tokens of context%s in %s of free memory", rank,
-             MIN(possible, wanted), drafted ? " and the drafter" : "",
-             size_in_words(request->free_memory).text);
+    snprintf(reason, sizeof reason, "%s leaves room for %d tokens of context%s in %s of %s", rank,
+             MIN(possible, wanted), drafted ? " and the drafter" : "", size_in_words(memory).text,
+             !request->gpu_memory            ? "free memory"
+             : memory == request->gpu_memory ? "free GPU memory"
+                                             : "GPU and host memory");
     announce(entry, offer, reason, request);
 }
 

@@ -169,7 +169,7 @@ typedef struct {
 } step;
 
 typedef struct {
-    const tensor *source; /* valid only while the checkpoint is open */
+    const tensor *source; /* valid only while the checkpoint is open; may be NULL if on_host */
     weight_type type;     /* in memory: a table is widened to F32 */
     int matrices;         /* stacked in the tensor; 0 for a vector or a small table */
     bool on_host;         /* no step reads it, and a back end does not load it */

@@ -1,12 +1,16 @@
 /* GET /health, /v1/models and /props */
 #include "engine/engine.h"
 #include "engine/loaded.h"
+#include "server/errors.h"
 #include "server/routes.h"
 
 #include <inttypes.h>
 
 bool route_health(const api_call *call, bough_error *error) {
-    (void)error;
+    if (!loaded_check_devices(call->served->model, error)) {
+        api_refuse(call->exchange, 503, "device_failed", error->message);
+        return true;
+    }
     buffer body = {0};
     buffer_add_text(&body, "{\"status\":\"ok\"}");
     http_skip_log(call->exchange);

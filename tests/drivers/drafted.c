@@ -3,6 +3,7 @@
  * prints what was covered as JSON. A random model's drafter is never right, so an informer slips
  * the true token in among its candidates; with a clock that runs at random, that makes random
  * trees. */
+#include "../devices.h"
 #include "../kv_types.h"
 #include "../random.h"
 
@@ -191,8 +192,9 @@ static bool replay(bough_engine *engine, bough_error *error) {
 
 static bool run_jobs(const char *path, const char *draft, bough_error *error) {
     recording = strcmp(draft, "off") == 0;
-    bough_model_options options =
-        with_kv_types((bough_model_options){path, .threads = recording ? 1 : 2, .draft = draft});
+    bough_model_options options = with_kv_types(
+        (bough_model_options){path, .device = named_device(), .threads = recording ? 1 : 2,
+                              .draft = draft, .shader_folder = getenv("SHADERS")});
     bough_model *model = bough_model_open(&options, error);
     if (!model) return false;
     vocabulary = model->info.vocabulary;

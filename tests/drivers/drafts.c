@@ -5,6 +5,7 @@
  * of a branch that holds the text itself.
  * At an anchor written as @N it prints nothing, but hands the drafter's pages to another state.
  * A QUANT of "-" means "as stored". */
+#include "../devices.h"
 #include "../random.h"
 #include "base/file.h"
 #include "base/numbers.h"
@@ -116,6 +117,7 @@ int main(int count, char **arguments) {
     const bough_model_options options = {.path = arguments[1],
                                          .quant =
                                              strcmp(arguments[2], "-") != 0 ? arguments[2] : NULL,
+                                         .device = named_device(),
                                          .threads = 2,
                                          .draft = arguments[3]};
     int32_t pages[PAGES];

@@ -5,13 +5,15 @@
  * random schedules: kernel set, threads, chunk sizes, batch mixes, page order, trees in which the
  * true path runs among decoys, and pages and states that are copied elsewhere as the cache does.
  * Every logit must keep its bits. With a drafter, which may be `mtp`, the schedules run the plan
- * that has its taps. Prints what it covered as JSON. */
+ * that has its taps. Prints what it covered as JSON.
+ *
+ * The variable DEVICE replaces the kernel sets. REFERENCE names another for the first logits. */
+#include "../devices.h"
 #include "../kv_types.h"
 #include "../random.h"
 
 #include "base/memory.h"
 #include "base/numbers.h"
-#include "cpu/cpu.h"
 #include "cpu/dispatch.h"
 #include "model/model.h"
 
@@ -61,9 +63,9 @@ static float *expected_at(const trial *test, int sequence, int position) {
     return test->expected + (size_t)(sequence * MAX_LENGTH + position) * (size_t)test->vocabulary;
 }
 
-static void start(trial *test, schedule *run, const char *kernels, int threads) {
+static void start(trial *test, schedule *run, const char *device, int threads) {
     bough_error error;
-    run->device = cpu_open(&test->model, kernels, threads, &error);
+    run->device = open_named(device, &test->model, threads, &error);
     if (!run->device || !run->device->reserve(run->device, PAGES, SEQUENCES, &error))
         give_up(&error);
     for (int i = 0; i < PAGES; i++) {
@@ -107,7 +109,8 @@ static batch_row true_row(const trial *test, int sequence, int position) {
 static void record_expected(trial *test) {
     static schedule run;
     draw_image(test);
-    start(test, &run, NULL, 1);
+    const char *reference = getenv("REFERENCE");
+    start(test, &run, reference ? reference : named_device(), 1);
     for (int s = 0; s < SEQUENCES; s++)
         for (int at = 0; at < LENGTHS[s]; at++, run.sequences[s].length++) {
             test->tokens[s][at] = random_below(&test->seed, test->vocabulary);
@@ -216,7 +219,9 @@ static bool run_schedule(trial *test, int index) {
     static const int thread_counts[] = {2, 7, 1, 3, 16};
     static schedule run;
     const kernel_set *kernels = kernels_usable(index);
-    start(test, &run, kernels ? kernels->name : NULL,
+    char cpu[DEVICE_ID_BYTES];
+    snprintf(cpu, sizeof cpu, "cpu:%s", (kernels ? kernels : kernels_usable(0))->name);
+    start(test, &run, getenv("DEVICE") ? named_device() : cpu,
           thread_counts[index % COUNT_OF(thread_counts)]);
     bool same = true;
     for (int s = 0; s < SEQUENCES; s++)

@@ -1,5 +1,6 @@
-/* resolve MODEL [FREE_BYTES [CONTEXT | pull]]: prints, as JSON, what `serve` and `run` would open
- * on a machine with that much memory free. Downloads only when needed, unless it is to pull. */
+/* resolve MODEL [FREE_BYTES [CONTEXT | pull [GPU_BYTES]]]: prints, as JSON, what `serve` and `run`
+ * would open on a machine with that much memory free. Downloads only when needed, unless it is to
+ * pull. */
 #include "base/json.h"
 #include "cli/cli.h"
 #include "hub/hub.h"
@@ -14,6 +15,7 @@ int main(int argc, char **argv) {
     hub_request request = {.pull = argc > 3 && strcmp(argv[3], "pull") == 0,
                            .limits.context = argc > 3 ? (int)strtol(argv[3], NULL, 10) : 0,
                            .free_memory = argc > 2 ? strtoull(argv[2], NULL, 10) : UINT64_MAX,
+                           .gpu_memory = argc > 4 ? strtoull(argv[4], NULL, 10) : 0,
                            .with_drafter = true,
                            .say = say};
     hub_model model;

@@ -22,6 +22,15 @@ def bough_home(tmp_path_factory):
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_gpu():
+    """A test sees only the Vulkan drivers that it asks for, whatever the machine has."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("VK_DRIVER_FILES", "VK_ICD_FILENAMES"):
+            patch.setenv(name, "/nonexistent")
+        yield
+
+
 @pytest.fixture(scope="session")
 def build():
     return Path(os.environ.get("BOUGH_BUILD", ROOT / "build-test")).resolve()

@@ -29,15 +29,15 @@ def pair(name, suffix=""):
     return model, "mtp" if NETWORKS[name] == "mtp" else DRAFTERS / f"{name}{suffix}"
 
 
-def run_driver(drivers, model, draft, tokens, anchors, quant, seed):
+def run_driver(drivers, model, draft, tokens, anchors, quant, seed, env=None):
     command = [drivers / "drafts", model, quant, draft, *map(str, [seed, *anchors])]
     text = np.asarray(tokens, np.int32).tobytes()
-    return subprocess.run(command, input=text, capture_output=True, timeout=600)
+    return subprocess.run(command, input=text, capture_output=True, timeout=600, env=env)
 
 
-def drafts(drivers, model, draft, tokens, anchors, quant="-", seed=0):
+def drafts(drivers, model, draft, tokens, anchors, quant="-", seed=0, env=None):
     """What tests/drivers/drafts.c prints for each anchor."""
-    done = run_driver(drivers, model, draft, tokens, anchors, quant, seed)
+    done = run_driver(drivers, model, draft, tokens, anchors, quant, seed, env)
     assert done.returncode == 0, done.stderr
     return [json.loads(line) for line in done.stdout.splitlines()]
 

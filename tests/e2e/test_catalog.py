@@ -69,6 +69,21 @@ def test_an_alias_picks_the_best_file_that_fits(hub, user, free, context, words)
     assert ("and the drafter" in user.said) == (free > 11.5)
 
 
+@pytest.mark.parametrize(
+    ("gpu", "words"),
+    [
+        (24.5, "UD-Q4_K_XL (17.6 GB), .* in 24.5 GB of free GPU memory"),
+        (8, "UD-Q4_K_M (16.5 GB), .* of GPU and host memory"),
+    ],
+)
+def test_beside_a_gpu_the_hosts_memory_only_serves_to_reach_4_bits(hub, user, gpu, words):
+    list_real_sizes(hub)
+    user.fails("resolve", "qwen3.8-27b", 200 * GB, 0, round(gpu * GB))
+    assert re.match(
+        f"qwen3.8-27b: chose {words}".replace("(", r"\(").replace(")", r"\)"), user.said
+    )
+
+
 def test_floats_are_picked_only_where_there_are_no_8_bits(hub, user):
     list_real_sizes(hub, without={"q-Q8_0.gguf"})
     user.fails("resolve", "qwen3.8-27b", 200 * GB)

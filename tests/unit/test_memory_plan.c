@@ -1,13 +1,15 @@
 #include "check.h"
 
 #include "engine/memory_plan.h"
+#include "engine/placement.h"
 
 static const uint64_t MIB = 1 << 20;
 
 /* Of 1,000 MiB free, 100 are headroom and 64 scratch. A request takes 1, and a page just over 10.
  */
 static backend device = {.weight_bytes = 500 << 20, .page_bytes = 10 << 20};
-static const bough_model MODEL = {.info.context = 8000, .device = &device};
+static placement on_cpu;
+static const bough_model MODEL = {.info.context = 8000, .placed = &on_cpu, .device = &device};
 
 static memory_plan planned(bough_engine_options options, uint64_t free_mib) {
     memory_plan memory;

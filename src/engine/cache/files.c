@@ -158,6 +158,9 @@ static bool move_entry(const cache_files *files, const stored_entry *entry, stre
     file_header header = header_of(entry->before, entry->tokens, entry->count);
     bool ok = move_bytes(&self, &header, sizeof header) && move_place(&self, entry->page) &&
               (!is_snapshot(entry) || move_place(&self, entry->state));
+    /* A lost device has given no bytes of its own. */
+    bough_error lost;
+    ok = ok && (self.reading || loaded_check_devices(files->pool->model, &lost));
     uint64_t expected = self.sum, stored = expected;
     ok = ok && move_bytes(&self, &stored, sizeof stored) && stored == expected;
     if (!ok) unlinkat(files->folder, name.text, 0);
@@ -172,7 +175,7 @@ bool files_read(const cache_files *files, const stored_entry *entry, uint8_t *st
     bool ok = count == entry->count && move_entry(files, entry, source);
     close(descriptor);
     /* A window's masked slots are read too, so they must hold numbers. */
-    if (!ok && is_snapshot(entry)) pages_zero(files->pool, entry->state, stretch);
+    if (!ok && is_snapshot(entry)) pages_zero(files->pool, entry->state, stretch, STRETCH_BYTES);
     return ok;
 }
 

@@ -2,10 +2,10 @@
 
 #include "base/machine.h"
 #include "base/numbers.h"
-#include "engine/budget.h"
 #include "engine/draft/block.h"
 #include "engine/draft/mtp.h"
 #include "engine/draft/small_model.h"
+#include "engine/placement.h"
 #include "model/model.h"
 
 static const char SMALL_MODEL_QUANT[] = "q4_k";
@@ -68,9 +68,11 @@ static bool plan_mtp(bough_model *model, const checkpoint *files, const char *pa
 static bool try_mtp(bough_model *model, const checkpoint *files, const bough_model_options *options,
                     draft_choice *out, bough_error *error) {
     bough_error why;
-    if (!checkpoint_has_mtp(files) || (plan_mtp(model, files, options->path, out, &why) &&
-                                       draft_check_memory(model, out, options, &why)))
-        return true;
+    if (!checkpoint_has_mtp(files)) return true;
+    if (plan_mtp(model, files, options->path, out, &why)) {
+        const placement_job job = draft_placement_job(model, out, options);
+        if (placement_make(model->placed, &job, &why)) return true;
+    }
     model->why_no_mtp = why;
     checkpoint_close(out->files);
     *out = (draft_choice){0};
@@ -95,25 +97,23 @@ bool draft_choose(bough_model *model, const checkpoint *files, const bough_model
            FAIL_IN(error, "the drafter %s", name);
 }
 
-static void add_drafter(const plan *steps, network_kind kind, budget *needs) {
+static budget drafter_needs(const plan *steps, network_kind kind) {
     budget own = budget_of(steps, 0);
-    needs->weights += own.weights;
-    needs->scratch += budget_activations(steps);
-    needs->state += own.state;
-    if (kind == NETWORK_MODEL) {
-        needs->state += SMALL_MODEL_SLOTS * own.kv;
-    } else {
-        needs->state += tapped_backlog_bytes(steps);
-        needs->kv += own.kv;
-    }
+    if (kind == NETWORK_MODEL)
+        return (budget){own.weights, .state = own.state + SMALL_MODEL_SLOTS * own.kv};
+    return (budget){own.weights, .state = own.state + tapped_backlog_bytes(steps), .kv = own.kv};
 }
 
-bool draft_check_memory(const bough_model *model, const draft_choice *choice,
-                        const bough_model_options *options, bough_error *error) {
-    budget needs = budget_of(&model->steps, model->config.context);
-    if (choice->files) add_drafter(&model->draft_steps, kind_of(choice), &needs);
-    const bough_engine_options asked = {options->context, options->parallel, options->max_memory};
-    return budget_check(&needs, &asked, machine_free_memory(), error);
+placement_job draft_placement_job(const bough_model *model, const draft_choice *choice,
+                                  const bough_model_options *options) {
+    placement_job job = {&model->steps,
+                         model->config.context,
+                         {options->context, options->parallel, options->max_memory},
+                         machine_free_memory()};
+    if (!choice->files) return job;
+    job.draft_steps = &model->draft_steps;
+    job.drafter = drafter_needs(job.draft_steps, kind_of(choice));
+    return job;
 }
 
 static drafter *load_small_model(bough_model *model, const model_config *config,

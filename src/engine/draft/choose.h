@@ -3,6 +3,7 @@
 #pragma once
 
 #include "engine/loaded.h"
+#include "engine/placement.h"
 #include "plan/draft_heads.h"
 
 /* Start from {0}; release `files` with checkpoint_close. */
@@ -17,8 +18,8 @@ typedef struct {
  * `draft_steps`, which stay empty if no network drafts, and gives its plan any taps. */
 bool draft_choose(bough_model *model, const checkpoint *files, const bough_model_options *options,
                   draft_choice *out, bough_error *error);
-/* Fails with a breakdown unless the model and its drafter fit in the memory that is free. */
-bool draft_check_memory(const bough_model *model, const draft_choice *choice,
-                        const bough_model_options *options, bough_error *error);
+/* The model and its drafter, to be placed in the memory that is free now. */
+placement_job draft_placement_job(const bough_model *model, const draft_choice *choice,
+                                  const bough_model_options *options);
 /* Loads the drafter's weights beside the model's, and sets the model's `guesser`. */
 bool draft_load(bough_model *model, const draft_choice *choice, bough_error *error);
