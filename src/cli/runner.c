@@ -93,7 +93,8 @@ static void describe_tower(const loaded_tower *eyes, FILE *out) {
     fputs("images   by ", out);
     terminal_write(out,
                    slice_of(eyes->mmproj ? path_last_part(eyes->mmproj) : "the model's tower"));
-    fprintf(out, ", which takes up to %s once one arrives\n", size_in_words(eyes->bytes).text);
+    fprintf(out, "%s, which takes up to %s once one arrives\n",
+            eyes->network.on_cpu ? " on the CPU" : "", size_in_words(eyes->bytes).text);
 }
 
 static void describe_memory(const runner *running, FILE *out) {

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "device/device.h"
 
 enum { ROW_UNIT = 32 }; /* fewer rows would wait on memory */
 
@@ -14,11 +15,18 @@ void encoder_close(encoder *self) {
     self->inputs = NULL;
 }
 
+static backend *open_device(const encoder *self, bough_error *error) {
+    if (!self->on_cpu) return self->host->open_beside(self->host, &self->steps, error);
+    device_info cpu;
+    if (!device_cpu(NULL, &cpu, error)) return NULL;
+    return device_open(&cpu, &self->steps, &(device_settings){self->host->threads}, error);
+}
+
 static bool prepare(encoder *self, bough_error *error) {
     const int *widths = self->steps.widths;
     size_t row = (size_t)widths[BUFFER_RESIDUAL] + (size_t)widths[BUFFER_FEATURES];
-    if (!self->device) self->device = self->host->open_beside(self->host, &self->steps, error);
-    if (!self->inputs) self->inputs = NEW_ARRAY(float, row * MAX_BATCH_ROWS, error);
+    if (!self->device) self->device = open_device(self, error);
+    if (!self->inputs) self->inputs = NEW_ARRAY(float, row *MAX_BATCH_ROWS, error);
     if (self->rate == 0) self->rate = FIRST_RATE;
     return self->device && self->inputs;
 }

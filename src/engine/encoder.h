@@ -8,6 +8,7 @@
 typedef struct {
     plan steps;
     backend *host;   /* the first job opens `device` beside it */
+    bool on_cpu;     /* or else on the CPU, with as many threads */
     backend *device; /* encoder_close closes it */
     float *inputs;   /* a piece's */
     double rate;     /* multiply-adds a second, as measured */

@@ -191,6 +191,7 @@ static bool open_pass(bough_engine *engine, bough_error *error) {
 
 static bool set_up(bough_engine *engine, const bough_engine_options *options, bough_error *error) {
     const memory_plan *memory = &engine->memory;
+    if (memory->sees) tower_place_on_cpu(engine->model->tower, memory->tower_on_cpu);
     engine->queue.cache = &engine->cache;
     engine->queue.parallel = memory->parallel;
     if (!cache_open(&engine->cache, engine->model, memory->pages, memory->parallel, error) ||

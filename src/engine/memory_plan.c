@@ -46,9 +46,10 @@ static bank_list banks_of(const bough_model *model, const memory_plan *memory, u
     bank_list banks = {0};
     bank all = {"memory", 0, page_cost(model), request_bytes(model)}, host = all;
     uint64_t encoders_on_host = memory->encoders;
+    uint64_t with_head = memory->tower_on_cpu ? model->encoder_bytes : memory->encoders;
     for (const gpu_load *each = placed->gpus; each < placed->gpus + placed->gpu_count; each++) {
         const vulkan_device *gpu = &each->device->gpu;
-        uint64_t encoders = each->device == placed->shares[0].device ? memory->encoders : 0;
+        uint64_t encoders = each->device == placed->shares[0].device ? with_head : 0;
         uint64_t room = budget_room(less(gpu->free_memory, each->needs.weights),
                                     each->needs.scratch + encoders);
         bank own = {each->device->id, room, each->needs.kv * PAGE_TOKENS, each->needs.state};
@@ -116,7 +117,9 @@ static int protected_context(const bough_model *model, int asked) {
                                     : MIN(LEAST_CONTEXT, model->info.context);
 }
 
-static bool plan_beside(memory_plan *out, const bough_model *model, uint64_t tower_bytes,
+typedef enum { WITHOUT_TOWER, TOWER_WITH_HEAD, TOWER_ON_CPU } tower_place;
+
+static bool plan_beside(memory_plan *out, const bough_model *model, tower_place where,
                         const bough_engine_options *options, uint64_t free_memory,
                         bough_error *error) {
     if (!budget_check_range(options->context, model->info.context, error)) return false;
@@ -130,7 +133,8 @@ static bool plan_beside(memory_plan *out, const bough_model *model, uint64_t tow
         .weights = model->device->weight_bytes,
         .drafter = beside ? beside->weight_bytes : 0,
         .scratch = budget_scratch(&model->steps) + budget_activations(&model->draft_steps),
-        .encoders = model->encoder_bytes + tower_bytes,
+        .encoders = model->encoder_bytes + (where == WITHOUT_TOWER ? 0 : model->tower->bytes),
+        .tower_on_cpu = where == TOWER_ON_CPU,
         .spare = placement_pages_on_host(model->placed) ? free_memory / SPARE_SHARE : 0,
     };
     const bank_list banks = banks_of(model, out, options->max_memory, free_memory);
@@ -139,21 +143,28 @@ static bool plan_beside(memory_plan *out, const bough_model *model, uint64_t tow
     return share_room(out, model, &banks, error);
 }
 
+static bool has_room_to_see(memory_plan *out, const bough_model *model, tower_place where,
+                            const bough_engine_options *options, uint64_t free_memory) {
+    int least =
+        options->context ? options->context : MIN(CONTEXT_BESIDE_TOWER, model->info.context);
+    bough_error ignored;
+    return plan_beside(out, model, where, options, free_memory, &ignored) && out->context >= least;
+}
+
 bool memory_plan_make(memory_plan *out, const bough_model *model,
                       const bough_engine_options *options, uint64_t free_memory,
                       bough_error *error) {
-    int least =
-        options->context ? options->context : MIN(CONTEXT_BESIDE_TOWER, model->info.context);
-    if (!model->tower ||
-        !plan_beside(out, model, model->tower->bytes, options, free_memory, error) ||
-        out->context < least)
-        return plan_beside(out, model, 0, options, free_memory, error);
+    bool has_gpu = model->placed->gpu_count > 0;
+    bool sees = model->tower &&
+                (has_room_to_see(out, model, TOWER_WITH_HEAD, options, free_memory) ||
+                 (has_gpu && has_room_to_see(out, model, TOWER_ON_CPU, options, free_memory)));
+    if (!sees) return plan_beside(out, model, WITHOUT_TOWER, options, free_memory, error);
+    out->sees = true;
+    if (has_gpu) return true; /* only the host's pages can be handed back */
     const bough_engine_options same = {out->context, out->parallel, options->max_memory};
     memory_plan blind;
-    if (!plan_beside(&blind, model, 0, &same, free_memory, error)) return false;
-    out->sees = true;
-    /* Only the host's pages can be handed back. */
-    out->loan = model->placed->gpu_count ? 0 : blind.pages - out->pages;
+    if (!plan_beside(&blind, model, WITHOUT_TOWER, &same, free_memory, error)) return false;
+    out->loan = blind.pages - out->pages;
     out->pages += out->loan;
     return true;
 }

@@ -219,6 +219,22 @@ TEST(kv_on_a_card_takes_none_of_the_hosts_memory) {
     assert_in_range(planned((bough_engine_options){0}, 4).context, 64, 1474);
 }
 
+TEST(a_tower_that_does_not_fit_the_gpu_runs_on_the_cpu) {
+    static loaded_tower eyes;
+    start(130, 0);
+    assert_placed("auto", NULL, "0=5 c=5");
+    model.tower = &eyes;
+    eyes.bytes = 5 * GIB;
+    memory_plan memory = planned((bough_engine_options){0}, 1000);
+    assert_true(memory.sees && !memory.tower_on_cpu && !memory.loan);
+    assert_in_range(memory.context, 18000, 20971);
+    eyes.bytes = 15 * GIB;
+    memory = planned((bough_engine_options){0}, 1000);
+    assert_true(memory.sees && memory.tower_on_cpu);
+    assert_in_range(memory.context, 22000, 25067);
+    assert_false(planned((bough_engine_options){0}, 30).sees);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(one_gpu_that_has_room_takes_everything),
@@ -232,6 +248,7 @@ int main(void) {
         cmocka_unit_test(unified_memory_is_counted_once),
         cmocka_unit_test(the_tightest_memory_bounds_the_context),
         cmocka_unit_test(kv_on_a_card_takes_none_of_the_hosts_memory),
+        cmocka_unit_test(a_tower_that_does_not_fit_the_gpu_runs_on_the_cpu),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -33,6 +33,7 @@ bool key_of_model(page_pool *pool, cache_key *out, bough_error *error) {
     if (logits) {
         cache_key key =
             key_with((cache_key){model->identity}, device->device, strlen(device->device));
+        if (model->tower && model->tower->network.on_cpu) key = key_with(key, "tower", 5);
         key = key_with(key, &model->steps.kv, sizeof model->steps.kv);
         key = key_with(key, logits, (size_t)model->info.vocabulary * sizeof *logits);
         device->commit(device, &work, work.row_count - 1);

@@ -64,6 +64,11 @@ bool tower_decode(loaded_tower *self, slice contents, pixels *out, bough_error *
     return ok;
 }
 
+void tower_place_on_cpu(loaded_tower *self, bool on_cpu) {
+    if (self->network.on_cpu != on_cpu) encoder_close(&self->network);
+    self->network.on_cpu = on_cpu;
+}
+
 static image_key key_of(const void *bytes, size_t length) {
     XXH128_hash_t hash = XXH3_128bits(bytes, length);
     return (image_key){hash.high64, hash.low64};

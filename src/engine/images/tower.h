@@ -49,6 +49,8 @@ bool tower_choose(const checkpoint *model, const tokenizer *vocabulary,
                   const bough_model_options *options, loaded_tower **out, no_tower *why_not,
                   bough_error *error);
 void tower_free(loaded_tower *self);
+/* Between engines: whether it is to run on the CPU, and not beside its host. */
+void tower_place_on_cpu(loaded_tower *self, bool on_cpu);
 
 /* Both are thread-safe. The second decodes a file unless it has lately seen the same. */
 bool tower_decode(loaded_tower *self, slice contents, pixels *out, bough_error *error);
