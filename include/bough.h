@@ -283,6 +283,59 @@ const bough_logprob *bough_prompt_logprobs(const bough_request *request, size_t 
 /* Frees the request; unfinished work stops within one pass. */
 void bough_request_close(bough_request *request);
 
+/* ---- Embeddings: a vector for each text, from a BERT model ---- */
+
+typedef struct bough_embedder bough_embedder;
+
+typedef struct {
+    const char *path, *quant; /* as for a model */
+    /* If not NULL, it shares this model's device, threads and memory, and runs between the passes of
+     * its engine. Open it before that engine starts, and close it after the engine has stopped. */
+    bough_model *beside;
+    /* These three count only without `beside`. "auto" is the CPU; of a list, it takes the first. */
+    const char *device, *shader_folder;
+    int threads;
+    uint64_t max_memory; /* it is refused if it needs more */
+} bough_embedder_options;
+
+typedef struct {
+    const char *architecture, *device;
+    const char *pooling; /* "mean", "cls", "last" or "max" */
+    int threads, vocabulary, dimensions;
+    int context; /* most tokens in one input */
+    uint64_t parameters, weight_bytes;
+} bough_embedder_info;
+
+static inline bough_embedder *bough_embedder_open(const bough_embedder_options *options,
+                                                  bough_error *error);
+void bough_embedder_close(bough_embedder *embedder);
+const bough_embedder_info *bough_embedder_describe(const bough_embedder *embedder);
+
+/* Either a text, which gets the model's markers around it, or tokens, which are used as they are. */
+typedef struct {
+    const char *text;
+    size_t length;
+    const bough_token *tokens;
+    size_t token_count;
+    uint64_t reserved[4];
+} bough_embed_input;
+
+typedef struct {
+    const bough_embed_input *inputs;
+    size_t input_count;
+    int dimensions;    /* keep only so many of each vector's first values; 0: all */
+    bool truncate;     /* cut an input that is too long, rather than fail with BOUGH_TOO_LONG */
+    bool unnormalized; /* do not scale the vectors to length 1 */
+    /* If not NULL, it is asked some ten times a second; true fails the call with BOUGH_CANCELLED. */
+    bool (*cancelled)(void *context);
+    void *context;
+} bough_embed_options;
+
+/* Thread-safe; it returns when `vectors` holds [input][dimensions]. A vector's bits depend only on
+ * its own input and the device. `token_count`, if not NULL, gets the count for all inputs. */
+static inline bool bough_embed(bough_embedder *embedder, const bough_embed_options *options,
+                               float *vectors, size_t *token_count, bough_error *error);
+
 /* ---- The inline calls above tell the library how large the caller's structs are. Bindings for
  * other languages call these. Options that are larger than the library's own are refused. ---- */
 
@@ -295,6 +348,10 @@ bough_engine *bough_engine_start_sized(bough_model *model, const bough_engine_op
 bough_request *bough_submit_sized(bough_engine *engine, const bough_request_options *options,
                                   size_t size, bough_error *error);
 bool bough_next_sized(bough_request *request, int timeout_ms, bough_event *event, size_t size);
+bough_embedder *bough_embedder_open_sized(const bough_embedder_options *options, size_t size,
+                                          bough_error *error);
+bool bough_embed_sized(bough_embedder *embedder, const bough_embed_options *options, size_t size,
+                       float *vectors, size_t *token_count, bough_error *error);
 
 static inline bough_model *bough_model_open(const bough_model_options *options,
                                             bough_error *error) {
@@ -314,6 +371,14 @@ bough_submit(bough_engine *engine, const bough_request_options *options, bough_e
 }
 static inline bool bough_next(bough_request *request, int timeout_ms, bough_event *event) {
     return bough_next_sized(request, timeout_ms, event, sizeof *event);
+}
+static inline bough_embedder *bough_embedder_open(const bough_embedder_options *options,
+                                                  bough_error *error) {
+    return bough_embedder_open_sized(options, sizeof *options, error);
+}
+static inline bool bough_embed(bough_embedder *embedder, const bough_embed_options *options,
+                               float *vectors, size_t *token_count, bough_error *error) {
+    return bough_embed_sized(embedder, options, sizeof *options, vectors, token_count, error);
 }
 
 #ifdef __GNUC__

@@ -37,6 +37,7 @@ HIDDEN = {
 # Loading is where a family is chosen; a download is checked by a trial of it.
 EXCEPTIONS = {
     ("engine/loaded.c", "model/model.h"),
+    ("engine/embedder.c", "model/model.h"),
     ("engine/draft/choose.c", "model/model.h"),
     ("engine/images/tower.c", "model/model.h"),
     ("hub/preview.c", "model/model.h"),

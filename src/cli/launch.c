@@ -46,7 +46,8 @@ static bool serve_agent(launch *job, const bough_model_options *wanted,
     service own;
     server_options options = {.host = "127.0.0.1", .api_key = job->key, .log = drop_line};
     if (!service_listen(&own, &options, error)) return false;
-    bool ok = service_load(&own, wanted, limits, error) && runner_check_chat(&own.running, error);
+    bool ok =
+        service_load(&own, wanted, NULL, limits, error) && runner_check_chat(&own.running, error);
     if (ok) runner_describe(&own.running, stderr);
     ok = ok && start_agent(job, server_listener(own.server)->url, error);
     service_stop(&own);

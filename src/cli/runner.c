@@ -23,9 +23,41 @@ static void warn_if_blind(const runner *running) {
     if (why.status) cli_warn("going without images", &why);
 }
 
+/* --quant is the chat model's, if there is one. */
+static bool find_embedder(runner *out, const char *name, const char *quant, bough_error *error) {
+    return cli_resolve(name, (hub_request){.as_embedder = true, .quant = quant},
+                       &out->found_embedder, error) ||
+           FAIL_IN(error, "--embed-model");
+}
+
+static bool open_embedder(runner *out, const bough_model_options *wanted, uint64_t max_memory,
+                          bough_error *error) {
+    const hub_model *found = &out->found_embedder;
+    char shaders[PATH_BYTES];
+    bough_embedder_options options = {
+        .path = found->path,
+        .quant = !out->model && wanted->quant ? wanted->quant : found->quant,
+        .beside = out->model,
+        .device = wanted->device,
+        .threads = wanted->threads,
+        .shader_folder = hub_shader_folder(shaders, error) ? shaders : NULL,
+        .max_memory = max_memory,
+    };
+    out->embedder = bough_embedder_open(&options, error);
+    return out->embedder || FAIL_IN(error, "--embed-model");
+}
+
 bool runner_start(runner *out, const bough_model_options *wanted,
                   const bough_engine_options *limits, bough_error *error) {
+    return runner_start_with(out, wanted, NULL, limits, error);
+}
+
+bool runner_start_with(runner *out, const bough_model_options *wanted, const char *embed_model,
+                       const bough_engine_options *limits, bough_error *error) {
     *out = (runner){0};
+    if (embed_model && !find_embedder(out, embed_model, wanted->path ? NULL : wanted->quant, error))
+        return false;
+    if (embed_model && !wanted->path) return open_embedder(out, wanted, limits->max_memory, error);
     bough_model_options options = *wanted;
     options.context = limits->context;
     options.parallel = limits->parallel;
@@ -33,6 +65,7 @@ bool runner_start(runner *out, const bough_model_options *wanted,
     out->model = cli_load(&options, &out->found, error);
     if (!out->model) return false;
     out->chat = chat_template_load(&out->model->text, out->model->vocabulary, &out->why_no_chat);
+    if (embed_model && !open_embedder(out, wanted, limits->max_memory, error)) return false;
     if (!start_engine(out, *limits, error)) return false;
     warn_if_blind(out);
     return true;
@@ -40,6 +73,8 @@ bool runner_start(runner *out, const bough_model_options *wanted,
 
 void runner_stop(runner *running) {
     bough_engine_stop(running->engine);
+    bough_embedder_close(running->embedder);
+    hub_model_free(&running->found_embedder);
     if (running->chat) chat_template_free(running->chat);
     bough_model_close(running->model);
     found_models_free(&running->found);
@@ -76,11 +111,13 @@ static void describe_share(const split_share *share, bool has_head, FILE *out) {
         fputs(": the embedding table\n", out);
 }
 
+static void describe_device(const char *device, int threads, FILE *out) {
+    fprintf(out, "device   %s, %d thread%s\n", device, threads, threads == 1 ? "" : "s");
+}
+
 static void describe_devices(const bough_model *model, FILE *out) {
     const placement *placed = model->placed;
-    int threads = model->info.threads;
-    fprintf(out, "device   %s, %d thread%s\n", model->info.device, threads,
-            threads == 1 ? "" : "s");
+    describe_device(model->info.device, model->info.threads, out);
     for (int i = 0; i < placed->share_count && (placed->gpu_count || placed->share_count > 1); i++)
         describe_share(&placed->shares[i], i == 0, out);
     if (placed->choice.note.status != BOUGH_NOT_FOUND) return;
@@ -112,7 +149,18 @@ static void describe_memory(const runner *running, FILE *out) {
     if (disk) fprintf(out, "disk     up to %s of cached prompts\n", size_in_words(disk).text);
 }
 
+static void describe_embedder(const runner *running, FILE *out) {
+    const bough_embedder_info *info = bough_embedder_describe(running->embedder);
+    fputs("embeds   ", out);
+    terminal_write(out, slice_of(running->found_embedder.name));
+    fprintf(out, " (%s, %s): %d dimensions, %s pooling, up to %d tokens\n", info->architecture,
+            size_in_words(info->weight_bytes).text, info->dimensions, info->pooling, info->context);
+    if (!running->model) describe_device(info->device, info->threads, out);
+}
+
 void runner_describe(const runner *running, FILE *out) {
+    if (running->embedder) describe_embedder(running, out);
+    if (!running->model) return;
     const bough_model_info *info = bough_model_describe(running->model);
     fputs("model    ", out);
     terminal_write(out, slice_of(running->found.model.name));

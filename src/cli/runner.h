@@ -28,11 +28,17 @@ typedef struct {
     bough_engine *engine;
     chat_template *chat;     /* NULL if the model has no template that compiles, */
     bough_error why_no_chat; /* and then the reason */
+    hub_model found_embedder;
+    bough_embedder *embedder; /* may be NULL */
 } runner;
 
 /* Call runner_stop afterwards, on failure too. */
 bool runner_start(runner *out, const bough_model_options *wanted,
                   const bough_engine_options *limits, bough_error *error);
+/* The same with an embedding model, if `embed_model` is not NULL. Unless `wanted` names a model,
+ * that is all that runs. */
+bool runner_start_with(runner *out, const bough_model_options *wanted, const char *embed_model,
+                       const bough_engine_options *limits, bough_error *error);
 void runner_stop(runner *running);
 /* Fails with the reason if there is no chat template. */
 bool runner_check_chat(const runner *running, bough_error *error);

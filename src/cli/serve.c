@@ -18,16 +18,18 @@ static void print_request(const char *line) {
 static void print_ready(const runner *running, const listener *address) {
     flockfile(stderr); /* requests are being logged already */
     runner_describe(running, stderr);
-    fprintf(stderr, "parallel %d\n", engine_memory(running->engine)->parallel);
-    if (!running->chat) cli_warn("chat requests will be refused", &running->why_no_chat);
-    fprintf(stderr, "ready at %s (open it to chat; OpenAI base URL: %s/v1)\n", address->url,
-            address->url);
+    if (running->model) {
+        fprintf(stderr, "parallel %d\n", engine_memory(running->engine)->parallel);
+        if (!running->chat) cli_warn("chat requests will be refused", &running->why_no_chat);
+    }
+    fprintf(stderr, "ready at %s (%sOpenAI base URL: %s/v1)\n", address->url,
+            running->model ? "open it to chat; " : "", address->url);
     funlockfile(stderr);
 }
 
 /* Until the model is loaded there is nothing to finish, and a signal ends the process at once. */
 static bool serve(const server_options *options, const bough_model_options *wanted,
-                  const bough_engine_options *limits, bough_error *error) {
+                  const char *embed_model, const bough_engine_options *limits, bough_error *error) {
     service own;
     if (!service_listen(&own, options, error)) return false;
     const listener *address = server_listener(own.server);
@@ -36,8 +38,8 @@ static bool serve(const server_options *options, const bough_model_options *want
               "port can use the model\n",
               stderr);
     fprintf(stderr, "listening on %s; loading the model\n", address->url);
-    bool ok = service_load(&own, wanted, limits, error) && interrupt_catch(SIGINT, error) &&
-              interrupt_catch(SIGTERM, error);
+    bool ok = service_load(&own, wanted, embed_model, limits, error) &&
+              interrupt_catch(SIGINT, error) && interrupt_catch(SIGTERM, error);
     if (ok) {
         print_ready(&own.running, address);
         while (!interrupt_take(-1)) continue;
@@ -51,12 +53,15 @@ static bool serve(const server_options *options, const bough_model_options *want
 int command_serve(int count, char **arguments) {
     bough_model_options wanted = {0};
     bough_engine_options limits = {.cache_disk = DISK_BY_DEFAULT};
+    const char *embed_model = NULL;
     server_options server = {
         .host = "127.0.0.1", .port = 8000, .api_key = service_default_key(), .log = print_request};
     const option options[] = {
         MODEL_OPTIONS(wanted),
         DRAFT_OPTION(wanted),
         MMPROJ_OPTION(wanted),
+        {"--embed-model", NULL, "M",
+         "a BERT model for /v1/embeddings; without --model, the only one", .text = &embed_model},
         CONTEXT_OPTION(limits),
         MEMORY_OPTIONS(limits),
         {"--parallel", "-np", "N", "most requests running at once (default: up to 16, as they fit)",
@@ -75,5 +80,5 @@ int command_serve(int count, char **arguments) {
                                   options, COUNT_OF(options)},
                   count, arguments);
     bough_error error;
-    return serve(&server, &wanted, &limits, &error) ? EXIT_SUCCESS : cli_fail(&error);
+    return serve(&server, &wanted, embed_model, &limits, &error) ? EXIT_SUCCESS : cli_fail(&error);
 }

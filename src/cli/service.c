@@ -13,13 +13,18 @@ bool service_listen(service *out, const server_options *options, bough_error *er
     return out->server != NULL;
 }
 
-bool service_load(service *self, const bough_model_options *wanted,
+bool service_load(service *self, const bough_model_options *wanted, const char *embed_model,
                   const bough_engine_options *limits, bough_error *error) {
     runner *running = &self->running;
-    if (!runner_start(running, wanted, limits, error)) return false;
-    self->served =
-        (served_model){running->found.model.name,    running->model, running->engine, running->chat,
-                       running->why_no_chat.message, time(NULL)};
+    if (!runner_start_with(running, wanted, embed_model, limits, error)) return false;
+    self->served = (served_model){running->found.model.name,
+                                  running->model,
+                                  running->engine,
+                                  running->chat,
+                                  running->why_no_chat.message,
+                                  time(NULL),
+                                  running->found_embedder.name,
+                                  running->embedder};
     server_offer(self->server, &self->served);
     return true;
 }

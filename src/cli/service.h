@@ -19,7 +19,7 @@ typedef struct {
 const char *service_default_key(void);
 /* Listening comes first, so that a port in use is known before the slow load. */
 bool service_listen(service *out, const server_options *options, bough_error *error);
-/* Call service_stop afterwards, on failure too. */
-bool service_load(service *self, const bough_model_options *wanted,
+/* As runner_start_with. Call service_stop afterwards, on failure too. */
+bool service_load(service *self, const bough_model_options *wanted, const char *embed_model,
                   const bough_engine_options *limits, bough_error *error);
 void service_stop(service *self);

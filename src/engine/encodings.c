@@ -76,18 +76,34 @@ static bool run_piece(encodings *queue, encoding *job, double seconds) {
     if (*link && goes_on) return true;
     if (*link) *link = job->next;
     job->ended = !goes_on;
-    pthread_cond_broadcast(&queue->changed);
     return false;
+}
+
+/* Called with the lock held, and with a job in the queue. */
+static void run_slice(encodings *queue, double seconds) {
+    double deadline = clock_seconds() + seconds, left = seconds;
+    while (run_piece(queue, next_job(queue), left)) {
+        left = deadline - clock_seconds();
+        if (left < seconds / 2) break;
+    }
+    pthread_cond_broadcast(&queue->changed);
 }
 
 bool encodings_run(encodings *queue, double seconds) {
     pthread_mutex_lock(&queue->lock);
     bool has_work = queue->first != NULL;
-    double deadline = has_work ? clock_seconds() + seconds : 0, left = seconds;
-    while (queue->first && run_piece(queue, next_job(queue), left)) {
-        left = deadline - clock_seconds();
-        if (left < seconds / 2) break;
-    }
+    if (has_work) run_slice(queue, seconds);
     pthread_mutex_unlock(&queue->lock);
     return has_work;
+}
+
+bool encodings_help(encodings *queue, const encoding *job, double seconds) {
+    double deadline = clock_seconds() + seconds;
+    pthread_mutex_lock(&queue->lock);
+    while (!job->ended && queue->running && condition_wait_until(&queue->changed, &queue->lock, deadline))
+        continue;
+    if (!job->ended && !queue->running) run_slice(queue, seconds);
+    bool ended = job->ended;
+    pthread_mutex_unlock(&queue->lock);
+    return ended;
 }

@@ -34,3 +34,5 @@ void encodings_drop(encodings *queue, encoding *job);
 
 /* Runs pieces for about so long, or until a job ends. False if there was nothing to run. */
 bool encodings_run(encodings *queue, double seconds);
+/* encodings_await for a device that no thread owns: those who wait take turns to run it. */
+bool encodings_help(encodings *queue, const encoding *job, double seconds);

@@ -12,6 +12,11 @@
 
 enum { MAX_THREADS = 1024 };
 
+bool loaded_check_threads(int threads, bough_error *error) {
+    return (threads >= 0 && threads <= MAX_THREADS) ||
+           FAIL(error, BOUGH_INVALID, "threads must be from 0 to %d, not %d", MAX_THREADS, threads);
+}
+
 static bool copy_template(const char *source, const char **copy, bough_error *error) {
     *copy = source ? memory_text(source, strlen(source), error) : NULL;
     return *copy || !source;
@@ -32,14 +37,21 @@ static bool add_token(token_list *list, bough_token token, bough_error *error) {
     return true;
 }
 
+tokenizer *loaded_tokenizer(const checkpoint *files, bough_error *error) {
+    tokenizer *vocabulary = tokenizer_load(files, error);
+    int rows = checkpoint_config(files)->vocabulary;
+    if (!vocabulary || tokenizer_size(vocabulary) <= rows) return vocabulary;
+    FAIL(error, BOUGH_INVALID,
+         "the tokenizer has ids up to %d, but the model's vocabulary has only %d tokens",
+         tokenizer_size(vocabulary) - 1, rows);
+    tokenizer_free(vocabulary);
+    return NULL;
+}
+
 static bool load_vocabulary(bough_model *model, const checkpoint *files, bough_error *error) {
-    model->vocabulary = tokenizer_load(files, error);
+    model->vocabulary = loaded_tokenizer(files, error);
     if (!model->vocabulary) return false;
     int size = tokenizer_size(model->vocabulary), rows = model->config.vocabulary;
-    if (size > rows)
-        return FAIL(error, BOUGH_INVALID,
-                    "the tokenizer has ids up to %d, but the model's vocabulary has only %d tokens",
-                    size - 1, rows);
     for (bough_token token = 0; token < rows; token++) {
         size_t length = tokenizer_piece(model->vocabulary, token).length;
         model->longest_piece = MAX(model->longest_piece, length);
@@ -93,11 +105,6 @@ static bool identify(bough_model *model, const checkpoint *files, const draft_ch
 }
 
 static void describe(bough_model *model, const checkpoint *files, const draft_choice *draft) {
-    uint64_t parameters = 0;
-    for (size_t i = 0; i < checkpoint_tensor_count(files); i++) {
-        const tensor *weights = checkpoint_tensor(files, i);
-        parameters += (uint64_t)weights->rows * (uint64_t)weights->columns;
-    }
     const bough_error *note = &model->placed->choice.note;
     model->info = (bough_model_info){
         .architecture = model->config.architecture,
@@ -105,7 +112,7 @@ static void describe(bough_model *model, const checkpoint *files, const draft_ch
         .threads = model->device->threads,
         .vocabulary = model->config.vocabulary,
         .context = model->config.context,
-        .parameters = parameters,
+        .parameters = checkpoint_parameters(files),
         .weight_bytes = model->device->weight_bytes,
         .kv_bytes_per_token = model->device->page_bytes / PAGE_TOKENS,
         .sampling = model->text.sampling,
@@ -121,9 +128,7 @@ static void describe(bough_model *model, const checkpoint *files, const draft_ch
 
 static bool load(bough_model *model, const bough_model_options *options, bough_error *error) {
     if (!options->path) return FAIL(error, BOUGH_INVALID, "the model's path is missing");
-    if (options->threads < 0 || options->threads > MAX_THREADS)
-        return FAIL(error, BOUGH_INVALID, "threads must be from 0 to %d, not %d", MAX_THREADS,
-                    options->threads);
+    if (!loaded_check_threads(options->threads, error)) return false;
     const device_wish wish = {options->device, options->gpu_layers};
     model->placed = NEW(placement, error);
     if (!model->placed || !kv_check_names(options, error) ||

@@ -29,10 +29,15 @@ struct bough_model {
     bough_error why_unprepared; /* for PREPARED_WITHOUT */
     encodings encodings;        /* of the encoders beside it, which its engine runs */
     uint64_t encoder_bytes;     /* the sum of their budget_encoder */
+    uint64_t encoder_bytes_taken; /* the part that is in memory already */
     loaded_tower *tower;        /* NULL if it takes no images */
     no_tower why_no_tower;
     atomic_bool has_engine;
 };
+
+/* Fails if it has more tokens than the model. */
+tokenizer *loaded_tokenizer(const checkpoint *files, bough_error *error);
+bool loaded_check_threads(int threads, bough_error *error);
 
 /* Made when a grammar first needs it. Thread-safe. */
 const lexicon *loaded_lexicon(const bough_model *model, bough_error *error);

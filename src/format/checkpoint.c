@@ -1,6 +1,7 @@
 #include "format/checkpoint.h"
 
 #include "base/memory.h"
+#include "format/bert.h"
 #include "format/drafter.h"
 #include "format/generation.h"
 #include "format/gguf_parts.h"
@@ -43,7 +44,9 @@ static bool open_folder(checkpoint *files, const char *path, bough_error *error)
                       "%s has no config.json; name a safetensors folder or a GGUF file", path)) &&
         (config_from_json(root, &files->config, &files->layout, error) ||
          FAIL_IN(error, "%s/config.json", path)) &&
-        generation_from_folder(path, root, files->config.vocabulary, &files->text, error);
+        (files->config.embedding.pooling
+             ? bert_read_folder(path, &files->config, error)
+             : generation_from_folder(path, root, files->config.vocabulary, &files->text, error));
     json_free(root);
     return ok && safetensors_list(path, files->layout.packed, &files->stored, error);
 }
@@ -122,18 +125,27 @@ const tensor *checkpoint_tensor(const checkpoint *files, size_t index) {
     return &files->table.entries[index].weights;
 }
 
+uint64_t checkpoint_parameters(const checkpoint *files) {
+    uint64_t parameters = 0;
+    for (size_t i = 0; i < files->table.count; i++) {
+        const tensor *weights = checkpoint_tensor(files, i);
+        parameters += (uint64_t)weights->rows * (uint64_t)weights->columns;
+    }
+    return parameters;
+}
+
 const tensor *checkpoint_find(const checkpoint *files, const char *name) {
     return tensor_table_find(&files->table, name);
 }
 
-bool checkpoint_check_config(const char *config_path, network_kind *kind, bough_error *error) {
+bool checkpoint_check_config(const char *config_path, model_config *out, bough_error *error) {
     json *root;
     model_config config;
     model_layout layout;
     bool ok =
         json_load(config_path, &root, error) &&
         (config_from_json(root, &config, &layout, error) || FAIL_IN(error, "%s", config_path));
-    if (ok && kind) *kind = config.draft.kind;
+    if (ok && out) *out = config;
     json_free(root);
     return ok;
 }

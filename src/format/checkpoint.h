@@ -36,6 +36,16 @@ typedef struct {
     int count, used, width, shared_width;
 } expert_config;
 
+/* How a text's rows become one vector. */
+typedef enum { POOLING_MEAN = 1, POOLING_FIRST, POOLING_LAST, POOLING_MAX } pooling_kind;
+
+/* All zero in a model that generates text. */
+typedef struct {
+    pooling_kind pooling;
+    int positions; /* in its table; `context` is the longest input, which may be less */
+    bool tanh_gelu;
+} embedding_config;
+
 typedef enum { NETWORK_MODEL, NETWORK_MTP, NETWORK_BLOCK } network_kind;
 
 enum { MAX_TAPS = 64, MAX_TOP_K = 256 };
@@ -72,6 +82,7 @@ typedef struct {
     /* Muse Glimmer: the norms on each branch's output; logits = cap * tanh(scale * x / cap). */
     float post_norm_epsilon, logit_scale, logit_cap;
     draft_config draft;
+    embedding_config embedding;
 } model_config;
 
 /* What the files say about generating text. */
@@ -124,6 +135,7 @@ const tensor *checkpoint_find(const checkpoint *files, const char *name);
  * are left out. */
 size_t checkpoint_tensor_count(const checkpoint *files);
 const tensor *checkpoint_tensor(const checkpoint *files, size_t index);
+uint64_t checkpoint_parameters(const checkpoint *files);
 
 /* The token of each of the `scored` rows of a drafter's own head, or NULL. None is negative. */
 const bough_token *checkpoint_scored_tokens(const checkpoint *files);
@@ -140,5 +152,5 @@ bool tensor_read(const tensor *weights, int64_t first, int64_t count, void *out,
 bool tensor_read_table(const tensor *table, float *out, bough_error *error);
 
 /* Whether Bough runs the model that this config.json describes: lets a download stop early.
- * `kind` may be NULL. */
-bool checkpoint_check_config(const char *config_path, network_kind *kind, bough_error *error);
+ * `out` may be NULL. */
+bool checkpoint_check_config(const char *config_path, model_config *out, bough_error *error);

@@ -1,6 +1,7 @@
 #include "format/config.h"
 
 #include "base/numbers.h"
+#include "format/bert.h"
 #include "format/design.h"
 #include "format/drafter.h"
 #include "format/mlx.h"
@@ -114,6 +115,10 @@ bool config_from_json(const json *root, model_config *out, model_layout *layout,
     *out = (model_config){.context = kind->context,
                           .head_size = kind->head_size,
                           .norm_epsilon = kind->design == DESIGN_MUSE ? 1e-5F : 1e-6F};
+    if (kind->design == DESIGN_BERT) {
+        layout->may_tie = true;
+        return read_sizes(&text, kind, out, error) && bert_read_settings(&text, out, error);
+    }
     bool ok = drafts ? drafter_check_class(root, error)
                      : check_class(root, error) && check_features(&text, kind, error);
     return ok && mlx_read_config(root, &layout->packed, error) &&
@@ -133,7 +138,7 @@ const family *config_gguf_family(const gguf *metadata, bough_error *error) {
     if (!kind) return NULL;
     const settings from = {.metadata = metadata, .prefix = kind->architecture};
     bool ok = (kind->has_experts || settings_expect(&from, "expert_count", 0, error)) &&
-              (kind == &FAMILY_DFLASH || settings_expect(&from, "attention.causal", 1, error));
+              (kind->design & (DESIGN_DFLASH | DESIGN_BERT) || settings_expect(&from, "attention.causal", 1, error));
     return ok ? kind : NULL;
 }
 
@@ -150,7 +155,9 @@ bool config_from_gguf(const gguf *metadata, const family *kind, const store *sto
                     MAX_VOCABULARY);
     *out = (model_config){.vocabulary = (int)tokens};
     *layout = (model_layout){kind, .may_tie = true};
-    return read_sizes(&from, kind, out, error) && settings_require(&from, epsilon, error) &&
+    if (!read_sizes(&from, kind, out, error)) return false;
+    if (kind->design == DESIGN_BERT) return bert_read_settings(&from, out, error);
+    return settings_require(&from, epsilon, error) &&
            settings_float(&from, epsilon, 0, 1, &out->norm_epsilon, error) &&
            settings_expect(&from, "attention.value_length", out->head_size, error) &&
            rope_from_gguf(&from, kind->design, store_find(stored, "rope_freqs.weight"), out,

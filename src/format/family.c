@@ -10,6 +10,7 @@ static const family FAMILIES[] = {
     {"qwen35", "qwen3_5", DESIGN_QWEN35, 32768, 256},
     {"qwen35moe", "qwen3_5_moe", DESIGN_QWEN35, 32768, 256, .has_experts = true},
     {"muse-glimmer", "muse_glimmer", DESIGN_MUSE, 131072, 128, .gguf_interleaves = true},
+    {"bert", "bert", DESIGN_BERT, 512},
 };
 
 const family FAMILY_DFLASH = {"dflash", NULL, DESIGN_DFLASH, 32768, 128};

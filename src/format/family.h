@@ -10,6 +10,7 @@ typedef enum {
     DESIGN_MUSE = 4,
     DESIGN_DFLASH = 8, /* every block drafter */
     DESIGN_MTP = 16,   /* no family's: names that Qwen3.5's MTP head has beyond its trunk's */
+    DESIGN_BERT = 32,
 } family_design;
 
 typedef struct {

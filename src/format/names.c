@@ -11,6 +11,7 @@ enum {
     MUSE = DESIGN_MUSE,
     DFLASH = DESIGN_DFLASH,
     MTP = DESIGN_MTP,
+    BERT = DESIGN_BERT,
     MODELS = LLAMA | QWEN35 | MUSE,
     ALL = MODELS | DFLASH
 };
@@ -54,6 +55,11 @@ static const name_pair MODEL_NAMES[] = {
     {"markov_w1", "markov_head.markov_w1", DFLASH, PART_FINE, INPUT_RANK},
     {"markov_w2", "markov_head.markov_w2", DFLASH, PART_FINE, INPUT_RANK},
     {"conf_proj", "confidence_head.proj", DFLASH},
+
+    {"token_embd", "embeddings.word_embeddings", BERT, PART_EMBEDDING},
+    {"token_types", "embeddings.token_type_embeddings", BERT, PART_CONTROL},
+    {"position_embd", "embeddings.position_embeddings", BERT, PART_CONTROL},
+    {"token_embd_norm", "embeddings.LayerNorm", BERT},
 };
 
 /* These follow "blk.N." and "layers.N.". */
@@ -97,6 +103,15 @@ static const name_pair LAYER_NAMES[] = {
     {"ffn_conv_base", "mlp_conv.base_kernel", DFLASH, PART_BASE_KERNEL, .whole = true},
     {"attn_conv_proj", "attention_conv.kernel_projection", DFLASH},
     {"ffn_conv_proj", "mlp_conv.kernel_projection", DFLASH},
+
+    {"attn_q", "attention.self.query", BERT},
+    {"attn_k", "attention.self.key", BERT},
+    {"attn_v", "attention.self.value", BERT, PART_VALUE},
+    {"attn_output", "attention.output.dense", BERT},
+    {"attn_output_norm", "attention.output.LayerNorm", BERT},
+    {"ffn_up", "intermediate.dense", BERT},
+    {"ffn_down", "output.dense", BERT, PART_DOWN},
+    {"layer_output_norm", "output.LayerNorm", BERT},
 };
 
 /* In a folder these follow "mlp.experts." as released, "mlp.experts.N." where transformers has
@@ -141,6 +156,9 @@ static bool look_up(const query *wanted, const name_pair *pairs, size_t count,
         if (!(pair->designs & wanted->design) ||
             !take(&ending, wanted->in_folder ? pair->folder : pair->gguf))
             continue;
+        /* BERT's first checkpoints have these names for a norm's tensors. */
+        if (strcmp(ending, ".gamma") == 0) ending = ".weight";
+        if (strcmp(ending, ".beta") == 0) ending = ".bias";
         bool is_field = strcmp(ending, ".weight") == 0 || strcmp(ending, ".bias") == 0;
         if (pair->whole ? *ending != 0 : !is_field) continue;
         out->part = pair->part;
@@ -183,7 +201,11 @@ bool names_identify(const char *name, family_design design, bool in_folder, tens
     if (in_folder) name = without_wrappers(name);
     *out = UNUSED;
     if (in_folder && design != DESIGN_LLAMA && is_other_network(name)) return true;
-    out->layer = take_number(&name, in_folder ? "layers." : "blk.");
+    bool is_bert = in_folder && design == DESIGN_BERT;
+    if (is_bert) take(&name, "bert.");
+    /* The heads that it was trained with. */
+    if (is_bert && (take(&name, "pooler.") || take(&name, "cls."))) return true;
+    out->layer = take_number(&name, is_bert ? "encoder.layer." : in_folder ? "layers." : "blk.");
     query wanted = {name, design, in_folder};
     return out->layer < 0 ? look_up(&wanted, MODEL_NAMES, COUNT_OF(MODEL_NAMES), out)
                           : look_up_in_layer(wanted, out);

@@ -14,7 +14,7 @@ typedef enum {
     PART_HEAD_NORM, /* of each query or key head */
     PART_DOWN,
     PART_GATE_UP, /* each expert's gate rows, then its up rows */
-    PART_CONTROL, /* a small matrix whose outputs steer others: routes, decays, gates */
+    PART_CONTROL, /* a small matrix that steers others: routes, decays, gates, positions */
     PART_CONVOLUTION,
     PART_DECAY_RATE,
     PART_FINE, /* a drafter's matrix that 4 bits would hurt, or would not make faster */

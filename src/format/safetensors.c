@@ -28,6 +28,11 @@ static bool find_type(slice name, store_entry *entry, bough_error *error) {
                 shown(entry->name).text, shown(name).text);
 }
 
+/* TOKEN_MAP's inverse, as flags, and BERT's list of the numbers from 0. */
+static bool is_redundant(slice name) {
+    return slice_is(name, "t2d") || slice_ends_with(name, "embeddings.position_ids");
+}
+
 /* `data` is where the tensors' bytes start. Adds the tensor's size to *used. */
 static bool add_tensor(store *stored, const file *in, const json_member *member, uint64_t data,
                        uint64_t *used, bough_error *error) {
@@ -40,8 +45,7 @@ static bool add_tensor(store *stored, const file *in, const json_member *member,
     for (size_t i = 0; i < MIN(entry.rank, MAX_RANK); i++)
         entry.sides[i] = size_at(shape, entry.rank - 1 - i);
     entry.offset = data + size_at(span, 0);
-    /* TOKEN_MAP's inverse, as flags, adds nothing to it. */
-    if (slice_is(entry.name, "t2d")) {
+    if (is_redundant(entry.name)) {
         *used += MIN(size_at(span, 1) - size_at(span, 0), in->size);
         return true;
     }
@@ -126,7 +130,7 @@ static bool add_shards(store *stored, const char *folder, const char *index, con
     }
     if (!store_finish(stored, error)) return false;
     for (json_member member = {0}; json_next(map, &member);)
-        if (!store_find(stored, member.key) && strcmp(member.key, "t2d") != 0)
+        if (!store_find(stored, member.key) && !is_redundant(slice_of(member.key)))
             return FAIL(error, BOUGH_INVALID, "%s: tensor %s is not in its shard %s", index,
                         shown(slice_of(member.key)).text, shown(json_string(member.value)).text);
     return true;

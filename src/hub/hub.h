@@ -23,6 +23,7 @@ typedef struct {
     bool pull;
     bool cache_only; /* fail with BOUGH_NOT_FOUND rather than touch the network */
     bool as_drafter; /* it is to draft for another model */
+    bool as_embedder;
     /* How it will run, and in how much memory: these pick an alias's file and stop a download. */
     const char *quant; /* overrides the :QUANT of safetensors; may be NULL */
     bough_engine_options limits;

@@ -19,7 +19,7 @@ void hub_entries_free(hub_entries *entries) {
     *entries = (hub_entries){0};
 }
 
-/* The cache is shared with other programs, whose encoders and image models are left out. */
+/* The cache is shared with other programs, whose models Bough may not run. */
 static bool is_runnable(const hub_repo *repo, const hub_listing *listing) {
     char config[PATH_BYTES];
     bough_error ignored;

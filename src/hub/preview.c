@@ -86,11 +86,14 @@ static bool check_model(const checkpoint *files, const hub_request *request, bou
     /* Whether a block drafter suits its model is seen only when both are loaded. */
     if (checkpoint_config(files)->draft.kind && (request->as_drafter || request->pull)) return true;
     plan steps;
-    if (!model_build_plan(files, &steps, error)) return false;
+    bool embeds =
+        request->pull ? checkpoint_config(files)->embedding.pooling != 0 : request->as_embedder;
+    if (!(embeds ? model_build_embedder : model_build_plan)(files, &steps, error)) return false;
     steps.kv = kv_choose(&steps, request->loading ? request->loading : &(bough_model_options){0});
     budget needs = budget_of(&steps, checkpoint_config(files)->context);
     model_free_plan(&steps);
-    if (!request->pull && !budget_check(&needs, &request->limits, request->free_memory, error))
+    if (!request->pull && !embeds &&
+        !budget_check(&needs, &request->limits, request->free_memory, error))
         return false;
     tokenizer *vocabulary = tokenizer_load(files, error);
     if (vocabulary) tokenizer_free(vocabulary);

@@ -242,13 +242,26 @@ static bool is_optional_file(const char *path) {
     return false;
 }
 
-/* False until the config has been fetched. */
-static bool is_block_drafter(const hub_repo *repo, const hub_listing *listing) {
+/* All zero until the config has been fetched. */
+static model_config config_of(const hub_repo *repo, const hub_listing *listing) {
     char path[PATH_BYTES];
-    network_kind kind;
+    model_config config = {0};
     bough_error ignored;
-    return hub_snapshot_path(path, repo, listing, HUB_CONFIG, &ignored) &&
-           checkpoint_check_config(path, &kind, &ignored) && kind == NETWORK_BLOCK;
+    if (hub_snapshot_path(path, repo, listing, HUB_CONFIG, &ignored))
+        checkpoint_check_config(path, &config, &ignored);
+    return config;
+}
+
+/* Without these an embedding model would run, but might pool wrongly. So, unless a whole listing
+ * says otherwise, they are needed. */
+static bool add_pooling_files(const hub_listing *listing, path_list *out, bough_error *error) {
+    static const char *const usual[] = {"modules.json", "sentence_bert_config.json",
+                                        "1_Pooling/config.json"};
+    bool ok = true;
+    for (size_t i = 0; ok && i < COUNT_OF(usual); i++)
+        if (!listing->whole || hub_listing_find(listing, usual[i]))
+            ok = path_list_add(out, usual[i], error);
+    return ok;
 }
 
 static bool add_text_files(const hub_listing *listing, path_list *out, bough_error *error) {
@@ -265,8 +278,10 @@ static bool add_text_files(const hub_listing *listing, path_list *out, bough_err
 bool hub_variant_files(const hub_repo *repo, const hub_listing *listing, const hub_variant *variant,
                        path_list *out, bough_error *error) {
     if (variant->gguf) return add_gguf_files(variant, out, error);
+    const model_config config = config_of(repo, listing);
     bool ok = path_list_add(out, HUB_CONFIG, error) &&
-              (is_block_drafter(repo, listing) || add_text_files(listing, out, error));
+              (config.draft.kind == NETWORK_BLOCK || add_text_files(listing, out, error)) &&
+              (!config.embedding.pooling || add_pooling_files(listing, out, error));
     if (!hub_is_sharded(listing)) return ok && path_list_add(out, WEIGHTS, error);
     return ok && path_list_add(out, HUB_INDEX, error) &&
            add_indexed_shards(repo, listing, out, error);

@@ -3,6 +3,7 @@
 
 #include "model/blocks.h"
 
+void build_bert(builder *build);
 void build_llama(builder *build);
 void build_qwen3(builder *build);
 void build_qwen35(builder *build);

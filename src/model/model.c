@@ -47,6 +47,9 @@ static bool build_model(const checkpoint *files, const draft_config *tapped, pla
         return FAIL(error, BOUGH_INVALID,
                     "this is a block drafter, which cannot run alone: name the model that it was "
                     "trained for, and give this as the draft");
+    if (config->embedding.pooling)
+        return FAIL(error, BOUGH_INVALID,
+                    "this is an embedding model, which writes no text: serve it with --embed-model");
     builder build = {files, config, out, tapped, .error = error};
     for (int i = 0; tapped && i < tapped->tap_count; i++) {
         out->widths[BUFFER_TAPS] += config->hidden;
@@ -61,6 +64,15 @@ static bool build_model(const checkpoint *files, const draft_config *tapped, pla
 
 bool model_build_plan(const checkpoint *files, plan *out, bough_error *error) {
     return build_model(files, NULL, out, error);
+}
+
+bool model_build_embedder(const checkpoint *files, plan *out, bough_error *error) {
+    *out = (plan){0};
+    const model_config *config = checkpoint_config(files);
+    if (!config->embedding.pooling)
+        return FAIL(error, BOUGH_UNSUPPORTED, "embeddings need a BERT model, and this one is %s",
+                    config->architecture);
+    return run_builder(&(builder){files, config, out, .error = error}, build_bert);
 }
 
 /* 0 stands for a size that the drafter does not state. */

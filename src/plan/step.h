@@ -200,6 +200,8 @@ typedef struct {
     struct {
         int most_rows; /* of a job; 0 in a plan that is not an encoder's */
         buffer_id output;
+        /* For text, on the host: RESIDUAL starts as tokens[token] + types[0] + positions[place]. */
+        weight_id tokens, types, positions;
     } encoder;
 } plan;
 

@@ -16,7 +16,7 @@ typedef struct {
     double requests[OUTCOMES];
     double prompt_tokens, cached_tokens, prompt_seconds;
     double reply_tokens, reply_passes, reply_seconds;
-    double drafted, accepted;
+    double drafted, accepted, embedded_tokens;
     double first_tokens, first_token_seconds, first_tokens_within[COUNT_OF(BUCKET_SECONDS)];
     bough_usage latest;
 } sums;
@@ -40,6 +40,12 @@ void metrics_add_first_token(metrics *totals, double seconds) {
     totals->all.first_token_seconds += seconds;
     for (size_t i = 0; i < COUNT_OF(BUCKET_SECONDS); i++)
         totals->all.first_tokens_within[i] += seconds <= BUCKET_SECONDS[i];
+    pthread_mutex_unlock(&totals->lock);
+}
+
+void metrics_add_embedded(metrics *totals, size_t tokens) {
+    pthread_mutex_lock(&totals->lock);
+    totals->all.embedded_tokens += (double)tokens;
     pthread_mutex_unlock(&totals->lock);
 }
 
@@ -134,7 +140,10 @@ bool route_metrics(const api_call *call, bough_error *error) {
     buffer body = {0};
     write_requests(&body, &all);
     write_first_tokens(&body, &all);
-    write_engine(&body, call->served);
+    if (call->served->engine) write_engine(&body, call->served);
+    if (call->served->embedder)
+        write_plain(&body, "embedded_tokens_total", all.embedded_tokens,
+                    "Tokens of embedded inputs.");
     http_skip_log(call->exchange);
     http_respond_as(call->exchange, 200, "text/plain; version=0.0.4; charset=utf-8", &body);
     return true;

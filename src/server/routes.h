@@ -17,5 +17,5 @@ typedef bool route_handler(const api_call *call, bough_error *error);
 
 route_handler route_chat_completions, route_completions, route_apply_template;
 route_handler route_responses, route_messages, route_count_tokens;
-route_handler route_tokenize, route_detokenize;
+route_handler route_embeddings, route_tokenize, route_detokenize;
 route_handler route_health, route_models, route_props, route_metrics;

@@ -23,6 +23,7 @@ typedef struct {
     const char *path;
     bool post; /* otherwise GET and HEAD */
     route_handler *handle;
+    bool on_any_server; /* on one with only an embedding model too */
 } route;
 
 static const route ROUTES[] = {
@@ -31,12 +32,13 @@ static const route ROUTES[] = {
     {"/v1/responses", true, route_responses},
     {"/v1/messages", true, route_messages},
     {"/v1/messages/count_tokens", true, route_count_tokens},
+    {"/v1/embeddings", true, route_embeddings, true},
     {"/apply-template", true, route_apply_template},
-    {"/v1/models", false, route_models},
-    {"/health", false, route_health},
+    {"/v1/models", false, route_models, true},
+    {"/health", false, route_health, true},
     {"/props", false, route_props},
-    {"/metrics", false, route_metrics},
-    {"/tokenize", true, route_tokenize},
+    {"/metrics", false, route_metrics, true},
+    {"/tokenize", true, route_tokenize, true},
     {"/detokenize", true, route_detokenize},
 };
 
@@ -114,6 +116,9 @@ static void handle(void *context, http_exchange *exchange) {
         api_refuse(exchange, 413, "request_too_large", error.message);
     else if (!served)
         api_refuse(exchange, 503, "model_loading", "Loading model");
+    else if (!served->model && !found->on_any_server)
+        api_refuse(exchange, 400, "unsupported",
+                   "this server has only an embedding model: start it with --model too");
     else if (!received || (found->post && !parse_body(text, &body, &error)) ||
              !found->handle(&(api_call){exchange, served, body, server->totals}, &error))
         api_fail(exchange, &error);

@@ -4,7 +4,7 @@
 #include "chat/prompt.h"
 #include "server/listener.h"
 
-/* What a server offers; all borrowed. */
+/* What a server offers; all borrowed. With only an embedder, the first five are NULL. */
 typedef struct {
     const char *name;
     const bough_model *model;
@@ -12,6 +12,8 @@ typedef struct {
     const chat_template *chat; /* NULL if the model cannot chat, */
     const char *why_no_chat;   /* and then the reason */
     int64_t loaded_at;         /* Unix time */
+    const char *embedder_name;
+    bough_embedder *embedder; /* may be NULL */
 } served_model;
 
 /* The strings must outlive the server. */

@@ -1,13 +1,15 @@
 /* GET /health, /v1/models and /props */
+#include "engine/embedder.h"
 #include "engine/engine.h"
-#include "engine/loaded.h"
 #include "server/errors.h"
 #include "server/routes.h"
 
 #include <inttypes.h>
 
 bool route_health(const api_call *call, bough_error *error) {
-    if (!loaded_check_devices(call->served->model, error)) {
+    const served_model *served = call->served;
+    if ((served->model && !loaded_check_devices(served->model, error)) ||
+        (served->embedder && !backend_works(served->embedder->network.device, error))) {
         api_refuse(call->exchange, 503, "device_failed", error->message);
         return true;
     }
@@ -23,26 +25,44 @@ static bool sees(const served_model *served) {
     return engine_check_sight(served->engine, &why_not);
 }
 
+/* `architecture` is OpenRouter's extension. `meta`, which is left open, is llama-server's, where
+ * tools look for the context. */
+static void open_model(buffer *out, const served_model *served, bool embeds) {
+    buffer_add_text(out, "{\"id\":");
+    json_write_string(out, slice_of(embeds ? served->embedder_name : served->name));
+    buffer_format(out, ",\"object\":\"model\",\"created\":%" PRId64 ",\"owned_by\":\"bough\"",
+                  served->loaded_at);
+    buffer_format(out,
+                  ",\"architecture\":{\"input_modalities\":[\"text\"%s],"
+                  "\"output_modalities\":[\"%s\"]},\"meta\":{",
+                  !embeds && sees(served) ? ",\"image\"" : "", embeds ? "embeddings" : "text");
+}
+
+static void close_model(buffer *out, int vocabulary, uint64_t parameters, uint64_t bytes) {
+    buffer_format(out, ",\"n_vocab\":%d,\"n_params\":%" PRIu64 ",\"size\":%" PRIu64 "}}",
+                  vocabulary, parameters, bytes);
+}
+
 bool route_models(const api_call *call, bough_error *error) {
     (void)error;
     const served_model *served = call->served;
-    const bough_model_info *info = bough_model_describe(served->model);
     buffer body = {0};
-    buffer_add_text(&body, "{\"object\":\"list\",\"data\":[{\"id\":");
-    json_write_string(&body, slice_of(served->name));
-    buffer_format(&body, ",\"object\":\"model\",\"created\":%" PRId64 ",\"owned_by\":\"bough\"",
-                  served->loaded_at);
-    /* OpenRouter's extension. */
-    buffer_format(&body,
-                  ",\"architecture\":{\"input_modalities\":[\"text\"%s],"
-                  "\"output_modalities\":[\"text\"]}",
-                  sees(served) ? ",\"image\"" : "");
-    /* llama-server's extension, where tools look for the context. */
-    buffer_format(&body,
-                  ",\"meta\":{\"n_ctx\":%d,\"n_ctx_train\":%d,\"n_vocab\":%d,\"n_params\":%" PRIu64
-                  ",\"size\":%" PRIu64 "}}]}",
-                  bough_engine_context(served->engine), info->context, info->vocabulary,
-                  info->parameters, info->weight_bytes);
+    buffer_add_text(&body, "{\"object\":\"list\",\"data\":[");
+    if (served->model) {
+        const bough_model_info *info = bough_model_describe(served->model);
+        open_model(&body, served, false);
+        buffer_format(&body, "\"n_ctx\":%d,\"n_ctx_train\":%d",
+                      bough_engine_context(served->engine), info->context);
+        close_model(&body, info->vocabulary, info->parameters, info->weight_bytes);
+    }
+    if (served->embedder) {
+        const bough_embedder_info *info = bough_embedder_describe(served->embedder);
+        if (served->model) buffer_add_byte(&body, ',');
+        open_model(&body, served, true);
+        buffer_format(&body, "\"n_ctx\":%d,\"n_embd\":%d", info->context, info->dimensions);
+        close_model(&body, info->vocabulary, info->parameters, info->weight_bytes);
+    }
+    buffer_add_text(&body, "]}");
     http_respond(call->exchange, 200, &body);
     return true;
 }

@@ -1,6 +1,6 @@
 /* POST /tokenize and POST /detokenize, in llama-server's shapes. */
 #include "base/utf8.h"
-#include "engine/loaded.h"
+#include "engine/embedder.h"
 #include "server/fields.h"
 #include "server/pieces.h"
 #include "server/routes.h"
@@ -17,13 +17,17 @@ static void write_with_piece(buffer *out, const tokenizer *vocabulary, bough_tok
     buffer_add_byte(out, '}');
 }
 
+static const tokenizer *served_vocabulary(const served_model *served) {
+    return served->model ? served->model->vocabulary : served->embedder->vocabulary;
+}
+
 static void respond_tokens(const api_call *call, const token_list *tokens, bool with_pieces) {
     buffer body = {0};
     buffer_add_text(&body, "{\"tokens\":[");
     for (size_t i = 0; i < tokens->count; i++) {
         if (i) buffer_add_byte(&body, ',');
         if (with_pieces)
-            write_with_piece(&body, call->served->model->vocabulary, tokens->items[i]);
+            write_with_piece(&body, served_vocabulary(call->served), tokens->items[i]);
         else
             buffer_format(&body, "%d", tokens->items[i]);
     }
@@ -43,7 +47,7 @@ bool route_tokenize(const api_call *call, bough_error *error) {
     unsigned flags =
         (add_special ? BOUGH_ADD_SPECIAL : 0) | (parse_special ? BOUGH_PARSE_SPECIAL : 0);
     token_list tokens = {0};
-    bool ok = tokenizer_encode(call->served->model->vocabulary, json_string(content), NULL, flags,
+    bool ok = tokenizer_encode(served_vocabulary(call->served), json_string(content), NULL, flags,
                                &tokens, error);
     if (ok) respond_tokens(call, &tokens, with_pieces);
     free(tokens.items);

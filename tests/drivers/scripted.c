@@ -94,7 +94,7 @@ int main(int count, char **arguments) {
         return cli_fail(&error);
     fprintf(stderr, "listening on %s\n", server_listener(own.server)->url);
     bough_model_options wanted = {arguments[3], .threads = 1, .draft = "off"};
-    bool ok = service_load(&own, &wanted, &(bough_engine_options){.parallel = 1}, &error) &&
+    bool ok = service_load(&own, &wanted, NULL, &(bough_engine_options){.parallel = 1}, &error) &&
               take_over(&own.running, &error) && interrupt_catch(SIGTERM, &error);
     if (ok) fputs("ready at that address\n", stderr);
     while (ok && !interrupt_take(-1)) continue;

@@ -10,6 +10,7 @@ from huggingface_hub import snapshot_download
 
 ROOT = Path(__file__).resolve().parents[2]
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 read_messages = runpy.run_path(str(ROOT / "bench" / "cache.py"))["read_messages"]
 
 
@@ -71,3 +72,10 @@ def prefix(release, tmp_path_factory):
     command = ["cmake", "--install", release.parent, "--prefix", folder / "first"]
     subprocess.run(command, check=True, capture_output=True)
     return (folder / "first").rename(folder / "prefix")
+
+
+@pytest.fixture(scope="session")
+def minilm():
+    """The folder of a real 90 MB embedding model, in the same cache."""
+    patterns = ["*.json", "model.safetensors"]
+    return Path(snapshot_download(MINILM, allow_patterns=patterns))

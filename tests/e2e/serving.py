@@ -35,7 +35,8 @@ class Server:
     """Leaving the `with` block checks for exit status 0, which a sanitizer report would spoil."""
 
     def __init__(self, bough, model, *options, wait=True, env=None, key=None):
-        command = [bough, "serve", "-m", model, "--port", "0", "-t", "1", *map(str, options)]
+        command = [bough, "serve", *(["-m", model] if model else []), "--port", "0", "-t", "1"]
+        command += map(str, options)
         command += ["--api-key", key] if key else []
         self.process = subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, env=env

@@ -198,9 +198,9 @@ def test_what_cannot_run_stops_before_the_weights(hub, user):
     hub.publish(tiny_model())
     assert "q4_k" in user.fails("pull", f"{REPO}:q4k")
     assert not hub.fetched()
-    config = {"model_type": "bert", "architectures": ["BertModel"]}
+    config = {"model_type": "mpnet", "architectures": ["MPNetModel"]}
     hub.publish(tiny_model() | {"config.json": json.dumps(config).encode()})
-    assert "bert" in user.fails("pull", REPO).lower()
+    assert "mpnet" in user.fails("pull", REPO).lower()
     assert user.listed() == {}
     files = tiny_model()
     del files["tokenizer.json"]
@@ -294,7 +294,7 @@ def test_list_leaves_out_all_but_language_models(hub, user, library):
     assert user.listed() == {}
     hub.publish(OFFER)
     snapshot_download(**library, allow_patterns=["*F16.gguf", "mmproj*"])
-    hub.publish(tiny_model() | {"config.json": b'{"model_type": "bert"}'}, "acme/encoder")
+    hub.publish(tiny_model() | {"config.json": b'{"model_type": "mpnet"}'}, "acme/encoder")
     snapshot_download(**library | {"repo_id": "acme/encoder"})
     shutil.copytree(user.folder, user.cache / "datasets--acme--tiny", symlinks=True)
     (user.cache / "models--acme--empty").mkdir()

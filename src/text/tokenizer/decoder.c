@@ -1,5 +1,6 @@
 #include "text/tokenizer/decoder.h"
 
+#include "base/numbers.h"
 #include "base/utf8.h"
 #include "text/tokenizer/alphabet.h"
 
@@ -55,6 +56,13 @@ static bool read_component(void *context, const json *component, bough_error *er
         return move_to(reading, AT_MARKS, component, error) &&
                move_to(reading, AT_FUSE, component, error);
     }
+    if (component_is(component, "WordPiece")) {
+        stage->tidies = json_flag(json_get(component, "cleanup"), true);
+        stage->strip = STRIP_FIRST_SPACE;
+        return move_to(reading, AT_MARKS, component, error) &&
+               move_to(reading, AT_END, component, error) &&
+               component_literal(component, "prefix", &stage->prefix, error);
+    }
     if (component_is(component, "Replace"))
         return move_to(reading, AT_MARKS, component, error) &&
                read_replace(stage, component, error);
@@ -82,6 +90,15 @@ static bool is_byte_name(slice name) {
            isxdigit((uint8_t)name.data[4]) && name.data[5] == '>';
 }
 
+static void spell_word_piece(const decoder *stage, slice name, buffer *out) {
+    slice prefix = literal_view(&stage->prefix);
+    bool continues = slice_equal((slice){name.data, MIN(name.length, prefix.length)}, prefix);
+    bool clings = stage->tidies && name.length && strchr(".?!,", name.data[0]);
+    size_t skipped = continues ? prefix.length : 0;
+    if (name.length && !continues && !clings) buffer_add_byte(out, ' ');
+    buffer_add(out, name.data + skipped, name.length - skipped);
+}
+
 bool decoder_set_piece(const decoder *stage, token_table *table, bough_token id, slice name,
                        buffer *scratch, bough_error *error) {
     buffer_truncate(scratch, 0);
@@ -90,6 +107,8 @@ bool decoder_set_piece(const decoder *stage, token_table *table, bough_token id,
     } else if (stage->byte_fallback && is_byte_name(name)) {
         buffer_add_byte(scratch, (char)strtol(name.data + 3, NULL, 16));
         table->entries[id].flags |= TOKEN_BYTE;
+    } else if (stage->prefix.length) {
+        spell_word_piece(stage, name, scratch);
     } else if (stage->mark.length) {
         alphabet_swap(scratch, name, literal_view(&stage->mark), slice_of(" "));
     } else {

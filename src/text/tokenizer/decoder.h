@@ -10,9 +10,12 @@ typedef struct {
     literal_text mark;  /* stands for a space; may be empty */
     bool byte_fallback; /* "<0xNN>" is a byte */
     enum { STRIP_NOTHING, STRIP_FIRST_SPACE, STRIP_FIRST_TOKENS_MARKS } strip;
+    /* WordPiece: a token starts a word unless it has the prefix, or is punctuation to tidy up. */
+    literal_text prefix;
+    bool tidies;
 } decoder;
 
-/* Reads tokenizer.json's "decoder": ByteLevel alone, or Replace or Metaspace, ByteFallback, Fuse
+/* Reads tokenizer.json's "decoder": ByteLevel or WordPiece alone, or Replace or Metaspace, ByteFallback, Fuse
  * and Strip, in that order. */
 bool decoder_read(decoder *stage, const json *description, bough_error *error);
 /* Sets a token's piece from its name, or from what an added token's name is normalised to. */

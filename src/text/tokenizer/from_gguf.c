@@ -81,7 +81,32 @@ static void use_sentencepiece(tokenizer *parts, const gguf *metadata) {
     parts->decoding = (decoder){false, mark, true, prefix ? STRIP_FIRST_SPACE : STRIP_NOTHING};
 }
 
+static bool use_wordpiece(tokenizer *parts, const gguf *metadata, bough_error *error) {
+    bool lowers = gguf_integer(gguf_find(metadata, KEY("normalizer.lowercase")), 0, true);
+    bool strips = gguf_integer(gguf_find(metadata, KEY("normalizer.strip_accents")), 0, lowers);
+    parts->pieces = (wordpiece){USUAL_WORD_CHARACTERS, {"##", 2}};
+    parts->decoding = (decoder){.strip = STRIP_FIRST_SPACE, .prefix = parts->pieces.prefix, .tidies = true};
+    unsigned changes = CHANGE_CLEAN | CHANGE_SPACE_CJK | (lowers ? CHANGE_LOWERCASE : 0) | (strips ? CHANGE_STRIP_ACCENTS : 0);
+    return normalizer_add_bert(&parts->normalizing, changes, error) &&
+           splitter_add_bert(&parts->splitting, error);
+}
+
 /* ---- Tokens ---- */
+
+/* The converter marks the WordPiece tokens that start a word, and not those that continue one.
+ * The result may lie in `scratch`. */
+static slice own_name(const tokenizer *parts, slice name, int64_t type, buffer *scratch) {
+    enum { MARK_BYTES = sizeof SPACE_MARK - 1 };
+    if (type == TYPE_UNUSED) return slice_of("");
+    if (!parts->pieces.longest_word) return name;
+    if (name.length > MARK_BYTES && slice_starts_with(name, SPACE_MARK))
+        return (slice){name.data + MARK_BYTES, name.length - MARK_BYTES};
+    if (type != TYPE_NORMAL) return name;
+    buffer_truncate(scratch, 0);
+    buffer_add_text(scratch, "##");
+    buffer_add(scratch, name.data, name.length);
+    return buffer_view(scratch);
+}
 
 static bool check_length(const gguf *metadata, const char *key, size_t count, bough_error *error) {
     size_t length = gguf_count(gguf_find(metadata, key));
@@ -89,7 +114,7 @@ static bool check_length(const gguf *metadata, const char *key, size_t count, bo
            FAIL(error, BOUGH_INVALID, "%s has %zu items for %zu tokens", key, length, count);
 }
 
-static bool read_tokens(tokenizer *parts, const gguf *metadata, bough_error *error) {
+static bool read_tokens(tokenizer *parts, const gguf *metadata, buffer *scratch, bough_error *error) {
     const gguf_value *names = gguf_find(metadata, KEY("tokens"));
     const gguf_value *types = gguf_find(metadata, KEY("token_type"));
     if (!gguf_string(names, 0).data)
@@ -97,16 +122,15 @@ static bool read_tokens(tokenizer *parts, const gguf *metadata, bough_error *err
     size_t count = gguf_count(names);
     if (types && !check_length(metadata, KEY("token_type"), count, error)) return false;
     for (size_t id = 0; id < count; id++) {
-        bool is_padding = gguf_integer(types, id, TYPE_NORMAL) == TYPE_UNUSED;
-        slice name = is_padding ? slice_of("") : gguf_string(names, id);
-        if (!table_add(&parts->table, (int64_t)id, name, error)) return false;
+        slice name = own_name(parts, gguf_string(names, id), gguf_integer(types, id, TYPE_NORMAL), scratch);
+        if (!buffer_check(scratch, error) || !table_add(&parts->table, (int64_t)id, name, error)) return false;
     }
     if (!table_index(&parts->table, error) || !tokenizer_set_pieces(parts, error)) return false;
     for (size_t id = 0; id < count; id++) {
         int64_t type = gguf_integer(types, id, TYPE_NORMAL);
         bool control = type == TYPE_CONTROL || type == TYPE_UNKNOWN;
         if (!control && type != TYPE_USER_DEFINED) continue;
-        slice name = gguf_string(names, id);
+        slice name = own_name(parts, gguf_string(names, id), type, scratch);
         /* Older converters left <|im_end|> and its like as user-defined; newer ones do this. */
         control |= slice_starts_with(name, "<|") && slice_ends_with(name, "|>");
         added_token token = {name, (bough_token)id, control};
@@ -146,6 +170,24 @@ static void read_frame(tokenizer *parts, const gguf *metadata, bool adds_bos) {
     parts->frame_before = parts->frame_count;
     if (eos >= 0 && gguf_integer(gguf_find(metadata, KEY("add_eos_token")), 0, false))
         parts->frame[parts->frame_count++] = eos;
+}
+
+/* The key is spelt as GGUF has it. */
+static bool read_bert_frame(tokenizer *parts, const gguf *metadata, bough_error *error) {
+    static const struct {
+        const char *key, *usual;
+    } specials[] = {{KEY("bos_token_id"), "[CLS]"}, {KEY("seperator_token_id"), "[SEP]"}, {KEY("unknown_token_id"), "[UNK]"}};
+    bough_token *targets[] = {&parts->frame[0], &parts->frame[1], &parts->pieces.unknown};
+    for (size_t i = 0; i < COUNT_OF(specials); i++) {
+        int64_t id = gguf_integer(gguf_find(metadata, specials[i].key), 0,
+                                  table_find(&parts->table, slice_of(specials[i].usual)));
+        if (!table_name(&parts->table, id).length)
+            return FAIL(error, BOUGH_INVALID, "%s is missing, or is no token's id", specials[i].key);
+        *targets[i] = (bough_token)id;
+    }
+    parts->frame_before = 1;
+    parts->frame_count = 2;
+    return true;
 }
 
 /* ---- Merges ---- */
@@ -220,15 +262,19 @@ bool tokenizer_read_gguf(tokenizer *parts, const gguf *metadata, bough_error *er
     if (!kind.data || slice_is(kind, "none") || slice_is(kind, "no_vocab"))
         return FAIL(error, BOUGH_UNSUPPORTED, "the GGUF file holds no tokenizer");
     bool sentencepiece = slice_is(kind, "llama"), adds_bos = true;
-    if (!sentencepiece && !slice_is(kind, "gpt2"))
+    bool is_bert = slice_is(kind, "bert");
+    if (!sentencepiece && !is_bert && !slice_is(kind, "gpt2"))
         return FAIL(error, BOUGH_UNSUPPORTED, KEY("model") " \"%s\" is not supported",
                     shown(kind).text);
     if (sentencepiece)
         use_sentencepiece(parts, metadata);
-    else if (!use_byte_level(parts, metadata, &adds_bos, error))
+    else if (is_bert ? !use_wordpiece(parts, metadata, error) : !use_byte_level(parts, metadata, &adds_bos, error))
         return false;
-    if (!read_tokens(parts, metadata, error) || !read_roles(parts, metadata, sentencepiece, error))
-        return FAIL_IN(error, "GGUF tokenizer");
+    buffer scratch = {0};
+    bool ok = read_tokens(parts, metadata, &scratch, error) && read_roles(parts, metadata, sentencepiece, error);
+    buffer_free(&scratch);
+    if (!ok) return FAIL_IN(error, "GGUF tokenizer");
+    if (is_bert) return read_bert_frame(parts, metadata, error);
     read_frame(parts, metadata, adds_bos);
     return (sentencepiece ? read_scores : read_merges)(&parts->model, metadata, error) ||
            FAIL_IN(error, "GGUF tokenizer");

@@ -96,8 +96,32 @@ static bool check_model(const outline *found, const json *model, bough_error *er
            FAIL(error, BOUGH_UNSUPPORTED, "dropout is not supported");
 }
 
+static bool refuse_unknown(slice name, bough_error *error) {
+    return FAIL(error, BOUGH_INVALID, "the unk_token \"%s\" is not in the vocabulary",
+                shown(name).text);
+}
+
+static bool read_wordpiece(tokenizer *parts, const outline *found, const json *model,
+                           bough_error *error) {
+    wordpiece *out = &parts->pieces;
+    int64_t longest = json_integer(json_get(model, "max_input_chars_per_word"), USUAL_WORD_CHARACTERS);
+    if (longest < 1 || longest > MAX_WORD_CHARACTERS)
+        return FAIL(error, BOUGH_UNSUPPORTED, "max_input_chars_per_word must be from 1 to %d",
+                    MAX_WORD_CHARACTERS);
+    out->longest_word = (int)longest;
+    if (!found->vocab.at) return FAIL(error, BOUGH_INVALID, "\"vocab\" is missing");
+    if (!component_literal(model, "continuing_subword_prefix", &out->prefix, error) ||
+        !read_vocab(&parts->table, found->vocab))
+        return false;
+    slice unknown = json_string(json_get(model, "unk_token"));
+    out->unknown = table_find(&parts->table, unknown);
+    return out->unknown >= 0 || refuse_unknown(unknown, error);
+}
+
 static bool read_model(tokenizer *parts, const outline *found, bough_error *error) {
     const json *model = json_get(found->root, "model");
+    if (json_get(model, "type") ? component_is(model, "WordPiece") : json_get(model, "max_input_chars_per_word") != NULL)
+        return read_wordpiece(parts, found, model, error);
     if (!check_model(found, model, error) || !read_vocab(&parts->table, found->vocab) ||
         !read_merges(&parts->model, found->merges))
         return false;
@@ -108,8 +132,7 @@ static bool read_model(tokenizer *parts, const outline *found, bough_error *erro
     parts->model.unknown = table_find(&parts->table, unknown);
     /* Byte-level files may name one that they lack, since they never need it. */
     if (unknown.length && parts->model.unknown < 0 && !parts->splitting.has_byte_level)
-        return FAIL(error, BOUGH_INVALID, "the unk_token \"%s\" is not in the vocabulary",
-                    shown(unknown).text);
+        return refuse_unknown(unknown, error);
     return true;
 }
 
@@ -164,24 +187,37 @@ static bool read_added_map(tokenizer *parts, const json *map, bough_error *error
 
 /* ---- The post-processor ---- */
 
+static bool add_id_to_frame(tokenizer *parts, const json *value, bough_error *error) {
+    int64_t id = json_integer(value, -1);
+    if (!table_name(&parts->table, id).length)
+        return FAIL(error, BOUGH_INVALID, "the template has an id that is no token's");
+    if (parts->frame_count == MAX_FRAME_TOKENS)
+        return FAIL(error, BOUGH_UNSUPPORTED, "the template adds more than %d tokens",
+                    MAX_FRAME_TOKENS);
+    parts->frame[parts->frame_count++] = (bough_token)id;
+    return true;
+}
+
 static bool add_to_frame(tokenizer *parts, const json *ids, bough_error *error) {
     if (json_kind_of(ids) != JSON_ARRAY)
         return FAIL(error, BOUGH_INVALID, "the template names a token that it does not define");
-    for (size_t i = 0; i < json_count(ids); i++) {
-        int64_t id = json_integer(json_at(ids, i), -1);
-        if (!table_name(&parts->table, id).length)
-            return FAIL(error, BOUGH_INVALID, "the template has an id that is no token's");
-        if (parts->frame_count == MAX_FRAME_TOKENS)
-            return FAIL(error, BOUGH_UNSUPPORTED, "the template adds more than %d tokens",
-                        MAX_FRAME_TOKENS);
-        parts->frame[parts->frame_count++] = (bough_token)id;
-    }
+    for (size_t i = 0; i < json_count(ids); i++)
+        if (!add_id_to_frame(parts, json_at(ids, i), error)) return false;
     return true;
+}
+
+/* Each of its two tokens is [NAME, ID]. */
+static bool read_bert_frame(tokenizer *parts, const json *component, bough_error *error) {
+    parts->frame_before = 1;
+    return add_id_to_frame(parts, json_at(json_get(component, "cls"), 1), error) &&
+           add_id_to_frame(parts, json_at(json_get(component, "sep"), 1), error);
 }
 
 static bool read_processor(void *context, const json *component, bough_error *error) {
     tokenizer *parts = context;
     if (component_is(component, "ByteLevel")) return true; /* it only moves offsets */
+    if (component_is(component, "BertProcessing") && !parts->frame_count)
+        return read_bert_frame(parts, component, error);
     if (!component_is(component, "TemplateProcessing")) return component_refuse(component, error);
     if (parts->frame_count)
         return FAIL(error, BOUGH_UNSUPPORTED, "a second TemplateProcessing is not supported");
@@ -257,9 +293,19 @@ static void read_roles(tokenizer *parts, const json *config, const json *map) {
     }
 }
 
+/* sentence-transformers may lower a text before a cased tokenizer sees it. */
+static bool read_lowering(tokenizer *parts, const char *folder, bough_error *error) {
+    json *config = NULL;
+    bool ok = load_if_there(folder, "sentence_bert_config.json", &config, error) &&
+              (!json_flag(json_get(config, "do_lower_case"), false) ||
+               normalizer_add_bert(&parts->normalizing, CHANGE_LOWERCASE, error));
+    json_free(config);
+    return ok;
+}
+
 bool tokenizer_read_folder(tokenizer *parts, const char *folder, bough_error *error) {
     json *config = NULL, *map = NULL;
-    bool ok = read_main_file(parts, folder, error) &&
+    bool ok = read_main_file(parts, folder, error) && (!parts->pieces.longest_word || read_lowering(parts, folder, error)) &&
               load_if_there(folder, "tokenizer_config.json", &config, error) &&
               load_if_there(folder, "special_tokens_map.json", &map, error) &&
               (read_added_map(parts, json_get(config, "added_tokens_decoder"), error) ||

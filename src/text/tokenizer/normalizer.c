@@ -10,9 +10,32 @@ enum { MAX_GROWTH = 16, GROWTH_ALLOWANCE = 256, MAX_DECOMPOSED = 32 };
 
 typedef struct masked_buffer masked_buffer;
 
+static bool add_step(normalizer *stage, normalizer_step step, bough_error *error) {
+    if (!component_check_room(stage->count, error)) return false;
+    stage->steps[stage->count++] = step;
+    return true;
+}
+
+bool normalizer_add_bert(normalizer *stage, unsigned changes, bough_error *error) {
+    unsigned early = changes & (CHANGE_CLEAN | CHANGE_SPACE_CJK);
+    return add_step(stage, (normalizer_step){NORMALIZE_EACH, .changes = early}, error) &&
+           (!(changes & CHANGE_STRIP_ACCENTS) || add_step(stage, (normalizer_step){NORMALIZE_UNICODE}, error)) &&
+           add_step(stage, (normalizer_step){NORMALIZE_EACH, .changes = changes ^ early}, error);
+}
+
+static unsigned bert_changes(const json *component) {
+    bool lowercase = json_flag(json_get(component, "lowercase"), true);
+    return (json_flag(json_get(component, "clean_text"), true) ? CHANGE_CLEAN : 0) |
+           (json_flag(json_get(component, "handle_chinese_chars"), true) ? CHANGE_SPACE_CJK : 0) |
+           (json_flag(json_get(component, "strip_accents"), lowercase) ? CHANGE_STRIP_ACCENTS : 0) |
+           (lowercase ? CHANGE_LOWERCASE : 0);
+}
+
 static bool read_step(void *context, const json *component, bough_error *error) {
     static const char *const forms[] = {"NFD", "NFC", "NFKD", "NFKC"};
     normalizer *stage = context;
+    if (component_is(component, "BertNormalizer"))
+        return normalizer_add_bert(stage, bert_changes(component), error);
     if (!component_check_room(stage->count, error)) return false;
     normalizer_step *step = &stage->steps[stage->count++];
     for (size_t i = 0; i < COUNT_OF(forms); i++) {
@@ -147,6 +170,47 @@ static bool normalize_unicode(const normalizer_step *step, const rewrite *job,
     return true;
 }
 
+/* ---- Changes to single characters ---- */
+
+/* The blocks that the `tokenizers` package counts. */
+static bool is_ideograph(int32_t code) {
+    static const int32_t blocks[][2] = {{0x3400, 0x4DBF},   {0x4E00, 0x9FFF},   {0xF900, 0xFAFF},
+                                        {0x20000, 0x2A6DF}, {0x2A700, 0x2B81F}, {0x2B920, 0x2CEAF},
+                                        {0x2F800, 0x2FA1F}};
+    for (size_t i = 0; i < COUNT_OF(blocks) && code >= blocks[i][0]; i++)
+        if (code <= blocks[i][1]) return true;
+    return false;
+}
+
+static void change_character(unsigned changes, int32_t code, buffer *out) {
+    enum { DOTTED_I = 0x130, DOT_ABOVE = 0x307 };
+    utf8proc_category_t category = utf8proc_category(code);
+    if (changes & CHANGE_CLEAN) {
+        if (code == '\t' || code == '\n' || code == '\r' ||
+            (category >= UTF8PROC_CATEGORY_ZS && category <= UTF8PROC_CATEGORY_ZP))
+            code = ' ';
+        else if (code == 0xFFFD || category >= UTF8PROC_CATEGORY_CC)
+            return;
+    }
+    if (changes & CHANGE_STRIP_ACCENTS && category == UTF8PROC_CATEGORY_MN) return;
+    bool spaced = changes & CHANGE_SPACE_CJK && is_ideograph(code);
+    if (spaced) buffer_add_byte(out, ' ');
+    utf8_add(out, changes & CHANGE_LOWERCASE ? utf8proc_tolower(code) : code);
+    /* The one character whose lower case is two. */
+    if (changes & CHANGE_LOWERCASE && code == DOTTED_I) utf8_add(out, DOT_ABOVE);
+    if (spaced) buffer_add_byte(out, ' ');
+}
+
+static bool change_each(const normalizer_step *step, const rewrite *job) {
+    for (size_t at = 0, size; at < job->in.text.length; at += size) {
+        int32_t code;
+        size = utf8_next(job->in.text.data + at, job->in.text.length - at, &code);
+        change_character(step->changes, code, &job->out->text);
+        mask_like(job, at, at + size);
+    }
+    return true;
+}
+
 /* ---- The other steps, and the whole ---- */
 
 static bool replace(const normalizer_step *step, const rewrite *job, searcher *matching,
@@ -165,6 +229,7 @@ static bool replace(const normalizer_step *step, const rewrite *job, searcher *m
 static bool run_step(const normalizer_step *step, const rewrite *job, normalizer_work *work,
                      searcher *matching, bough_error *error) {
     if (step->kind == NORMALIZE_UNICODE) return normalize_unicode(step, job, work, error);
+    if (step->kind == NORMALIZE_EACH) return change_each(step, job);
     if (step->kind == NORMALIZE_REPLACE) return replace(step, job, matching, error);
     buffer_add(&job->out->text, step->content.data, step->content.length);
     mask_like(job, 0, 1);

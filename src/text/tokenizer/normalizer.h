@@ -1,4 +1,4 @@
-/* The rewriting of a text before it is cut into words: Unicode forms, Prepend and Replace. */
+/* The rewriting of a text before it is cut into words: Unicode forms, Prepend, Replace and BERT's. */
 #pragma once
 
 #include "text/tokenizer/component.h"
@@ -10,11 +10,19 @@ typedef struct {
     const uint8_t *plain; /* NULL, or a byte for each byte of the text */
 } masked_text;
 
+enum {
+    CHANGE_CLEAN = 1,     /* control characters go, and whitespace becomes a space */
+    CHANGE_SPACE_CJK = 2, /* an ideograph gets a space on each side */
+    CHANGE_STRIP_ACCENTS = 4,
+    CHANGE_LOWERCASE = 8,
+};
+
 typedef struct {
-    enum { NORMALIZE_UNICODE, NORMALIZE_PREPEND, NORMALIZE_REPLACE } kind;
+    enum { NORMALIZE_UNICODE, NORMALIZE_PREPEND, NORMALIZE_REPLACE, NORMALIZE_EACH } kind;
     bool compose, compatible; /* UNICODE: the C and the K in the form's name */
     pattern *target;          /* REPLACE */
     literal_text content;     /* PREPEND and REPLACE */
+    unsigned changes;         /* EACH: what happens to each character */
 } normalizer_step;
 
 /* Start from {0}. */
@@ -35,6 +43,8 @@ typedef struct {
 
 /* Adds the steps of tokenizer.json's "normalizer". */
 bool normalizer_read(normalizer *stage, const json *description, bough_error *error);
+/* Adds BertNormalizer's. */
+bool normalizer_add_bert(normalizer *stage, unsigned changes, bough_error *error);
 void normalizer_free(normalizer *stage);
 
 /* Replaces `text` with its normal form, which lasts until `work` is used again. Bytes made from a

@@ -5,6 +5,7 @@
 #include "text/tokenizer/bpe.h"
 #include "text/tokenizer/decoder.h"
 #include "text/tokenizer/splitter.h"
+#include "text/tokenizer/wordpiece.h"
 
 enum { MAX_FRAME_TOKENS = 16 };
 
@@ -16,6 +17,7 @@ struct tokenizer {
     added_set normalized_added;
     splitter splitting;
     bpe model;
+    wordpiece pieces; /* takes the place of `model`, if it is set */
     /* BOUGH_ADD_SPECIAL puts the first `frame_before` of these before a text, the rest after. */
     bough_token frame[MAX_FRAME_TOKENS];
     size_t frame_before, frame_count;

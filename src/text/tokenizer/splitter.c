@@ -31,6 +31,12 @@ bool splitter_add_bytes(splitter *stage, bough_error *error) {
     return add_step(stage, (splitter_step){WORDS_SPELL_BYTES}, error);
 }
 
+bool splitter_add_bert(splitter *stage, bough_error *error) {
+#define MARKS "\\p{P}$+<=>^`|~"
+    pattern *word = pattern_new(slice_of("[" MARKS "]|[^\\s" MARKS "]+"), false, error);
+    return add_split(stage, word, SPLIT_REMOVED, true, error);
+}
+
 static bool read_split(splitter *stage, const json *component, bough_error *error) {
     static const char *const names[] = {"Isolated", "Removed", "MergedWithPrevious",
                                         "MergedWithNext", "Contiguous"};
@@ -80,6 +86,7 @@ static bool once(bool *seen, const char *type, bough_error *error) {
 static bool read_component(void *context, const json *component, bough_error *error) {
     splitter *stage = context;
     if (component_is(component, "Split")) return read_split(stage, component, error);
+    if (component_is(component, "BertPreTokenizer")) return splitter_add_bert(stage, error);
     if (component_is(component, "Digits")) return read_digits(stage, component, error);
     if (component_is(component, "ByteLevel"))
         return once(&stage->has_byte_level, "ByteLevel", error) &&

@@ -36,6 +36,8 @@ bool splitter_read(splitter *stage, const json *description, bough_error *error)
 bool splitter_add_split(splitter *stage, const char *expression, bough_error *error);
 /* Adds the spelling of bytes in the byte-level alphabet. */
 bool splitter_add_bytes(splitter *stage, bough_error *error);
+/* Adds BERT's: whitespace goes, and each punctuation mark is a word. */
+bool splitter_add_bert(splitter *stage, bough_error *error);
 void splitter_free(splitter *stage);
 
 /* One thread's run. Set the first three members and zero the rest. */

@@ -81,7 +81,7 @@ tokenizer *tokenizer_load(const checkpoint *files, bough_error *error) {
     const gguf *metadata = checkpoint_gguf(files);
     bool ok = metadata ? tokenizer_read_gguf(parts, metadata, error)
                        : tokenizer_read_folder(parts, checkpoint_folder(files), error);
-    if (!ok || !bpe_finish(&parts->model, error)) {
+    if (!ok || (!parts->pieces.longest_word && !bpe_finish(&parts->model, error))) {
         tokenizer_free(parts);
         return NULL;
     }
@@ -115,7 +115,10 @@ typedef struct {
 
 static bool encode_word(void *context, slice word, bough_error *error) {
     encoding *job = context;
-    return bpe_encode(&job->parts->model, word, &job->merging, job->out, error);
+    const tokenizer *parts = job->parts;
+    if (parts->pieces.longest_word)
+        return wordpiece_encode(&parts->pieces, &parts->table, word, job->out, error);
+    return bpe_encode(&parts->model, word, &job->merging, job->out, error);
 }
 
 /* Encodes what lies between two raw added tokens. */

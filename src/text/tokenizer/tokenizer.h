@@ -1,4 +1,5 @@
-/* Text to tokens and back, by byte-level or SentencePiece-style BPE. Thread-safe once loaded. */
+/* Text to tokens and back, by byte-level or SentencePiece-style BPE, or by WordPiece. Thread-safe
+ * once loaded. */
 #pragma once
 
 #include "base/buffer.h"
