@@ -1,6 +1,8 @@
 # Compiler settings, shared with the cross-built kernel test.
 option(BOUGH_WERROR "Treat warnings as errors" OFF)
 option(BOUGH_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(BOUGH_FUZZ "Build the fuzz targets, with those sanitizers; needs Clang" OFF)
+option(BOUGH_RACES "Build with ThreadSanitizer" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -18,9 +20,19 @@ add_compile_definitions(_GNU_SOURCE _DARWIN_C_SOURCE)
 add_compile_options(-ffp-contract=off -fno-math-errno)
 add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wstrict-prototypes -Wmissing-prototypes
                     -Wno-missing-field-initializers $<$<BOOL:${BOUGH_WERROR}>:-Werror>)
-if(BOUGH_SANITIZE)
+if(BOUGH_SANITIZE OR BOUGH_FUZZ)
   add_compile_definitions(BOUGH_ROLLED_KERNELS)
   add_compile_options(-O1 -g1 -fno-omit-frame-pointer -fsanitize=address,undefined
                       -fno-sanitize-recover=all)
   add_link_options(-fsanitize=address,undefined)
+endif()
+if(BOUGH_FUZZ)
+  # With a block for each of a template's values, AddressSanitizer sees between them.
+  add_compile_definitions(JINJA_BLOCK_BYTES=8)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+endif()
+if(BOUGH_RACES)
+  add_compile_definitions(BOUGH_ROLLED_KERNELS)
+  add_compile_options(-O1 -g1 -fsanitize=thread)
+  add_link_options(-fsanitize=thread)
 endif()

@@ -4,10 +4,14 @@
 #include "base/utf8.h"
 
 #include <json-c/json.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <math.h>
+#include <stdlib.h>
 
 enum { MAX_FILE_BYTES = 256 << 20, MAX_FILE_VALUES = 8000000 };
+/* What json-c takes: for a value with its place in its parent, and more for a table or a list. */
+enum { VALUE_BYTES = 200, OBJECT_BYTES = 800, ARRAY_BYTES = 300 };
 
 /* Moves `at` from a string's opening quote to its closing one. True if the string holds \u0000. */
 static bool skip_string(slice text, size_t *at) {
@@ -21,8 +25,7 @@ static bool skip_string(slice text, size_t *at) {
 }
 
 /* Refuses what json-c would build too large, or would misread: it cuts a key at \u0000. */
-static bool screen(slice text, size_t max_values, bough_error *error) {
-    size_t valid = utf8_valid_length(text), values = 0;
+bool json_weigh(slice text, size_t max_values, size_t *bytes, bough_error *error) { size_t valid = utf8_valid_length(text), values = 0, containers = 0;
     if (valid < text.length)
         return FAIL(error, BOUGH_INVALID, "invalid JSON at byte %zu: not UTF-8", valid);
     if (text.length >= INT_MAX) return FAIL(error, BOUGH_INVALID, "JSON is larger than 2 GiB");
@@ -36,14 +39,32 @@ static bool screen(slice text, size_t max_values, bough_error *error) {
             return FAIL(error, BOUGH_INVALID, "invalid JSON at byte %zu: single quote", at);
         if ((c == ',' || c == '[' || c == '{') && ++values > max_values)
             return FAIL(error, BOUGH_INVALID, "JSON holds more than %zu values", max_values);
-    }
-    return true;
+containers += c == '{' ? OBJECT_BYTES : c == '[' ? ARRAY_BYTES : 0;
 }
+/* A string is gathered in a buffer that doubles, and then copied. */
+*bytes = 3 * text.length + (values + 1) * VALUE_BYTES + containers;
+return true; }
+
+size_t json_weight(const json *value) {
+size_t bytes = VALUE_BYTES + json_string(value).length;
+if (json_kind_of(value) == JSON_OBJECT) bytes += OBJECT_BYTES;
+if (json_kind_of(value) == JSON_ARRAY) bytes += ARRAY_BYTES;
+for (json_member m = {0}; json_next(value, &m);) bytes += strlen(m.key) + json_weight(m.value);
+for (size_t i = 0; json_kind_of(value) == JSON_ARRAY && i < json_count(value); i++) bytes += json_weight(json_at(value, i));
+return bytes; }
+
+/* Before 0.17, json-c drops members or crashes when memory runs out. So it is asked for first. */
+static bool memory_is_there(size_t bytes, bough_error *error) {
+void *volatile trial = malloc(bytes);
+bool there = trial != NULL;
+free(trial);
+return there || FAIL_MEMORY(error); }
 
 bool json_parse(slice text, size_t max_values, json **out, bough_error *error) {
     *out = NULL;
     text = utf8_skip_bom(text);
-    if (!screen(text, max_values, error)) return false;
+    size_t bytes;
+if (!json_weigh(text, max_values, &bytes, error) || !memory_is_there(bytes, error)) return false;
     json_tokener *reader = json_tokener_new_ex(JSON_MAX_DEPTH);
     if (!reader) return FAIL_MEMORY(error);
     json_tokener_set_flags(reader, JSON_TOKENER_STRICT);
@@ -140,6 +161,9 @@ const json *json_get(const json *object, const char *key) {
     return json_kind_of(object) == JSON_OBJECT ? json_object_object_get(object, key) : NULL;
 }
 
+bool json_has(const json *object, const char *key) {
+return json_kind_of(object) == JSON_OBJECT && json_object_object_get_ex(object, key, NULL); }
+
 bool json_next(const json *object, json_member *member) {
     if (json_kind_of(object) != JSON_OBJECT) return false;
     const struct lh_entry *last = member->entry;
@@ -168,11 +192,29 @@ void json_write_string(buffer *out, slice text) {
     buffer_add_byte(out, '"');
 }
 
+static void write_number(buffer *out, const json *value) {
+const char *spelled = json_object_get_userdata((json *)value);
+double number = json_number(value, 0);
+if (json_kind_of(value) == JSON_INTEGER && number < 0) buffer_format(out, "%" PRId64, json_integer(value, 0));
+else if (json_kind_of(value) == JSON_INTEGER) buffer_format(out, "%" PRIu64, json_unsigned(value));
+else if (spelled) buffer_add_text(out, spelled);
+else buffer_add_text(out, isnan(number) ? "NaN" : number < 0 ? "-Infinity" : "Infinity");
+}
+
+/* json-c's own writer keeps its text inside the tree, and leaves out what it has no memory for. */
 void json_write(buffer *out, const json *value) {
-    const char *text = json_object_to_json_string_ext(
-        (json *)value, JSON_C_TO_STRING_PLAIN | JSON_C_TO_STRING_NOSLASHESCAPE);
-    if (text)
-        buffer_add_text(out, text);
-    else
-        out->failed = true;
+json_kind kind = json_kind_of(value);
+if (kind == JSON_NULL) buffer_add_text(out, "null");
+if (kind == JSON_BOOL) buffer_add_text(out, json_flag(value, false) ? "true" : "false");
+if (kind == JSON_STRING) json_write_string(out, json_string(value));
+if (json_is_number(value)) write_number(out, value);
+if (kind != JSON_ARRAY && kind != JSON_OBJECT) return;
+buffer_add_byte(out, kind == JSON_ARRAY ? '[' : '{');
+json_member member = {0};
+for (size_t i = 0; i < json_count(value); i++) {
+if (i) buffer_add_byte(out, ',');
+if (json_next(value, &member)) { json_write_string(out, slice_of(member.key)); buffer_add_byte(out, ':'); }
+json_write(out, kind == JSON_ARRAY ? json_at(value, i) : member.value);
+}
+buffer_add_byte(out, kind == JSON_ARRAY ? ']' : '}');
 }

@@ -23,7 +23,11 @@ enum { JSON_MAX_DEPTH = 256 };
 /* Parses valid UTF-8, with or without a BOM. The tree takes some 100 bytes a value and 800 an
  * object, so `max_values` bounds its memory; it is checked before anything is built. */
 bool json_parse(slice text, size_t max_values, json **out, bough_error *error);
-/* The same for a file of at most 256 MiB and 8 million values. Errors name the file. */
+/* Only those checks, and the most memory that parsing would take. */
+bool json_weigh(slice text, size_t max_values, size_t *bytes, bough_error *error);
+/* The most memory that a parsed value holds. */
+size_t json_weight(const json *value);
+/* Parses a file of at most 256 MiB and 8 million values. Errors name the file. */
 bool json_load(const char *path, json **out, bough_error *error);
 void json_free(json *root);
 /* Makes a value outlast its root, until its own json_free. For one thread at a time. */
@@ -45,6 +49,8 @@ slice json_string(const json *value); /* NUL-terminated */
 size_t json_count(const json *value);
 const json *json_at(const json *array, size_t index);
 const json *json_get(const json *object, const char *key);
+/* Unlike json_get, sees a member that is null. */
+bool json_has(const json *object, const char *key);
 
 /* Members in their written order: `for (json_member m = {0}; json_next(object, &m);)`. */
 typedef struct {

@@ -5,7 +5,12 @@
 
 #include <stdio.h>
 
-enum { ANY_KIND = KIND_BIT(JSON_OBJECT + 1) - 1, MAX_VALUES = 100000, MAX_VISITS = 1000 };
+enum {
+    ANY_KIND = KIND_BIT(JSON_OBJECT + 1) - 1,
+    MAX_VALUES = 100000,
+    MAX_VISITS = 1000,
+    MAX_STEPS = 1000000
+};
 
 const json *tool_named(const json *tools, slice name) {
     for (size_t i = 0; i < json_count(tools); i++) {
@@ -40,18 +45,26 @@ static kind_set kinds_named(const json *type) {
     return ANY_KIND;
 }
 
-/* References may loop, so a walk has a number of visits to spend. */
+/* References may loop, so a walk has a number of visits to spend, and of steps within them. */
 typedef struct {
     const json *root;
     int visits;
+    size_t steps;
 } schema_walk;
 
+static bool may_visit(schema_walk *walk, const json *schema) {
+    walk->steps += json_count(schema) + json_string(json_get(schema, "$ref")).length;
+    return schema && ++walk->visits <= MAX_VISITS && walk->steps <= MAX_STEPS;
+}
+
 static kind_set walk_kinds(schema_walk *walk, const json *schema) {
-    if (!schema || ++walk->visits > MAX_VISITS) return ANY_KIND;
+    if (!may_visit(walk, schema)) return ANY_KIND;
     kind_set kinds = walk_kinds(walk, schema_reference(walk->root, schema));
     for (json_member m = {0}; json_next(schema, &m);) {
         slice key = slice_of(m.key);
         kind_set some = 0;
+        walk->steps += key.length + json_count(m.value);
+        if (walk->steps > MAX_STEPS) return ANY_KIND;
         if (slice_is(key, "const")) some = KIND_BIT(json_kind_of(m.value));
         if (slice_is(key, "type") && !json_count(m.value)) some = kinds_named(m.value);
         for (size_t i = 0; i < json_count(m.value); i++) {
@@ -69,13 +82,13 @@ static kind_set walk_kinds(schema_walk *walk, const json *schema) {
 /* The kinds that the schema, or any that it is made of, gives a property; 0 if none names it. */
 static kind_set property_kinds(schema_walk *walk, const json *schema, const char *key) {
     static const char *const lists[] = {"anyOf", "oneOf", "allOf"};
-    if (!schema || ++walk->visits > MAX_VISITS) return 0;
+    if (!may_visit(walk, schema)) return 0;
     const json *own = json_get(json_get(schema, "properties"), key);
     if (own) return walk_kinds(walk, own);
     kind_set kinds = property_kinds(walk, schema_reference(walk->root, schema), key);
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
         const json *list = json_get(schema, lists[i]);
-        for (size_t j = 0; j < json_count(list); j++)
+        for (size_t j = 0; j < json_count(list) && walk->visits <= MAX_VISITS; j++)
             kinds |= property_kinds(walk, json_at(list, j), key);
     }
     return kinds;
@@ -121,19 +134,20 @@ static bool is_strict(slice text) {
     return true;
 }
 
-static bool parse_strict(slice text, json **out) {
-    bough_error ignored;
-    if (json_parse(text, MAX_VALUES, out, &ignored) && !memchr(text.data, 0, text.length) &&
+static bool parse_strict(slice text, json **out, bool *failed) {
+    bough_error why = {0};
+    if (json_parse(text, MAX_VALUES, out, &why) && !memchr(text.data, 0, text.length) &&
         is_strict(text))
         return true;
+    *failed |= why.status == BOUGH_NO_MEMORY;
     json_free(*out);
     *out = NULL;
     return false;
 }
 
-json *arguments_parse(slice text) {
+json *arguments_parse(slice text, bool *failed) {
     json *value;
-    parse_strict(text, &value);
+    parse_strict(text, &value, failed);
     if (json_kind_of(value) >= JSON_ARRAY) return value;
     json_free(value);
     return NULL;
@@ -162,7 +176,7 @@ bool argument_is_string(kind_set kinds, slice start) {
 void argument_write(buffer *out, kind_set kinds, slice value) {
     slice word = trimmed(value), literal = from_python(word);
     json *parsed;
-    bool typed = parse_strict(literal, &parsed);
+    bool typed = parse_strict(literal, &parsed, &out->failed);
     /* Where a string will do, its quotes and white space are its own. */
     if (kinds & KIND_BIT(JSON_STRING))
         typed &= word.length == value.length && json_kind_of(parsed) != JSON_STRING &&

@@ -19,5 +19,5 @@ bool argument_is_string(kind_set kinds, slice start);
 void argument_write(buffer *out, kind_set kinds, slice value);
 
 /* Parses what any JSON library would, and nothing else. NULL if the text is no such object or
- * array. */
-json *arguments_parse(slice text);
+ * array, or if memory is short, which also sets *failed. */
+json *arguments_parse(slice text, bool *failed);

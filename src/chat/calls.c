@@ -165,10 +165,10 @@ static void emit_whole_call(reply_parser *parser, const json *call) {
 /* JSON in any other layout, such as a list of calls, is read once it is whole. */
 static bool parse_whole_json(reply_parser *parser) {
     static const char *const ends[] = {CALL_CLOSE, "$", NULL};
-    input_match end = input_find(&parser->in, ends);
+    input_match end = input_find_further(&parser->in, ends, &parser->searched);
     if (end.pattern == MATCH_UNSURE) return false;
     slice text = parser_take(parser, end.before);
-    json *calls = arguments_parse(text);
+    json *calls = arguments_parse(text, &parser->parts->failed);
     size_t listed = 0;
     while (is_call(json_at(calls, listed))) listed++;
     if (is_call(calls)) {

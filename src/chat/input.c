@@ -106,9 +106,16 @@ input_match input_starts(const reply_input *in, const char *const *patterns) {
     return match_at(in, 0, patterns);
 }
 
-input_match input_find(const reply_input *in, const char *const *patterns) {
-    for (size_t at = 0;; at++) {
+input_match input_find_further(const reply_input *in, const char *const *patterns,
+                               size_t *searched) {
+    for (size_t at = *searched;; at++) {
         input_match found = match_at(in, at, patterns);
-        if (found.pattern != MATCH_NONE || at == input_rest(in).length) return found;
+        if (found.pattern == MATCH_NONE && at < input_rest(in).length) continue;
+        *searched = found.pattern >= 0 || in->ended ? 0 : at;
+        return found;
     }
+}
+
+input_match input_find(const reply_input *in, const char *const *patterns) {
+    return input_find_further(in, patterns, &(size_t){0});
 }

@@ -39,3 +39,6 @@ typedef struct {
  * Neither call uses any input. The first looks only at the start. */
 input_match input_starts(const reply_input *in, const char *const *patterns);
 input_match input_find(const reply_input *in, const char *const *patterns);
+/* For a caller that uses no input until it is sure. *searched starts at 0, and ends there again. */
+input_match input_find_further(const reply_input *in, const char *const *patterns,
+                               size_t *searched);

@@ -4,9 +4,16 @@
 
 #include <stdlib.h>
 
+bool opening_check_name_length(slice name, bough_error *error) {
+    return name.length <= MAX_TOOL_NAME ||
+           FAIL(error, BOUGH_INVALID, "the tool name '%.64s...' is longer than %d bytes", name.data,
+                MAX_TOOL_NAME);
+}
+
 static bool check_tool_names(const json *tools, bough_error *error) {
     for (size_t i = 0; i < json_count(tools); i++) {
         slice name = json_string(json_get(json_get(json_at(tools, i), "function"), "name"));
+        if (!opening_check_name_length(name, error)) return false;
         size_t good = 0;
         while (is_name_byte(name.data[good])) good++;
         if (!good || good < name.length)
@@ -101,7 +108,9 @@ bool opening_make(chat_opening *out, const chat_template *chat, const chat_reque
         .omit_last = continues || (last && !has_text(last)),
     };
     if (!variant_render(chosen, &turns, &out->prompt, error)) return false;
-    out->syntax = variant_syntax(chosen, json_count(turns.tools) ? turns.variables : NULL);
+    if (!variant_syntax(chosen, json_count(turns.tools) ? turns.variables : NULL, &out->syntax,
+                        error))
+        return false;
     out->start = find_start(&out->prompt, chosen);
     if (continues)
         continue_message(out, last);

@@ -6,6 +6,8 @@
 
 typedef enum { EFFORT_UNSET, EFFORT_LOW, EFFORT_MEDIUM, EFFORT_HIGH, EFFORT_XHIGH } chat_effort;
 
+enum { MAX_TOOLS = 2048, MAX_TOOL_NAME = 256 };
+
 /* All borrowed. Zero leaves a choice to the model and its template. */
 typedef struct {
     conversation turns; /* its variables outrank the next three */
@@ -37,3 +39,5 @@ typedef struct {
 bool opening_make(chat_opening *out, const chat_template *chat, const chat_request *wanted,
                   bough_error *error);
 void opening_close(chat_opening *opening);
+
+bool opening_check_name_length(slice name, bough_error *error);

@@ -40,7 +40,8 @@ static bool end_reasoning(reply_parser *parser) {
  * close their reasoning. So it is held until that is known. */
 static bool parse_thought_call(reply_parser *parser) {
     static const char *const end[] = {"~" THINK_CLOSE, NULL};
-    if (input_find(&parser->in, end).pattern < 0) return parser->in.ended && end_reasoning(parser);
+    if (input_find_further(&parser->in, end, &parser->searched).pattern < 0)
+        return parser->in.ended && end_reasoning(parser);
     copy_until(parser, CHAT_REASONING, end);
     return end_reasoning(parser);
 }

@@ -20,6 +20,7 @@ struct reply_parser {
     parser_state *state;
     bool reasoning;   /* what the last piece was part of */
     const char *skip; /* if not NULL, the bytes to pass over before the state reads on */
+    size_t searched;  /* of input that the state holds back */
     buffer scratch;
 
     /* The call in progress. */

@@ -22,15 +22,17 @@ typedef struct {
     json *samples;
     const json *variables;
     jinja_output out;
+    bool starved; /* a sample failed for want of memory, which says nothing of the template */
 } prober;
 
 static bool prober_open(prober *probe, bough_error *error) {
     return json_parse(slice_of(SAMPLES), sizeof SAMPLES, &probe->samples, error);
 }
 
-static void prober_close(prober *probe) {
+static bool prober_close(prober *probe, bough_error *error) {
     jinja_output_free(&probe->out);
     json_free(probe->samples);
+    return !probe->starved || FAIL_MEMORY(error);
 }
 
 /* The prompt, which lasts until the next call; empty if the template refuses. */
@@ -40,8 +42,9 @@ static const char *try_sample(prober *probe, const variant *trial, const char *n
                           probe->variables, changes};
     jinja_output_free(&probe->out);
     probe->out = (jinja_output){0};
-    bough_error ignored;
-    bool ok = variant_render(trial, &turns, &probe->out, &ignored);
+    bough_error why;
+    bool ok = variant_render(trial, &turns, &probe->out, &why);
+    probe->starved |= !ok && why.status == BOUGH_NO_MEMORY;
     return ok ? buffer_view(&probe->out.text).data : "";
 }
 
@@ -114,16 +117,15 @@ bool variant_probe(variant *out, const char *source, bough_error *error) {
            !shows_late_system(&probe, out, out->late_system))
         out->late_system++;
     find_efforts(&probe, out);
-    prober_close(&probe);
-    return true;
+    return prober_close(&probe, error);
 }
 
-reply_syntax variant_syntax(const variant *chosen, const json *variables) {
+bool variant_syntax(const variant *chosen, const json *variables, reply_syntax *out,
+                    bough_error *error) {
+    *out = chosen->syntax;
+    if (!chosen->has_tools || !variables) return true;
     prober probe = {.variables = variables};
-    reply_syntax syntax = chosen->syntax;
-    bough_error ignored;
-    if (chosen->has_tools && variables && prober_open(&probe, &ignored))
-        find_syntax(&probe, chosen, &syntax);
-    prober_close(&probe);
-    return syntax;
+    if (!prober_open(&probe, error)) return false;
+    find_syntax(&probe, chosen, out);
+    return prober_close(&probe, error);
 }

@@ -32,4 +32,5 @@ bool variant_render(const variant *chosen, const conversation *turns, jinja_outp
 /* probe.c. The first fills in all that follows `vocabulary`. The second is for templates whose
  * variables choose a syntax. */
 bool variant_probe(variant *out, const char *source, bough_error *error);
-reply_syntax variant_syntax(const variant *chosen, const json *variables);
+bool variant_syntax(const variant *chosen, const json *variables, reply_syntax *out,
+                    bough_error *error);

@@ -24,8 +24,9 @@ static value convert_arguments(jinja_run *run, conversation_reader *reader, cons
     slice text = json_string(source);
     if (strspn(text.data, " \t\r\n") == text.length) return user_dict(jinja_new_dict(run));
     json_free(reader->parsed);
-    bough_error ignored;
-    json_parse(text, MAX_ARGUMENT_VALUES, &reader->parsed, &ignored);
+    if (!json_parse(text, MAX_ARGUMENT_VALUES, &reader->parsed, run->error) &&
+        run->error->status == BOUGH_NO_MEMORY)
+        jinja_escape(run);
     if (json_kind_of(reader->parsed) == JSON_OBJECT)
         return jinja_from_json(run, reader->parsed, true);
     dict *arguments = jinja_new_dict(run);

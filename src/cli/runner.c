@@ -65,6 +65,7 @@ bool runner_start_with(runner *out, const bough_model_options *wanted, const cha
     out->model = cli_load(&options, &out->found, error);
     if (!out->model) return false;
     out->chat = chat_template_load(&out->model->text, out->model->vocabulary, &out->why_no_chat);
+    if (!out->chat && out->why_no_chat.status == BOUGH_NO_MEMORY) return FAIL_MEMORY(error);
     if (embed_model && !open_embedder(out, wanted, limits->max_memory, error)) return false;
     if (!start_engine(out, *limits, error)) return false;
     warn_if_blind(out);

@@ -88,6 +88,8 @@ bool guide_accept(guide *self, bough_token token) {
     return self->phase == GUIDE_ANSWERING && self->answer && matcher_exhausted(self->answer);
 }
 
+long guide_work(const guide *self) { return self->answer ? matcher_work(self->answer) : 0; }
+
 bool guide_check(const guide *self, bough_error *error) {
     return !self->answer || matcher_check(self->answer, error);
 }

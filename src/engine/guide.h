@@ -43,5 +43,6 @@ bool guide_mask_is_quick(const guide *self);
 
 /* Moves past an allowed token. Returns whether the reply has to end with it. */
 bool guide_accept(guide *self, bough_token token);
-/* See matcher_check. */
+/* See matcher_work and matcher_check. */
+long guide_work(const guide *self);
 bool guide_check(const guide *self, bough_error *error);

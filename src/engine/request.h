@@ -43,6 +43,7 @@ struct bough_request {
     int prompt_rows;          /* that passes have had of it */
     int furthest;             /* that it has ever computed */
     double overtaken_seconds; /* as the oldest such request, since its last turn */
+    long work_paid;           /* of its grammar's steps, by sitting out passes */
     double started_at, first_token_at;
     reply_text stop_finder;
     guide limits;

@@ -199,6 +199,25 @@ static void share_prompts(scheduler *queue, pass_plan *next, bough_request **rea
     }
 }
 
+static bool owes_a_pass(const bough_request *request) {
+    return guide_work(&request->limits) - request->work_paid >= GRAMMAR_STEPS_A_PASS;
+}
+
+static void share_replies(scheduler *queue, pass_plan *next, bool others_run) {
+    for (int i = 0; i < queue->count; i++)
+        others_run |= is_decoding(queue->requests[i]) && !owes_a_pass(queue->requests[i]);
+    for (int i = 0; i < queue->count; i++) {
+        bough_request *request = queue->requests[i];
+        if (!is_decoding(request)) continue;
+        if (others_run && owes_a_pass(request)) {
+            request->work_paid += GRAMMAR_STEPS_A_PASS;
+        } else {
+            request->work_paid = guide_work(&request->limits);
+            add_share(queue, next, request, 1);
+        }
+    }
+}
+
 bool scheduler_plan(scheduler *queue, pass_plan *next) {
     sort(queue);
     finish_loads(queue);
@@ -208,8 +227,7 @@ bool scheduler_plan(scheduler *queue, pass_plan *next) {
     int reader_count = list_readers(queue, readers);
     next->count = 0;
     next->seen = queue->seen;
-    for (int i = 0; i < queue->count; i++)
-        if (is_decoding(queue->requests[i])) add_share(queue, next, queue->requests[i], 1);
+    share_replies(queue, next, reader_count > 0);
     next->decoding = next->count;
     next->paced = (pace_case){next->decoding};
     if (reader_count) share_prompts(queue, next, readers, reader_count);
@@ -230,7 +248,8 @@ static bough_request *oldest_overtaken(const scheduler *queue, const pass_plan *
     bough_request *oldest = NULL;
     for (int i = 0; i < queue->count; i++) {
         bough_request *request = queue->requests[i];
-        if (request->arrival < (oldest ? oldest->arrival : newest) && !was_in(done, request))
+        if (request->arrival < (oldest ? oldest->arrival : newest) && !was_in(done, request) &&
+            !is_decoding(request))
             oldest = request;
     }
     return oldest;

@@ -6,6 +6,9 @@
 #include "engine/request.h"
 
 enum { MAX_PARALLEL = 256, MAX_QUEUED = 256 };
+/* All wait while one reply's grammar is followed. So a reply sits out a pass of the others for
+ * every so many steps that its own last pass took: some 10 ms. */
+enum { GRAMMAR_STEPS_A_PASS = 1000000 };
 
 typedef struct {
     cache_store *cache;

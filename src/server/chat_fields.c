@@ -87,6 +87,12 @@ void tool_write_name(buffer *out, slice space, slice name) {
     buffer_add(out, name.data, name.length);
 }
 
+static bool check_count(const json *tools, bough_error *error) {
+    return json_count(tools) <= MAX_TOOLS ||
+           FAIL(error, BOUGH_INVALID, "there are %zu tools; the limit is %d", json_count(tools),
+                MAX_TOOLS);
+}
+
 static bool allow_tool(const json *named, chat_fields *out, bough_error *error) {
     if (json_get(named, "function")) named = json_get(named, "function");
     size_t start = out->callable.length;
@@ -105,7 +111,7 @@ static bool read_allowed_tools(const json *choice, chat_fields *out, bough_error
     const json *tools = NULL;
     int mode = 0;
     if (!field_choice(choice, "mode", modes, &mode, error) ||
-        !field_of_kind(choice, "tools", JSON_ARRAY, &tools, error))
+        !field_of_kind(choice, "tools", JSON_ARRAY, &tools, error) || !check_count(tools, error))
         return false;
     for (size_t i = 0; i < json_count(tools); i++)
         if (!allow_tool(json_at(tools, i), out, error)) return false;
@@ -194,7 +200,7 @@ bool chat_fields_read(const api_call *call, chat_reader *read, chat_fields *out,
     /* One model is served, so any name will do. */
     return field_of_kind(body, "model", JSON_STRING, NULL, error) &&
            field_of_kind(body, "tools", JSON_ARRAY, NULL, error) && read(body, out, error) &&
-           take_images(call, out, error) &&
+           check_count(out->wanted.turns.tools, error) && take_images(call, out, error) &&
            field_of_kind(body, "chat_template_kwargs", JSON_OBJECT, &out->wanted.turns.variables,
                          error) &&
            read_reasoning(body, &out->wanted, error) && read_tool_choice(body, out, error) &&

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "server/errors.h"
 
 typedef struct {
     const dialect *words;
@@ -45,13 +46,33 @@ static void close_stream(void *context) {
     free(stream);
 }
 
-static bool open_stream(http_exchange *exchange, event_stream settings, bough_error *error) {
+static event_stream *keep(event_stream settings, bough_error *error) {
     event_stream *stream = NEW(event_stream, error);
-    if (!stream) {
+    if (stream)
+        *stream = settings;
+    else
         settings.words->free(settings.reply);
-        return false;
+    return stream;
+}
+
+static void respond_whole(void *context) {
+    event_stream *whole = context;
+    inference *job = whole->job;
+    bool ok = true;
+    while (ok && !job->done) ok = inference_advance(job, &whole->error);
+    if (ok) {
+        buffer body = {0};
+        whole->words->whole(whole->reply, &body);
+        http_respond(job->exchange, 200, &body);
+    } else {
+        api_fail(job->exchange, &whole->error);
     }
-    *stream = settings;
+    close_stream(whole);
+}
+
+static bool open_stream(http_exchange *exchange, event_stream settings, bough_error *error) {
+    event_stream *stream = keep(settings, error);
+    if (!stream) return false;
     stream->last_sent = clock_seconds();
     http_add_header(exchange, "Cache-Control", slice_of("no-cache"));
     http_add_header(exchange, "X-Accel-Buffering", slice_of("no")); /* for nginx in front */
@@ -62,15 +83,9 @@ static bool open_stream(http_exchange *exchange, event_stream settings, bough_er
 bool dialect_respond(const dialect *words, void *reply, inference *job, bool stream,
                      bough_error *error) {
     if (stream) return open_stream(job->exchange, (event_stream){words, reply, job}, error);
-    bool ok = true;
-    while (ok && !job->done) ok = inference_advance(job, error);
-    if (ok) {
-        buffer body = {0};
-        words->whole(reply, &body);
-        http_respond(job->exchange, 200, &body);
-    }
-    words->free(reply);
-    return ok;
+    event_stream *whole = keep((event_stream){words, reply, job}, error);
+    if (whole) http_respond_later(job->exchange, (callback){respond_whole, whole});
+    return whole != NULL;
 }
 
 bool dialect_stream_failure(const dialect *words, void *reply, http_exchange *exchange,

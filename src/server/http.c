@@ -34,6 +34,7 @@ struct http_server {
     int patience;
     deadlines *arrivals; /* by when each connection must have sent its next request */
     atomic_int open_exchanges;
+    atomic_size_t held;
     atomic_bool stopping;
 };
 
@@ -45,6 +46,10 @@ struct http_exchange {
     buffer body;
     uint64_t body_bytes; /* what the client sent or announced, kept or not */
 
+    size_t held;
+    bool crowded_out; /* its body was dropped, because others hold too much */
+
+    callback respond_later;
     int status; /* 0 until there is a response */
     struct {
         const char *name;
@@ -70,10 +75,34 @@ const char *http_header(const http_exchange *exchange, const char *name) {
     return MHD_lookup_connection_value(exchange->connection, MHD_HEADER_KIND, name);
 }
 
+static bool refuse_to_hold(bough_error *error) {
+    return FAIL(error, BOUGH_BUSY,
+                "open requests would hold more than the limit of %d MiB; try again later",
+                HTTP_MAX_HELD >> 20);
+}
+
+bool http_hold(http_exchange *exchange, size_t bytes, bough_error *error) {
+    size_t all = atomic_fetch_add(&exchange->server->held, bytes) + bytes;
+    size_t own = exchange->held + bytes;
+    if (all > HTTP_MAX_HELD && own > HTTP_SMALL_HOLD && own < all) {
+        exchange->server->held -= bytes;
+        return refuse_to_hold(error);
+    }
+    exchange->held = own;
+    return true;
+}
+
+static void drop_body(http_exchange *exchange) {
+    buffer_free(&exchange->body);
+    exchange->server->held -= exchange->held;
+    exchange->held = 0;
+}
+
 bool http_body(const http_exchange *exchange, slice *out, bough_error *error) {
     if (exchange->body_bytes > HTTP_MAX_BODY)
         return FAIL(error, BOUGH_TOO_LONG, "the request body is larger than the limit of %d MiB",
                     HTTP_MAX_BODY >> 20);
+    if (exchange->crowded_out) return refuse_to_hold(error);
     *out = buffer_view(&exchange->body);
     return buffer_check(&exchange->body, error);
 }
@@ -121,6 +150,10 @@ void http_stream(http_exchange *exchange, const char *content_type, http_source 
     exchange->status = MHD_HTTP_OK;
     exchange->source = source;
     http_add_header(exchange, "Content-Type", slice_of(content_type));
+}
+
+void http_respond_later(http_exchange *exchange, callback respond) {
+    exchange->respond_later = respond;
 }
 
 static void add_escaped(buffer *out, const char *text, size_t limit) {
@@ -200,11 +233,12 @@ static enum MHD_Result queue_response(http_exchange *exchange) {
             ? MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, 16384, read_stream, exchange,
                                                 NULL)
             : MHD_create_response_from_buffer(exchange->output.length, exchange->output.data,
-                                              MHD_RESPMEM_MUST_COPY);
+                                              MHD_RESPMEM_PERSISTENT);
     if (!response) return MHD_NO;
     bool ok = MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
     for (int i = 0; ok && i < exchange->header_count; i++)
-        ok = MHD_add_response_header(response, exchange->headers[i].name,
+        ok = !exchange->headers[i].value.failed &&
+             MHD_add_response_header(response, exchange->headers[i].name,
                                      buffer_view(&exchange->headers[i].value).data);
     ok = ok && MHD_queue_response(exchange->connection, (unsigned)exchange->status, response);
     MHD_destroy_response(response);
@@ -216,6 +250,7 @@ static enum MHD_Result answer(http_exchange *exchange) {
     expect_bytes(exchange, INFINITY);
     if (!exchange->status) handlers->handle(handlers->context, exchange);
     buffer_free(&exchange->body);
+    if (exchange->respond_later.call) exchange->respond_later.call(exchange->respond_later.context);
     return queue_response(exchange);
 }
 
@@ -239,8 +274,12 @@ static enum MHD_Result take_headers(http_exchange *exchange) {
 static enum MHD_Result take_body(http_exchange *exchange, const char *data, size_t length) {
     exchange->body_bytes += length;
     expect_bytes(exchange, exchange->started + (double)exchange->body_bytes / HTTP_SLOWEST_UPLOAD);
-    if (exchange->status || exchange->body_bytes > HTTP_MAX_BODY)
-        buffer_free(&exchange->body);
+    bough_error ignored;
+    bool unwanted =
+        exchange->status || exchange->body_bytes > HTTP_MAX_BODY || exchange->crowded_out;
+    exchange->crowded_out |= !unwanted && !http_hold(exchange, length, &ignored);
+    if (unwanted || exchange->crowded_out)
+        drop_body(exchange);
     else
         buffer_add(&exchange->body, data, length);
     return exchange->body_bytes <= MAX_DISCARDED ? MHD_YES : MHD_NO;
@@ -271,7 +310,7 @@ static void log_exchange(const http_exchange *exchange, bool delivered) {
     if (exchange->status) buffer_format(&line, "%d ", exchange->status);
     buffer_format(&line, "%s %.2f s%s", delivered ? "in" : "cut off after",
                   clock_seconds() - exchange->started, buffer_view(&exchange->notes).data);
-    exchange->server->handlers.log(buffer_view(&line).data);
+    if (!line.failed) exchange->server->handlers.log(line.data);
     buffer_free(&line);
 }
 
@@ -285,7 +324,7 @@ static void on_completed(void *context, struct MHD_Connection *connection, void 
     expect_bytes(exchange, clock_seconds());
     if (!exchange->unlogged) log_exchange(exchange, how == MHD_REQUEST_TERMINATED_COMPLETED_OK);
     for (int i = 0; i < exchange->header_count; i++) buffer_free(&exchange->headers[i].value);
-    buffer_free(&exchange->body);
+    drop_body(exchange);
     buffer_free(&exchange->output);
     buffer_free(&exchange->label);
     buffer_free(&exchange->notes);

@@ -3,10 +3,13 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "base/errand.h"
 
 enum {
     HTTP_MAX_BODY = 32 << 20,
-    HTTP_MAX_CONNECTIONS = 768, /* more than the engine runs and queues, so that 429 is seen */
+    HTTP_MAX_CONNECTIONS = 768,  /* more than the engine runs and queues, so that 429 is seen */
+    HTTP_MAX_HELD = 512 << 20,   /* by all open exchanges; see http_hold */
+    HTTP_SMALL_HOLD = 256 << 10, /* so much is never refused */
     HTTP_PATIENCE_SECONDS = 120,
     HTTP_SLOWEST_UPLOAD = 8 << 10, /* bytes a second */
 };
@@ -36,6 +39,9 @@ const char *http_path(const http_exchange *exchange);                     /* wit
 const char *http_header(const http_exchange *exchange, const char *name); /* NULL if absent */
 /* The body, which lasts until `handle` returns. One over HTTP_MAX_BODY gives BOUGH_TOO_LONG. */
 bool http_body(const http_exchange *exchange, slice *out, bough_error *error);
+/* Counts memory that the exchange holds until it ends, as its body is counted. BOUGH_BUSY if that
+ * is too much beside what others hold. */
+bool http_hold(http_exchange *exchange, size_t bytes, bough_error *error);
 /* False, with BOUGH_CANCELLED, once the client has left or the server is stopping. */
 bool http_still_wanted(const http_exchange *exchange, bough_error *error);
 
@@ -55,6 +61,9 @@ typedef struct {
 
 /* Responds with status 200 and a body that is sent as it is read. */
 void http_stream(http_exchange *exchange, const char *content_type, http_source source);
+
+/* Leaves responding to a call that comes once `handle` has returned and the body has been freed. */
+void http_respond_later(http_exchange *exchange, callback respond);
 
 /* Adds a remark to the exchange's log line. It may hold anyone's text. */
 void http_note(http_exchange *exchange, const char *format, ...) PRINTF_LIKE(2);

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/utf8.h"
 #include "engine/engine.h"
+#include "text/grammar/grammar.h"
 
 #include <math.h>
 
@@ -19,7 +20,11 @@ bool inference_start(inference *out, const api_call *call, const bough_request_o
                        .watch = meter_start(call, count),
                        .logprobs = options->logprobs,
                        .usage.prompt_tokens = (int)count};
-    if (!http_still_wanted(call->exchange, error)) return false;
+    /* Beside what came in the body, a reply keeps its tools and its grammar. */
+    size_t kept = json_weight(json_get(call->body, "tools")) +
+                  (options->grammar ? grammar_weight(options->grammar) : 0);
+    if (!http_still_wanted(call->exchange, error) || !http_hold(call->exchange, kept, error))
+        return false;
     out->request = bough_submit(call->served->engine, options, error);
     return out->request != NULL;
 }

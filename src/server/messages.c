@@ -46,7 +46,7 @@ static void write_block(buffer *out, const reply *answer, const chat_part *part,
         buffer_format(out, "{\"type\":\"tool_use\",\"id\":\"toolu_%016" PRIx64 "_%d\",\"name\":",
                       answer->id, part->call);
         json_write_string(out, buffer_view(&part->name));
-        json *input = arguments_parse(text);
+        json *input = arguments_parse(text, &out->failed);
         buffer_format(out, ",\"input\":%s", json_kind_of(input) == JSON_OBJECT ? text.data : "{}");
         json_free(input);
     }

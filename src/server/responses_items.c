@@ -33,14 +33,15 @@ typedef struct {
     json *parsed; /* owns a custom tool's text */
 } item;
 
-static item item_open(const item_writer *writer, const chat_part *part, size_t index, bool done) {
+static item item_open(const item_writer *writer, const chat_part *part, size_t index, bool done,
+                      bool *failed) {
     item out = {ITEM_MESSAGE, part, index, .done = done};
     out.text = done ? buffer_view(&part->text) : slice_of("");
     if (part->kind == CHAT_REASONING) out.kind = writer->summarises ? ITEM_SUMMARY : ITEM_REASONING;
     if (part->kind != CHAT_CALL) return out;
     out.tool = responses_find_tool(writer->tools, buffer_view(&part->name));
     out.kind = out.tool.custom ? ITEM_CUSTOM : ITEM_FUNCTION;
-    if (out.tool.custom && done) out.parsed = arguments_parse(out.text);
+    if (out.tool.custom && done) out.parsed = arguments_parse(out.text, failed);
     const json *input = json_get(out.parsed, CUSTOM_ARGUMENT);
     if (json_kind_of(input) == JSON_STRING) out.text = json_string(input);
     return out;
@@ -89,7 +90,7 @@ static void write_item(buffer *out, const item_writer *writer, const item *self)
 void items_write_all(buffer *out, const item_writer *writer, const part_list *parts) {
     buffer_add_byte(out, '[');
     for (size_t i = 0; i < parts->count && parts->items[i].closed; i++) {
-        item self = item_open(writer, &parts->items[i], i, true);
+        item self = item_open(writer, &parts->items[i], i, true, &out->failed);
         if (i) buffer_add_byte(out, ',');
         write_item(out, writer, &self);
         json_free(self.parsed);
@@ -145,7 +146,7 @@ static void write_text_event(buffer *out, item_writer *writer, const item *self,
 
 /* A custom tool's text is inside JSON until the call is whole, so it comes as one delta. */
 void items_write_event(buffer *out, item_writer *writer, const chat_event *event) {
-    item self = item_open(writer, event->part, event->index, event->kind == CHAT_END);
+    item self = item_open(writer, event->part, event->index, event->kind == CHAT_END, &out->failed);
     if (event->kind == CHAT_BEGIN) {
         write_item_event(out, writer, &self);
         write_part_event(out, writer, &self);

@@ -171,7 +171,7 @@ static bool read_tools(const json *tools, const json *space, transcript *out, bo
         bool ok = field_text(tool, "type", &type, error);
         if (ok && is_callable(type)) ok = read_tool(tool, space, out, error);
         if (ok && slice_is(type, "namespace") && !space)
-            ok = field_text(tool, "name", &name, error) &&
+            ok = field_text(tool, "name", &name, error) && opening_check_name_length(name, error) &&
                  field_of_kind(tool, "tools", JSON_ARRAY, &nested, error) &&
                  read_tools(nested, tool, out, error);
         if (!ok) return FAIL_IN(error, "tools[%zu]", i);

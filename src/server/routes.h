@@ -12,7 +12,8 @@ typedef struct {
     metrics *totals;
 } api_call;
 
-/* A handler either responds, or returns false and leaves the refusal to its caller. */
+/* A handler either responds, or returns false and leaves the refusal to its caller. Others may be
+ * waiting to be parsed, so one that must wait for the engine uses http_respond_later. */
 typedef bool route_handler(const api_call *call, bough_error *error);
 
 route_handler route_chat_completions, route_completions, route_apply_template;

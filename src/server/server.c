@@ -6,16 +6,21 @@
 #include "server/errors.h"
 #include "server/page.h"
 #include "server/routes.h"
+#include "server/turnstile.h"
 
 #include <stdatomic.h>
 
-enum { MAX_JSON_VALUES = 1 << 20, LARGE_BODY = 1 << 20 };
+enum { MAX_JSON_VALUES = 1 << 20, LIGHT_AT_ONCE = 8, HEAVY_BYTES = 32 << 20 };
+/* What a request takes beside its JSON, on its way to tokens: copies of the tree, and of each byte.
+ */
+enum { TREE_COPIES = 2, BYTES_A_BYTE = 16 };
 
 struct api_server {
     listener address;
     access_rules access;
     http_server *http;
     metrics *totals;
+    turnstile light, heavy; /* requests that are being parsed, rendered and compiled */
     const served_model *_Atomic served;
 };
 
@@ -103,6 +108,23 @@ static bool parse_body(slice text, json **out, bough_error *error) {
                 json_kind_name(*out));
 }
 
+static bool handle_post(api_server *server, const route *found, api_call call, slice text,
+                        bough_error *error) {
+    size_t weight;
+    if (!json_weigh(text, MAX_JSON_VALUES, &weight, error)) return false;
+    bool heavy = TREE_COPIES * weight + BYTES_A_BYTE * text.length > HEAVY_BYTES;
+    turnstile *way_in = heavy ? &server->heavy : &server->light;
+    turnstile_enter(way_in);
+    json *body = NULL;
+    bool ok = http_still_wanted(call.exchange, error) && parse_body(text, &body, error);
+    call.body = body;
+    ok = ok && found->handle(&call, error);
+    json_free(body);
+    if (heavy) memory_trim();
+    turnstile_leave(way_in);
+    return ok;
+}
+
 static void handle(void *context, http_exchange *exchange) {
     api_server *server = context;
     const served_model *served = server->served;
@@ -110,7 +132,7 @@ static void handle(void *context, http_exchange *exchange) {
     INVARIANT(found);
     bough_error error;
     slice text = {0};
-    json *body = NULL;
+    api_call call = {exchange, served, NULL, server->totals};
     bool received = http_body(exchange, &text, &error);
     if (!received && error.status == BOUGH_TOO_LONG)
         api_refuse(exchange, 413, "request_too_large", error.message);
@@ -119,11 +141,9 @@ static void handle(void *context, http_exchange *exchange) {
     else if (!served->model && !found->on_any_server)
         api_refuse(exchange, 400, "unsupported",
                    "this server has only an embedding model: start it with --model too");
-    else if (!received || (found->post && !parse_body(text, &body, &error)) ||
-             !found->handle(&(api_call){exchange, served, body, server->totals}, &error))
+    else if (!received || !(found->post ? handle_post(server, found, call, text, &error)
+                                        : found->handle(&call, &error)))
         api_fail(exchange, &error);
-    json_free(body);
-    if (text.length > LARGE_BODY) memory_trim();
 }
 
 api_server *server_start(const server_options *options, bough_error *error) {
@@ -131,6 +151,8 @@ api_server *server_start(const server_options *options, bough_error *error) {
     if (!server) return NULL;
     server->access = (access_rules){options->allow_origins, options->allow_hosts, options->host,
                                     options->api_key};
+    server->light = TURNSTILE(LIGHT_AT_ONCE);
+    server->heavy = TURNSTILE(1);
     server->totals = metrics_new(error);
     if (server->totals && access_check_rules(&server->access, error) &&
         listener_open(&server->address, options->host, options->port, error)) {

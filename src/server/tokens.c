@@ -21,7 +21,16 @@ static const tokenizer *served_vocabulary(const served_model *served) {
     return served->model ? served->model->vocabulary : served->embedder->vocabulary;
 }
 
-static void respond_tokens(const api_call *call, const token_list *tokens, bool with_pieces) {
+/* These responses can be far larger than their requests. */
+static bool respond(const api_call *call, buffer *body, bough_error *error) {
+    bool ok = http_hold(call->exchange, body->length, error);
+    if (ok) http_respond(call->exchange, 200, body);
+    buffer_free(body);
+    return ok;
+}
+
+static bool respond_tokens(const api_call *call, const token_list *tokens, bool with_pieces,
+                           bough_error *error) {
     buffer body = {0};
     buffer_add_text(&body, "{\"tokens\":[");
     for (size_t i = 0; i < tokens->count; i++) {
@@ -32,7 +41,7 @@ static void respond_tokens(const api_call *call, const token_list *tokens, bool 
             buffer_format(&body, "%d", tokens->items[i]);
     }
     buffer_add_text(&body, "]}");
-    http_respond(call->exchange, 200, &body);
+    return respond(call, &body, error);
 }
 
 bool route_tokenize(const api_call *call, bough_error *error) {
@@ -49,7 +58,7 @@ bool route_tokenize(const api_call *call, bough_error *error) {
     token_list tokens = {0};
     bool ok = tokenizer_encode(served_vocabulary(call->served), json_string(content), NULL, flags,
                                &tokens, error);
-    if (ok) respond_tokens(call, &tokens, with_pieces);
+    ok = ok && respond_tokens(call, &tokens, with_pieces, error);
     free(tokens.items);
     return ok;
 }
@@ -70,7 +79,7 @@ bool route_detokenize(const api_call *call, bough_error *error) {
         buffer_add_text(&body, "{\"content\":");
         json_write_string(&body, text);
         buffer_add_byte(&body, '}');
-        http_respond(call->exchange, 200, &body);
+        ok = respond(call, &body, error);
     }
     bough_free(decoded);
     free(tokens.items);

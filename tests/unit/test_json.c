@@ -58,11 +58,26 @@ TEST(writes_strings_as_python_does) {
     buffer_free(&out);
 }
 
+TEST(writes_values_as_they_were_spelled) {
+    const char text[] =
+        "{\"a/\\n\":[1.50,-7,18446744073709551615,1E3,NaN,-Infinity,null,true,{},[]],\"b\":null}";
+    json *root = parse(text);
+    buffer out = {0};
+    json_write(&out, root);
+    assert_string_equal(out.data, text);
+    assert_true(json_has(root, "b") && !json_has(root, "c"));
+    buffer_free(&out);
+    json_free(root);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(reads_members_in_written_order), cmocka_unit_test(reads_a_bare_number),
-        cmocka_unit_test(refuses_malformed_text),         cmocka_unit_test(refuses_past_its_limits),
+        cmocka_unit_test(reads_members_in_written_order),
+        cmocka_unit_test(reads_a_bare_number),
+        cmocka_unit_test(refuses_malformed_text),
+        cmocka_unit_test(refuses_past_its_limits),
         cmocka_unit_test(writes_strings_as_python_does),
+        cmocka_unit_test(writes_values_as_they_were_spelled),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -260,6 +260,20 @@ TEST(any_jumble_reads_the_same_however_it_is_cut) {
     }
 }
 
+TEST(held_text_is_searched_only_where_it_is_new) {
+    static const char *const end[] = {"~END", NULL};
+    reply_input in = {0};
+    size_t searched = 0;
+    input_add(&in, slice_of("some text EN"));
+    assert_int_equal(input_find_further(&in, end, &searched).pattern, MATCH_UNSURE);
+    assert_int_equal(searched, strlen("some text"));
+    memcpy(in.text.data, "END", strlen("END")); /* a second look would find it */
+    input_add(&in, slice_of("D"));
+    assert_int_equal(input_find_further(&in, end, &searched).before, strlen("some text"));
+    assert_int_equal(searched, 0);
+    input_free(&in);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(reasoning_is_apart_from_the_answer),
@@ -272,6 +286,7 @@ int main(void) {
         cmocka_unit_test(strings_are_sent_before_their_call_ends),
         cmocka_unit_test(hermes_calls),
         cmocka_unit_test(channels),
+        cmocka_unit_test(held_text_is_searched_only_where_it_is_new),
         cmocka_unit_test(any_jumble_reads_the_same_however_it_is_cut),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

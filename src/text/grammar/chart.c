@@ -49,9 +49,15 @@ bool chart_open(chart *self, const grammar *rules, bough_error *error) {
 
 void chart_close(chart *self) { region_close(&self->memory); }
 
-static bool has_room(chart *self, uint32_t used) {
-    self->overflowed |= used == CHART_ROOM || --self->work_left < 0;
+static bool goes_on(chart *self) {
+    self->overflowed |= self->work_left < 0;
     return !self->overflowed;
+}
+
+static bool has_room(chart *self, uint32_t used) {
+    self->overflowed |= used == CHART_ROOM;
+    self->work_left--;
+    return goes_on(self);
 }
 
 /* ---- Calls ---- */
@@ -65,6 +71,7 @@ static chart_call *current_call(chart *self, int32_t index) {
 /* Puts an item on the agenda, unless it has been there for this set. */
 static void resume(chart *self, const grammar_item *item) {
     chart_call *call = current_call(self, item->call);
+    self->work_left--;
     for (uint32_t at = call->first_resumed; at; at = self->agenda[at].next, self->work_left--)
         if (memcmp(&self->agenda[at].item, item, sizeof *item) == 0) return;
     if (!has_room(self, self->agenda_count)) return;
@@ -77,7 +84,7 @@ static void end_call(chart *self, int32_t index) {
     if (call->ended) return;
     call->ended = true;
     self->next.complete |= index == ROOT_CALL;
-    for (uint32_t at = call->first_waiter; at; at = self->waiters[at].next)
+    for (uint32_t at = call->first_waiter; at && goes_on(self); at = self->waiters[at].next)
         resume(self, &self->waiters[at].item);
 }
 
@@ -196,7 +203,8 @@ static void begin_set(chart *self, const chart_set *below) {
 }
 
 static bool end_set(chart *self, chart_set *out) {
-    for (uint32_t i = 1; i < self->agenda_count; i++) expand(self, self->agenda[i].item);
+    for (uint32_t i = 1; goes_on(self) && i < self->agenda_count; i++)
+        expand(self, self->agenda[i].item);
     *out = self->next;
     return !self->overflowed && (out->end > out->first || out->complete);
 }
@@ -224,8 +232,10 @@ static int step_leaf(const grammar *rules, grammar_item *item, uint8_t byte) {
 
 static void scan_byte(chart *self, const chart_set *from, uint8_t byte) {
     self->work_left -= from->end - from->first;
-    for (uint32_t i = from->first; i < from->end; i++) {
+    for (uint32_t i = from->first; i < from->end && goes_on(self); i++) {
         grammar_item item = self->items[i];
+        if (self->rules->nodes[item.node].kind == NODE_NUMBER)
+            self->work_left -= numeral_cost(&item, byte);
         place_leaf(self, &item, step_leaf(self->rules, &item, byte));
     }
 }

@@ -11,7 +11,7 @@ static size_t hash(int a, int b, int c) {
 }
 
 static formula *bucket_of(formula_table *table, const formula_node *node) {
-    return &table->buckets[hash(node->variable, node->yes, node->no) % table->capacity];
+    return &table->buckets[hash(node->variable, node->yes, node->no) & (table->capacity - 1)];
 }
 
 static void link_node(formula_table *table, formula id) {
@@ -59,8 +59,8 @@ static formula make(formula_table *table, int variable, formula yes, formula no)
         if (known->variable == variable && known->yes == yes && known->no == no) return id;
     }
     bough_error ignored;
-    table->spent |=
-        table->count == MAX_FORMULAS || (table->count == table->capacity && !grow(table, &ignored));
+    table->spent |= table->count == MAX_FORMULAS;
+if (!table->spent && table->count == table->capacity) table->spent = table->starved = !grow(table, &ignored);
     if (table->spent) return FORMULA_FALSE;
     table->nodes[table->count] = node;
     link_node(table, (formula)table->count);

@@ -27,7 +27,7 @@ typedef struct {
     } cache[FORMULA_CACHE];
     long work_left;
     int depth;
-    bool spent;
+    bool spent, starved; /* the second: for want of memory */
 } formula_table;
 
 /* Start from {0} with `work_left` set. Close it after a failure too. */

@@ -78,6 +78,15 @@ void bough_grammar_free(bough_grammar *self) {
     free(self);
 }
 
+size_t grammar_weight(const grammar *self) {
+size_t bytes = self->node_count * sizeof *self->nodes + self->child_count * sizeof *self->children + self->number_count * sizeof *self->numbers + self->bytes.length;
+for (size_t i = 0; i < self->automaton_count; i++) {
+const automaton *machine = self->automata[i].machine;
+bytes += sizeof *self->automata + self->automata[i].key_length;
+if (machine) bytes += machine->state_count * sizeof *machine->states + machine->edge_count * sizeof *machine->edges;
+}
+return bytes; }
+
 bool grammar_check(const grammar *self, bough_error *error) {
     if (grammar_failed(self)) *error = self->error;
     return !grammar_failed(self);
@@ -169,7 +178,6 @@ static const automaton *find_or_build(grammar *self, buffer *key, const conditio
     *key = (buffer){0};
     if (added->machine) return added->machine;
     snprintf(added->why, sizeof added->why, "%.*s", (int)sizeof added->why - 1, why->message);
-    if (why->status == BOUGH_NO_MEMORY) self->error = *why;
     return NULL;
 }
 
@@ -180,12 +188,12 @@ const automaton *grammar_automaton(grammar *self, const condition *conditions, s
         buffer_format(&key, "%d %zu ", conditions[i].negated, conditions[i].pattern.length);
         buffer_add(&key, conditions[i].pattern.data, conditions[i].pattern.length);
     }
-    grammar_spend(self, key.length + self->automaton_count);
+    grammar_spend(self, key.length + self->automaton_count * (1 + key.length / BYTES_A_STEP));
     const automaton *machine = grammar_check(self, why) && buffer_check(&key, why)
                                    ? find_or_build(self, &key, conditions, count, why)
                                    : NULL;
-    buffer_free(&key);
-    return machine;
+    if (!machine && why->status == BOUGH_NO_MEMORY) self->error = *why;
+buffer_free(&key); return machine;
 }
 
 static grammar_block free_text(grammar *self, const condition *conditions, size_t count) {

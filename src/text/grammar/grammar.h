@@ -22,6 +22,8 @@ grammar *grammar_new(bough_error *error);
 bool grammar_check(const grammar *self, bough_error *error);
 /* Also fails if the root matches nothing. Afterwards the grammar is read-only and thread-safe. */
 bool grammar_finish(grammar *self, grammar_block root, bough_error *error);
+/* The memory that it holds. */
+size_t grammar_weight(const grammar *self);
 /* Takes one more reference, for bough_grammar_free to release. */
 grammar *grammar_keep(const grammar *self);
 

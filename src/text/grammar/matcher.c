@@ -7,6 +7,7 @@ struct matcher {
     grammar *rules;
     const lexicon *words;
     chart parser;
+    long work_given;
     chart_set here;
     chart_set *ahead; /* [1 + longest]: after each byte of the token being tried */
 };
@@ -33,8 +34,15 @@ void matcher_free(matcher *self) {
     free(self);
 }
 
-void matcher_restart(matcher *self) {
+long matcher_work(const matcher *self) { return self->work_given - self->parser.work_left; }
+
+static void refill(matcher *self) {
+    self->work_given += MAX_MATCHER_WORK - self->parser.work_left;
     self->parser.work_left = MAX_MATCHER_WORK;
+}
+
+void matcher_restart(matcher *self) {
+    refill(self);
     self->here = chart_start(&self->parser);
 }
 
@@ -51,7 +59,7 @@ bool matcher_allows(matcher *self, bough_token token) {
 
 bool matcher_accept(matcher *self, bough_token token) {
     chart_set after;
-    self->parser.work_left = MAX_MATCHER_WORK;
+    refill(self);
     if (!read_token(self, token, &after)) return matcher_allows(self, token);
     chart_keep(&self->parser, &after);
     self->here = after;

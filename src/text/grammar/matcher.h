@@ -24,6 +24,8 @@ bool matcher_accept(matcher *self, bough_token token);
 /* Whether the grammar is complete and nothing can be added. */
 bool matcher_exhausted(const matcher *self);
 
+/* The steps that it has taken so far. */
+long matcher_work(const matcher *self);
 /* Fails once the text has had more readings than there is room or time for. From then on, the
  * answers above mean nothing. */
 bool matcher_check(const matcher *self, bough_error *error);

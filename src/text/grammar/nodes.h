@@ -9,8 +9,11 @@
 
 enum { MAX_GRAMMAR_PARTS = 1 << 20, MAX_GRAMMAR_BYTES = 16 << 20, MAX_GRAMMAR_WORK = 30000000 };
 
-typedef enum {
-    NODE_TEXT,
+/* A step is some tens of nanoseconds: comparing so many bytes, and a share of finding a fraction's
+ * shortest decimal. */
+enum { BYTES_A_STEP = 256, DECIMAL_STEPS = 200 };
+
+typedef enum { NODE_TEXT,
     NODE_TOKEN,
     NODE_CHARACTERS,
     NODE_NUMBER,

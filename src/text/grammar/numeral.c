@@ -128,6 +128,10 @@ static int exponent_byte(grammar_item *item, uint8_t byte) {
     return result;
 }
 
+int numeral_cost(const grammar_item *item, uint8_t byte) {
+if (item->count && (byte == 'e' || byte == 'E')) return 1000;
+return byte >= '0' && byte <= '9' ? 10 : 0; }
+
 int numeral_step(const number_rule *rule, grammar_item *item, uint8_t byte) {
     uint32_t phase = item->at & PHASE;
     if (phase >= AFTER_E) return exponent_byte(item, byte);

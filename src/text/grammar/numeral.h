@@ -23,5 +23,7 @@ typedef struct {
 fixed fixed_from(double value, bool round_up);
 
 bool numeral_possible(const number_rule *rule);
+/* What numeral_step costs, in the steps of a matcher. */
+int numeral_cost(const grammar_item *item, uint8_t byte);
 /* Returns LEAF_ flags. */
 int numeral_step(const number_rule *rule, grammar_item *item, uint8_t byte);

@@ -91,8 +91,7 @@ void terms_counts(const conjunction *all, const char *least_keyword, const char 
                   uint32_t *least, uint32_t *most);
 /* TYPE_ flags. */
 unsigned terms_types(compiler *self, const conjunction *all);
-/* Unlike json_get, sees a member that is null. */
-bool schema_has(const json *object, const char *key);
+
 
 /* ---- schema_values.c: enum and const ---- */
 

@@ -9,6 +9,7 @@ enum { MAX_NAME_PATTERNS = 16 };
 typedef struct {
     const char *name;
     bool required;
+    size_t place;
 } property;
 
 typedef struct {
@@ -32,21 +33,43 @@ typedef struct {
 
 /* ---- Names ---- */
 
-static void add_property(object *self, const char *name, bool required, bool may_be_known) {
+static void add_property(object *self, const char *name, bool required) {
     grammar *out = self->owner->out;
-    if (!grammar_spend(out, 8 + (may_be_known ? self->count : 0))) return;
-    for (size_t i = 0; may_be_known && i < self->count; i++)
-        if (strcmp(self->properties[i].name, name) == 0) {
-            self->properties[i].required |= required;
-            return;
-        }
-    if (GROW(self->properties, self->capacity, self->count + 1, &out->error))
-        self->properties[self->count++] = (property){name, required};
+    if (!grammar_spend(out, 32 + strlen(name)) ||
+        !GROW(self->properties, self->capacity, self->count + 1, &out->error))
+        return;
+    self->properties[self->count] = (property){name, required, self->count};
+    self->count++;
+}
+
+static int by_place(const void *left, const void *right) {
+    size_t a = ((const property *)left)->place, b = ((const property *)right)->place;
+    return (a > b) - (a < b);
+}
+
+static int by_name(const void *left, const void *right) {
+    int order = strcmp(((const property *)left)->name, ((const property *)right)->name);
+    return order ? order : by_place(left, right);
+}
+
+/* Each name keeps its first place. */
+static void merge_properties(object *self) {
+    if (!self->count) return;
+    property *list = self->properties, *last = list;
+    qsort(list, self->count, sizeof *list, by_name);
+    for (size_t i = 1; i < self->count; i++) {
+        if (strcmp(list[i].name, last->name) == 0)
+            last->required |= list[i].required;
+        else
+            *++last = list[i];
+    }
+    self->count = (size_t)(last - list) + 1;
+    qsort(list, self->count, sizeof *list, by_place);
 }
 
 static void require(object *self, const json *name) {
     if (json_kind_of(name) == JSON_STRING)
-        add_property(self, json_string(name).data, true, true);
+        add_property(self, json_string(name).data, true);
     else
         schema_fail(self->owner, BOUGH_INVALID, "\"required\" must list strings, not %s",
                     json_kind_name(name));
@@ -54,23 +77,24 @@ static void require(object *self, const json *name) {
 
 static void list_properties(object *self) {
     const conjunction *all = self->all;
-    for (int i = 0; i < all->count; i++) {
-        bool follows_others = self->count > 0;
+    for (int i = 0; i < all->count; i++)
         for (json_member member = {0}; json_next(terms_get(all, i, "properties"), &member);)
-            add_property(self, member.key, false, follows_others);
-    }
+            add_property(self, member.key, false);
     for (int i = 0; i < all->count; i++) {
         const json *required = terms_get(all, i, "required");
-        for (size_t j = 0; j < json_count(required); j++) require(self, json_at(required, j));
+        for (size_t j = 0; j < json_count(required) && !grammar_failed(self->owner->out); j++)
+            require(self, json_at(required, j));
         const json *tag =
             all->terms[i].kind == TERM_TAGGED ? schema_tag(all->terms[i].schema) : NULL;
         if (tag) require(self, tag);
     }
+    merge_properties(self);
 }
 
 static void list_patterns(object *self) {
     for (int i = 0; i < self->all->count; i++)
         for (json_member m = {0}; json_next(terms_get(self->all, i, "patternProperties"), &m);) {
+            if (!grammar_spend(self->owner->out, 8 + strlen(m.key))) return;
             bough_error why = {.message = "there are too many"};
             const condition found = {slice_of(m.key)};
             const automaton *machine = self->pattern_count < MAX_NAME_PATTERNS
@@ -153,7 +177,9 @@ static grammar_block member_of(object *self, grammar_block name, grammar_block v
 
 static grammar_block listed_member(object *self, const char *name, character_rule allowed) {
     slice text = slice_of(name);
-    if (!grammar_spend(self->owner->out, text.length) || !characters_allow(allowed, text))
+    size_t readings = (size_t)self->pattern_count + (size_t)self->all->count + 1;
+    if (!grammar_spend(self->owner->out, readings * (1 + text.length)) ||
+        !characters_allow(allowed, text))
         return GRAMMAR_NOTHING;
     unsigned matched = 0;
     for (int i = 0; i < self->pattern_count; i++)

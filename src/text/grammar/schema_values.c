@@ -11,7 +11,7 @@
 static value_list listed_by(const conjunction *all, int index) {
     const json *schema = all->terms[index].schema;
     if (all->terms[index].kind != TERM_OWN) return (value_list){0};
-    if (schema_has(schema, "const")) return (value_list){schema, 1, true};
+    if (json_has(schema, "const")) return (value_list){schema, 1, true};
     const json *values = json_get(schema, "enum");
     return (value_list){values, json_count(values)};
 }
@@ -35,22 +35,22 @@ unsigned value_type(const json *value) {
 
 static bool equal(compiler *self, const json *a, const json *b) {
     if (a == b) return true;
-    if (!grammar_spend(self->out, 2) || value_type(a) != value_type(b) ||
+    if (!grammar_spend(self->out, 4 + json_string(a).length / BYTES_A_STEP) || value_type(a) != value_type(b) ||
         json_count(a) != json_count(b))
         return false;
     for (json_member member = {0}; json_next(a, &member);)
-        if (!(member.value || schema_has(b, member.key)) ||
+        if (!grammar_spend(self->out, 4 + strlen(member.key)) || !json_has(b, member.key) ||
             !equal(self, member.value, json_get(b, member.key)))
             return false;
     for (size_t i = 0; json_kind_of(a) == JSON_ARRAY && i < json_count(a); i++)
-        if (!equal(self, json_at(a, i), json_at(b, i))) return false;
+        if (!grammar_spend(self->out, 1) || !equal(self, json_at(a, i), json_at(b, i))) return false;
     return json_flag(a, false) == json_flag(b, false) && json_number(a, 0) == json_number(b, 0) &&
            json_integer(a, 0) == json_integer(b, 0) && slice_equal(json_string(a), json_string(b));
 }
 
 static bool includes(compiler *self, value_list list, const json *value) {
     for (size_t i = 0; i < list.count && !grammar_failed(self->out); i++)
-        if (equal(self, values_at(list, i), value)) return true;
+        if (grammar_spend(self->out, 1) && equal(self, values_at(list, i), value)) return true;
     return !list.owner;
 }
 
@@ -59,7 +59,7 @@ bool values_include(compiler *self, const conjunction *all, const json *value, v
         const json *values = terms_get(all, i, "enum"), *schema = all->terms[i].schema;
         value_list listed = {values, json_count(values)}, constant = {schema, 1, true};
         if (values != source.owner && !includes(self, listed, value)) return false;
-        grammar_spend(self->out, json_count(schema));
+        grammar_spend(self->out, 4);
         if (listed_by(all, i).is_const && !includes(self, constant, value)) return false;
     }
     return true;
@@ -99,7 +99,8 @@ static grammar_block spell(compiler *self, const json *value) {
     grammar *out = self->out;
     buffer text = {0};
     if (!(value_type(value) & (TYPE_ARRAY | TYPE_OBJECT))) {
-        if (!isfinite(json_number(value, 0))) return GRAMMAR_NOTHING;
+        if (json_kind_of(value) == JSON_REAL) grammar_spend(out, DECIMAL_STEPS);
+if (!isfinite(json_number(value, 0))) return GRAMMAR_NOTHING;
         write_scalar(&text, value);
         return schema_take_text(self, &text);
     }
@@ -149,7 +150,8 @@ grammar_block schema_values(compiler *self, const conjunction *all, unsigned typ
         const json *value = values_at(list, i);
         unsigned type = value_type(value);
         slice text = json_string(value);
-        if (!grammar_spend(self->out, 8 + text.length)) break;
+        size_t steps = json_kind_of(value) == JSON_REAL ? DECIMAL_STEPS : 8 + text.length;
+if (!grammar_spend(self->out, steps)) break;
         if (!(type & types) || !values_include(self, all, value, list) ||
             (type == TYPE_STRING && !characters_allow(strings, text)) ||
             ((type & TYPE_NUMBER) && !number_fits(&numbers, value)))

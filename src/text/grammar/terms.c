@@ -66,11 +66,7 @@ static const struct {
     {"$recursiveRef", ANYTHING, UNENFORCED},
 };
 
-bool schema_has(const json *object, const char *key) {
-    for (json_member member = {0}; json_next(object, &member);)
-        if (strcmp(member.key, key) == 0) return true;
-    return false;
-}
+
 
 static void check_value(compiler *self, json_member member, unsigned kinds) {
     double number = json_number(member.value, 0);

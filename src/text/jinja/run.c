@@ -6,7 +6,11 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-enum { BLOCK_BYTES = 32 << 10, ALIGNMENT = 8, SMALL_JOIN = 256 };
+#ifndef JINJA_BLOCK_BYTES
+#define JINJA_BLOCK_BYTES (32 << 10)
+#endif
+
+enum { ALIGNMENT = 8, SMALL_JOIN = 256 };
 
 struct arena_block {
     arena_block *previous;
@@ -60,7 +64,7 @@ static void add_block(jinja_run *run, size_t size) {
 void *jinja_allocate(jinja_run *run, size_t bytes) {
     bytes = ROUND_UP(bytes, ALIGNMENT);
     if (!run->blocks || bytes > run->blocks->size - run->blocks->used)
-        add_block(run, MAX(bytes, BLOCK_BYTES));
+        add_block(run, MAX(bytes, JINJA_BLOCK_BYTES));
     jinja_spend(run, bytes / 64);
     void *memory = run->blocks->data + run->blocks->used;
     run->blocks->used += bytes;

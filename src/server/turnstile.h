@@ -1,0 +1,28 @@
+/* Lets so many threads in at a time, in order of arrival. */
+#pragma once
+
+#include <pthread.h>
+#include <stdint.h>
+
+typedef struct {
+    uint64_t width;
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    uint64_t arrived, left;
+} turnstile;
+
+#define TURNSTILE(width) ((turnstile){width, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER})
+
+static inline void turnstile_enter(turnstile *self) {
+    pthread_mutex_lock(&self->lock);
+    for (uint64_t place = self->arrived++; place >= self->left + self->width;)
+        pthread_cond_wait(&self->changed, &self->lock);
+    pthread_mutex_unlock(&self->lock);
+}
+
+static inline void turnstile_leave(turnstile *self) {
+    pthread_mutex_lock(&self->lock);
+    self->left++;
+    pthread_cond_broadcast(&self->changed);
+    pthread_mutex_unlock(&self->lock);
+}

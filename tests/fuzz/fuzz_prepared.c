@@ -1,0 +1,59 @@
+/* Edits to a prepared copy. It can still be listed, and gives the same rows as its model. */
+#include "base/file.h"
+#include "format/prepared.h"
+#include "format/shelf.h"
+#include "harness.h"
+
+#define MODEL TEST_DATA "/tiny/qwen3"
+
+static checkpoint *files;
+static shelf_place place;
+static buffer contents;
+static uint64_t true_sum;
+
+static uint64_t sum_rows(const prepared *copy) {
+    static char rows[1 << 18];
+    uint64_t sum = 0;
+    bough_error error;
+    for (size_t i = 0; i < checkpoint_tensor_count(files); i++) {
+        const tensor *each = checkpoint_tensor(files, i);
+        size_t bytes = (size_t)each->rows * type_bytes(each->type, (size_t)each->columns);
+        INVARIANT(bytes <= sizeof rows);
+        require(tensor_read(copy ? prepared_tensor(copy, each) : each, 0, each->rows, rows, &error),
+                &error);
+        sum = sum * 31 + seed_of((slice){rows, bytes});
+    }
+    return sum;
+}
+
+static prepared_outcome load(void) {
+    bough_error error;
+    prepared *copy = prepared_open(files, MODEL, ".", &error);
+    require(copy, &error);
+    INVARIANT(sum_rows(copy) == true_sum);
+    return prepared_close(copy, &error);
+}
+
+static void start(void) {
+    bough_error error;
+    files = checkpoint_open(MODEL, "q8_0", &error);
+    require(files && shelf_locate(&place, ".", MODEL, "q8_0", &error), &error);
+    true_sum = sum_rows(NULL);
+    INVARIANT(load() == PREPARED_WRITTEN);
+    require(file_read_all(place.path, SIZE_MAX, &contents, &error), &error);
+}
+
+static void run(slice input) {
+    write_file(place.path, buffer_view(&contents), 0);
+    damage_file(place.path, input);
+    bough_error error;
+    shelf_entries entries;
+    require(shelf_list(".", &entries, &error), &error);
+    for (size_t i = 0; i < entries.count; i++)
+        INVARIANT(strlen(entries.items[i].header.source) < PATH_BYTES);
+    shelf_entries_free(&entries);
+    INVARIANT(load() != PREPARED_WITHOUT);
+    INVARIANT(load() == PREPARED_READ);
+}
+
+const fuzz_target TARGET = {start, run};

@@ -1,0 +1,103 @@
+/* A vision tower's files, beside each of three models: an mmproj's header; or a folder's
+ * config.json and its processor's config. A tower that opens is shown a small image. */
+#include "base/memory.h"
+#include "cpu/cpu.h"
+#include "engine/encoder.h"
+#include "harness.h"
+#include "model/model.h"
+#include "models.h"
+#include "vision/patches.h"
+
+#include <unistd.h>
+
+enum { MOST_PATCHES = 256, LONGEST_SIDE = 64, MOST_ROWS = 5000 };
+
+#define MODEL(name)                                                                                \
+    { TEST_DATA "/vision/" name ".gguf", TEST_DATA "/vision/" name "/model.safetensors" }
+
+static struct {
+    const char *path, *weights;
+    checkpoint *files;
+    tokenizer *vocabulary;
+    plan steps;
+    backend *device;
+} models[] = {MODEL("qwen35"), MODEL("minicpm"), MODEL("muse")};
+
+static void start(void) {
+    bough_error error;
+    for (size_t i = 0; i < COUNT_OF(models); i++) {
+        models[i].vocabulary = tokenizer_of(models[i].path);
+        models[i].files = checkpoint_open(models[i].path, NULL, &error);
+        require(models[i].files && model_build_plan(models[i].files, &models[i].steps, &error),
+                &error);
+        models[i].device = cpu_open(&models[i].steps, NULL, 1, &error);
+        require(models[i].device, &error);
+    }
+}
+
+static void encode(const vision *sight, encoder *eyes, image_size size, size_t width) {
+    static const uint8_t black[LONGEST_SIDE * LONGEST_SIDE * 3];
+    bough_error error;
+    image_extent extent;
+    if (!vision_measure(sight, size, &extent, &error) || extent.patches > MOST_PATCHES) return;
+    image_job *job = vision_prepare(sight, black, size, &error);
+    float *out = memory_array((size_t)extent.rows, width * sizeof *out, &error);
+    require(job && out, &error);
+    encoding work = {eyes, image_job_shape(job), image_job_write, job, out};
+    while (encoding_advance(&work, 1)) continue;
+    vision_finish(sight, out, extent.rows);
+    image_job_free(job);
+    free(out);
+}
+
+/* Encoding is slow, so one input in eight gets that far. */
+static void try_tower(const checkpoint *files, size_t model, const char *mmproj, uint64_t seed) {
+    bough_error error = {0};
+    vision *sight = vision_open(files, models[model].vocabulary, mmproj, &error);
+    if (!sight) {
+        check_refusal(&error);
+        return;
+    }
+    image_size size = {1 + (seed >> 8) % LONGEST_SIDE, 1 + (seed >> 16) % LONGEST_SIDE};
+    const image_size sizes[] = {size, {1 + (seed >> 24) % 8192, 1 + (seed >> 40) % 8192}};
+    const bough_token prompt[] = {5, vision_placeholder(sight), 6, vision_placeholder(sight)};
+    prompt_layout layout;
+    if (vision_lay_out(sight, prompt, COUNT_OF(prompt), sizes, 2, MOST_ROWS, &layout, &error))
+        free(layout.rows);
+    encoder eyes = {.host = models[model].device};
+    if (model_build_tower(sight, &eyes.steps, &error) && seed / 2 % 8 == 0)
+        encode(sight, &eyes, size, (size_t)checkpoint_config(files)->hidden);
+    encoder_close(&eyes);
+    model_free_plan(&eyes.steps);
+    vision_close(sight);
+}
+
+static void try_folder(slice input) {
+    uint64_t seed = seed_of(input);
+    size_t model = next_byte(&input) % COUNT_OF(models);
+    write_file("config.json", next_part(&input), 0);
+    write_file("preprocessor_config.json", next_part(&input), 0);
+    write_file("processor_config.json", input, 0);
+    unlink("model.safetensors");
+    INVARIANT(symlink(models[model].weights, "model.safetensors") == 0);
+    bough_error error;
+    checkpoint *files = checkpoint_open(".", NULL, &error);
+    if (files && vision_is_built_in(files)) try_tower(files, model, NULL, seed);
+    checkpoint_close(files);
+}
+
+static void run(slice input) {
+    if (!slice_starts_with(input, "GGUF")) {
+        try_folder(input);
+        return;
+    }
+    write_file("mmproj.gguf", input, 4 << 20);
+    for (size_t i = 0; i < COUNT_OF(models); i++)
+        try_tower(models[i].files, i, "mmproj.gguf", seed_of(input));
+}
+
+static size_t mutate(char *data, size_t length, size_t room, uint64_t *random) {
+    return (data[0] == 'G' ? mutate_gguf : mutate_json)(data, length, room, random);
+}
+
+const fuzz_target TARGET = {start, run, mutate};
