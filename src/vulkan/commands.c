@@ -4,9 +4,6 @@
 #include "base/numbers.h"
 #include "vulkan/pipelines.h"
 
-/* Multiply-adds: about half a second on a small integrated GPU. */
-static const uint64_t SUBMISSION_COST = (uint64_t)1 << 37;
-
 enum { SUBMISSION_PIECES = 64 };
 
 typedef struct {
@@ -88,7 +85,8 @@ static VkCommandBuffer prepare(gpu_commands *list, const gpu_launch *launch) {
         !pipelines_find(device->pipelines, &launch->kernel, &pipeline, &list->error))
         return NULL;
     uint64_t so_far = last_piece(list)->cost;
-    if (so_far && so_far + launch->cost > SUBMISSION_COST && !(end_piece(list) && begin_piece(list)))
+    if (so_far && so_far + launch->cost > GPU_SUBMISSION_COST &&
+        !(end_piece(list) && begin_piece(list)))
         return NULL;
     piece *current = last_piece(list);
     current->cost += launch->cost;
@@ -174,7 +172,7 @@ static bool submit(submission *work, bough_error *error) {
 }
 
 static bool add_piece(submission *work, const piece *next, bough_error *error) {
-    bool full = work->count == SUBMISSION_PIECES || work->cost + next->cost > SUBMISSION_COST;
+    bool full = work->count == SUBMISSION_PIECES || work->cost + next->cost > GPU_SUBMISSION_COST;
     if (work->count && full && !submit(work, error)) return false;
     work->handles[work->count++] = next->handle;
     work->cost += next->cost;

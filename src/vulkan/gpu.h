@@ -69,6 +69,9 @@ bool gpu_zero(gpu *self, const gpu_span *span, bough_error *error);
 
 enum { GPU_CONSTANTS = 16, GPU_PUSH_BYTES = 128 };
 
+/* Multiply-adds in one submission: under a second for a device that does 10^11 in one. */
+#define GPU_SUBMISSION_COST ((uint64_t)1 << 36)
+
 /* A pipeline. It is compiled when first recorded, and kept. */
 typedef struct {
     const char *shader; /* its name in cmake/shaders.cmake; must outlive the device */

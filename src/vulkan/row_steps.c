@@ -1,13 +1,5 @@
 #include "vulkan/row_steps.h"
 
-typedef struct {
-    handover next;
-    gpu_address source, target, weights, biases;
-    uint32_t width, target_width;
-    float epsilon;
-    uint32_t adds, centres;
-} norm_push;
-
 static uint32_t width_of(const gpu_executor *self, buffer_id id) {
     return (uint32_t)self->model->widths[id];
 }

@@ -1,0 +1,86 @@
+"""Whole models and drafters on lavapipe, held to the oracles that the CPU is held to."""
+
+import json
+import os
+import subprocess
+
+import numpy as np
+import pytest
+import test_drafters as drafters
+from drafter_files import NETWORKS, golden, pair
+from family_files import MODELS, PACKS
+from model_files import TINY, kv_types_in_turn, logit_errors
+from serving import Server
+from test_drafters import large  # noqa: F401
+from test_prefix_cache import ask, cold, prompts
+from vulkan import lavapipe, use_lavapipe
+
+TOLERANCE = 0.02  # as on the CPU
+
+
+@pytest.mark.parametrize(
+    ("subgroup", "name"),
+    [(16, "llama"), (4, "qwen2"), (8, "qwen3")]
+    + [(8, "qwen35"), (8, "qwen35moe"), (8, "minicpm"), (4, "muse"), (4, "nanbeige")],
+)
+def test_logits_match_transformers(drivers, monkeypatch, subgroup, name):
+    use_lavapipe(monkeypatch, drivers, subgroup)
+    tiny = (TINY / name).exists()
+    oracle, model = (TINY / "logits" / name, TINY / name) if tiny else (MODELS / name,) * 2
+    assert logit_errors(drivers, oracle, model, "-", 1300 if name == "muse" else 300).max() < TOLERANCE
+
+
+def test_a_pack_matches_mlx(drivers, monkeypatch):
+    use_lavapipe(monkeypatch, drivers)
+    pack = PACKS / "qwen35moe"
+    assert np.median(logit_errors(drivers, pack, pack, "-", 101)) < 0.1
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_drafters_match_their_references(drivers, monkeypatch, name):
+    use_lavapipe(monkeypatch, drivers, 4 if name == "assistant" else 8)
+    assert drafters.errors(golden(name), drafters.propose(drivers, name)).max() < 0.03
+
+
+def test_a_shortlist(drivers, monkeypatch, large):  # noqa: F811
+    use_lavapipe(monkeypatch, drivers)
+    drafters.test_rare_tokens_are_scored_only_in_a_text_of_them(drivers, large, False)
+
+
+@pytest.mark.parametrize(
+    ("seed", "subgroup", "model", "faults"),
+    [(3, 4, "families/muse", {}), (2, 8, "mlx/qwen35moe", {"card": 1}), (9, 16, "tiny/llama", {})],
+)
+def test_logits_keep_their_bits_under_any_schedule(drivers, data, seed, subgroup, model, faults):
+    done = subprocess.run(
+        [drivers / "exactness", data / model, str(seed), "2"],
+        env=kv_types_in_turn(seed) | lavapipe(drivers, subgroup, **faults),
+        capture_output=True,
+        text=True,
+        timeout=900,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    covered = json.loads(done.stdout)
+    assert covered["varied"] and covered["compared"] > 1000
+    assert covered["tree_rows"] > 0 and covered["mixed_batches"] > 0
+
+
+def test_drafting_and_caches_change_no_bit_and_never_cross_devices(bough, drivers, tmp_path):
+    """A hybrid with its MTP head has pages, a drafter's pages and snapshots of a state."""
+    (model, head), asked = pair("mtp"), prompts(1)[:2]
+
+    def serve(device, draft, subgroup=8):
+        env = os.environ | lavapipe(drivers, subgroup) | {"BOUGH_HOME": str(tmp_path)}
+        return Server(bough, model, "--device", device, "--draft", draft, env=env)
+
+    with serve("vulkan:0", "off") as server:
+        expected = [cold(server, prompt) for prompt in asked]
+    with serve("vulkan:0", head) as server:
+        replies, cached = zip(*[ask(server, prompt) for prompt in asked], strict=True)
+        assert list(replies) == expected and cached[0] == 0 and cached[1] > 150
+    with serve("vulkan:0", head) as server:
+        reply, cached = ask(server, asked[1])
+        assert reply == expected[1] and cached > 150
+    for device, subgroup in (("cpu", 8), ("vulkan:0", 4)):
+        with serve(device, head, subgroup) as server:
+            assert ask(server, asked[1], 1)[1] == 0
