@@ -8,6 +8,7 @@
 layout(constant_id = 8) const bool STORES = false;
 
 const int KEYS_EACH = SPAN / 128; /* there are 128 invocations */
+const int AHEAD = 4;               /* loads that are under way together */
 
 /* First the queries, then [query][position] scores, then weights. */
 shared float held[TILE * (PADDED > SPAN ? PADDED : SPAN)];
@@ -45,9 +46,23 @@ void load_queries() {
     barrier();
 }
 
-/* An invocation scores KEYS_EACH positions against every query. */
+float scores[KEYS_EACH * TILE];
+
+void score_word(int word, uint codes[KEYS_EACH]) {
+    EACH(i, KEYS_IN_WORD) {
+        float dimensions[KEYS_EACH];
+        EACH(k, KEYS_EACH) dimensions[k] = unpack(KEY_TYPE, codes[k], i);
+        EACH(q, TILE) {
+            float x = held[q * PADDED + word * KEYS_IN_WORD + i];
+            EACH(k, KEYS_EACH) scores[k * TILE + q] = fma(x, dimensions[k], scores[k * TILE + q]);
+        }
+    }
+}
+
+/* An invocation scores KEYS_EACH positions against every query. Loads move up a queue, which keeps
+ * them in registers without unrolling the loop. */
 void score() {
-    float sums[KEYS_EACH * TILE], scales[KEYS_EACH];
+    float scales[KEYS_EACH];
     uvec2 chunks[KEYS_EACH];
     int slots[KEYS_EACH];
     EACH(k, KEYS_EACH) {
@@ -56,25 +71,28 @@ void score() {
         chunks[k] = chunk_at(slots[k]);
         scales[k] = score_scale * scale_at(KEY_TYPE, chunks[k], place_of(slots[k]));
         value_scales[place] = scale_at(VALUE_TYPE, chunks[k], VALUE_SCALES_AT + place_of(slots[k]));
-        EACH(q, TILE) sums[k * TILE + q] = 0;
+        EACH(q, TILE) scores[k * TILE + q] = 0;
     }
     int words = start + int(gl_SubgroupID * SUBGROUP) < seen.y ? KEY_WORDS : 0;
-    for (int word = 0; word < words; word += 4) {
-        uvec4 quads[KEYS_EACH];
-        EACH(k, KEYS_EACH) quads[k] = ChunkQuads(chunks[k]).at[key_word(slots[k], word) >> 2];
-        for (int w = 0; w < 4; w++)
-            EACH(i, KEYS_IN_WORD) {
-                float dimensions[KEYS_EACH];
-                EACH(k, KEYS_EACH) dimensions[k] = unpack(KEY_TYPE, quads[k][w], i);
-                EACH(q, TILE) {
-                    float x = held[q * PADDED + (word + w) * KEYS_IN_WORD + i];
-                    EACH(k, KEYS_EACH) sums[k * TILE + q] = fma(x, dimensions[k], sums[k * TILE + q]);
-                }
+    for (int from = 0; from < words; from += 4 * AHEAD) {
+        uvec4 queue[AHEAD * KEYS_EACH];
+        EACH(a, AHEAD)
+            EACH(k, KEYS_EACH) {
+                int at = key_word(slots[k], min(from + 4 * a, KEY_WORDS - 4));
+                queue[a * KEYS_EACH + k] = ChunkQuads(chunks[k]).at[at >> 2];
             }
+        for (int word = from; word < min(from + 4 * AHEAD, words); word += 4) {
+            for (int w = 0; w < 4; w++) {
+                uint codes[KEYS_EACH];
+                EACH(k, KEYS_EACH) codes[k] = queue[k][w];
+                score_word(word + w, codes);
+            }
+            EACH(i, (AHEAD - 1) * KEYS_EACH) queue[i] = queue[i + KEYS_EACH];
+        }
     }
     barrier();
     EACH(k, KEYS_EACH)
-        EACH(q, TILE) held[q * SPAN + k * THREADS + THREAD] = sums[k * TILE + q] * scales[k];
+        EACH(q, TILE) held[q * SPAN + k * THREADS + THREAD] = scores[k * TILE + q] * scales[k];
     barrier();
 }
 
@@ -102,33 +120,42 @@ void softmax() {
     barrier();
 }
 
-/* One word of the values at four positions. */
-uvec4 value_quad(int position, int word) {
-    if (row.path == 0 || position + 4 <= row.committed)
-        return ChunkQuads(chunk_at(position)).at[value_word(position, word) >> 2];
-    uvec4 quad;
-    EACH(p, 4) {
+/* One word of the values at four positions of a path that may stray. */
+uvec4 gather_values(int position, int word) {
+    uvec4 quad = uvec4(0);
+    for (int p = 0; p < 4; p++) {
         int slot = slot_of(row, position + p);
-        quad[p] = Chunk(chunk_at(slot)).at[value_word(slot, word)];
+        quad = uvec4(quad.yzw, Chunk(chunk_at(slot)).at[value_word(slot, word)]);
     }
     return quad;
 }
 
+float sums[TILE * VALUES_IN_WORD];
+
+void mix_quad(int position, uvec4 quad) {
+    EACH(p, 4) {
+        float dimensions[VALUES_IN_WORD];
+        EACH(i, VALUES_IN_WORD) dimensions[i] = unpack(VALUE_TYPE, quad[p], i);
+        EACH(q, TILE) {
+            float weight = held[q * SPAN + position - start + p];
+            EACH(i, VALUES_IN_WORD)
+                sums[q * VALUES_IN_WORD + i] = fma(weight, dimensions[i], sums[q * VALUES_IN_WORD + i]);
+        }
+    }
+}
+
 /* Four invocations share a word's dimensions, each taking every fourth run of four positions. */
 void mix_word(int word, int lane) {
-    float sums[TILE * VALUES_IN_WORD];
     EACH(i, TILE * VALUES_IN_WORD) sums[i] = 0;
-    for (int block = seen.x & ~15; block < seen.y; block += 16) {
-        uvec4 quad = value_quad(block + 4 * lane, word);
-        EACH(p, 4) {
-            float dimensions[VALUES_IN_WORD];
-            EACH(i, VALUES_IN_WORD) dimensions[i] = unpack(VALUE_TYPE, quad[p], i);
-            EACH(q, TILE) {
-                float weight = held[q * SPAN + block - start + 4 * lane + p];
-                EACH(i, VALUES_IN_WORD)
-                    sums[q * VALUES_IN_WORD + i] =
-                        fma(weight, dimensions[i], sums[q * VALUES_IN_WORD + i]);
-            }
+    for (int page = seen.x & -PAGE_TOKENS; page < seen.y; page += PAGE_TOKENS) {
+        ChunkQuads chunk = ChunkQuads(chunk_at(min(page, seen.y - 1)));
+        uvec4 queue[PAGE_TOKENS / 16];
+        EACH(a, PAGE_TOKENS / 16) queue[a] = chunk.at[value_word(16 * a + 4 * lane, word) >> 2];
+        for (int block = page; block < min(page + PAGE_TOKENS, seen.y); block += 16) {
+            int position = block + 4 * lane;
+            bool strays = row.path != 0 && position + 4 > row.committed;
+            mix_quad(position, strays ? gather_values(position, word) : queue[0]);
+            EACH(a, PAGE_TOKENS / 16 - 1) queue[a] = queue[a + 1];
         }
     }
     /* Each lane ends with the totals of one query in four. */
