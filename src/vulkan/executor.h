@@ -7,7 +7,7 @@
 enum {
     VIEWS = 2,        /* of the keys: all of them, or a sliding window */
     LOGITS_ROWS = 64, /* that the device holds at once */
-    RECORDINGS = 64,
+    RECORDINGS = 128,
     WORKGROUP = 128, /* the most that every device allows */
 };
 

@@ -1,10 +1,10 @@
 /* logits PATH QUANT POSITION...: runs the 32-bit tokens on standard input as one chain, and writes
  * the F32 logits at the positions, in rising order. A QUANT of "-" means "as stored". */
+#include "../devices.h"
 #include "../kv_types.h"
 
 #include "base/file.h"
 #include "base/numbers.h"
-#include "cpu/cpu.h"
 #include "model/model.h"
 
 #include <stdio.h>
@@ -38,7 +38,7 @@ static bool run(plan *steps, const buffer *input, char **positions, bough_error 
     const bough_token *tokens = (const bough_token *)input->data;
     int count = (int)(input->length / sizeof *tokens);
     set_kv_types(steps);
-    backend *device = cpu_open(steps, NULL, 1, error);
+    backend *device = open_named(named_device(), steps, 1, error);
     if (!device) return false;
     bool ok = device->reserve(device, PAGES, 1, error);
     for (int done = 0; ok && done < count; done += MAX_BATCH_ROWS)

@@ -43,7 +43,6 @@ def error_of(drivers):
         (4, "f16 f16", "heads=4 kv_heads=2 size=64 depth=230 normed=1 gated=1"),
         (8, "q8_0 q8_0", "heads=7 size=128 depth=230 turned=32 first_key=1"),
         (4, "q4_0 q4_0", "heads=2 kv_heads=2 size=20 depth=480 turned=0 normed=1"),
-        (16, "q8_0 q4_0", "heads=8 size=80 depth=230 window=100 ring=1"),
         (8, "q4_0 f16", "heads=20 size=8 depth=1000 window=300 ring=1 gated=1"),
     ],
 )
@@ -60,6 +59,12 @@ def test_rows_that_see_those_after_them(error_of, window):
 def test_more_spans_than_a_round_holds(error_of, shape):
     """512 rows have room for 7 spans. The second schedule, of few rows, needs only one round."""
     assert error_of(f"attend batch=512 {shape}", 8) < HALVES
+
+
+def test_attention_in_the_widest_subgroups(error_of):
+    """Compiling for 16 lanes is slow, and with little shared memory there is one size of tile."""
+    shape = "attend heads=8 size=80 depth=230 window=100 ring=1"
+    assert error_of(shape, 16, "q8_0 q4_0", card=1) < CODES
 
 
 def test_the_longest_head_in_the_least_shared_memory(error_of):
