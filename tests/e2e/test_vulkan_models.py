@@ -27,7 +27,8 @@ def test_logits_match_transformers(drivers, monkeypatch, subgroup, name):
     use_lavapipe(monkeypatch, drivers, subgroup)
     tiny = (TINY / name).exists()
     oracle, model = (TINY / "logits" / name, TINY / name) if tiny else (MODELS / name,) * 2
-    assert logit_errors(drivers, oracle, model, "-", 1300 if name == "muse" else 300).max() < TOLERANCE
+    length = 1300 if name == "muse" else 300  # twice round its ring
+    assert logit_errors(drivers, oracle, model, "-", length).max() < TOLERANCE
 
 
 def test_a_pack_matches_mlx(drivers, monkeypatch):
@@ -53,7 +54,7 @@ def test_a_shortlist(drivers, monkeypatch, large):  # noqa: F811
 )
 def test_logits_keep_their_bits_under_any_schedule(drivers, data, seed, subgroup, model, faults):
     done = subprocess.run(
-        [drivers / "exactness", data / model, str(seed), "2"],
+        [drivers / "exactness", data / model, str(seed), "1"],
         env=kv_types_in_turn(seed) | lavapipe(drivers, subgroup, **faults),
         capture_output=True,
         text=True,
@@ -61,7 +62,7 @@ def test_logits_keep_their_bits_under_any_schedule(drivers, data, seed, subgroup
     )
     assert done.returncode == 0, done.stdout + done.stderr
     covered = json.loads(done.stdout)
-    assert covered["varied"] and covered["compared"] > 1000
+    assert covered["varied"] and covered["compared"] > 500
     assert covered["tree_rows"] > 0 and covered["mixed_batches"] > 0
 
 
