@@ -168,12 +168,12 @@ static void put_linear(const int8_t *codes, int bits, bool lowered, uint32_t *ou
 }
 
 static void put_levels(const int8_t *codes, uint32_t *out) {
-    for (int i = 0; i < GROUP; i++) {
-        uint32_t level = 0;
-        for (uint32_t half = 8; half; half /= 2)
-            level += LEVELS_IQ4[level + half] <= codes[i] ? half : 0;
-        out[i / 8] |= level << i % 8 * 4;
-    }
+    uint8_t levels[GROUP] = {0}, nibbles[GROUP / 2];
+    for (int level = 1; level < 16; level++)
+        for (int i = 0; i < GROUP; i++) levels[i] += codes[i] >= LEVELS_IQ4[level];
+    for (int i = 0; i < GROUP / 2; i++)
+        nibbles[i] = (uint8_t)(levels[2 * i] | levels[2 * i + 1] << 4);
+    memcpy(out, nibbles, sizeof nibbles);
 }
 
 /* Exact, since the value came from that type. */

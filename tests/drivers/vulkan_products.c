@@ -10,8 +10,9 @@
  *     unrolled           it is hardware, and so gets unrolled loops
  *     bytes=N, strips=N  it can have no more of a matrix in one piece
  *
- * Any other is a case: TYPE, or "finishes:", "layers:", "experts:" or "borrowed:" and up to three
- * types. A case prints its name, its worst error, and its dispatches for one row. */
+ * Any other is up to four types with commas between: alone, a case for each; or one case after
+ * "finishes:", "layers:", "experts:" or "borrowed:". A case prints its name, its worst error, and
+ * its dispatches for one row. */
 #include "../made_plan.h"
 #include "../random_blocks.h"
 
@@ -229,9 +230,10 @@ static void check(trial *self, const char *name) {
     trial_close(self);
 }
 
-/* Rounds up to whole blocks of all three. */
+/* Rounds up to whole blocks of all the types. */
 static int whole_blocks(const weight_type *types, int columns) {
-    for (int i = 0; i < 3; i++) columns = ROUND_UP(columns, TYPE_INFO[types[i]].block_values);
+    for (int i = 0; i < MAX_PRODUCTS; i++)
+        columns = ROUND_UP(columns, TYPE_INFO[types[i]].block_values);
     return columns;
 }
 
@@ -240,15 +242,18 @@ static void add_embedding(trial *self, embed_step embed, int vocabulary) {
     for (int i = 0; i < ROWS; i++) self->tokens[i] = vocabulary - 1 - i * 7 % vocabulary;
 }
 
-/* More stretches than slices, and rows and columns that end within a strip and a stretch. */
-static void plan_type(trial *self, const weight_type *types) {
+/* A matrix of each type, of which one is also the table. There are more stretches than slices, and
+ * rows and columns end within a strip and a stretch. */
+static void plan_types(trial *self, const weight_type *types, int count, int table) {
     int columns = whole_blocks(types, type_is_float(*types) ? 301 : 1153), outputs = 77;
     weight_id norm = add_vector(self, columns);
     add_buffer(self, BUFFER_RESIDUAL, columns, norm);
-    add_buffer(self, BUFFER_QUERY, outputs, 0);
     project_step *projection = add_projection(self, STEP_PROJECT, BUFFER_RESIDUAL, norm);
-    weight_id matrix = add_product(self, projection, *types, BUFFER_QUERY)->matrix;
-    add_embedding(self, (embed_step){matrix}, outputs);
+    for (int i = 0; i < count; i++) {
+        add_buffer(self, BUFFER_QUERY + i, i == table ? outputs : 5, 0);
+        add_product(self, projection, types[i], BUFFER_QUERY + i);
+    }
+    add_embedding(self, (embed_step){projection->products[table].matrix}, outputs);
 }
 
 static void plan_finishes(trial *self, const weight_type *types) {
@@ -352,9 +357,10 @@ static void plan_borrowing(trial *self, trial *lender, const weight_type *types)
     for (int i = 0; i < ROWS; i++) self->tokens[i] = i * 17;
 }
 
-/* Up to three, with commas between; the last one repeats. */
-static void read_types(const char *names, weight_type *types) {
-    for (int i = 0; i < 3; i++) {
+/* Returns how many there are, with commas between. The last one fills the other places. */
+static int read_types(const char *names, weight_type types[MAX_PRODUCTS]) {
+    int count = 1;
+    for (int i = 0; i < MAX_PRODUCTS; i++) {
         size_t length = strcspn(names, ",");
         weight_type type = 0;
         while (type < TYPE_COUNT && (strlen(TYPE_INFO[type].name) != length ||
@@ -362,18 +368,30 @@ static void read_types(const char *names, weight_type *types) {
             type++;
         need(type < TYPE_COUNT || FAIL(&failure, BOUGH_INVALID, "no such type: %s", names));
         types[i] = type;
-        if (names[length]) names += length + 1;
+        if (!names[length]) continue;
+        names += length + 1;
+        count++;
     }
+    return MIN(count, MAX_PRODUCTS);
 }
 
 static bool starts(const char *word, const char *start) {
     return strncmp(word, start, strlen(start)) == 0;
 }
 
+static void run_types(const char *word) {
+    weight_type types[MAX_PRODUCTS];
+    int count = read_types(word, types);
+    for (int table = 0; table < count; table++) {
+        trial *self = trial_open();
+        plan_types(self, types, count, table);
+        check(self, TYPE_INFO[types[table]].name);
+    }
+}
+
 static void run_case(const char *word) {
-    weight_type types[3];
-    const char *colon = strchr(word, ':');
-    read_types(colon ? colon + 1 : word, types);
+    weight_type types[MAX_PRODUCTS];
+    read_types(strchr(word, ':') + 1, types);
     trial *self = trial_open(), *lender = trial_open();
     if (starts(word, "finishes:"))
         plan_finishes(self, types);
@@ -381,10 +399,8 @@ static void run_case(const char *word) {
         plan_layers(self, types);
     else if (starts(word, "experts:"))
         plan_experts(self, types);
-    else if (starts(word, "borrowed:"))
-        plan_borrowing(self, lender, types);
     else
-        plan_type(self, types);
+        plan_borrowing(self, lender, types);
     check(self, word);
     trial_close(lender);
 }
@@ -404,8 +420,10 @@ int main(int argc, char **argv) {
             traits->about.largest_allocation = strtoul(strchr(argv[i], '=') + 1, NULL, 10);
         else if (starts(argv[i], "strips="))
             most_strips = (uint32_t)strtoul(strchr(argv[i], '=') + 1, NULL, 10);
-        else
+        else if (strchr(argv[i], ':'))
             run_case(argv[i]);
+        else
+            run_types(argv[i]);
     gpu_close(device);
     return 0;
 }

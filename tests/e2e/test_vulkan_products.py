@@ -1,8 +1,8 @@
 """The Vulkan steps that read matrices, against the scalar executor, on random weights.
 
 The driver fails by itself if a row's bits depend on how many rows share its pass, or on whether
-the step before wrote its operand. Compiling shaders is nearly all of the time here, so the
-subgroup sizes and the two kinds of dot product take turns.
+the step before wrote its operand. Compiling shaders is nearly all of the time here, so types
+share pipelines and the subgroup sizes take turns.
 """
 
 import os
@@ -11,10 +11,16 @@ import subprocess
 import pytest
 from vulkan import SUBGROUP_SIZES, lavapipe
 
-GGUF_TYPES = (
-    "F32 F16 BF16 Q8_0 Q4_0 Q4_1 Q5_0 Q5_1 Q2_K Q3_K Q4_K Q5_K Q6_K "
-    "IQ4_NL IQ4_XS IQ3_S IQ3_XXS IQ2_S IQ2_XS IQ2_XXS IQ1_S IQ1_M"
-).split()
+# Types that share a pipeline have blocks of one size.
+GGUF_TYPES = [
+    "Q8_0,Q4_0,Q4_1",
+    "Q5_0,Q5_1,IQ4_NL",
+    "Q2_K,Q3_K,Q4_K",
+    "Q5_K,Q6_K,IQ4_XS",
+    "IQ3_S,IQ3_XXS,IQ2_S",
+    "IQ2_XS,IQ2_XXS,IQ1_S,IQ1_M",
+]
+MLX_GROUPS = [32, 64, 128]
 # The inputs lose nothing in 8 bits, so only the order of the sums differs from the CPU's.
 ROUNDING = 3e-6
 # One product's output is the next one's input, and a code can round the other way.
@@ -46,35 +52,31 @@ def assert_within(results, count, tolerance):
     assert all(error <= tolerance for error, _ in results), results
 
 
-@pytest.mark.parametrize("name", GGUF_TYPES)
-def test_a_gguf_type_with_and_without_integer_dots(run, name):
-    if name in GGUF_TYPES[:3]:
-        assert_within(run(4, name), 1, ROUNDING)
-        return
-    first, second = (4, 8) if GGUF_TYPES.index(name) % 2 else (8, 4)
-    assert_within(run(first, name) + run(second, "no-dot", name), 2, ROUNDING)
+def test_the_float_types(run):
+    assert_within(run(4, "F32,F16,BF16"), 3, ROUNDING)
 
 
-@pytest.mark.parametrize("group", [32, 64, 128])
+@pytest.mark.parametrize("names", GGUF_TYPES)
+def test_gguf_types_with_and_without_integer_dots(run, names):
+    subgroup = 4 if GGUF_TYPES.index(names) % 2 else 8
+    assert_within(run(subgroup, names, "no-dot", names), 2 * len(names.split(",")), ROUNDING)
+
+
 @pytest.mark.parametrize("bits", [2, 3, 4, 5, 6, 8])
-def test_mlx_types_with_and_without_integer_dots(run, bits, group):
-    """Each size and each kind of scale meets the tiled kernel, which a cramped device lacks."""
-    names = [f"MLX{bits}_{group}_{floats}" for floats in ("F16", "BF16", "F32")]
-    tiled = names[(bits + group // 64) % 3]
-    others = [name for name in names if name != tiled]
-    results = run(4 if bits % 2 else 8, tiled, "cramped", *others, "no-dot", *names)
-    assert_within(results, 6, ROUNDING)
+def test_mlx_types_with_and_without_integer_dots(run, bits):
+    """One size of group meets the tiled kernel, which a cramped device lacks."""
+    lists = [f"MLX{bits}_{n}_F16,MLX{bits}_{n}_BF16,MLX{bits}_{n}_F32" for n in MLX_GROUPS]
+    tiled = lists.pop(bits % 3)
+    results = run(4 if bits % 2 else 8, tiled, "cramped", *lists, "no-dot", tiled, *lists)
+    assert_within(results, 18, ROUNDING)
 
 
 @pytest.mark.parametrize("subgroup", SUBGROUP_SIZES)
-def test_biases_activations_scales_caps_and_a_normed_embedding(run, subgroup):
-    assert_within(run(subgroup, "finishes:F16", "finishes:Q8_0"), 2, ROUNDING)
-
-
-@pytest.mark.parametrize("subgroup", SUBGROUP_SIZES)
-def test_layers_and_experts(run, subgroup):
-    assert_within(run(subgroup, "layers:F16", "experts:F16"), 2, ROUNDING)
-    assert_within(run(subgroup, "layers:Q8_0", "experts:Q8_0"), 2, TIPPED)
+def test_layers_experts_and_all_that_is_done_to_an_output(run, subgroup):
+    cases = ["finishes:{}", "layers:{}", "experts:{}"]
+    results = run(subgroup, *(case.format(name) for name in ("F16", "Q8_0") for case in cases))
+    assert_within(results[:4], 4, ROUNDING)
+    assert_within(results[4:], 2, TIPPED)
 
 
 def test_a_step_of_mixed_types_is_one_dispatch(run):
@@ -95,7 +97,7 @@ def test_the_loops_that_hardware_gets(run):
 
 
 def test_a_cramped_device(run):
-    assert_within(run(8, "cramped", "IQ1_S", "layers:F16", "experts:F16"), 3, ROUNDING)
+    assert_within(run(8, "cramped", "layers:F16", "experts:F16"), 2, ROUNDING)
 
 
 def test_matrices_in_pieces(run):
