@@ -18,6 +18,7 @@ from hub_mock import (
 from safetensors.numpy import load_file, save_file
 from serving import HELLO, PATIENCE, Server, error_of
 from tokenizers import Tokenizer
+from vulkan import use_lavapipe
 
 DATA = ROOT / "tests" / "data" / "embedders"
 BERT, CHAT = DATA / "bert", DATA.parent / "tiny" / "qwen2"
@@ -99,6 +100,15 @@ def test_pooling_is_as_the_folder_declares(bough, tmp_path, mode):
     ) as running:
         ours = embed(running, TEXTS, truncate=True, normalize=False)
     np.testing.assert_allclose(ours, GOLDEN[mode], atol=5e-5)
+
+
+def test_on_vulkan(bough, drivers, monkeypatch):
+    use_lavapipe(monkeypatch, drivers)
+    with alone(bough, BERT, "--device", "vulkan:0") as running:
+        assert "vulkan:0" in running.log
+        ours = embed(running, TEXTS, truncate=True)
+        assert ours[1].tobytes() == embed(running, TEXTS[1], truncate=True).tobytes()
+    np.testing.assert_allclose(ours, unit(GOLDEN["cls"]), atol=1e-5)
 
 
 def test_gguf_gives_the_bits_of_its_folder(bough, server):
