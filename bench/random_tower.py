@@ -2,6 +2,7 @@
 """Writes an mmproj GGUF with the shape of Qwen3.8-27B's vision tower and random weights."""
 
 import argparse
+import functools
 from pathlib import Path
 
 import gguf
@@ -30,8 +31,9 @@ def add_config(writer: gguf.GGUFWriter, output: int) -> None:
 
 
 def write_tower(path: Path, kind: Type, output: int) -> None:
-    """Types are those that llama.cpp's converter would choose."""
+    """Types are those that llama.cpp's converter would choose. All layers get the same matrices."""
     rng = np.random.default_rng(0)
+    matrix = functools.cache(functools.partial(random_matrix, rng))
     writer = gguf.GGUFWriter(path, "clip")
     add_config(writer, output)
 
@@ -44,7 +46,7 @@ def write_tower(path: Path, kind: Type, output: int) -> None:
 
     def add_product(name: str, rows: int, columns: int) -> None:
         fitting = Type.F16 if columns % gguf.GGML_QUANT_SIZES[kind][0] else kind
-        weights = random_matrix(rng, fitting, rows, columns, columns**-0.5)
+        weights = matrix(fitting, rows, columns, columns**-0.5)
         writer.add_tensor(f"{name}.weight", weights, raw_dtype=fitting)
         add_floats(f"{name}.bias", rows)
 

@@ -38,8 +38,10 @@ def show(server: Server, png: bytes) -> tuple[float, Any]:
     """The request's seconds, and the reply."""
     url = "data:image/png;base64," + base64.b64encode(png).decode()
     message = {"role": "user", "content": [{"type": "image_url", "image_url": {"url": url}}]}
+    # llama-server fails on a reply that is part of a character. This token is a letter.
+    body = {"messages": [message], "max_tokens": 1, "logit_bias": {"70": 100}}
     start = time.perf_counter()
-    reply = json.load(server.open("/v1/chat/completions", {"messages": [message], "max_tokens": 1}))
+    reply = json.load(server.open("/v1/chat/completions", body))
     return time.perf_counter() - start, reply
 
 
@@ -97,7 +99,11 @@ def main() -> None:
     parser.add_argument("--threads", default="2", help="for both; default 2")
     parser.add_argument("--sizes", nargs="+", default=["512x512", "1024x768"], metavar="WxH")
     parser.add_argument("--runs", type=int, default=3, help="default 3")
-    parser.add_argument("--peer-options", default="", help="more for llama-server, as one word")
+    parser.add_argument(
+        "--peer-options",
+        default="-fa off",
+        help="for llama-server, as one word; default '-fa off', its faster way on a CPU",
+    )
     options = parser.parse_args()
     options.more = ["--mmproj", options.mmproj, "-t", options.threads]
     with (
