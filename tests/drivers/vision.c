@@ -6,16 +6,16 @@
  *   layout   the count of rows; each row's token and three positions; the next position
  *   patches  for each image, the count of its patches, then their F32 values
  *   logits   the F32 embeddings, in the prompt's order; then the logits of its last LAST_ROWS */
-#include "base/file.h"
+#include "../devices.h"
+
 #include "base/memory.h"
-#include "cpu/cpu.h"
 #include "engine/encoder.h"
 #include "model/model.h"
 #include "vision/patches.h"
 
 #include <stdio.h>
 
-enum { PAGES = 32, MOST_ROWS = 1 << 16, MOST_IMAGES = 16, LAST_ROWS = 4 };
+enum { PAGES = MAX_BATCH_ROWS / PAGE_TOKENS, MOST_ROWS = 1 << 16, MOST_IMAGES = 16, LAST_ROWS = 4 };
 
 typedef struct {
     vision *sight;
@@ -108,35 +108,28 @@ static bool encode(subject *self, image_size size, float **out) {
     return work.error.status == BOUGH_OK;
 }
 
-static batch_row row_of(const subject *self, const prompt *asked, size_t index) {
-    const prompt_row *from = &asked->layout.rows[index];
-    batch_row row = {from->token, .parent = -1,
-                     .wants_logits = index + LAST_ROWS >= asked->layout.count};
-    memcpy(row.shift, from->shift, sizeof row.shift);
-    if (from->image >= 0)
-        row.embedding = asked->embeddings[from->image] +
-                        (size_t)from->row * (size_t)self->steps.widths[BUFFER_RESIDUAL];
-    return row;
-}
-
 static bool write_logits(subject *self, prompt *asked) {
-    const int *widths = self->steps.widths;
+    size_t width = (size_t)self->steps.widths[BUFFER_RESIDUAL];
+    int count = (int)asked->layout.count;
     int32_t pages[PAGES];
+    batch_row rows[MAX_BATCH_ROWS];
+    INVARIANT(count <= MAX_BATCH_ROWS);
     for (int i = 0; i < PAGES; i++) pages[i] = i;
-    INVARIANT(asked->layout.count <= (size_t)PAGES * PAGE_TOKENS);
     for (int i = 0; i < asked->image_count; i++)
         if (!encode(self, asked->sizes[i], &asked->embeddings[i])) return false;
-    for (size_t i = 0; i < asked->layout.count; i++) {
-        const batch_row row = row_of(self, asked, i);
-        const batch work = {&row, 1, &(batch_sequence){(int)i, pages, .settled = true}, 1};
-        const float *logits = self->device->run(self->device, &work, &self->error);
-        if (!logits) return false;
-        if (row.embedding)
-            fwrite(row.embedding, sizeof(float), (size_t)widths[BUFFER_RESIDUAL], stdout);
-        if (row.wants_logits) fwrite(logits, sizeof(float), (size_t)widths[BUFFER_LOGITS], stdout);
-        self->device->commit(self->device, &work, 0);
+    for (int i = 0; i < count; i++) {
+        const prompt_row *from = &asked->layout.rows[i];
+        rows[i] = (batch_row){from->token, 0, i - 1, i + LAST_ROWS >= count};
+        memcpy(rows[i].shift, from->shift, sizeof from->shift);
+        if (from->image < 0) continue;
+        rows[i].embedding = asked->embeddings[from->image] + (size_t)from->row * width;
+        fwrite(rows[i].embedding, sizeof(float), width, stdout);
     }
-    return true;
+    const batch work = {rows, count, &(batch_sequence){0, pages, .settled = true}, 1};
+    const float *logits = self->device->run(self->device, &work, &self->error);
+    size_t values = (size_t)MIN(count, LAST_ROWS) * (size_t)self->steps.widths[BUFFER_LOGITS];
+    if (logits) fwrite(logits, sizeof *logits, values, stdout);
+    return logits != NULL;
 }
 
 static bool answer_all(subject *self, const char *what) {
@@ -161,7 +154,7 @@ static bool open_model(subject *self, const char *path, const char *mmproj) {
     if (vocabulary) self->sight = vision_open(files, vocabulary, mmproj, error);
     if (self->sight && model_build_tower(self->sight, &self->eyes.steps, error) &&
         model_build_plan(files, &self->steps, error))
-        self->eyes.host = self->device = cpu_open(&self->steps, NULL, 1, error);
+        self->eyes.host = self->device = open_named(named_device(), &self->steps, 1, error);
     tokenizer_free(vocabulary);
     checkpoint_close(files);
     return self->device && self->device->reserve(self->device, PAGES, 1, error);

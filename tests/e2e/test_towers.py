@@ -8,6 +8,7 @@ import pytest
 from family_files import copy_model, edit_safetensors
 from model_files import TYPES, edit_json
 from tower_files import PICTURES, SEEING, TOWERS, Viewer, edit_mmproj, with_processor
+from vulkan import use_lavapipe
 
 PREPARED = json.loads((SEEING / "prepared.json").read_text())
 EACH_PROCESSOR = pytest.mark.parametrize(
@@ -68,6 +69,12 @@ def test_logits_from_an_mmproj_match_transformers(viewer, name):
     errors = viewer.errors(name, SEEING / f"{name}.gguf", SEEING / f"mmproj-{name}.gguf")
     # The converter sums the frames of Muse Glimmer's kernel, and rounds that to F16.
     assert_close(errors, 0.002 if name == "muse" else 5e-5)
+
+
+@pytest.mark.parametrize("name", TOWERS)
+def test_logits_on_vulkan_match_transformers(viewer, drivers, monkeypatch, name):
+    use_lavapipe(monkeypatch, drivers)
+    assert_close(viewer.errors(name, SEEING / name))
 
 
 def test_minicpm_with_one_merge(viewer, tmp_path):
