@@ -70,7 +70,9 @@ TEMPLATE = (
 
 IDS = {"image_token_id": VOCABULARY, "video_token_id": VOCABULARY + 1}
 # Enough pairs of RoPE for each axis to turn several quickly.
-THREE_AXES = QWEN["rope_parameters"] | {
+THREE_AXES = {
+    "rope_type": "default",
+    "mrope_interleaved": True,
     "rope_theta": 1e2,
     "partial_rotary_factor": 0.5,
     "mrope_section": [3, 3, 2],
