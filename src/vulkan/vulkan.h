@@ -50,4 +50,4 @@ typedef struct {
 vulkan_needs vulkan_needs_of(const plan *model);
 
 /* Bytes a second at which a shader reads the device's memory; 0 on failure. Takes a second. */
-double vulkan_bandwidth(int device, bough_error *error);
+double vulkan_bandwidth(int index, bough_error *error);

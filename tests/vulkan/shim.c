@@ -30,7 +30,7 @@ EACH_CALL(DECLARE)
 enum { ALLOCATIONS = 4096 };
 
 static atomic_long submissions;
-static atomic_ullong allocated;
+static atomic_size_t allocated;
 static struct {
     _Atomic(VkDeviceMemory) memory;
     VkDeviceSize bytes;
@@ -85,7 +85,8 @@ static VkResult own_AllocateMemory(VkDevice device, const VkMemoryAllocateInfo *
         VkDeviceMemory none = VK_NULL_HANDLE;
         if (!atomic_compare_exchange_strong(&allocations[i].memory, &none, *out)) continue;
         allocations[i].bytes = info->allocationSize;
-        note("memory", allocated += info->allocationSize);
+        allocated += info->allocationSize;
+        note("memory", allocated);
         break;
     }
     return result;
@@ -95,7 +96,8 @@ static void own_FreeMemory(VkDevice device, VkDeviceMemory memory,
                            const VkAllocationCallbacks *callbacks) {
     for (int i = 0; memory && i < ALLOCATIONS; i++) {
         if (allocations[i].memory != memory) continue;
-        note("memory", allocated -= allocations[i].bytes);
+        allocated -= allocations[i].bytes;
+        note("memory", allocated);
         allocations[i].memory = VK_NULL_HANDLE;
     }
     if (!getenv("SHIM_LEAK")) real_FreeMemory(device, memory, callbacks);

@@ -139,7 +139,8 @@ void mix_quad(int position, uvec4 quad) {
         EACH(q, TILE) {
             float weight = held[q * SPAN + position - start + p];
             EACH(i, VALUES_IN_WORD)
-                sums[q * VALUES_IN_WORD + i] = fma(weight, dimensions[i], sums[q * VALUES_IN_WORD + i]);
+                sums[q * VALUES_IN_WORD + i] =
+                    fma(weight, dimensions[i], sums[q * VALUES_IN_WORD + i]);
         }
     }
 }
@@ -167,7 +168,8 @@ void mix_word(int word, int lane) {
             EACH(j, 4) four[j] = sums[min(4 * quarter + j, TILE - 1) * VALUES_IN_WORD + i];
             vec2 two = (lane & 1) == 0 ? four.xz : four.yw;
             two += subgroupShuffleXor((lane & 1) == 0 ? four.yw : four.xz, 1);
-            float total = (lane < 2 ? two.x : two.y) + subgroupShuffleXor(lane < 2 ? two.y : two.x, 2);
+            float total = lane < 2 ? two.x : two.y;
+            total += subgroupShuffleXor(lane < 2 ? two.y : two.x, 2);
             if (q < count) result.at[word * VALUES_IN_WORD + i] = total;
         }
     }

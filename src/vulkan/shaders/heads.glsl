@@ -3,10 +3,12 @@
 #include "hadamard.glsl"
 
 #define EACH_OF(i, count) for (int i = int(THREAD); i < (count); i += int(THREADS))
-#define EACH_HEAD(h, count) for (int h = int(gl_SubgroupID); h < (count); h += int(THREADS / SUBGROUP))
+#define EACH_HEAD(h, count)                                                                        \
+    for (int h = int(gl_SubgroupID); h < (count); h += int(THREADS / SUBGROUP))
 /* One subgroup goes along head h. */
 #define EACH_LANE(at, h)                                                                           \
-    for (int at = h * PADDED + int(gl_SubgroupInvocationID); at < (h + 1) * PADDED; at += int(SUBGROUP))
+    for (int at = h * PADDED + int(gl_SubgroupInvocationID); at < (h + 1) * PADDED;                \
+         at += int(SUBGROUP))
 
 /* A row has `group` of these heads for each KV head, and they are counted through the rows. */
 void load_heads(uvec2 source, int group, int kv_head, int first, int count) {

@@ -1,5 +1,5 @@
 #version 460
-/* One subgroup makes head x of row y's entry. Heads are counted through queries, keys and values. */
+/* One subgroup makes head x of row y's entry. Heads count through queries, keys and values. */
 #include "recur.glsl"
 
 const float UNIT_EPSILON = 1e-6; /* fixed by the model's definition, not by its config */
@@ -9,9 +9,9 @@ uvec2 sources[TAPS]; /* the channels at each tap; null before the sequence's sta
 void find_sources(Row row) {
     [[unroll]] for (int tap = 0; tap < TAPS; tap++) {
         int position = row.position - (TAPS - 1 - tap);
-        sources[tap] = position < 0            ? uvec2(0)
+        sources[tap] = position < 0 ? uvec2(0)
                        : position < row.committed ? history_of(row, layer, position)
-                                               : plus(mixed, ancestor_of(row, position), CHANNELS * 4);
+                       : plus(mixed, ancestor_of(row, position), CHANNELS * 4);
     }
 }
 
@@ -43,7 +43,8 @@ void main() {
         float x = convolve(channel + i);
         squares = fma(x, x, squares);
         entry.at[at + i] = x;
-        if (row.tape >= 0) entry.at[ENTRY + channel + i] = Floats(sources[TAPS - 1]).at[channel + i];
+        if (row.tape >= 0)
+            entry.at[ENTRY + channel + i] = Floats(sources[TAPS - 1]).at[channel + i];
     }
     if (value_head < 0) {
         float scale = inversesqrt(subgroupAdd(squares) + UNIT_EPSILON);

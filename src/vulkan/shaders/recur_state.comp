@@ -1,6 +1,7 @@
 #version 460
 /* A workgroup takes slab x of a state through the rows of the batch's sequence y, or in a commit
- * through the kept path at layer y. The slab stays in registers: four invocations share a column. */
+ * through the kept path at layer y. The slab stays in registers, and four invocations share a
+ * column. */
 #include "recur.glsl"
 
 layout(constant_id = 7) const bool COMMITS = false;
@@ -49,7 +50,8 @@ float advance(int index) {
 /* The committed slab, advanced along the row's path to just before `end`. */
 void replay(Row row, int end) {
     EACH_QUAD(i) state[i] = own.committed == 0 ? vec4(0) : slab().at[i * THREADS + THREAD];
-    for (int position = own.committed; position < end; position++) advance(ancestor_of(row, position));
+    for (int position = own.committed; position < end; position++)
+        advance(ancestor_of(row, position));
 }
 
 /* Commits the slab, and this workgroup's share of the channels that later rows will convolve. */

@@ -28,4 +28,6 @@ int slot_of(Row row, int position) {
 }
 
 /* The row of the batch at a position of the row's path that is not committed. */
-int ancestor_of(Row row, int position) { return slot_of(row, position) - row.committed + row.first; }
+int ancestor_of(Row row, int position) {
+    return slot_of(row, position) - row.committed + row.first;
+}
