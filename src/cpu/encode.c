@@ -133,7 +133,9 @@ bool encode_piece(backend *self, const encoder_piece *piece, bough_error *error)
     const plan *model = cpu->model;
     INVARIANT(piece->rows > 0 && piece->rows <= MAX_BATCH_ROWS);
     INVARIANT(piece->job->rows <= model->encoder.most_rows);
+    INVARIANT(!piece->job->careful || 2 * piece->rows <= MAX_BATCH_ROWS);
     cpu->rows = piece->rows;
+    cpu->careful = piece->job->careful;
     cpu->buffers[BUFFER_RESIDUAL] = residual_at(cpu, piece->first_row);
     if (piece->first_step == 0) {
         take_rows(cpu, BUFFER_RESIDUAL, piece->residual);

@@ -45,7 +45,8 @@ typedef struct executor {
 
     /* The pass in progress. */
     const batch *work;
-    int rows; /* live rows: fewer after STEP_SELECT */
+    int rows;     /* live rows: fewer after STEP_SELECT */
+    bool careful; /* see encoder_job */
     row_place places[MAX_BATCH_ROWS];
     row_run runs[MAX_BATCH_ROWS];
     int run_count;

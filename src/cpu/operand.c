@@ -63,6 +63,21 @@ void operand_write_part(const operand *input, tile_row row, const float *values,
     }
 }
 
+void operand_write_rest(const operand *input, tile_row from, tile_row to, const float *values) {
+    size_t stride = (size_t)from.tile.rows;
+    for (input_kind kind = INPUT_FLOAT + 1; kind < INPUT_KINDS; kind++)
+        for (int at = 0; input->needs[kind] && at < input->columns; at += WIDE) {
+            float rest[WIDE];
+            int count = MIN(WIDE, input->columns - at);
+            const input_group *group = first_group(input, kind, from) + at / GROUP * stride;
+            for (int g = 0; g < count; g += GROUP, group += stride)
+                for (int i = 0; i < GROUP; i++)
+                    rest[g + i] = values[at + g + i] - group->scale * (float)group->code[i];
+            input->cpu->kernels->quantise(
+                rest, count, kind, first_group(input, kind, to) + at / GROUP * stride, stride);
+        }
+}
+
 void operand_copy(const operand *input, tile_row from, tile_row to) {
     if (input->needs[INPUT_FLOAT])
         memcpy(floats_of(input, to), floats_of(input, from),

@@ -35,6 +35,8 @@ static inline void operand_write(const operand *input, tile_row row, const float
                                  weight_id norm) {
     operand_write_part(input, row, values, norm, 0, 1);
 }
+/* Writes, as the row `to`, what rounding left out when `values` were written as the row `from`. */
+void operand_write_rest(const operand *input, tile_row from, tile_row to, const float *values);
 void operand_copy(const operand *input, tile_row from, tile_row to);
 void operand_multiply(const operand *input, weight_id matrix, int strip, row_tile tile, patch *out);
 

@@ -44,6 +44,29 @@ static void write_part(void *context, int index, int worker) {
                            job->projection->norm, index % job->parts, job->parts);
 }
 
+/* In a careful job, what rounding left out of a tile stands after all the rows. */
+static row_tile rest_of(const project_job *job, row_tile tile) {
+    return (row_tile){job->cpu->rows + tile.first, tile.rows};
+}
+
+static void write_rest(void *context, int index, int worker) {
+    (void)worker;
+    const project_job *job = context;
+    row_tile tile = tile_at(job, index);
+    for (int r = 0; r < tile.rows; r++)
+        operand_write_rest(&job->input, (tile_row){tile, r}, (tile_row){rest_of(job, tile), r},
+                           buffer_row(job->cpu, job->projection->in, tile.first + r));
+}
+
+static void add_rest(const project_job *job, weight_id matrix, int strip, row_tile tile,
+                     patch *sums) {
+    if (type_is_float(job->cpu->weights.items[matrix].type)) return;
+    patch rest;
+    operand_multiply(&job->input, matrix, strip, rest_of(job, tile), &rest);
+    job->cpu->kernels->encoder->finish(
+        &(finish_job){FINISH_ADD, rest.values[0], NULL, tile.rows, sums->values[0], STRIP});
+}
+
 /* How many of a strip's outputs exist: a matrix's last strip may be short. */
 static int strip_outputs(const executor *cpu, const product *target, int strip) {
     return MIN(STRIP, cpu->weights.items[target->matrix].rows - strip * STRIP);
@@ -117,6 +140,7 @@ static void project_patch(void *context, int index, int worker) {
     prefetch_target(job->cpu, target, strip, tile);
     patch part;
     operand_multiply(&job->input, target->matrix, strip, tile, &part);
+    if (job->cpu->careful) add_rest(job, target->matrix, strip, tile, &part);
     finish(job->cpu, target, strip, tile, &part);
 }
 
@@ -145,5 +169,6 @@ void project_run(executor *cpu, const project_step *projection, bool gated) {
     int worth = cpu->rows * job.input.columns / PART_VALUES;
     job.parts = MAX(1, MIN(MIN(cpu->base.threads, worth) / job.tiles, job.input.columns / WIDE));
     pool_run(cpu->workers, job.tiles * job.parts, write_part, &job);
+    if (cpu->careful) pool_run(cpu->workers, job.tiles, write_rest, &job);
     pool_run(cpu->workers, job.all_strips * job.tiles, gated ? gated_patch : project_patch, &job);
 }

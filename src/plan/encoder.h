@@ -11,7 +11,7 @@
 
 #include "plan/step.h"
 
-enum { MAX_VIEWS = 4 };
+enum { MAX_VIEWS = 4, MAX_CAREFUL_ROWS = 256 };
 
 /* Rows [from, to), counted as they are at that step: after a MERGE there are fewer. */
 typedef struct {
@@ -26,6 +26,9 @@ typedef struct {
     /* For a KEEP that rotates: [row][cosines, then sines], head_size in all. Dimension j of a head
      * turns with dimension j + head_size / 2. */
     const float *rotations;
+    /* Only for at most MAX_CAREFUL_ROWS rows. A back end that rounds a product's inputs to 8 bits
+     * may then also multiply what the rounding left out. */
+    bool careful;
 } encoder_job;
 
 /* Whole stages for at most MAX_BATCH_ROWS rows. A piece has several stages only if it has all of

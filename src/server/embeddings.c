@@ -2,60 +2,76 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "engine/embedder.h"
+#include "server/errors.h"
 #include "server/fields.h"
 #include "server/routes.h"
 
 #include <openssl/evp.h>
 #include <stdio.h>
 
-enum { MAX_INPUTS = 2048 };
+enum { MAX_INPUTS = 2048, BYTES_A_VALUE = 24 /* as a float, and as text */ };
 enum { AS_FLOATS, AS_BASE64 };
 
+/* It outlasts the request's body. */
 typedef struct {
+    api_call call;
     bough_embed_options options;
     int format;
-    bough_embed_input *inputs;
-    token_list *tokens; /* for each input; empty for a text */
+    input_tokens tokens;
     float *vectors;
-    size_t token_count;
-    const http_exchange *exchange;
     bough_error why_cancelled;
 } embeddings_call;
 
-static bool read_input(embeddings_call *job, size_t index, const json *value, const char *name,
-                       int vocabulary, bough_error *error) {
+static void free_call(embeddings_call *job) {
+    input_tokens_free(&job->tokens);
+    free(job->vectors);
+    free(job);
+}
+
+/* ---- The request ---- */
+
+/* The caller frees out->tokens. */
+static bool read_input(const json *value, const char *name, int vocabulary, bough_embed_input *out,
+                       bough_error *error) {
     if (json_kind_of(value) == JSON_STRING) {
-        slice text = json_string(value);
-        job->inputs[index] = (bough_embed_input){text.data, text.length};
+        *out = (bough_embed_input){json_string(value).data, json_string(value).length};
         return true;
     }
     if (json_kind_of(value) != JSON_ARRAY)
         return field_mismatch(name, "a string or an array of token ids", value, error);
     if (!json_count(value)) return FAIL(error, BOUGH_INVALID, "'%s' is an empty array", name);
-    token_list *tokens = &job->tokens[index];
-    if (!field_tokens(value, name, vocabulary, tokens, error)) return false;
-    job->inputs[index] = (bough_embed_input){.tokens = tokens->items, .token_count = tokens->count};
-    return true;
+    token_list tokens = {0};
+    bool ok = field_tokens(value, name, vocabulary, &tokens, error);
+    *out = (bough_embed_input){.tokens = tokens.items, .token_count = tokens.count};
+    return ok;
 }
 
 /* One input, or an array of them. */
-static bool read_inputs(embeddings_call *job, const json *input, int vocabulary, bough_error *error) {
+static bool read_inputs(embeddings_call *job, const json *input, bough_error *error) {
+    const bough_embedder *embedder = job->call.served->embedder;
     bool is_list = json_kind_of(input) == JSON_ARRAY && json_count(input) &&
                    !json_is_number(json_at(input, 0));
     size_t count = is_list ? json_count(input) : 1;
     if (count > MAX_INPUTS)
-        return FAIL(error, BOUGH_INVALID, "'input' has %zu items; the limit is %d", count, MAX_INPUTS);
-    job->options.inputs = job->inputs = NEW_ARRAY(bough_embed_input, count, error);
-    job->tokens = NEW_ARRAY(token_list, count, error);
-    if (!job->inputs || !job->tokens) return false;
-    job->options.input_count = count;
-    for (size_t i = 0; i < count; i++) {
+        return FAIL(error, BOUGH_INVALID, "'input' has %zu items; the limit is %d", count,
+                    MAX_INPUTS);
+    bough_embed_input *inputs = NEW_ARRAY(bough_embed_input, count, error);
+    if (!inputs) return false;
+    bool ok = true;
+    for (size_t i = 0; ok && i < count; i++) {
         char name[32] = "input";
         if (is_list) snprintf(name, sizeof name, "input[%zu]", i);
-        if (!read_input(job, i, is_list ? json_at(input, i) : input, name, vocabulary, error))
-            return false;
+        ok = read_input(is_list ? json_at(input, i) : input, name, embedder->info.vocabulary,
+                        &inputs[i], error);
     }
-    return true;
+    job->options.inputs = inputs;
+    job->options.input_count = count;
+    ok = ok && embed_tokenize(embedder, &job->options, &job->tokens, error);
+    job->options.inputs = NULL;
+    for (size_t i = 0; i < count; i++) free((void *)inputs[i].tokens);
+    free(inputs);
+    return ok;
 }
 
 static bool read_request(embeddings_call *job, const json *body, const bough_embedder_info *info,
@@ -69,24 +85,20 @@ static bool read_request(embeddings_call *job, const json *body, const bough_emb
               field_integer(body, "dimensions", 1, info->dimensions, &options->dimensions, error) &&
               field_flag(body, "truncate", &options->truncate, error) &&
               field_flag(body, "normalize", &normalize, error) &&
-              read_inputs(job, json_get(body, "input"), info->vocabulary, error);
+              read_inputs(job, json_get(body, "input"), error);
     options->unnormalized = !normalize;
     return ok;
 }
 
-static bool is_cancelled(void *context) {
-    embeddings_call *job = context;
-    return !http_still_wanted(job->exchange, &job->why_cancelled);
+static bool make_room(embeddings_call *job, bough_error *error) {
+    size_t values = job->options.input_count * (size_t)job->options.dimensions;
+    size_t bytes = values * BYTES_A_VALUE + job->tokens.all.capacity * sizeof(bough_token);
+    if (!http_hold(job->call.exchange, bytes, error)) return false;
+    job->vectors = NEW_ARRAY(float, values, error);
+    return job->vectors != NULL;
 }
 
-static bool embed(embeddings_call *job, bough_embedder *embedder, bough_error *error) {
-    job->options.cancelled = is_cancelled;
-    job->options.context = job;
-    job->vectors = NEW_ARRAY(float, job->options.input_count * (size_t)job->options.dimensions, error);
-    bool ok = job->vectors && bough_embed(embedder, &job->options, job->vectors, &job->token_count, error);
-    if (!ok && job->why_cancelled.status) *error = job->why_cancelled;
-    return ok;
-}
+/* ---- The response ---- */
 
 /* Little-endian F32. Only the last part can need padding. */
 static void write_base64(buffer *out, const float *vector, int count) {
@@ -95,7 +107,8 @@ static void write_base64(buffer *out, const float *vector, int count) {
     for (int at = 0; at < count; at += PART) {
         unsigned char text[PART * sizeof(float) / 3 * 4 + 1];
         int bytes = MIN(PART, count - at) * (int)sizeof(float);
-        buffer_add(out, text, (size_t)EVP_EncodeBlock(text, (const unsigned char *)(vector + at), bytes));
+        buffer_add(out, text,
+                   (size_t)EVP_EncodeBlock(text, (const unsigned char *)(vector + at), bytes));
     }
     buffer_add_byte(out, '"');
 }
@@ -106,40 +119,60 @@ static void write_floats(buffer *out, const float *vector, int count) {
     buffer_add_byte(out, ']');
 }
 
-static void respond(const api_call *call, const embeddings_call *job) {
+static void respond(const embeddings_call *job) {
+    const api_call *call = &job->call;
     buffer body = {0};
     buffer_add_text(&body, "{\"object\":\"list\",\"data\":[");
     for (size_t i = 0; i < job->options.input_count; i++) {
         int width = job->options.dimensions;
-        buffer_format(&body, "%s{\"object\":\"embedding\",\"index\":%zu,\"embedding\":", i ? "," : "", i);
-        (job->format == AS_BASE64 ? write_base64 : write_floats)(&body, job->vectors + i * width, width);
+        buffer_format(&body,
+                      "%s{\"object\":\"embedding\",\"index\":%zu,\"embedding\":", i ? "," : "", i);
+        (job->format == AS_BASE64 ? write_base64 : write_floats)(&body, job->vectors + i * width,
+                                                                 width);
         buffer_add_byte(&body, '}');
     }
     buffer_add_text(&body, "],\"model\":");
     json_write_string(&body, slice_of(call->served->embedder_name));
     buffer_format(&body, ",\"usage\":{\"prompt_tokens\":%zu,\"total_tokens\":%zu}}",
-                  job->token_count, job->token_count);
+                  job->tokens.all.count, job->tokens.all.count);
     http_respond(call->exchange, 200, &body);
 }
 
+static bool is_cancelled(void *context) {
+    embeddings_call *job = context;
+    return !http_still_wanted(job->call.exchange, &job->why_cancelled);
+}
+
+static void embed_and_respond(void *context) {
+    embeddings_call *job = context;
+    const api_call *call = &job->call;
+    size_t tokens = job->tokens.all.count;
+    double start = clock_seconds();
+    bough_error error;
+    if (embed_run(call->served->embedder, &job->options, &job->tokens, job->vectors, &error)) {
+        http_note(call->exchange, "embedded %zu tokens, %.0f tokens/s", tokens,
+                  (double)tokens / (clock_seconds() - start));
+        metrics_add_embedded(call->totals, tokens);
+        respond(job);
+    } else {
+        api_fail(call->exchange, job->why_cancelled.status ? &job->why_cancelled : &error);
+    }
+    free_call(job);
+}
+
 bool route_embeddings(const api_call *call, bough_error *error) {
-    bough_embedder *embedder = call->served->embedder;
+    const bough_embedder *embedder = call->served->embedder;
     if (!embedder)
         return FAIL(error, BOUGH_UNSUPPORTED,
                     "this server has no embedding model: start it with --embed-model");
-    embeddings_call job = {.exchange = call->exchange};
-    double start = clock_seconds();
-    bool ok = read_request(&job, call->body, bough_embedder_describe(embedder), error) &&
-              embed(&job, embedder, error);
-    if (ok) {
-        http_note(call->exchange, "embedded %zu tokens, %.0f tokens/s", job.token_count,
-                  (double)job.token_count / (clock_seconds() - start));
-        metrics_add_embedded(call->totals, job.token_count);
-        respond(call, &job);
+    embeddings_call *job = NEW(embeddings_call, error);
+    if (!job) return false;
+    *job = (embeddings_call){*call, {.cancelled = is_cancelled, .context = job}};
+    job->call.body = NULL;
+    if (!read_request(job, call->body, &embedder->info, error) || !make_room(job, error)) {
+        free_call(job);
+        return false;
     }
-    for (size_t i = 0; i < job.options.input_count; i++) free(job.tokens[i].items);
-    free(job.tokens);
-    free(job.inputs);
-    free(job.vectors);
-    return ok;
+    http_respond_later(call->exchange, (callback){embed_and_respond, job});
+    return true;
 }

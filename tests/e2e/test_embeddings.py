@@ -86,10 +86,7 @@ def test_minilm(release, quant, least):
         assert "384 dimensions, mean pooling, up to 256 tokens" in running.log
         ours = embed(running, TEXTS, truncate=True)
     cosines = (ours * unit(np.load(DATA / "minilm.npz")["vectors"])).sum(axis=1)
-    print(cosines)
-    # The empty text is only its two markers, whose outliers suffer most from 8 bits.
-    assert np.delete(cosines, TEXTS.index("")).min() >= least
-    assert cosines.min() >= 1 - 2 * (1 - least)
+    assert cosines.min() >= least
     assert np.allclose(np.linalg.norm(ours, axis=1), 1, atol=1e-6)
 
 

@@ -65,6 +65,18 @@ static void run_model(const char *path, const char *quant, const char *draft) {
     bough_model_close(model);
 }
 
+static void run_embedder(const char *path, const char *quant) {
+    static const char text[] = "It's é[SEP]猫";
+    bough_error error = {0};
+    bough_embedder *embedder = bough_embedder_open(
+        &(bough_embedder_options){path, quant, .threads = 1, .max_memory = MEMORY}, &error);
+    const bough_embed_input input = {text, sizeof text - 1};
+    const bough_embed_options options = {&input, 1, .dimensions = 1, .truncate = true};
+    if (!embedder || !bough_embed(embedder, &options, &(float){0}, NULL, &error))
+        check_refusal(&error);
+    bough_embedder_close(embedder);
+}
+
 /* Numbers that only scale a result are left out. */
 static bool is_new_shape(const checkpoint *files) {
     static bool seen[1 << 20];
@@ -116,6 +128,8 @@ void try_model(const char *path, const char *quant) {
     plan steps;
     if (checkpoint_config(files)->draft.kind) {
         try_drafter(files, path);
+    } else if (checkpoint_config(files)->embedding.pooling) {
+        if (is_new_shape(files)) run_embedder(path, quant);
     } else if (model_build_plan(files, &steps, &error)) {
         model_free_plan(&steps);
         if (is_new_shape(files)) run_model(path, quant, NULL);

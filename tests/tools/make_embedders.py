@@ -38,6 +38,9 @@ TEXTS = [
     "def add(a, b):\n\treturn a+b  # costs $0.00 😀",
     "a title [SEP] and its abstract",
     "",
+    "yes",
+    "ok thanks",
+    "猫",
     STORY * 5,
     STORY * 30,  # too long for either model
 ]
@@ -78,9 +81,9 @@ def main() -> None:
         for mode in ("cls", "mean", "max", "lasttoken")
     }
     np.savez(OUT / "bert.npz", **vectors)
+    flags = ["--outfile", str(OUT / "bert.gguf"), "--outtype", "f16"]
     subprocess.run(
-        [sys.executable, "-c", CONVERT, converter, OUT / "bert"]
-        + ["--outfile", OUT / "bert.gguf", "--outtype", "f16"],
+        [sys.executable, "-c", CONVERT, converter, OUT / "bert", *flags],
         env=os.environ | {"PYTHONPATH": f"{converter.parent}:{converter.parent / 'gguf-py'}"},
         check=True,
     )

@@ -6,8 +6,11 @@
 #include "cpu/kernels/shared/vector.h"
 
 enum {
-    FLOAT_ROWS = 6,      /* most rows in a register tile */
-    FLOAT_COLUMNS = 128, /* columns that all tiles finish before moving on: their weights fit L1 */
+    /* Most rows in a register tile: as many as leave it two vectors wide, or four on Arm. */
+    FLOAT_ROWS = LANES == 16  ? 8
+                 : LANES == 8 ? 6
+                              : 5,
+    FLOAT_BLOCK_BYTES = 16 << 10, /* of weights that all tiles finish before moving on, in L1 */
     STRIP_VECTORS = STRIP / LANES,
 };
 
@@ -52,21 +55,16 @@ INLINE void float_tiles(weight_type type, const strip_job *job, int rows) {
 }
 
 INLINE void float_rows(weight_type type, const strip_job *job) {
-    switch (job->rows) {
-    case 1: float_tiles(type, job, 1); break;
-    case 2: float_tiles(type, job, 2); break;
-    case 3: float_tiles(type, job, 3); break;
-    case 4: float_tiles(type, job, 4); break;
-    case 5: float_tiles(type, job, 5); break;
-    default: float_tiles(type, job, FLOAT_ROWS); break;
-    }
+    EACH(less, FLOAT_ROWS)
+        if (job->rows == FLOAT_ROWS - less) float_tiles(type, job, FLOAT_ROWS - less);
 }
 
 INLINE void float_strip(weight_type type, const strip_job *job) {
     strip_job part = *job;
-    for (int k = 0; k < job->columns; k += FLOAT_COLUMNS, part.resume = true) {
+    int block = FLOAT_BLOCK_BYTES / STRIP / float_bytes(type);
+    for (int k = 0; k < job->columns; k += block, part.resume = true) {
         part.strip = job->strip + (size_t)k * STRIP * float_bytes(type);
-        part.columns = job->columns - k < FLOAT_COLUMNS ? job->columns - k : FLOAT_COLUMNS;
+        part.columns = MIN(job->columns - k, block);
         /* Rows are shared evenly: a last tile of one or two would wait on FMA latency. */
         int tiles = (job->rows + FLOAT_ROWS - 1) / FLOAT_ROWS;
         for (int r = 0; tiles > 0; r += part.rows, tiles--) {
