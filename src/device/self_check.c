@@ -95,16 +95,17 @@ static double distance(const float *found, const float *expected, size_t width) 
     return sqrt(apart / length);
 }
 
-/* Rounding can tip a 4-bit code, or a close choice between experts. */
+/* A broken kernel is off by about all of a row's length. Rounding alone reaches 7% in a real layer
+ * with outliers, whose inputs the two devices quantise in blocks of different sizes, and it can tip
+ * a close choice between experts. */
 static bool compare(const trial *self, const float *found, bough_error *error) {
-    const plan *steps = &self->cut.steps;
-    double tolerance = steps->kv.keys == KV_Q4 || steps->kv.values == KV_Q4 ? 0.25 : 0.08;
-    int excused = steps->experts.count ? ROWS / 8 : 0;
+    static const double TOLERANCE = 0.3, WITH_OTHER_EXPERTS = 0.75;
+    int excused = self->cut.steps.experts.count ? ROWS / 8 : 0;
     for (size_t at = 0; at < ROWS * self->width; at += self->width) {
         double apart = distance(found + at, self->expected + at, self->width);
         if (!isfinite(apart))
             return FAIL(error, BOUGH_UNSUPPORTED, "a layer's output is not finite");
-        if (apart > tolerance && (apart > 0.75 || --excused < 0))
+        if (apart > TOLERANCE && (apart > WITH_OTHER_EXPERTS || --excused < 0))
             return FAIL(error, BOUGH_UNSUPPORTED, "a layer's output is %.3g%% off the CPU's",
                         100 * apart);
     }
