@@ -1,7 +1,8 @@
 /* Bough: local LLM inference. Open a model, start an engine on it, submit requests, read events.
  *
  * A call that can fail takes a bough_error, and returns false or NULL after filling it in.
- * Text is UTF-8. Start every struct from zero, which in options means "choose for me".
+ * Text is UTF-8. Start every struct from zero, which in options means "choose for me". Whatever
+ * closes, stops or frees accepts NULL.
  *
  * A program built with this header also runs with later libraries. Enums and structs grow only at
  * their ends, and a struct that lies inside another or in an array only into `reserved`. */
@@ -131,7 +132,7 @@ typedef struct {
     const char *role; /* "system", "user" or "assistant" */
     const char *text; /* never read as control tokens */
     /* So many images come before a user's text. The request brings them, in the same order. */
-    uint64_t image_count;
+    size_t image_count;
     uint64_t reserved[5];
 } bough_message;
 
@@ -198,7 +199,7 @@ typedef struct {
 /* The contents of a JPEG, PNG or WebP file. */
 typedef struct {
     const void *data;
-    size_t size;
+    size_t size; /* in bytes */
     uint64_t reserved[4];
 } bough_image;
 
@@ -216,8 +217,8 @@ typedef struct {
     int top_logprobs;
     bough_sampling sampling;
     int priority; /* lower runs sooner; 0 is usual. Waiting raises it, so nothing starves */
-    bool
-        no_cache; /* neither read the prefix cache nor add to it, nor draft from this reply later */
+    /* Neither read the prefix cache nor add to it, nor draft from this reply later. */
+    bool no_cache;
     /* Holds from the first token, or from the end of the reasoning; NULL: any text. The reply ends
      * with BOUGH_FINISH_END only where the grammar is complete. */
     const bough_grammar *grammar;
@@ -289,8 +290,9 @@ typedef struct bough_embedder bough_embedder;
 
 typedef struct {
     const char *path, *quant; /* as for a model */
-    /* If not NULL, it shares this model's device, threads and memory, and runs between the passes of
-     * its engine. Open it before that engine starts, and close it after the engine has stopped. */
+    /* If not NULL, it shares this model's device, threads and memory, and runs between the passes
+     * of its engine. Open it before that engine starts, and close it after the engine has stopped.
+     */
     bough_model *beside;
     /* These three count only without `beside`. "auto" is the CPU; of a list, it takes the first. */
     const char *device, *shader_folder;
@@ -311,7 +313,8 @@ static inline bough_embedder *bough_embedder_open(const bough_embedder_options *
 void bough_embedder_close(bough_embedder *embedder);
 const bough_embedder_info *bough_embedder_describe(const bough_embedder *embedder);
 
-/* Either a text, which gets the model's markers around it, or tokens, which are used as they are. */
+/* Either a text, which gets the model's markers around it, or tokens, which are used as they are.
+ */
 typedef struct {
     const char *text;
     size_t length;
@@ -326,9 +329,10 @@ typedef struct {
     int dimensions;    /* keep only so many of each vector's first values; 0: all */
     bool truncate;     /* cut an input that is too long, rather than fail with BOUGH_TOO_LONG */
     bool unnormalized; /* do not scale the vectors to length 1 */
-    /* If not NULL, it is asked some ten times a second; true fails the call with BOUGH_CANCELLED. */
-    bool (*cancelled)(void *context);
-    void *context;
+    /* If not NULL, it is asked some ten times a second; true fails the call with BOUGH_CANCELLED.
+     */
+    bool (*cancelled)(void *user_data);
+    void *user_data;
 } bough_embed_options;
 
 /* Thread-safe; it returns when `vectors` holds [input][dimensions]. A vector's bits depend only on

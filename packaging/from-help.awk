@@ -10,6 +10,7 @@ BEGIN {
     takes["--quant"] = "q8_0 q6_k q5_k q4_k q4_0"
     takes["--kv-type"] = takes["--cache-type-k"] = takes["--cache-type-v"] = "auto f16 q8_0 q4_0"
     takes["--device"] = "auto cpu"
+    takes["--gpu-layers"] = "auto all"
     takes["--thinking"] = "on off"
     takes["--workload"] = "all agent code edit prose"
     takes["launch"] = "claude codex opencode aider pi"

@@ -21,7 +21,7 @@ static bool add_message(transcript *script, const bough_model *model, const boug
         (!loaded_check_sight(model, error) || !pictured_check_count(message->image_count, error)))
         return false;
     transcript_begin(script, message->role);
-    for (uint64_t i = 0; i < message->image_count; i++) transcript_image(script);
+    for (size_t i = 0; i < message->image_count; i++) transcript_image(script);
     transcript_text(script, text);
     return true;
 }

@@ -121,7 +121,7 @@ static bool make_vector(const embedding_call *call, row_range text, float *out,
 /* ---- Jobs. A call has one at a time, so that other callers' jobs come in between. ---- */
 
 static bool check_wanted(const bough_embed_options *options, bough_error *error) {
-    return !options->cancelled || !options->cancelled(options->context) ||
+    return !options->cancelled || !options->cancelled(options->user_data) ||
            FAIL(error, BOUGH_CANCELLED, "the embedding was cancelled");
 }
 

@@ -167,7 +167,7 @@ bool route_embeddings(const api_call *call, bough_error *error) {
                     "this server has no embedding model: start it with --embed-model");
     embeddings_call *job = NEW(embeddings_call, error);
     if (!job) return false;
-    *job = (embeddings_call){*call, {.cancelled = is_cancelled, .context = job}};
+    *job = (embeddings_call){*call, {.cancelled = is_cancelled, .user_data = job}};
     job->call.body = NULL;
     if (!read_request(job, call->body, &embedder->info, error) || !make_room(job, error)) {
         free_call(job);

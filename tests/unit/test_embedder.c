@@ -88,7 +88,7 @@ TEST(a_cancelled_or_bad_call_leaves_it_usable) {
     int looks = 0;
     bough_embed_input many[] = {inputs[6], inputs[6], inputs[6], inputs[6]};
     bough_embed_options options = {many, COUNT_OF(many), .cancelled = after_three_looks,
-                                   .context = &looks};
+                                   .user_data = &looks};
     assert_false(bough_embed(embedder, &options, got.values[0], NULL, &error));
     assert_error(&error, BOUGH_CANCELLED, "cancelled");
     const struct {
