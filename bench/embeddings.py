@@ -78,10 +78,11 @@ def serving(command: list[str]) -> Iterator[str]:
 def make_requests(url: str, case: Case) -> list[Request]:
     dice = random.Random(1)
     sizes = {word: len(post(f"{url}/tokenize", {"content": word})["tokens"]) for word in set(WORDS)}
+    least = min(size for size in sizes.values() if size)
 
     def text() -> str:
         words, left = [], dice.randint(*case.tokens) - 2
-        while left:
+        while left >= least:
             word = dice.choice(WORDS)
             if sizes[word] <= left:
                 words.append(word)
