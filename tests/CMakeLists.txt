@@ -25,6 +25,7 @@ foreach(source ${drivers})
   target_link_libraries(${name} PRIVATE bough_app)
 endforeach()
 
+add_subdirectory(faults)
 add_subdirectory(kernels)
 if(CMAKE_SYSTEM_NAME STREQUAL Linux)
   add_subdirectory(vulkan)

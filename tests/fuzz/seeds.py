@@ -107,7 +107,11 @@ def tokenizer_seeds(_):
         ("pre_tokenizer", test_tokenizer.SPLITTERS),
     ]:
         descriptions += [descriptions[3] | {key: json.loads(p.__getstate__())} for p in parts]
-    for description in descriptions:
+    wordpiece = json.loads((DATA / "embedders" / "bert" / "tokenizer.json").read_text())
+    vocab = wordpiece["model"]["vocab"]
+    kept = [*list(vocab)[:8], "ab", "##b", "a"]
+    wordpiece["model"]["vocab"] = {token: i for i, token in enumerate(dict.fromkeys(kept))}
+    for description in [*descriptions, wordpiece]:
         yield joined(description, config, {"bos_token": "<s>"}, TEXT)
 
 

@@ -9,6 +9,7 @@
 #include "engine/loaded.h"
 #include "engine/sampler.h"
 
+#include <limits.h>
 #include <math.h>
 
 enum { VOCABULARY = 416, CONTROL = 1, PROMPT = 3 };
@@ -232,12 +233,55 @@ static void a_request_outlives_its_grammar_and_fails_when_nothing_fits(void **st
     bough_engine_stop(engine);
 }
 
+/* Every alternative stays open, so each token takes millions of steps. */
+static bough_grammar *compile_costly(void) {
+    buffer schema = {0};
+    buffer_add_text(&schema, "{\"anyOf\": [{\"type\": \"null\", \"not\": {}}");
+    for (int i = 0; i < 8000; i++)
+        buffer_format(&schema,
+                      ", {\"type\": \"string\", \"pattern\": \"^7{20}\", \"maxLength\": %d}",
+                      20 + i);
+    buffer_add_text(&schema, "]}");
+    bough_grammar *rules = compile(schema.data);
+    buffer_free(&schema);
+    return rules;
+}
+
+TEST(a_reply_whose_grammar_is_costly_sits_out_passes_of_the_others) {
+    enum { TOKENS = 12 };
+    bough_engine *engine =
+        fake_start(model, (bough_engine_options){.context = 128, .parallel = 2}, 8, &device);
+    engine_set_draft_shape(engine, DRAFT_NONE);
+    bough_grammar *rules = compile_costly();
+    bough_request_options plain = {PROMPT_TOKENS, PROMPT, 100},
+                          costly = {PROMPT_TOKENS, PROMPT, TOKENS, .grammar = rules};
+
+    fake_allow(device, 0);
+    bough_request *first = replies_submit(engine, &plain),
+                  *second = replies_submit(engine, &costly);
+    fake_allow(device, INT_MAX);
+    whole_reply shared = replies_read(second);
+    fake_check_reply(first, &plain);
+    int turns = 0;
+    for (int pass = 1; pass <= TOKENS; pass++) turns += device->log[pass].sequences == 2;
+    assert_in_range(turns, 1, TOKENS / 2);
+
+    int before = device->passes;
+    whole_reply alone = replies_read(replies_submit(engine, &costly));
+    assert_int_equal(device->passes - before, TOKENS);
+    assert_int_equal(shared.count, TOKENS);
+    assert_memory_equal(shared.tokens, alone.tokens, TOKENS * sizeof *alone.tokens);
+    bough_grammar_free(rules);
+    bough_engine_stop(engine);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(picks_are_those_of_masking_first),
         cmocka_unit_test(the_grammar_holds_from_the_end_of_the_reasoning),
         cmocka_unit_test(a_budget_forces_the_closing_tokens),
         cmocka_unit_test(drafting_changes_no_token),
+        cmocka_unit_test(a_reply_whose_grammar_is_costly_sits_out_passes_of_the_others),
         cmocka_unit_test(a_request_outlives_its_grammar_and_fails_when_nothing_fits),
     };
     return cmocka_run_group_tests(tests, open_model, close_model);
