@@ -20,13 +20,15 @@ static inline void put_floats(uint64_t *seed, float most, weight_type type, uint
         put_float(seed, most, type, block);
     } else if (type_is_mlx(type)) {
         for (int i = 0; i < 2; i++)
-            put_float(seed, most, info->mlx_scale_type, block + i * FLOAT_BYTES(info->mlx_scale_type));
+            put_float(seed, most, info->mlx_scale_type,
+                      block + i * FLOAT_BYTES(info->mlx_scale_type));
     } else if (type == TYPE_IQ1_M) {
         block[55] &= 0xBF; /* the top bit of d's exponent */
     } else {
         int count = info->block_bytes % 4 == 0 && type != TYPE_IQ4_XS ? 2 : 1;
         bool last = type == TYPE_Q2_K || type == TYPE_Q3_K || type == TYPE_Q6_K;
         for (int i = 0; i < count; i++)
-            put_float(seed, most, TYPE_F16, block + (last ? info->block_bytes - 2 * count : 0) + 2 * i);
+            put_float(seed, most, TYPE_F16,
+                      block + (last ? info->block_bytes - 2 * count : 0) + 2 * i);
     }
 }

@@ -3,8 +3,8 @@
 #include "base/file.h"
 #include "base/utf8.h"
 
-#include <json-c/json.h>
 #include <inttypes.h>
+#include <json-c/json.h>
 #include <limits.h>
 #include <math.h>
 #include <stdlib.h>
@@ -25,7 +25,8 @@ static bool skip_string(slice text, size_t *at) {
 }
 
 /* Refuses what json-c would build too large, or would misread: it cuts a key at \u0000. */
-bool json_weigh(slice text, size_t max_values, size_t *bytes, bough_error *error) { size_t valid = utf8_valid_length(text), values = 0, containers = 0;
+bool json_weigh(slice text, size_t max_values, size_t *bytes, bough_error *error) {
+    size_t valid = utf8_valid_length(text), values = 0, containers = 0;
     if (valid < text.length)
         return FAIL(error, BOUGH_INVALID, "invalid JSON at byte %zu: not UTF-8", valid);
     if (text.length >= INT_MAX) return FAIL(error, BOUGH_INVALID, "JSON is larger than 2 GiB");
@@ -39,32 +40,37 @@ bool json_weigh(slice text, size_t max_values, size_t *bytes, bough_error *error
             return FAIL(error, BOUGH_INVALID, "invalid JSON at byte %zu: single quote", at);
         if ((c == ',' || c == '[' || c == '{') && ++values > max_values)
             return FAIL(error, BOUGH_INVALID, "JSON holds more than %zu values", max_values);
-containers += c == '{' ? OBJECT_BYTES : c == '[' ? ARRAY_BYTES : 0;
+        containers += c == '{' ? OBJECT_BYTES : c == '[' ? ARRAY_BYTES : 0;
+    }
+    /* A string is gathered in a buffer that doubles, and then copied. */
+    *bytes = 3 * text.length + (values + 1) * VALUE_BYTES + containers;
+    return true;
 }
-/* A string is gathered in a buffer that doubles, and then copied. */
-*bytes = 3 * text.length + (values + 1) * VALUE_BYTES + containers;
-return true; }
 
 size_t json_weight(const json *value) {
-size_t bytes = VALUE_BYTES + json_string(value).length;
-if (json_kind_of(value) == JSON_OBJECT) bytes += OBJECT_BYTES;
-if (json_kind_of(value) == JSON_ARRAY) bytes += ARRAY_BYTES;
-for (json_member m = {0}; json_next(value, &m);) bytes += strlen(m.key) + json_weight(m.value);
-for (size_t i = 0; json_kind_of(value) == JSON_ARRAY && i < json_count(value); i++) bytes += json_weight(json_at(value, i));
-return bytes; }
+    size_t bytes = VALUE_BYTES + json_string(value).length;
+    if (json_kind_of(value) == JSON_OBJECT) bytes += OBJECT_BYTES;
+    if (json_kind_of(value) == JSON_ARRAY) bytes += ARRAY_BYTES;
+    for (json_member m = {0}; json_next(value, &m);) bytes += strlen(m.key) + json_weight(m.value);
+    for (size_t i = 0; json_kind_of(value) == JSON_ARRAY && i < json_count(value); i++)
+        bytes += json_weight(json_at(value, i));
+    return bytes;
+}
 
 /* Before 0.17, json-c drops members or crashes when memory runs out. So it is asked for first. */
 static bool memory_is_there(size_t bytes, bough_error *error) {
-void *volatile trial = malloc(bytes);
-bool there = trial != NULL;
-free(trial);
-return there || FAIL_MEMORY(error); }
+    void *volatile trial = malloc(bytes);
+    bool there = trial != NULL;
+    free(trial);
+    return there || FAIL_MEMORY(error);
+}
 
 bool json_parse(slice text, size_t max_values, json **out, bough_error *error) {
     *out = NULL;
     text = utf8_skip_bom(text);
     size_t bytes;
-if (!json_weigh(text, max_values, &bytes, error) || !memory_is_there(bytes, error)) return false;
+    if (!json_weigh(text, max_values, &bytes, error) || !memory_is_there(bytes, error))
+        return false;
     json_tokener *reader = json_tokener_new_ex(JSON_MAX_DEPTH);
     if (!reader) return FAIL_MEMORY(error);
     json_tokener_set_flags(reader, JSON_TOKENER_STRICT);
@@ -162,7 +168,8 @@ const json *json_get(const json *object, const char *key) {
 }
 
 bool json_has(const json *object, const char *key) {
-return json_kind_of(object) == JSON_OBJECT && json_object_object_get_ex(object, key, NULL); }
+    return json_kind_of(object) == JSON_OBJECT && json_object_object_get_ex(object, key, NULL);
+}
 
 bool json_next(const json *object, json_member *member) {
     if (json_kind_of(object) != JSON_OBJECT) return false;
@@ -193,28 +200,35 @@ void json_write_string(buffer *out, slice text) {
 }
 
 static void write_number(buffer *out, const json *value) {
-const char *spelled = json_object_get_userdata((json *)value);
-double number = json_number(value, 0);
-if (json_kind_of(value) == JSON_INTEGER && number < 0) buffer_format(out, "%" PRId64, json_integer(value, 0));
-else if (json_kind_of(value) == JSON_INTEGER) buffer_format(out, "%" PRIu64, json_unsigned(value));
-else if (spelled) buffer_add_text(out, spelled);
-else buffer_add_text(out, isnan(number) ? "NaN" : number < 0 ? "-Infinity" : "Infinity");
+    const char *spelled = json_object_get_userdata((json *)value);
+    double number = json_number(value, 0);
+    if (json_kind_of(value) == JSON_INTEGER && number < 0)
+        buffer_format(out, "%" PRId64, json_integer(value, 0));
+    else if (json_kind_of(value) == JSON_INTEGER)
+        buffer_format(out, "%" PRIu64, json_unsigned(value));
+    else if (spelled)
+        buffer_add_text(out, spelled);
+    else
+        buffer_add_text(out, isnan(number) ? "NaN" : number < 0 ? "-Infinity" : "Infinity");
 }
 
 /* json-c's own writer keeps its text inside the tree, and leaves out what it has no memory for. */
 void json_write(buffer *out, const json *value) {
-json_kind kind = json_kind_of(value);
-if (kind == JSON_NULL) buffer_add_text(out, "null");
-if (kind == JSON_BOOL) buffer_add_text(out, json_flag(value, false) ? "true" : "false");
-if (kind == JSON_STRING) json_write_string(out, json_string(value));
-if (json_is_number(value)) write_number(out, value);
-if (kind != JSON_ARRAY && kind != JSON_OBJECT) return;
-buffer_add_byte(out, kind == JSON_ARRAY ? '[' : '{');
-json_member member = {0};
-for (size_t i = 0; i < json_count(value); i++) {
-if (i) buffer_add_byte(out, ',');
-if (json_next(value, &member)) { json_write_string(out, slice_of(member.key)); buffer_add_byte(out, ':'); }
-json_write(out, kind == JSON_ARRAY ? json_at(value, i) : member.value);
-}
-buffer_add_byte(out, kind == JSON_ARRAY ? ']' : '}');
+    json_kind kind = json_kind_of(value);
+    if (kind == JSON_NULL) buffer_add_text(out, "null");
+    if (kind == JSON_BOOL) buffer_add_text(out, json_flag(value, false) ? "true" : "false");
+    if (kind == JSON_STRING) json_write_string(out, json_string(value));
+    if (json_is_number(value)) write_number(out, value);
+    if (kind != JSON_ARRAY && kind != JSON_OBJECT) return;
+    buffer_add_byte(out, kind == JSON_ARRAY ? '[' : '{');
+    json_member member = {0};
+    for (size_t i = 0; i < json_count(value); i++) {
+        if (i) buffer_add_byte(out, ',');
+        if (json_next(value, &member)) {
+            json_write_string(out, slice_of(member.key));
+            buffer_add_byte(out, ':');
+        }
+        json_write(out, kind == JSON_ARRAY ? json_at(value, i) : member.value);
+    }
+    buffer_add_byte(out, kind == JSON_ARRAY ? ']' : '}');
 }

@@ -12,7 +12,8 @@
 static bool load_table(const plan *steps, weight_id id, host_table *out, bough_error *error) {
     const tensor *source = steps->weights[id - 1].source;
     out->type = source->type;
-    out->data = NEW_ARRAY(uint8_t, (size_t)source->rows * type_bytes(source->type, (size_t)source->columns), error);
+    out->data = NEW_ARRAY(
+        uint8_t, (size_t)source->rows * type_bytes(source->type, (size_t)source->columns), error);
     return out->data && tensor_read(source, 0, source->rows, out->data, error);
 }
 
@@ -21,7 +22,8 @@ static void add_row(const host_table *table, int row, int width, float *out) {
     for (int at = 0; at < width; at += MAX_BLOCK_VALUES) {
         float values[MAX_BLOCK_VALUES];
         int count = MIN(MAX_BLOCK_VALUES, width - at);
-        blocks_decode(table->type, data + type_bytes(table->type, (size_t)at), (size_t)count, values);
+        blocks_decode(table->type, data + type_bytes(table->type, (size_t)at), (size_t)count,
+                      values);
         for (int i = 0; i < count; i++) out[at + i] += values[i];
     }
 }
@@ -47,7 +49,10 @@ bool embedder_write_rows(void *context, int first, int count, float *residual, f
 static bool warm_up(bough_embedder *self, bough_error *error) {
     const row_range text = {0, 1};
     text_rows rows = {self, &(bough_token){0}, &text};
-    encoding job = {&self->network, {1, {&text}}, embedder_write_rows, &rows,
+    encoding job = {&self->network,
+                    {1, {&text}},
+                    embedder_write_rows,
+                    &rows,
                     NEW_ARRAY(float, (size_t)self->info.dimensions, error)};
     if (!job.out) return false;
     while (encoding_advance(&job, LONE_SLICE_SECONDS)) continue;
@@ -76,7 +81,8 @@ static bool open_device(bough_embedder *self, const bough_embedder_options *opti
     /* Nothing checks a GPU's embeddings at the start, so one is used only if it is named. */
     bool is_named = options->device && strcmp(options->device, "auto") != 0;
     device_choice choice;
-    if (!loaded_check_threads(options->threads, error) || !encodings_open(&self->own_queue, error) ||
+    if (!loaded_check_threads(options->threads, error) ||
+        !encodings_open(&self->own_queue, error) ||
         !device_choose(&(device_wish){is_named ? options->device : "cpu"}, &choice, error))
         return false;
     const device_settings settings = {options->threads, options->shader_folder};
@@ -85,8 +91,10 @@ static bool open_device(bough_embedder *self, const bough_embedder_options *opti
 }
 
 static void describe(bough_embedder *self) {
-    static const char *const poolings[] = {
-        [POOLING_MEAN] = "mean", [POOLING_FIRST] = "cls", [POOLING_LAST] = "last", [POOLING_MAX] = "max"};
+    static const char *const poolings[] = {[POOLING_MEAN] = "mean",
+                                           [POOLING_FIRST] = "cls",
+                                           [POOLING_LAST] = "last",
+                                           [POOLING_MAX] = "max"};
     const model_config *config = checkpoint_config(self->files);
     self->pooling = config->embedding.pooling;
     self->budget_bytes = budget_encoder(&self->network.steps);
@@ -107,7 +115,8 @@ static bool load(bough_embedder *self, const bough_embedder_options *options, bo
     if (options->beside && atomic_load(&options->beside->has_engine))
         return FAIL(error, BOUGH_INVALID, "open an embedder before its model's engine starts");
     self->files = checkpoint_open(options->path, options->quant, error);
-    if (!self->files || !model_build_embedder(self->files, &self->network.steps, error)) return false;
+    if (!self->files || !model_build_embedder(self->files, &self->network.steps, error))
+        return false;
     describe(self);
     self->vocabulary = loaded_tokenizer(self->files, error);
     return self->vocabulary && check_memory(self, options->max_memory, error) &&

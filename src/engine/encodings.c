@@ -100,7 +100,8 @@ bool encodings_run(encodings *queue, double seconds) {
 bool encodings_help(encodings *queue, const encoding *job, double seconds) {
     double deadline = clock_seconds() + seconds;
     pthread_mutex_lock(&queue->lock);
-    while (!job->ended && queue->running && condition_wait_until(&queue->changed, &queue->lock, deadline))
+    while (!job->ended && queue->running &&
+           condition_wait_until(&queue->changed, &queue->lock, deadline))
         continue;
     if (!job->ended && !queue->running) run_slice(queue, seconds);
     bool ended = job->ended;

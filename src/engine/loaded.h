@@ -26,11 +26,11 @@ struct bough_model {
     drafter *guesser;       /* NULL if look-up drafts alone, or nothing does */
     bough_error why_no_mtp; /* set if "auto" found a head, but could not use it */
     prepared_outcome prepared;
-    bough_error why_unprepared; /* for PREPARED_WITHOUT */
-    encodings encodings;        /* of the encoders beside it, which its engine runs */
-    uint64_t encoder_bytes;     /* the sum of their budget_encoder */
+    bough_error why_unprepared;   /* for PREPARED_WITHOUT */
+    encodings encodings;          /* of the encoders beside it, which its engine runs */
+    uint64_t encoder_bytes;       /* the sum of their budget_encoder */
     uint64_t encoder_bytes_taken; /* the part that is in memory already */
-    loaded_tower *tower;        /* NULL if it takes no images */
+    loaded_tower *tower;          /* NULL if it takes no images */
     no_tower why_no_tower;
     atomic_bool has_engine;
 };

@@ -59,7 +59,8 @@ static bank_list banks_of(const bough_model *model, const memory_plan *memory, u
         host.request = less(host.request, own.request);
         encoders_on_host -= encoders;
     }
-    host.room = budget_room(free_memory, memory->scratch + less(encoders_on_host, model->encoder_bytes_taken));
+    host.room = budget_room(free_memory,
+                            memory->scratch + less(encoders_on_host, model->encoder_bytes_taken));
     banks.items[banks.count++] = host;
     all.room = budget_room(less(allowed, memory->weights + memory->drafter),
                            memory->scratch + memory->encoders);

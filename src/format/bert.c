@@ -50,8 +50,9 @@ bool bert_read_settings(const settings *from, model_config *config, bough_error 
     config->embedding = (embedding_config){POOLING_MEAN, config->context};
     config->norm_epsilon = 1e-12F;
     if (config->context < LEAST_POSITIONS || config->context > MAX_POSITIONS)
-        return FAIL(error, BOUGH_INVALID, "it has %d positions; an embedding model may have %d to %d",
-                    config->context, LEAST_POSITIONS, MAX_POSITIONS);
+        return FAIL(error, BOUGH_INVALID,
+                    "it has %d positions; an embedding model may have %d to %d", config->context,
+                    LEAST_POSITIONS, MAX_POSITIONS);
     if (config->kv_heads != config->heads || config->heads * config->head_size != config->hidden)
         return FAIL(error, BOUGH_INVALID, "%d heads of size %d do not divide a hidden size of %d",
                     config->kv_heads, config->head_size, config->hidden);
@@ -83,8 +84,8 @@ static bool read_pooling(const json *root, pooling_kind *out, bough_error *error
         *out = modes[i].kind;
         count++;
     }
-    return (count == 1 && *out) ||
-           FAIL(error, BOUGH_UNSUPPORTED, "the pooling must be one of mean, cls, lasttoken and max");
+    return (count == 1 && *out) || FAIL(error, BOUGH_UNSUPPORTED,
+                                        "the pooling must be one of mean, cls, lasttoken and max");
 }
 
 static bool load_pooling(const char *folder, slice place, pooling_kind *out, bough_error *error) {

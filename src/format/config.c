@@ -138,7 +138,8 @@ const family *config_gguf_family(const gguf *metadata, bough_error *error) {
     if (!kind) return NULL;
     const settings from = {.metadata = metadata, .prefix = kind->architecture};
     bool ok = (kind->has_experts || settings_expect(&from, "expert_count", 0, error)) &&
-              (kind->design & (DESIGN_DFLASH | DESIGN_BERT) || settings_expect(&from, "attention.causal", 1, error));
+              (kind->design & (DESIGN_DFLASH | DESIGN_BERT) ||
+               settings_expect(&from, "attention.causal", 1, error));
     return ok ? kind : NULL;
 }
 

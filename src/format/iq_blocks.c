@@ -19,27 +19,27 @@ static iq_octet octet_at(weight_type type, const uint8_t *data, int n) {
     switch (type) {
     case TYPE_IQ3_S:
         return (iq_octet){{data[2 * n] | bits_at(data + 64, 2 * n, 1) << 8,
-                        data[2 * n + 1] | bits_at(data + 64, 2 * n + 1, 1) << 8},
-                       data[72 + n],
-                       bits_at(data + 104, n / 4 * 4, 4)};
+                           data[2 * n + 1] | bits_at(data + 64, 2 * n + 1, 1) << 8},
+                          data[72 + n],
+                          bits_at(data + 104, n / 4 * 4, 4)};
     case TYPE_IQ3_XXS: return xxs_octet(data[2 * n], data[2 * n + 1], data + 64 + n / 4 * 4, n);
     case TYPE_IQ2_S:
         return (iq_octet){{data[n] | bits_at(data + 64, 2 * n, 2) << 8},
-                       data[32 + n],
-                       bits_at(data + 72, n / 2 * 4, 4)};
+                          data[32 + n],
+                          bits_at(data + 72, n / 2 * 4, 4)};
     case TYPE_IQ2_XS:
         return (iq_octet){{bits_at(data, 16 * n, 9)},
-                       even_signs(data[2 * n + 1] >> 1),
-                       bits_at(data + 64, n / 2 * 4, 4)};
+                          even_signs(data[2 * n + 1] >> 1),
+                          bits_at(data + 64, n / 2 * 4, 4)};
     case TYPE_IQ2_XXS: return xxs_octet(data[n / 4 * 8 + n % 4], 0, data + n / 4 * 8 + 4, n);
     case TYPE_IQ1_S:
         return (iq_octet){{data[n] | bits_at(data + 32, n / 4 * 16 + n % 4 * 3, 3) << 8},
-                       255U * bits_at(data + 32, n / 4 * 16 + 15, 1),
-                       bits_at(data + 32, n / 4 * 16 + 12, 3)};
+                          255U * bits_at(data + 32, n / 4 * 16 + 15, 1),
+                          bits_at(data + 32, n / 4 * 16 + 12, 3)};
     default:
         return (iq_octet){{data[n] | bits_at(data + 32, 4 * n, 3) << 8},
-                       255U * bits_at(data + 32, 4 * n + 3, 1),
-                       bits_at(data + 48, n / 8 * 16 + n / 2 % 4 * 3, 3)};
+                          255U * bits_at(data + 32, 4 * n + 3, 1),
+                          bits_at(data + 48, n / 8 * 16 + n / 2 % 4 * 3, 3)};
     }
 }
 

@@ -89,7 +89,8 @@ bool tensor_read_table(const tensor *table, float *out, bough_error *error) {
     for (size_t at = 0; ok && at < rows * columns; at += values) {
         float block[MAX_BLOCK_VALUES];
         blocks_decode(table->type, stored + type_bytes(table->type, at), values, block);
-        for (size_t i = at; i < at + values; i++) out[i % columns * rows + i / columns] = block[i - at];
+        for (size_t i = at; i < at + values; i++)
+            out[i % columns * rows + i / columns] = block[i - at];
     }
     free(stored);
     return ok;

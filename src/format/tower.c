@@ -171,7 +171,8 @@ static void add_frames(const patch_kernel *kernel, const float *stored, float *s
     size_t pixels = (size_t)kernel->summed.columns / 3;
     for (size_t frame = 0; frame < (size_t)kernel->frames; frame++)
         for (size_t channel = 0; channel < 3; channel++) {
-            const float *from = stored + frame * kernel->frame_step + channel * kernel->channel_step;
+            const float *from =
+                stored + frame * kernel->frame_step + channel * kernel->channel_step;
             for (size_t i = 0; i < pixels; i++)
                 sum[channel * pixels + i] += from[i * kernel->pixel_step];
         }
@@ -250,11 +251,11 @@ static bool open_gguf(tower *files, bough_error *error) {
 static bool open_folder(tower *files, bough_error *error) {
     json *root;
     bool packed;
-    bool ok = settings_load(files->path, "config.json", &root, error) &&
-              tower_config_from_folder(files->path, root, &files->config, error) &&
-              (mlx_read_config(root, &packed, error) ||
-               FAIL_IN(error, "%s/config.json", files->path)) &&
-              safetensors_list(files->path, packed, &files->stored, error);
+    bool ok =
+        settings_load(files->path, "config.json", &root, error) &&
+        tower_config_from_folder(files->path, root, &files->config, error) &&
+        (mlx_read_config(root, &packed, error) || FAIL_IN(error, "%s/config.json", files->path)) &&
+        safetensors_list(files->path, packed, &files->stored, error);
     json_free(root);
     return ok;
 }

@@ -83,8 +83,10 @@ static bool find_among(const lookup *look, const spelling *all, size_t count, co
         if (!each->in_folder[look->family]) continue;
         const char *stem = look->in_folder ? each->in_folder[look->family] : each->in_gguf;
         const char *field = after(name, stem);
-        bool has_frame = each->part == TOWER_PATCH && look->family == TOWER_QWEN35 && !look->in_folder;
-        bool is_weight = strcmp(field, ".weight") == 0 || (has_frame && strcmp(field, ".weight.1") == 0);
+        bool has_frame =
+            each->part == TOWER_PATCH && look->family == TOWER_QWEN35 && !look->in_folder;
+        bool is_weight =
+            strcmp(field, ".weight") == 0 || (has_frame && strcmp(field, ".weight.1") == 0);
         if (field == name || (!is_weight && strcmp(field, ".bias") != 0)) continue;
         snprintf(look->out->name, sizeof look->out->name, "%s%s%s", prefix, each->own, field);
         look->out->part = each->part == TOWER_PATCH && !is_weight ? TOWER_OF_HIDDEN : each->part;

@@ -15,7 +15,8 @@ void build_bert(builder *build) {
     const tensor *types = builder_find(build, "token_types.weight");
     plan *out = build->out;
     out->encoder.tokens = bind_on_host(build, "token_embd.weight", config->vocabulary, hidden);
-    out->encoder.types = bind_on_host(build, "token_types.weight", types ? (int)types->rows : 1, hidden);
+    out->encoder.types =
+        bind_on_host(build, "token_types.weight", types ? (int)types->rows : 1, hidden);
     out->encoder.positions =
         bind_on_host(build, "position_embd.weight", config->embedding.positions, hidden);
     norm_residual(build, "token_embd_norm");

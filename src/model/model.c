@@ -48,8 +48,9 @@ static bool build_model(const checkpoint *files, const draft_config *tapped, pla
                     "this is a block drafter, which cannot run alone: name the model that it was "
                     "trained for, and give this as the draft");
     if (config->embedding.pooling)
-        return FAIL(error, BOUGH_INVALID,
-                    "this is an embedding model, which writes no text: serve it with --embed-model");
+        return FAIL(
+            error, BOUGH_INVALID,
+            "this is an embedding model, which writes no text: serve it with --embed-model");
     builder build = {files, config, out, tapped, .error = error};
     for (int i = 0; tapped && i < tapped->tap_count; i++) {
         out->widths[BUFFER_TAPS] += config->hidden;

@@ -7,8 +7,8 @@ static void put(prompt_writer *to, prompt_row row, rope_position at) {
     prompt_layout *out = to->out;
     if (to->failed) return;
     bool ok = (out->count < to->most_rows ||
-               FAIL(to->error, BOUGH_TOO_LONG, "with its images, the prompt has more than %zu tokens",
-                    to->most_rows)) &&
+               FAIL(to->error, BOUGH_TOO_LONG,
+                    "with its images, the prompt has more than %zu tokens", to->most_rows)) &&
               GROW(out->rows, to->capacity, out->count + 1, to->error);
     to->failed = !ok;
     if (!ok) return;

@@ -70,9 +70,10 @@ static float edge_to_edge(int index, int count, int side) {
  * the model's own code. */
 static patch_position place_patch(const tower_config *config, grid patches, int y, int x) {
     int index = y * patches.columns + x;
-    return (patch_position){{edge_to_edge(index / patches.rows, patches.columns, config->table_side),
-                             edge_to_edge(index % patches.rows, patches.rows, config->table_side)},
-                            {x + 1, y + 1}};
+    return (patch_position){
+        {edge_to_edge(index / patches.rows, patches.columns, config->table_side),
+         edge_to_edge(index % patches.rows, patches.rows, config->table_side)},
+        {x + 1, y + 1}};
 }
 
 static void write_image(prompt_writer *to, const image_cut *cut) {

@@ -85,7 +85,8 @@ static bool add_picture(image_job *self, const uint8_t *rgb, image_size size, gr
     image_size resized = {crops.columns * crop.width, crops.rows * crop.height};
     size_t stride = 3 * (size_t)resized.width;
     *picture = memory_array((size_t)resized.height, stride, error);
-    if (!*picture || !resize_rgb(rgb, size, *picture, resized, config->lanczos, error)) return false;
+    if (!*picture || !resize_rgb(rgb, size, *picture, resized, config->lanczos, error))
+        return false;
     for (int top = 0; top < resized.height; top += crop.height)
         for (int left = 0; left < resized.width; left += crop.width)
             add_crop(self, cells, *picture + top * stride + 3 * (size_t)left, stride);
@@ -144,7 +145,8 @@ static void write_pixels(const tower_config *config, const patch *from, float *o
         float mean = 255 * config->mean[channel], deviation = 255 * config->deviation[channel];
         for (size_t y = 0; y < side; y++)
             for (size_t x = 0; x < side; x++)
-                *out++ = ((float)from->corner[y * from->stride + 3 * x + channel] - mean) / deviation;
+                *out++ =
+                    ((float)from->corner[y * from->stride + 3 * x + channel] - mean) / deviation;
     }
 }
 

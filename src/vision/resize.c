@@ -20,7 +20,7 @@ static double lanczos3(double x) { return fabs(x) < 3 ? sinc(x) * sinc(x / 3) : 
 typedef struct {
     struct {
         int first, count;
-    } *spans;
+    } * spans;
     int16_t *weights;
     size_t taps;
     int shift;
@@ -28,7 +28,8 @@ typedef struct {
 
 /* Writes output i's weights, which sum to 1, and returns the largest. */
 static double weigh(filter *self, int i, int inputs, double scale, bool lanczos, double *out) {
-    double stretch = fmax(scale, 1), reach = (lanczos ? 3 : 2) * stretch, centre = scale * (i + 0.5);
+    double stretch = fmax(scale, 1), reach = (lanczos ? 3 : 2) * stretch,
+           centre = scale * (i + 0.5);
     int first = MAX((int)(centre - reach + 0.5), 0);
     int count = MIN((int)(centre + reach + 0.5), inputs) - first;
     double sum = 0, largest = 0;

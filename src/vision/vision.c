@@ -3,8 +3,9 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 
-static const vision_family *const FAMILIES[TOWER_FAMILIES] = {
-    [TOWER_QWEN35] = &VISION_QWEN35, [TOWER_MINICPM] = &VISION_MINICPM, [TOWER_MUSE] = &VISION_MUSE};
+static const vision_family *const FAMILIES[TOWER_FAMILIES] = {[TOWER_QWEN35] = &VISION_QWEN35,
+                                                              [TOWER_MINICPM] = &VISION_MINICPM,
+                                                              [TOWER_MUSE] = &VISION_MUSE};
 
 /* -1 unless the text is one token. */
 static bough_token sole_token(const tokenizer *vocabulary, const char *text) {
@@ -47,9 +48,10 @@ static bool fit(vision *sight, const model_config *model, const tokenizer *vocab
         return FAIL(error, BOUGH_INVALID, "this vision tower is for %s, not for a %s model",
                     tower_family_name(config->family), model->architecture);
     if (config->output != model->hidden)
-        return FAIL(error, BOUGH_INVALID,
-                    "this vision tower is for a model whose hidden size is %d, but this one's is %d",
-                    config->output, model->hidden);
+        return FAIL(
+            error, BOUGH_INVALID,
+            "this vision tower is for a model whose hidden size is %d, but this one's is %d",
+            config->output, model->hidden);
     return find_markers(sight, vocabulary, model->vocabulary, error);
 }
 

@@ -41,7 +41,9 @@ static gpu_kernel kernel_for(const gpu *device, bool tiled) {
     /* Unrolling hides the latency of shared memory. Software has none, and compiles slowly. */
     return (gpu_kernel){NAMES[tiled][about->integer_dot],
                         {[THREADS] = tiled ? TILE_THREADS : slices * STRIP_OUTPUTS,
-                         [SLICES] = slices, [CODEBOOK_WORDS] = 1, [UNROLLED] = about->kind == VULKAN_SOFTWARE ? 1 : 4}};
+                         [SLICES] = slices,
+                         [CODEBOOK_WORDS] = 1,
+                         [UNROLLED] = about->kind == VULKAN_SOFTWARE ? 1 : 4}};
 }
 
 /* Matrices of one type share their code, so that a model needs few pipelines. */

@@ -1,4 +1,5 @@
-/* Bytes between the host and the device. Mapped memory is used directly, the rest through a copy. */
+/* Bytes between the host and the device. Mapped memory is used directly, the rest through a copy.
+ */
 #include "base/numbers.h"
 #include "vulkan/device.h"
 

@@ -172,9 +172,8 @@ static device_weight view_of(const plan_weight *weight, const device_weights *le
 
 bool device_weights_load(device_weights *self, gpu *device, const plan *model,
                          const device_weights *lender, int threads, bough_error *error) {
-    *self = (device_weights){NEW_ARRAY(device_weight, model->weight_count + 1, error),
-                             model,
-                             {device, GPU_LOCAL}};
+    *self = (device_weights){
+        NEW_ARRAY(device_weight, model->weight_count + 1, error), model, {device, GPU_LOCAL}};
     loader load = {self, .error = error};
     bool ok = self->items && open_loader(&load, threads > 0 ? threads : machine_cores());
     for (size_t i = 0; ok && i < model->weight_count; i++) {

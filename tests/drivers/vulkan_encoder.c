@@ -42,7 +42,8 @@ static step *add_products(made_plan *made, buffer_id in, buffer_id first_out, in
 
 static void add_norm(made_plan *made, buffer_id id) {
     int width = made->model.widths[id];
-    weight_id weights = add_random(made, 0, 1, width, 1.5F), bias = add_random(made, 0, 1, width, 1);
+    weight_id weights = add_random(made, 0, 1, width, 1.5F),
+              bias = add_random(made, 0, 1, width, 1);
     add_step(made, (step){STEP_LAYER_NORM, .layer_norm = {id, id, weights, bias, 1e-3F}});
 }
 
@@ -82,7 +83,8 @@ static void make_plan(made_plan *made, int heads, int head_size, bool interleave
 }
 
 /* Rows [first, end) of the inputs as a job, in pieces of at most `most` rows. */
-static float *encode(backend *device, const plan *model, job_inputs inputs, row_range part, int most) {
+static float *encode(backend *device, const plan *model, job_inputs inputs, row_range part,
+                     int most) {
     row_range views[2][ROWS];
     for (int row = part.from, segment = 0; row < part.to; row++) {
         while (ENDS[segment] <= row) segment++;
@@ -90,9 +92,8 @@ static float *encode(backend *device, const plan *model, job_inputs inputs, row_
         views[0][row - part.from] = own;
         views[1][(row - part.from) / MERGED] = (row_range){own.from / MERGED, own.to / MERGED};
     }
-    const encoder_job job = {part.to - part.from,
-                             {views[0], views[1]},
-                             inputs.rotations + part.from * model->head_size};
+    const encoder_job job = {
+        part.to - part.from, {views[0], views[1]}, inputs.rotations + part.from * model->head_size};
     float *out = allocate((size_t)job.rows / MERGED * OUTPUTS, sizeof *out);
     for (int first = 0, end = 1; first < (int)model->step_count; first = end++) {
         while (end < (int)model->step_count && !model->steps[end].waits) end++;
@@ -114,7 +115,8 @@ static float *encode(backend *device, const plan *model, job_inputs inputs, row_
 }
 
 static job_inputs make_inputs(const plan *model) {
-    int hidden = model->widths[BUFFER_RESIDUAL], count = ROWS * (hidden + FEATURES + model->head_size);
+    int hidden = model->widths[BUFFER_RESIDUAL],
+        count = ROWS * (hidden + FEATURES + model->head_size);
     float *all = allocate((size_t)count, sizeof *all);
     fill(all, count, 1);
     return (job_inputs){all, all + ROWS * hidden, all + ROWS * (hidden + FEATURES)};
@@ -131,7 +133,8 @@ int main(int argc, char **argv) {
     if (argc != 4) return 2;
     static made_plan made;
     const plan *model = &made.model;
-    make_plan(&made, (int)strtol(argv[1], NULL, 10), (int)strtol(argv[2], NULL, 10), *argv[3] == '1');
+    make_plan(&made, (int)strtol(argv[1], NULL, 10), (int)strtol(argv[2], NULL, 10),
+              *argv[3] == '1');
     job_inputs inputs = make_inputs(model);
     backend *cpu = cpu_open(model, "scalar", 1, &failure);
     need(cpu);

@@ -64,7 +64,8 @@ static void run_passes(void) {
 
 int main(void) {
     static made_plan made;
-    made.model = (plan){made.steps, made.weights, .kv_layers = 128, .heads = 1, .kv_heads = 1, .head_size = 32};
+    made.model = (plan){made.steps, made.weights,  .kv_layers = 128,
+                        .heads = 1, .kv_heads = 1, .head_size = 32};
     made.model.widths[BUFFER_KEY] = made.model.widths[BUFFER_VALUE] = made.model.head_size;
     add_step(&made, (step){STEP_STORE});
     device = vulkan_open(&made.model, &(vulkan_options){0}, &failure);

@@ -19,7 +19,8 @@
 static void each_float_operation_is_marked_once(void **state) {
     (void)state;
     const uint32_t given[] = {HEADER, CAPABILITY, MARK(12), SPEC_ID(2), BODY};
-    const uint32_t expected[] = {HEADER, CAPABILITY, SPEC_ID(2), MARK(10), MARK(12), MARK(14), BODY};
+    const uint32_t expected[] = {HEADER,   CAPABILITY, SPEC_ID(2), MARK(10),
+                                 MARK(12), MARK(14),   BODY};
     buffer found = {0};
     spirv_make_exact((slice){(const char *)given, sizeof given}, &found);
     assert_int_equal(found.length, sizeof expected);

@@ -100,7 +100,7 @@ static bool holds_at_end(const formula_table *table, formula at) {
 }
 
 static bool within_limits(const builder *self) {
-if (self->table.starved) return FAIL_MEMORY(self->error);
+    if (self->table.starved) return FAIL_MEMORY(self->error);
     return (!self->table.spent && self->out->state_count < MAX_AUTOMATON_STATES &&
             self->out->edge_count < MAX_AUTOMATON_EDGES) ||
            FAIL(self->error, BOUGH_UNSUPPORTED, "it is too complex");

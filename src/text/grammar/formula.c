@@ -60,7 +60,8 @@ static formula make(formula_table *table, int variable, formula yes, formula no)
     }
     bough_error ignored;
     table->spent |= table->count == MAX_FORMULAS;
-if (!table->spent && table->count == table->capacity) table->spent = table->starved = !grow(table, &ignored);
+    if (!table->spent && table->count == table->capacity)
+        table->spent = table->starved = !grow(table, &ignored);
     if (table->spent) return FORMULA_FALSE;
     table->nodes[table->count] = node;
     link_node(table, (formula)table->count);

@@ -79,13 +79,18 @@ void bough_grammar_free(bough_grammar *self) {
 }
 
 size_t grammar_weight(const grammar *self) {
-size_t bytes = self->node_count * sizeof *self->nodes + self->child_count * sizeof *self->children + self->number_count * sizeof *self->numbers + self->bytes.length;
-for (size_t i = 0; i < self->automaton_count; i++) {
-const automaton *machine = self->automata[i].machine;
-bytes += sizeof *self->automata + self->automata[i].key_length;
-if (machine) bytes += machine->state_count * sizeof *machine->states + machine->edge_count * sizeof *machine->edges;
+    size_t bytes = self->node_count * sizeof *self->nodes +
+                   self->child_count * sizeof *self->children +
+                   self->number_count * sizeof *self->numbers + self->bytes.length;
+    for (size_t i = 0; i < self->automaton_count; i++) {
+        const automaton *machine = self->automata[i].machine;
+        bytes += sizeof *self->automata + self->automata[i].key_length;
+        if (machine)
+            bytes += machine->state_count * sizeof *machine->states +
+                     machine->edge_count * sizeof *machine->edges;
+    }
+    return bytes;
 }
-return bytes; }
 
 bool grammar_check(const grammar *self, bough_error *error) {
     if (grammar_failed(self)) *error = self->error;
@@ -193,7 +198,8 @@ const automaton *grammar_automaton(grammar *self, const condition *conditions, s
                                    ? find_or_build(self, &key, conditions, count, why)
                                    : NULL;
     if (!machine && why->status == BOUGH_NO_MEMORY) self->error = *why;
-buffer_free(&key); return machine;
+    buffer_free(&key);
+    return machine;
 }
 
 static grammar_block free_text(grammar *self, const condition *conditions, size_t count) {

@@ -13,7 +13,8 @@ enum { MAX_GRAMMAR_PARTS = 1 << 20, MAX_GRAMMAR_BYTES = 16 << 20, MAX_GRAMMAR_WO
  * shortest decimal. */
 enum { BYTES_A_STEP = 256, DECIMAL_STEPS = 200 };
 
-typedef enum { NODE_TEXT,
+typedef enum {
+    NODE_TEXT,
     NODE_TOKEN,
     NODE_CHARACTERS,
     NODE_NUMBER,

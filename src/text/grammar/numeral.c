@@ -129,8 +129,9 @@ static int exponent_byte(grammar_item *item, uint8_t byte) {
 }
 
 int numeral_cost(const grammar_item *item, uint8_t byte) {
-if (item->count && (byte == 'e' || byte == 'E')) return 1000;
-return byte >= '0' && byte <= '9' ? 10 : 0; }
+    if (item->count && (byte == 'e' || byte == 'E')) return 1000;
+    return byte >= '0' && byte <= '9' ? 10 : 0;
+}
 
 int numeral_step(const number_rule *rule, grammar_item *item, uint8_t byte) {
     uint32_t phase = item->at & PHASE;

@@ -24,7 +24,7 @@ static bool apart_at(compiler *self, const conjunction *a, const conjunction *b,
                      int depth) {
     conjunction in_a = {0}, in_b = {0};
     size_t lookups = (size_t)a->count + (size_t)b->count;
-if (!name || !grammar_spend(self->out, lookups * (4 + json_string(name).length))) return false;
+    if (!name || !grammar_spend(self->out, lookups * (4 + json_string(name).length))) return false;
     add_property(self, &in_a, a, json_string(name).data);
     add_property(self, &in_b, b, json_string(name).data);
     return apart(self, &in_a, &in_b, depth + 1);
@@ -75,7 +75,7 @@ static bool branches_apart(compiler *self, const conjunction *a, const conjuncti
 
 static bool apart(compiler *self, const conjunction *a, const conjunction *b, int depth) {
     if (!grammar_spend(self->out, 4 * (size_t)(a->count + b->count))) return false;
-unsigned types = terms_types(self, a) & terms_types(self, b);
+    unsigned types = terms_types(self, a) & terms_types(self, b);
     if (!types) return true;
     if (depth > MAX_OVERLAP_DEPTH || !grammar_spend(self->out, 32)) return false;
     return values_apart(self, a, b, types) || values_apart(self, b, a, types) ||

@@ -92,7 +92,6 @@ void terms_counts(const conjunction *all, const char *least_keyword, const char 
 /* TYPE_ flags. */
 unsigned terms_types(compiler *self, const conjunction *all);
 
-
 /* ---- schema_values.c: enum and const ---- */
 
 typedef struct {

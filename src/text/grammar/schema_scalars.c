@@ -135,11 +135,12 @@ static void add_step(compiler *self, number_rule *rule, double multiple) {
 }
 
 number_rule schema_number_rule(compiler *self, const conjunction *all, bool integer) {
-    static const char *const keywords[] = {"minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum", "multipleOf"};
-for (int i = 0; i < all->count; i++)
-for (size_t j = 0; j < COUNT_OF(keywords); j++)
-if (terms_get(all, i, keywords[j])) grammar_spend(self->out, DECIMAL_STEPS);
-number_rule rule = {.step = integer ? FIXED_ONE : 1, .integer = integer};
+    static const char *const keywords[] = {"minimum", "exclusiveMinimum", "maximum",
+                                           "exclusiveMaximum", "multipleOf"};
+    for (int i = 0; i < all->count; i++)
+        for (size_t j = 0; j < COUNT_OF(keywords); j++)
+            if (terms_get(all, i, keywords[j])) grammar_spend(self->out, DECIMAL_STEPS);
+    number_rule rule = {.step = integer ? FIXED_ONE : 1, .integer = integer};
     rule.low = bound_of(all, "minimum", "exclusiveMinimum", 1, &rule.lowest);
     rule.high = bound_of(all, "maximum", "exclusiveMaximum", -1, &rule.highest);
     if (rule.low > rule.high && rule.lowest <= rule.highest && !integer) {

@@ -35,15 +35,16 @@ unsigned value_type(const json *value) {
 
 static bool equal(compiler *self, const json *a, const json *b) {
     if (a == b) return true;
-    if (!grammar_spend(self->out, 4 + json_string(a).length / BYTES_A_STEP) || value_type(a) != value_type(b) ||
-        json_count(a) != json_count(b))
+    if (!grammar_spend(self->out, 4 + json_string(a).length / BYTES_A_STEP) ||
+        value_type(a) != value_type(b) || json_count(a) != json_count(b))
         return false;
     for (json_member member = {0}; json_next(a, &member);)
         if (!grammar_spend(self->out, 4 + strlen(member.key)) || !json_has(b, member.key) ||
             !equal(self, member.value, json_get(b, member.key)))
             return false;
     for (size_t i = 0; json_kind_of(a) == JSON_ARRAY && i < json_count(a); i++)
-        if (!grammar_spend(self->out, 1) || !equal(self, json_at(a, i), json_at(b, i))) return false;
+        if (!grammar_spend(self->out, 1) || !equal(self, json_at(a, i), json_at(b, i)))
+            return false;
     return json_flag(a, false) == json_flag(b, false) && json_number(a, 0) == json_number(b, 0) &&
            json_integer(a, 0) == json_integer(b, 0) && slice_equal(json_string(a), json_string(b));
 }
@@ -100,7 +101,7 @@ static grammar_block spell(compiler *self, const json *value) {
     buffer text = {0};
     if (!(value_type(value) & (TYPE_ARRAY | TYPE_OBJECT))) {
         if (json_kind_of(value) == JSON_REAL) grammar_spend(out, DECIMAL_STEPS);
-if (!isfinite(json_number(value, 0))) return GRAMMAR_NOTHING;
+        if (!isfinite(json_number(value, 0))) return GRAMMAR_NOTHING;
         write_scalar(&text, value);
         return schema_take_text(self, &text);
     }
@@ -151,7 +152,7 @@ grammar_block schema_values(compiler *self, const conjunction *all, unsigned typ
         unsigned type = value_type(value);
         slice text = json_string(value);
         size_t steps = json_kind_of(value) == JSON_REAL ? DECIMAL_STEPS : 8 + text.length;
-if (!grammar_spend(self->out, steps)) break;
+        if (!grammar_spend(self->out, steps)) break;
         if (!(type & types) || !values_include(self, all, value, list) ||
             (type == TYPE_STRING && !characters_allow(strings, text)) ||
             ((type & TYPE_NUMBER) && !number_fits(&numbers, value)))

@@ -66,8 +66,6 @@ static const struct {
     {"$recursiveRef", ANYTHING, UNENFORCED},
 };
 
-
-
 static void check_value(compiler *self, json_member member, unsigned kinds) {
     double number = json_number(member.value, 0);
     if (!(kinds >> json_kind_of(member.value) & 1))

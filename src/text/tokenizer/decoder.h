@@ -15,8 +15,8 @@ typedef struct {
     bool tidies;
 } decoder;
 
-/* Reads tokenizer.json's "decoder": ByteLevel or WordPiece alone, or Replace or Metaspace, ByteFallback, Fuse
- * and Strip, in that order. */
+/* Reads tokenizer.json's "decoder": ByteLevel or WordPiece alone, or Replace or Metaspace,
+ * ByteFallback, Fuse and Strip, in that order. */
 bool decoder_read(decoder *stage, const json *description, bough_error *error);
 /* Sets a token's piece from its name, or from what an added token's name is normalised to. */
 bool decoder_set_piece(const decoder *stage, token_table *table, bough_token id, slice name,

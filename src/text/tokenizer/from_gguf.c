@@ -85,8 +85,10 @@ static bool use_wordpiece(tokenizer *parts, const gguf *metadata, bough_error *e
     bool lowers = gguf_integer(gguf_find(metadata, KEY("normalizer.lowercase")), 0, true);
     bool strips = gguf_integer(gguf_find(metadata, KEY("normalizer.strip_accents")), 0, lowers);
     parts->pieces = (wordpiece){USUAL_WORD_CHARACTERS, {"##", 2}};
-    parts->decoding = (decoder){.strip = STRIP_FIRST_SPACE, .prefix = parts->pieces.prefix, .tidies = true};
-    unsigned changes = CHANGE_CLEAN | CHANGE_SPACE_CJK | (lowers ? CHANGE_LOWERCASE : 0) | (strips ? CHANGE_STRIP_ACCENTS : 0);
+    parts->decoding =
+        (decoder){.strip = STRIP_FIRST_SPACE, .prefix = parts->pieces.prefix, .tidies = true};
+    unsigned changes = CHANGE_CLEAN | CHANGE_SPACE_CJK | (lowers ? CHANGE_LOWERCASE : 0) |
+                       (strips ? CHANGE_STRIP_ACCENTS : 0);
     return normalizer_add_bert(&parts->normalizing, changes, error) &&
            splitter_add_bert(&parts->splitting, error);
 }
@@ -114,7 +116,8 @@ static bool check_length(const gguf *metadata, const char *key, size_t count, bo
            FAIL(error, BOUGH_INVALID, "%s has %zu items for %zu tokens", key, length, count);
 }
 
-static bool read_tokens(tokenizer *parts, const gguf *metadata, buffer *scratch, bough_error *error) {
+static bool read_tokens(tokenizer *parts, const gguf *metadata, buffer *scratch,
+                        bough_error *error) {
     const gguf_value *names = gguf_find(metadata, KEY("tokens"));
     const gguf_value *types = gguf_find(metadata, KEY("token_type"));
     if (!gguf_string(names, 0).data)
@@ -122,8 +125,10 @@ static bool read_tokens(tokenizer *parts, const gguf *metadata, buffer *scratch,
     size_t count = gguf_count(names);
     if (types && !check_length(metadata, KEY("token_type"), count, error)) return false;
     for (size_t id = 0; id < count; id++) {
-        slice name = own_name(parts, gguf_string(names, id), gguf_integer(types, id, TYPE_NORMAL), scratch);
-        if (!buffer_check(scratch, error) || !table_add(&parts->table, (int64_t)id, name, error)) return false;
+        slice name =
+            own_name(parts, gguf_string(names, id), gguf_integer(types, id, TYPE_NORMAL), scratch);
+        if (!buffer_check(scratch, error) || !table_add(&parts->table, (int64_t)id, name, error))
+            return false;
     }
     if (!table_index(&parts->table, error) || !tokenizer_set_pieces(parts, error)) return false;
     for (size_t id = 0; id < count; id++) {
@@ -176,13 +181,16 @@ static void read_frame(tokenizer *parts, const gguf *metadata, bool adds_bos) {
 static bool read_bert_frame(tokenizer *parts, const gguf *metadata, bough_error *error) {
     static const struct {
         const char *key, *usual;
-    } specials[] = {{KEY("bos_token_id"), "[CLS]"}, {KEY("seperator_token_id"), "[SEP]"}, {KEY("unknown_token_id"), "[UNK]"}};
+    } specials[] = {{KEY("bos_token_id"), "[CLS]"},
+                    {KEY("seperator_token_id"), "[SEP]"},
+                    {KEY("unknown_token_id"), "[UNK]"}};
     bough_token *targets[] = {&parts->frame[0], &parts->frame[1], &parts->pieces.unknown};
     for (size_t i = 0; i < COUNT_OF(specials); i++) {
         int64_t id = gguf_integer(gguf_find(metadata, specials[i].key), 0,
                                   table_find(&parts->table, slice_of(specials[i].usual)));
         if (!table_name(&parts->table, id).length)
-            return FAIL(error, BOUGH_INVALID, "%s is missing, or is no token's id", specials[i].key);
+            return FAIL(error, BOUGH_INVALID, "%s is missing, or is no token's id",
+                        specials[i].key);
         *targets[i] = (bough_token)id;
     }
     parts->frame_before = 1;
@@ -268,10 +276,12 @@ bool tokenizer_read_gguf(tokenizer *parts, const gguf *metadata, bough_error *er
                     shown(kind).text);
     if (sentencepiece)
         use_sentencepiece(parts, metadata);
-    else if (is_bert ? !use_wordpiece(parts, metadata, error) : !use_byte_level(parts, metadata, &adds_bos, error))
+    else if (is_bert ? !use_wordpiece(parts, metadata, error)
+                     : !use_byte_level(parts, metadata, &adds_bos, error))
         return false;
     buffer scratch = {0};
-    bool ok = read_tokens(parts, metadata, &scratch, error) && read_roles(parts, metadata, sentencepiece, error);
+    bool ok = read_tokens(parts, metadata, &scratch, error) &&
+              read_roles(parts, metadata, sentencepiece, error);
     buffer_free(&scratch);
     if (!ok) return FAIL_IN(error, "GGUF tokenizer");
     if (is_bert) return read_bert_frame(parts, metadata, error);

@@ -104,7 +104,8 @@ static bool refuse_unknown(slice name, bough_error *error) {
 static bool read_wordpiece(tokenizer *parts, const outline *found, const json *model,
                            bough_error *error) {
     wordpiece *out = &parts->pieces;
-    int64_t longest = json_integer(json_get(model, "max_input_chars_per_word"), USUAL_WORD_CHARACTERS);
+    int64_t longest =
+        json_integer(json_get(model, "max_input_chars_per_word"), USUAL_WORD_CHARACTERS);
     if (longest < 1 || longest > MAX_WORD_CHARACTERS)
         return FAIL(error, BOUGH_UNSUPPORTED, "max_input_chars_per_word must be from 1 to %d",
                     MAX_WORD_CHARACTERS);
@@ -120,7 +121,8 @@ static bool read_wordpiece(tokenizer *parts, const outline *found, const json *m
 
 static bool read_model(tokenizer *parts, const outline *found, bough_error *error) {
     const json *model = json_get(found->root, "model");
-    if (json_get(model, "type") ? component_is(model, "WordPiece") : json_get(model, "max_input_chars_per_word") != NULL)
+    if (json_get(model, "type") ? component_is(model, "WordPiece")
+                                : json_get(model, "max_input_chars_per_word") != NULL)
         return read_wordpiece(parts, found, model, error);
     if (!check_model(found, model, error) || !read_vocab(&parts->table, found->vocab) ||
         !read_merges(&parts->model, found->merges))
@@ -305,7 +307,8 @@ static bool read_lowering(tokenizer *parts, const char *folder, bough_error *err
 
 bool tokenizer_read_folder(tokenizer *parts, const char *folder, bough_error *error) {
     json *config = NULL, *map = NULL;
-    bool ok = read_main_file(parts, folder, error) && (!parts->pieces.longest_word || read_lowering(parts, folder, error)) &&
+    bool ok = read_main_file(parts, folder, error) &&
+              (!parts->pieces.longest_word || read_lowering(parts, folder, error)) &&
               load_if_there(folder, "tokenizer_config.json", &config, error) &&
               load_if_there(folder, "special_tokens_map.json", &map, error) &&
               (read_added_map(parts, json_get(config, "added_tokens_decoder"), error) ||

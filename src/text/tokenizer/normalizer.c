@@ -19,7 +19,8 @@ static bool add_step(normalizer *stage, normalizer_step step, bough_error *error
 bool normalizer_add_bert(normalizer *stage, unsigned changes, bough_error *error) {
     unsigned early = changes & (CHANGE_CLEAN | CHANGE_SPACE_CJK);
     return add_step(stage, (normalizer_step){NORMALIZE_EACH, .changes = early}, error) &&
-           (!(changes & CHANGE_STRIP_ACCENTS) || add_step(stage, (normalizer_step){NORMALIZE_UNICODE}, error)) &&
+           (!(changes & CHANGE_STRIP_ACCENTS) ||
+            add_step(stage, (normalizer_step){NORMALIZE_UNICODE}, error)) &&
            add_step(stage, (normalizer_step){NORMALIZE_EACH, .changes = changes ^ early}, error);
 }
 

@@ -1,4 +1,5 @@
-/* The rewriting of a text before it is cut into words: Unicode forms, Prepend, Replace and BERT's. */
+/* The rewriting of a text before it is cut into words: Unicode forms, Prepend, Replace and BERT's.
+ */
 #pragma once
 
 #include "text/tokenizer/component.h"
