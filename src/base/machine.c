@@ -10,6 +10,7 @@
 
 int machine_cores(void) { return machine_cores_under(""); }
 uint64_t machine_free_memory(void) { return machine_free_memory_under(""); }
+bool machine_may_have_gpu(void) { return machine_may_have_gpu_under(""); }
 
 uint64_t machine_memory(void) {
     return (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
@@ -43,12 +44,18 @@ uint64_t machine_free_memory_under(const char *root) {
     return (uint64_t)system_value("hw.memsize") / 4 * 3;
 }
 
+bool machine_may_have_gpu_under(const char *root) {
+    (void)root;
+    return true;
+}
+
 bool machine_has_dotprod(void) { return system_value("hw.optional.arm.FEAT_DotProd") != 0; }
 
 /* Apple's cores are reported to multiply no faster with it. */
 bool machine_has_i8mm(void) { return false; }
 
 #else
+#include <glob.h>
 #include <sched.h>
 #include <sys/auxv.h>
 
@@ -160,6 +167,22 @@ uint64_t machine_free_memory_under(const char *root) {
     double installed = (double)machine_memory();
     double available = fmin(1024 * read_number(root, "proc/meminfo", "MemAvailable:"), installed);
     return (uint64_t)fmax(fmin(available, tightest_limit(root, memory_left)), 0);
+}
+
+/* NVIDIA's files are made on first use, so its module counts too. dxg is WSL's. */
+bool machine_may_have_gpu_under(const char *root) {
+    static const char *const SIGNS[] = {"dev/dri/renderD*", "dev/nvidia*", "sys/module/nvidia",
+                                        "dev/nv*gpu",       "dev/dxg",     "dev/kgsl*",
+                                        "dev/mali*"};
+    int result = GLOB_NOMATCH;
+    for (size_t i = 0; i < COUNT_OF(SIGNS) && result == GLOB_NOMATCH; i++) {
+        char pattern[PATH_SIZE];
+        glob_t found = {0};
+        snprintf(pattern, sizeof pattern, "%s/%s", root, SIGNS[i]);
+        result = glob(pattern, GLOB_NOSORT, NULL, &found);
+        globfree(&found);
+    }
+    return result != GLOB_NOMATCH;
 }
 
 bool machine_has_dotprod(void) {

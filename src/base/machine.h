@@ -11,10 +11,13 @@ uint64_t machine_memory(void);
 int machine_cores(void);
 /* Bytes that can still be allocated without swapping or passing the cgroup's limit. */
 uint64_t machine_free_memory(void);
+/* False only if the system has none of the files through which a GPU's driver reaches it. */
+bool machine_may_have_gpu(void);
 
-/* The same on Linux, with /proc and /sys read from under `root`, as tests need. */
+/* The same on Linux, with /dev, /proc and /sys read from under `root`, as tests need. */
 int machine_cores_under(const char *root);
 uint64_t machine_free_memory_under(const char *root);
+bool machine_may_have_gpu_under(const char *root);
 
 /* Instruction sets that both the processor and the system support. */
 bool machine_has_avx2(void); /* with FMA and F16C */

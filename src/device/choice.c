@@ -1,6 +1,7 @@
 #include "device/choice.h"
 
 #include "base/buffer.h"
+#include "base/machine.h"
 
 #include <stdlib.h>
 
@@ -39,10 +40,19 @@ static void note_passed_over(device_choice *out, const device_info *device, cons
               why);
 }
 
+/* Listing loads every installed driver for good, and Mesa's take some 50 MB. */
+static void list_likely_gpus(device_list *out, bough_error *why_none) {
+    out->count = 0;
+    if (machine_may_have_gpu() || getenv("VK_DRIVER_FILES") || getenv("VK_ICD_FILENAMES"))
+        device_list_gpus(out, why_none);
+    else
+        error_set(why_none, BOUGH_NOT_FOUND, "/dev has no GPU's device file");
+}
+
 static void choose_gpus(const device_wish *wish, device_choice *out) {
     device_list gpus;
     bough_error why_none;
-    wish->list_gpus(&gpus, &why_none);
+    (wish->list_gpus ? wish->list_gpus : list_likely_gpus)(&gpus, &why_none);
     for (const device_info *each = gpus.items; each < gpus.items + gpus.count; each++)
         if (is_real(each) && each->gpu.unusable[0])
             note_passed_over(out, each, each->gpu.unusable);
@@ -219,7 +229,7 @@ bool device_choose(const device_wish *wish, device_choice *out, bough_error *err
     if (!own.list_gpus) own.list_gpus = device_list_gpus;
     *out = (device_choice){.automatic = !own.device || strcmp(own.device, "auto") == 0};
     if (!read_gpu_layers(own.gpu_layers, &out->gpu_layers, error)) return false;
-    if (out->automatic && out->gpu_layers) choose_gpus(&own, out);
+    if (out->automatic && out->gpu_layers) choose_gpus(wish, out);
     bool ok = out->automatic ? device_cpu(NULL, &out->items[out->count++], error)
                              : read_list(&own, out, error);
     return ok && (out->gpu_layers == LAYERS_THAT_FIT || apply_gpu_layers(out, error));

@@ -10,7 +10,7 @@ enum {
 
 typedef struct {
     const char *device, *gpu_layers;                 /* as in bough_model_options */
-    void (*list_gpus)(device_list *, bough_error *); /* NULL: device_list_gpus */
+    void (*list_gpus)(device_list *, bough_error *); /* NULL: the machine's */
 } device_wish;
 
 typedef struct {

@@ -55,7 +55,8 @@ def device_of(server):
 def test_the_program_runs_without_a_loader(bough, data, tmp_path):
     """The dynamic linker stops at the first file of that name, which here is no library."""
     (tmp_path / "libvulkan.so.1").touch()
-    env, model = os.environ | {"LD_LIBRARY_PATH": str(tmp_path)}, data / "tiny/llama"
+    env = os.environ | {"LD_LIBRARY_PATH": str(tmp_path), "VK_DRIVER_FILES": "any.json"}
+    model = data / "tiny/llama"
     why = "the Vulkan loader (libvulkan.so.1) is not installed"
     with Server(bough, model, env=env) as server:
         assert ask(server, [5, 6])[0]["finish_reason"] == "length"

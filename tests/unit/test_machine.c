@@ -1,4 +1,4 @@
-/* Core and memory limits, read from made-up /proc and /sys trees. */
+/* Cores, memory and GPUs, read from made-up /dev, /proc and /sys trees. */
 #include "check.h"
 
 #ifdef __linux__
@@ -91,6 +91,14 @@ TEST(free_memory_obeys_the_cgroup_and_leaves_out_page_cache) {
     assert_int_equal(machine_free_memory_under(root), 800000);
 }
 
+TEST(a_gpu_takes_a_file_that_computes) {
+    put("dev/null", "");
+    put("dev/dri/card0", ""); /* all that a server's display chip has */
+    assert_false(machine_may_have_gpu_under(root));
+    put("dev/dri/renderD129", "");
+    assert_true(machine_may_have_gpu_under(root));
+}
+
 #define WITH_TREE(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void) {
@@ -100,6 +108,7 @@ int main(void) {
         WITH_TREE(obeys_a_parent_cgroups_quota),
         WITH_TREE(obeys_a_version_1_quota_in_a_container),
         WITH_TREE(free_memory_obeys_the_cgroup_and_leaves_out_page_cache),
+        WITH_TREE(a_gpu_takes_a_file_that_computes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
