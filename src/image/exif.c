@@ -18,7 +18,8 @@ int exif_orientation(slice block) {
         block = (slice){block.data + sizeof LABEL, block.length - sizeof LABEL};
     if (!slice_starts_with(block, "MM") && !slice_starts_with(block, "II")) return 0;
     size_t directory = number_at(block, 4, 4), entry = directory + 2;
-    for (uint32_t left = number_at(block, directory, 2); left > 0; left--, entry += ENTRY_BYTES) {
+    uint32_t left = number_at(block, directory, 2);
+    for (; left > 0 && entry < block.length; left--, entry += ENTRY_BYTES) {
         if (number_at(block, entry, 2) != ORIENTATION_TAG) continue;
         bool is_long = number_at(block, entry + 2, 2) == TYPE_LONG;
         return (int)(number_at(block, entry + 8, is_long ? 4 : 2) & UINT16_MAX);

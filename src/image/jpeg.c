@@ -1,5 +1,7 @@
 #include "image/formats.h"
 
+#include "base/numbers.h"
+
 #include <setjmp.h>
 #include <stdio.h>
 
@@ -12,6 +14,7 @@ typedef struct {
     struct jpeg_error_mgr faults;
     struct jpeg_progress_mgr progress;
     jmp_buf escape;
+    raw_image *out;
     bough_error *error;
 } jpeg_reader;
 
@@ -50,16 +53,34 @@ static void count_scans(j_common_ptr decoder) {
     longjmp(reader->escape, 1);
 }
 
-static bool read_pixels(jpeg_reader *reader, slice contents, raw_image *out) {
+/* Reads an APP1 segment where it lies: a length that counts its own two bytes, then EXIF or XMP.
+ * Having the library save the segments would take time quadratic in their number. */
+static boolean read_app1(j_decompress_ptr decoder) {
+    raw_image *out = ((jpeg_reader *)decoder)->out;
+    struct jpeg_source_mgr *source = decoder->src;
+    const JOCTET *bytes = source->next_input_byte;
+    size_t length = source->bytes_in_buffer < 2 ? 0 : (size_t)(bytes[0] << 8 | bytes[1]);
+    length = MAX(length, 2);
+    if (length > source->bytes_in_buffer) {
+        ERREXIT(decoder, JWRN_JPEG_EOF);
+        return FALSE;
+    }
+    if (!out->orientation && !decoder->input_scan_number)
+        out->orientation = exif_orientation((slice){(const char *)bytes + 2, length - 2});
+    source->next_input_byte += length;
+    source->bytes_in_buffer -= length;
+    return TRUE;
+}
+
+static bool read_pixels(jpeg_reader *reader, slice contents) {
     struct jpeg_decompress_struct *decoder = &reader->decoder;
+    raw_image *out = reader->out;
     if (setjmp(reader->escape)) return false;
     jpeg_create_decompress(decoder);
     decoder->progress = &reader->progress;
     jpeg_mem_src(decoder, (const uint8_t *)contents.data, contents.length);
-    jpeg_save_markers(decoder, JPEG_APP0 + 1, UINT16_MAX);
+    jpeg_set_marker_processor(decoder, JPEG_APP0 + 1, read_app1);
     jpeg_read_header(decoder, TRUE);
-    for (jpeg_saved_marker_ptr at = decoder->marker_list; at && !out->orientation; at = at->next)
-        out->orientation = exif_orientation((slice){(const char *)at->data, at->data_length});
 
     /* Every program that writes inks inverts them, as Photoshop does. */
     bool inks = decoder->num_components == 4;
@@ -76,11 +97,11 @@ static bool read_pixels(jpeg_reader *reader, slice contents, raw_image *out) {
 }
 
 bool read_jpeg(slice contents, raw_image *out, bough_error *error) {
-    jpeg_reader reader = {.progress.progress_monitor = count_scans, .error = error};
+    jpeg_reader reader = {.progress.progress_monitor = count_scans, .out = out, .error = error};
     reader.decoder.err = jpeg_std_error(&reader.faults);
     reader.faults.error_exit = give_up;
     reader.faults.emit_message = judge_message;
-    bool ok = read_pixels(&reader, contents, out);
+    bool ok = read_pixels(&reader, contents);
     jpeg_destroy_decompress(&reader.decoder);
     return ok;
 }
