@@ -4,6 +4,10 @@
 
 #include <inttypes.h>
 
+/* libpng holds two rows of up to 8 bytes a pixel, which in a thin image outweigh the pixels. With a
+ * longer side, an image within MAX_IMAGE_PIXELS is too thin for any tower. */
+enum { MAX_SIDE = 1 << 17 };
+
 typedef struct {
     const char *name;
     size_t offset;
@@ -53,6 +57,9 @@ bool raw_allocate(raw_image *out, uint32_t width, uint32_t height, colour_model 
         return FAIL(error, BOUGH_UNSUPPORTED,
                     "it has %" PRIu32 " x %" PRIu32 " pixels; the limit is %d in all", width,
                     height, MAX_IMAGE_PIXELS);
+    if (MAX(width, height) > MAX_SIDE)
+        return FAIL(error, BOUGH_INVALID,
+                    "an image of %" PRIu32 " x %" PRIu32 " pixels is too thin", width, height);
     out->stored = (pixels){(int)width, (int)height};
     out->colours = colours;
     out->stored.bytes = memory_array(height, raw_row_bytes(out), error);
