@@ -1,6 +1,7 @@
 #include "text/tokenizer/table.h"
 
 #include "base/memory.h"
+#include "base/numbers.h"
 #include "format/shown.h"
 
 #include <inttypes.h>
@@ -85,8 +86,11 @@ bool table_index(token_table *table, bough_error *error) {
     table->slot_count = 2 * table->count + 1;
     table->slots = NEW_ARRAY(uint32_t, table->slot_count, error);
     if (!table->slots) return false;
-    for (uint32_t id = 0; id < table->count; id++)
-        if (table->entries[id].name_length) *slot_for(table, table_name(table, id)) = id + 1;
+    for (uint32_t id = 0; id < table->count; id++) {
+        slice name = table_name(table, id);
+        if (name.length) *slot_for(table, name) = id + 1;
+        table->longest_name = MAX(table->longest_name, name.length);
+    }
     return true;
 }
 

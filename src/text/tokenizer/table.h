@@ -27,7 +27,8 @@ typedef struct {
     buffer bytes;
     uint32_t *slots; /* open addressing; id + 1, or 0 */
     size_t slot_count;
-    uint64_t seed; /* random, so that a file cannot choose names that collide */
+    uint64_t seed;       /* random, so that a file cannot choose names that collide */
+    size_t longest_name; /* in bytes, of those that table_find sees */
 } token_table;
 
 /* Names an id that has no name yet. This and table_set_piece invalidate slices of the table. */

@@ -1,5 +1,6 @@
 #include "text/tokenizer/wordpiece.h"
 
+#include "base/numbers.h"
 #include "text/tokenizer/bpe.h"
 
 static bool starts_character(char byte) { return (byte & 0xC0) != 0x80; }
@@ -16,7 +17,7 @@ static bough_token longest_start(const token_table *table, slice lead, slice res
     char name[MAX_LITERAL_BYTES + 4 * MAX_WORD_CHARACTERS];
     memcpy(name, lead.data, lead.length);
     memcpy(name + lead.length, rest.data, rest.length);
-    for (*length = rest.length; *length; --*length) {
+    for (*length = MIN(rest.length, table->longest_name); *length; --*length) {
         if (*length < rest.length && !starts_character(rest.data[*length])) continue;
         bough_token token = table_find(table, (slice){name, lead.length + *length});
         if (token >= 0) return token;
