@@ -4,7 +4,6 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 
@@ -68,25 +67,16 @@ bool values_include(compiler *self, const conjunction *all, const json *value, v
 
 /* ---- Spelling them ---- */
 
-static void write_scalar(buffer *out, const json *value) {
-    double number = json_number(value, 0);
+/* Not as the schema spelled it, since json-c takes forms that JSON does not, such as "1.". */
+static void write_real(buffer *out, double number) {
     char text[32];
-    switch (json_kind_of(value)) {
-    case JSON_STRING: json_write_string(out, json_string(value)); break;
-    case JSON_BOOL: buffer_add_text(out, json_flag(value, false) ? "true" : "false"); break;
-    case JSON_INTEGER:
-        if (number < 0) buffer_format(out, "%" PRId64, json_integer(value, 0));
-        if (number >= 0) buffer_format(out, "%" PRIu64, json_unsigned(value));
-        break;
-    case JSON_REAL:
-        for (int digits = 15; digits <= 17; digits++) {
-            snprintf(text, sizeof text, "%.*g", digits, number);
-            if (strtod(text, NULL) == number) break;
-        }
-        buffer_format(out, "%s%s", text, strpbrk(text, ".e") ? "" : ".0");
-        break;
-    default: buffer_add_text(out, "null");
+    for (int digits = 15; digits <= 17; digits++) {
+        snprintf(text, sizeof text, "%.*g", digits, number);
+        if (strtod(text, NULL) == number) break;
     }
+    char *comma = strchr(text, ','); /* the point, in the locale of some callers */
+    if (comma) *comma = '.';
+    buffer_format(out, "%s%s", text, strpbrk(text, ".e") ? "" : ".0");
 }
 
 grammar_block schema_take_text(compiler *self, buffer *text) {
@@ -102,7 +92,10 @@ static grammar_block spell(compiler *self, const json *value) {
     if (!(value_type(value) & (TYPE_ARRAY | TYPE_OBJECT))) {
         if (json_kind_of(value) == JSON_REAL) grammar_spend(out, DECIMAL_STEPS);
         if (!isfinite(json_number(value, 0))) return GRAMMAR_NOTHING;
-        write_scalar(&text, value);
+        if (json_kind_of(value) == JSON_REAL)
+            write_real(&text, json_number(value, 0));
+        else
+            json_write(&text, value);
         return schema_take_text(self, &text);
     }
     grammar_block inside = GRAMMAR_NOTHING;
