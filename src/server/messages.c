@@ -211,7 +211,9 @@ bool route_messages(const api_call *call, bough_error *error) {
         return dialect_respond(&words, answer, &answer->job, answer->stream, error);
     /* Claude Code compacts its history when it reads these words. */
     int prompt = answer->job.usage.prompt_tokens;
-    if (error->status == BOUGH_TOO_LONG)
+    if (error->status == BOUGH_TOO_LONG && !prompt) /* too long even to be counted */
+        error_prefix(error, "prompt is too long");
+    else if (error->status == BOUGH_TOO_LONG)
         error_set(error, BOUGH_TOO_LONG, "prompt is too long: %d tokens > %d maximum", prompt,
                   MIN(bough_engine_context(call->served->engine), prompt - 1));
     free_reply(answer);

@@ -159,8 +159,10 @@ bool route_responses(const api_call *call, bough_error *error) {
     if (start(answer, call, error))
         return dialect_respond(&words, answer, &answer->job, answer->stream, error);
     /* Codex knows an overflow only as a stream that fails. */
-    if (error->status == BOUGH_TOO_LONG && answer->stream)
+    if (error->status == BOUGH_TOO_LONG && answer->stream) {
+        answer->job.exchange = call->exchange; /* the job may have failed before it had one */
         return dialect_stream_failure(&words, answer, call->exchange, error);
+    }
     free_reply(answer);
     return false;
 }
