@@ -54,6 +54,14 @@ static bool serve_agent(launch *job, const bough_model_options *wanted,
     return ok;
 }
 
+static bool has_model_options(const bough_model_options *wanted,
+                              const bough_engine_options *limits) {
+    return wanted->quant || wanted->threads || wanted->device || wanted->gpu_layers ||
+           wanted->kv_type || wanted->key_type || wanted->value_type || wanted->draft ||
+           wanted->mmproj || limits->context || limits->max_memory ||
+           limits->cache_disk != DISK_BY_DEFAULT;
+}
+
 int command_launch(int count, char **arguments) {
     bough_model_options wanted = {0};
     bough_engine_options limits = {.cache_disk = DISK_BY_DEFAULT};
@@ -85,9 +93,7 @@ int command_launch(int count, char **arguments) {
     if (wanted.path && (url || job.print))
         options_refuse(&syntax, "%s is for a running server, and --model starts a new one",
                        url ? "--url" : "--print");
-    if (!wanted.path &&
-        (wanted.quant || wanted.threads || wanted.device || wanted.draft || wanted.mmproj ||
-         limits.context || limits.max_memory || limits.cache_disk != DISK_BY_DEFAULT))
+    if (!wanted.path && has_model_options(&wanted, &limits))
         options_refuse(&syntax, "a model's options need --model; a running server keeps its own");
 
     bough_error error;
