@@ -7,8 +7,7 @@
 int cli_fail(const bough_error *error) {
     fputs("bough: ", stderr);
     /* A message may quote a model file or a server, which must not steer the terminal. */
-    for (const unsigned char *c = (const unsigned char *)error->message; *c; c++)
-        fputc((*c < ' ' && *c != '\n') || *c == 0x7F ? '?' : *c, stderr);
+    terminal_write(stderr, slice_of(error->message));
     fputc('\n', stderr);
     return EXIT_FAILURE;
 }

@@ -78,10 +78,10 @@ static bool read_shards(hub_variant *out) {
     return shard == 1;
 }
 
-/* Names are shown on a terminal. */
+/* Names are shown on a terminal, to which U+0080 to U+009F are controls too. */
 static bool is_printable(const char *name) {
-    for (; *name; name++)
-        if ((uint8_t)*name < ' ' || *name == 0x7f) return false;
+    for (const uint8_t *c = (const uint8_t *)name; *c; c++)
+        if (*c < ' ' || *c == 0x7F || (*c == 0xC2 && c[1] < 0xA0)) return false;
     return true;
 }
 
