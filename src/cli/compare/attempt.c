@@ -131,7 +131,11 @@ static bool test_context(attempt *self, bough_error *error) {
     self->result->values[MEASURE_FOLLOW_UP] = warm->first - warm->sent;
     self->result->values[MEASURE_MEMORY] = (double)contender_peak_memory(self->server);
     if (self->result->values[MEASURE_MEMORY] == 0)
-        REMARK(self, MEASURE_MEMORY, "not measured: it needs --pid or --start, on Linux");
+        REMARK(self, MEASURE_MEMORY, "not measured: it needs --pid or --start");
+#ifdef __APPLE__
+    else
+        REMARK(self, MEASURE_MEMORY, "at the end of the turn, not the peak");
+#endif
     return true;
 }
 

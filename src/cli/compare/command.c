@@ -71,7 +71,7 @@ static bool apply_settings(const command_line *syntax, comparison *run, contende
         options_refuse(syntax, "%s has both --pid and --start; give one", server->name);
     if (pid) server->pid = whole_number(slice_of(pid), 1, INT_MAX);
     if (pid && (!server->pid || !process_peak_memory(server->pid)))
-        return FAIL(error, BOUGH_NOT_FOUND, "--pid: /proc has no memory figures for process '%s'",
+        return FAIL(error, BOUGH_NOT_FOUND, "--pid: there are no memory figures for process '%s'",
                     pid);
     return !server->address.key || access_check_key(server->address.key, error);
 }

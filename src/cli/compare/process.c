@@ -13,6 +13,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#ifdef __APPLE__
+#include <libproc.h>
+#endif
+
 enum { STOP_MS = 30000, MAX_PROC_BYTES = 1 << 20, MAX_FAMILY = 1024 };
 
 extern char **environ; /* NOLINT(readability-redundant-declaration): macOS does not declare it */
@@ -70,6 +74,24 @@ void child_stop(child *self) {
     close(self->lifeline);
     *self = (child){0};
 }
+
+#ifdef __APPLE__
+
+/* The only peak that macOS keeps is the footprint's, which leaves out mapped weights. */
+uint64_t process_peak_memory(pid_t id) {
+    struct proc_taskinfo task;
+    if (proc_pidinfo(id, PROC_PIDTASKINFO, 0, &task, sizeof task) != (int)sizeof task) return 0;
+    pid_t children[MAX_FAMILY];
+    uint64_t bytes = task.pti_resident_size;
+    for (int i = proc_listchildpids(id, children, sizeof children); i-- > 0;)
+        bytes += process_peak_memory(children[i]);
+    return bytes;
+}
+
+void process_forget_peak(pid_t id) { (void)id; }
+void process_add_command(pid_t id, buffer *out) { (void)id, (void)out; }
+
+#else
 
 static void read_proc(pid_t id, const char *name, buffer *out) {
     char path[64];
@@ -130,3 +152,5 @@ void process_add_command(pid_t id, buffer *out) {
     for (size_t i = start; i < out->length; i++)
         if (!out->data[i]) out->data[i] = ' ';
 }
+
+#endif

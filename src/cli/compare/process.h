@@ -16,7 +16,8 @@ bool child_has_ended(const child *self, int wait_ms);
 /* Asks the group to end, and after half a minute makes it. A zeroed one may be stopped too. */
 void child_stop(child *self);
 
-/* These need Linux's /proc. The first two cover a process and its descendants. */
+/* The next two cover a process and its descendants. On macOS, the present use stands in for the
+ * peak, and the arguments are unknown. */
 
 /* The sum of their peaks of resident memory, in bytes; 0 if unknown. */
 uint64_t process_peak_memory(pid_t id);
