@@ -24,6 +24,19 @@ static bool skip_string(slice text, size_t *at) {
     return has_nul;
 }
 
+static bool is_digit_at(slice text, size_t at) {
+    return at < text.length && text.data[at] >= '0' && text.data[at] <= '9';
+}
+
+/* json-c takes `1.`, `-.5` and `01.5`, whose spelling json_write would pass on as invalid JSON. */
+static bool spoils_a_number(slice text, size_t at) {
+    bool after_digit = at > 0 && is_digit_at(text, at - 1);
+    if (text.data[at] == '.') return !after_digit || !is_digit_at(text, at + 1);
+    if (text.data[at] != '0' || after_digit || !is_digit_at(text, at + 1)) return false;
+    if (at > 0 && text.data[at - 1] == '-') at--;
+    return at == 0 || !strchr(".eE+", text.data[at - 1]);
+}
+
 /* Refuses what json-c would build too large, or would misread: it cuts a key at \u0000. */
 bool json_weigh(slice text, size_t max_values, size_t *bytes, bough_error *error) {
     size_t valid = utf8_valid_length(text), values = 0, containers = 0;
@@ -38,6 +51,8 @@ bool json_weigh(slice text, size_t max_values, size_t *bytes, bough_error *error
             return FAIL(error, BOUGH_UNSUPPORTED, "the JSON key before byte %zu holds \\u0000", at);
         if (c == '\'')
             return FAIL(error, BOUGH_INVALID, "invalid JSON at byte %zu: single quote", at);
+        if ((c == '.' || c == '0') && spoils_a_number(text, at))
+            return FAIL(error, BOUGH_INVALID, "invalid JSON at byte %zu: malformed number", at);
         if ((c == ',' || c == '[' || c == '{') && ++values > max_values)
             return FAIL(error, BOUGH_INVALID, "JSON holds more than %zu values", max_values);
         containers += c == '{' ? OBJECT_BYTES : c == '[' ? ARRAY_BYTES : 0;

@@ -156,6 +156,21 @@ def test_the_pixel_limit_is_checked_before_decoding(decode):
     assert "the limit is 67108864" in refusals[3]
 
 
+def test_a_thin_image_is_refused_before_decoding(decode):
+    assert decode(png_file((1 << 22, 1), 16, 6, [])) == [
+        "an image of 4194304 x 1 pixels is too thin"
+    ]
+
+
+@pytest.mark.parametrize("segment", [b"\0\2", b"\0\x0cII*\0\x08\0\0\0\xff\xff"])
+def test_endless_exif_segments_are_cheap(drivers, tmp_path, segment):
+    """Empty ones, and ones that claim 65,535 entries. The shell caps the processor time."""
+    plain, path = saved(picture(), "JPEG"), tmp_path / "many"
+    path.write_bytes(plain[:2] + (b"\xff\xe1" + segment) * 1_000_000 + plain[2:])
+    subprocess.run(["sh", "-c", 'ulimit -t 15; "$@"', "sh", drivers / "decode", path], check=True)
+    np.testing.assert_array_equal(np.fromfile(f"{path}.rgb", np.uint8), pillow(plain).ravel())
+
+
 def test_a_jpeg_of_endless_scans_is_refused(decode):
     whole = saved(picture(), "JPEG", progressive=True)
     first = whole.index(b"\xff\xda")

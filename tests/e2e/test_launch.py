@@ -227,7 +227,8 @@ def test_each_fault_says_what_to_do(user, server):
     assert "--url takes" in fault("pi", "--url", f'{server.url}/"')
     assert "name an agent: claude, codex" in fault("emacs", status=2)
     assert "-- THE AGENT'S ARGUMENTS" in fault("codex", "--full-auto", status=2)
-    assert "need --model" in fault("pi", "--url", server.url, "-c", 9, status=2)
+    for option in (["-c", 9], ["-ngl", 1], ["--kv-type", "f16"], ["-ctv", "f16"]):
+        assert "need --model" in fault("pi", "--url", server.url, *option, status=2)
     assert "running server" in fault("pi", "-m", "x", "--print", status=2)
     only_ours = {"PATH": str(user.bin)}
     (user.bin / "codex").unlink()

@@ -9,9 +9,11 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from image_files import data_url, encoded, picture, saved
 from scripted import CHAT, MESSAGES, RESPONSES
 from serving import HELLO, Server, error_of
 from templates import call, parts, tool, turn
+from tower_files import SEEING
 from traffic import chat_model
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="takes /proc and Valgrind")
@@ -130,6 +132,23 @@ def test_refusals_are_cheap(release, model, name):
     with capped(release, model, seconds=15) as server:
         assert cause in error_of(server.request("POST", *request()), 400)["message"]
         assert peak_memory(server) < 1024 * MIB
+
+
+def test_a_prompt_with_images_that_is_too_long_to_count(release):
+    text, file = "\x7f" * (1 << 24), saved(picture())
+    said = [{"type": "input_image", "image_url": data_url(file)}]
+    said += [{"type": "input_text", "text": text}]
+    source = {"type": "base64", "media_type": "image/png", "data": encoded(file)}
+    shown = [{"type": "image", "source": source}, *parts(text)]
+
+    def post(path, **body):
+        return server.request("POST", path, json.dumps(body, ensure_ascii=False)).data
+
+    with capped(release, SEEING / "muse", seconds=60) as server:
+        failed = post(RESPONSES, input=[turn("user", said)], stream=True)
+        assert b"response.failed" in failed and b"context_length_exceeded" in failed
+        refusal = json.loads(post(MESSAGES, messages=[turn("user", shown)]))["error"]["message"]
+        assert refusal.startswith("prompt is too long") and "-1 maximum" not in refusal
 
 
 def test_large_requests_are_parsed_one_at_a_time(release, model):

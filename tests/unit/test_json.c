@@ -44,6 +44,13 @@ TEST(refuses_malformed_text) {
     assert_refused(slice_of("{\"a\\u0000b\": 1}"), BOUGH_UNSUPPORTED, "\\u0000");
 }
 
+TEST(takes_only_the_numbers_of_rfc_8259) {
+    const char *texts[] = {"[1.]", "1.", "[-.5]", "[1.e3]", "[01.5]", "-00.5", "[1e]", "[1e+]"};
+    for (size_t i = 0; i < sizeof texts / sizeof *texts; i++)
+        assert_refused(slice_of(texts[i]), BOUGH_INVALID, "invalid JSON");
+    json_free(parse("[0, -0, 100, 0.005, -0.5, 1e-05, 1E+007, 2e01, \"1. 01\"]"));
+}
+
 TEST(refuses_past_its_limits) {
     char brackets[2000];
     memset(brackets, '[', sizeof brackets);
@@ -75,6 +82,7 @@ int main(void) {
         cmocka_unit_test(reads_members_in_written_order),
         cmocka_unit_test(reads_a_bare_number),
         cmocka_unit_test(refuses_malformed_text),
+        cmocka_unit_test(takes_only_the_numbers_of_rfc_8259),
         cmocka_unit_test(refuses_past_its_limits),
         cmocka_unit_test(writes_strings_as_python_does),
         cmocka_unit_test(writes_values_as_they_were_spelled),
