@@ -237,7 +237,7 @@ class User:
         self.work.mkdir()
         self.cache = self.home / ".cache" / "huggingface" / "hub"
         self.folder = self.cache / "models--acme--tiny"
-        self.env = {k: v for k, v in os.environ.items() if k == "PATH" or "SAN_OPTIONS" in k}
+        self.env = {k: v for k, v in os.environ.items() if re.match("PATH$|VK_|.*SAN_OPTIONS", k)}
         self.env |= {"HOME": str(self.home), "HF_ENDPOINT": hub.url}
         self.started = []
 

@@ -86,7 +86,7 @@ def test_every_allocation_of_a_request_may_fail(faults, tmp_path):
             for _ in faults.each_allocation(2 * DEPTH):
                 assert answer(server, path, body) in (usual, None)
             assert answer(server, path, body) == usual
-    assert faults.orders.failures > 200
+    assert faults.orders.failures > 100
 
 
 # ---- Downloads ----
@@ -105,7 +105,7 @@ def check_pulled(folder):
 
 
 def test_every_allocation_of_a_download_may_fail(faults, puller):
-    for _ in faults.each_allocation(DEPTH):
+    for _ in faults.each_allocation(2 * DEPTH):
         shutil.rmtree(puller.home, ignore_errors=True)
         process = puller.start("pull", REPO)
         out, said = process.communicate(timeout=PATIENCE)

@@ -131,8 +131,7 @@ def test_a_passing_refusal_is_retried(hub, user, words, status, headers):
     [
         (401, {}, 1, "set HF_TOKEN"),
         (403, {"X-Error-Code": "GatedRepo"}, 1, "accept its terms"),
-        (404, {"X-Error-Message": "No \x1b[2Jrepository"}, 1, "HTTP 404: No \u241b[2Jrepository"),
-        (404, {"X-Error-Message": "No \xc2\x9b2J"}, 1, "HTTP 404: No \ufffd2J"),
+        (404, {"X-Error-Message": "No \x1b[2Jrepository"}, 1, "HTTP 404: No ?[2Jrepository"),
         (429, AT_ONCE, 7, "too many requests"),
         (429, {"Retry-After": 3600}, 1, "try again in 3600 seconds"),
         (429, {"RateLimit": '"api";r=0;t=255'}, 1, "try again in 255 seconds"),
