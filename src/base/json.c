@@ -31,7 +31,7 @@ static bool is_digit_at(slice text, size_t at) {
 /* json-c takes `1.`, `-.5` and `01.5`, whose spelling json_write would pass on as invalid JSON. */
 static bool spoils_a_number(slice text, size_t at) {
     bool after_digit = at > 0 && is_digit_at(text, at - 1);
-    if (text.data[at] == '.') return !after_digit || !is_digit_at(text, at + 1);
+    if (text.data[at] == '.') return after_digit != is_digit_at(text, at + 1);
     if (text.data[at] != '0' || after_digit || !is_digit_at(text, at + 1)) return false;
     if (at > 0 && text.data[at - 1] == '-') at--;
     return at == 0 || !strchr(".eE+", text.data[at - 1]);

@@ -45,7 +45,8 @@ TEST(refuses_malformed_text) {
 }
 
 TEST(takes_only_the_numbers_of_rfc_8259) {
-    const char *texts[] = {"[1.]", "1.", "[-.5]", "[1.e3]", "[01.5]", "-00.5", "[1e]", "[1e+]"};
+    const char *texts[] = {"[1.]",   "1.",    "[-.5]", "[-.]", "[1.e3]",
+                           "[01.5]", "-00.5", "[1e]",  "[1e+]"};
     for (size_t i = 0; i < sizeof texts / sizeof *texts; i++)
         assert_refused(slice_of(texts[i]), BOUGH_INVALID, "invalid JSON");
     json_free(parse("[0, -0, 100, 0.005, -0.5, 1e-05, 1E+007, 2e01, \"1. 01\"]"));
