@@ -60,8 +60,8 @@ static void set_text(buffer *out, const char *text) {
     buffer_add_text(out, text);
 }
 
-/* Sets `out` to "scheme://host[:port]". False unless the URL is an http or https one. */
-static bool origin_of(const char *url, buffer *out) {
+/* Sets `out` to "scheme://host[:port]". Any URL but an http or https one gets `complaint`. */
+static bool origin_of(const char *url, buffer *out, const char *complaint, bough_error *error) {
     CURLU *parts = curl_url();
     char *scheme = NULL, *host = NULL, *port = NULL;
     bool ok = parts && !curl_url_set(parts, CURLUPART_URL, url, 0) &&
@@ -73,13 +73,13 @@ static bool origin_of(const char *url, buffer *out) {
         buffer_format(out, "%s://%s", scheme, host);
         CURLUcode result = curl_url_get(parts, CURLUPART_PORT, &port, CURLU_NO_DEFAULT_PORT);
         if (result == CURLUE_OK) buffer_format(out, ":%s", port);
-        ok = !out->failed && (result == CURLUE_OK || result == CURLUE_NO_PORT);
+        ok = result == CURLUE_OK || result == CURLUE_NO_PORT;
     }
     curl_free(scheme);
     curl_free(host);
     curl_free(port);
     curl_url_cleanup(parts);
-    return ok;
+    return ok ? buffer_check(out, error) : FAIL(error, BOUGH_INVALID, "%s", complaint);
 }
 
 static bool is_at_hub(const hub_client *client) {
@@ -227,8 +227,8 @@ static bool set_endpoint(hub_client *client, bough_error *error) {
     while (slice_ends_with(endpoint, "/")) endpoint.length--;
     client->endpoint = memory_text(endpoint.data, endpoint.length, error);
     return client->endpoint &&
-           (origin_of(client->endpoint, &client->origin) ||
-            FAIL(error, BOUGH_INVALID, "HF_ENDPOINT is not an https:// or http:// address"));
+           origin_of(client->endpoint, &client->origin,
+                     "HF_ENDPOINT is not an https:// or http:// address", error);
 }
 
 static bool set_token(hub_client *client, bough_error *error) {
@@ -379,10 +379,9 @@ static outcome try_once(hub_client *client, const char *url, bough_error *error)
     for (int redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
         set_text(&client->url, url);
         if (!buffer_check(&client->url, error)) return GIVE_UP;
-        if (!origin_of(client->url.data, &client->url_origin)) {
-            error_set(error, BOUGH_INVALID, "the hub points to an address that is not http(s)");
+        if (!origin_of(client->url.data, &client->url_origin,
+                       "the hub points to an address that is not http(s)", error))
             return GIVE_UP;
-        }
         CURLcode result = send_request(client);
         char *next = NULL;
         curl_easy_getinfo(client->curl, CURLINFO_REDIRECT_URL, &next);
