@@ -83,10 +83,10 @@ def test_every_allocation_of_a_request_may_fail(faults, tmp_path):
         for path, body in itertools.chain(*map(requests, range(2))):
             usual = answer(server, path, body)
             assert usual
-            for _ in faults.each_allocation(2 * DEPTH):
+            for _ in faults.each_allocation(3 * DEPTH):
                 assert answer(server, path, body) in (usual, None)
             assert answer(server, path, body) == usual
-    assert faults.orders.failures > 100
+    assert faults.orders.failures > 200
 
 
 # ---- Downloads ----
