@@ -47,6 +47,15 @@ def image_part(contents):
     return {"type": "image_url", "image_url": {"url": data_url(contents)}}
 
 
+def image_block(contents):
+    source = {"type": "base64", "media_type": "image/png", "data": encoded(contents)}
+    return {"type": "image", "source": source}
+
+
+def input_image(contents):
+    return {"type": "input_image", "image_url": data_url(contents), "detail": "auto"}
+
+
 def user_turn(*items):
     """Bytes are an image."""
     content = [

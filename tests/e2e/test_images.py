@@ -11,7 +11,9 @@ from image_files import (
     ask,
     data_url,
     encoded,
+    image_block,
     image_part,
+    input_image,
     picture,
     png_file,
     saved,
@@ -33,15 +35,6 @@ NO_FETCH = "this server fetches no URL and opens no file"
 def server(bough):
     with Server(bough, SEEING / "muse", "-c", 600) as running:
         yield running
-
-
-def image_block(contents):
-    source = {"type": "base64", "media_type": "image/png", "data": encoded(contents)}
-    return {"type": "image", "source": source}
-
-
-def input_image(contents):
-    return {"type": "input_image", "image_url": data_url(contents), "detail": "auto"}
 
 
 @pytest.mark.parametrize("name", TOWERS)

@@ -9,7 +9,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from image_files import data_url, encoded, picture, saved
+from image_files import image_block, input_image, picture, saved
 from scripted import CHAT, MESSAGES, RESPONSES
 from serving import HELLO, Server, error_of
 from templates import call, parts, tool, turn
@@ -136,10 +136,8 @@ def test_refusals_are_cheap(release, model, name):
 
 def test_a_prompt_with_images_that_is_too_long_to_count(release):
     text, file = "\x7f" * (1 << 24), saved(picture())
-    said = [{"type": "input_image", "image_url": data_url(file)}]
-    said += [{"type": "input_text", "text": text}]
-    source = {"type": "base64", "media_type": "image/png", "data": encoded(file)}
-    shown = [{"type": "image", "source": source}, *parts(text)]
+    said = [input_image(file), {"type": "input_text", "text": text}]
+    shown = [image_block(file), *parts(text)]
 
     def post(path, **body):
         return server.request("POST", path, json.dumps(body, ensure_ascii=False)).data

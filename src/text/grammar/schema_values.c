@@ -67,7 +67,7 @@ bool values_include(compiler *self, const conjunction *all, const json *value, v
 
 /* ---- Spelling them ---- */
 
-/* Not as the schema spelled it, since json-c takes forms that JSON does not, such as "1.". */
+/* One spelling for each value, whatever the schema wrote: 1.50 and 15e-1 are both 1.5. */
 static void write_real(buffer *out, double number) {
     char text[32];
     for (int digits = 15; digits <= 17; digits++) {
