@@ -35,6 +35,9 @@ typedef struct {
     /* One for each part of the type "image_url", in order; such a part's URL is not looked at. */
     const bough_image *images;
     size_t image_count;
+    /* The last so many of `tools` can be called, but the template is not given them, since a
+     * message describes them. */
+    size_t unlisted_tools;
 } conversation;
 
 /* Compiles the model's templates; fails with BOUGH_NOT_FOUND if it has none. The tokenizer must

@@ -148,6 +148,16 @@ static void bind_settings(jinja_run *run, dict *variables, const adaptation *cha
     jinja_set_named(run, variables, "reasoning_strength", user_text(run, changes->effort));
 }
 
+/* None if there are no tools to list. */
+static value convert_tools(jinja_run *run, const conversation *turns) {
+    size_t count = json_count(turns->tools);
+    if (count <= turns->unlisted_tools) return jinja_marked(jinja_none(), true);
+    list *tools = jinja_new_list(run, count);
+    for (size_t i = 0; i < count - turns->unlisted_tools; i++)
+        jinja_append(run, tools, jinja_from_json(run, json_at(turns->tools, i), true));
+    return user_list(tools);
+}
+
 void conversation_bind(jinja_run *run, dict *variables, conversation_reader *reader) {
     const conversation *turns = reader->turns;
     jinja_set_named(run, variables, "add_generation_prompt", jinja_bool(true));
@@ -156,7 +166,7 @@ void conversation_bind(jinja_run *run, dict *variables, conversation_reader *rea
     for (json_member m = {0}; json_next(turns->variables, &m);)
         jinja_set_named(run, variables, m.key, jinja_from_json(run, m.value, true));
 
-    value tools = jinja_from_json(run, json_count(turns->tools) > 0 ? turns->tools : NULL, true);
+    value tools = convert_tools(run, turns);
     size_t count = json_count(turns->messages) - turns->changes.omit_last;
     value messages = user_list(jinja_new_list(run, count));
     for (size_t i = 0; i < count; i++)
