@@ -10,15 +10,17 @@
 
 static bool read_effort(const json *object, const char *name, chat_request *out,
                         bough_error *error) {
-    static const char *const names[] = {"none", "minimal", "low", "medium",
-                                        "high", "xhigh",   "max", NULL};
-    static const chat_effort efforts[] = {EFFORT_LOW,  EFFORT_LOW,   EFFORT_LOW,  EFFORT_MEDIUM,
-                                          EFFORT_HIGH, EFFORT_XHIGH, EFFORT_XHIGH};
+    enum { OFF_NAMES = 3 };
+    static const char *const names[] = {"none", "disabled", "off",   "minimal", "low", "medium",
+                                        "high", "xhigh",    "ultra", "max",     NULL};
+    static const chat_effort efforts[] = {EFFORT_LOW,   EFFORT_LOW,    EFFORT_LOW,  EFFORT_LOW,
+                                          EFFORT_LOW,   EFFORT_MEDIUM, EFFORT_HIGH, EFFORT_XHIGH,
+                                          EFFORT_XHIGH, EFFORT_XHIGH};
     int level = -1;
     if (!field_choice(object, name, names, &level, error)) return false;
     if (level < 0) return true;
     out->effort = efforts[level];
-    if (!level)
+    if (level < OFF_NAMES)
         out->thinking = SWITCH_OFF;
     else if (!out->thinking)
         out->thinking = SWITCH_ON;
@@ -191,9 +193,27 @@ static bool take_images(const api_call *call, chat_fields *out, bough_error *err
     return !out->script.images.count || engine_check_sight(call->served->engine, error);
 }
 
+/* A history is never refused, so an effort that is unknown here is passed over. */
+static bool read_updates(chat_fields *out, bough_error *error) {
+    chat_request updated = {0};
+    bough_error unknown;
+    bool is_messages = json_has(out->call->body, "messages");
+    if (read_effort(out->updated_reasoning, "effort", &updated, &unknown) && updated.thinking) {
+        bool was_off = out->wanted.thinking == SWITCH_OFF;
+        out->wanted.effort = updated.effort;
+        /* In Messages, "thinking" is the switch, and an effort does not turn it on. */
+        if (!was_off || !is_messages) out->wanted.thinking = updated.thinking;
+    }
+    if (!json_get(out->updated_text, "format")) return true;
+    out->wanted.json = false;
+    out->wanted.schema = NULL;
+    return read_format(out->updated_text, "format", is_messages, &out->wanted, error);
+}
+
 bool chat_fields_read(const api_call *call, chat_reader *read, chat_fields *out,
                       bough_error *error) {
     const json *body = call->body;
+    out->call = call;
     if (!call->served->chat)
         return FAIL(error, BOUGH_UNSUPPORTED, "only /v1/completions works with this model: %s",
                     call->served->why_no_chat);
@@ -204,7 +224,7 @@ bool chat_fields_read(const api_call *call, chat_reader *read, chat_fields *out,
            field_of_kind(body, "chat_template_kwargs", JSON_OBJECT, &out->wanted.turns.variables,
                          error) &&
            read_reasoning(body, &out->wanted, error) && read_tool_choice(body, out, error) &&
-           chat_fields_format(body, &out->wanted, error);
+           chat_fields_format(body, &out->wanted, error) && read_updates(out, error);
 }
 
 void chat_fields_free(chat_fields *fields) {

@@ -10,6 +10,10 @@ typedef struct {
     chat_request wanted;
     transcript script; /* for APIs whose conversation needs translating; and every API's images */
     buffer callable;
+    const api_call *call; /* set before the API's reader runs */
+    /* A reader sets these if the history changes the settings: an object with an "effort", and one
+     * with a "format". They outrank the request's own fields. */
+    const json *updated_reasoning, *updated_text;
 } chat_fields;
 
 /* Reads an API's own fields: at least `wanted.turns`' messages and tools. */
