@@ -11,8 +11,8 @@ include(cmake/compiler.cmake)
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(CORE REQUIRED IMPORTED_TARGET json-c libpcre2-8 libutf8proc libxxhash libjpeg
-                  libpng libwebp)
-pkg_check_modules(NETWORK REQUIRED IMPORTED_TARGET libcurl libcrypto libmicrohttpd)
+                  libpng libwebp libcrypto)
+pkg_check_modules(NETWORK REQUIRED IMPORTED_TARGET libcurl libmicrohttpd)
 pkg_check_modules(TERMINAL REQUIRED IMPORTED_TARGET libedit)
 
 function(sources_in variable)

@@ -228,6 +228,10 @@ typedef struct {
      * file that cannot be decoded fails bough_submit. */
     const bough_image *images;
     size_t image_count;
+    /* Requests share the prefix cache, drafts from earlier replies and decoded images only if this
+     * text is the same. Give each caller its own, and a secret one if you can: the disk cache's
+     * keys depend on it. NULL is the same as "". */
+    const char *scope;
 } bough_request_options;
 
 typedef struct {

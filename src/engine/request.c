@@ -7,7 +7,8 @@
 
 static void set_token(bough_request *request, int position, bough_token token) {
     request->path[position] = token;
-    request->marks[position] = pictured_mark(&request->pictures, position, token);
+    request->marks[position] =
+        scope_mark(request->scope, position, pictured_mark(&request->pictures, position, token));
 }
 
 static bool copy_options(bough_request *request, const bough_request_options *options,
@@ -17,6 +18,8 @@ static bool copy_options(bough_request *request, const bough_request_options *op
     request->options = *options;
     request->options.stop = NULL;
     request->options.images = NULL;
+    request->options.scope = NULL;
+    request->scope = scope_of(options);
     request->options.prompt_count = (size_t)request->length;
     request->options.reasoning = (bough_reasoning){0};
     request->options.no_cache |= options->prompt_logprobs;

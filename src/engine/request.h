@@ -10,6 +10,7 @@
 #include "engine/images/pictured.h"
 #include "engine/reply.h"
 #include "engine/sampler.h"
+#include "engine/scope.h"
 
 #include <pthread.h>
 
@@ -22,6 +23,7 @@ struct bough_request {
     bough_engine *engine;
     bough_request_options options; /* with its own copies; the stop strings are in `stops` */
     slice stops[MAX_STOP_STRINGS];
+    cache_scope scope;
     pictured pictures; /* `options.prompt` has a token for each of its rows */
     int limit;         /* the path's greatest length */
 
