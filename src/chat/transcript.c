@@ -66,13 +66,17 @@ static void end_message(transcript *out) {
     out->role = NULL;
 }
 
-static bool in_assistant(const transcript *out) {
-    return out->role && strcmp(out->role, "assistant") == 0;
+bool transcript_has_role(const transcript *from, const char *role) {
+    return from->role && strcmp(from->role, role) == 0;
 }
 
 void transcript_begin(transcript *out, const char *role) {
     end_message(out);
     out->role = role;
+}
+
+void transcript_continue(transcript *out, const char *role) {
+    if (!transcript_has_role(out, role)) transcript_begin(out, role);
 }
 
 void transcript_begin_result(transcript *out, slice call_id) {
@@ -82,8 +86,20 @@ void transcript_begin_result(transcript *out, slice call_id) {
 
 void transcript_text(transcript *out, slice text) {
     if (!text.length) return;
-    if (out->text.length && !in_assistant(out)) buffer_add_byte(&out->text, '\n');
+    if (out->text.length && (out->after_line || !transcript_has_role(out, "assistant")))
+        buffer_add_byte(&out->text, '\n');
     buffer_add(&out->text, text.data, text.length);
+    out->after_line = false;
+}
+
+void transcript_line(transcript *out, buffer *text) {
+    if (text->length) {
+        out->after_line = true;
+        transcript_text(out, buffer_view(text));
+        out->after_line = true;
+    }
+    out->text.failed |= text->failed;
+    buffer_free(text);
 }
 
 void transcript_image(transcript *out) {
@@ -92,37 +108,22 @@ void transcript_image(transcript *out) {
     buffer_add_byte(&out->parts, '}');
 }
 
-void transcript_assistant(transcript *out) {
-    if (!in_assistant(out)) transcript_begin(out, "assistant");
-}
+void transcript_assistant(transcript *out) { transcript_continue(out, "assistant"); }
 
 void transcript_reasoning(transcript *out, slice text) {
     transcript_assistant(out);
     buffer_add(&out->reasoning, text.data, text.length);
 }
 
-/* Leaves two objects open. */
-static void begin_function(buffer *list, const slice *id, slice name) {
-    buffer_format(list, "%s{\"type\":\"function\"", list->length ? "," : "");
-    if (id) write_member(list, "id", *id);
-    buffer_add_text(list, ",\"function\":{\"name\":");
-    json_write_string(list, name);
-}
-
 void transcript_call(transcript *out, slice id, slice name, slice arguments) {
     transcript_assistant(out);
-    begin_function(&out->calls, &id, name);
-    write_member(&out->calls, "arguments", arguments);
-    buffer_add_text(&out->calls, "}}");
-}
-
-void transcript_tool(transcript *out, slice name, slice description, const json *parameters,
-                     bool strict) {
-    begin_function(&out->tools, NULL, name);
-    if (description.length) write_member(&out->tools, "description", description);
-    if (parameters) buffer_add_text(&out->tools, ",\"parameters\":");
-    if (parameters) json_write(&out->tools, parameters);
-    buffer_add_text(&out->tools, strict ? ",\"strict\":true}}" : "}}");
+    buffer *list = &out->calls;
+    buffer_format(list, "%s{\"type\":\"function\"", list->length ? "," : "");
+    write_member(list, "id", id);
+    buffer_add_text(list, ",\"function\":{\"name\":");
+    json_write_string(list, name);
+    write_member(list, "arguments", arguments);
+    buffer_add_text(list, "}}");
 }
 
 size_t transcript_mark(transcript *out) {
@@ -140,10 +141,10 @@ bool transcript_read(transcript *from, conversation *out, bough_error *error) {
     json_free(from->tree);
     from->tree = NULL;
     buffer text = {0};
-    buffer_format(&text, "[[%s],[%s]]", buffer_view(&from->messages).data,
-                  buffer_view(&from->tools).data);
-    bool ok = buffer_check(&from->messages, error) && buffer_check(&from->tools, error) &&
-              buffer_check(&text, error) &&
+    buffer_format(&text, "[[%s],", buffer_view(&from->messages).data);
+    out->unlisted_tools = tool_set_write(&from->tools, &text);
+    buffer_add_byte(&text, ']');
+    bool ok = buffer_check(&from->messages, error) && buffer_check(&text, error) &&
               json_parse(buffer_view(&text), SIZE_MAX, &from->tree, error);
     buffer_free(&text);
     out->messages = json_at(from->tree, 0);
@@ -156,7 +157,7 @@ bool transcript_read(transcript *from, conversation *out, bough_error *error) {
 void transcript_free(transcript *from) {
     end_message(from);
     buffer_free(&from->messages);
-    buffer_free(&from->tools);
+    tool_set_free(&from->tools);
     json_free(from->tree);
     image_list_free(&from->images);
     *from = (transcript){0};

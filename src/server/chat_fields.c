@@ -83,12 +83,6 @@ static bool read_reasoning(const json *body, chat_request *out, bough_error *err
 
 /* ---- The choice of tools ---- */
 
-void tool_write_name(buffer *out, slice space, slice name) {
-    buffer_add(out, space.data, space.length);
-    if (space.length) buffer_add_byte(out, '.');
-    buffer_add(out, name.data, name.length);
-}
-
 static bool check_count(const json *tools, bough_error *error) {
     return json_count(tools) <= MAX_TOOLS ||
            FAIL(error, BOUGH_INVALID, "there are %zu tools; the limit is %d", json_count(tools),

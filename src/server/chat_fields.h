@@ -31,6 +31,3 @@ bool chat_fields_format(const json *body, chat_request *out, bough_error *error)
  * after a failure too. */
 bool chat_fields_prompt(const api_call *call, chat_reader *read, chat_opening *out, size_t *count,
                         bough_error *error);
-
-/* Appends the name by which the model knows a tool, or a call's tool: NAME, or NAMESPACE.NAME. */
-void tool_write_name(buffer *out, slice space, slice name);

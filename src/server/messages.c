@@ -185,17 +185,17 @@ static void free_reply(void *context) {
 }
 
 static bool start(reply *out, const api_call *call, bough_error *error) {
-    static const char *const displays[] = {"summarized", "omitted", NULL};
-    const json *body = call->body;
+    const json *body = call->body, *display = NULL;
     bough_request_options options = {0};
     chat_fields fields = {0};
-    int display = 0;
     bool ok = field_flag(body, "stream", &out->stream, error) &&
-              field_choice(json_get(body, "thinking"), "display", displays, &display, error) &&
+              field_of_kind(json_get(body, "thinking"), "display", JSON_STRING, &display, error) &&
               controls_read(body, bough_model_describe(call->served->model), &options, error) &&
               chat_fields_read(call, messages_read, &fields, error) &&
               inference_start_chat(&out->job, call, &fields.wanted, options, error);
-    out->hides_thinking = display == 1;
+    /* "updates" and "titles" ask for notes in place of the reasoning, and a model here writes none.
+     */
+    out->hides_thinking = display && !slice_is(json_string(display), "summarized");
     chat_fields_free(&fields);
     controls_free(&options);
     return ok;

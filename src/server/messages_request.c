@@ -1,69 +1,57 @@
 /* A request of Anthropic's Messages API as a conversation. */
 #include "base/numbers.h"
+#include "server/content.h"
 #include "server/fields.h"
-#include "server/images.h"
 #include "server/messages.h"
 
 static const unsupported_field UNSUPPORTED[] = {{"mcp_servers", "[]"}, {"container"}};
 
-typedef bool block_reader(const json *block, slice type, transcript *out, bough_error *error);
-
-/* A string, or an array of blocks. */
-static bool read_content(const json *object, const char *name, block_reader *read, transcript *out,
-                         bough_error *error) {
-    const json *content = json_get(object, name);
-    if (content && json_kind_of(content) != JSON_STRING && json_kind_of(content) != JSON_ARRAY)
-        return field_mismatch(name, "a string or an array of blocks", content, error);
-    transcript_text(out, json_string(content));
-    for (size_t i = 0; i < json_count(content); i++) {
-        slice type;
-        if (!field_text(json_at(content, i), "type", &type, error) ||
-            !read(json_at(content, i), type, out, error))
-            return FAIL_IN(error, "%s[%zu]", name, i);
-    }
-    return true;
+static bool has_role(const json *message, const char *role) {
+    return slice_is(json_text(message, "role"), role);
 }
 
-static bool read_text(const json *block, slice type, transcript *out, bough_error *error) {
-    slice text;
-    if (!slice_is(type, "text"))
-        return FAIL(error, BOUGH_UNSUPPORTED, "a block of type '%.64s' is not supported here",
-                    type.data);
-    if (!field_text(block, "text", &text, error)) return false;
-    transcript_text(out, text);
-    return true;
+/* ---- Blocks ---- */
+
+/* One that means the same in any message. */
+static bool read_block(content_reader *reader, const json *block, bough_error *error) {
+    if (has_type(block, "tool_reference") || has_type(block, "tool_addition") ||
+        has_type(block, "tool_removal"))
+        return messages_change_tool(block, reader->script, error);
+    if (has_type(block, "tool_search_tool_result") &&
+        json_count(json_get(json_get(block, "content"), "tool_references")))
+        return content_read(reader, json_get(block, "content"), "tool_references", read_block,
+                            error);
+    /* These say nothing to a model. Of compactions, only a failed one gets here. */
+    if (has_type(block, "redacted_thinking") || has_type(block, "fallback") ||
+        has_type(block, "compaction"))
+        return true;
+    return content_read_part(reader, block, error);
 }
 
-static bool read_text_or_image(const json *block, slice type, transcript *out, bough_error *error) {
-    if (!slice_is(type, "image")) return read_text(block, type, out, error);
-    transcript_image(out);
-    return image_read_source(json_get(block, "source"), &out->images, error);
-}
-
-static bool read_tool_result(const json *block, transcript *out, bough_error *error) {
-    slice id;
-    bool failed = false;
+static bool read_tool_result(content_reader *reader, const json *block, bough_error *error) {
+    slice id, status = json_text(block, "status");
+    bool failed = slice_is(status, "failed");
     if (!field_text(block, "tool_use_id", &id, error) ||
         !field_flag(block, "is_error", &failed, error))
         return false;
-    transcript_begin_result(out, id);
-    if (failed) transcript_text(out, slice_of("Error:"));
-    return read_content(block, "content", read_text_or_image, out, error);
+    transcript_begin_result(reader->script, id);
+    if (failed) transcript_text(reader->script, slice_of("Error:"));
+    if (slice_is(status, "running")) transcript_text(reader->script, slice_of("Still running:"));
+    return content_read(reader, block, "content", read_block, error);
 }
 
 /* Each result is a message of its own. */
-static bool read_user_block(const json *block, slice type, transcript *out, bough_error *error) {
-    if (slice_is(type, "tool_result")) return read_tool_result(block, out, error);
-    if (!out->role || strcmp(out->role, "user") != 0) transcript_begin(out, "user");
-    return read_text_or_image(block, type, out, error);
+static bool read_user_block(content_reader *reader, const json *block, bough_error *error) {
+    if (has_type(block, "tool_result")) return read_tool_result(reader, block, error);
+    transcript_continue(reader->script, "user");
+    return read_block(reader, block, error);
 }
 
 static bool read_tool_use(const json *block, transcript *out, bough_error *error) {
     slice id, name;
-    const json *input = NULL;
-    if (!field_text(block, "id", &id, error) || !field_text(block, "name", &name, error) ||
-        !field_of_kind(block, "input", JSON_OBJECT, &input, error))
+    if (!field_text(block, "id", &id, error) || !field_text(block, "name", &name, error))
         return false;
+    const json *input = json_get(block, "input");
     buffer arguments = {0};
     if (input) json_write(&arguments, input);
     transcript_call(out, id, name, buffer_view(&arguments));
@@ -72,12 +60,8 @@ static bool read_tool_use(const json *block, transcript *out, bough_error *error
     return ok;
 }
 
-static bool read_assistant_block(const json *block, slice type, transcript *out,
-                                 bough_error *error) {
-    if (slice_is(type, "tool_use")) return read_tool_use(block, out, error);
-    if (slice_is(type, "redacted_thinking")) return true; /* another server's secret */
-    if (!slice_is(type, "thinking")) return read_text(block, type, out, error);
-    slice text, signature = json_string(json_get(block, "signature"));
+static bool read_thinking(const json *block, transcript *out, bough_error *error) {
+    slice text, signature = json_text(block, "signature");
     size_t prefix = strlen(SIGNATURE_PREFIX);
     if (!field_text(block, "thinking", &text, error)) return false;
     if (!text.length && slice_starts_with(signature, SIGNATURE_PREFIX))
@@ -86,55 +70,118 @@ static bool read_assistant_block(const json *block, slice type, transcript *out,
     return true;
 }
 
-static bool read_message(const json *message, transcript *out, bough_error *error) {
-    enum { USER, ASSISTANT, SYSTEM };
-    static const char *const roles[] = {"user", "assistant", "system", NULL};
-    static block_reader *const readers[] = {read_user_block, read_assistant_block, read_text};
-    int role = USER;
-    if (!field_required(message, "role", error) ||
-        !field_choice(message, "role", roles, &role, error) ||
-        !field_required(message, "content", error))
-        return false;
-    const json *first = json_at(json_get(message, "content"), 0);
-    if (role == ASSISTANT)
-        transcript_assistant(out);
-    else if (role == SYSTEM || !slice_is(json_string(json_get(first, "type")), "tool_result"))
-        transcript_begin(out, roles[role]);
-    return read_content(message, "content", readers[role], out, error);
+static bool read_assistant_block(content_reader *reader, const json *block, bough_error *error) {
+    transcript_assistant(reader->script);
+    if (has_type(block, "tool_use")) return read_tool_use(block, reader->script, error);
+    if (has_type(block, "thinking")) return read_thinking(block, reader->script, error);
+    return read_block(reader, block, error);
 }
 
-/* Tools that Anthropic hosts or defines have a type of their own and no schema. */
-static bool read_tool(const json *tool, transcript *out, bough_error *error) {
-    slice type = json_string(json_get(tool, "type")), name;
-    const json *schema = NULL, *description = NULL;
-    bool strict = false;
-    if (type.length && !slice_is(type, "custom")) return true;
-    if (!field_text(tool, "name", &name, error) ||
-        !field_of_kind(tool, "description", JSON_STRING, &description, error) ||
-        !field_of_kind(tool, "input_schema", JSON_OBJECT, &schema, error) ||
-        !field_flag(tool, "strict", &strict, error))
+/* ---- Messages ---- */
+
+static bool has_content(const json *object, const char *name) {
+    return json_text(object, name).length || json_count(json_get(object, name));
+}
+
+/* `answered`: a user's message comes later, which ends a system message that asks for that. */
+static bool read_system_message(content_reader *reader, const json *message, bool answered,
+                                bough_error *error) {
+    if (answered && slice_is(json_text(message, "clear_at"), "next_user_message")) return true;
+    if (has_content(message, "content")) transcript_begin(reader->script, "system");
+    return content_read(reader, message, "content", read_block, error);
+}
+
+/* A summary is the user's turn, and what follows it in its message is the answer. */
+static bool read_compacted(content_reader *reader, const json *message, const json *summary,
+                           bough_error *error) {
+    transcript_begin(reader->script, "user");
+    transcript_text(reader->script, slice_of("[A summary of the conversation so far:]"));
+    transcript_text(reader->script, json_text(summary, "content"));
+    if (!content_read(reader, summary, "tool_changes", read_block, error)) return false;
+    const json *blocks = json_get(message, "content");
+    part_reader *read = has_role(message, "assistant") ? read_assistant_block : read_user_block;
+    size_t i = 0;
+    while (json_at(blocks, i) != summary) i++;
+    while (++i < json_count(blocks))
+        if (!read(reader, json_at(blocks, i), error)) return FAIL_IN(error, "content[%zu]", i);
+    return true;
+}
+
+static bool read_message(content_reader *reader, const json *message, bool answered,
+                         bough_error *error) {
+    enum { USER, ASSISTANT, SYSTEM };
+    static const char *const roles[] = {"user", "assistant", "system", NULL};
+    int role = USER;
+    if (!field_required(message, "role", error) ||
+        !field_choice(message, "role", roles, &role, error))
         return false;
-    if (schema) transcript_tool(out, name, json_string(description), schema, strict);
+    if (role == SYSTEM) return read_system_message(reader, message, answered, error);
+    if (role == ASSISTANT) {
+        transcript_assistant(reader->script);
+        return content_read(reader, message, "content", read_assistant_block, error);
+    }
+    if (!has_type(json_at(json_get(message, "content"), 0), "tool_result"))
+        transcript_begin(reader->script, "user");
+    return field_required(message, "content", error) &&
+           content_read(reader, message, "content", read_user_block, error);
+}
+
+/* What must be known of a history before it is read. */
+typedef struct {
+    size_t first;        /* the message with the last summary, which replaces all before it */
+    const json *summary; /* that "compaction" block, or NULL */
+    size_t last_user;
+    bool is_new; /* that message is content_reader's `newest` */
+} history_outline;
+
+static history_outline outline_of(const json *messages) {
+    history_outline out = {0};
+    bool after_result = false;
+    for (size_t i = 0; i < json_count(messages); i++) {
+        const json *message = json_at(messages, i), *blocks = json_get(message, "content");
+        for (size_t j = 0; j < json_count(blocks); j++) {
+            const json *block = json_at(blocks, j);
+            after_result |= has_type(block, "tool_result");
+            if (!has_type(block, "compaction") || !json_text(block, "content").length) continue;
+            out.first = i;
+            out.summary = block;
+        }
+        if (has_role(message, "assistant")) after_result = false;
+        if (!has_role(message, "user")) continue;
+        out.last_user = i;
+        out.is_new = !after_result;
+    }
+    return out;
+}
+
+static bool read_history(content_reader *reader, const json *messages, chat_fields *out,
+                         bough_error *error) {
+    history_outline outline = outline_of(messages);
+    for (size_t i = outline.first; i < json_count(messages); i++) {
+        const json *message = json_at(messages, i), *config = json_get(message, "output_config");
+        if (json_get(config, "effort")) out->updated_reasoning = config;
+        reader->newest = i == outline.last_user && outline.is_new;
+        if (!(outline.summary && i == outline.first
+                  ? read_compacted(reader, message, outline.summary, error)
+                  : read_message(reader, message, i < outline.last_user, error)))
+            return FAIL_IN(error, "messages[%zu]", i);
+    }
     return true;
 }
 
 bool messages_read(const json *body, chat_fields *out, bough_error *error) {
-    const json *messages = NULL, *tools = json_get(body, "tools");
-    const json *system = json_get(body, "system");
+    const json *messages = NULL;
     transcript *script = &out->script;
+    content_reader reader = {.call = out->call, .script = script};
     out->wanted.thinking = SWITCH_OFF; /* unless "thinking" asks for it */
     out->wanted.continue_last = true;
-    if (json_string(system).length || json_count(system)) transcript_begin(script, "system");
-    if (!field_refuse(body, UNSUPPORTED, COUNT_OF(UNSUPPORTED), error) ||
-        !read_content(body, "system", read_text, script, error) ||
-        !field_required(body, "messages", error) ||
-        !field_of_kind(body, "messages", JSON_ARRAY, &messages, error))
-        return false;
-    if (!json_count(messages)) return FAIL(error, BOUGH_INVALID, "'messages' must not be empty");
-    for (size_t i = 0; i < json_count(messages); i++)
-        if (!read_message(json_at(messages, i), script, error))
-            return FAIL_IN(error, "messages[%zu]", i);
-    for (size_t i = 0; i < json_count(tools); i++)
-        if (!read_tool(json_at(tools, i), script, error)) return FAIL_IN(error, "tools[%zu]", i);
-    return transcript_read(script, &out->wanted.turns, error);
+    if (has_content(body, "system")) transcript_begin(script, "system");
+    return field_refuse(body, UNSUPPORTED, COUNT_OF(UNSUPPORTED), error) &&
+           messages_declare_tools(json_get(body, "tools"), &script->tools, error) &&
+           content_read(&reader, body, "system", read_block, error) &&
+           field_required(body, "messages", error) &&
+           field_of_kind(body, "messages", JSON_ARRAY, &messages, error) &&
+           (json_count(messages) || FAIL(error, BOUGH_INVALID, "'messages' must not be empty")) &&
+           read_history(&reader, messages, out, error) &&
+           transcript_read(script, &out->wanted.turns, error);
 }

@@ -129,7 +129,7 @@ static void write_failure(void *context, buffer *out, const bough_error *error) 
 static void free_reply(void *context) {
     reply *answer = context;
     if (answer->job.request) inference_close(&answer->job);
-    json_free(answer->items.tools);
+    tool_set_free(&answer->items.tools);
     buffer_free(&answer->head);
     free(answer);
 }
@@ -137,8 +137,8 @@ static void free_reply(void *context) {
 static bool start(reply *out, const api_call *call, bough_error *error) {
     const json *body = call->body;
     slice summary = json_string(json_get(json_get(body, "reasoning"), "summary"));
-    out->items = (item_writer){random_seed(), json_keep(json_get(body, "tools")),
-                               summary.length && !slice_is(summary, "none")};
+    out->items = (item_writer){.id = random_seed(),
+                               .summarises = summary.length && !slice_is(summary, "none")};
     write_head(&out->head, call, out->items.id);
     bough_request_options options = {0};
     chat_fields fields = {0};
@@ -146,6 +146,9 @@ static bool start(reply *out, const api_call *call, bough_error *error) {
               controls_read(body, bough_model_describe(call->served->model), &options, error) &&
               chat_fields_read(call, responses_read, &fields, error) &&
               inference_start_chat(&out->job, call, &fields.wanted, options, error);
+    out->items.tools = fields.script.tools;
+    fields.script.tools = (tool_set){0};
+    tool_set_keep_names(&out->items.tools);
     chat_fields_free(&fields);
     controls_free(&options);
     return ok;

@@ -3,15 +3,16 @@
 
 #include "server/chat_fields.h"
 
+/* To the model, a custom tool is a function of this one string, and a search that the client runs
+ * is a function of this name. */
+#define CUSTOM_ARGUMENT "input"
+#define SEARCH_FUNCTION "tool_search"
+
+/* responses_request.c */
 chat_reader responses_read;
 
-/* A tool as the client knows it. To the model, a custom tool is a function of one string. */
-typedef struct {
-    slice space, name;
-    bool custom;
-} client_tool;
-
-#define CUSTOM_ARGUMENT "input"
-
-/* Looks the model's name for a tool up in the request's. One that is not there keeps that name. */
-client_tool responses_find_tool(const json *tools, slice name);
+/* responses_tools.c. The first reads the request's `tools`. The others read the `tools` of an item
+ * that adds some, and of a "configuration_update", and append the lines that tell the model. */
+bool responses_declare_tools(const json *tools, tool_set *out, bough_error *error);
+bool responses_add_tools(const json *tools, tool_set *out, buffer *lines, bough_error *error);
+bool responses_update_tools(const json *update, tool_set *out, buffer *lines, bough_error *error);

@@ -5,9 +5,17 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-typedef enum { ITEM_REASONING, ITEM_SUMMARY, ITEM_MESSAGE, ITEM_FUNCTION, ITEM_CUSTOM } item_kind;
+typedef enum {
+    ITEM_REASONING,
+    ITEM_SUMMARY,
+    ITEM_MESSAGE,
+    ITEM_FUNCTION,
+    ITEM_CUSTOM,
+    ITEM_SEARCH
+} item_kind;
 
-/* How each kind is spelled. Those without a `part` hold their text themselves. */
+/* How each kind is spelled. Those without a `part` hold their text themselves, and one without
+ * `events` comes only whole. */
 static const struct {
     const char *type, *id_prefix;
     const char *events, *member; /* of the text */
@@ -21,16 +29,17 @@ static const struct {
                       "content_index"},
     [ITEM_FUNCTION] = {"function_call", "fc", "function_call_arguments", "arguments"},
     [ITEM_CUSTOM] = {"custom_tool_call", "ctc", "custom_tool_call_input", "input"},
+    [ITEM_SEARCH] = {"tool_search_call", "tsc"},
 };
 
 typedef struct {
     item_kind kind;
     const chat_part *part;
     size_t index;
-    client_tool tool;
+    slice space, name; /* of the tool, as the client knows it */
     bool done;
     slice text;   /* empty until it is done */
-    json *parsed; /* owns a custom tool's text */
+    json *parsed; /* a call's arguments, if the item does not hold them as they are */
 } item;
 
 static item item_open(const item_writer *writer, const chat_part *part, size_t index, bool done,
@@ -39,9 +48,13 @@ static item item_open(const item_writer *writer, const chat_part *part, size_t i
     out.text = done ? buffer_view(&part->text) : slice_of("");
     if (part->kind == CHAT_REASONING) out.kind = writer->summarises ? ITEM_SUMMARY : ITEM_REASONING;
     if (part->kind != CHAT_CALL) return out;
-    out.tool = responses_find_tool(writer->tools, buffer_view(&part->name));
-    out.kind = out.tool.custom ? ITEM_CUSTOM : ITEM_FUNCTION;
-    if (out.tool.custom && done) out.parsed = arguments_parse(out.text, failed);
+    static const item_kind kinds[] = {
+        [TOOL_FUNCTION] = ITEM_FUNCTION, [TOOL_CUSTOM] = ITEM_CUSTOM, [TOOL_SEARCH] = ITEM_SEARCH};
+    const offered_tool *tool = tool_set_find(&writer->tools, buffer_view(&part->name));
+    out.kind = tool ? kinds[tool->kind] : ITEM_FUNCTION;
+    out.space = tool ? tool_namespace(tool) : slice_of("");
+    out.name = tool ? tool_own_name(tool) : buffer_view(&part->name);
+    if (out.kind != ITEM_FUNCTION && done) out.parsed = arguments_parse(out.text, failed);
     const json *input = json_get(out.parsed, CUSTOM_ARGUMENT);
     if (json_kind_of(input) == JSON_STRING) out.text = json_string(input);
     return out;
@@ -78,10 +91,17 @@ static void write_item(buffer *out, const item_writer *writer, const item *self)
     } else if (self->part->kind == CHAT_TEXT) {
         write_member(out, "role", slice_of("assistant"));
         write_parts(out, "content", ITEM_MESSAGE, self->text);
+    } else if (self->kind == ITEM_SEARCH) {
+        write_id(out, "call_id", "call", writer->id, self->index);
+        buffer_add_text(out, ",\"execution\":\"client\",\"arguments\":");
+        if (self->parsed)
+            json_write(out, self->parsed);
+        else
+            buffer_add_text(out, "{}");
     } else {
         write_id(out, "call_id", "call", writer->id, self->index);
-        if (self->tool.space.length) write_member(out, "namespace", self->tool.space);
-        write_member(out, "name", self->tool.name);
+        if (self->space.length) write_member(out, "namespace", self->space);
+        write_member(out, "name", self->name);
         write_member(out, WORDS[self->kind].member, self->text);
     }
     buffer_add_byte(out, '}');
@@ -138,6 +158,7 @@ static void write_part_event(buffer *out, item_writer *writer, const item *self)
 
 static void write_text_event(buffer *out, item_writer *writer, const item *self, bool whole,
                              slice text) {
+    if (!WORDS[self->kind].events) return;
     begin_inner_event(out, writer, self, WORDS[self->kind].events, whole ? "done" : "delta");
     write_member(out, whole ? WORDS[self->kind].member : "delta", text);
     if (self->kind == ITEM_MESSAGE) buffer_add_text(out, ",\"logprobs\":[]");

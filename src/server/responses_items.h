@@ -5,7 +5,7 @@
 
 typedef struct {
     uint64_t id;     /* the response's */
-    json *tools;     /* the request's */
+    tool_set tools;  /* the conversation's, without their definitions */
     bool summarises; /* reasoning is also its own summary, and is streamed as that */
     int sequence;    /* of the next event */
 } item_writer;

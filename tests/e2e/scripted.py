@@ -41,12 +41,12 @@ def anthropic_client(server):
 class ScriptedServer(Server):
     """tests/drivers/scripted.c describes the files."""
 
-    def __init__(self, drivers, folder, template=TAGGED, context=4096, tags=TAGS):
+    def __init__(self, drivers, folder, template=TAGGED, context=4096, tags=TAGS, env=None):
         text = template if isinstance(template, str) else template.read_text(encoding="utf-8")
         self.template = text
         self.folder = make_model(folder / "scripted", text, context, tags)
         self.tokenizer = Tokenizer.from_file(str(self.folder / "tokenizer.json"))
-        super().__init__(drivers / "scripted", self.folder)
+        super().__init__(drivers / "scripted", self.folder, env=env)
         self.anthropic = anthropic_client(self)
 
     def encode(self, text):
@@ -127,6 +127,27 @@ def join_deltas(deltas):
 def xml_call(name, **values):
     body = "".join(f"<parameter={key}>\n{value}\n</parameter>\n" for key, value in values.items())
     return f"<tool_call>\n<function={name}>\n{body}</function>\n</tool_call>"
+
+
+def with_result(path, content):
+    """A request whose history ends with a call of `read` and its result, in that API's shapes."""
+    asked = {"role": "user", "content": "Read it."}
+    if path == RESPONSES:
+        call = {"type": "function_call", "call_id": "c", "name": "read", "arguments": "{}"}
+        result = {"type": "function_call_output", "call_id": "c", "output": content}
+        return {"input": [asked, call, result]}
+    if path == MESSAGES:
+        call = {"content": [{"type": "tool_use", "id": "c", "name": "read", "input": {}}]}
+        block = {"type": "tool_result", "tool_use_id": "c", "content": content}
+        result = {"role": "user", "content": [block]}
+    else:
+        call = {"tool_calls": [{"id": "c", "function": {"name": "read", "arguments": "{}"}}]}
+        result = {"role": "tool", "tool_call_id": "c", "content": content}
+    return {"messages": [asked, {"role": "assistant"} | call, result]}
+
+
+def history_of(body):
+    return body.get("input") or body["messages"]
 
 
 WEATHER = {

@@ -12,6 +12,13 @@ ASKED = turn("assistant", "So.", reasoning_content="Hm.", tool_calls=[call("f", 
 USE = {"type": "tool_use", "id": "t", "name": "f", "input": {"a": 1}}
 RESULT = {"type": "tool_result", "tool_use_id": "t", "content": parts("b"), "is_error": False}
 CUSTOM = {"type": "custom", "name": "c", "format": {"syntax": "lark", "definition": "x"}}
+LATE = {"name": "late", "input_schema": {}}
+CHANGES = [
+    {"type": "tool_addition", "tool": {"type": "tool_definition", "definition": LATE}},
+    {"type": "tool_removal", "tool": {"type": "tool_reference", "name": "f"}},
+    {"type": "document", "title": "t", "source": {"type": "base64", "data": "YQ=="}},
+]
+UPDATE = {"remove": [{"type": "namespace", "name": "n"}], "add": [{"definition": CUSTOM}]}
 REQUESTS = {
     CHAT: {
         "messages": [turn("user", parts("a")), ASKED, turn("tool", "b"), turn("system", "c")],
@@ -25,6 +32,8 @@ REQUESTS = {
             {"type": "reasoning", "content": [{"text": "Hm."}], "summary": []},
             {"type": "custom_tool_call", "call_id": "t", "name": "c", "input": "x"},
             {"type": "custom_tool_call_output", "call_id": "t", "output": "b"},
+            {"type": "configuration_update", "tools": UPDATE},
+            {"type": "shell_call_output", "call_id": "t", "output": [{"stdout": "c"}]},
         ],
         "tools": [{"type": "namespace", "name": "n", "tools": [CUSTOM]}],
         "reasoning": {"effort": "low", "summary": "auto"},
@@ -33,7 +42,8 @@ REQUESTS = {
     MESSAGES: {
         "system": parts("s"),
         "messages": [
-            turn("user", "a"),
+            turn("assistant", [{"type": "compaction", "content": "a"}]),
+            turn("system", CHANGES),
             turn("assistant", [{"type": "thinking", "thinking": "", "signature": "bough1:"}, USE]),
             turn("user", [RESULT]),
             turn("assistant", parts("Well")),

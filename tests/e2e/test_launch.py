@@ -98,6 +98,7 @@ def test_claude_gets_its_variables_as_settings_too(launch, server):
     seen = launch("claude", ANTHROPIC_API_KEY="sk-real", CLAUDE_CODE_USE_BEDROCK="1")
     assert seen["words"] == ["--settings", "FILE"] and seen["mode"] == 0o700
     variables = json.loads(seen["file"])["env"]
+    assert json.loads(seen["file"])["permissions"]["disableAutoMode"] == "disable"
     assert variables.items() <= seen["env"].items()
     assert variables.items() >= {
         ("ANTHROPIC_BASE_URL", server.url),

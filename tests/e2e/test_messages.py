@@ -31,7 +31,7 @@ def ask(request, server):
     return ask
 
 
-@pytest.mark.parametrize("display", ["summarized", "omitted"])
+@pytest.mark.parametrize("display", ["summarized", "omitted", "updates", "titles"])
 def test_a_tool_round_trip(server, ask, display):
     fields = {"tools": TOOLS, "thinking": THINKING | {"display": display}, "system": "Be brief."}
     uncached = {"extra_body": {"cache_prompt": False}}
@@ -40,7 +40,7 @@ def test_a_tool_round_trip(server, ask, display):
     prompt = server.prompt_tokens()
     said = server.encode(ASKS_WEATHER)
     thought, text, *calls = first.content
-    assert thought.thinking == ("" if display == "omitted" else "Two cities.")
+    assert thought.thinking == ("Two cities." if display == "summarized" else "")
     assert (text.text, [each.input for each in calls]) == ("Looking.", WEATHER_CALLS)
     assert (first.stop_reason, first.usage.output_tokens) == ("tool_use", len(said) + 1)
     counted = server.anthropic.messages.count_tokens(model="m", messages=HELLO, **fields)
@@ -141,7 +141,7 @@ def test_an_overflow_has_the_words_that_make_claude_code_compact(server, ask):
         ({"messages": [1]}, "messages[0]: 'role' is required"),
         ({"messages": [turn("tool", "a")]}, "messages[0]: 'role' must be"),
         ({"messages": [turn("user", {"a": 1})]}, "'content' must be a string or an array"),
-        ({"messages": [turn("user", [{"type": "video"}])]}, "content[0]: a block of type 'video'"),
+        ({"messages": [turn("user", [{"text": "a"}])]}, "content[0]: 'type' is required"),
         ({"messages": [turn("user", [{"type": "tool_result"}])]}, "'tool_use_id' is required"),
         ({"messages": [turn("assistant", [{"type": "tool_use"}])]}, "'id' is required"),
         ({"system": 1}, "'system' must be"),

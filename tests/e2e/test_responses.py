@@ -138,6 +138,20 @@ def test_the_opening_of_codex_is_the_same_conversation_as_in_chat(server):
     )
 
 
+@pytest.mark.parametrize(
+    ("fields", "same"),
+    [
+        ({"store": True}, {}),
+        ({"text": {"verbosity": "low"}}, {}),
+        ({"reasoning": {"effort": "disabled"}}, {"reasoning": {"effort": "none"}}),
+    ],
+)
+def test_settings_that_clients_send_unasked_are_taken(server, fields, same):
+    prompts = [server.prompt(RESPONSES, input=HELLO, **each) for each in (fields, same)]
+    assert prompts[0] == prompts[1]
+    assert server.post(RESPONSES, input=HELLO, **fields)["store"] is False
+
+
 def test_a_cut_off_reply_is_incomplete(server, ask):
     server.say("One two three")
     reply = ask("Hello", max_output_tokens=3, reasoning={"effort": "none"})
@@ -160,18 +174,15 @@ def test_an_overflow_fails_a_stream_with_the_code_that_codex_knows(server):
     [
         ({"input": None}, "'input' must be"),
         ({"input": [1]}, "input[0]: 'role' is required"),
-        ({"input": [{"role": "user"}]}, "'content' must be a string or an array"),
-        ({"input": [turn("user", [{"type": "input_file"}])]}, "a part of type 'input_file'"),
-        ({"input": [{"type": "item_reference"}]}, "an item of type 'item_reference'"),
+        ({"input": [{"role": "user"}]}, "'content' is required"),
+        ({"input": [turn("user", 1)]}, "'content' must be a string or an array"),
         ({"input": [{"type": "function_call", "call_id": "c"}]}, "'name' is required"),
         ({"instructions": []}, "'instructions' must be a string"),
         ({"tools": [{"type": "namespace", "name": "n", "tools": [{}]}]}, "tools[0]: tools[0]"),
         ({"tool_choice": {"type": "web_search"}}, "'tool_choice': 'type' must be"),
         ({"max_output_tokens": 0}, "'max_output_tokens' must be"),
         ({"previous_response_id": "resp_1"}, "'previous_response_id' is not supported"),
-        ({"store": True}, "'store' is not supported"),
         ({"truncation": "auto"}, "'truncation' is not supported"),
-        ({"text": {"verbosity": "low"}}, "'verbosity' is not supported"),
         ({"include": ["message.output_text.logprobs"]}, "'include' cannot"),
     ],
 )

@@ -28,7 +28,9 @@ static int reply_limit(const launch_target *server) {
 
 /* The `env` of the user's settings.json beats real variables, and only --settings beats that. */
 static void repeat_variables_as_settings(recipe *out) {
-    buffer_add_text(&out->file, "{\"permissions\":{\"deny\":[\"WebSearch\"]},\"env\":{");
+    /* Auto mode needs the server to judge each command's safety, and only Anthropic's does. */
+    buffer_add_text(&out->file, "{\"permissions\":{\"deny\":[\"WebSearch\"],"
+                                "\"disableAutoMode\":\"disable\"},\"env\":{");
     for (size_t i = 0; i < out->variables.count; i++) {
         const char *variable = out->variables.items[i];
         int length = (int)strcspn(variable, "=");

@@ -1,0 +1,12 @@
+/* Text that stands in for what a model cannot be given. A client sends its history again with every
+ * turn, so refusing one item of it would end the conversation for good. */
+#pragma once
+
+#include "chat/transcript.h"
+
+/* Adds the line "[WHAT was left out: WHY.]". */
+void stand_in_left_out(transcript *out, const char *what, const char *why);
+/* Adds the line "[TYPE {MEMBERS}]" for an item or a block of any type. */
+void stand_in_item(transcript *out, const json *item);
+/* Appends those members as a JSON object: all but the type, ids, ciphertexts and encoded files. */
+void stand_in_write_members(buffer *out, const json *item);
