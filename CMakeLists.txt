@@ -24,14 +24,12 @@ endfunction()
 
 include(cmake/embed.cmake)
 include(cmake/kernels.cmake)
-include(cmake/shaders.cmake)
 
-sources_in(core_sources base image format text/tokenizer text/jinja text/grammar vision cpu vulkan
+sources_in(core_sources base image format text/tokenizer text/jinja text/grammar vision cpu
            device model engine engine/cache engine/draft engine/images chat)
 add_library(bough_core STATIC ${core_sources} $<TARGET_OBJECTS:bough_kernels>)
 target_link_libraries(bough_core PUBLIC PkgConfig::CORE Threads::Threads m ${CMAKE_DL_LIBS})
-target_include_directories(bough_core SYSTEM PRIVATE ${VULKAN_HEADERS})
-embed_files(bough_core SHADER_FILES ${shader_files})
+include(cmake/vulkan.cmake)
 
 sources_in(app_sources hub server cli cli/compare cli/launch)
 list(FILTER app_sources EXCLUDE REGEX "/cli/main\\.c$")

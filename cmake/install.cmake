@@ -66,6 +66,8 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
 set(CPACK_DEBIAN_PACKAGE_DEPENDS ca-certificates)
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS libvulkan1) # loaded at run time, if it is there
+if(HAVE_VULKAN)
+  set(CPACK_DEBIAN_PACKAGE_RECOMMENDS libvulkan1) # loaded at run time, if it is there
+endif()
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS haproxy)
 include(CPack)

@@ -1,6 +1,4 @@
 # Compiles the compute shaders to SPIR-V. `shader_files` lists the results, for embedding.
-find_program(GLSLC glslc REQUIRED)
-find_path(VULKAN_HEADERS vulkan/vulkan_core.h REQUIRED)
 set(shader_folder ${BOUGH_ROOT}/src/vulkan/shaders)
 file(MAKE_DIRECTORY ${CMAKE_BINARY_DIR}/shaders)
 

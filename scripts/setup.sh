@@ -44,15 +44,28 @@ install_build_packages() {
     install_packages \
         "gcc libc6-dev cmake ninja-build pkg-config ca-certificates libjson-c-dev libpcre2-dev
          libutf8proc-dev libxxhash-dev libcurl4-openssl-dev libssl-dev libmicrohttpd-dev libedit-dev
-         libvulkan-dev glslc libjpeg-dev libpng-dev libwebp-dev" \
+         libvulkan-dev libjpeg-dev libpng-dev libwebp-dev" \
         "cmake ninja pkgconf json-c pcre2 utf8proc xxhash curl openssl@3 libmicrohttpd libedit
          vulkan-headers shaderc jpeg-turbo libpng webp"
+    install_glslc
+}
+
+# Only the Vulkan back end needs this shader compiler, and Ubuntu 22.04 has no package of it.
+install_glslc() {
+    if command -v glslc >/dev/null || ! command -v apt-get >/dev/null; then
+        return 0
+    elif apt-get install --simulate glslc >/dev/null 2>&1; then
+        apt_install glslc
+    else
+        echo "This system has no glslc package, so Bough is built without Vulkan, for the CPU alone." >&2
+    fi
 }
 
 # Leaves the Python oracles and tools in .venv.
 install_test_packages() {
     install_build_packages
-    install_packages "libcmocka-dev libsimde-dev python3-venv openssl" "cmocka simde python"
+    install_packages "libcmocka-dev libsimde-dev python3-venv openssl poppler-utils" \
+        "cmocka simde python poppler"
     cmp -s tests/requirements.txt .venv/requirements.txt && return
     python3 -m venv .venv
     .venv/bin/pip install --quiet --requirement tests/requirements.txt

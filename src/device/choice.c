@@ -51,7 +51,7 @@ static void list_likely_gpus(device_list *out, bough_error *why_none) {
 
 static void choose_gpus(const device_wish *wish, device_choice *out) {
     device_list gpus;
-    bough_error why_none;
+    bough_error why_none = {0};
     (wish->list_gpus ? wish->list_gpus : list_likely_gpus)(&gpus, &why_none);
     for (const device_info *each = gpus.items; each < gpus.items + gpus.count; each++)
         if (is_real(each) && each->gpu.unusable[0])
@@ -63,6 +63,8 @@ static void choose_gpus(const device_wish *wish, device_choice *out) {
     if (gpus.count)
         error_set(&out->note, BOUGH_NOT_FOUND, "no GPU: %s (%s) is software, slower than the CPU",
                   gpus.items[0].id, gpus.items[0].gpu.name);
+    else if (why_none.status == BOUGH_UNSUPPORTED) /* there may be one, out of this build's reach */
+        error_set(&out->note, BOUGH_UNSUPPORTED, "not using a GPU: %s", why_none.message);
     else
         error_set(&out->note, BOUGH_NOT_FOUND, "no GPU: %s", why_none.message);
 }

@@ -1,0 +1,31 @@
+# Adds the Vulkan back end to bough_core if it can be built, and sets HAVE_VULKAN.
+find_program(GLSLC glslc)
+find_path(VULKAN_HEADERS vulkan/vulkan_core.h)
+set(missing "")
+if(NOT EXISTS "${GLSLC}")
+  list(APPEND missing "the shader compiler glslc")
+endif()
+if(NOT EXISTS "${VULKAN_HEADERS}/vulkan/vulkan_core.h")
+  list(APPEND missing "the Vulkan headers")
+endif()
+list(JOIN missing " and " missing)
+
+if(NOT missing)
+  set(HAVE_VULKAN ON)
+  include(${CMAKE_CURRENT_LIST_DIR}/shaders.cmake)
+  sources_in(vulkan_sources vulkan)
+  target_include_directories(bough_core SYSTEM PRIVATE ${VULKAN_HEADERS})
+  embed_files(bough_core SHADER_FILES ${shader_files})
+elseif(BOUGH_TESTS)
+  message(FATAL_ERROR "The tests cover the Vulkan back end, so they need ${missing}.")
+else()
+  message(WARNING "Building without Vulkan, for the CPU alone. To use a GPU, install ${missing}, "
+                  "and run cmake again.")
+  sources_in(vulkan_sources vulkan/absent)
+endif()
+target_sources(bough_core PRIVATE ${vulkan_sources})
+
+# A build with tests also compiles the other choice, so that the linter can read it.
+if(BOUGH_TESTS)
+  add_library(vulkan_absent OBJECT src/vulkan/absent/absent.c)
+endif()
