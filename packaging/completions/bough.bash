@@ -7,7 +7,7 @@ _bough_values() {
     for kind in "${@:2}"; do
         case $kind in
         MODEL) _bough_values "$1" @ALIASES@ DOWNLOAD FILE ;;
-        DOWNLOAD) "${COMP_WORDS[0]}" list 2>/dev/null | sed 's/  .*//' ;;
+        DOWNLOAD) "${COMP_WORDS[0]}" list 2>/dev/null | sed '/^-/d; s/  .*//' ;;
         FILE) compgen -f -- "$1" ;;
         *) echo "$kind" ;;
         esac

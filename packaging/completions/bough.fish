@@ -14,7 +14,7 @@ function __bough_values
             case MODEL
                 __bough_values @ALIASES@ DOWNLOAD FILE
             case DOWNLOAD
-                command -q $words[1]; and $words[1] list 2>/dev/null | string replace -r '  .*' ''
+                command -q $words[1]; and $words[1] list 2>/dev/null | string match -rv '^-' | string replace -r '  .*' ''
             case FILE
                 __fish_complete_path (commandline -ct | string replace -r -- '^--[^=]*=' '')
             case '*'

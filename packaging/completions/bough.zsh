@@ -6,7 +6,7 @@ _bough_values() {
     for kind; do
         case $kind in
         MODEL) _bough_values @ALIASES@ DOWNLOAD FILE ;;
-        DOWNLOAD) compadd -- ${${(f)"$($program list 2>/dev/null)"}%%  *} ;;
+        DOWNLOAD) compadd -- ${${${(f)"$($program list 2>/dev/null)"}:#-*}%%  *} ;;
         FILE) _files ;;
         *) compadd -- $kind ;;
         esac

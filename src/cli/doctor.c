@@ -2,10 +2,12 @@
 #include "base/machine.h"
 #include "base/numbers.h"
 #include "base/units.h"
+#include "cli/launch/recipe.h"
 #include "cli/options.h"
 #include "cli/terminal.h"
 #include "cpu/dispatch.h"
 #include "device/choice.h"
+#include "engine/cache/folder.h"
 #include "hub/catalog.h"
 #include "hub/settings.h"
 
@@ -78,6 +80,20 @@ static void print_folder(const char *title, bool (*locate)(char[PATH_BYTES], bou
     putchar('\n');
 }
 
+static void print_prompts(void) {
+    char folder[PATH_BYTES];
+    uint64_t bytes;
+    bough_error error;
+    print_folder("prompts", hub_prompt_folder);
+    if (!hub_prompt_folder(folder, &error)) return;
+    fputs("          ", stdout);
+    if (cache_folder_size(folder, &bytes, &error))
+        printf("holds %s; bough rm --prompts clears it", size_in_words(bytes).text);
+    else
+        terminal_write(stdout, slice_of(error.message));
+    putchar('\n');
+}
+
 static void print_entry(const catalog_entry *entry, device_memory spare) {
     uint64_t memory = catalog_memory(entry, entry->useful_context, spare.on_gpus, spare.in_all);
     catalog_offer offer = catalog_estimate(entry, memory);
@@ -116,6 +132,9 @@ int command_doctor(int count, char **arguments) {
     print_devices(&choice);
     print_folder("downloads", hub_cache_folder);
     print_folder("prepared", hub_prepared_folder);
+    print_prompts();
+    printf("PDFs      %s\n",
+           recipe_can_find("pdftotext") ? "read by pdftotext" : "not read; install poppler-utils");
     print_catalog(device_memory_of(&choice, free_memory));
     return EXIT_SUCCESS;
 }

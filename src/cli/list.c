@@ -2,9 +2,11 @@
 #include "base/units.h"
 #include "cli/options.h"
 #include "cli/terminal.h"
+#include "engine/cache/folder.h"
 #include "hub/catalog.h"
 #include "hub/copies.h"
 #include "hub/hub.h"
+#include "hub/settings.h"
 
 #include <stdlib.h>
 
@@ -46,6 +48,21 @@ static void print_model(const hub_entry *model, size_t width, const shelf_entrie
     putchar('\n');
 }
 
+/* The line starts with what `rm` takes, as the others do. */
+static void print_prompts(size_t width) {
+    static const char NAME[] = "--prompts";
+    char folder[PATH_BYTES];
+    uint64_t bytes = 0;
+    bough_error error;
+    if (!hub_prompt_folder(folder, &error)) return; /* with no home folder there are none */
+    if (!cache_folder_size(folder, &bytes, &error)) cli_warn("the prompt cache", &error);
+    if (!bytes) return;
+    print_start(NAME, MAX(width, strlen(NAME)), bytes);
+    fputs("  the prompt cache, in ", stdout);
+    terminal_write(stdout, slice_of(folder));
+    putchar('\n');
+}
+
 static void print_all(const hub_entries *models, const shelf_entries *copies) {
     size_t width = 0;
     for (size_t i = 0; i < models->count; i++) width = MAX(width, strlen(models->items[i].name));
@@ -60,15 +77,16 @@ static void print_all(const hub_entries *models, const shelf_entries *copies) {
         print_copy(copy);
         putchar('\n');
     }
+    print_prompts(width);
     if (!width)
         fputs("No models yet; bough doctor shows which fit, and bough pull downloads one.\n",
               stderr);
 }
 
 int command_list(int count, char **arguments) {
-    const command_line syntax = {"list",
-                                 "Lists the language models in the Hugging Face cache and the "
-                                 "prepared copies, by names that --model and rm take."};
+    const command_line syntax = {
+        "list", "Lists the language models in the Hugging Face cache and the prepared copies, by\n"
+                "names that --model and rm take, and then the prompt cache, if it holds anything."};
     options_parse(&syntax, count, arguments);
     hub_entries models;
     shelf_entries copies = {0};

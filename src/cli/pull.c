@@ -5,10 +5,11 @@
 
 int command_pull(int count, char **arguments) {
     const command_line syntax = {
-        "pull ALIAS[:QUANT] | OWNER/REPO[:QUANT]",
+        "pull ALIAS[:QUANT] | OWNER/REPO[:QUANT] | URL",
         "Downloads a model from Hugging Face into its cache, or updates it, and prints its path.\n"
         "An alias (bough doctor lists them) picks the best quantisation that fits this machine.\n"
-        "Its mmproj file and the catalog's drafter for it come with it.",
+        "Its mmproj file and the catalog's drafter for it come with it. A link to a model's page\n"
+        "or to a GGUF file on the hub serves as a name too.",
         .min_operands = 1, .max_operands = 1};
     options_parse(&syntax, count, arguments);
     hub_model model, drafter = {0};

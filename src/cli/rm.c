@@ -1,26 +1,47 @@
 #include "base/units.h"
 #include "cli/options.h"
+#include "engine/cache/folder.h"
 #include "hub/hub.h"
+#include "hub/settings.h"
 
 #include <stdlib.h>
 
-int command_rm(int count, char **arguments) {
-    const command_line syntax = {
-        "rm ALIAS[:QUANT] | OWNER/REPO[:QUANT] | PATH",
-        "Removes a repository from the Hugging Face cache, or with QUANT just that model's files,\n"
-        "and their prepared copies. An alias's drafter goes with the last of its files. For a "
-        "path,\n"
-        "removes only the prepared copies.",
-        .min_operands = 1, .max_operands = 1};
-    options_parse(&syntax, count, arguments);
+static int remove_prompts(void) {
+    char folder[PATH_BYTES];
+    uint64_t freed = 0;
+    bough_error error;
+    if (!hub_prompt_folder(folder, &error) || !cache_folder_clear(folder, &freed, &error))
+        return cli_fail(&error);
+    printf("removed the cached prompts in %s, freeing %s\n", folder, size_in_words(freed).text);
+    return EXIT_SUCCESS;
+}
+
+static int remove_model(const char *name) {
     hub_removal gone;
     bough_error error;
-    if (!hub_remove(arguments[0], &gone, &error)) return cli_fail(&error);
+    if (!hub_remove(name, &gone, &error)) return cli_fail(&error);
     const char *copies = gone.copies == 1 ? "the prepared copy of " : "the prepared copies of ";
-    printf("removed %s%s", gone.downloads ? "" : copies, arguments[0]);
-    if (gone.drafter_removed) printf(" and its drafter %s", gone.drafter);
-    printf(", freeing %s\n", size_in_words(gone.freed).text);
-    if (gone.drafter && !gone.drafter_removed)
-        fprintf(stderr, "its drafter stays; bough rm %s removes it\n", gone.drafter);
+    printf("removed %s%s, freeing %s\n", gone.downloads ? "" : copies, name,
+           size_in_words(gone.freed).text);
+    if (gone.drafter) fprintf(stderr, "its drafter stays; bough rm %s removes it\n", gone.drafter);
     return EXIT_SUCCESS;
+}
+
+int command_rm(int count, char **arguments) {
+    bool prompts = false;
+    const option options[] = {{"--prompts",
+                               .help = "clear the prompt cache on disk, in place of a model",
+                               .flag = &prompts}};
+    const command_line syntax = {
+        .usage = "rm ALIAS[:QUANT] | OWNER/REPO[:QUANT] | PATH | --prompts",
+        .summary =
+            "Removes a repository from the Hugging Face cache, with its prepared copies. With\n"
+            "QUANT, removes just that GGUF model, or the prepared copy that was quantised from\n"
+            "safetensors. For a path, removes only the prepared copies.",
+        .options = options,
+        .option_count = 1,
+        .max_operands = 1};
+    bool has_model = options_parse(&syntax, count, arguments) > 0;
+    if (has_model == prompts) options_refuse(&syntax, "give either a model or --prompts");
+    return prompts ? remove_prompts() : remove_model(arguments[0]);
 }

@@ -144,8 +144,8 @@ bool hub_cached_commits(const hub_repo *repo, path_list *out, bough_error *error
     return ok;
 }
 
-static bool tree_path(char out[PATH_BYTES], const hub_repo *repo, const char *commit,
-                      bough_error *error) {
+bool hub_tree_path(char out[PATH_BYTES], const hub_repo *repo, const char *commit,
+                   bough_error *error) {
     return path_format(out, error, "%s/trees/%s.json", repo->folder, commit);
 }
 
@@ -153,7 +153,7 @@ bool hub_cached_listing(const hub_repo *repo, const char *commit, hub_listing *o
                         bough_error *error) {
     char path[PATH_BYTES];
     snprintf(out->commit, sizeof out->commit, "%s", commit);
-    if (tree_path(path, repo, commit, error) && hub_listing_load(out, path, error)) return true;
+    if (hub_tree_path(path, repo, commit, error) && hub_listing_load(out, path, error)) return true;
     path_list names = {0};
     bool ok = hub_snapshot_path(path, repo, out, "", error) && folder_files(path, &names, error);
     for (size_t i = 0; ok && i < names.count; i++) {
@@ -170,7 +170,7 @@ bool hub_cached_listing(const hub_repo *repo, const char *commit, hub_listing *o
 /* Tells backup programs to skip the cache; see the Cache Directory Tagging Specification. */
 static bool tag_cache(const hub_repo *repo, bough_error *error) {
     char path[PATH_BYTES];
-    return path_format(path, error, "%s/CACHEDIR.TAG", repo->cache) &&
+    return path_format(path, error, "%s/" HUB_CACHE_TAG, repo->cache) &&
            (path_is_file(path) ||
             path_replace(path, slice_of("Signature: 8a477f597d28d172789f06886806bc55\n"), error));
 }
@@ -178,7 +178,7 @@ static bool tag_cache(const hub_repo *repo, bough_error *error) {
 bool hub_snapshot_begin(const hub_repo *repo, const hub_listing *listing, bough_error *error) {
     char path[PATH_BYTES];
     hub_listing stored = {0};
-    bool ok = tag_cache(repo, error) && tree_path(path, repo, listing->commit, error) &&
+    bool ok = tag_cache(repo, error) && hub_tree_path(path, repo, listing->commit, error) &&
               ((hub_listing_load(&stored, path, error) && stored.count == listing->count) ||
                hub_listing_save(listing, path, error));
     hub_listing_free(&stored);
@@ -218,9 +218,12 @@ bool hub_snapshot_finish(const hub_repo *repo, const hub_listing *listing, bough
 }
 
 int hub_lock_file(const char *path, bough_error *error) {
+    struct stat status;
     int descriptor = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666);
-    if (descriptor >= 0 && flock(descriptor, LOCK_EX | LOCK_NB) == 0) return descriptor;
-    if (errno == EWOULDBLOCK)
+    bool locked = descriptor >= 0 && flock(descriptor, LOCK_EX | LOCK_NB) == 0;
+    /* A lock on a file that its last holder has just removed would keep nobody out. */
+    if (locked && fstat(descriptor, &status) == 0 && status.st_nlink) return descriptor;
+    if (locked || errno == EWOULDBLOCK)
         error_set(error, BOUGH_BUSY, "another process is downloading it");
     else
         error_system(error, "cannot lock %s", path);
@@ -228,10 +231,14 @@ int hub_lock_file(const char *path, bough_error *error) {
     return -1;
 }
 
+bool hub_lock_path(char out[PATH_BYTES], const hub_repo *repo, slice blob_name,
+                   bough_error *error) {
+    return path_format(out, error, "%s/.locks/%s/%.*s" HUB_LOCK_SUFFIX, repo->cache,
+                       path_last_part(repo->folder), (int)blob_name.length, blob_name.data);
+}
+
 int hub_lock_blob(const hub_repo *repo, slice blob_name, bough_error *error) {
     char path[PATH_BYTES];
-    bool ok = path_format(path, error, "%s/.locks/%s/%.*s.lock", repo->cache,
-                          path_last_part(repo->folder), (int)blob_name.length, blob_name.data) &&
-              folder_make_parents(path, error);
+    bool ok = hub_lock_path(path, repo, blob_name, error) && folder_make_parents(path, error);
     return ok ? hub_lock_file(path, error) : -1;
 }

@@ -13,6 +13,8 @@
 enum { HUB_MAX_NAME_PART = 96 };
 #define HUB_FOLDER_PREFIX "models--"
 #define HUB_PARTIAL_SUFFIX ".incomplete"
+#define HUB_LOCK_SUFFIX ".lock"
+#define HUB_CACHE_TAG "CACHEDIR.TAG"
 
 /* Which GGUF files count, where a repository has both. One named in full always does. */
 typedef enum { HUB_MODELS, HUB_DRAFTERS, HUB_BOTH } hub_scope;
@@ -34,6 +36,9 @@ bool hub_snapshot_path(char out[PATH_BYTES], const hub_repo *repo, const hub_lis
                        const char *name, bough_error *error);
 bool hub_blob_path(char out[PATH_BYTES], const hub_repo *repo, const hub_file *entry,
                    const char *suffix, bough_error *error);
+bool hub_tree_path(char out[PATH_BYTES], const hub_repo *repo, const char *commit,
+                   bough_error *error);
+bool hub_lock_path(char out[PATH_BYTES], const hub_repo *repo, slice blob_name, bough_error *error);
 /* Whether the snapshot has the file, at its full size. */
 bool hub_has_file(const hub_repo *repo, const hub_listing *listing, const hub_file *entry);
 bool hub_has_blob(const hub_repo *repo, const hub_file *entry);

@@ -1,5 +1,6 @@
 #include "hub/copies.h"
 
+#include "format/mix.h"
 #include "hub/settings.h"
 #include "hub/variant.h"
 
@@ -12,12 +13,14 @@ bool hub_list_copies(shelf_entries *out, bough_error *error) {
 
 typedef bool source_test(const char *source, const char *path);
 
-static bool remove_matching(source_test *matches, const char *path, size_t *count, uint64_t *freed,
-                            bough_error *error) {
+/* `quant` is the name of the only mix to remove, or NULL for all. */
+static bool remove_matching(source_test *matches, const char *path, const char *quant,
+                            size_t *count, uint64_t *freed, bough_error *error) {
     shelf_entries copies;
     bool ok = hub_list_copies(&copies, error);
     for (size_t i = 0; ok && i < copies.count; i++) {
-        if (!matches(copies.items[i].header.source, path)) continue;
+        const shelf_header *header = &copies.items[i].header;
+        if ((quant && strcmp(header->mix, quant) != 0) || !matches(header->source, path)) continue;
         ok = shelf_remove(&copies.items[i], freed, error);
         *count += ok;
     }
@@ -33,17 +36,33 @@ static bool is_at(const char *source, const char *path) {
 }
 
 bool hub_remove_copies_of(const char *path, size_t *count, uint64_t *freed, bough_error *error) {
-    return remove_matching(is_at, path, count, freed, error);
+    return remove_matching(is_at, path, NULL, count, freed, error);
+}
+
+static bool is_below(const char *source, const char *folder) {
+    return slice_starts_with(slice_of(source), folder) && source[strlen(folder)] == '/';
+}
+
+static bool is_snapshot_below(const char *source, const char *folder) {
+    return is_below(source, folder) &&
+           hub_is_hex(slice_of(path_last_part(source)), HUB_SHA1_DIGITS);
+}
+
+bool hub_remove_mix(const char *folder, const char *quant, size_t *count, uint64_t *freed,
+                    bough_error *error) {
+    bough_error unknown; /* a drafter's mix has a name that no option takes */
+    const mix *known = mix_find(quant, &unknown);
+    return remove_matching(is_snapshot_below, folder, known ? mix_name(known) : quant, count, freed,
+                           error);
 }
 
 static bool is_orphan_below(const char *source, const char *folder) {
     char config[PATH_BYTES];
     bough_error ignored;
-    return slice_starts_with(slice_of(source), folder) && source[strlen(folder)] == '/' &&
-           !path_is_file(source) && path_format(config, &ignored, "%s/" HUB_CONFIG, source) &&
-           !path_is_file(config);
+    return is_below(source, folder) && !path_is_file(source) &&
+           path_format(config, &ignored, "%s/" HUB_CONFIG, source) && !path_is_file(config);
 }
 
 bool hub_remove_orphans(const char *folder, size_t *count, uint64_t *freed, bough_error *error) {
-    return remove_matching(is_orphan_below, folder, count, freed, error);
+    return remove_matching(is_orphan_below, folder, NULL, count, freed, error);
 }

@@ -269,6 +269,10 @@ void hub_client_close(hub_client *client) {
 
 const char *hub_client_endpoint(const hub_client *client) { return client->endpoint; }
 
+bool hub_client_dropped_token(const hub_client *client) {
+    return client->token.length && !client->authorization;
+}
+
 /* ---- What went wrong ---- */
 
 static outcome explain_network(const hub_client *client, CURLcode result, bough_error *error) {
@@ -299,9 +303,11 @@ static void explain_denial(const hub_client *client, const char *answer, bough_e
     const char *cause = client->reply.gated
                             ? "the repository is gated: accept its terms on its page"
                             : "the repository does not exist, or is private or gated";
-    const char *remedy = client->token.length
-                             ? "The token in use (HF_TOKEN or the token file) is not valid for it"
-                             : "To use your account, set HF_TOKEN to an access token";
+    const char *remedy =
+        hub_client_dropped_token(client)
+            ? "The token in use (HF_TOKEN or the token file) was rejected, and may have expired"
+        : client->token.length ? "The token in use (HF_TOKEN or the token file) is not valid for it"
+                               : "To use your account, set HF_TOKEN to an access token";
     error_set(error, BOUGH_NOT_FOUND, "%s. %s; see %s/settings/tokens (%s)", cause, remedy,
               client->origin.data, answer);
 }
@@ -316,7 +322,7 @@ static outcome explain_status(const hub_client *client, bough_error *error) {
         char when[48] = "later";
         if (seen->wait > 0) snprintf(when, sizeof when, "in %.0f seconds", seen->wait);
         error_set(error, BOUGH_BUSY, "too many requests to %s (%s); try again %s%s", origin, answer,
-                  when, client->token.length ? "" : ", or set HF_TOKEN for a higher limit");
+                  when, client->authorization ? "" : ", or set HF_TOKEN for a higher limit");
         return TRY_AGAIN;
     }
     if (is_at_hub(client) && (seen->status == 401 || seen->status == 403)) {
@@ -374,6 +380,15 @@ static outcome judge(hub_client *client, CURLcode result, bough_error *error) {
     return TRY_AGAIN;
 }
 
+/* The hub answers an expired or revoked token with 401 even where it needs no token. */
+static CURLcode send_with_or_without_token(hub_client *client) {
+    CURLcode result = send_request(client);
+    if (client->reply.status != 401 || !client->authorization || !is_at_hub(client)) return result;
+    curl_slist_free_all(client->authorization);
+    client->authorization = NULL;
+    return send_request(client);
+}
+
 /* Redirects are followed here, not by libcurl, whose care for the token varies by version. */
 static outcome try_once(hub_client *client, const char *url, bough_error *error) {
     for (int redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
@@ -382,7 +397,7 @@ static outcome try_once(hub_client *client, const char *url, bough_error *error)
         if (!origin_of(client->url.data, &client->url_origin,
                        "the hub points to an address that is not http(s)", error))
             return GIVE_UP;
-        CURLcode result = send_request(client);
+        CURLcode result = send_with_or_without_token(client);
         char *next = NULL;
         curl_easy_getinfo(client->curl, CURLINFO_REDIRECT_URL, &next);
         if (!next || client->reply.status / 100 != 3) return judge(client, result, error);

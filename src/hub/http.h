@@ -10,6 +10,8 @@ hub_client *hub_client_open(bough_error *error);
 void hub_client_close(hub_client *client);
 /* The hub's address, without a final slash. It may hold a password, so it is not for messages. */
 const char *hub_client_endpoint(const hub_client *client);
+/* Whether the hub has rejected the user's token, so that requests now go without it. */
+bool hub_client_dropped_token(const hub_client *client);
 
 /* Where a body goes. */
 typedef struct {

@@ -24,7 +24,7 @@ typedef struct {
     bool cache_only; /* fail with BOUGH_NOT_FOUND rather than touch the network */
     bool as_drafter; /* it is to draft for another model */
     bool as_embedder;
-    /* How it will run, and in how much memory: these pick an alias's file and stop a download. */
+    /* How it will run, and in how much memory: these pick a file and stop a download. */
     const char *quant; /* overrides the :QUANT of safetensors; may be NULL */
     bough_engine_options limits;
     uint64_t free_memory;
@@ -33,12 +33,12 @@ typedef struct {
     bool with_sight;     /* a download also brings what the model needs to see images */
 
     const bough_model_options *loading; /* for its KV types; NULL: the defaults */
-    void (*say)(const char *line);      /* told which file an alias picks, and why; may be NULL */
+    void (*say)(const char *line);      /* gets warnings, and the choice of file; may be NULL */
     hub_progress *progress;             /* may be NULL */
     void *context;
 } hub_request;
 
-/* `model` is a file, a folder, ALIAS[:QUANT] or OWNER/REPO[:QUANT]. */
+/* `model` is a file, a folder, ALIAS[:QUANT], OWNER/REPO[:QUANT] or a link to the hub. */
 bool hub_resolve(const char *model, const hub_request *request, hub_model *out, bough_error *error);
 void hub_model_free(hub_model *model);
 
@@ -62,11 +62,11 @@ typedef struct {
     uint64_t freed;
     size_t copies;       /* prepared ones that went */
     bool downloads;      /* whether downloaded files went too */
-    const char *drafter; /* the catalog's, if it was in the cache and has lost its model */
-    bool drafter_removed;
+    const char *drafter; /* the catalog's, if it is in the cache and has lost its model */
 } hub_removal;
 
-/* Removes all of a repository or an alias from the cache, or with :QUANT just the files that it
- * runs from, and their prepared copies. An alias's drafter goes with the last of its files. For a
- * path, it removes only the prepared copies. */
+/* Removes all of a repository or an alias from the cache, with its prepared copies. With :QUANT it
+ * removes just that GGUF model or, if there is none, just the prepared copies of that mix. For a
+ * path, it removes only the prepared copies. No other repository is touched, not even the
+ * drafter's: the cache does not record who else uses that. */
 bool hub_remove(const char *model, hub_removal *out, bough_error *error);

@@ -10,6 +10,7 @@ typedef enum { ANY, BEGUN, COMPLETE } progress_made;
 
 typedef struct {
     progress_made least; /* what a variant needs in order to be added */
+    bool only_known;     /* pass over the types that are not ranked */
     catalog_offer *items;
     size_t count, capacity;
 } offer_list;
@@ -43,8 +44,8 @@ static bool add_offers(void *context, const hub_repo *repo, const hub_snapshot *
     for (size_t i = 0; i < snapshot->variants.count; i++) {
         const hub_variant *item = &snapshot->variants.items[i];
         catalog_offer offer = {0};
-        if (!item->gguf || !slice_equal(item->label, item->quant) ||
-            item->label.length >= sizeof offer.label)
+        if (!item->gguf || (list->only_known && !item->known) ||
+            !slice_equal(item->label, item->quant) || item->label.length >= sizeof offer.label)
             continue;
         uint64_t cached;
         bool complete = hub_variant_is_cached(repo, &snapshot->listing, item, &cached);
@@ -160,6 +161,60 @@ bool hub_pick_offered(const catalog_entry *entry, const hub_repo *repo, const hu
               hub_each_snapshot(repo, add_offers, &begun, error) &&
               (pick_begun(entry, &begun, &offered, request, out) ||
                pick_afresh(entry, &offered, request, out, error));
+    free(offered.items);
+    free(begun.items);
+    return ok;
+}
+
+/* Until its header is read, a model outside the catalog is taken to have the KV cache of a dense
+ * model of about 30B parameters. */
+static catalog_entry sizes_for(const hub_repo *repo) {
+    const catalog_entry *known = catalog_find_repo(slice_of(repo->id));
+    catalog_entry entry =
+        known ? catalog_without_drafter(known)
+              : (catalog_entry){.kv_bytes = 128 << 10, .context = 8192, .useful_context = 8192};
+    entry.alias = repo->id;
+    return entry;
+}
+
+static bool leaves_room(const catalog_entry *entry, const catalog_offer *offer,
+                        const hub_request *request) {
+    budget needs = catalog_budget(entry, offer->bytes);
+    return budget_context(&needs, request->free_memory) >= wanted_context(entry, request);
+}
+
+static void keep_smaller(offer_list *list, uint64_t bytes) {
+    size_t kept = 0;
+    for (size_t i = 0; i < list->count; i++)
+        if (list->items[i].bytes < bytes) list->items[kept++] = list->items[i];
+    list->count = kept;
+}
+
+/* If nothing fits by this estimate, the best ranked file stands, and its header decides. */
+static void pick_below(const catalog_entry *entry, catalog_offer best, offer_list *offered,
+                       offer_list *begun, const hub_request *request, catalog_offer *out) {
+    if (find_offer(begun, best.label)) return;
+    keep_smaller(offered, best.bytes);
+    if (pick_begun(entry, begun, offered, request, out) || leaves_room(entry, &best, request))
+        return;
+    if (!offered->count) return;
+    catalog_offer smaller = choose(entry, offered, request);
+    if (!leaves_room(entry, &smaller, request)) return;
+    *out = smaller;
+    explain(entry, out, request);
+}
+
+bool hub_pick_smaller(const hub_repo *repo, const hub_snapshot *newest, const hub_request *request,
+                      catalog_offer *out, bough_error *error) {
+    *out = (catalog_offer){0};
+    const catalog_entry entry = sizes_for(repo);
+    hub_request anywhere = *request; /* the file may be spread over the GPUs and the host */
+    anywhere.gpu_memory = 0;
+    offer_list offered = {.least = ANY, .only_known = true}, begun = {.least = BEGUN};
+    bool ok = add_offers(&offered, repo, newest, error) &&
+              hub_each_snapshot(repo, add_offers, &begun, error);
+    if (ok && offered.count && slice_is(newest->variants.items[0].label, offered.items[0].label))
+        pick_below(&entry, offered.items[0], &offered, &begun, &anywhere, out);
     free(offered.items);
     free(begun.items);
     return ok;

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "hub/catalog.h"
 #include "hub/copies.h"
+#include "hub/name.h"
 #include "hub/variant.h"
 
 #include <sys/stat.h>
@@ -13,6 +14,8 @@ enum { MAX_MANIFEST_BYTES = 16 << 20 };
 
 /* What is to go. Nothing does until all of it is known. */
 typedef struct {
+    char gguf[PATH_BYTES]; /* the model's path in the repository; empty until one is found */
+    bool exact;      /* the QUANT is that model's label or path, not just a word of its name */
     path_list links; /* under snapshots/ */
     path_list blobs; /* under blobs/; one that another link needs will stay */
 } removal;
@@ -142,18 +145,33 @@ static bool add_unshared_sight(const hub_repo *repo, const hub_snapshot *snapsho
     return ok;
 }
 
-static bool plan_snapshot(void *context, const hub_repo *repo, const hub_snapshot *snapshot,
-                          bough_error *error) {
-    const hub_listing *listing = &snapshot->listing;
+/* A revision that lacks Q4_K_M may take that QUANT for its UD-Q4_K_M. So the QUANT is turned into
+ * one file's path first, and only that file goes, from every revision. */
+static bool find_gguf(void *context, const hub_repo *repo, const hub_snapshot *snapshot,
+                      bough_error *error) {
+    removal *doomed = context;
     const hub_variant *chosen = hub_variant_choose(&snapshot->variants, repo->quant, error);
     uint64_t bytes = 0;
-    if (chosen) hub_variant_is_cached(repo, listing, chosen, &bytes);
+    if (chosen && chosen->gguf) hub_variant_is_cached(repo, &snapshot->listing, chosen, &bytes);
+    if (!bytes) return true;
+    bool exact = hub_variant_is_called(chosen, repo->quant);
+    if (*doomed->gguf && (doomed->exact || !exact)) return true;
+    doomed->exact = exact;
+    return path_format(doomed->gguf, error, "%s", chosen->gguf->path);
+}
+
+static bool plan_snapshot(void *context, const hub_repo *repo, const hub_snapshot *snapshot,
+                          bough_error *error) {
+    const removal *doomed = context;
+    const hub_listing *listing = &snapshot->listing;
+    const hub_variant *chosen = snapshot->variants.items, *end = chosen + snapshot->variants.count;
+    while (chosen < end && strcmp(hub_variant_name(chosen), doomed->gguf) != 0) chosen++;
+    uint64_t bytes = 0;
+    if (chosen < end) hub_variant_is_cached(repo, listing, chosen, &bytes);
     if (!bytes) return true;
     path_list paths = {0};
-    /* A half-downloaded model may not name all its files; those that it does name go. */
-    bool ok =
-        hub_variant_files(repo, listing, chosen, &paths, error) || error->status != BOUGH_NO_MEMORY;
-    ok = ok && add_unshared_sight(repo, snapshot, chosen, &paths, error);
+    bool ok = hub_variant_files(repo, listing, chosen, &paths, error) &&
+              add_unshared_sight(repo, snapshot, chosen, &paths, error);
     for (size_t i = 0; ok && i < paths.count; i++) {
         const hub_file *entry = hub_listing_find(listing, paths.items[i]);
         ok = !entry || plan_file(context, repo, listing, entry, error);
@@ -200,38 +218,52 @@ static bool not_cached(bough_error *error) {
     return FAIL(error, BOUGH_NOT_FOUND, "it is not in the cache (bough list shows what is)");
 }
 
-static bool remove_variant(const hub_repo *repo, uint64_t *freed, bough_error *error) {
+/* Safetensors are never removed here: all of their QUANTs, and other programs, share them. */
+static bool remove_gguf(const hub_repo *repo, hub_removal *out, bough_error *error) {
     removal doomed = {0};
-    bool ok = hub_each_snapshot(repo, plan_snapshot, &doomed, error) &&
-              (doomed.links.count ? carry_out(repo, &doomed, freed, error) : not_cached(error));
+    bool ok = hub_each_snapshot(repo, find_gguf, &doomed, error);
+    out->downloads = *doomed.gguf != '\0';
+    ok = ok && (!out->downloads || (hub_each_snapshot(repo, plan_snapshot, &doomed, error) &&
+                                    carry_out(repo, &doomed, &out->freed, error)));
     path_list_free(&doomed.links);
     path_list_free(&doomed.blobs);
     return ok;
 }
 
-static bool remove_files(const hub_repo *repo, hub_removal *out, bough_error *error) {
-    char real[PATH_BYTES];
-    bool cached = path_is_folder(repo->folder);
-    /* Another program may have removed the download, and left its prepared copies behind. */
-    if (!shelf_source(real, repo->folder, error)) return not_cached(error);
-    out->downloads = cached;
-    return (!cached || (repo->quant ? remove_variant : remove_repo)(repo, &out->freed, error)) &&
-           hub_remove_orphans(real, &out->copies, &out->freed, error) &&
-           (cached || out->copies || not_cached(error));
+/* `real` is the repository's folder as prepared copies spell it. */
+static bool remove_quant(const hub_repo *repo, const char *real, hub_removal *out,
+                         bough_error *error) {
+    if (!remove_gguf(repo, out, error)) return false;
+    if (out->downloads) return hub_remove_orphans(real, &out->copies, &out->freed, error);
+    if (!hub_remove_mix(real, repo->quant, &out->copies, &out->freed, error)) return false;
+    if (out->copies) return true;
+    if (!path_is_folder(repo->folder)) return not_cached(error);
+    return FAIL(error, BOUGH_NOT_FOUND,
+                "it is not in the cache, as a GGUF file or as a prepared copy (bough list shows "
+                "what is, and "
+                "bough rm %s removes the whole download)",
+                repo->id);
 }
 
-/* Only an alias stands for the drafter too: a repository's name never removes another one. */
+static bool remove_files(const hub_repo *repo, hub_removal *out, bough_error *error) {
+    char real[PATH_BYTES];
+    if (!shelf_source(real, repo->folder, error)) return not_cached(error);
+    if (repo->quant) return remove_quant(repo, real, out, error);
+    /* Another program may have removed the download, and left its prepared copies behind. */
+    out->downloads = path_is_folder(repo->folder);
+    return (!out->downloads || remove_repo(repo, &out->freed, error)) &&
+           hub_remove_orphans(real, &out->copies, &out->freed, error) &&
+           (out->downloads || out->copies || not_cached(error));
+}
+
 static bool remove_download(const char *model, hub_removal *out, bough_error *error) {
     hub_repo repo;
     if (!hub_repo_locate(&repo, model, error) || !remove_files(&repo, out, error)) return false;
     const char *drafter = catalog_drafter_of(repo.id);
     if (!drafter || path_is_folder(repo.folder)) return true;
     if (!hub_repo_locate(&repo, drafter, error)) return false;
-    if (!path_is_folder(repo.folder)) return true;
-    out->drafter = drafter;
-    out->drafter_removed = catalog_find(model) != NULL;
-    return !out->drafter_removed || remove_files(&repo, out, error) ||
-           FAIL_IN(error, "its drafter %s", drafter);
+    if (path_is_folder(repo.folder)) out->drafter = drafter;
+    return true;
 }
 
 static bool refuse_name(bough_error *error) {
@@ -247,9 +279,11 @@ static bool refuse_name(bough_error *error) {
 
 bool hub_remove(const char *model, hub_removal *out, bough_error *error) {
     *out = (hub_removal){0};
-    bool is_download = hub_is_repo_name(model) || catalog_find(model);
-    bool ok =
-        hub_remove_copies_of(model, &out->copies, &out->freed, error) &&
-        (out->copies || (is_download ? remove_download(model, out, error) : refuse_name(error)));
+    char name[PATH_BYTES];
+    bool ok = hub_remove_copies_of(model, &out->copies, &out->freed, error);
+    if (ok && !out->copies)
+        ok = hub_plain_name(name, model, HUB_LITERAL, error) &&
+             (hub_is_repo_name(name) || catalog_find(name) ? remove_download(name, out, error)
+                                                           : refuse_name(error));
     return ok || FAIL_IN(error, "cannot remove %.500s", model);
 }

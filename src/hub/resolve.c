@@ -4,8 +4,10 @@
 #include "base/memory.h"
 #include "base/units.h"
 #include "format/checkpoint.h"
+#include "hub/name.h"
 #include "hub/pick.h"
 #include "hub/preview.h"
+#include "hub/rollback.h"
 #include "hub/settings.h"
 
 #include <errno.h>
@@ -85,18 +87,25 @@ static const hub_file *require(const hub_listing *listing, const char *path, bou
     return entry;
 }
 
-static bool fetch(const hub_source *source, const char *path, bough_error *error) {
+static bool is_weights(const char *path) {
+    return strcasestr(path, ".gguf") || slice_ends_with(slice_of(path), ".safetensors");
+}
+
+static bool fetch(const hub_source *source, hub_rollback *rollback, const char *path,
+                  bough_error *error) {
     const hub_file *entry = require(source->listing, path, error);
-    return entry && hub_fetch_file(source, entry, error);
+    return entry && hub_rollback_note(rollback, source->listing, entry, is_weights(path), error) &&
+           hub_fetch_file(source, entry, error);
 }
 
 /* The small files that say whether Bough runs a safetensors model, and what else it needs. */
-static bool fetch_description(const hub_source *source, bough_error *error) {
+static bool fetch_description(const hub_source *source, hub_rollback *rollback,
+                              bough_error *error) {
     char config[PATH_BYTES];
-    return fetch(source, HUB_CONFIG, error) &&
+    return fetch(source, rollback, HUB_CONFIG, error) &&
            hub_snapshot_path(config, source->repo, source->listing, HUB_CONFIG, error) &&
            checkpoint_check_config(config, NULL, error) &&
-           (!hub_is_sharded(source->listing) || fetch(source, HUB_INDEX, error));
+           (!hub_is_sharded(source->listing) || fetch(source, rollback, HUB_INDEX, error));
 }
 
 /* Fails now if a file is not on offer or the disk is too small, rather than an hour from now. */
@@ -120,14 +129,11 @@ static bool check_ahead(const hub_source *source, const path_list *paths, uint64
                 size_in_words(*needed).text, repo->cache, size_in_words(room).text);
 }
 
-static bool is_weights(const char *path) {
-    return strcasestr(path, ".gguf") || slice_ends_with(slice_of(path), ".safetensors");
-}
-
-static bool fetch_some(const hub_source *source, const path_list *paths, bool weights,
-                       bough_error *error) {
+static bool fetch_some(const hub_source *source, hub_rollback *rollback, const path_list *paths,
+                       bool weights, bough_error *error) {
     for (size_t i = 0; i < paths->count; i++)
-        if (is_weights(paths->items[i]) == weights && !fetch(source, paths->items[i], error))
+        if (is_weights(paths->items[i]) == weights &&
+            !fetch(source, rollback, paths->items[i], error))
             return false;
     return true;
 }
@@ -138,18 +144,32 @@ static bool fetch_variant(const hub_source *source, const hub_variant *variant,
     path_list paths = {0};
     uint64_t needed = 0;
     const char *quant = request->quant || variant->gguf ? request->quant : source->repo->quant;
-    bool ok = hub_snapshot_begin(source->repo, source->listing, error) &&
-              (variant->gguf || fetch_description(source, error)) &&
+    hub_rollback rollback;
+    bool ok = hub_rollback_begin(&rollback, source->repo, source->listing, error) &&
+              (variant->gguf || fetch_description(source, &rollback, error)) &&
               hub_variant_files(source->repo, source->listing, variant, &paths, error) &&
               (!request->with_sight ||
                hub_variant_sight_files(source->listing, variant, &paths, error)) &&
               check_ahead(source, &paths, &needed, error) &&
-              fetch_some(source, &paths, false, error) &&
+              fetch_some(source, &rollback, &paths, false, error) &&
               (needed < LARGE_DOWNLOAD_BYTES ||
                hub_preview(source, hub_variant_name(variant), quant, request, error)) &&
-              fetch_some(source, &paths, true, error);
+              fetch_some(source, &rollback, &paths, true, error);
     path_list_free(&paths);
-    return ok && hub_snapshot_finish(source->repo, source->listing, error);
+    ok = ok && hub_snapshot_finish(source->repo, source->listing, error);
+    hub_rollback_end(&rollback, !ok);
+    return ok;
+}
+
+static const hub_variant *choose_variant(const hub_repo *repo, const catalog_entry *unpicked,
+                                         const hub_snapshot *newest, const hub_request *request,
+                                         bough_error *error) {
+    catalog_offer picked = {0};
+    bool may_shrink = !unpicked && !repo->quant && !request->as_drafter && !request->as_embedder;
+    if ((unpicked && !hub_pick_offered(unpicked, repo, newest, request, &picked, error)) ||
+        (may_shrink && !hub_pick_smaller(repo, newest, request, &picked, error)))
+        return NULL;
+    return hub_variant_choose(&newest->variants, *picked.label ? picked.label : repo->quant, error);
 }
 
 /* `unpicked` is the alias whose file is still to be chosen, or NULL. `miss` is told too if the hub
@@ -157,15 +177,15 @@ static bool fetch_variant(const hub_source *source, const hub_variant *variant,
 static bool pull(const hub_repo *repo, const catalog_entry *unpicked, const hub_request *request,
                  const bough_error *miss, hub_model *out, bough_error *error) {
     hub_snapshot newest = {0};
-    catalog_offer picked;
     hub_source source = {hub_client_open(error), repo, &newest.listing, request->progress,
                          request->context};
     bool ok = source.client && hub_fetch_listing(source.client, repo, &newest.listing, error);
     if (!ok && miss->status) error_prefix(error, "%s; looking for a newer revision", miss->message);
-    ok = ok && hub_variants_of(repo, &newest.listing, &newest.variants, error) &&
-         (!unpicked || hub_pick_offered(unpicked, repo, &newest, request, &picked, error));
-    const char *quant = unpicked ? picked.label : repo->quant;
-    const hub_variant *chosen = ok ? hub_variant_choose(&newest.variants, quant, error) : NULL;
+    if (ok && hub_client_dropped_token(source.client) && request->say)
+        request->say("warning: the hub rejected the token in HF_TOKEN or the token file, which may "
+                     "have expired; going on without it");
+    ok = ok && hub_variants_of(repo, &newest.listing, &newest.variants, error);
+    const hub_variant *chosen = ok ? choose_variant(repo, unpicked, &newest, request, error) : NULL;
     ok = chosen && fetch_variant(&source, chosen, request, error) &&
          use_variant(repo, &newest.listing, chosen, out, error);
     out->asked_hub = true;
@@ -231,23 +251,31 @@ static void name_the_model(const hub_repo *repo, bough_error *error) {
         error_prefix(error, "%s", repo->id);
 }
 
+/* `unopened` is the errno of trying the name as a path. */
+static bool use_download(const char *model, int unopened, const hub_request *request,
+                         hub_model *out, bough_error *error) {
+    char name[PATH_BYTES];
+    hub_repo repo;
+    if (!hub_plain_name(name, model, HUB_LENIENT, error)) return false;
+    const catalog_entry *known = catalog_find(name);
+    if (!known && !hub_is_repo_name(name)) {
+        errno = unopened;
+        return refuse_path(model, error);
+    }
+    if (!hub_repo_locate(&repo, name, error)) return false;
+    if (request->as_drafter) repo.scope = HUB_DRAFTERS;
+    bool ok = use_repo(&repo, known, request, out, error) && copy_text(&out->name, name, error);
+    out->drafter = catalog_drafter_of(repo.id);
+    if (!ok) name_the_model(&repo, error);
+    return ok;
+}
+
 bool hub_resolve(const char *model, const hub_request *request, hub_model *out,
                  bough_error *error) {
     *out = (hub_model){0};
     struct stat status;
-    hub_repo repo;
-    bool ok;
-    if (stat(model, &status) == 0) {
-        ok = use_local(model, S_ISDIR(status.st_mode), out, error);
-    } else {
-        const catalog_entry *known = catalog_find(model);
-        if (!known && !hub_is_repo_name(model)) return refuse_path(model, error);
-        if (!hub_repo_locate(&repo, model, error)) return false;
-        if (request->as_drafter) repo.scope = HUB_DRAFTERS;
-        ok = use_repo(&repo, known, request, out, error) && copy_text(&out->name, model, error);
-        out->drafter = catalog_drafter_of(repo.id);
-        if (!ok) name_the_model(&repo, error);
-    }
+    bool ok = stat(model, &status) == 0 ? use_local(model, S_ISDIR(status.st_mode), out, error)
+                                        : use_download(model, errno, request, out, error);
     if (!ok) hub_model_free(out);
     return ok;
 }

@@ -11,10 +11,16 @@
 
 #define WEIGHTS "model.safetensors"
 
-/* Types that Bough runs, from the best trade of size for quality downwards. */
-static const char *const PREFERRED[] = {"Q4_K_M", "Q4_K", "Q4_K_S", "Q4_K_L", "Q5_K_M", "Q5_K",
-                                        "Q5_K_S", "Q4_0", "Q6_K",   "Q8_0",   "Q5_0",   "Q5_1",
-                                        "Q4_1",   "BF16", "F16",    "FP16",   "F32",    "FP32"};
+/* The quantisations that Bough runs, from the best default downwards: 4 bits and more by their
+ * trade of size for quality, and then the smaller ones by quality. */
+/* clang-format off */
+static const char *const PREFERRED[] = {
+    "Q4_K_M", "Q4_K_XL", "Q4_K", "Q4_K_S", "Q5_K_M", "Q5_K_XL", "Q5_K", "Q5_K_S",
+    "IQ4_XS", "IQ4_NL", "Q4_0", "Q6_K", "Q8_0", "Q8_K", "Q5_0", "Q5_1", "Q4_1",
+    "BF16", "F16", "FP16", "F32", "FP32",
+    "Q3_K_XL", "Q3_K_L", "Q3_K_M", "Q3_K", "IQ3_M", "IQ3_S", "Q3_K_S", "IQ3_XS", "IQ3_XXS",
+    "Q2_K_XL", "Q2_K", "IQ2_M", "Q2_K_S", "IQ2_S", "IQ2_XS", "IQ2_XXS", "IQ1_M", "IQ1_S"};
+/* clang-format on */
 
 static bool same_letters(slice a, slice b) {
     return a.length == b.length && strncasecmp(a.data, b.data, a.length) == 0;
@@ -62,6 +68,25 @@ static slice find_quant(slice stem) {
     return found;
 }
 
+static int place_in_preferred(slice quant) {
+    int place = 0;
+    while (place < (int)COUNT_OF(PREFERRED) && !same_letters(quant, slice_of(PREFERRED[place])))
+        place++;
+    return place;
+}
+
+/* Unsloth's UD-Q4_K_M ranks as Q4_K_M. Publishers also add endings of their own to the K types, as
+ * in Q6_K_L or Q8_K_XL, and one that is not listed ranks as the plain type. */
+static int rank_of(slice quant) {
+    enum { MARK = sizeof "UD-" - 1, K_TYPE = sizeof "Q4_K" - 1 };
+    if (memchr(quant.data, '-', quant.length))
+        quant = (slice){quant.data + MARK, quant.length - MARK};
+    int rank = place_in_preferred(quant);
+    bool has_ending = quant.length > K_TYPE && strncasecmp(quant.data + 2, "_K_", 3) == 0;
+    if (rank < (int)COUNT_OF(PREFERRED) || !has_ending) return rank;
+    return place_in_preferred((slice){quant.data, K_TYPE});
+}
+
 static int five_digits(const char *text) {
     return strspn(text, "0123456789") == 5 ? (int)strtol(text, NULL, 10) : 0;
 }
@@ -103,9 +128,8 @@ static bool read_gguf_name(const hub_file *entry, hub_variant *out) {
     *out = (hub_variant){.gguf = entry, .stem = {entry->path, (size_t)(extension - entry->path)}};
     if (!read_shards(out)) return false;
     out->quant = find_quant(out->stem);
-    while (out->rank < (int)COUNT_OF(PREFERRED) &&
-           !same_letters(out->quant, slice_of(PREFERRED[out->rank])))
-        out->rank++;
+    out->rank = rank_of(out->quant);
+    out->known = out->rank < (int)COUNT_OF(PREFERRED);
     out->drafter = is_named(out, "dflash-") || is_named(out, "dspark-");
     if (out->drafter) out->rank += (int)COUNT_OF(PREFERRED) + 1;
     return !is_companion(out);
@@ -172,6 +196,11 @@ static void explain_choice(const hub_variants *variants, const char *fault, cons
     buffer_free(&offer);
 }
 
+bool hub_variant_is_called(const hub_variant *variant, const char *quant) {
+    return variant->gguf &&
+           (same_letters(variant->label, slice_of(quant)) || is_file_called(variant, quant));
+}
+
 const hub_variant *hub_variant_choose(const hub_variants *variants, const char *quant,
                                       bough_error *error) {
     if (!variants->count) {
@@ -185,7 +214,7 @@ const hub_variant *hub_variant_choose(const hub_variants *variants, const char *
     size_t matches = 0;
     for (const hub_variant *item = first; item < first + variants->count; item++) {
         if (!item->gguf) continue;
-        if (same_letters(item->label, slice_of(quant)) || is_file_called(item, quant)) return item;
+        if (hub_variant_is_called(item, quant)) return item;
         if (!has_word(slice_of(item->gguf->path), slice_of(quant))) continue;
         match = item;
         matches++;

@@ -14,6 +14,7 @@ typedef struct {
     slice quant;          /* "Q4_K_M", "UD-Q4_K_XL"; empty if the name has none */
     slice label;          /* the QUANT that picks it: `quant` if that does, or else the path */
     bool drafter;         /* its file is named like a block drafter's */
+    bool known;           /* its name has a quantisation that Bough runs */
     int rank;             /* lower is a better default */
 } hub_variant;
 
@@ -30,6 +31,8 @@ static inline const char *hub_variant_name(const hub_variant *variant) {
 /* Release out->items with free(). */
 bool hub_variants_of(const hub_repo *repo, const hub_listing *listing, hub_variants *out,
                      bough_error *error);
+/* Whether `quant` is a GGUF's label or its whole path, and not just a word of its name. */
+bool hub_variant_is_called(const hub_variant *variant, const char *quant);
 /* The one that `quant` means, or the default for NULL. An error says what is on offer. */
 const hub_variant *hub_variant_choose(const hub_variants *variants, const char *quant,
                                       bough_error *error);

@@ -18,10 +18,12 @@ from pathlib import Path
 from urllib.parse import parse_qs, quote, unquote, urlsplit
 
 import pytest
+from huggingface_hub import constants
 
 TINY = Path(__file__).resolve().parents[1] / "data" / "tiny" / "qwen3"
 REPO = "acme/tiny"
 TOKEN = "hf_madeUpForTheTests"
+EXPIRED_TOKEN = "hf_madeUpAndExpired"
 PATIENCE = 60  # seconds; guards against hangs only
 
 
@@ -166,6 +168,8 @@ class Handler(BaseHTTPRequestHandler):
         repo, action, revision, name = route.groups() if route else [""] * 4
         if repo in hub.renamed:
             return self.reply(302, headers={"Location": self.path.replace(repo, hub.renamed[repo])})
+        if self.headers["Authorization"] == f"Bearer {EXPIRED_TOKEN}":
+            return self.reply(401, headers={"X-Error-Message": "Invalid credentials"})
         allowed = self.server.role == "store" or self.headers["Authorization"] == f"Bearer {TOKEN}"
         if repo not in hub.heads or (hub.private and not allowed):
             return self.reply(404 if allowed else 401, headers={"X-Error-Code": "RepoNotFound"})
@@ -277,7 +281,9 @@ class User:
         return json.loads(self.run("resolve", name, *machine, **env))
 
     def listed(self):
-        return dict(line.split(None, 1) for line in self.run("list").splitlines())
+        """The models that `list` shows, without its line for the prompt cache."""
+        lines = self.run("list").splitlines()
+        return dict(line.split(None, 1) for line in lines if not line.startswith("--prompts"))
 
     def blobs(self):
         return {path.name: path.stat().st_size for path in self.folder.glob("blobs/*")}
@@ -316,3 +322,27 @@ def user_fixture(bough, drivers, hub, tmp_path):
         if process.poll() is None:
             process.kill()
             process.communicate()
+
+
+@pytest.fixture(name="library")
+def library_fixture(hub, user, monkeypatch):
+    """Arguments that aim huggingface_hub at the mock and the user's cache."""
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_XET", True)
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
+    monkeypatch.setattr(constants, "ENDPOINT", hub.url)
+    file_url = hub.url + "/{repo_id}/resolve/{revision}/{filename}"
+    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", file_url)
+    return {"repo_id": REPO, "endpoint": hub.url, "cache_dir": user.cache, "token": False}
+
+
+def contents(cache):
+    """Each file, with a link's target, a tree's meaning, or else the bytes."""
+
+    def read(path):
+        if path.is_symlink():
+            return os.readlink(path)
+        if path.name == "CACHEDIR.TAG":
+            return path.read_text().splitlines()[0]
+        return json.loads(path.read_text()) if path.parent.name == "trees" else path.read_bytes()
+
+    return {str(p.relative_to(cache)): read(p) for p in cache.rglob("*") if not p.is_dir()}

@@ -97,25 +97,22 @@ def test_what_needs_no_drafter_fetches_none(bough, hub, user):
 
 
 @pytest.mark.usefixtures("pair")
-def test_pull_and_rm_take_the_drafter_along(user):
+def test_pull_takes_the_drafter_along_and_rm_leaves_it(user):
     assert "1.7B" in str(user.pull("smollm2"))
     user.run("rm", MODEL)
     assert f"bough rm {DRAFTER}" in user.said and list(user.listed()) == [DRAFTER]
-    user.pull(MODEL)
-    assert f"removed smollm2 and its drafter {DRAFTER}, " in user.run("rm", "smollm2")
-    assert user.listed() == {}
 
 
-def test_the_drafter_stays_while_a_quantisation_does(hub, user):
+def test_rm_mentions_the_drafter_with_the_last_quantisation(hub, user):
     drafter = "z-lab/Qwen3.5-4B-DFlash"
     hub.publish(ggufs("q-Q4_K_M.gguf", "q-Q8_0.gguf"), "unsloth/Qwen3.5-4B-GGUF")
     hub.publish(chat_model(), drafter)
     for quant in ("Q4_K_M", "Q8_0"):
         user.pull(f"qwen3.5-4b:{quant}")
     user.run("rm", "qwen3.5-4b:Q8_0")
-    assert drafter in user.listed()
+    assert drafter not in user.said
     user.run("rm", "qwen3.5-4b:Q4_K_M")
-    assert user.listed() == {}
+    assert f"bough rm {drafter}" in user.said and list(user.listed()) == [drafter]
 
 
 def test_a_drafter_that_cannot_be_had_is_asked_for_once(bough, hub, user):

@@ -9,14 +9,16 @@ from hub_mock import (
     REPO,
     TINY,
     blob_name,
+    contents,
     ggufs,
     hub_fixture,  # noqa: F401
+    library_fixture,  # noqa: F401
     noise,
     sharded_model,
     tiny_model,
     user_fixture,  # noqa: F401
 )
-from huggingface_hub import constants, hf_hub_download, scan_cache_dir, snapshot_download
+from huggingface_hub import hf_hub_download, scan_cache_dir, snapshot_download
 from huggingface_hub.utils._shared_blobs import publish_blob_to_shared_store
 
 CLUTTER = ggufs(
@@ -42,30 +44,6 @@ OFFER = ggufs(
     "mtp-m-Q4_0.gguf",
     "imatrix.gguf",
 )
-
-
-@pytest.fixture
-def library(hub, user, monkeypatch):
-    """Arguments that aim huggingface_hub at the mock and the user's cache."""
-    monkeypatch.setattr(constants, "HF_HUB_DISABLE_XET", True)
-    monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
-    monkeypatch.setattr(constants, "ENDPOINT", hub.url)
-    file_url = hub.url + "/{repo_id}/resolve/{revision}/{filename}"
-    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", file_url)
-    return {"repo_id": REPO, "endpoint": hub.url, "cache_dir": user.cache, "token": False}
-
-
-def contents(cache):
-    """Each file, with a link's target, a tree's meaning, or else the bytes."""
-
-    def read(path):
-        if path.is_symlink():
-            return os.readlink(path)
-        if path.name == "CACHEDIR.TAG":
-            return path.read_text().splitlines()[0]
-        return json.loads(path.read_text()) if path.parent.name == "trees" else path.read_bytes()
-
-    return {str(p.relative_to(cache)): read(p) for p in cache.rglob("*") if not p.is_dir()}
 
 
 def test_the_cache_equals_the_one_that_huggingface_hub_writes(hub, user, library, tmp_path):
@@ -190,8 +168,8 @@ def test_a_repository_with_both_formats(hub, user):
     assert user.pull().is_dir()
     assert user.resolve(f"{REPO}:q4_k")["quant"] == "q4_k"
     assert list(user.listed()) == [REPO, f"{REPO}:Q8_0"]
-    user.run("rm", f"{REPO}:q4_k")
-    assert list(user.listed()) == [f"{REPO}:Q8_0"]
+    user.run("rm", f"{REPO}:q8_0")
+    assert list(user.listed()) == [REPO]
 
 
 def test_what_cannot_run_stops_before_the_weights(hub, user):

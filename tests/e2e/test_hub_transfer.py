@@ -12,6 +12,7 @@ from email.utils import formatdate
 
 import pytest
 from hub_mock import (
+    EXPIRED_TOKEN,
     PATIENCE,
     REPO,
     TOKEN,
@@ -187,10 +188,25 @@ def test_the_token_goes_to_the_hub_alone(hub, user, source):
     assert "set HF_TOKEN" in user.fails("pull", REPO, HF_HUB_DISABLE_IMPLICIT_TOKEN="1", **env)
 
 
+def test_a_public_repository_is_fetched_without_an_expired_token(hub, user):
+    assert user.pull(HF_TOKEN=EXPIRED_TOKEN).read_bytes() == DATA
+    assert "rejected the token" in user.said and EXPIRED_TOKEN not in user.said
+    first, *later = (request.headers["Authorization"] for request in hub.requests)
+    assert first == f"Bearer {EXPIRED_TOKEN}" and set(later) == {None}
+
+
+def test_an_expired_token_is_blamed_for_a_private_repository(hub, user):
+    hub.private = True
+    assert "may have expired" in user.fails("pull", REPO, HF_TOKEN=EXPIRED_TOKEN)
+    assert len(hub.requests) == 2
+
+
 def test_the_token_is_never_printed(hub, user):
     assert "odd character" in user.fails("pull", REPO, HF_TOKEN=f"{TOKEN}\r\nX-Extra: 1")
     assert not hub.requests
-    hub.spoil("/revision/", status=401, headers={"X-Error-Message": f"{TOKEN} has expired"})
+    hub.spoil(
+        "/revision/", status=401, headers={"X-Error-Message": f"{TOKEN} has expired"}, times=2
+    )
     assert "token in use" in user.fails("pull", REPO, HF_TOKEN=TOKEN)
 
 
