@@ -44,6 +44,9 @@ uint64_t machine_free_memory_under(const char *root) {
     return (uint64_t)system_value("hw.memsize") / 4 * 3;
 }
 
+/* macOS enforces neither limit. */
+uint64_t machine_address_space_left(void) { return UINT64_MAX; }
+
 bool machine_may_have_gpu_under(const char *root) {
     (void)root;
     return true;
@@ -58,6 +61,7 @@ bool machine_has_i8mm(void) { return false; }
 #include <glob.h>
 #include <sched.h>
 #include <sys/auxv.h>
+#include <sys/resource.h>
 
 enum { PATH_SIZE = 4096, MAX_STATUS_BYTES = 1 << 20 };
 
@@ -167,6 +171,19 @@ uint64_t machine_free_memory_under(const char *root) {
     double installed = (double)machine_memory();
     double available = fmin(1024 * read_number(root, "proc/meminfo", "MemAvailable:"), installed);
     return (uint64_t)fmax(fmin(available, tightest_limit(root, memory_left)), 0);
+}
+
+/* `label` is that of the line in /proc/self/status which the kernel holds against the limit. */
+static uint64_t left_under(int resource, const char *label) {
+    struct rlimit limit;
+    if (getrlimit(resource, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return UINT64_MAX;
+    uint64_t used = 1024 * (uint64_t)fmax(read_number("/proc/self", "status", label), 0);
+    return limit.rlim_cur - MIN(used, limit.rlim_cur);
+}
+
+uint64_t machine_address_space_left(void) {
+    uint64_t all = left_under(RLIMIT_AS, "VmSize:"), data = left_under(RLIMIT_DATA, "VmData:");
+    return MIN(all, data);
 }
 
 /* NVIDIA's files are made on first use, so its module counts too. dxg is WSL's. */

@@ -11,6 +11,9 @@ uint64_t machine_memory(void);
 int machine_cores(void);
 /* Bytes that can still be allocated without swapping or passing the cgroup's limit. */
 uint64_t machine_free_memory(void);
+/* Bytes that can still be mapped under ulimit -v and ulimit -d, whether or not they are ever
+ * touched. UINT64_MAX if neither is set. */
+uint64_t machine_address_space_left(void);
 /* False only if the system has none of the files through which a GPU's driver reaches it. */
 bool machine_may_have_gpu(void);
 

@@ -2,6 +2,7 @@
 #include "cli/interrupt.h"
 #include "cli/service.h"
 #include "engine/engine.h"
+#include "server/log.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -80,5 +81,9 @@ int command_serve(int count, char **arguments) {
                                   options, COUNT_OF(options)},
                   count, arguments);
     bough_error error;
-    return serve(&server, &wanted, embed_model, &limits, &error) ? EXIT_SUCCESS : cli_fail(&error);
+    if (!log_start(&error)) return cli_fail(&error);
+    int status =
+        serve(&server, &wanted, embed_model, &limits, &error) ? EXIT_SUCCESS : cli_fail(&error);
+    log_flush();
+    return status;
 }

@@ -1,5 +1,6 @@
 #include "engine/memory_plan.h"
 
+#include "base/machine.h"
 #include "base/units.h"
 #include "engine/cache/radix.h"
 #include "engine/placement.h"
@@ -15,6 +16,16 @@ enum {
     SPARE_SHARE = 20,
     CONTEXT_BESIDE_TOWER = 16384, /* the default context shrinks no further to make room for one */
 };
+
+/* Under a limit on address space, so much of it is left to threads' stacks and to the heap, but
+ * never more than half. */
+static const uint64_t SPARE_ADDRESS_SPACE = (uint64_t)3 << 30;
+
+/* What the system has beside the weights. */
+typedef struct {
+    uint64_t memory;
+    uint64_t address_space; /* for pages and states, which take all of theirs at the start */
+} system_room;
 
 /* What a running request takes whatever its length. */
 static uint64_t request_bytes(const bough_model *model) {
@@ -33,7 +44,7 @@ typedef struct {
 } bank;
 
 typedef struct {
-    bank items[MAX_DEVICES + 2];
+    bank items[MAX_DEVICES + 3];
     int count;
 } bank_list;
 
@@ -41,7 +52,7 @@ static uint64_t less(uint64_t bytes, uint64_t taken) { return bytes - MIN(taken,
 
 /* What a GPU holds in the host's memory counts against both, and once in the cap. */
 static bank_list banks_of(const bough_model *model, const memory_plan *memory, uint64_t allowed,
-                          uint64_t free_memory) {
+                          system_room system) {
     const placement *placed = model->placed;
     bank_list banks = {0};
     bank all = {"memory", 0, page_cost(model), request_bytes(model)}, host = all;
@@ -59,9 +70,13 @@ static bank_list banks_of(const bough_model *model, const memory_plan *memory, u
         host.request = less(host.request, own.request);
         encoders_on_host -= encoders;
     }
-    host.room = budget_room(free_memory,
+    host.room = budget_room(system.memory,
                             memory->scratch + less(encoders_on_host, model->encoder_bytes_taken));
     banks.items[banks.count++] = host;
+    banks.items[banks.count++] = (bank){.name = "address space (ulimit -v or -d)",
+                                        .room = system.address_space,
+                                        .page = host.page,
+                                        .request = host.request};
     all.room = budget_room(less(allowed, memory->weights + memory->drafter),
                            memory->scratch + memory->encoders);
     if (allowed) banks.items[banks.count++] = all;
@@ -121,7 +136,7 @@ static int protected_context(const bough_model *model, int asked) {
 typedef enum { WITHOUT_TOWER, TOWER_WITH_HEAD, TOWER_ON_CPU } tower_place;
 
 static bool plan_beside(memory_plan *out, const bough_model *model, tower_place where,
-                        const bough_engine_options *options, uint64_t free_memory,
+                        const bough_engine_options *options, system_room system,
                         bough_error *error) {
     if (!budget_check_range(options->context, model->info.context, error)) return false;
     if (options->parallel < 0 || options->parallel > MAX_PARALLEL)
@@ -136,35 +151,43 @@ static bool plan_beside(memory_plan *out, const bough_model *model, tower_place 
         .scratch = budget_scratch(&model->steps) + budget_activations(&model->draft_steps),
         .encoders = model->encoder_bytes + (where == WITHOUT_TOWER ? 0 : model->tower->bytes),
         .tower_on_cpu = where == TOWER_ON_CPU,
-        .spare = placement_pages_on_host(model->placed) ? free_memory / SPARE_SHARE : 0,
+        .spare = placement_pages_on_host(model->placed) ? system.memory / SPARE_SHARE : 0,
     };
-    const bank_list banks = banks_of(model, out, options->max_memory, free_memory);
+    const bank_list banks = banks_of(model, out, options->max_memory, system);
     if (!out->parallel)
         out->parallel = default_parallel(&banks, protected_context(model, out->context));
     return share_room(out, model, &banks, error);
 }
 
 static bool has_room_to_see(memory_plan *out, const bough_model *model, tower_place where,
-                            const bough_engine_options *options, uint64_t free_memory) {
+                            const bough_engine_options *options, system_room system) {
     int least =
         options->context ? options->context : MIN(CONTEXT_BESIDE_TOWER, model->info.context);
     bough_error ignored;
-    return plan_beside(out, model, where, options, free_memory, &ignored) && out->context >= least;
+    return plan_beside(out, model, where, options, system, &ignored) && out->context >= least;
+}
+
+/* A tower's weights are mapped twice while they load: as read, and as the back end keeps them. */
+static system_room find_room(uint64_t free_memory, uint64_t tower_bytes) {
+    uint64_t left = less(machine_address_space_left(), 2 * tower_bytes);
+    return (system_room){free_memory, left - MIN(left / 2, SPARE_ADDRESS_SPACE)};
 }
 
 bool memory_plan_make(memory_plan *out, const bough_model *model,
                       const bough_engine_options *options, uint64_t free_memory,
                       bough_error *error) {
     bool has_gpu = model->placed->gpu_count > 0;
-    bool sees = model->tower &&
-                (has_room_to_see(out, model, TOWER_WITH_HEAD, options, free_memory) ||
-                 (has_gpu && has_room_to_see(out, model, TOWER_ON_CPU, options, free_memory)));
-    if (!sees) return plan_beside(out, model, WITHOUT_TOWER, options, free_memory, error);
+    system_room seeing = find_room(free_memory, model->tower ? model->tower->bytes : 0);
+    bool sees =
+        model->tower && (has_room_to_see(out, model, TOWER_WITH_HEAD, options, seeing) ||
+                         (has_gpu && has_room_to_see(out, model, TOWER_ON_CPU, options, seeing)));
+    if (!sees)
+        return plan_beside(out, model, WITHOUT_TOWER, options, find_room(free_memory, 0), error);
     out->sees = true;
     if (has_gpu) return true; /* only the host's pages can be handed back */
     const bough_engine_options same = {out->context, out->parallel, options->max_memory};
     memory_plan blind;
-    if (!plan_beside(&blind, model, WITHOUT_TOWER, &same, free_memory, error)) return false;
+    if (!plan_beside(&blind, model, WITHOUT_TOWER, &same, seeing, error)) return false;
     out->loan = blind.pages - out->pages;
     out->pages += out->loan;
     return true;

@@ -48,21 +48,41 @@ static void write_body(http_exchange *exchange, buffer *out, error_class kind,
         write_anthropic(out, kind.status, message);
     else
         write_openai(out, kind, message);
-    http_note(exchange, "%s", message);
+}
+
+static void respond(http_exchange *exchange, error_class kind, const char *message) {
+    buffer body = {0};
+    write_body(exchange, &body, kind, message);
+    if (kind.status == 429 || kind.status == 503)
+        http_add_header(exchange, "Retry-After", slice_of("1"));
+    http_respond(exchange, kind.status, &body);
+}
+
+/* What follows the last ": ". The contexts that callers put before a cause may name parts of the
+ * request. */
+static const char *root_cause(const char *message) {
+    for (const char *colon; (colon = strstr(message, ": "));) message = colon + 2;
+    return message;
+}
+
+void api_note_error(http_exchange *exchange, const bough_error *error) {
+    http_note(exchange, "%s", classify(error).code);
+    /* These two come from the machine and the connection, and never from what a request says. */
+    if (error->status == BOUGH_IO || error->status == BOUGH_CANCELLED)
+        http_note(exchange, "%s", root_cause(error->message));
 }
 
 void api_refuse(http_exchange *exchange, int status, const char *code, const char *message) {
-    buffer body = {0};
-    write_body(exchange, &body, (error_class){status, code}, message);
-    if (status == 429 || status == 503) http_add_header(exchange, "Retry-After", slice_of("1"));
-    http_respond(exchange, status, &body);
+    http_note(exchange, "%s", code);
+    respond(exchange, (error_class){status, code}, message);
 }
 
 void api_fail(http_exchange *exchange, const bough_error *error) {
-    error_class kind = classify(error);
-    api_refuse(exchange, kind.status, kind.code, error->message);
+    api_note_error(exchange, error);
+    respond(exchange, classify(error), error->message);
 }
 
 void api_write_error(http_exchange *exchange, buffer *out, const bough_error *error) {
+    api_note_error(exchange, error);
     write_body(exchange, out, classify(error), error->message);
 }

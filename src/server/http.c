@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "server/capacity.h"
 #include "server/deadlines.h"
 
 #include <math.h>
@@ -26,6 +27,7 @@ enum {
     MAX_DISCARDED = 256 << 20,
     MAX_HEADERS = 8,
     STOP_GRACE_SECONDS = 2,
+    WARNING_SECONDS = 60, /* between two warnings of refused connections */
 };
 
 struct http_server {
@@ -36,6 +38,9 @@ struct http_server {
     atomic_int open_exchanges;
     atomic_size_t held;
     atomic_bool stopping;
+    int socket;
+    atomic_int connections;
+    double next_warning; /* only the thread that accepts connections uses it */
 };
 
 struct http_exchange {
@@ -189,9 +194,30 @@ void http_skip_log(http_exchange *exchange) { exchange->unlogged = true; }
 
 /* ---- What libmicrohttpd calls ---- */
 
+/* A refused connection is closed at once. */
+static enum MHD_Result on_accept(void *context, const struct sockaddr *address, socklen_t size) {
+    (void)address, (void)size;
+    http_server *server = context;
+    int open = server->connections;
+    const char *limit = open >= HTTP_MAX_CONNECTIONS
+                            ? "connections"
+                            : capacity_shortage(server->socket, STACK_BYTES);
+    if (!limit) return MHD_YES;
+    if (clock_seconds() >= server->next_warning) {
+        char line[160];
+        snprintf(line, sizeof line,
+                 "warning: refusing connections: the %d that are open reach the limit on %s", open,
+                 limit);
+        server->handlers.log(line);
+        server->next_warning = clock_seconds() + WARNING_SECONDS;
+    }
+    return MHD_NO;
+}
+
 static void on_connection(void *context, struct MHD_Connection *connection, void **state,
                           enum MHD_ConnectionNotificationCode event) {
     http_server *server = context;
+    server->connections += event == MHD_CONNECTION_NOTIFY_STARTED ? 1 : -1;
     if (event == MHD_CONNECTION_NOTIFY_STARTED)
         *state = deadline_add(server->arrivals, socket_of(connection),
                               clock_seconds() + server->patience);
@@ -338,7 +364,12 @@ static void on_completed(void *context, struct MHD_Connection *connection, void 
 http_server *http_start(int socket, const http_handlers *handlers, int patience,
                         bough_error *error) {
     http_server *server = NEW(http_server, error);
-    if (server) *server = (http_server){NULL, *handlers, patience, deadlines_start(error)};
+    capacity_prepare(HTTP_MAX_CONNECTIONS);
+    if (server)
+        *server = (http_server){.handlers = *handlers,
+                                .patience = patience,
+                                .arrivals = deadlines_start(error),
+                                .socket = socket};
     if (!server || !server->arrivals) {
         free(server);
         close(socket);
@@ -347,13 +378,13 @@ http_server *http_start(int socket, const http_handlers *handlers, int patience,
     /* clang-format off */
     server->daemon = MHD_start_daemon(
         MHD_USE_THREAD_PER_CONNECTION | MHD_USE_AUTO_INTERNAL_THREAD | MHD_USE_ITC,
-        0, NULL, NULL, on_request, server,
+        0, on_accept, server, on_request, server,
         MHD_OPTION_LISTEN_SOCKET, socket,
         MHD_OPTION_NOTIFY_COMPLETED, on_completed, server,
         MHD_OPTION_NOTIFY_CONNECTION, on_connection, server,
         MHD_OPTION_THREAD_STACK_SIZE, (size_t)STACK_BYTES,
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_BYTES,
-        MHD_OPTION_CONNECTION_LIMIT, (unsigned)HTTP_MAX_CONNECTIONS,
+        MHD_OPTION_CONNECTION_LIMIT, 2U * HTTP_MAX_CONNECTIONS, /* on_accept refuses first */
         MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)patience,
         MHD_OPTION_END);
     /* clang-format on */

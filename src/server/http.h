@@ -22,7 +22,7 @@ typedef struct {
     /* Sees the headers first. If it responds, the body is discarded and `handle` is not called. */
     void (*admit)(void *context, http_exchange *exchange);
     void (*handle)(void *context, http_exchange *exchange);
-    /* Gets a line of printable ASCII when an exchange ends, on that connection's thread. */
+    /* Gets lines of printable ASCII, from any thread. It must not block. */
     void (*log)(const char *line);
     void *context;
 } http_handlers;
@@ -65,7 +65,8 @@ void http_stream(http_exchange *exchange, const char *content_type, http_source 
 /* Leaves responding to a call that comes once `handle` has returned and the body has been freed. */
 void http_respond_later(http_exchange *exchange, callback respond);
 
-/* Adds a remark to the exchange's log line. It may hold anyone's text. */
+/* Adds a remark to the exchange's log line, escaped. It must not hold a prompt's text, and so not
+ * an error's message, which may quote one: see api_note_error. */
 void http_note(http_exchange *exchange, const char *format, ...) PRINTF_LIKE(2);
 /* Logs a line about the exchange now. It must hold only our own words. */
 void http_log(http_exchange *exchange, const char *format, ...) PRINTF_LIKE(2);

@@ -5,6 +5,7 @@
 #include "base/numbers.h"
 #include "base/speed.h"
 #include "engine/engine.h"
+#include "server/log.h"
 #include "server/routes.h"
 
 #include <pthread.h>
@@ -144,6 +145,8 @@ bool route_metrics(const api_call *call, bough_error *error) {
     if (call->served->embedder)
         write_plain(&body, "embedded_tokens_total", all.embedded_tokens,
                     "Tokens of embedded inputs.");
+    write_plain(&body, "log_dropped_lines_total", (double)log_dropped_lines(),
+                "Lines of the log that standard error did not take in time.");
     http_skip_log(call->exchange);
     http_respond_as(call->exchange, 200, "text/plain; version=0.0.4; charset=utf-8", &body);
     return true;

@@ -4,6 +4,7 @@
 #include "base/random.h"
 #include "server/controls.h"
 #include "server/dialect.h"
+#include "server/errors.h"
 #include "server/fields.h"
 #include "server/responses_items.h"
 #include "server/sse.h"
@@ -120,7 +121,7 @@ static void write_end(void *context, buffer *out) {
 
 static void write_failure(void *context, buffer *out, const bough_error *error) {
     reply *answer = context;
-    http_note(answer->job.exchange, "%s", error->message);
+    api_note_error(answer->job.exchange, error);
     write_state(out, answer, "response.failed", error);
 }
 

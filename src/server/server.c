@@ -4,23 +4,20 @@
 #include "base/numbers.h"
 #include "server/access.h"
 #include "server/errors.h"
+#include "server/lanes.h"
 #include "server/page.h"
 #include "server/routes.h"
-#include "server/turnstile.h"
 
 #include <stdatomic.h>
 
-enum { MAX_JSON_VALUES = 1 << 20, LIGHT_AT_ONCE = 8, HEAVY_BYTES = 32 << 20 };
-/* What a request takes beside its JSON, on its way to tokens: copies of the tree, and of each byte.
- */
-enum { TREE_COPIES = 2, BYTES_A_BYTE = 16 };
+enum { MAX_JSON_VALUES = 1 << 20 };
 
 struct api_server {
     listener address;
     access_rules access;
     http_server *http;
     metrics *totals;
-    turnstile light, heavy; /* requests that are being parsed, rendered and compiled */
+    lanes preparing;
     const served_model *_Atomic served;
 };
 
@@ -81,6 +78,12 @@ static void serve_page(http_exchange *exchange, const embedded_file *page) {
     if (check_method(exchange, &(route){.post = false})) page_respond(exchange, page);
 }
 
+/* The message is one of a few fixed ones, so the log may have it too. */
+static void refuse_key(http_exchange *exchange, const bough_error *error) {
+    api_refuse(exchange, 401, "invalid_api_key", error->message);
+    http_note(exchange, "%s", error->message);
+}
+
 /* The page needs neither the key nor the model. Its scripts are served whatever their Origin, so
  * that under a name which is not allowed yet it still starts, and shows the refusal. */
 static void admit(void *context, http_exchange *exchange) {
@@ -97,7 +100,7 @@ static void admit(void *context, http_exchange *exchange) {
         refuse_path(exchange);
     else if (check_method(exchange, found) && found->handle != route_health &&
              !access_authenticate(&server->access, exchange, &error))
-        api_refuse(exchange, 401, "invalid_api_key", error.message);
+        refuse_key(exchange, &error);
 }
 
 static bool parse_body(slice text, json **out, bough_error *error) {
@@ -108,21 +111,27 @@ static bool parse_body(slice text, json **out, bough_error *error) {
                 json_kind_name(*out));
 }
 
+/* Only a parsed body shows what it carries. One that belongs in another lane is freed, so that it
+ * waits there as bytes, and is parsed again when its turn comes. */
 static bool handle_post(api_server *server, const route *found, api_call call, slice text,
                         bough_error *error) {
     size_t weight;
     if (!json_weigh(text, MAX_JSON_VALUES, &weight, error)) return false;
-    bool heavy = TREE_COPIES * weight + BYTES_A_BYTE * text.length > HEAVY_BYTES;
-    turnstile *way_in = heavy ? &server->heavy : &server->light;
-    turnstile_enter(way_in);
-    json *body = NULL;
-    bool ok = http_still_wanted(call.exchange, error) && parse_body(text, &body, error);
-    call.body = body;
-    ok = ok && found->handle(&call, error);
-    json_free(body);
-    if (heavy) memory_trim();
-    turnstile_leave(way_in);
-    return ok;
+    bool heavy = lane_is_heavy(text.length, weight);
+    for (lane_kind lane = LANE_TEXT;;) {
+        turnstile *way_in = &(heavy ? server->preparing.heavy : server->preparing.light)[lane];
+        turnstile_enter(way_in);
+        json *body = NULL;
+        bool ok = http_still_wanted(call.exchange, error) && parse_body(text, &body, error);
+        lane_kind proper = ok && lane == LANE_TEXT ? lane_of(body) : lane;
+        call.body = body;
+        if (ok && proper == lane) ok = found->handle(&call, error);
+        json_free(body);
+        if (heavy) memory_trim();
+        turnstile_leave(way_in);
+        if (proper == lane) return ok;
+        lane = proper;
+    }
 }
 
 static void handle(void *context, http_exchange *exchange) {
@@ -151,8 +160,7 @@ api_server *server_start(const server_options *options, bough_error *error) {
     if (!server) return NULL;
     server->access = (access_rules){options->allow_origins, options->allow_hosts, options->host,
                                     options->api_key};
-    server->light = TURNSTILE(LIGHT_AT_ONCE);
-    server->heavy = TURNSTILE(1);
+    lanes_init(&server->preparing);
     server->totals = metrics_new(error);
     if (server->totals && access_check_rules(&server->access, error) &&
         listener_open(&server->address, options->host, options->port, error)) {

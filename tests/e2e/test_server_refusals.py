@@ -169,7 +169,7 @@ def test_a_callers_text_is_escaped_in_the_log(server):
     assert error_of(response, 404) and "X-Forged" not in response.headers
     server.wait_for(r"GET /a\\x0d\\x0aX-Forged: 1\\x1b\[2J\\xff 404 ")
     refusal(server, CHAT, {"logit_bias": {"\x1b[31m\nforged": 1}})
-    server.wait_for(r"\\x1b\[31m\\x0aforged")
+    server.wait_for(f"(?s)X-Forged.*POST {CHAT} 400 ")
     assert "\x1b" not in server.log and "\r" not in server.log
 
 
