@@ -39,7 +39,8 @@ static bool find_memory(const char *model, hub_request *request, bough_error *er
         wish = (device_wish){"cpu"};
     device_choice choice;
     if (!device_choose(&wish, &choice, error)) return false;
-    device_memory memory = device_memory_of(&choice, machine_free_memory());
+    uint64_t on_host = machine_free_memory(), mappable = machine_address_space_left();
+    device_memory memory = device_memory_of(&choice, MIN(on_host, mappable));
     uint64_t cap = request->limits.max_memory ? request->limits.max_memory : UINT64_MAX;
     request->free_memory = MIN(memory.in_all, cap);
     request->gpu_memory = MIN(memory.on_gpus, cap);
@@ -118,12 +119,19 @@ static bool find_models(const bough_model_options *wanted, found_models *found,
            override_quant(&found->model, wanted->quant, error);
 }
 
+static bough_model *open_model(const bough_model_options *options, bough_error *error) {
+    progress_bar bar = {0};
+    bough_model *model = loaded_open(options, (load_progress){progress_show_load, &bar}, error);
+    progress_end(&bar);
+    return model;
+}
+
 /* The drafter was at fault if the model opens without it. */
 static bough_model *open_alone(bough_model_options options, found_models *found,
                                bough_error *error) {
     bough_error why = *error;
     options.draft = "auto";
-    bough_model *model = bough_model_open(&options, error);
+    bough_model *model = open_model(&options, error);
     if (model) cli_warn(WITHOUT_DRAFTER, &why);
     hub_model_free(&found->drafter);
     return model;
@@ -140,7 +148,7 @@ bough_model *cli_load(const bough_model_options *wanted, found_models *found, bo
     options.shader_folder = hub_shader_folder(shaders, error) ? shaders : NULL;
     options.prepared_folder = hub_prepared_folder(folder, error) ? folder : NULL;
     if (options.quant && !options.prepared_folder) warn_unprepared(error);
-    bough_model *model = bough_model_open(&options, error);
+    bough_model *model = open_model(&options, error);
     if (!model && found->drafter.path && is_auto(wanted->draft))
         model = open_alone(options, found, error);
     if (model && model->why_no_mtp.status)

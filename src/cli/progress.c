@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 enum { LINE_SECONDS = 10, NAME_COLUMNS = 32, MIN_BAR_COLUMNS = 8, MAX_BAR_COLUMNS = 40 };
+enum { WORTH_ANNOUNCING = 10000000, WORTH_SHOWING_A_LOAD = 50000000 }; /* bytes */
 static const double SAMPLE_SECONDS = 0.5, SMOOTHING_SECONDS = 3;
 
 /* 0 unless standard error is a terminal that can redraw a line. */
@@ -81,18 +82,13 @@ static void draw(const char *name, double fraction, const char *figures, int col
     }
     buffer_format(&line, " %s", figures);
     fprintf(stderr, "\r%.*s\033[K", columns - 1, buffer_view(&line).data);
+    fflush(stderr);
     buffer_free(&line);
 }
 
-void progress_show(void *context, const char *file_name, uint64_t done, uint64_t total) {
-    enum { WORTH_ANNOUNCING = 10000000 };
-    progress_bar *bar = context;
-    if (done == total) {
-        fprintf(stderr, "%sdownloaded %s (%s)\n", bar->line_open ? "\r\033[K" : "", file_name,
-                size_in_words(total).text);
-        *bar = (progress_bar){0};
-        return;
-    }
+/* A terminal gets a bar under the name. Anything else gets the verb too, now and then. */
+static void advance(progress_bar *bar, const char *verb, const char *name, uint64_t done,
+                    uint64_t total) {
     double now = clock_seconds();
     bool first = !bar->in_file;
     measure(bar, done, now);
@@ -102,13 +98,35 @@ void progress_show(void *context, const char *file_name, uint64_t done, uint64_t
     add_figures(&figures, bar->rate, done, total);
     int columns = terminal_columns();
     if (columns) {
-        draw(file_name, (double)done / (double)total, buffer_view(&figures).data, columns);
+        draw(name, (double)done / (double)total, buffer_view(&figures).data, columns);
         bar->line_open = true;
     } else if ((first && total >= WORTH_ANNOUNCING) || now >= bar->printed_at + LINE_SECONDS) {
-        fprintf(stderr, "downloading %s: %s\n", file_name, buffer_view(&figures).data);
+        fprintf(stderr, "%s%s: %s\n", verb, name, buffer_view(&figures).data);
         bar->printed_at = now;
     }
     buffer_free(&figures);
+}
+
+static void finish(progress_bar *bar, const char *verb, const char *name, uint64_t total) {
+    fprintf(stderr, "%s%s %s (%s)\n", bar->line_open ? "\r\033[K" : "", verb, name,
+            size_in_words(total).text);
+    *bar = (progress_bar){0};
+}
+
+void progress_show(void *context, const char *file_name, uint64_t done, uint64_t total) {
+    if (done == total)
+        finish(context, "downloaded", file_name, total);
+    else
+        advance(context, "downloading ", file_name, done, total);
+}
+
+void progress_show_load(void *context, const char *doing, uint64_t done, uint64_t total) {
+    progress_bar *bar = context;
+    if (total < WORTH_SHOWING_A_LOAD) return;
+    if (done < total)
+        advance(bar, "", doing, done, total);
+    else if (bar->in_file)
+        finish(bar, "finished", doing, total);
 }
 
 void progress_end(progress_bar *bar) {

@@ -1,4 +1,5 @@
-/* Download progress on standard error: a bar on a terminal, and an occasional line elsewhere. */
+/* Progress of downloading and of quantising, on standard error: a bar on a terminal, and an
+ * occasional line elsewhere. */
 #pragma once
 
 #include "hub/hub.h"
@@ -13,5 +14,7 @@ typedef struct {
 
 /* A hub_progress whose context is a progress_bar. */
 void progress_show(void *context, const char *file_name, uint64_t done, uint64_t total);
-/* Ends a line that a failed download left open. */
+/* The same for a load_progress. It says nothing of weights that take only a moment. */
+void progress_show_load(void *context, const char *doing, uint64_t done, uint64_t total);
+/* Ends a line that a failure left open. */
 void progress_end(progress_bar *bar);

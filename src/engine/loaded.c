@@ -7,7 +7,8 @@
 #include "engine/draft/choose.h"
 #include "engine/kv_choice.h"
 #include "engine/placement.h"
-#include "format/identity.h"
+#include "engine/weight_watch.h"
+#include "format/fingerprint.h"
 #include "model/model.h"
 
 enum { MAX_THREADS = 1024 };
@@ -64,44 +65,63 @@ static bool load_vocabulary(bough_model *model, const checkpoint *files, bough_e
 
 /* Has a plan read its quantised tensors through a prepared copy, if there can be one. */
 static prepared *use_prepared(plan *steps, const checkpoint *files, const char *path,
-                              const char *folder, bough_error *why) {
-    prepared *copy = files && folder ? prepared_open(files, path, folder, why) : NULL;
+                              const bough_model_options *options, load_progress progress,
+                              bough_error *why) {
+    const char *folder = options->prepared_folder;
+    const scan_settings scan = {.threads = options->threads, .progress = progress};
+    prepared *copy = folder ? prepared_open(files, path, folder, scan, why) : NULL;
     for (size_t i = 0; copy && i < steps->weight_count; i++)
         steps->weights[i].source = prepared_tensor(copy, steps->weights[i].source);
     return copy;
 }
 
+static bool quantises(const plan *steps, const checkpoint *files, const prepared *copy) {
+    return checkpoint_mix(files) && plan_is_quantised(steps) &&
+           !(copy && prepared_is_complete(copy));
+}
+
+static bool add_to_identity(bough_model *model, const checkpoint *files, uint64_t weights,
+                            bough_error *error) {
+    uint64_t settings;
+    if (!fingerprint_settings(files, &settings, error)) return false;
+    model->identity = fingerprint_add(fingerprint_add(model->identity, settings), weights);
+    return true;
+}
+
 static bool load_weights(bough_model *model, const checkpoint *files, const draft_choice *draft,
-                         const bough_model_options *options, bough_error *error) {
+                         const bough_model_options *options, load_progress progress,
+                         bough_error *error) {
     /* This may wait for another process that loads the same model, so memory is looked at after. */
-    prepared *copy = use_prepared(&model->steps, files, options->path, options->prepared_folder,
+    prepared *copy = use_prepared(&model->steps, files, options->path, options, progress,
                                   &model->why_unprepared);
     if (!copy && model->why_unprepared.status) model->prepared = PREPARED_WITHOUT;
+    if (!quantises(&model->steps, files, copy)) progress.report = NULL;
+    weight_watch *watch = weight_watch_open(&model->steps, progress, error);
     const placement_job job = draft_placement_job(model, draft, options);
     const device_settings settings = {options->threads, options->shader_folder};
-    model->device = placement_open(model->placed, &job, &settings, error);
+    if (watch) model->device = placement_open(model->placed, &job, &settings, error);
+    uint64_t weights = watch ? weight_watch_close(watch) : 0;
     if (copy) model->prepared = prepared_close(copy, &model->why_unprepared);
-    return model->device != NULL;
+    if (!model->device) return false;
+    model->identity = placement_identity(model->placed);
+    return add_to_identity(model, files, weights, error);
 }
 
+/* A drafter counts in the identity if its keys and values are cached with the model's. */
 static bool load_drafter(bough_model *model, const draft_choice *draft,
-                         const bough_model_options *options, bough_error *error) {
+                         const bough_model_options *options, load_progress progress,
+                         bough_error *error) {
+    if (!draft->files) return true;
     bough_error ignored; /* a drafter is small, and soon quantised again */
-    prepared *copy = use_prepared(&model->draft_steps, draft->files, draft->path,
-                                  options->prepared_folder, &ignored);
-    bool ok = draft_load(model, draft, error);
+    prepared *copy =
+        use_prepared(&model->draft_steps, draft->files, draft->path, options, progress, &ignored);
+    if (!quantises(&model->draft_steps, draft->files, copy)) progress.report = NULL;
+    weight_watch *watch = weight_watch_open(&model->draft_steps, progress, error);
+    bool ok = watch && draft_load(model, draft, error);
+    uint64_t weights = watch ? weight_watch_close(watch) : 0;
     if (copy) prepared_close(copy, &ignored);
-    return ok;
-}
-
-static bool identify(bough_model *model, const checkpoint *files, const draft_choice *draft,
-                     bough_error *error) {
-    uint64_t beside = 0;
-    bool shares_pages = model->guesser && model->guesser->page_bytes;
-    bool ok = checkpoint_identity(files, &model->identity, error) &&
-              (!shares_pages || checkpoint_identity(draft->files, &beside, error));
-    model->identity += beside + placement_identity(model->placed);
-    return ok;
+    return ok &&
+           (!model->guesser->page_bytes || add_to_identity(model, draft->files, weights, error));
 }
 
 static void describe(bough_model *model, const checkpoint *files, const draft_choice *draft) {
@@ -126,7 +146,8 @@ static void describe(bough_model *model, const checkpoint *files, const draft_ch
     };
 }
 
-static bool load(bough_model *model, const bough_model_options *options, bough_error *error) {
+static bool load(bough_model *model, const bough_model_options *options, load_progress progress,
+                 bough_error *error) {
     if (!options->path) return FAIL(error, BOUGH_INVALID, "the model's path is missing");
     if (!loaded_check_threads(options->threads, error)) return false;
     const device_wish wish = {options->device, options->gpu_layers};
@@ -145,8 +166,8 @@ static bool load(bough_model *model, const bough_model_options *options, bough_e
     ok = ok && draft_choose(model, files, options, &draft, error);
     /* Parsing a tokenizer takes much memory: hand it back before the weights take theirs. */
     memory_trim();
-    ok = ok && load_weights(model, files, &draft, options, error) &&
-         load_drafter(model, &draft, options, error) && identify(model, files, &draft, error);
+    ok = ok && load_weights(model, files, &draft, options, progress, error) &&
+         load_drafter(model, &draft, options, progress, error);
     if (ok && model->tower) model->tower->network.host = model->device;
     if (ok) describe(model, files, &draft);
     checkpoint_close(draft.files);
@@ -155,14 +176,20 @@ static bool load(bough_model *model, const bough_model_options *options, bough_e
     return ok;
 }
 
+bough_model *loaded_open(const bough_model_options *options, load_progress progress,
+                         bough_error *error) {
+    bough_model *model = NEW(bough_model, error);
+    if (model && encodings_open(&model->encodings, error) && load(model, options, progress, error))
+        return model;
+    bough_model_close(model);
+    return NULL;
+}
+
 bough_model *bough_model_open_sized(const bough_model_options *options, size_t size,
                                     bough_error *error) {
     bough_model_options own;
     if (!sized_read(&own, sizeof own, options, size, error)) return NULL;
-    bough_model *model = NEW(bough_model, error);
-    if (model && encodings_open(&model->encodings, error) && load(model, &own, error)) return model;
-    bough_model_close(model);
-    return NULL;
+    return loaded_open(&own, (load_progress){0}, error);
 }
 
 void bough_model_close(bough_model *model) {

@@ -18,7 +18,9 @@ struct bough_model {
     token_list stops;         /* tokens that end a reply */
     size_t longest_piece;     /* in bytes */
     _Atomic(lexicon *) words; /* see loaded_lexicon */
-    uint64_t identity; /* of the weights, the drafter's too, and the GPUs: it keys the disk cache */
+    /* A fingerprint of the config and of every weight as loaded, the drafter's too, and of the
+     * GPUs. It keys the disk cache. The tower's is in the keys of images instead. */
+    uint64_t identity;
     plan steps;
     struct placement *placed; /* see engine/placement.h */
     backend *device;
@@ -35,6 +37,9 @@ struct bough_model {
     atomic_bool has_engine;
 };
 
+/* bough_model_open, with progress reports if it has to quantise the model or its drafter. */
+bough_model *loaded_open(const bough_model_options *options, load_progress progress,
+                         bough_error *error);
 /* Fails if it has more tokens than the model. */
 tokenizer *loaded_tokenizer(const checkpoint *files, bough_error *error);
 bool loaded_check_threads(int threads, bough_error *error);

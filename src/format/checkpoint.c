@@ -1,6 +1,7 @@
 #include "format/checkpoint.h"
 
 #include "base/memory.h"
+#include "base/numbers.h"
 #include "format/bert.h"
 #include "format/drafter.h"
 #include "format/generation.h"
@@ -118,6 +119,14 @@ const char *checkpoint_mix(const checkpoint *files) {
 
 const file *checkpoint_file(const checkpoint *files, size_t index) {
     return index < files->stored.file_count ? &files->stored.files[index] : NULL;
+}
+
+uint64_t checkpoint_header_bytes(const checkpoint *files) {
+    const store *stored = &files->stored;
+    uint64_t bytes = stored->files[0].size;
+    for (size_t i = 0; i < stored->count; i++)
+        if (stored->tensors[i].in == stored->files) bytes = MIN(bytes, stored->tensors[i].offset);
+    return bytes;
 }
 
 const tensor *checkpoint_tensor(const checkpoint *files, size_t index) {

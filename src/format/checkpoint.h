@@ -102,10 +102,18 @@ typedef struct tensor {
     weight_type type; /* as tensor_read gives it: after quantising at load */
     int64_t rows, columns;
     const tensor_source *source;
-    /* If set, this does tensor_read's work: how a prepared copy stands in for a tensor. */
+    /* If set, this does tensor_read's work: how a prepared copy, say, stands in for a tensor. */
     bool (*stand_in)(const struct tensor *self, int64_t first, int64_t count, void *out,
                      bough_error *error);
 } tensor;
+
+static inline size_t tensor_row_bytes(const tensor *weights) {
+    return type_bytes(weights->type, (size_t)weights->columns);
+}
+
+static inline size_t tensor_bytes(const tensor *weights) {
+    return (size_t)weights->rows * tensor_row_bytes(weights);
+}
 
 typedef struct checkpoint checkpoint;
 
@@ -126,6 +134,9 @@ const char *checkpoint_mix(const checkpoint *files);
 void checkpoint_close(checkpoint *files);
 /* The files of weights; NULL past the last. */
 const file *checkpoint_file(const checkpoint *files, size_t index);
+
+/* Where the first tensor starts in the first file. */
+uint64_t checkpoint_header_bytes(const checkpoint *files);
 
 const model_config *checkpoint_config(const checkpoint *files);
 const text_config *checkpoint_text_config(const checkpoint *files);

@@ -3,7 +3,6 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "base/units.h"
-#include "format/identity.h"
 #include "format/shelf.h"
 
 #include <errno.h>
@@ -15,6 +14,8 @@
 #include <xxhash.h>
 
 enum {
+    /* Raise it whenever tensor_read gives other bytes for the same files, shapes and types. */
+    QUANTISER_VERSION = 1,
     ROWS_AT_ONCE = 256,
     DISK_SPARE_BYTES = 256 << 20, /* a copy never takes the last of a disk */
 };
@@ -27,7 +28,18 @@ typedef struct {
     size_t row_bytes;
 } kept_tensor;
 
+/* A copy's first bytes. */
+typedef struct {
+    shelf_header header;
+    uint64_t voucher; /* see voucher_for */
+} copy_start;
+
 struct prepared {
+    const checkpoint *files;
+    scan_settings scan;
+    uint64_t recipe; /* a hash of what the contents depend on, beside the stored weights */
+    uint64_t stamp;  /* of the model's files, before any of them was read */
+    bool has_key;    /* place.header.key has been worked out from the weights */
     shelf_place place;
     file disk; /* the complete copy, or the partial one */
     bool is_new;
@@ -106,13 +118,15 @@ static bool read_rows(const tensor *self, int64_t first, int64_t count, void *ou
 static bool lay_out(prepared *copy, const checkpoint *files, bough_error *error) {
     copy->tensors = NEW_ARRAY(kept_tensor, checkpoint_tensor_count(files), error);
     if (!copy->tensors) return false;
-    copy->bytes = sizeof(shelf_header);
+    copy->bytes = sizeof(copy_start);
+    if (!fingerprint_settings(files, &copy->recipe, error)) return false;
+    copy->recipe = fingerprint_add(copy->recipe, QUANTISER_VERSION);
     for (size_t i = 0; i < checkpoint_tensor_count(files); i++) {
         const tensor *original = checkpoint_tensor(files, i);
         if (type_is_float(original->type)) continue;
         kept_tensor *kept = &copy->tensors[copy->count++];
-        *kept = (kept_tensor){*original, original, copy, copy->bytes,
-                              type_bytes(original->type, (size_t)original->columns)};
+        *kept = (kept_tensor){*original, original, copy, copy->bytes, tensor_row_bytes(original)};
+        copy->recipe = fingerprint_add_shape(copy->recipe, original);
         kept->stand_in.stand_in = read_rows;
         copy->rows += (uint64_t)original->rows;
         copy->bytes += (uint64_t)original->rows * (sizeof(uint64_t) + kept->row_bytes);
@@ -120,22 +134,59 @@ static bool lay_out(prepared *copy, const checkpoint *files, bough_error *error)
     return true;
 }
 
+/* Reads all the weights that the copy is made from, unless that has been done. */
+static bool find_key(prepared *copy, bough_error *error) {
+    if (copy->has_key) return true;
+    const tensor **originals = NEW_ARRAY(const tensor *, copy->count, error);
+    for (size_t i = 0; originals && i < copy->count; i++) originals[i] = copy->tensors[i].original;
+    uint64_t sources = 0;
+    copy->has_key =
+        originals && fingerprint_sources(originals, copy->count, copy->scan, &sources, error);
+    copy->place.header.key = fingerprint_add(copy->recipe, sources);
+    free((void *)originals);
+    return copy->has_key;
+}
+
+/* Says that the model's files, as they are now, were once found to have this key. */
+static uint64_t voucher_for(const prepared *copy, uint64_t key) {
+    return fingerprint_add(fingerprint_add(copy->recipe, copy->stamp), key);
+}
+
+static void write_start(prepared *copy) {
+    const copy_start start = {copy->place.header, voucher_for(copy, copy->place.header.key)};
+    write_at(copy, 0, &start, sizeof start);
+}
+
+/* The model's weights are read to see whether they have changed only if its files may have. */
+static bool is_current(prepared *copy, const copy_start *found) {
+    shelf_header wanted = copy->place.header;
+    wanted.key = found->header.key;
+    if (memcmp(&found->header, &wanted, sizeof wanted) != 0) return false;
+    if (copy->stamp && found->voucher == voucher_for(copy, wanted.key)) {
+        copy->place.header = wanted;
+        return true;
+    }
+    bough_error ignored;
+    if (!find_key(copy, &ignored) || copy->place.header.key != wanted.key) return false;
+    if (copy->stamp) write_start(copy);
+    return true;
+}
+
 /* It is opened for writing too, where that is allowed, so that it can be repaired. */
-static bool open_complete(prepared *copy) {
+static bool open_complete(prepared *copy, bool may_write) {
     char *path = copy->place.path;
     int descriptor = open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW), refusal = errno;
     bool writable = descriptor >= 0;
     if (!writable) descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (descriptor < 0) return false;
     copy->disk = (file){path, descriptor};
-    shelf_header header;
+    copy->write_errno = !writable ? refusal : may_write ? 0 : EFBIG;
+    copy_start found;
     bough_error ignored;
     if (lseek(descriptor, 0, SEEK_END) == (off_t)copy->bytes &&
-        file_read_at(&copy->disk, 0, &header, sizeof header, &ignored) &&
-        memcmp(&header, &copy->place.header, sizeof header) == 0) {
-        copy->write_errno = writable ? 0 : refusal;
+        file_read_at(&copy->disk, 0, &found, sizeof found, &ignored) && is_current(copy, &found))
         return true;
-    }
+    copy->write_errno = 0;
     close(descriptor);
     return false;
 }
@@ -161,13 +212,11 @@ static bool check_size_limit(const prepared *copy, bough_error *error) {
 
 static bool open_disk(prepared *copy, bough_error *error) {
     bool may_write = check_size_limit(copy, error);
-    if (open_complete(copy)) {
-        if (!may_write) copy->write_errno = EFBIG;
-        return true;
-    }
-    int descriptor = may_write ? shelf_claim(&copy->place, error) : -1;
+    if (open_complete(copy, may_write)) return true;
+    /* This comes before the claim, since others take a writer that adds nothing for a stuck one. */
+    int descriptor = may_write && find_key(copy, error) ? shelf_claim(&copy->place, error) : -1;
     if (descriptor < 0) return false;
-    bool finished_meanwhile = open_complete(copy);
+    bool finished_meanwhile = open_complete(copy, true);
     if (!finished_meanwhile) unlink(copy->place.path); /* a stale one makes room */
     if (finished_meanwhile || !check_room(copy, descriptor, error)) {
         unlink(copy->place.partial);
@@ -176,18 +225,20 @@ static bool open_disk(prepared *copy, bough_error *error) {
     }
     copy->disk = (file){copy->place.partial, descriptor};
     copy->is_new = true;
-    write_at(copy, 0, &copy->place.header, sizeof copy->place.header);
+    write_start(copy);
     return true;
 }
 
 prepared *prepared_open(const checkpoint *files, const char *path, const char *folder,
-                        bough_error *why) {
+                        scan_settings scan, bough_error *why) {
     why->status = BOUGH_OK;
     prepared *copy = checkpoint_mix(files) ? NEW(prepared, why) : NULL;
     if (!copy) return NULL;
+    copy->files = files;
+    copy->scan = scan;
+    copy->stamp = checkpoint_stamp(files);
     if (lay_out(copy, files, why) && copy->count &&
-        shelf_locate(&copy->place, folder, path, checkpoint_mix(files), why) &&
-        checkpoint_identity(files, &copy->place.header.key, why)) {
+        shelf_locate(&copy->place, folder, path, checkpoint_mix(files), why)) {
         shelf_sweep(folder);
         if (open_disk(copy, why)) return copy;
     }
@@ -195,6 +246,8 @@ prepared *prepared_open(const checkpoint *files, const char *path, const char *f
     free(copy);
     return NULL;
 }
+
+bool prepared_is_complete(const prepared *copy) { return !copy->is_new; }
 
 const tensor *prepared_tensor(const prepared *copy, const tensor *original) {
     for (size_t i = 0; i < copy->count; i++)
@@ -209,6 +262,10 @@ static prepared_outcome finish(prepared *copy, bough_error *why) {
     if (copy->is_new && !copy->write_errno) {
         if (copy->rows_written < copy->rows) {
             error_set(why, BOUGH_CANCELLED, "the load did not finish");
+            return PREPARED_WITHOUT;
+        }
+        if (checkpoint_stamp(copy->files) != copy->stamp) {
+            error_set(why, BOUGH_IO, "the model's files changed during the load");
             return PREPARED_WITHOUT;
         }
         if (fsync(copy->disk.descriptor) != 0 || rename(copy->disk.path, copy->place.path) != 0)

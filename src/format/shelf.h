@@ -8,7 +8,7 @@
 #include "base/file.h"
 #include "base/folder.h"
 
-enum { SHELF_FORMAT_VERSION = 1 };
+enum { SHELF_FORMAT_VERSION = 2 };
 
 /* A copy's first bytes, little-endian. Later versions keep this part, so that any can be listed. */
 typedef struct {

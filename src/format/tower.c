@@ -3,8 +3,8 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "format/config.h"
+#include "format/fingerprint.h"
 #include "format/gguf_parts.h"
-#include "format/identity.h"
 #include "format/mlx.h"
 #include "format/safetensors.h"
 #include "format/settings.h"
@@ -13,7 +13,9 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdatomic.h>
 #include <stdio.h>
+#include <xxhash.h>
 
 typedef struct {
     tower_identity identity;
@@ -36,8 +38,9 @@ struct tower {
     bool in_folder;
     store stored;
     tower_config config;
-    uint64_t fingerprint;
-    entry *entries; /* sorted by name */
+    entry *entries;             /* sorted by name */
+    uint64_t *hashes;           /* of each entry, once tower_fingerprint has been taken */
+    _Atomic(float *) positions; /* see tower_positions */
     size_t count, capacity;
     patch_kernel kernel;
 };
@@ -265,11 +268,8 @@ tower *tower_open(const char *path, bough_error *error) {
     if (!files) return NULL;
     files->path = memory_text(path, strlen(path), error);
     files->in_folder = path_is_folder(path);
-    slice shape = {(const char *)&files->config, sizeof files->config};
     if (files->path && (files->in_folder ? open_folder : open_gguf)(files, error) &&
-        (build_table(files, error) || FAIL_IN(error, "%s", path)) &&
-        files_identity(files->stored.files, files->stored.file_count, shape, &files->fingerprint,
-                       error))
+        (build_table(files, error) || FAIL_IN(error, "%s", path)))
         return files;
     tower_close(files);
     return NULL;
@@ -279,6 +279,8 @@ void tower_close(tower *files) {
     if (!files) return;
     store_free(&files->stored);
     free(files->entries);
+    free(files->hashes);
+    free(files->positions);
     free(files->path);
     free(files);
 }
@@ -296,7 +298,6 @@ bool tower_is_in(const checkpoint *model) {
 
 const char *tower_path(const tower *files) { return files->path; }
 const tower_config *tower_shape(const tower *files) { return &files->config; }
-uint64_t tower_fingerprint(const tower *files) { return files->fingerprint; }
 
 const tensor *tower_find(const tower *files, const char *name) {
     const entry *found = find_entry(files, name);
@@ -306,4 +307,47 @@ const tensor *tower_find(const tower *files, const char *name) {
 
 const tensor *tower_tensor(const tower *files, size_t index) {
     return index < files->count ? tower_find(files, files->entries[index].identity.name) : NULL;
+}
+
+/* ---- Reading ---- */
+
+bool tower_fingerprint(tower *files, int threads, uint64_t *out, bough_error *error) {
+    INVARIANT(!files->hashes);
+    const tensor **all = NEW_ARRAY(const tensor *, files->count, error);
+    files->hashes = NEW_ARRAY(uint64_t, files->count, error);
+    for (size_t i = 0; all && i < files->count; i++) all[i] = tower_tensor(files, i);
+    bool ok = all && files->hashes &&
+              fingerprint_tensors(all, files->count, (scan_settings){.threads = threads},
+                                  files->hashes, error);
+    *out = XXH3_64bits(&files->config, sizeof files->config);
+    for (size_t i = 0; ok && i < files->count; i++)
+        *out = fingerprint_add(fingerprint_add_shape(*out, all[i]), files->hashes[i]);
+    free((void *)all);
+    return ok;
+}
+
+bool tower_read(const tower *files, const tensor *weights, void *out, bough_error *error) {
+    size_t index = (size_t)(find_entry(files, weights->name) - files->entries);
+    bough_error why = {0};
+    if (tensor_read(weights, 0, weights->rows, out, &why) &&
+        (!files->hashes ||
+         fingerprint_rows(weights, 0, weights->rows, out) == files->hashes[index]))
+        return true;
+    if (why.status == BOUGH_NO_MEMORY) return FAIL_MEMORY(error);
+    return FAIL(error, BOUGH_IO,
+                "the vision tower's file %s since the model was loaded; restart to load it again",
+                why.status == BOUGH_IO ? "has become unreadable" : "has changed");
+}
+
+const float *tower_positions(const tower *files, bough_error *error) {
+    _Atomic(float *) *shared = &((tower *)files)->positions;
+    float *known = atomic_load(shared);
+    if (known) return known;
+    const tensor *stored = tower_find(files, TOWER_POSITIONS);
+    float *table = NEW_ARRAY(float, (size_t)(stored->rows * stored->columns), error);
+    if (table && tower_read(files, stored, table, error) &&
+        atomic_compare_exchange_strong(shared, &known, table))
+        return table;
+    free(table);
+    return known;
 }

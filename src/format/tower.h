@@ -20,10 +20,16 @@ void tower_close(tower *files);
 
 const char *tower_path(const tower *files);
 const tower_config *tower_shape(const tower *files);
-/* A hash that changes with the files. */
-uint64_t tower_fingerprint(const tower *files);
 
 /* NULL if there is no such tensor. */
 const tensor *tower_find(const tower *files, const char *name);
 /* NULL past the last. */
 const tensor *tower_tensor(const tower *files, size_t index);
+
+/* Reads every tensor, for a hash of them and the config. Call it at most once. */
+bool tower_fingerprint(tower *files, int threads, uint64_t *out, bough_error *error);
+/* Reads one whole tensor. Once the fingerprint has been taken, it fails with BOUGH_IO unless the
+ * tensor is still what it was then. Its errors name no file, so a server's clients may see them. */
+bool tower_read(const tower *files, const tensor *weights, void *out, bough_error *error);
+/* TOWER_POSITIONS, which the first call reads in that way and later ones share. Thread-safe. */
+const float *tower_positions(const tower *files, bough_error *error);

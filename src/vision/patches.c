@@ -22,7 +22,7 @@ struct image_job {
     int count;
     row_range *views[TOWER_VIEWS];
     float *rotations;
-    float *table; /* of learned positions, only while rows are being written */
+    const float *table; /* of learned positions */
 };
 
 static size_t head_size(const tower_config *config) {
@@ -111,7 +111,9 @@ image_job *vision_prepare(const vision *sight, const uint8_t *rgb, image_size si
     image_job *self = vision_cut(sight, size, &cut, error) ? NEW(image_job, error) : NULL;
     if (!self) return NULL;
     self->sight = sight;
-    if (make_room(self, (size_t)cut_cells(&cut) * sight->cell * sight->cell, error) &&
+    self->table = tower_positions(sight->files, error);
+    if (self->table &&
+        make_room(self, (size_t)cut_cells(&cut) * sight->cell * sight->cell, error) &&
         add_picture(self, rgb, size, (grid){1, 1}, cut.whole, &self->pictures[0], error) &&
         (!cut.slices.rows ||
          add_picture(self, rgb, size, cut.slices, cut.slice, &self->pictures[1], error)))
@@ -126,7 +128,6 @@ void image_job_free(image_job *self) {
     for (int view = 0; view < TOWER_VIEWS; view++) free(self->views[view]);
     free(self->patches);
     free(self->rotations);
-    free(self->table);
     free(self);
 }
 
@@ -164,28 +165,18 @@ static void write_learned(const image_job *self, table_point at, float *out) {
         }
 }
 
-static bool load_table(image_job *self, bough_error *error) {
-    const tensor *stored = tower_find(self->sight->files, TOWER_POSITIONS);
-    self->table = NEW_ARRAY(float, (size_t)(stored->rows * stored->columns), error);
-    return self->table && tensor_read(stored, 0, stored->rows, self->table, error);
-}
-
 bool image_job_write(void *context, int first, int count, float *residual, float *features,
                      bough_error *error) {
-    image_job *self = context;
+    (void)error;
+    const image_job *self = context;
     const tower_config *config = self->sight->config;
     size_t pixels = 3 * (size_t)config->patch * (size_t)config->patch;
-    bool ok = self->table || load_table(self, error);
-    for (size_t i = 0; ok && i < (size_t)count; i++) {
+    for (size_t i = 0; i < (size_t)count; i++) {
         const patch *each = self->patches + first + i;
         write_pixels(config, each, features + i * pixels);
         write_learned(self, each->learned, residual + i * config->hidden);
     }
-    if (!ok || first + count == self->count) {
-        free(self->table);
-        self->table = NULL;
-    }
-    return ok;
+    return true;
 }
 
 void vision_finish(const vision *sight, float *output, int rows) {

@@ -78,8 +78,11 @@ void vision_close(vision *sight) {
     free(sight);
 }
 
+bool vision_fingerprint(vision *sight, int threads, uint64_t *out, bough_error *error) {
+    return tower_fingerprint(sight->files, threads, out, error);
+}
+
 const tower *vision_tower(const vision *sight) { return sight->files; }
-uint64_t vision_identity(const vision *sight) { return tower_fingerprint(sight->files); }
 bough_token vision_placeholder(const vision *sight) { return sight->markers[0]; }
 
 static int64_t wide_area(grid size) { return (int64_t)size.rows * size.columns; }

@@ -20,10 +20,11 @@ bool vision_is_built_in(const checkpoint *model);
 vision *vision_open(const checkpoint *model, const tokenizer *vocabulary, const char *mmproj,
                     bough_error *error);
 void vision_close(vision *sight);
+/* tower_fingerprint, which changes whenever the same pixels may give other embeddings. Call it
+ * before other threads use `sight`. */
+bool vision_fingerprint(vision *sight, int threads, uint64_t *out, bough_error *error);
 
 const tower *vision_tower(const vision *sight);
-/* Changes whenever the same pixels may give other embeddings. */
-uint64_t vision_identity(const vision *sight);
 /* The token that a chat template writes, once, for each image. */
 bough_token vision_placeholder(const vision *sight);
 

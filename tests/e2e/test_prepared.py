@@ -26,7 +26,7 @@ from model_files import (
     write_gguf,
 )
 
-HEADER_BYTES = 4136
+HEADER_BYTES = 4144
 KEPT, REPAIRED, WITHOUT = "kept a prepared copy", "repaired the", "going without a prepared copy"
 
 

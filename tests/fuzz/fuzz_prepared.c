@@ -28,7 +28,7 @@ static uint64_t sum_rows(const prepared *copy) {
 
 static prepared_outcome load(void) {
     bough_error error;
-    prepared *copy = prepared_open(files, MODEL, ".", &error);
+    prepared *copy = prepared_open(files, MODEL, ".", (scan_settings){.threads = 1}, &error);
     require(copy, &error);
     INVARIANT(sum_rows(copy) == true_sum);
     return prepared_close(copy, &error);

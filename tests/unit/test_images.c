@@ -3,6 +3,7 @@
 #include "replies.h"
 
 #include "base/numbers.h"
+#include "engine/engine.h"
 
 /* 84 x 56 red pixels, of which Muse Glimmer makes 3 x 2 tokens between two markers. */
 static const char WEBP[] = "RIFF\x22\0\0\0WEBPVP8L\x15\0\0\0\x2f\x53\xc0\x0d\0\x07\x10\xfd\x8f\xfe"
@@ -30,6 +31,27 @@ TEST(a_chat_has_a_token_for_each_image_and_the_request_brings_the_files) {
     assert_int_equal(reply.count, 3);
     assert_int_equal(reply.usage.prompt_tokens, count + places * (IMAGE_TOKENS - 1));
     bough_free(prompt);
+}
+
+/* The count of images that the tower encodes for a request. */
+static uint64_t encoded_for(const char *scope) {
+    const bough_token prompt[] = {5, bough_model_describe(model)->image_token, 6};
+    bough_request_options options = {.prompt = prompt,
+                                     .prompt_count = COUNT_OF(prompt),
+                                     .max_tokens = 1,
+                                     .no_cache = true,
+                                     .images = &(bough_image){WEBP, sizeof WEBP},
+                                     .image_count = 1,
+                                     .scope = scope};
+    uint64_t before = engine_stats(engine).images_encoded;
+    replies_read(replies_submit(engine, &options));
+    return engine_stats(engine).images_encoded - before;
+}
+
+TEST(the_latest_image_is_kept_only_for_its_own_scope) {
+    assert_int_equal(encoded_for("a"), 1);
+    assert_int_equal(encoded_for("a"), 0);
+    assert_int_equal(encoded_for("b"), 1);
 }
 
 TEST(a_bad_request_fails_at_once) {
@@ -63,6 +85,7 @@ int main(void) {
     REQUIRE_OK(engine, error);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_chat_has_a_token_for_each_image_and_the_request_brings_the_files),
+        cmocka_unit_test(the_latest_image_is_kept_only_for_its_own_scope),
         cmocka_unit_test(a_bad_request_fails_at_once),
         cmocka_unit_test(a_text_model_has_no_image_token),
     };

@@ -8,11 +8,11 @@
 #include <xxhash.h>
 
 static bool add_image(prompt_image *out, loaded_tower *eyes, const bough_image *given,
-                      bough_error *error) {
+                      cache_scope scope, bough_error *error) {
     slice contents = {given->data, given->data ? given->size : 0};
     image_extent extent;
     if (!CHECK_RESERVED(*given, "bough_image", error) ||
-        !tower_examine(eyes, contents, &out->facts, error) ||
+        !tower_examine(eyes, contents, scope, &out->facts, error) ||
         !vision_measure(eyes->sight, out->facts.size, &extent, error))
         return false;
     out->rows = extent.rows;
@@ -22,10 +22,11 @@ static bool add_image(prompt_image *out, loaded_tower *eyes, const bough_image *
 
 static bool add_images(pictured *self, loaded_tower *eyes, const bough_request_options *options,
                        image_size *sizes, bough_error *error) {
+    cache_scope scope = scope_of(options);
     int64_t total = 0;
     for (size_t i = 0; i < options->image_count; i++) {
         prompt_image *next = &self->images[self->image_count++];
-        if (!add_image(next, eyes, &options->images[i], error))
+        if (!add_image(next, eyes, &options->images[i], scope, error))
             return FAIL_IN(error, "image %zu of %zu", i + 1, options->image_count);
         sizes[i] = next->facts.size;
         total += (int64_t)sizes[i].width * sizes[i].height;

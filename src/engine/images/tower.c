@@ -11,6 +11,7 @@ void tower_free(loaded_tower *self) {
     if (!self) return;
     encoder_close(&self->network);
     model_free_plan(&self->network.steps);
+    prefetch_close(self->prefetch);
     if (self->sight) vision_close(self->sight);
     pthread_mutex_destroy(&self->decoding);
     pthread_mutex_destroy(&self->lock);
@@ -19,14 +20,18 @@ void tower_free(loaded_tower *self) {
 }
 
 static loaded_tower *open_tower(const checkpoint *model, const tokenizer *vocabulary,
-                                const char *mmproj, bough_error *error) {
+                                const char *mmproj, int threads, bough_error *error) {
     loaded_tower *self = NEW(loaded_tower, error);
     if (!self) return NULL;
     self->decoding = self->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     if (mmproj) self->mmproj = memory_text(mmproj, strlen(mmproj), error);
     if (self->mmproj || !mmproj) self->sight = vision_open(model, vocabulary, mmproj, error);
-    if (self->sight && model_build_tower(self->sight, &self->network.steps, error)) {
-        self->bytes = budget_encoder(&self->network.steps);
+    plan *steps = &self->network.steps;
+    if (self->sight && model_build_tower(self->sight, steps, error) &&
+        vision_fingerprint(self->sight, threads, &self->fingerprint, error))
+        self->prefetch = prefetch_open(vision_tower(self->sight), steps, error);
+    if (self->prefetch) {
+        self->bytes = budget_encoder(steps);
         return self;
     }
     tower_free(self);
@@ -43,10 +48,10 @@ bool tower_choose(const checkpoint *model, const tokenizer *vocabulary,
     if (strcmp(named, "off") == 0) {
         why_not->reason = "its vision tower is switched off";
     } else if (strcmp(named, "auto") != 0) {
-        *out = open_tower(model, vocabulary, named, error);
+        *out = open_tower(model, vocabulary, named, options->threads, error);
         return *out || FAIL_IN(error, "the mmproj");
     } else if (is_gguf ? mmproj_find_beside(options->path, beside) : vision_is_built_in(model)) {
-        *out = open_tower(model, vocabulary, is_gguf ? beside : NULL, error);
+        *out = open_tower(model, vocabulary, is_gguf ? beside : NULL, options->threads, error);
         if (!*out) *why_not = (no_tower){"its vision tower could not be opened", *error};
     } else {
         why_not->reason =
@@ -64,6 +69,10 @@ bool tower_decode(loaded_tower *self, slice contents, pixels *out, bough_error *
     return ok;
 }
 
+bool tower_read_weights(loaded_tower *self, bough_error *error) {
+    return self->network.device || prefetch_fill(self->prefetch, error);
+}
+
 void tower_place_on_cpu(loaded_tower *self, bool on_cpu) {
     if (self->network.on_cpu != on_cpu) encoder_close(&self->network);
     self->network.on_cpu = on_cpu;
@@ -74,26 +83,36 @@ static image_key key_of(const void *bytes, size_t length) {
     return (image_key){hash.high64, hash.low64};
 }
 
-static bool learn(loaded_tower *self, slice contents, image_facts *out, bough_error *error) {
+static image_key scoped(image_key key, cache_scope scope) {
+    const struct {
+        image_key key;
+        cache_scope scope;
+    } both = {key, scope};
+    return key_of(&both, sizeof both);
+}
+
+static bool learn(loaded_tower *self, slice contents, cache_scope scope, image_facts *out,
+                  bough_error *error) {
     pixels image;
     if (!tower_decode(self, contents, &image, error)) return false;
     uint64_t width = (uint64_t)image.width, height = (uint64_t)image.height;
     image_key drawn = key_of(image.bytes, width * height * 3);
-    const uint64_t all[] = {drawn.high, drawn.low, width, height, vision_identity(self->sight)};
-    *out = (image_facts){key_of(all, sizeof all), {image.width, image.height}};
+    const uint64_t all[] = {drawn.high, drawn.low, width, height, self->fingerprint};
+    *out = (image_facts){scoped(key_of(all, sizeof all), scope), {image.width, image.height}};
     free(image.bytes);
     return true;
 }
 
-bool tower_examine(loaded_tower *self, slice contents, image_facts *out, bough_error *error) {
-    image_key name = key_of(contents.data, contents.length);
+bool tower_examine(loaded_tower *self, slice contents, cache_scope scope, image_facts *out,
+                   bough_error *error) {
+    image_key name = scoped(key_of(contents.data, contents.length), scope);
     size_t slot = name.low % KNOWN_FILES;
     pthread_mutex_lock(&self->lock);
     bool is_known = image_key_equal(self->known[slot].file, name);
     *out = self->known[slot].facts;
     pthread_mutex_unlock(&self->lock);
     if (is_known) return true;
-    if (!learn(self, contents, out, error)) return false;
+    if (!learn(self, contents, scope, out, error)) return false;
     pthread_mutex_lock(&self->lock);
     self->known[slot].file = name;
     self->known[slot].facts = *out;

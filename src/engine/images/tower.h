@@ -1,13 +1,16 @@
-/* A loaded model's vision tower. Until an image arrives it holds only its files' headers. */
+/* A loaded model's vision tower. Until an image arrives it holds only its files' headers, and
+ * hashes of its weights as they were at the load. */
 #pragma once
 
 #include "engine/encoder.h"
+#include "engine/images/prefetch.h"
+#include "engine/scope.h"
 #include "image/decode.h"
 #include "vision/vision.h"
 
 #include <pthread.h>
 
-/* Of the pixels and of the tower that sees them. */
+/* Of the pixels, the tower that sees them and the caller's scope. */
 typedef struct {
     uint64_t high, low;
 } image_key;
@@ -26,8 +29,10 @@ enum { KNOWN_FILES = 1024 };
 typedef struct {
     vision *sight;
     encoder network; /* its owner sets `host` */
-    uint64_t bytes;  /* that it takes at most, once an image has arrived */
-    char *mmproj;    /* NULL if it is in the model's own files */
+    weight_prefetch *prefetch;
+    uint64_t fingerprint;
+    uint64_t bytes; /* that it takes at most, once an image has arrived */
+    char *mmproj;   /* NULL if it is in the model's own files */
 
     pthread_mutex_t decoding; /* one file at a time, which bounds the memory for pixels */
     pthread_mutex_t lock;
@@ -52,6 +57,12 @@ void tower_free(loaded_tower *self);
 /* Between engines: whether it is to run on the CPU, and not beside its host. */
 void tower_place_on_cpu(loaded_tower *self, bool on_cpu);
 
-/* Both are thread-safe. The second decodes a file unless it has lately seen the same. */
+/* Does all the reading from the disk that the tower's next job needs. Call it off the engine's
+ * thread, while the tower has no job. */
+bool tower_read_weights(loaded_tower *self, bough_error *error);
+
+/* Both are thread-safe. The second decodes a file unless it has lately seen the same in that scope.
+ */
 bool tower_decode(loaded_tower *self, slice contents, pixels *out, bough_error *error);
-bool tower_examine(loaded_tower *self, slice contents, image_facts *out, bough_error *error);
+bool tower_examine(loaded_tower *self, slice contents, cache_scope scope, image_facts *out,
+                   bough_error *error);

@@ -8,7 +8,9 @@ static void prepare(void *context) {
     loaded_tower *eyes = self->model->tower;
     encoding *job = &self->job;
     pixels image;
-    if (!tower_decode(eyes, self->image.contents, &image, &job->error)) return;
+    if (!tower_read_weights(eyes, &job->error) ||
+        !tower_decode(eyes, self->image.contents, &image, &job->error))
+        return;
     self->patches = vision_prepare(eyes->sight, image.bytes, self->image.facts.size, &job->error);
     free(image.bytes);
     if (!self->patches) return;

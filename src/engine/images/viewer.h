@@ -1,6 +1,7 @@
 /* Encodes the images that running requests have come to, one at a time, and holds the latest. An
- * image that the prefix cache covers is never reached. Pixels are prepared on a thread of its own,
- * and the tower runs in slices between passes. The engine's thread makes every call here. */
+ * image that the prefix cache covers is never reached. A thread of its own reads the tower's
+ * weights and prepares the pixels, and the tower runs in slices between passes. The engine's thread
+ * makes every call here. */
 #pragma once
 
 #include "engine/scheduler.h"
