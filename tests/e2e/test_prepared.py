@@ -246,7 +246,7 @@ def test_a_download_and_its_copy(hub, user, shelf, how):
         shutil.rmtree(user.folder)
     user.run("rm", user.pull() if how == "path" else how if REPO in how else REPO)
     assert not list(shelf.iterdir())
-    assert list(user.listed()) == [REPO] * (how == "path")
+    assert list(user.listed()) == [REPO] * (how in ("path", f"{REPO}:q4_k"))
 
 
 def test_the_default_place_is_the_platforms_cache(user):
