@@ -232,6 +232,9 @@ typedef struct {
      * text is the same. Give each caller its own, and a secret one if you can: the disk cache's
      * keys depend on it. NULL is the same as "". */
     const char *scope;
+    /* Up to 64 tokens that end the reply with BOUGH_FINISH_STOP, and are left out of it. */
+    const bough_token *stop_tokens;
+    size_t stop_token_count;
 } bough_request_options;
 
 typedef struct {

@@ -95,11 +95,11 @@ bool checks_stops(const bough_request_options *options, bough_error *error) {
     return true;
 }
 
-static bool check_mark(const bough_model *model, const char *name, const bough_token *tokens,
-                       size_t count, bough_error *error) {
-    if (count > MAX_REASONING_MARK)
-        return FAIL(error, BOUGH_INVALID, "%s has %zu tokens; the limit is %d", name, count,
-                    MAX_REASONING_MARK);
+static bool check_tokens(const bough_model *model, const char *name, const bough_token *tokens,
+                         size_t count, size_t limit, bough_error *error) {
+    if (count > limit)
+        return FAIL(error, BOUGH_INVALID, "%s has %zu tokens; the limit is %zu", name, count,
+                    limit);
     for (size_t i = 0; i < count; i++)
         if (!loaded_check_token(model, tokens[i], name, i, error)) return false;
     return true;
@@ -109,8 +109,10 @@ static bool check_reasoning(const bough_model *model, const bough_reasoning *rea
                             bough_error *error) {
     if (!reasoning->close_count && (reasoning->budget || reasoning->open_count))
         return FAIL(error, BOUGH_INVALID, "reasoning needs the tokens that close it");
-    return check_mark(model, "reasoning.open", reasoning->open, reasoning->open_count, error) &&
-           check_mark(model, "reasoning.close", reasoning->close, reasoning->close_count, error);
+    return check_tokens(model, "reasoning.open", reasoning->open, reasoning->open_count,
+                        MAX_REASONING_MARK, error) &&
+           check_tokens(model, "reasoning.close", reasoning->close, reasoning->close_count,
+                        MAX_REASONING_MARK, error);
 }
 
 bool checks_request(const bough_model *model, const bough_request_options *options,
@@ -119,5 +121,7 @@ bool checks_request(const bough_model *model, const bough_request_options *optio
            CHECK_RESERVED(options->reasoning, "reasoning", error) &&
            check_prompt(model, options, error) && check_ranges(options, error) &&
            check_biases(model, &options->sampling, error) && checks_stops(options, error) &&
+           check_tokens(model, "stop_tokens", options->stop_tokens, options->stop_token_count,
+                        MAX_STOP_TOKENS, error) &&
            check_reasoning(model, &options->reasoning, error);
 }

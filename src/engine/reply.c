@@ -16,12 +16,13 @@ bool reply_open(reply_text *reply, const slice *stops, size_t stop_count, bool d
     /* Up to 3 bytes wait for the rest of their character, and a bad byte becomes 3. */
     size_t bytes = longest_piece + 3, text = longest_stop + 3 * bytes;
     return reserve(&reply->bytes, bytes, error) && reserve(&reply->held, text, error) &&
-           reserve(&reply->ready, text, error);
+           reserve(&reply->hidden, text, error) && reserve(&reply->ready, text, error);
 }
 
 void reply_close(reply_text *reply) {
     buffer_free(&reply->bytes);
     buffer_free(&reply->held);
+    buffer_free(&reply->hidden);
     buffer_free(&reply->ready);
 }
 
@@ -56,15 +57,49 @@ static size_t final_length(reply_text *reply, bool at_end) {
     return at;
 }
 
-static slice advance(reply_text *reply, slice piece, bool at_end) {
-    if (reply->stopped) return slice_of("");
+/* Notes whether the bytes that were just added to `held` are hidden. */
+static void mark_added(reply_text *reply, bool hidden) {
+    while (reply->hidden.length < reply->held.length && !reply->hidden.failed)
+        buffer_add_byte(&reply->hidden, (char)hidden);
+    reply->held.failed |= reply->hidden.failed;
+}
+
+static void hold_text(reply_text *reply, slice piece, bool at_end) {
     buffer_add(&reply->bytes, piece.data, piece.length);
     drop_front(&reply->bytes, utf8_add_repaired(&reply->held, buffer_view(&reply->bytes), at_end));
-    size_t length = final_length(reply, at_end);
+    mark_added(reply, false);
+}
+
+static slice release(reply_text *reply, bool at_end) {
+    size_t length = reply->held.failed ? 0 : final_length(reply, at_end);
     buffer_truncate(&reply->ready, 0);
-    buffer_add(&reply->ready, reply->held.data, length);
+    buffer_add(&reply->ready, "", 0); /* ends it with a NUL, even if nothing follows */
+    for (size_t at = 0; at < length; at++)
+        if (!reply->hidden.data[at]) buffer_add_byte(&reply->ready, reply->held.data[at]);
     drop_front(&reply->held, length);
+    drop_front(&reply->hidden, length);
     return buffer_view(&reply->ready);
+}
+
+static slice advance(reply_text *reply, slice piece, bool at_end) {
+    if (reply->stopped) return slice_of("");
+    hold_text(reply, piece, at_end);
+    return release(reply, at_end);
+}
+
+bool reply_stop_holds(slice stop, slice piece) {
+    return piece.length && memmem(stop.data, stop.length, piece.data, piece.length);
+}
+
+slice reply_add_control(reply_text *reply, slice piece) {
+    bool is_wanted = false;
+    for (size_t i = 0; i < reply->stop_count; i++)
+        is_wanted |= reply_stop_holds(reply->stops[i], piece);
+    if (!is_wanted || reply->stopped) return slice_of("");
+    hold_text(reply, slice_of(""), true);
+    buffer_add(&reply->held, piece.data, piece.length);
+    mark_added(reply, true);
+    return release(reply, false);
 }
 
 slice reply_add(reply_text *reply, slice piece) {

@@ -10,6 +10,7 @@ typedef struct {
     bool stopped;    /* a stop string matched; nothing more comes out */
     buffer bytes;    /* a character that is still incomplete */
     buffer held;     /* text in which a stop string may be starting */
+    buffer hidden;   /* a byte for each of `held`: whether it spells a control token */
     buffer ready;    /* the last result */
 } reply_text;
 
@@ -19,6 +20,11 @@ bool reply_open(reply_text *reply, const slice *stops, size_t stop_count, bool d
                 size_t longest_piece, bough_error *error);
 void reply_close(reply_text *reply);
 
-/* Both return the text that became final; it ends with a NUL and lasts until the next call. */
+/* Whether a stop string holds all of this piece. */
+bool reply_stop_holds(slice stop, slice piece);
+
+/* Each returns the text that became final; it ends with a NUL and lasts until the next call. */
 slice reply_add(reply_text *reply, slice piece);
+/* A control token's piece never comes out, but a stop string that holds it can match it. */
+slice reply_add_control(reply_text *reply, slice piece);
 slice reply_finish(reply_text *reply);

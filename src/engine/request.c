@@ -17,6 +17,9 @@ static bool copy_options(bough_request *request, const bough_request_options *op
     bough_logit_bias *biases = NEW_ARRAY(bough_logit_bias, bias_count, error);
     request->options = *options;
     request->options.stop = NULL;
+    request->options.stop_tokens = request->stop_tokens;
+    for (size_t i = 0; i < options->stop_token_count; i++)
+        request->stop_tokens[i] = options->stop_tokens[i];
     request->options.images = NULL;
     request->options.scope = NULL;
     request->scope = scope_of(options);
@@ -122,8 +125,9 @@ void request_free(bough_request *request) {
 
 static slice add_text(const bough_request *request, reply_text *text, bough_token token) {
     const tokenizer *vocabulary = request->model->vocabulary;
-    bool hidden = tokenizer_is_control(vocabulary, token);
-    return reply_add(text, hidden ? slice_of("") : tokenizer_piece(vocabulary, token));
+    slice piece = tokenizer_piece(vocabulary, token);
+    return tokenizer_is_control(vocabulary, token) ? reply_add_control(text, piece)
+                                                   : reply_add(text, piece);
 }
 
 static void count_token(bough_request *request) {
@@ -146,11 +150,21 @@ static void keep_logprobs(bough_request *request, int position, const sampled *p
     if (request->top_count != pick->top_count) request->top_count = pick->top_count;
 }
 
+static bool is_stop_token(const bough_request *request, bough_token token) {
+    for (size_t i = 0; i < request->options.stop_token_count; i++)
+        if (request->stop_tokens[i] == token) return true;
+    return false;
+}
+
 static void add_token(bough_request *request, const sampled *pick) {
     bough_token token = pick->chosen.token;
     count_token(request);
     if (tokenizer_is_stop(request->model->vocabulary, token)) {
         end_reply(request, BOUGH_FINISH_END);
+        return;
+    }
+    if (is_stop_token(request, token)) {
+        end_reply(request, BOUGH_FINISH_STOP);
         return;
     }
     if (request->options.logprobs) keep_logprobs(request, request->length, pick);
@@ -168,6 +182,16 @@ static void add_token(bough_request *request, const sampled *pick) {
 void request_fail(bough_request *request, const bough_error *error) {
     request->over = true;
     request->error = *error;
+}
+
+prefill_progress request_prefill_progress(const bough_request *request) {
+    const bough_usage *usage = &request->usage;
+    return (prefill_progress){
+        .cached = usage->cached_tokens,
+        .read = MIN(request->sequence.computed, usage->prompt_tokens),
+        .ms =
+            usage->reply_tokens ? usage->prompt_ms : 1e3 * (clock_seconds() - request->started_at),
+    };
 }
 
 bool request_wants_logits(const bough_request *request, int position) {

@@ -24,6 +24,7 @@ struct bough_request {
     bough_request_options options; /* with its own copies; the stop strings are in `stops` */
     slice stops[MAX_STOP_STRINGS];
     cache_scope scope;
+    bough_token stop_tokens[MAX_STOP_TOKENS];
     pictured pictures; /* `options.prompt` has a token for each of its rows */
     int limit;         /* the path's greatest length */
 
@@ -73,6 +74,7 @@ void request_free(bough_request *request);
 
 /* The engine's side. */
 void request_fail(bough_request *request, const bough_error *error);
+prefill_progress request_prefill_progress(const bough_request *request);
 /* Whether the row at this position of the path needs logits, when it is read as part of a chain. */
 bool request_wants_logits(const bough_request *request, int position);
 /* Uses such a row's logits: to score the prompt's next token, or to pick the reply's. Returns that

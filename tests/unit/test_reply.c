@@ -105,12 +105,29 @@ TEST(holds_back_no_more_than_it_must) {
     reply_close(&reply);
 }
 
+TEST(a_control_token_can_be_part_of_a_stop_string_but_never_of_the_text) {
+    const slice stops[] = {slice_of("\n<|a|>user"), slice_of("b")};
+    reply_text reply;
+    bough_error error;
+    REQUIRE_OK(reply_open(&reply, stops, COUNT_OF(stops), false, 8, &error), error);
+    assert_string_equal(reply_add_control(&reply, slice_of("<|b|>")).data, "");
+    assert_string_equal(reply_add(&reply, slice_of("x\n")).data, "x");
+    assert_string_equal(reply_add_control(&reply, slice_of("<|a|>")).data, "");
+    assert_string_equal(reply_add(&reply, slice_of("us\n")).data, "\nus");
+    assert_string_equal(reply_add_control(&reply, slice_of("<|a|>")).data, "");
+    assert_false(reply.stopped);
+    assert_string_equal(reply_add(&reply, slice_of("user")).data, "");
+    assert_true(reply.stopped);
+    reply_close(&reply);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(gives_whole_characters),
         cmocka_unit_test(ends_before_the_earliest_stop_string),
         cmocka_unit_test(drops_one_first_space_when_asked),
         cmocka_unit_test(holds_back_no_more_than_it_must),
+        cmocka_unit_test(a_control_token_can_be_part_of_a_stop_string_but_never_of_the_text),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
