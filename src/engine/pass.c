@@ -27,8 +27,10 @@ static bool draft_all(pass *self) {
     int rows = 0;
     int64_t positions = 0;
     for (int i = 0; i < shares->count; i++) {
-        kv_sequence *sequence = &shares->items[i].request->sequence;
-        if (self->drafting && sequence->moved) planner_restart(self->drafting, sequence->kv.state);
+        bough_request *request = shares->items[i].request;
+        kv_sequence *sequence = &request->sequence;
+        if (self->drafting && sequence->moved)
+            planner_restart(self->drafting, sequence->kv.state, request->scope.words[0]);
         sequence->moved = false;
         self->drafts[i] = NULL;
         rows += shares->items[i].rows;
@@ -109,7 +111,7 @@ static void walk_tree(pass *self, sequence_draft *draft, outcome *out) {
         bough_token token =
             request_advance(request, &self->picker, out->logits + at, request->length - 1);
         if (request->over) break;
-        planner_learn(self->drafting, draft, self->row_nodes[row], token);
+        planner_learn(draft, self->row_nodes[row], token);
         int parent = row++;
         while (row < out->end &&
                (self->rows[row].parent != parent || self->rows[row].token != token))
@@ -170,7 +172,7 @@ static const float *conclude(pass *self, int index, int first_row, int end, cons
 static void finish_request(pass *self, bough_request *request) {
     int prompt = (int)request->options.prompt_count;
     if (self->drafting && request->over && !request->options.no_cache)
-        reply_memory_add(&self->drafting->replies, request->path + prompt,
+        planner_remember(self->drafting, request->sequence.kv.state, request->path + prompt,
                          request->length - prompt);
 }
 

@@ -34,7 +34,7 @@ TEST(finds_the_longest_match_in_a_growing_text) {
     for (int length = 1; length <= LENGTH; length += 1 + random_below(&dice, 9)) {
         suffixes_extend(&copies.index, path, length);
         match_list found = {0};
-        suffixes_find(&copies.index, path, path, length, &found);
+        suffixes_find(&copies.index, path, path, length, 0, &found);
         int longest = longest_by_search(length), best = found.count ? found.items[0].length : 0;
         if (longest == 2) assert_in_range(best, 1, 2);
         if (longest != 2) assert_int_equal(best, longest);
@@ -55,7 +55,7 @@ static int next_after(const bough_token *text, int length, copied_token *out) {
 TEST(longer_matches_outweigh_shorter_ones) {
     const bough_token text[] = {1, 2, 50, 7, 2, 60, 8, 2, 60, 1, 2};
     copied_token next[MAX_COPIES];
-    lookup_restart(&copies);
+    lookup_restart(&copies, 0);
     assert_int_equal(next_after(text, COUNT_OF(text), next), 2);
     assert_int_equal(next[0].token, 50);
     assert_float_equal(next[0].share, 8.0 / (8 + 1 + 1), 1e-6);
@@ -69,7 +69,7 @@ TEST(a_copy_resumes_where_it_broke_off) {
     const bough_token text[] = {20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 11, 5,  12, 5,
                                 99, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 77, 5};
     copied_token next[MAX_COPIES];
-    lookup_restart(&copies);
+    lookup_restart(&copies, 0);
     next_after(text, 17, next);
     next_after(text, 26, next);
     assert_int_equal(next_after(text, 27, next), 2);
@@ -80,24 +80,37 @@ TEST(a_copy_resumes_where_it_broke_off) {
 TEST(replies_are_kept_apart_and_the_oldest_go) {
     const bough_token old[] = {1001, 1002, 1003}, recent[] = {2001, 2002, 2003};
     copied_token next[MAX_COPIES];
-    reply_memory_add(&replies, old, 3);
+    reply_memory_add(&replies, 0, old, 3);
     for (int i = 0; i < 12; i++) {
-        lookup_restart(&copies);
+        lookup_restart(&copies, 0);
         assert_int_equal(next_after(old, 2, next), i * LENGTH < REMEMBERED_TOKENS);
-        reply_memory_add(&replies, recent, 3);
-        reply_memory_add(&replies, path, LENGTH);
-        lookup_restart(&copies);
+        reply_memory_add(&replies, 0, recent, 3);
+        reply_memory_add(&replies, 0, path, LENGTH);
+        lookup_restart(&copies, 0);
         assert_int_equal(next_after(recent, 2, next), 1);
         assert_int_equal(next[0].token, 2003);
         assert_int_equal(lookup_next(&copies, next[0].matches, 1, next), 0);
     }
 }
 
+TEST(a_reply_is_found_only_in_its_own_scope) {
+    enum { MINE = 0x1234567, THEIRS = 0x7654321 };
+    const bough_token mine[] = {3001, 3002, 3003}, theirs[] = {3001, 3002, 3004};
+    copied_token next[MAX_COPIES];
+    reply_memory_add(&replies, MINE, mine, 3);
+    for (int i = 0; i < 200; i++) reply_memory_add(&replies, THEIRS, theirs, 3);
+    lookup_restart(&copies, MINE);
+    assert_int_equal(next_after(mine, 2, next), 1);
+    assert_int_equal(next[0].token, 3003);
+    lookup_restart(&copies, THEIRS + (1ULL << 32)); /* whose hash chains are the same */
+    assert_int_equal(next_after(mine, 2, next), 0);
+}
+
 TEST(an_images_rows_are_neither_matched_nor_proposed) {
     enum { X = IMAGE_ROW };
     const bough_token text[] = {5, X, X, X, 6, 50, 5, X, X, X, 6, 5};
     copied_token next[MAX_COPIES];
-    lookup_restart(&copies);
+    lookup_restart(&copies, 0);
     assert_int_equal(next_after(text, COUNT_OF(text) - 1, next), 1);
     assert_int_equal(next[0].token, 50);
     assert_int_equal(next[0].length, 1);
@@ -114,6 +127,7 @@ int main(void) {
         cmocka_unit_test(a_copy_resumes_where_it_broke_off),
         cmocka_unit_test(an_images_rows_are_neither_matched_nor_proposed),
         cmocka_unit_test(replies_are_kept_apart_and_the_oldest_go),
+        cmocka_unit_test(a_reply_is_found_only_in_its_own_scope),
     };
     int failed = cmocka_run_group_tests(tests, NULL, NULL);
     reply_memory_close(&replies);

@@ -17,29 +17,36 @@ enum {
 
 bool reply_memory_open(reply_memory *replies, bough_error *error) {
     replies->text = NEW_ARRAY(bough_token, REMEMBERED_TOKENS, error);
-    return suffixes_open(&replies->index, REMEMBERED_TOKENS, error) && replies->text;
+    replies->scopes = NEW_ARRAY(uint64_t, REMEMBERED_TOKENS, error);
+    bool ok = suffixes_open(&replies->index, REMEMBERED_TOKENS, error);
+    replies->index.owners = replies->scopes;
+    return ok && replies->text && replies->scopes;
 }
 
 void reply_memory_close(reply_memory *replies) {
     free(replies->text);
+    free(replies->scopes);
     suffixes_close(&replies->index);
 }
 
 /* When full, it forgets its older half. */
-void reply_memory_add(reply_memory *replies, const bough_token *reply, int count) {
+void reply_memory_add(reply_memory *replies, uint64_t scope, const bough_token *reply, int count) {
     enum { HALF = REMEMBERED_TOKENS / 2 };
     int added = MIN(count, HALF - 1), kept = replies->index.count;
     if (kept + added >= REMEMBERED_TOKENS) {
         memmove(replies->text, replies->text + kept - HALF, HALF * sizeof *reply);
+        memmove(replies->scopes, replies->scopes + kept - HALF, HALF * sizeof scope);
         kept = HALF;
         suffixes_clear(&replies->index);
     }
     memcpy(replies->text + kept, reply + count - added, (size_t)added * sizeof *reply);
     replies->text[kept + added] = BETWEEN_REPLIES;
+    for (int place = kept; place <= kept + added; place++) replies->scopes[place] = scope;
     suffixes_extend(&replies->index, replies->text, kept + added + 1);
 }
 
-void lookup_restart(lookup *state) {
+void lookup_restart(lookup *state, uint64_t scope) {
+    state->scope = scope;
     suffixes_clear(&state->index);
     state->cursor = 0;
 }
@@ -73,8 +80,8 @@ match_set lookup_begin(lookup *state, const reply_memory *replies, const bough_t
     move_cursor(state, path, length);
     suffixes_extend(&state->index, path, length);
     state->matches.count = 0;
-    suffixes_find(&state->index, path, path, length, &state->matches);
-    suffixes_find(&replies->index, replies->text, path, length, &state->matches);
+    suffixes_find(&state->index, path, path, length, 0, &state->matches);
+    suffixes_find(&replies->index, replies->text, path, length, state->scope, &state->matches);
     find_resumption(state, path, length);
     return (1U << state->matches.count) - 1;
 }

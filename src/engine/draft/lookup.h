@@ -6,19 +6,22 @@
 
 enum { MAX_COPIES = 4, REMEMBERED_TOKENS = 1 << 16 };
 
-/* The latest replies, one after another. */
+/* The latest replies, one after another. Each is found only by paths of its own scope, which is
+ * known here by 64 bits of its digest. */
 typedef struct {
     bough_token *text; /* [REMEMBERED_TOKENS] */
+    uint64_t *scopes;  /* [REMEMBERED_TOKENS] */
     suffix_index index;
 } reply_memory;
 
 /* Close it after a failure too. */
 bool reply_memory_open(reply_memory *replies, bough_error *error);
 void reply_memory_close(reply_memory *replies);
-void reply_memory_add(reply_memory *replies, const bough_token *reply, int count);
+void reply_memory_add(reply_memory *replies, uint64_t scope, const bough_token *reply, int count);
 
 /* One sequence's state. */
 typedef struct {
+    uint64_t scope;
     suffix_index index;
     match_list matches; /* for the current anchor */
     int cursor;         /* where in the path the latest long copy was reading; 0 if none */
@@ -36,7 +39,7 @@ typedef struct {
 } copied_token;
 
 /* For a new path. */
-void lookup_restart(lookup *state);
+void lookup_restart(lookup *state, uint64_t scope);
 /* Finds the matches for a path that has grown, and returns the set of them all. */
 match_set lookup_begin(lookup *state, const reply_memory *replies, const bough_token *path,
                        int length);

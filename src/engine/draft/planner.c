@@ -7,13 +7,15 @@
 /* The cost of a size that is never chosen would never be learnt. Of this many passes, one has more
  * rows than seem best, and one fewer. */
 enum { PROBE_PERIOD = 64 };
+/* Scopes whose statistics are kept, beside one for each state. */
+enum { IDLE_SCOPES = 32 };
 
 bool planner_open(planner *self, drafter *network, int vocabulary, int states, int context,
                   bough_error *error) {
     *self = (planner){network, vocabulary, clock_seconds};
-    for (size_t i = 0; i < COUNT_OF(self->tables); i++) odds_start(&self->tables[i]);
+    self->statistics = NEW_ARRAY(scope_statistics, (size_t)states + IDLE_SCOPES, error);
     self->drafts = NEW_ARRAY(sequence_draft, (size_t)states, error);
-    if (!self->drafts) return false;
+    if (!self->drafts || !self->statistics) return false;
     self->states = states;
     for (int state = 0; state < states; state++)
         if (!suffixes_open(&self->drafts[state].copies.index, context, error)) return false;
@@ -24,6 +26,7 @@ void planner_close(planner *self) {
     for (int state = 0; state < self->states; state++)
         suffixes_close(&self->drafts[state].copies.index);
     free(self->drafts);
+    free(self->statistics);
     reply_memory_close(&self->replies);
 }
 
@@ -33,10 +36,38 @@ void planner_forget(planner *self) {
         self->network->forget(self->network, state);
 }
 
-void planner_restart(planner *self, int state) {
-    lookup_restart(&self->drafts[state].copies);
-    self->drafts[state].tree.streak = 0;
-    if (self->network) self->network->restart(self->network, state);
+static bool is_held(const planner *self, const scope_statistics *learnt) {
+    for (int state = 0; state < self->states; state++)
+        if (self->drafts[state].learnt == learnt) return true;
+    return false;
+}
+
+/* A scope that is not known takes the place of the least recently used one that no state holds. */
+static scope_statistics *statistics_of(planner *self, uint64_t scope) {
+    scope_statistics *oldest = NULL, *end = self->statistics + self->states + IDLE_SCOPES;
+    for (scope_statistics *each = self->statistics; each < end; each++) {
+        if (each->last_used && each->scope == scope) return each;
+        if ((!oldest || each->last_used < oldest->last_used) && !is_held(self, each)) oldest = each;
+    }
+    INVARIANT(oldest);
+    *oldest = (scope_statistics){.scope = scope};
+    for (size_t i = 0; i < COUNT_OF(oldest->tables); i++) odds_start(&oldest->tables[i]);
+    return oldest;
+}
+
+void planner_restart(planner *self, int state, uint64_t scope) {
+    sequence_draft *draft = &self->drafts[state];
+    drafter *network = self->network;
+    if (network && network->forget && draft->copies.scope != scope) network->forget(network, state);
+    if (network) network->restart(network, state);
+    lookup_restart(&draft->copies, scope);
+    draft->tree.streak = 0;
+    draft->learnt = statistics_of(self, scope);
+    draft->learnt->last_used = ++self->restarts;
+}
+
+void planner_remember(planner *self, int state, const bough_token *reply, int count) {
+    reply_memory_add(&self->replies, self->drafts[state].copies.scope, reply, count);
 }
 
 bool planner_begin(planner *self, int rows, int context) {
@@ -49,8 +80,8 @@ bool planner_begin(planner *self, int rows, int context) {
     return true;
 }
 
-static odds *table_for(planner *self, const bough_sampling *sampling) {
-    return &self->tables[sampling->temperature > 0];
+static odds *table_for(const sequence_draft *draft, const bough_sampling *sampling) {
+    return &draft->learnt->tables[sampling->temperature > 0];
 }
 
 sequence_draft *planner_draft(planner *self, const draft_request *request, bough_error *error) {
@@ -62,7 +93,7 @@ sequence_draft *planner_draft(planner *self, const draft_request *request, bough
     tree->copies = &draft->copies;
     tree->all_matches =
         lookup_begin(&draft->copies, &self->replies, sequence->path, sequence->length);
-    tree->table = table_for(self, request->sampling);
+    tree->table = table_for(draft, request->sampling);
     tree->sampling = request->sampling;
     tree->sequence = *sequence;
     tree->vocabulary = self->vocabulary;
@@ -78,7 +109,7 @@ sequence_draft *planner_draft(planner *self, const draft_request *request, bough
         pass_outlook outlook = {self->seconds, self->plain_rows, COSTED_ROWS,
                                 (float)self->plain_rows, self->clock};
         double start = self->clock();
-        ok = network_improve(&self->use, self->network, tree, &outlook, error);
+        ok = network_improve(&draft->learnt->use, self->network, tree, &outlook, error);
         self->drafting_seconds += (float)(self->clock() - start);
     }
     if (ok) return draft;
@@ -125,12 +156,12 @@ void planner_timed(planner *self, int rows, double seconds) {
     costs_learn(self->curve, rows, seconds);
 }
 
-void planner_learn(planner *self, sequence_draft *draft, int node, bough_token token) {
+void planner_learn(sequence_draft *draft, int node, bough_token token) {
     draft_tree *tree = &draft->tree;
     const tree_node *at = &tree->nodes[node];
     bool offered = false, copied = false;
     for (const offer *next = at->offers; next < at->offers + at->offer_count; next++) {
-        odds_learn(table_for(self, tree->sampling), &next->seen, next->token == token);
+        odds_learn(table_for(draft, tree->sampling), &next->seen, next->token == token);
         offered = offered || next->matches;
         copied = copied || (next->matches && next->token == token);
     }

@@ -6,7 +6,17 @@
 #include "engine/draft/costs.h"
 #include "engine/draft/network_use.h"
 
+/* What has been learnt from one scope's replies. It shows in their counts of drafted tokens, so
+ * scopes do not share it. */
 typedef struct {
+    uint64_t scope;
+    uint64_t last_used; /* in restarts; 0 if it is free */
+    odds tables[2];     /* for greedy replies, and for sampled ones */
+    network_use use;
+} scope_statistics;
+
+typedef struct {
+    scope_statistics *learnt; /* NULL until its first sequence */
     lookup copies;
     draft_tree tree;
     int size; /* the tree's first nodes, which the pass checks */
@@ -21,9 +31,9 @@ typedef struct {
     sequence_draft *drafts; /* [state] */
     int states;
     reply_memory replies;
-    odds tables[2]; /* for greedy replies, and for sampled ones */
+    scope_statistics *statistics; /* [states + IDLE_SCOPES] */
+    uint64_t restarts;
     pass_costs costs;
-    network_use use;
     unsigned passes;
 
     /* The pass in progress. */
@@ -48,7 +58,9 @@ void planner_close(planner *self);
 /* Forgets the text of all earlier requests, but not what it has learnt. */
 void planner_forget(planner *self);
 /* A sequence starts, or resumes elsewhere. */
-void planner_restart(planner *self, int state);
+void planner_restart(planner *self, int state, uint64_t scope);
+/* Later replies of the same scope may be drafted from this one. */
+void planner_remember(planner *self, int state, const bough_token *reply, int count);
 
 /* Planning a pass that has `rows` rows without guesses, at this mean context. False if it has too
  * many to be given more; then leave out the next three calls. */
@@ -60,4 +72,4 @@ void planner_share(planner *self);
 void planner_timed(planner *self, int rows, double seconds);
 
 /* The model's token after a node of the draft turned out to be this one. */
-void planner_learn(planner *self, sequence_draft *draft, int node, bough_token token);
+void planner_learn(sequence_draft *draft, int node, bough_token token);

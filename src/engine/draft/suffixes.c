@@ -28,9 +28,15 @@ void suffixes_clear(suffix_index *index) {
     index->count = 0;
 }
 
-/* The chain for the tokens that end just before `end`. */
-static int32_t *head_of(const suffix_index *index, int order, const bough_token *end) {
-    uint32_t hash = 0;
+static uint64_t owner_at(const suffix_index *index, int place) {
+    return index->owners ? index->owners[place] : 0;
+}
+
+/* The chain for the tokens that end just before `end`. Owners have chains of their own for the same
+ * tokens, so one's text does not crowd out another's. */
+static int32_t *head_of(const suffix_index *index, int order, const bough_token *end,
+                        uint64_t owner) {
+    uint32_t hash = (uint32_t)owner;
     for (int back = 1; back <= ORDERS[order]; back++)
         hash = (hash + (uint32_t)end[-back] + 1) * 2654435761U;
     return &index->heads[order * BUCKETS + (hash >> (32 - BUCKET_BITS))];
@@ -40,7 +46,7 @@ void suffixes_extend(suffix_index *index, const bough_token *text, int count) {
     for (int place = index->count; place < count; place++)
         for (int order = 0; order < SUFFIX_ORDERS; order++) {
             if (place < ORDERS[order]) continue;
-            int32_t *head = head_of(index, order, text + place);
+            int32_t *head = head_of(index, order, text + place, owner_at(index, place));
             index->links[place * SUFFIX_ORDERS + order] = *head;
             *head = place;
         }
@@ -68,13 +74,13 @@ static int agreeing(const bough_token *a_end, const bough_token *b_end, int most
 }
 
 void suffixes_find(const suffix_index *index, const bough_token *text, const bough_token *path,
-                   int length, match_list *found) {
+                   int length, uint64_t owner, match_list *found) {
     for (int order = 0; order < SUFFIX_ORDERS; order++) {
-        int place = length >= ORDERS[order] ? *head_of(index, order, path + length) : 0;
+        int place = length >= ORDERS[order] ? *head_of(index, order, path + length, owner) : 0;
         for (int walked = 0; place && walked < LONGEST_WALK; walked++) {
             int same =
                 agreeing(text + place, path + length, MIN(MIN(place, length), LONGEST_MATCH));
-            if (same) matches_add(found, (suffix_match){text + place, text + index->count, same});
+            if (same && owner_at(index, place) == owner) matches_add(found, (suffix_match){text + place, text + index->count, same});
             place = index->links[place * SUFFIX_ORDERS + order];
         }
     }

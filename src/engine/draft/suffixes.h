@@ -10,6 +10,8 @@ typedef struct {
     int32_t *heads; /* [order][bucket]: the latest place, or 0 */
     int32_t *links; /* [place][order]: the one before it */
     int count;      /* of the text's tokens that have been added */
+    /* NULL, or [place]: whose text it is. A search finds only one owner's places. */
+    const uint64_t *owners;
 } suffix_index;
 
 typedef struct {
@@ -32,6 +34,6 @@ void suffixes_clear(suffix_index *index);
 void suffixes_extend(suffix_index *index, const bough_token *text, int count);
 /* Adds the text's best matches to `found`, in a time that does not depend on the text's length. */
 void suffixes_find(const suffix_index *index, const bough_token *text, const bough_token *path,
-                   int length, match_list *found);
+                   int length, uint64_t owner, match_list *found);
 /* Keeps the list in order, and each place in it once, at its greatest length. */
 void matches_add(match_list *found, suffix_match match);
