@@ -174,7 +174,7 @@ def time_follow_ups(server: Server, history: Messages) -> None:
 
 
 def drop_from_page_cache(folder: Path) -> None:
-    for path in folder.iterdir():
+    for path in filter(Path.is_file, folder.rglob("*")):
         with path.open("rb") as file:
             os.fsync(file.fileno())
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)

@@ -2,14 +2,24 @@
 
 #include "base/units.h"
 #include "cli/terminal.h"
+#include "engine/cache/folder.h"
 #include "engine/engine.h"
 #include "engine/placement.h"
 #include "hub/settings.h"
+
+/* What earlier runs have left expires even while the disk cache is off. */
+static void sweep_unused_folder(void) {
+    char folder[PATH_BYTES];
+    bough_error why;
+    if (hub_prompt_folder(folder, &why) && !cache_folder_sweep(folder, &why))
+        cli_warn("old prompts stay on the disk", &why);
+}
 
 static bool start_engine(runner *out, bough_engine_options limits, bough_error *error) {
     char folder[PATH_BYTES];
     bough_error why = {0};
     if (limits.cache_disk && hub_prompt_folder(folder, &why)) limits.cache_folder = folder;
+    if (!limits.cache_disk) sweep_unused_folder();
     if (limits.cache_disk == DISK_BY_DEFAULT) limits.cache_disk = 0;
     out->engine = bough_engine_start(out->model, &limits, error);
     if (out->engine && limits.cache_folder) engine_disk_bound(out->engine, &why);

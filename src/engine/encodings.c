@@ -16,9 +16,27 @@ void encodings_close(encodings *queue) {
     pthread_mutex_destroy(&queue->lock);
 }
 
-void encodings_tell(encodings *queue, callback added) {
+void encodings_start(encodings *queue, callback added) {
     pthread_mutex_lock(&queue->lock);
     queue->added = added;
+    queue->stopped = false;
+    pthread_mutex_unlock(&queue->lock);
+}
+
+/* Called with the lock held. */
+static void fail_jobs(encodings *queue) {
+    for (; queue->first; queue->first = queue->first->next) {
+        error_set(&queue->first->error, BOUGH_CANCELLED, "the model's engine has stopped");
+        queue->first->ended = true;
+    }
+    pthread_cond_broadcast(&queue->changed);
+}
+
+void encodings_stop(encodings *queue) {
+    pthread_mutex_lock(&queue->lock);
+    queue->added = (callback){0};
+    queue->stopped = true;
+    fail_jobs(queue);
     pthread_mutex_unlock(&queue->lock);
 }
 
@@ -33,9 +51,10 @@ void encodings_add(encodings *queue, encoding *job) {
     pthread_mutex_lock(&queue->lock);
     job->next = NULL;
     *link_to(queue, NULL) = job;
-    callback added = queue->added;
+    if (queue->stopped) fail_jobs(queue);
+    /* Under the lock, so that the engine cannot be freed in between. */
+    if (queue->added.call) queue->added.call(queue->added.context);
     pthread_mutex_unlock(&queue->lock);
-    if (added.call) added.call(added.context);
 }
 
 bool encodings_await(encodings *queue, const encoding *job, double seconds) {

@@ -15,15 +15,17 @@ typedef struct {
     encoding *first;
     const encoding *running;
     const encoder *last_served;
-    bool open;
+    bool open, stopped;
     callback added; /* wakes the thread that runs them */
 } encodings;
 
 bool encodings_open(encodings *queue, bough_error *error);
 /* A zeroed one may be closed too. */
 void encodings_close(encodings *queue);
-/* Who is told of each new job; {0} for nobody. */
-void encodings_tell(encodings *queue, callback added);
+/* An engine will run the jobs, and is to be told of each new one. */
+void encodings_start(encodings *queue, callback added);
+/* Its thread has ended. The waiting jobs fail, as do new ones until the next start. */
+void encodings_stop(encodings *queue);
 
 /* The job, and all that it points to, is the queue's until it has ended or is dropped. */
 void encodings_add(encodings *queue, encoding *job);

@@ -12,6 +12,8 @@
 /* How often the system's free memory is looked at, between passes that read prompts and when idle.
  */
 enum { WATCH_SECONDS = 2 };
+/* How often requests that wait for the disk are looked at, since they wait only so long. */
+static const double POLL_SECONDS = 0.02;
 
 struct bough_engine {
     bough_model *model;
@@ -24,6 +26,8 @@ struct bough_engine {
     bough_request *inbox; /* in order of arrival */
     int open_requests, unfinished;
     engine_load load;
+    bough_error disk_trouble;
+    bool disk_trouble_taken;
     draft_shape shape;
     bool forgetting;
     double (*clock)(void);
@@ -123,12 +127,12 @@ static void publish(bough_engine *engine, bool has_run) {
         if (request->published < request->length) pthread_cond_signal(&request->changed);
         request->published = request->length;
         request->published_usage = request->usage;
-        request->progress =
-            (prefill_progress){request->usage.cached_tokens,
-                               MIN(request->sequence.computed, request->usage.prompt_tokens)};
+        request->progress = request_prefill_progress(request);
     }
     engine->load = load_now(engine);
     engine->load.passes += has_run;
+    if (engine->cache.disk && engine->cache.disk->saving.trouble.status)
+        engine->disk_trouble = engine->cache.disk->saving.trouble;
     unlock(engine);
 }
 
@@ -139,7 +143,7 @@ static void watch_memory(bough_engine *engine) {
 }
 
 static void rest(bough_engine *engine) {
-    double deadline = clock_seconds() + WATCH_SECONDS;
+    double deadline = clock_seconds() + (engine->queue.count ? POLL_SECONDS : WATCH_SECONDS);
     lock(engine);
     while (!engine->stirred && condition_wait_until(&engine->wake, &engine->lock, deadline))
         continue;
@@ -206,14 +210,14 @@ static bool set_up(bough_engine *engine, const bough_engine_options *options, bo
     /* The disk cache runs a pass, but takes any failure for its own. */
     if (!loaded_check_devices(engine->model, error)) return false;
     engine->load = load_now(engine);
-    encodings_tell(&engine->model->encodings, (callback){stir, engine});
+    encodings_start(&engine->model->encodings, (callback){stir, engine});
     int fault = pthread_create(&engine->thread, NULL, serve, engine);
     return !fault ||
            FAIL(error, BOUGH_NO_MEMORY, "cannot start the engine's thread: %s", strerror(fault));
 }
 
 static void tear_down(bough_engine *engine) {
-    encodings_tell(&engine->model->encodings, (callback){0});
+    encodings_stop(&engine->model->encodings);
     viewer_close(&engine->images);
     planner_close(&engine->drafting);
     sampler_close(&engine->current.picker);
@@ -272,7 +276,16 @@ const memory_plan *engine_memory(const bough_engine *engine) { return &engine->m
 
 uint64_t engine_disk_bound(const bough_engine *engine, bough_error *why_none) {
     *why_none = engine->cache.why_no_disk;
-    return engine->cache.disk ? engine->cache.disk->saving.quota.bound : 0;
+    return engine->cache.disk ? engine->cache.disk->bound : 0;
+}
+
+bool engine_take_disk_trouble(bough_engine *engine, bough_error *out) {
+    lock(engine);
+    bool is_new = engine->disk_trouble.status && !engine->disk_trouble_taken;
+    if (is_new) *out = engine->disk_trouble;
+    engine->disk_trouble_taken |= is_new;
+    unlock(engine);
+    return is_new;
 }
 
 bool engine_check_sight(const bough_engine *engine, bough_error *error) {
@@ -366,17 +379,21 @@ bough_request *bough_submit_sized(bough_engine *engine, const bough_request_opti
     return NULL;
 }
 
-void request_halt(bough_request *request) {
-    bough_usage *usage = &request->halted_usage;
+bough_usage request_usage(bough_request *request) {
     lock(request->engine);
-    *usage = request->published_usage;
+    bough_usage usage = request->published_usage;
     unlock(request->engine);
     /* The engine may be ahead of its reader, and the count must not depend on how far. */
-    int read = request->read - usage->prompt_tokens;
-    if (usage->reply_tokens > read) usage->reply_ms *= (read - 1.0) / (usage->reply_tokens - 1);
-    usage->reply_tokens = read;
-    usage->reply_passes = MIN(usage->reply_passes, read - 1);
-    usage->accepted = MIN(usage->accepted, read - 1 - usage->reply_passes);
+    int read = request->read - usage.prompt_tokens;
+    if (usage.reply_tokens > read) usage.reply_ms *= (read - 1.0) / (usage.reply_tokens - 1);
+    usage.reply_tokens = read;
+    usage.reply_passes = MIN(usage.reply_passes, read - 1);
+    usage.accepted = MIN(usage.accepted, read - 1 - usage.reply_passes);
+    return usage;
+}
+
+void request_halt(bough_request *request) {
+    request->halted_usage = request_usage(request);
     request->halted = true;
 }
 

@@ -9,6 +9,8 @@ bough_engine *engine_start_planned(bough_model *model, const bough_engine_option
 const memory_plan *engine_memory(const bough_engine *engine);
 /* The most that the cache's folder may hold. If that is 0 by mishap, *why_none has a status. */
 uint64_t engine_disk_bound(const bough_engine *engine, bough_error *why_none);
+/* True once, after the first write to that folder that has failed, with the reason. */
+bool engine_take_disk_trouble(bough_engine *engine, bough_error *out);
 
 /* Fails, saying why, unless requests may bring images. */
 bool engine_check_sight(const bough_engine *engine, bough_error *error);
@@ -30,8 +32,11 @@ engine_load engine_stats(bough_engine *engine);
 /* Prompt tokens: `cached` of the `read` ones came from the cache. Both are 0 while it queues. */
 typedef struct {
     int cached, read;
+    double ms; /* from the start of its prefill until it had come so far */
 } prefill_progress;
 prefill_progress request_progress(bough_request *request);
+/* For the reader, after a TOKEN event: the usage up to and including that token. */
+bough_usage request_usage(bough_request *request);
 /* For the reader, after a TOKEN event: the next event is DONE, as if a stop string had matched. */
 void request_halt(bough_request *request);
 

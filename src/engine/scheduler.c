@@ -2,6 +2,8 @@
 
 #include "base/clock.h"
 
+#include <limits.h>
+
 enum {
     /* Under a flood of more urgent work, the oldest request still has a fifth of the time. */
     PATIENCE_SECONDS = 20,
@@ -85,7 +87,9 @@ static int promised_pages(const scheduler *queue, bool growth) {
 }
 
 /* Whatever their priority: a more urgent request may be waiting for the loader. */
-static void finish_loads(scheduler *queue) {
+static void collect_from_disk(scheduler *queue) {
+    if (!queue->cache->disk) return;
+    finder_collect(&queue->cache->disk->finding);
     for (int i = 0; i < queue->count; i++) {
         bough_request *request = queue->requests[i];
         sequence_finish_load(queue->cache, &request->sequence, request->length);
@@ -105,19 +109,33 @@ static bool can_start(const scheduler *queue, const bough_request *request) {
                cache_available(queue->cache);
 }
 
-/* In strict order, so that small requests cannot keep a large one out. */
+/* Preempts less urgent requests as far as that is needed. False if it still cannot start. */
+static bool make_room_for(scheduler *queue, const bough_request *request) {
+    while (!can_start(queue, request)) {
+        bough_request *last = last_running(queue);
+        INVARIANT(last);
+        if (urgency(queue, last) <= urgency(queue, request)) return false;
+        stop_running(queue, last);
+    }
+    return true;
+}
+
+/* Requests that fit pass one of the same priority that waits for pages. They cannot keep it out
+ * for long: the time counts as being overtaken, which earns it a turn at the front. */
 static void admit(scheduler *queue) {
+    const bough_request *passed = NULL;
     for (int i = 0; i < queue->count; i++) {
         bough_request *request = queue->requests[i];
         if (is_running(request)) continue;
-        while (!can_start(queue, request)) {
-            bough_request *last = last_running(queue);
-            INVARIANT(last);
-            if (urgency(queue, last) <= urgency(queue, request)) return;
-            stop_running(queue, last);
+        if (passed && urgency(queue, request) > urgency(queue, passed)) return;
+        if (make_room_for(queue, request)) {
+            sequence_start(queue->cache, &request->sequence, request->length);
+            queue->running++;
+        } else if (queue->running == queue->parallel) {
+            return;
+        } else {
+            passed = request;
         }
-        sequence_start(queue->cache, &request->sequence, request->length);
-        queue->running++;
     }
 }
 
@@ -145,17 +163,18 @@ static void add_share(scheduler *queue, pass_plan *next, bough_request *request,
 }
 
 /* Lists the most urgent of the requests that can read their prompts now, with the least left to
- * read first: a short chat need not wait for a long document. */
+ * read first: a short chat need not wait for a long document. One that is about to be ready keeps
+ * its place, so those behind it are left out of this pass. */
 static int list_readers(scheduler *queue, bough_request **readers) {
-    int count = 0;
+    int count = 0, held_at = INT_MAX;
     for (int i = 0; i < queue->count; i++) {
         bough_request *request = queue->requests[i];
         if (count && urgency(queue, request) > urgency(queue, readers[0])) break;
-        if (!is_running(request) || is_decoding(request) ||
-            !sequence_ready(queue->cache, &request->sequence, request->length))
-            continue;
-        if (is_decoding(request)) continue; /* the cache had all of a paused one */
-        if (!readable(queue, request, 1)) {
+        if (!is_running(request) || is_decoding(request)) continue;
+        sequence_readiness state = sequence_ready(queue->cache, &request->sequence, request->length);
+        /* The cache may have had all of a paused one. */
+        if (state == SEQUENCE_WAITING || is_decoding(request)) continue;
+        if (state == SEQUENCE_READY && !readable(queue, request, 1)) {
             note_start(request);
             continue;
         }
@@ -163,8 +182,12 @@ static int list_readers(scheduler *queue, bough_request **readers) {
         for (; at > 0 && unread(readers[at - 1]) > unread(request); at--)
             readers[at] = readers[at - 1];
         readers[at] = request;
+        if (state == SEQUENCE_ALMOST_READY)
+            held_at = MIN(held_at, at);
+        else if (held_at != INT_MAX && at <= held_at)
+            held_at++;
     }
-    return count;
+    return MIN(count, held_at);
 }
 
 /* Whether the cache will soon have much of what it would read, from a request already in the pass.
@@ -220,7 +243,7 @@ static void share_replies(scheduler *queue, pass_plan *next, bool others_run) {
 
 bool scheduler_plan(scheduler *queue, pass_plan *next) {
     sort(queue);
-    finish_loads(queue);
+    collect_from_disk(queue);
     keep_promises(queue);
     admit(queue);
     bough_request *readers[MAX_PARALLEL];

@@ -1,5 +1,6 @@
 #include "server/access.h"
 
+#include "base/numbers.h"
 #include "server/listener.h"
 
 #include <openssl/crypto.h>
@@ -80,9 +81,17 @@ bool access_admit(const access_rules *rules, http_exchange *exchange, bough_erro
                 "it");
 }
 
+/* Takes the next key off a list. Unlike other entries, a key may end with a slash. */
+static bool next_key(const char **list, slice *key) {
+    if (!*list) return false;
+    *key = (slice){*list, strcspn(*list, ",")};
+    *list = (*list)[key->length] ? *list + key->length + 1 : NULL;
+    return true;
+}
+
 /* Takes the same time wherever the two differ. */
-static bool is_key(const char *key, const char *given) {
-    return given && strlen(given) == strlen(key) && CRYPTO_memcmp(given, key, strlen(key)) == 0;
+static bool is_key(slice key, const char *given) {
+    return given && strlen(given) == key.length && CRYPTO_memcmp(given, key.data, key.length) == 0;
 }
 
 static const char *bearer_token(const char *authorization) {
@@ -91,23 +100,36 @@ static const char *bearer_token(const char *authorization) {
     return authorization + scheme + strspn(authorization + scheme, " ");
 }
 
+slice access_key(const access_rules *rules, const http_exchange *exchange) {
+    const char *given[] = {bearer_token(http_header(exchange, "Authorization")),
+                           http_header(exchange, "x-api-key")};
+    slice key;
+    for (size_t i = 0; i < COUNT_OF(given); i++)
+        for (const char *list = rules->keys; next_key(&list, &key);)
+            if (is_key(key, given[i])) return key;
+    return slice_of("");
+}
+
 bool access_authenticate(const access_rules *rules, http_exchange *exchange, bough_error *error) {
-    const char *bearer = bearer_token(http_header(exchange, "Authorization"));
-    const char *plain = http_header(exchange, "x-api-key");
-    if (!rules->key || is_key(rules->key, bearer) || is_key(rules->key, plain)) return true;
+    if (!rules->keys || access_key(rules, exchange).length) return true;
     http_add_header(exchange, "WWW-Authenticate", slice_of("Bearer"));
-    if (bearer || plain) return FAIL(error, BOUGH_INVALID, "the API key is wrong");
+    if (bearer_token(http_header(exchange, "Authorization")) || http_header(exchange, "x-api-key"))
+        return FAIL(error, BOUGH_INVALID, "the API key is wrong");
     return FAIL(error, BOUGH_INVALID,
                 "this server needs an API key, as 'Authorization: Bearer KEY' or 'x-api-key: KEY'");
 }
 
-bool access_check_key(const char *key, bough_error *error) {
+static bool check_key(slice key, bough_error *error) {
     size_t length = 0;
-    while (key[length] > ' ' && key[length] < 0x7F) length++;
-    return (length && length <= MAX_KEY_BYTES && !key[length]) ||
+    while (length < key.length && key.data[length] > ' ' && key.data[length] < 0x7F) length++;
+    return (length && length <= MAX_KEY_BYTES && length == key.length) ||
            FAIL(error, BOUGH_INVALID,
                 "an API key must be 1 to %d printable ASCII characters, with no spaces",
                 MAX_KEY_BYTES);
+}
+
+bool access_check_key(const char *key, bough_error *error) {
+    return check_key(slice_of(key), error);
 }
 
 static bool is_origin(slice entry) {
@@ -130,5 +152,7 @@ bool access_check_rules(const access_rules *rules, bough_error *error) {
             return FAIL(error, BOUGH_INVALID,
                         "--allow-host takes names such as host.docker.internal, not '%.*s'",
                         (int)entry.length, entry.data);
-    return !rules->key || access_check_key(rules->key, error);
+    for (const char *list = rules->keys; next_key(&list, &entry);)
+        if (!check_key(entry, error)) return false;
+    return true;
 }

@@ -7,7 +7,7 @@
 typedef struct {
     const char *origins, *hosts; /* comma-separated, "*" for all; or NULL */
     const char *own_host;        /* what the server was told to listen on */
-    const char *key;             /* NULL if none is needed */
+    const char *keys;            /* comma-separated; NULL if none is needed */
     bool loopback;
 } access_rules;
 
@@ -17,5 +17,7 @@ bool access_check_key(const char *key, bough_error *error);
 bool access_check_rules(const access_rules *rules, bough_error *error);
 /* Checks Host and Origin, and adds the CORS headers for an allowed origin. */
 bool access_admit(const access_rules *rules, http_exchange *exchange, bough_error *error);
-/* Checks the key, which may come as a bearer token or in x-api-key. */
+/* Which of the server's keys came as a bearer token or in x-api-key; empty if none did. */
+slice access_key(const access_rules *rules, const http_exchange *exchange);
+/* Checks that one did, if the server has keys. */
 bool access_authenticate(const access_rules *rules, http_exchange *exchange, bough_error *error);

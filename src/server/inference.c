@@ -3,16 +3,16 @@
 #include "base/memory.h"
 #include "base/utf8.h"
 #include "engine/engine.h"
+#include "server/scope.h"
 #include "text/grammar/grammar.h"
 
 #include <math.h>
 
 enum { WAIT_MS = 100 };
 
-bool inference_start(inference *out, const api_call *call, const bough_request_options *options,
-                     bough_error *error) {
+static bool submit(inference *out, const api_call *call, const bough_request_options *options,
+                   bough_error *error) {
     size_t count;
-    *out = (inference){0};
     if (!engine_count_prompt(call->served->engine, options, &count, error)) return false;
     *out = (inference){.exchange = call->exchange,
                        .served = call->served,
@@ -27,6 +27,26 @@ bool inference_start(inference *out, const api_call *call, const bough_request_o
         return false;
     out->request = bough_submit(call->served->engine, options, error);
     return out->request != NULL;
+}
+
+static void log_disk_trouble(const api_call *call) {
+    bough_error trouble;
+    if (engine_take_disk_trouble(call->served->engine, &trouble))
+        http_log(call->exchange, "warning: prompts are not reaching the disk cache: %s",
+                 trouble.message);
+}
+
+bool inference_start(inference *out, const api_call *call, const bough_request_options *options,
+                     bough_error *error) {
+    *out = (inference){0};
+    log_disk_trouble(call);
+    buffer scope = {0};
+    bool ok = scope_read(call, &scope, error);
+    bough_request_options scoped = *options;
+    scoped.scope = scope.data;
+    ok = ok && submit(out, call, &scoped, error);
+    buffer_free(&scope);
+    return ok;
 }
 
 bool inference_start_chat(inference *out, const api_call *call, const chat_request *wanted,

@@ -10,6 +10,7 @@ typedef struct {
     const served_model *served;
     const json *body; /* an object for POST, else NULL; freed when the handler returns */
     metrics *totals;
+    slice key; /* the API key that it came with; empty if the server has none */
 } api_call;
 
 /* A handler either responds, or returns false and leaves the refusal to its caller. Others may be

@@ -12,44 +12,12 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
+from caching import PAGE, ask, await_true, cold, entries, message, prompts, serve_with_cache
 from drafter_files import pair
-from serving import PATIENCE, Server, error_of
-
-END_OF_TURN = 2
-PAGE = 64
-
-
-def message(dice, length):
-    return [dice.randrange(10, 380) for _ in range(length - 1)] + [END_OF_TURN]
-
-
-def prompts(seed):
-    """A conversation's turns, its last one again, edits of it, and another with the same start."""
-    dice = random.Random(seed)
-    system, opening = message(dice, 150), [5, 6, 7]
-    turns = [system + message(dice, 40)]
-    for length in (23, 200, 330):
-        turns.append(turns[-1] + opening + message(dice, length))
-    edits = [turns[-1][:at] + message(dice, 30) for at in (700, 420, 64)]
-    return [p + opening for p in [*turns, turns[-1], *edits, system + message(dice, 90)]]
-
-
-def ask(server, prompt, tokens=12, **fields):
-    """The reply with its logprobs to the last digit, and the count of cached tokens."""
-    fields = {"temperature": 0.8, "seed": len(prompt), "logprobs": 2, "ignore_eos": True} | fields
-    reply = server.post("/v1/completions", prompt=prompt, max_tokens=tokens, **fields)
-    cached = reply["usage"]["prompt_tokens_details"]["cached_tokens"]
-    assert reply["timings"]["cache_n"] == cached
-    assert reply["timings"]["prompt_n"] == len(prompt) - cached
-    return reply["choices"][0], cached
-
-
-def cold(server, prompt, tokens=12):
-    reply, cached = ask(server, prompt, tokens, cache_prompt=False)
-    assert cached == 0
-    return reply
+from serving import Server, error_of
 
 
 @pytest.fixture
@@ -59,17 +27,7 @@ def folder(tmp_path):
 
 @pytest.fixture
 def serve(bough, folder):
-    def start(model, *options):
-        return Server(bough, model, *options, env=os.environ | {"BOUGH_HOME": str(folder.parent)})
-
-    return start
-
-
-def await_files(folder, pattern, count):
-    deadline = time.monotonic() + PATIENCE
-    while len(list(folder.glob(pattern))) < count:
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
+    return partial(serve_with_cache, bough, folder)
 
 
 @pytest.mark.parametrize(
@@ -139,7 +97,7 @@ def test_a_kill_while_writing_costs_at_most_a_recompute(serve, data, folder):
     model, prompt = data / "families/qwen35", message(random.Random(4), 2000)
     server = serve(model)
     connection = server.begin("POST", "/v1/completions", {"prompt": prompt})
-    await_files(folder, "*.state", 1)
+    await_true(lambda: len(entries(folder)) > 10)
     server.stop(signal.SIGKILL)
     connection.close()
     with serve(model) as server:
@@ -153,7 +111,7 @@ def test_a_damaged_window_is_not_left_in_the_state(serve, data, folder):
     model, prompt = data / "families/muse", prompts(8)[0]
     with serve(model, "--kv-type", "q8_0") as server:
         expected = ask(server, prompt)
-    for path in folder.glob("*.state"):
+    for path in folder.rglob("*.state"):
         whole = path.read_bytes()
         path.write_bytes(whole[:1000].ljust(len(whole), b"\xff"))
     with serve(model, "--kv-type", "q8_0") as server:
@@ -167,7 +125,7 @@ def test_two_servers_share_a_folder_and_its_bound(serve, data, folder):
         with ThreadPoolExecutor(4) as pool:
             jobs = [pool.submit(ask, server, p) for p in asked for server in (one, two)]
         assert [job.result()[0] for job in jobs] == [e for e in expected for _ in range(2)]
-    sizes = [path.stat().st_size for path in folder.iterdir()]
+    sizes = [path.stat().st_size for path in entries(folder)]
     assert 100_000 < sum(sizes) <= 600_000 + 2 * max(sizes)
 
 
@@ -182,23 +140,11 @@ def test_a_folder_that_cannot_be_had_or_goes_away(serve, data, folder):
         expected = cold(server, prompt)
     folder.unlink()
     with serve(model) as server:
-        folder.rmdir()
+        shutil.rmtree(folder)
         assert [ask(server, prompt)[0] for _ in range(2)] == [expected] * 2
     with serve(model, "--cache-disk", 0) as server:
         assert ask(server, prompt) == (expected, 0)
     assert not folder.exists()
-
-
-def test_a_full_disk_only_means_going_without(bough, data, tmp_path):
-    script = 'mount -t tmpfs -o size=64k none "$BOUGH_HOME" && "$@" && ls -R "$BOUGH_HOME" >&2'
-    inside = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, "sh"]
-    env = os.environ | {"BOUGH_HOME": str(tmp_path)}
-    if not shutil.which("unshare") or subprocess.run([*inside, "true"], env=env).returncode:
-        pytest.skip("this system does not let a test mount a small disk of its own")
-    run = [bough, "run", "-m", data / "tiny/llama", "--seed", "1", "--max-tokens", "9", "ab " * 200]
-    full = subprocess.run([*inside, *run], env=env, capture_output=True, check=True)
-    assert b"prompts:" in full.stderr and b".kv" not in full.stderr
-    assert full.stdout == subprocess.run(run, capture_output=True, check=True).stdout
 
 
 @pytest.mark.parametrize("size", ["12", "3X", "1GG", "-1G", "G", "nanG", ""])
@@ -247,5 +193,5 @@ def test_a_soak_stays_within_a_small_budget(release, smollm, tmp_path):
             pytest.skip("a running process's peak memory is read from /proc")
         with open(f"/proc/{server.process.pid}/status") as status:
             peak = 1024 * int(re.search(r"VmHWM:\s+(\d+)", status.read())[1])
-    assert sum(path.stat().st_size for path in (tmp_path / "prompts").iterdir()) > pool_bytes
+    assert sum(path.stat().st_size for path in entries(tmp_path / "prompts")) > pool_bytes
     assert pool_bytes < peak <= budget

@@ -5,10 +5,10 @@ import os
 import subprocess
 
 import pytest
+from caching import ask, cold, prompts
 from drafter_files import DRAFTERS, drafts, golden, pair
 from model_files import kv_types_in_turn
 from serving import Server
-from test_prefix_cache import ask, cold, prompts
 
 HALVES, THIRDS, TABLE_APART = "cpu=1,cpu=1", "cpu=1,cpu=2,cpu=1", "cpu=1,cpu=0"
 

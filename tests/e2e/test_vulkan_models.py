@@ -7,12 +7,12 @@ import subprocess
 import numpy as np
 import pytest
 import test_drafters as drafters
+from caching import ask, cold, prompts
 from drafter_files import NETWORKS, golden, pair
 from family_files import MODELS, PACKS
 from model_files import TINY, kv_types_in_turn, logit_errors
 from serving import Server
 from test_drafters import large  # noqa: F401
-from test_prefix_cache import ask, cold, prompts
 from vulkan import lavapipe, use_lavapipe
 
 TOLERANCE = 0.02  # as on the CPU

@@ -6,7 +6,7 @@
 
 #include <stdlib.h>
 
-enum { PROMPT_TOKENS = 140, MAX_FILES = 8, MEMORY = 96 << 20 };
+enum { PROMPT_TOKENS = 140, MAX_FILES = 10, MEMORY = 96 << 20 };
 
 static bough_model *model;
 static uint64_t cold_reply;
@@ -35,7 +35,7 @@ static void start(void) {
         &error);
     require(model, &error);
     cold_reply = ask();
-    require(folder_names(".", &names, &error), &error);
+    require(folder_files(".", &names, &error), &error);
     INVARIANT(cold_reply && names.count >= 3 && names.count <= MAX_FILES);
     qsort(names.items, names.count, sizeof *names.items, by_name);
     for (size_t i = 0; i < names.count; i++)

@@ -48,10 +48,15 @@ static int empty_folder(void **state) {
     return folder_remove(folder, &freed, &error) ? 0 : -1;
 }
 
+/* All but the one that tells other processes the bound. */
 static path_list files(void) {
-    path_list names = {0};
+    path_list all = {0}, names = {0};
     bough_error error;
-    REQUIRE_OK(folder_names(folder, &names, &error), error);
+    REQUIRE_OK(folder_files(folder, &all, &error), error);
+    for (size_t i = 0; i < all.count; i++)
+        if (!slice_starts_with(slice_of(all.items[i]), "bound-"))
+            REQUIRE_OK(path_list_add(&names, all.items[i], &error), error);
+    path_list_free(&all);
     return names;
 }
 
@@ -162,9 +167,7 @@ TEST(a_damaged_file_costs_a_recompute_and_is_mended) {
         losses += ask_afresh(&one, 5) < whole;
     }
     assert_true(losses > 20);
-    /* Damage that no load has met yet is found a file at a time. */
-    int tries = 0;
-    while (ask_afresh(&one, 5) < whole) REQUIRE(tries++ < 60);
+    assert_int_equal(ask_afresh(&one, 5), whole);
 }
 
 TEST(the_folder_keeps_to_its_bound_and_to_itself) {
@@ -179,12 +182,14 @@ TEST(the_folder_keeps_to_its_bound_and_to_itself) {
     assert_true(ask_afresh(&other, 5) >= whole_pages(3000));
     assert_in_range(ask_afresh(&one, 5), stateful ? 0 : 10 * PAGE_TOKENS, 24 * PAGE_TOKENS);
 
+    size_t before = file_count();
     start_with(1, CONTEXT, ROOMY);
+    one.tokens[0] = 3;
     talk_ask(&bench, &one, 5);
     stop();
+    assert_int_equal(file_count(), before);
     path_list left = files();
-    assert_int_equal(left.count, 1);
-    assert_string_equal(left.items[0], "notes.txt");
+    assert_true(path_list_has(&left, "notes.txt"));
     path_list_free(&left);
 }
 

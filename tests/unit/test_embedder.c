@@ -134,6 +134,27 @@ TEST(it_shares_a_models_memory_plan_and_engine) {
     bough_model_close(model);
 }
 
+/* The call asks this after it has seen that the engine runs. */
+static bool stop_engine(void *engine) {
+    bough_engine_stop(*(bough_engine **)engine);
+    *(bough_engine **)engine = NULL;
+    return false;
+}
+
+TEST(a_call_fails_if_the_engine_stops_under_it) {
+    bough_model *model = replies_open_model("llama", 1);
+    bough_embedder *embedder = open_with((bough_embedder_options){.beside = model});
+    bough_engine *engine = bough_engine_start(model, &(bough_engine_options){0}, &error);
+    REQUIRE_OK(engine, error);
+    /* These take more than one job, so at least one comes too late. */
+    bough_embed_options options = {inputs, INPUTS, .cancelled = stop_engine, .user_data = &engine};
+    all_vectors got;
+    assert_false(bough_embed(embedder, &options, got.values[0], NULL, &error));
+    assert_error(&error, BOUGH_CANCELLED, "engine has stopped");
+    bough_embedder_close(embedder);
+    bough_model_close(model);
+}
+
 /* ---- A long job beside a stream. Passes seem to take no time, so pieces are the smallest. ---- */
 
 typedef struct {
@@ -211,6 +232,7 @@ int main(void) {
         cmocka_unit_test(bits_do_not_depend_on_batch_threads_or_kernels),
         cmocka_unit_test(a_cancelled_or_bad_call_leaves_it_usable),
         cmocka_unit_test(it_shares_a_models_memory_plan_and_engine),
+        cmocka_unit_test(a_call_fails_if_the_engine_stops_under_it),
         cmocka_unit_test(a_stream_has_a_pass_between_any_two_pieces),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -56,12 +56,23 @@ static bough_request *add(const talk *history, int reply, int priority) {
     return request;
 }
 
-/* A load that it starts has ended by the next. */
+static void run_planned(bool has_work) {
+    if (!has_work) return;
+    pass_run(&current);
+    scheduler_account(&queue, &current.plan, 0.1);
+}
+
+/* Plans again once the disk has answered any look-up. A load that it starts has ended by the next.
+ */
 static void next_pass(void) {
-    if (scheduler_plan(&queue, &current.plan)) {
-        pass_run(&current);
-        scheduler_account(&queue, &current.plan, 0.1);
+    bool has_work = scheduler_plan(&queue, &current.plan);
+    if (cache.disk->finding.job_count) {
+        run_planned(has_work);
+        finder_send(&cache.disk->finding);
+        errand_await(&cache.disk->finding.searcher);
+        has_work = scheduler_plan(&queue, &current.plan);
     }
+    run_planned(has_work);
     errand_await(&cache.disk->loading.reader);
 }
 
@@ -105,7 +116,7 @@ TEST(an_urgent_request_does_not_wait_for_a_load_that_has_ended) {
 static void spoil_snapshots(void) {
     path_list names = {0};
     bough_error error;
-    REQUIRE_OK(folder_names(folder, &names, &error), error);
+    REQUIRE_OK(folder_files(folder, &names, &error), error);
     for (size_t i = 0; i < names.count; i++) {
         char path[PATH_BYTES];
         REQUIRE(path_format(path, &error, "%s/%s", folder, names.items[i]));

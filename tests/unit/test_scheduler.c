@@ -160,6 +160,30 @@ TEST(each_request_waits_out_its_own_patience) {
     fill_context_and_stop();
 }
 
+TEST(small_requests_pass_one_that_waits_for_pages_but_not_for_ever) {
+    start(CONTEXT, 4, 34);
+    bough_request *stream = submit(job(0, 300, 1000));
+    fake_reach(device, 3);
+    bough_request *large = submit(job(1, 2000, 1)), *small = submit(job(2, 3, 1));
+    fake_reach(device, 6);
+    assert_true(has_token(small));
+    bough_request *lasting = submit(job(3, 3, 1000));
+    fake_reach(device, 140);
+    assert_true(has_token(lasting));
+    assert_false(has_token(large));
+    fake_reach(device, 200); /* over 20 seconds */
+    int most_rows = 0;
+    for (int number = 140; number < 200; number++)
+        most_rows = MAX(most_rows, device->log[number].rows);
+    assert_true(most_rows >= 128); /* it has begun to read its prompt */
+    run_freely();
+    assert_reply(large, job(1, 2000, 1));
+    bough_request_close(stream);
+    bough_request_close(small);
+    bough_request_close(lasting);
+    fill_context_and_stop();
+}
+
 TEST(no_more_than_parallel_requests_share_a_pass) {
     start(128, 0, 8);
     bough_request *requests[9];
@@ -394,6 +418,7 @@ int main(void) {
         cmocka_unit_test(an_urgent_request_pauses_another_which_loses_no_work),
         cmocka_unit_test(a_flood_of_urgent_requests_starves_nobody),
         cmocka_unit_test(each_request_waits_out_its_own_patience),
+        cmocka_unit_test(small_requests_pass_one_that_waits_for_pages_but_not_for_ever),
         cmocka_unit_test(no_more_than_parallel_requests_share_a_pass),
         cmocka_unit_test(closing_stops_a_prefill_within_one_pass),
         cmocka_unit_test(stopping_frees_a_request_closed_in_mid_pass),

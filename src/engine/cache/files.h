@@ -1,41 +1,40 @@
-/* The cache's files. KEY.kv is a whole page, under the key of the path through it. KEY.state is a
- * snapshot, under the key of the whole pages before it; so there is at most one to a page, and
- * finding it takes no index.
+/* An entry's file: a page, and after it a snapshot's state, as sealed records. Its name and its
+ * cipher's key both come from the key of the path through it, so it needs no index and holds no
+ * token. It is written in place, with no lock: whatever is short or damaged counts as missing.
  *
- * A file is a header with the key and the tokens, the page, a snapshot's state, and a 64-bit
- * XXH3 sum of all that. It is written in place, with no lock: whatever is short, foreign or damaged
- * counts as missing. */
+ * Once the folder is open, only the disk's own threads call these. */
 #pragma once
 
-#include "engine/cache/key.h"
+#include "engine/cache/lease.h"
 #include "engine/cache/quota.h"
+#include "engine/cache/seal.h"
 
 typedef struct {
     const page_pool *pool;
     int folder; /* a descriptor */
 } cache_files;
 
-/* A whole page, or with fewer tokens a snapshot. */
 typedef struct {
-    cache_key before;
-    int count;
-    cache_mark tokens[PAGE_TOKENS];
+    cache_file_kind kind;
+    cache_key key;
     place page, state;
+    page_lease *lease; /* of those two */
 } stored_entry;
 
-/* Makes the folder if need be, for this user alone. */
 bool files_open(cache_files *files, const page_pool *pool, const char *folder, bough_error *error);
 void files_close(cache_files *files);
 
-/* These two read no more than a header. */
-bool files_have_page(const cache_files *files, cache_key through);
-/* How many of the tokens the snapshot after `before` holds; -1 if it is missing or another's. */
-int files_snapshot(const cache_files *files, cache_key before, const cache_mark *tokens, int count);
+uint64_t files_bytes(const cache_files *files, cache_file_kind kind);
+cache_file_name files_name(cache_file_kind kind, cache_key key);
+/* Whether the file is there, whole and not expired. It reads none of it. */
+bool files_have(const cache_files *files, cache_file_kind kind, cache_key key);
 
-/* These move the bytes through `stretch`, which holds STRETCH_BYTES. A failed read leaves rubbish
- * in the entry's page and zeros in its state, and removes the file. */
-bool files_read(const cache_files *files, const stored_entry *entry, uint8_t *stretch);
-/* Only marks the file as used if it is there, or an earlier snapshot of the same path is. */
-void files_write(const cache_files *files, const stored_entry *entry, double used_at,
-                 disk_quota *quota, uint8_t *stretch);
-void files_remove_snapshot(const cache_files *files, const stored_entry *entry, disk_quota *quota);
+/* A failed read may have filled a part of the entry, but only with bytes that were sealed for it.
+ * A damaged file is removed. */
+bool files_read(const cache_files *files, const stored_entry *entry, sealer *cipher);
+/* Whether files_read would succeed. It leaves the entry's places alone. */
+bool files_verify(const cache_files *files, const stored_entry *entry, sealer *cipher);
+/* Replaces any file that is there. It fails only through the disk's fault: a file that the quota
+ * has no room for, or whose lease is revoked, is just left out. */
+bool files_write(const cache_files *files, const stored_entry *entry, double used_at,
+                 disk_quota *quota, sealer *cipher, bough_error *error);

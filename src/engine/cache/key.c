@@ -3,14 +3,17 @@
 #include <xxhash.h>
 
 static cache_key key_with(cache_key before, const void *bytes, size_t length) {
-    XXH128_hash_t hash = XXH3_128bits(bytes, length);
-    const uint64_t both[] = {before.high, before.low, hash.high64, hash.low64};
-    hash = XXH3_128bits(both, sizeof both);
-    return (cache_key){hash.high64, hash.low64};
+    const slice parts[] = {BYTES_OF(before), {bytes, length}};
+    return sha256_parts(parts, COUNT_OF(parts));
 }
 
-cache_key key_after(cache_key before, const cache_mark page[PAGE_TOKENS]) {
-    return key_with(before, page, PAGE_TOKENS * sizeof *page);
+cache_key key_after(cache_key before, const cache_mark *tokens, int count) {
+    return key_with(before, tokens, (size_t)count * sizeof *tokens);
+}
+
+digest key_derive(cache_key key, const char *purpose) {
+    const slice parts[] = {slice_of(purpose), BYTES_OF(key)};
+    return sha256_parts(parts, COUNT_OF(parts));
 }
 
 static cache_key key_with_place(cache_key key, const page_pool *pool, place where) {
@@ -18,7 +21,9 @@ static cache_key key_with_place(cache_key key, const page_pool *pool, place wher
     for (size_t offset = 0; offset < total; offset += STRETCH_BYTES) {
         size_t length = MIN(total - offset, STRETCH_BYTES);
         pages_carry(pool, where, (transfer){pool->stretch, offset, length});
-        key = key_with(key, pool->stretch, length);
+        /* A state is too large for SHA-256 at every start, and these bytes are no secret. */
+        XXH128_hash_t hash = XXH3_128bits(pool->stretch, length);
+        key = key_with(key, &hash, sizeof hash);
     }
     return key;
 }
@@ -32,7 +37,7 @@ bool key_of_model(page_pool *pool, cache_key *out, bough_error *error) {
     const float *logits = device->run(device, &work, error);
     if (logits) {
         cache_key key =
-            key_with((cache_key){model->identity}, device->device, strlen(device->device));
+            key_with((cache_key){{model->identity}}, device->device, strlen(device->device));
         if (model->tower && model->tower->network.on_cpu) key = key_with(key, "tower", 5);
         key = key_with(key, &model->steps.kv, sizeof model->steps.kv);
         key = key_with(key, logits, (size_t)model->info.vocabulary * sizeof *logits);

@@ -4,7 +4,6 @@
 
 #include "base/errand.h"
 #include "engine/cache/files.h"
-#include "engine/cache/radix.h"
 
 /* Positions [from, to) of a path, into a sequence's own pages and state. */
 typedef struct {
@@ -15,23 +14,30 @@ typedef struct {
 } load_job;
 
 typedef struct {
-    const cache_files *files;
-    errand reader;
-    load_job job;
-    atomic_bool cancelled;
     int reached;   /* the end of the whole pages that were read, or `to` */
     bool complete; /* all was read, the state too */
-    uint8_t stretch[STRETCH_BYTES];
+} load_result;
+
+typedef struct {
+    const cache_files *files;
+    errand reader;
+    bool taken; /* by a job whose result has not been collected */
+    /* The job's files, listed beforehand, since its request may end at any time. */
+    stored_entry *entries;
+    size_t entry_count, entry_capacity;
+    int from, to;
+    page_lease lease;
+    atomic_size_t entries_read;
+    sealer cipher;
 } loader;
 
 /* `finished` is called from the reading thread after each job. */
 bool loader_open(loader *self, const cache_files *files, callback finished, bough_error *error);
+/* A zeroed one may be closed too. */
+void loader_close(loader *self);
 
-/* The furthest position, up to `length`, at which the disk would let the path resume; or 0. It
- * looks on from the whole entry `start`, and takes the pages up to `in_memory` as given. */
-int loader_reach(const loader *self, const radix_entry *start, int in_memory,
-                 const cache_mark *path, int length);
-
+bool loader_is_free(loader *self);
 void loader_send(loader *self, load_job job);
-/* Returns once the job has stopped. */
-void loader_cancel(loader *self);
+bool loader_has_ended(loader *self);
+/* Takes the job's pages back at once, whether or not it has ended. */
+load_result loader_collect(loader *self);

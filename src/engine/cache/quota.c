@@ -1,14 +1,14 @@
 #include "engine/cache/quota.h"
 
 #include "base/clock.h"
-#include "base/file.h"
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "base/units.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <math.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
@@ -20,61 +20,10 @@ enum {
 };
 static const uint64_t DEFAULT_BOUND = 20000000000, DISK_SPARE = 1000000000;
 
-typedef struct {
-    char name[CACHE_NAME_BYTES];
-    uint64_t bytes;
-    double used_at;
-} listed_file;
-
-typedef struct {
-    listed_file *items;
-    size_t count, capacity;
-    uint64_t bytes;
-} listing;
-
-double quota_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    return timespec_seconds(now);
-}
-
-void quota_mark(int descriptor, double used_at) {
-    struct timespec time = {(time_t)used_at, (long)(1e9 * (used_at - floor(used_at)))};
-    futimens(descriptor, (struct timespec[]){time, time});
-}
-
 static uint64_t charge(uint64_t bytes) { return MAX(bytes, LEAST_CHARGE); }
+static uint64_t less(uint64_t total, uint64_t part) { return total - MIN(part, total); }
 
-static bool is_ours(const char *name) {
-    return strspn(name, "0123456789abcdef") == KEY_DIGITS &&
-           (strcmp(name + KEY_DIGITS, ".kv") == 0 || strcmp(name + KEY_DIGITS, ".state") == 0);
-}
-
-static bool list_file(listing *files, int folder, const char *name) {
-    struct stat status;
-    if (!is_ours(name) || fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) != 0) return true;
-    bough_error ignored;
-    if (!GROW(files->items, files->capacity, files->count + 1, &ignored)) return false;
-    listed_file *next = &files->items[files->count++];
-    *next = (listed_file){"", charge((uint64_t)status.st_size), timespec_seconds(status.st_mtim)};
-    memcpy(next->name, name, strlen(name));
-    files->bytes += next->bytes;
-    return true;
-}
-
-static bool list_folder(listing *files, int folder) {
-    int own = openat(folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    DIR *entries = own < 0 ? NULL : fdopendir(own);
-    if (!entries) {
-        if (own >= 0) close(own);
-        return false;
-    }
-    bool ok = true;
-    for (struct dirent *entry; ok && (entry = readdir(entries));)
-        ok = list_file(files, folder, entry->d_name);
-    closedir(entries);
-    return ok;
-}
+/* ---- Limits ---- */
 
 static uint64_t disk_room(int folder) {
     struct statvfs disk;
@@ -84,68 +33,150 @@ static uint64_t disk_room(int folder) {
 }
 
 /* The cache never takes the last of a disk. */
-static uint64_t limit_now(const disk_quota *quota) {
-    uint64_t reachable = quota->used + disk_room(quota->folder);
-    return MIN(quota->bound, reachable - MIN(DISK_SPARE, reachable));
+static uint64_t disk_limit(const disk_quota *quota) {
+    return less(quota->used + disk_room(quota->folder), DISK_SPARE);
 }
 
+uint64_t quota_limit(const disk_quota *quota) { return MIN(quota->own_bound, disk_limit(quota)); }
+
+bool quota_check_disk(const disk_quota *quota, uint64_t bytes, bough_error *error) {
+    return charge(bytes) <= disk_limit(quota) ||
+           FAIL(error, BOUGH_IO, "its disk has only %s free, and the cache leaves the last %s",
+                size_in_words(disk_room(quota->folder)).text, size_in_words(DISK_SPARE).text);
+}
+
+/* Finds the largest bound in use. If that is this process's, it leaves word of it for others. */
+static void agree_on_bound(disk_quota *quota) {
+    cache_file_list bounds = {0};
+    if (!cache_folder_list(quota->folder, FILE_BOUND, &bounds)) {
+        free(bounds.items);
+        return;
+    }
+    quota->folder_bound = quota->own_bound;
+    for (size_t i = 0; i < bounds.count; i++) {
+        uint64_t bound = cache_bound_in(&bounds.items[i].name);
+        quota->folder_bound = MAX(quota->folder_bound, bound);
+        if (bound < quota->own_bound) unlinkat(quota->folder, bounds.items[i].name.text, 0);
+    }
+    free(bounds.items);
+    cache_file_name name = cache_bound_name(quota->own_bound);
+    if (quota->folder_bound > quota->own_bound ||
+        cache_folder_touch(quota->folder, &name, cache_folder_now()))
+        return;
+    int made = openat(quota->folder, name.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                      S_IRUSR | S_IWUSR);
+    if (made >= 0) close(made);
+}
+
+/* ---- Counting and removing ---- */
+
 static int by_age(const void *left, const void *right) {
-    double a = ((const listed_file *)left)->used_at, b = ((const listed_file *)right)->used_at;
+    double a = ((const cache_file *)left)->used_at, b = ((const cache_file *)right)->used_at;
     return (a > b) - (a < b);
 }
 
-static void remove_oldest(disk_quota *quota, listing *files, uint64_t wanted, double used_at) {
-    uint64_t limit = limit_now(quota), goal = limit - limit / FREED_SHARE;
-    if (files->count) qsort(files->items, files->count, sizeof *files->items, by_age);
+/* Removes the oldest of these files until `wanted` more bytes fit the limit, and leaves the others
+ * in the list. Returns the bytes that it has freed. */
+static uint64_t remove_oldest(disk_quota *quota, cache_file_list *files, uint64_t used,
+                              uint64_t limit, const cache_file *wanted) {
+    if (used + wanted->bytes <= limit || wanted->bytes > limit || !files->count) return 0;
+    qsort(files->items, files->count, sizeof *files->items, by_age);
+    uint64_t goal = limit - limit / FREED_SHARE, freed = 0;
     size_t next = 0;
-    if (quota->used + wanted > limit && wanted <= limit)
-        for (; next < files->count && quota->used + wanted > goal; next++) {
-            const listed_file *oldest = &files->items[next];
-            /* A time to come is a clock's mistake, and must not keep a file for ever. */
-            if (oldest->used_at >= used_at && oldest->used_at <= quota_now()) break;
-            unlinkat(quota->folder, oldest->name, 0);
-            quota->used -= oldest->bytes;
-        }
-    quota->oldest = next < files->count ? MIN(files->items[next].used_at, quota_now()) : 0;
-}
-
-static bool recount(disk_quota *quota, uint64_t wanted, double used_at) {
-    double start = clock_seconds();
-    listing files = {0};
-    bool ok = list_folder(&files, quota->folder);
-    quota->counted_until = start + COUNTING_SHARE * (clock_seconds() - start);
-    if (ok) {
-        quota->used = files.bytes;
-        if (!quota->bound)
-            quota->bound =
-                MIN(DEFAULT_BOUND, (files.bytes + disk_room(quota->folder)) / DEFAULT_SHARE);
-        remove_oldest(quota, &files, wanted, used_at);
+    for (; next < files->count && used - freed + wanted->bytes > goal; next++) {
+        const cache_file *oldest = &files->items[next];
+        /* A time to come is a clock's mistake, and must not protect a file. */
+        if (oldest->used_at >= wanted->used_at && oldest->used_at <= cache_folder_now()) break;
+        unlinkat(quota->folder, oldest->name.text, 0);
+        freed += charge(oldest->bytes);
     }
-    free(files.items);
-    return ok;
+    files->count -= next;
+    memmove(files->items, files->items + next, files->count * sizeof *files->items);
+    if (files->count) quota->oldest = MIN(files->items[0].used_at, cache_folder_now());
+    return freed;
 }
 
-void quota_start(disk_quota *quota, int folder, uint64_t bound) {
-    *quota = (disk_quota){folder, bound};
-    recount(quota, 0, INFINITY);
+static uint64_t total_charge(const cache_file_list *files) {
+    uint64_t total = 0;
+    for (size_t i = 0; i < files->count; i++) total += charge(files->items[i].bytes);
+    return total;
 }
 
-bool quota_claim(disk_quota *quota, uint64_t bytes, double used_at) {
-    bytes = charge(bytes);
-    bool full = quota->used + bytes > limit_now(quota);
-    if ((clock_seconds() > quota->counted_until || (full && used_at > quota->oldest)) &&
-        !recount(quota, bytes, used_at))
+/* Reduces the list to this process's own files, and makes it the record of those. */
+static void keep_own(disk_quota *quota, cache_file_list *files) {
+    cache_files_sort_by_name(&quota->own);
+    size_t kept = 0;
+    for (size_t i = 0; i < files->count; i++)
+        if (cache_files_contain(&quota->own, &files->items[i].name))
+            files->items[kept++] = files->items[i];
+    files->count = kept;
+    free(quota->own.items);
+    quota->own = *files;
+    quota->own_used = total_charge(files);
+}
+
+static bool recount(disk_quota *quota, cache_file wanted) {
+    double start = clock_seconds();
+    cache_file_list files = {0};
+    bool ok = cache_folder_list(quota->folder, FILE_PAGE, &files) &&
+              cache_folder_list(quota->folder, FILE_SNAPSHOT, &files);
+    quota->counted_until = start + COUNTING_SHARE * (clock_seconds() - start);
+    if (!ok) {
+        free(files.items);
         return false;
-    if (quota->used + bytes > limit_now(quota)) return false;
-    quota->used += bytes;
+    }
+    quota->used = total_charge(&files);
+    if (!quota->own_bound)
+        quota->own_bound =
+            MIN(DEFAULT_BOUND, (quota->used + disk_room(quota->folder)) / DEFAULT_SHARE);
+    agree_on_bound(quota);
+    quota->oldest = 0;
+    uint64_t limit = MIN(quota->folder_bound, disk_limit(quota));
+    quota->used -= remove_oldest(quota, &files, quota->used, limit, &wanted);
+    keep_own(quota, &files);
+    uint64_t freed = remove_oldest(quota, &quota->own, quota->own_used, quota->own_bound, &wanted);
+    quota->used -= freed;
+    quota->own_used -= freed;
     return true;
 }
 
-void quota_remove(disk_quota *quota, const char *name) {
+void quota_refresh(disk_quota *quota) { recount(quota, (cache_file){.used_at = INFINITY}); }
+
+void quota_open(disk_quota *quota, int folder, uint64_t bound) {
+    /* Nothing is removed for the folder's bound until that has been read. */
+    *quota = (disk_quota){.folder = folder, .own_bound = bound, .folder_bound = UINT64_MAX};
+    quota_refresh(quota);
+}
+
+void quota_close(disk_quota *quota) { free(quota->own.items); }
+
+static bool has_room(const disk_quota *quota, uint64_t bytes) {
+    return quota->own_used + bytes <= quota->own_bound &&
+           quota->used + bytes <= MIN(quota->folder_bound, disk_limit(quota));
+}
+
+bool quota_claim(disk_quota *quota, const cache_file_name *name, uint64_t bytes, double used_at) {
+    cache_file wanted = {.name = *name, .bytes = charge(bytes), .used_at = used_at};
+    if (wanted.bytes > quota_limit(quota) && quota->own_bound) return false;
+    bool stale = clock_seconds() > quota->counted_until;
+    if ((stale || (!has_room(quota, wanted.bytes) && used_at > quota->oldest)) &&
+        !recount(quota, wanted))
+        return false;
+    bough_error ignored;
+    cache_file_list *own = &quota->own;
+    if (!has_room(quota, wanted.bytes) ||
+        !GROW(own->items, own->capacity, own->count + 1, &ignored))
+        return false;
+    own->items[own->count++] = wanted;
+    quota->used += wanted.bytes;
+    quota->own_used += wanted.bytes;
+    return true;
+}
+
+/* The file may be another process's, so `own_used` is left to the next count. */
+void quota_remove(disk_quota *quota, const cache_file_name *name) {
     struct stat status;
-    if (fstatat(quota->folder, name, &status, AT_SYMLINK_NOFOLLOW) != 0 ||
-        unlinkat(quota->folder, name, 0) != 0)
-        return;
-    uint64_t used = quota->used;
-    quota->used = used - MIN(charge((uint64_t)status.st_size), used);
+    if (fstatat(quota->folder, name->text, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+        unlinkat(quota->folder, name->text, 0) == 0)
+        quota->used = less(quota->used, charge((uint64_t)status.st_size));
 }

@@ -81,7 +81,7 @@ void radix_touch(radix_tree *tree, radix_entry *entry) {
 }
 
 void radix_remove(radix_tree *tree, radix_entry *entry) {
-    INVARIANT(!entry->users && !entry->children && !entry->saving);
+    INVARIANT(!entry->users && !entry->children);
     radix_entry **link = &entry->parent->children;
     while (*link != entry) link = &(*link)->sibling;
     *link = entry->sibling;
@@ -109,10 +109,8 @@ radix_entry *radix_add(radix_tree *tree, radix_entry *parent, const cache_mark *
     *entry = (radix_entry){parent, NULL, parent->children, radix_end(parent), count, 1, state};
     parent->children = entry;
     memcpy(entry->tokens, tokens, (size_t)count * sizeof *tokens);
-    if (count == PAGE_TOKENS)
-        entry->key = key_after(parent->key, tokens);
-    else
-        radix_leave(tree, entry);
+    entry->key = key_after(parent->key, tokens, count);
+    if (count < PAGE_TOKENS) radix_leave(tree, entry);
     remove_outgrown(tree, entry);
     return entry;
 }

@@ -19,9 +19,11 @@ typedef struct radix_entry {
     ring idle;        /* linked while it has no users */
 
     /* For the disk. */
-    cache_key key; /* if it is whole */
+    cache_key key;
     ring unsaved;
-    bool saving;
+    bool saving;       /* it is in the batch that is being written */
+    bool checked;      /* its file, if there is one, has been read or written since it was added */
+    bool worth_saving; /* a snapshot that is likely to be resumed; pages are always saved */
     double used_at;
 
     cache_mark tokens[PAGE_TOKENS];

@@ -9,8 +9,9 @@ bool cache_open(cache_store *cache, const bough_model *model, int pages, int sta
 
 static void close_disk(cache_store *cache) {
     if (!cache->disk) return;
-    errand_close(&cache->disk->loading.reader);
     saver_close(&cache->disk->saving);
+    loader_close(&cache->disk->loading);
+    finder_close(&cache->disk->finding);
     files_close(&cache->disk->files);
     free(cache->disk);
     cache->disk = NULL;
@@ -22,8 +23,11 @@ void cache_open_disk(cache_store *cache, const char *folder, uint64_t bound, cal
     if (!disk || !files_open(&disk->files, &cache->pool, folder, why) ||
         !key_of_model(&cache->pool, &cache->tree.root.key, why) ||
         !saver_open(&disk->saving, &cache->tree, &disk->files, bound, stirred, why) ||
-        !loader_open(&disk->loading, &disk->files, stirred, why))
+        !loader_open(&disk->loading, &disk->files, stirred, why) ||
+        !finder_open(&disk->finding, &disk->files, stirred, why))
         close_disk(cache);
+    else
+        disk->bound = quota_limit(&disk->saving.quota);
 }
 
 void cache_close(cache_store *cache) {
@@ -35,7 +39,9 @@ void cache_close(cache_store *cache) {
 }
 
 void cache_tend(cache_store *cache) {
-    if (cache->disk) saver_tend(&cache->disk->saving);
+    if (!cache->disk) return;
+    finder_send(&cache->disk->finding);
+    saver_tend(&cache->disk->saving);
 }
 
 int cache_available(const cache_store *cache) {

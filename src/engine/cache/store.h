@@ -1,14 +1,17 @@
 /* What the prefix cache holds, in memory and on disk, and what goes when a page is needed. */
 #pragma once
 
+#include "engine/cache/finder.h"
 #include "engine/cache/loader.h"
 #include "engine/cache/saver.h"
 
+/* Three threads do all of the disk's work, so that the engine's thread never waits for it. */
 typedef struct {
     cache_files files;
-    saver saving;
+    disk_finder finding;
     loader loading;
-    bool loader_taken; /* by a sequence, until that has collected its job */
+    saver saving;
+    uint64_t bound; /* as of the start */
 } disk_tier;
 
 typedef struct {
@@ -33,7 +36,7 @@ void cache_open_disk(cache_store *cache, const char *folder, uint64_t bound, cal
 /* Finishes writing first. No sequence may be left. */
 void cache_close(cache_store *cache);
 
-/* Between passes: keeps the writing going. */
+/* Before each pass: sends the look-ups that its planning has asked for, and keeps writing. */
 void cache_tend(cache_store *cache);
 /* Shrinks the cache, or lets it grow, so that the system keeps `spare` bytes free. */
 void cache_fit_system(cache_store *cache, uint64_t free_memory, uint64_t spare);
