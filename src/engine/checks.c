@@ -7,7 +7,7 @@
 
 #include <math.h>
 
-static const double MAX_SETTING = 100, MAX_BIAS = 1e6;
+static const double MAX_SETTING = 100;
 
 bool checks_length(size_t count, int context, bough_error *error) {
     return count < (size_t)context ||
@@ -71,10 +71,10 @@ static bool check_biases(const bough_model *model, const bough_sampling *setting
     for (size_t i = 0; i < settings->logit_bias_count; i++) {
         bough_logit_bias entry = settings->logit_bias[i];
         if (!loaded_check_token(model, entry.token, "logit_bias", i, error)) return false;
-        if (isnan(entry.bias) || entry.bias > MAX_BIAS)
+        if (isnan(entry.bias) || entry.bias > MAX_LOGIT_BIAS)
             return FAIL(error, BOUGH_INVALID,
-                        "logit_bias for token %d must be a number of at most %.0f, not %g",
-                        entry.token, MAX_BIAS, entry.bias);
+                        "logit_bias for token %d must be a number of at most %d, not %g",
+                        entry.token, MAX_LOGIT_BIAS, entry.bias);
     }
     return true;
 }

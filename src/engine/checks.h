@@ -4,6 +4,7 @@
 #include "engine/loaded.h"
 
 enum { MAX_STOP_STRINGS = 64, MAX_STOP_BYTES = 1024, MAX_STOP_TOKENS = 64 };
+enum { MAX_LOGIT_BIAS = 1000000 };
 
 /* The error names the field at fault. */
 bool checks_request(const bough_model *model, const bough_request_options *options,

@@ -74,10 +74,20 @@ static int window_start(const bough_token *path, int length, int count) {
     return first;
 }
 
+/* A token that the request itself names as a stop may still end the reply. */
+static void rule_out_ends(sampler *picker, const bough_request_options *options) {
+    for (size_t i = 0; i < picker->stops->count; i++) {
+        bough_token end = picker->stops->items[i];
+        size_t at = 0;
+        while (at < options->stop_token_count && options->stop_tokens[at] != end) at++;
+        if (at == options->stop_token_count) scores_set(&picker->row, end, -INFINITY);
+    }
+}
+
 static void apply_settings(sampler *picker, const bough_request_options *options,
                            const bough_token *path, int length) {
     const bough_sampling *settings = &options->sampling;
-    if (options->ignore_eos) rule_out(&picker->row, picker->stops);
+    if (options->ignore_eos) rule_out_ends(picker, options);
     add_biases(&picker->row, settings);
     if (settings->repeat_penalty > 0)
         penalise(picker, path, window_start(path, length, settings->repeat_last_n), length,

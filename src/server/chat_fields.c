@@ -2,7 +2,9 @@
 
 #include "base/numbers.h"
 #include "engine/engine.h"
+#include "server/field_table.h"
 #include "server/fields.h"
+#include "server/scope.h"
 
 #include <limits.h>
 
@@ -10,17 +12,17 @@
 
 static bool read_effort(const json *object, const char *name, chat_request *out,
                         bough_error *error) {
-    enum { OFF_NAMES = 3 };
-    static const char *const names[] = {"none", "disabled", "off",   "minimal", "low", "medium",
-                                        "high", "xhigh",    "ultra", "max",     NULL};
-    static const chat_effort efforts[] = {EFFORT_LOW,   EFFORT_LOW,    EFFORT_LOW,  EFFORT_LOW,
-                                          EFFORT_LOW,   EFFORT_MEDIUM, EFFORT_HIGH, EFFORT_XHIGH,
-                                          EFFORT_XHIGH, EFFORT_XHIGH};
+    static const char *const names[] = {"none",  "minimal", "low",      "medium", "high", "xhigh",
+                                        "ultra", "max",     "disabled", "off",    NULL};
+    /* EFFORT_UNSET stands for the names that switch reasoning off. */
+    static const chat_effort efforts[] = {EFFORT_UNSET, EFFORT_LOW,   EFFORT_LOW,   EFFORT_MEDIUM,
+                                          EFFORT_HIGH,  EFFORT_XHIGH, EFFORT_XHIGH, EFFORT_XHIGH,
+                                          EFFORT_UNSET, EFFORT_UNSET};
     int level = -1;
     if (!field_choice(object, name, names, &level, error)) return false;
     if (level < 0) return true;
-    out->effort = efforts[level];
-    if (level < OFF_NAMES)
+    out->effort = efforts[level] ? efforts[level] : EFFORT_LOW;
+    if (!efforts[level])
         out->thinking = SWITCH_OFF;
     else if (!out->thinking)
         out->thinking = SWITCH_ON;
@@ -49,7 +51,9 @@ static bool read_reasoning_object(const json *object, chat_request *out, bough_e
     static const char *const contexts[] = {
         [SWITCH_UNSET] = "auto", [SWITCH_ON] = "all_turns", [SWITCH_OFF] = "current_turn", NULL};
     int context = SWITCH_UNSET;
-    bool ok = read_effort(object, "effort", out, error) &&
+    bool ok = read_effort(object, "reasoning_effort", out, error) &&
+              read_effort(object, "effort", out, error) &&
+              read_switch(object, "enable", &out->thinking, error) &&
               read_switch(object, "enabled", &out->thinking, error) &&
               read_budget(object, "max_tokens", out, error) &&
               field_choice(object, "context", contexts, &context, error);
@@ -61,9 +65,18 @@ static bool read_reasoning_object(const json *object, chat_request *out, bough_e
 static bool read_thinking_object(const json *object, chat_request *out, bough_error *error) {
     static const char *const types[] = {"disabled", "enabled", "adaptive", "between_tools", NULL};
     int type = -1;
-    if (!field_choice(object, "type", types, &type, error)) return FAIL_IN(error, "'thinking'");
+    if (!read_effort(object, "effort", out, error) ||
+        !field_choice(object, "type", types, &type, error))
+        return FAIL_IN(error, "'thinking'");
     if (type >= 0) out->thinking = type ? SWITCH_ON : SWITCH_OFF;
     return read_budget(object, "budget_tokens", out, error) || FAIL_IN(error, "'thinking'");
+}
+
+/* Ollama's field is a switch or an effort. */
+static bool read_think(const json *body, chat_request *out, bough_error *error) {
+    return json_kind_of(json_get(body, "think")) == JSON_STRING
+               ? read_effort(body, "think", out, error)
+               : read_switch(body, "think", &out->thinking, error);
 }
 
 static bool read_reasoning(const json *body, chat_request *out, bough_error *error) {
@@ -74,9 +87,10 @@ static bool read_reasoning(const json *body, chat_request *out, bough_error *err
            read_effort(body, "reasoning_effort", out, error) &&
            (read_effort(config, "effort", out, error) || FAIL_IN(error, "'output_config'")) &&
            read_reasoning_object(reasoning, out, error) &&
-           read_thinking_object(thinking, out, error) &&
+           read_thinking_object(thinking, out, error) && read_think(body, out, error) &&
            read_switch(body, "enable_thinking", &out->thinking, error) &&
            read_switch(body, "preserve_thinking", &out->keep_reasoning, error) &&
+           read_budget(body, "reasoning_budget_tokens", out, error) &&
            read_budget(body, "thinking_budget_tokens", out, error) &&
            read_budget(body, "thinking_token_budget", out, error);
 }
@@ -168,14 +182,62 @@ static bool read_format(const json *object, const char *name, bool strict, chat_
     return true;
 }
 
-/* "json_schema" is llama-server's. Messages has no "strict": it promises the whole schema. */
-bool chat_fields_format(const json *body, chat_request *out, bough_error *error) {
-    out->json = json_get(body, "json_schema") != NULL;
-    return field_of_kind(body, "json_schema", JSON_OBJECT, &out->schema, error) &&
-           read_format(body, "response_format", false, out, error) &&
-           read_format(json_get(body, "text"), "format", false, out, error) &&
-           read_format(body, "output_format", true, out, error) &&
-           read_format(json_get(body, "output_config"), "format", true, out, error);
+/* A schema with nothing around it. vLLM and SGLang also take its JSON text; "" is none. */
+static bool read_bare_schema(const json *object, const char *name, chat_fields *out,
+                             bough_error *error) {
+    enum { MAX_SCHEMA_VALUES = 1 << 16 };
+    const json *schema = json_get(object, name);
+    if (json_kind_of(schema) == JSON_STRING) {
+        if (!json_string(schema).length) return true;
+        json_free(out->parsed_schema);
+        out->parsed_schema = NULL;
+        if (!json_parse(json_string(schema), MAX_SCHEMA_VALUES, &out->parsed_schema, error))
+            return FAIL_IN(error, "'%s'", name);
+        schema = out->parsed_schema;
+    } else if (!schema) {
+        return true;
+    }
+    if (json_kind_of(schema) != JSON_OBJECT)
+        return field_mismatch(name, "a JSON Schema that is an object", schema, error);
+    out->wanted.json = true;
+    out->wanted.schema = schema;
+    return true;
+}
+
+/* Ollama's field is "json" or a schema. */
+static bool read_ollama_format(const json *body, chat_fields *out, bough_error *error) {
+    const json *format = json_get(body, "format");
+    slice word = json_string(format);
+    if (!word.length) return read_bare_schema(body, "format", out, error);
+    out->wanted.json = true;
+    return slice_is(word, "json") ||
+           FAIL(error, BOUGH_INVALID, "'format' must be \"json\" or a JSON Schema");
+}
+
+/* vLLM's object. */
+static bool read_structured_outputs(const json *body, chat_fields *out, bough_error *error) {
+    const json *object = NULL;
+    bool any_object = false;
+    if (!field_of_kind(body, "structured_outputs", JSON_OBJECT, &object, error)) return false;
+    if (!field_flag(object, "json_object", &any_object, error) ||
+        !read_bare_schema(object, "json", out, error))
+        return FAIL_IN(error, "'structured_outputs'");
+    out->wanted.json |= any_object;
+    return true;
+}
+
+/* Of two schemas, the one that is read later counts. "json_schema" is llama-server's and SGLang's.
+ * Messages has no "strict": it promises the whole schema. */
+bool chat_fields_format(const json *body, chat_fields *out, bough_error *error) {
+    chat_request *wanted = &out->wanted;
+    return read_ollama_format(body, out, error) &&
+           read_bare_schema(body, "guided_json", out, error) &&
+           read_structured_outputs(body, out, error) &&
+           read_bare_schema(body, "json_schema", out, error) &&
+           read_format(body, "response_format", false, wanted, error) &&
+           read_format(json_get(body, "text"), "format", false, wanted, error) &&
+           read_format(body, "output_format", true, wanted, error) &&
+           read_format(json_get(body, "output_config"), "format", true, wanted, error);
 }
 
 /* ---- All of them ---- */
@@ -212,30 +274,37 @@ bool chat_fields_read(const api_call *call, chat_reader *read, chat_fields *out,
         return FAIL(error, BOUGH_UNSUPPORTED, "only /v1/completions works with this model: %s",
                     call->served->why_no_chat);
     /* One model is served, so any name will do. */
-    return field_of_kind(body, "model", JSON_STRING, NULL, error) &&
+    return field_table_check(call, error) &&
+           field_of_kind(body, "model", JSON_STRING, NULL, error) &&
            field_of_kind(body, "tools", JSON_ARRAY, NULL, error) && read(body, out, error) &&
            check_count(out->wanted.turns.tools, error) && take_images(call, out, error) &&
            field_of_kind(body, "chat_template_kwargs", JSON_OBJECT, &out->wanted.turns.variables,
                          error) &&
            read_reasoning(body, &out->wanted, error) && read_tool_choice(body, out, error) &&
-           chat_fields_format(body, &out->wanted, error) && read_updates(out, error);
+           chat_fields_format(body, out, error) && read_updates(out, error);
 }
 
 void chat_fields_free(chat_fields *fields) {
     transcript_free(&fields->script);
     buffer_free(&fields->callable);
+    json_free(fields->parsed_schema);
 }
 
 bool chat_fields_prompt(const api_call *call, chat_reader *read, chat_opening *out, size_t *count,
                         bough_error *error) {
     chat_fields fields = {0};
     *out = (chat_opening){0};
+    buffer scope = {0};
     bool ok = chat_fields_read(call, read, &fields, error) &&
-              opening_make(out, call->served->chat, &fields.wanted, error);
-    const bough_request_options asked = {out->tokens.items, out->tokens.count,
+              opening_make(out, call->served->chat, &fields.wanted, error) &&
+              (!count || scope_read(call, &scope, error));
+    const bough_request_options asked = {.prompt = out->tokens.items,
+                                         .prompt_count = out->tokens.count,
                                          .images = fields.script.images.items,
-                                         .image_count = fields.script.images.count};
+                                         .image_count = fields.script.images.count,
+                                         .scope = scope.data};
     ok = ok && (!count || engine_count_prompt(call->served->engine, &asked, count, error));
+    buffer_free(&scope);
     chat_fields_free(&fields);
     return ok;
 }

@@ -10,6 +10,7 @@ typedef struct {
     chat_request wanted;
     transcript script; /* for APIs whose conversation needs translating; and every API's images */
     buffer callable;
+    json *parsed_schema;  /* of the answer, if it came as a string */
     const api_call *call; /* set before the API's reader runs */
     /* A reader sets these if the history changes the settings: an object with an "effort", and one
      * with a "format". They outrank the request's own fields. */
@@ -19,14 +20,14 @@ typedef struct {
 /* Reads an API's own fields: at least `wanted.turns`' messages and tools. */
 typedef bool chat_reader(const json *body, chat_fields *out, bough_error *error);
 
-/* Runs `read`, then reads reasoning, the choice of tools and the output's format. Call
- * chat_fields_free afterwards, on failure too. */
+/* Checks the body against the table of fields and runs `read`, then reads reasoning, the choice of
+ * tools and the output's format. Call chat_fields_free afterwards, on failure too. */
 bool chat_fields_read(const api_call *call, chat_reader *read, chat_fields *out,
                       bough_error *error);
 void chat_fields_free(chat_fields *fields);
 
-/* Only the output's format. */
-bool chat_fields_format(const json *body, chat_request *out, bough_error *error);
+/* Only the output's format. Call chat_fields_free afterwards. */
+bool chat_fields_format(const json *body, chat_fields *out, bough_error *error);
 /* Only the prompt and, unless `count` is NULL, its length with the images' tokens. Close `out`
  * after a failure too. */
 bool chat_fields_prompt(const api_call *call, chat_reader *read, chat_opening *out, size_t *count,

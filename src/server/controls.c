@@ -3,36 +3,11 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "base/random.h"
+#include "engine/checks.h"
 #include "server/fields.h"
+#include "server/logit_bias.h"
 
 #include <limits.h>
-#include <math.h>
-
-/* Settings of llama-server and vLLM that would change the reply. */
-static const unsupported_field UNSUPPORTED[] = {
-    {"grammar", "\"\""},
-    {"guided_json"},
-    {"guided_regex"},
-    {"guided_choice"},
-    {"guided_grammar"},
-    {"structured_outputs"},
-    {"typical_p", "1"},
-    {"top_n_sigma", "-1"},
-    {"dynatemp_range", "0"},
-    {"dry_multiplier", "0"},
-    {"xtc_probability", "0"},
-    {"mirostat", "0"},
-    {"samplers"},
-    {"use_beam_search", "false"},
-    {"min_tokens", "0"},
-    {"n_indent", "0"},
-    {"t_max_predict_ms", "0"},
-    {"stop_token_ids", "[]"},
-    {"include_stop_str_in_output", "false"},
-    {"skip_special_tokens", "true"},
-    {"truncate_prompt_tokens"},
-    {"lora", "[]"},
-};
 
 bool controls_want_only_echo(const json *body) {
     return json_flag(json_get(body, "echo"), false) &&
@@ -45,27 +20,61 @@ static bool read_max_tokens(const json *body, int *out, bough_error *error) {
         return true;
     }
     /* Later names win. */
-    static const char *const names[] = {"n_predict", "max_tokens", "max_completion_tokens",
-                                        "max_output_tokens"};
+    static const char *const names[] = {
+        "num_predict", "max_new_tokens",        "n_predict",
+        "max_tokens",  "max_completion_tokens", "max_output_tokens"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         const json *value = json_get(body, names[i]);
         if (!value) continue;
         int64_t count = json_integer(value, 0);
-        if (count < 1 && count != -1)
+        bool fills_context = count == -2 && strcmp(names[i], "num_predict") == 0; /* Ollama's */
+        if (count < 1 && count != -1 && !fills_context)
             return field_mismatch(names[i], "a positive integer, or -1 for no limit", value, error);
         *out = count < 0 ? 0 : (int)MIN(count, INT_MAX);
     }
     return true;
 }
 
-static bool read_seed(const json *body, uint64_t *out, bough_error *error) {
-    const json *value = json_get(body, "seed");
-    int64_t seed = json_integer(value, -1); /* llama-server's clients send -1 for "any" */
-    if (value && seed != json_integer(value, 0))
-        return field_mismatch("seed", "an integer", value, error);
+/* llama.cpp asks for a random seed with -1, which it also spells as an unsigned 32-bit number. */
+static bool read_seed(const json *body, const char *name, uint64_t *out, bough_error *error) {
+    const json *value = json_get(body, name);
+    if (!value) return true;
+    int64_t seed = json_integer(value, -1);
+    if (seed != json_integer(value, 0)) return field_mismatch(name, "an integer", value, error);
     *out = seed == INT64_MAX ? json_unsigned(value) : (uint64_t)seed;
-    if (seed == -1) *out = random_seed();
+    if (seed == -1 || seed == UINT32_MAX) *out = random_seed();
     return true;
+}
+
+/* llama-server's letter for a sampler, or '?'. */
+static char sampler_letter(slice name) {
+    static const char *const names[] = {"penalties",   "top_k", "top_p",       "min_p",
+                                        "temperature", "dry",   "top_n_sigma", "typ_p",
+                                        "typical_p",   "xtc",   "adaptive_p",  "tfs_z"};
+    static const char letters[] = "ekpmtdsyyxaf";
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (slice_is(name, names[i])) return letters[i];
+    return '?';
+}
+
+/* "samplers" is an order, as names or as a string of letters. Front ends send llama-server's
+ * default one unasked, so that counts as none. Samplers that can only be off here may stand
+ * anywhere. */
+static bool check_sampler_order(const json *body, bough_error *error) {
+    const json *value = json_get(body, "samplers");
+    slice letters = json_string(value);
+    char order[8] = "";
+    size_t length = 0;
+    for (size_t i = 0; i < letters.length + json_count(value) && length + 1 < sizeof order; i++) {
+        int letter =
+            letters.length ? letters.data[i] : sampler_letter(json_string(json_at(value, i)));
+        if (!strchr("dsyxaf", letter)) order[length++] = (char)letter;
+    }
+    return !value || strcmp(order, "ekpmt") == 0 || strcmp(order, "etkpm") == 0 ||
+           FAIL(
+               error, BOUGH_UNSUPPORTED,
+               "'samplers' cannot change the order, which is penalties, temperature, top_k, top_p, "
+               "min_p; leave it out");
 }
 
 static bool read_sampling(const json *body, bough_sampling *out, bough_error *error) {
@@ -78,32 +87,10 @@ static bool read_sampling(const json *body, bough_sampling *out, bough_error *er
               field_integer(body, "repeat_last_n", -1, INT_MAX, &out->repeat_last_n, error) &&
               field_number(body, "presence_penalty", -2, 2, &out->presence_penalty, error) &&
               field_number(body, "frequency_penalty", -2, 2, &out->frequency_penalty, error) &&
-              read_seed(body, &out->seed, error);
+              read_seed(body, "sampling_seed", &out->seed, error) &&
+              read_seed(body, "seed", &out->seed, error) && check_sampler_order(body, error);
     out->top_k = MAX(out->top_k, 0); /* vLLM spells "off" as -1 */
     return ok;
-}
-
-static bool read_logit_bias(const json *body, int vocabulary, bough_sampling *out,
-                            bough_error *error) {
-    const json *table = json_get(body, "logit_bias");
-    if (json_kind_of(table) == JSON_ARRAY && !json_count(table)) return true;
-    if (!field_of_kind(body, "logit_bias", JSON_OBJECT, NULL, error)) return false;
-    bough_logit_bias *biases = NEW_ARRAY(bough_logit_bias, json_count(table), error);
-    out->logit_bias = biases;
-    if (!biases) return false;
-    for (json_member member = {0}; json_next(table, &member);) {
-        char *end;
-        long token = strtol(member.key, &end, 10);
-        if (end == member.key || *end || token < 0 || token >= vocabulary)
-            return FAIL(error, BOUGH_INVALID,
-                        "'logit_bias': '%.40s' is not a token id from 0 to %d", member.key,
-                        vocabulary - 1);
-        bough_logit_bias *entry = &biases[out->logit_bias_count++];
-        entry->token = (bough_token)token;
-        if (!field_number(table, member.key, -100, 100, &entry->bias, error))
-            return FAIL_IN(error, "'logit_bias'");
-    }
-    return true;
 }
 
 static bool read_stop(const json *body, bough_request_options *out, bough_error *error) {
@@ -112,6 +99,8 @@ static bool read_stop(const json *body, bough_request_options *out, bough_error 
     if (!value) return true;
     bool several = json_kind_of(value) == JSON_ARRAY;
     size_t count = several ? json_count(value) : 1;
+    free((void *)out->stop); /* those of Ollama's "options" */
+    out->stop_count = 0;
     const char **strings = NEW_ARRAY(const char *, count, error);
     out->stop = strings;
     if (!strings) return false;
@@ -127,6 +116,21 @@ static bool read_stop(const json *body, bough_request_options *out, bough_error 
     return true;
 }
 
+static bool read_stop_tokens(const json *body, int vocabulary, bough_request_options *out,
+                             bough_error *error) {
+    const json *ids = NULL;
+    if (!field_of_kind(body, "stop_token_ids", JSON_ARRAY, &ids, error)) return false;
+    if (!json_count(ids)) return true;
+    if (json_count(ids) > MAX_STOP_TOKENS)
+        return FAIL(error, BOUGH_INVALID, "'stop_token_ids' has %zu ids; the limit is %d",
+                    json_count(ids), MAX_STOP_TOKENS);
+    token_list tokens = {0};
+    bool ok = field_tokens(ids, "stop_token_ids", vocabulary, &tokens, error);
+    out->stop_tokens = tokens.items;
+    out->stop_token_count = tokens.count;
+    return ok;
+}
+
 /* OpenAI's flex tier is for work that can wait; a number, as vLLM has it, overrides that. */
 static bool read_scheduling(const json *body, bough_request_options *out, bough_error *error) {
     bool cached = true;
@@ -138,21 +142,36 @@ static bool read_scheduling(const json *body, bough_request_options *out, bough_
     return ok;
 }
 
+/* The fields that may stand in the body or in Ollama's "options". */
+static bool read_settings(const json *object, bough_request_options *out, bough_error *error) {
+    return read_max_tokens(object, &out->max_tokens, error) &&
+           read_sampling(object, &out->sampling, error) && read_stop(object, out, error);
+}
+
+bool controls_from_call(const api_call *call, bough_request_options *out, bough_error *error) {
+    const bough_model *model = call->served->model;
+    const json *body = call->body, *options = NULL;
+    out->sampling = model->info.sampling;
+    out->sampling.seed = random_seed();
+    return logit_bias_read(body, model, &out->sampling, error) &&
+           field_of_kind(body, "options", JSON_OBJECT, &options, error) &&
+           (read_settings(options, out, error) || FAIL_IN(error, "'options'")) &&
+           read_settings(body, out, error) &&
+           field_flag(body, "ignore_eos", &out->ignore_eos, error) &&
+           read_stop_tokens(body, model->info.vocabulary, out, error) &&
+           read_scheduling(body, out, error);
+}
+
 bool controls_read(const json *body, const bough_model_info *model, bough_request_options *out,
                    bough_error *error) {
-    out->sampling = model->sampling;
-    out->sampling.logit_bias = NULL;
-    out->sampling.logit_bias_count = 0;
-    return field_refuse(body, UNSUPPORTED, COUNT_OF(UNSUPPORTED), error) &&
-           read_max_tokens(body, &out->max_tokens, error) &&
-           field_flag(body, "ignore_eos", &out->ignore_eos, error) &&
-           read_sampling(body, &out->sampling, error) &&
-           read_logit_bias(body, model->vocabulary, &out->sampling, error) &&
-           read_stop(body, out, error) && read_scheduling(body, out, error);
+    /* A model's description is its first member. */
+    const served_model served = {.model = (const bough_model *)model};
+    return controls_from_call(&(api_call){.served = &served, .body = body}, out, error);
 }
 
 void controls_free(bough_request_options *options) {
     free((void *)options->sampling.logit_bias);
     free((void *)options->stop);
+    free((void *)options->stop_tokens);
     bough_grammar_free((bough_grammar *)options->grammar);
 }

@@ -1,10 +1,12 @@
-/* The request fields that steer generation: length, sampling and stop strings. */
+/* The request fields that steer generation: length, sampling and stops. */
 #pragma once
 
-#include "base/json.h"
+#include "server/routes.h"
 
 /* Fills in those members of `out`, from the model's defaults on; `max_tokens` keeps its value if
  * the request names none. Call controls_free afterwards, on failure too. */
+bool controls_from_call(const api_call *call, bough_request_options *out, bough_error *error);
+/* The same, for a body and a model's own description. */
 bool controls_read(const json *body, const bough_model_info *model, bough_request_options *out,
                    bough_error *error);
 void controls_free(bough_request_options *options);

@@ -1,9 +1,10 @@
-/* POST /v1/embeddings. `truncate` and `normalize` are extensions to OpenAI's shape. */
+/* POST /v1/embeddings. Truncating and normalising are extensions to OpenAI's shape. */
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "engine/embedder.h"
 #include "server/errors.h"
+#include "server/field_table.h"
 #include "server/fields.h"
 #include "server/routes.h"
 
@@ -31,9 +32,30 @@ static void free_call(embeddings_call *job) {
 
 /* ---- The request ---- */
 
+/* Ids of another tokenizer would give vectors that look right and mean nothing. This model's own
+ * are known by the markers that it puts around every text. */
+static bool check_own_ids(const json *ids, const char *name, const tokenizer *vocabulary,
+                          bough_error *error) {
+    token_list markers = {0};
+    bool ok = tokenizer_encode(vocabulary, slice_of(""), NULL, BOUGH_ADD_SPECIAL, &markers, error);
+    bool framed =
+        ok && markers.count && json_count(ids) >= markers.count &&
+        json_integer(json_at(ids, 0), -1) == markers.items[0] &&
+        json_integer(json_at(ids, json_count(ids) - 1), -1) == markers.items[markers.count - 1];
+    free(markers.items);
+    return ok &&
+           (framed ||
+            FAIL(error, BOUGH_INVALID,
+                 "'%s' holds token ids without this model's markers around them, so they may be "
+                 "another tokenizer's. Send text, or the ids that /tokenize gives with "
+                 "'add_special'. "
+                 "LangChain's OpenAIEmbeddings needs check_embedding_ctx_length=False",
+                 name));
+}
+
 /* The caller frees out->tokens. */
-static bool read_input(const json *value, const char *name, int vocabulary, bough_embed_input *out,
-                       bough_error *error) {
+static bool read_input(const json *value, const char *name, const bough_embedder *embedder,
+                       bough_embed_input *out, bough_error *error) {
     if (json_kind_of(value) == JSON_STRING) {
         *out = (bough_embed_input){json_string(value).data, json_string(value).length};
         return true;
@@ -42,7 +64,8 @@ static bool read_input(const json *value, const char *name, int vocabulary, boug
         return field_mismatch(name, "a string or an array of token ids", value, error);
     if (!json_count(value)) return FAIL(error, BOUGH_INVALID, "'%s' is an empty array", name);
     token_list tokens = {0};
-    bool ok = field_tokens(value, name, vocabulary, &tokens, error);
+    bool ok = check_own_ids(value, name, embedder->vocabulary, error) &&
+              field_tokens(value, name, embedder->info.vocabulary, &tokens, error);
     *out = (bough_embed_input){.tokens = tokens.items, .token_count = tokens.count};
     return ok;
 }
@@ -62,8 +85,7 @@ static bool read_inputs(embeddings_call *job, const json *input, bough_error *er
     for (size_t i = 0; ok && i < count; i++) {
         char name[32] = "input";
         if (is_list) snprintf(name, sizeof name, "input[%zu]", i);
-        ok = read_input(is_list ? json_at(input, i) : input, name, embedder->info.vocabulary,
-                        &inputs[i], error);
+        ok = read_input(is_list ? json_at(input, i) : input, name, embedder, &inputs[i], error);
     }
     job->options.inputs = inputs;
     job->options.input_count = count;
@@ -74,20 +96,41 @@ static bool read_inputs(embeddings_call *job, const json *input, bough_error *er
     return ok;
 }
 
+/* vLLM spells it "use_activation", and llama-server names a norm: 2 is Euclidean, and -1 none. */
+static bool read_normalize(const json *body, bough_embed_options *options, bough_error *error) {
+    const json *value = json_get(body, "embd_normalize");
+    int64_t norm = value ? json_integer(value, 0) : 2;
+    if (norm != 2 && norm != -1)
+        return FAIL(error, BOUGH_UNSUPPORTED, "'embd_normalize' can only be 2 or -1");
+    bool normalize = norm == 2;
+    bool ok = field_flag(body, "use_activation", &normalize, error) &&
+              field_flag(body, "normalize", &normalize, error);
+    options->unnormalized = !normalize;
+    return ok;
+}
+
+/* vLLM's field gives the length to cut to, or -1 for the model's own. */
+static bool read_truncate(const json *body, int context, bough_embed_options *options,
+                          bough_error *error) {
+    const json *value = json_get(body, "truncate_prompt_tokens");
+    int64_t length = json_integer(value, 0);
+    if (value && length != -1 && length != context)
+        return FAIL(error, BOUGH_UNSUPPORTED,
+                    "'truncate_prompt_tokens' can only be -1 or this model's %d", context);
+    options->truncate = value != NULL;
+    return field_flag(body, "truncate", &options->truncate, error);
+}
+
 static bool read_request(embeddings_call *job, const json *body, const bough_embedder_info *info,
                          bough_error *error) {
     static const char *const formats[] = {[AS_FLOATS] = "float", [AS_BASE64] = "base64", NULL};
     bough_embed_options *options = &job->options;
-    bool normalize = true;
     options->dimensions = info->dimensions;
-    bool ok = field_required(body, "input", error) &&
-              field_choice(body, "encoding_format", formats, &job->format, error) &&
-              field_integer(body, "dimensions", 1, info->dimensions, &options->dimensions, error) &&
-              field_flag(body, "truncate", &options->truncate, error) &&
-              field_flag(body, "normalize", &normalize, error) &&
-              read_inputs(job, json_get(body, "input"), error);
-    options->unnormalized = !normalize;
-    return ok;
+    return field_required(body, "input", error) &&
+           field_choice(body, "encoding_format", formats, &job->format, error) &&
+           field_integer(body, "dimensions", 1, info->dimensions, &options->dimensions, error) &&
+           read_truncate(body, info->context, options, error) &&
+           read_normalize(body, options, error) && read_inputs(job, json_get(body, "input"), error);
 }
 
 static bool make_room(embeddings_call *job, bough_error *error) {
@@ -165,6 +208,7 @@ bool route_embeddings(const api_call *call, bough_error *error) {
     if (!embedder)
         return FAIL(error, BOUGH_UNSUPPORTED,
                     "this server has no embedding model: start it with --embed-model");
+    if (!field_table_check(call, error)) return false;
     embeddings_call *job = NEW(embeddings_call, error);
     if (!job) return false;
     *job = (embeddings_call){*call, {.cancelled = is_cancelled, .user_data = job}};

@@ -1,9 +1,9 @@
 #include "server/openai.h"
 
 #include "base/memory.h"
-#include "base/numbers.h"
 #include "base/random.h"
 #include "base/speed.h"
+#include "engine/engine.h"
 #include "server/controls.h"
 #include "server/dialect.h"
 #include "server/errors.h"
@@ -17,27 +17,14 @@ typedef struct {
     openai_route route;
     inference job;
     uint64_t id;
-    bool return_drafted;
     int64_t created;
-    bool stream, include_usage;
+    bool stream;
+    /* What the request wants in a stream's chunks. */
+    bool include_usage, continuous_usage, timings_per_token, return_drafted, return_progress;
+    prefill_progress progress; /* the last that was sent; `read` is -1 before any */
 } reply;
 
 /* ---- The request ---- */
-
-/* Fields that ask for more in the response than one choice with its text and logprobs. */
-static const unsupported_field UNSUPPORTED[] = {
-    {"n", "1"},
-    {"n_cmpl", "1"},
-    {"best_of", "1"},
-    {"suffix", "\"\""},
-    {"prompt_logprobs"},
-    {"n_probs", "0"},
-    {"post_sampling_probs", "false"},
-    {"return_tokens", "false"},
-    {"return_progress", "false"},
-    {"timings_per_token", "false"},
-    {"response_fields", "[]"},
-};
 
 /* One model is served, so any name will do. */
 static bool read_common(const json *body, reply *out, bough_error *error) {
@@ -47,15 +34,15 @@ static bool read_common(const json *body, reply *out, bough_error *error) {
            field_flag(body, "return_drafted", &out->return_drafted, error) &&
            field_of_kind(body, "stream_options", JSON_OBJECT, &stream_options, error) &&
            field_flag(stream_options, "include_usage", &out->include_usage, error) &&
-           field_refuse(body, UNSUPPORTED, COUNT_OF(UNSUPPORTED), error);
+           field_flag(stream_options, "continuous_usage_stats", &out->continuous_usage, error) &&
+           field_flag(body, "timings_per_token", &out->timings_per_token, error) &&
+           field_flag(body, "return_progress", &out->return_progress, error);
 }
 
 static bool start(reply *out, const api_call *call, bough_error *error) {
     bough_request_options options = {.max_tokens = out->route.default_max_tokens};
-    bool ok =
-        read_common(call->body, out, error) &&
-        controls_read(call->body, bough_model_describe(call->served->model), &options, error) &&
-        out->route.start(call, &options, &out->job, error);
+    bool ok = read_common(call->body, out, error) && controls_from_call(call, &options, error) &&
+              out->route.start(call, &options, &out->job, error);
     controls_free(&options);
     return ok;
 }
@@ -92,8 +79,7 @@ static void write_choice(buffer *out, const reply *answer, reply_part part, bool
     buffer_format(out, ",\"finish_reason\":%s}", last ? reason : "null");
 }
 
-static void write_usage(buffer *out, const inference *job) {
-    const bough_usage *usage = &job->usage;
+static void write_usage(buffer *out, const inference *job, const bough_usage *usage) {
     buffer_format(out,
                   ",\"usage\":{\"prompt_tokens\":%d,\"completion_tokens\":%d,\"total_tokens\":%d,"
                   "\"prompt_tokens_details\":{\"cached_tokens\":%d}",
@@ -128,32 +114,70 @@ static void write_whole(void *context, buffer *out) {
     write_head(out, answer);
     write_choice(out, answer, PART_WHOLE, true);
     buffer_add_byte(out, ']');
-    write_usage(out, &answer->job);
+    write_usage(out, &answer->job, &answer->job.usage);
     write_timings(out, &answer->job.usage);
     buffer_add_byte(out, '}');
 }
 
-/* Sends what has come since the last chunk. The timings go in the stream's last chunk. */
-static void write_chunk(buffer *out, reply *answer, reply_part part, bool last) {
+/* Leaves the chunk's object open. */
+static void begin_chunk(buffer *out, const reply *answer, reply_part part, bool last,
+                        const bough_usage *usage) {
     sse_begin(out);
     write_head(out, answer);
     write_choice(out, answer, part, last);
-    buffer_add_text(out, answer->include_usage ? "],\"usage\":null" : "]");
-    if (answer->return_drafted && answer->job.watch.drafted)
-        buffer_add_text(out, ",\"drafted\":true");
-    if (last && !answer->include_usage) write_timings(out, &answer->job.usage);
+    buffer_add_byte(out, ']');
+    if (answer->include_usage && answer->continuous_usage)
+        write_usage(out, &answer->job, usage);
+    else if (answer->include_usage)
+        buffer_add_text(out, ",\"usage\":null");
+}
+
+/* Sends what has come since the last chunk. The stream's last chunk always has the timings. */
+static void write_chunk(buffer *out, reply *answer, reply_part part, bool last) {
+    inference *job = &answer->job;
+    bool running = job->usage.reply_tokens && !job->done &&
+                   (answer->timings_per_token || answer->continuous_usage);
+    bough_usage usage = running ? request_usage(job->request) : job->usage;
+    begin_chunk(out, answer, part, last, &usage);
+    if (answer->return_drafted && job->watch.drafted) buffer_add_text(out, ",\"drafted\":true");
+    if (answer->timings_per_token || (last && !answer->include_usage)) write_timings(out, &usage);
     buffer_add_byte(out, '}');
     sse_end(out);
-    if (part == PART_CHUNK) inference_consume(&answer->job);
+    if (part == PART_CHUNK) inference_consume(job);
+}
+
+/* llama-server's "prompt_progress": a chunk without text whenever the prefill has moved on. The
+ * last one, for the whole prompt, comes before the reply's first. */
+static void write_prompt_progress(buffer *out, reply *answer) {
+    const inference *job = &answer->job;
+    int total = job->usage.prompt_tokens;
+    if (answer->progress.read == total) return;
+    prefill_progress now = job->done ? (prefill_progress){.cached = job->usage.cached_tokens,
+                                                          .read = total,
+                                                          .ms = job->usage.prompt_ms}
+                                     : request_progress(job->request);
+    if (job->usage.reply_tokens) now.read = total; /* a preempted request starts to read again */
+    bool queued = now.ms == 0 && now.read < total;
+    if (queued || now.read <= answer->progress.read) return;
+    answer->progress = now;
+    bough_usage usage = {.prompt_tokens = total, .cached_tokens = now.cached, .prompt_ms = now.ms};
+    begin_chunk(out, answer, PART_NO_TEXT, false, &usage);
+    usage.prompt_tokens = now.read;
+    if (answer->timings_per_token) write_timings(out, &usage);
+    buffer_format(
+        out, ",\"prompt_progress\":{\"total\":%d,\"cache\":%d,\"processed\":%d,\"time_ms\":%.0f}}",
+        total, now.cached, now.read, now.ms);
+    sse_end(out);
 }
 
 /* The chunk with the role waits for the first token: benchmarks time the prompt by it. */
 static void write_progress(void *context, buffer *out) {
     reply *answer = context;
     const inference *job = &answer->job;
+    if (answer->return_progress) write_prompt_progress(out, answer);
     if (answer->route.announces && (job->usage.reply_tokens || job->done)) {
         answer->route.announces = false;
-        write_chunk(out, answer, PART_FIRST_CHUNK, false);
+        write_chunk(out, answer, PART_NO_TEXT, false);
     }
     if (job->text.length || job->score_count || (job->turn && parts_have_news(&job->turn->parts)))
         write_chunk(out, answer, PART_CHUNK, false);
@@ -166,7 +190,7 @@ static void write_end(void *context, buffer *out) {
         sse_begin(out);
         write_head(out, answer);
         buffer_add_byte(out, ']');
-        write_usage(out, &answer->job);
+        write_usage(out, &answer->job, &answer->job.usage);
         write_timings(out, &answer->job.usage);
         buffer_add_byte(out, '}');
         sse_end(out);
@@ -197,7 +221,8 @@ static void close_reply(void *context) {
 bool openai_generate(const openai_route *route, const api_call *call, bough_error *error) {
     reply *answer = NEW(reply, error);
     if (!answer) return false;
-    *answer = (reply){.route = *route, .id = random_seed(), .created = time(NULL)};
+    *answer =
+        (reply){.route = *route, .id = random_seed(), .created = time(NULL), .progress.read = -1};
     static const dialect words = {write_whole,      NULL,          write_progress, write_end,
                                   write_keep_alive, write_failure, close_reply};
     if (start(answer, call, error))

@@ -4,17 +4,20 @@
 
 #include "server/inference.h"
 
-typedef enum { PART_WHOLE, PART_FIRST_CHUNK, PART_CHUNK } reply_part;
+/* PART_NO_TEXT is a chunk before the reply's text, which in a chat has the role. */
+typedef enum { PART_WHOLE, PART_NO_TEXT, PART_CHUNK } reply_part;
+
+/* Writes the member of a choice that holds what has come. `id` is the response's. */
+typedef void openai_text_writer(buffer *out, const inference *job, uint64_t id, reply_part part);
 
 typedef struct {
     const char *id_prefix, *object, *chunk_object;
     int default_max_tokens; /* 0: none */
-    bool announces;         /* a stream starts with a PART_FIRST_CHUNK, which has no text */
+    bool announces;         /* a stream starts with a PART_NO_TEXT */
     /* Reads the route's own fields, and starts the job. */
     bool (*start)(const api_call *call, bough_request_options *options, inference *job,
                   bough_error *error);
-    /* Writes the member of a choice that holds what has come. `id` is the response's. */
-    void (*write_text)(buffer *out, const inference *job, uint64_t id, reply_part part);
+    openai_text_writer *write_text;
     /* Writes the value of a choice's "logprobs" for job->scores. */
     void (*write_logprobs)(buffer *out, const inference *job);
 } openai_route;

@@ -1,5 +1,4 @@
 /* POST /v1/chat/completions, and llama-server's POST /apply-template */
-#include "base/numbers.h"
 #include "server/chat_fields.h"
 #include "server/fields.h"
 #include "server/images.h"
@@ -7,12 +6,6 @@
 #include "server/pieces.h"
 
 #include <inttypes.h>
-
-static const unsupported_field UNSUPPORTED[] = {
-    {"functions", "[]"}, {"function_call", "\"none\""}, {"echo", "false"},
-    {"audio"},           {"web_search_options"},        {"moderation"},
-    {"store", "false"},  {"verbosity", "\"medium\""},   {"chat_template"},
-};
 
 static bool check_modalities(const json *body, bough_error *error) {
     const json *list = NULL;
@@ -32,16 +25,16 @@ static bool read_logprobs(const json *body, bough_request_options *options, boug
 }
 
 static bool read_chat(const json *body, chat_fields *out, bough_error *error) {
-    static const char *const formats[] = {"auto", "deepseek", "none", NULL};
-    const unsupported_field new_turn = {"add_generation_prompt", "true"};
     chat_request *wanted = &out->wanted;
-    int format = 0;
+    bool new_turn = true;
     wanted->turns.tools = json_get(body, "tools");
-    return field_refuse(body, UNSUPPORTED, COUNT_OF(UNSUPPORTED), error) &&
-           check_modalities(body, error) &&
-           field_choice(body, "reasoning_format", formats, &format, error) &&
+    return check_modalities(body, error) &&
            field_flag(body, "continue_final_message", &wanted->continue_last, error) &&
-           (wanted->continue_last || field_refuse(body, &new_turn, 1, error)) &&
+           field_flag(body, "add_generation_prompt", &new_turn, error) &&
+           (new_turn || wanted->continue_last ||
+            FAIL(error, BOUGH_UNSUPPORTED,
+                 "'add_generation_prompt' is not supported as false without "
+                 "'continue_final_message'")) &&
            field_required(body, "messages", error) &&
            field_of_kind(body, "messages", JSON_ARRAY, &wanted->turns.messages, error) &&
            image_read_messages(wanted->turns.messages, &out->script.images, error);
@@ -83,16 +76,20 @@ static void add_call(buffer *out, const chat_event *event, uint64_t id, bool str
     buffer_add_text(out, "}}");
 }
 
-/* `tagged`: reasoning stays in the content, between <think> and </think>. */
-static news gather(const inference *job, uint64_t id, bool streamed, bool tagged) {
+/* Where reasoning goes: to "reasoning_content", into the content between <think> and </think>, or
+ * nowhere. */
+typedef enum { REASONING_APART, REASONING_TAGGED, REASONING_HIDDEN } reasoning_place;
+
+static news gather(const inference *job, uint64_t id, bool streamed, reasoning_place place) {
     news out = {0};
+    bool tagged = place == REASONING_TAGGED;
     for (chat_event event; parts_next(&job->turn->parts, &event);) {
         bool thought = event.part->kind == CHAT_REASONING;
         if (thought && tagged && event.kind == CHAT_BEGIN)
             buffer_add_text(&out.content, "<think>\n");
         if (thought && tagged && event.kind == CHAT_END && !event.part->cut)
             buffer_add_text(&out.content, "\n</think>\n\n");
-        if (event.kind != CHAT_DELTA) continue;
+        if (event.kind != CHAT_DELTA || (thought && place == REASONING_HIDDEN)) continue;
         if (event.part->kind == CHAT_CALL)
             add_call(&out.calls, &event, id, streamed);
         else
@@ -132,16 +129,20 @@ static void write_news(buffer *out, news fresh, reply_part part) {
     buffer_free(&fresh.calls);
 }
 
-static news news_for(const inference *job, uint64_t id, reply_part part, bool tagged) {
-    return part == PART_FIRST_CHUNK ? (news){0} : gather(job, id, part == PART_CHUNK, tagged);
+static news news_for(const inference *job, uint64_t id, reply_part part, reasoning_place place) {
+    return part == PART_NO_TEXT ? (news){0} : gather(job, id, part == PART_CHUNK, place);
 }
 
 static void write_message(buffer *out, const inference *job, uint64_t id, reply_part part) {
-    write_news(out, news_for(job, id, part, false), part);
+    write_news(out, news_for(job, id, part, REASONING_APART), part);
 }
 
 static void write_tagged_message(buffer *out, const inference *job, uint64_t id, reply_part part) {
-    write_news(out, news_for(job, id, part, true), part);
+    write_news(out, news_for(job, id, part, REASONING_TAGGED), part);
+}
+
+static void write_answer_only(buffer *out, const inference *job, uint64_t id, reply_part part) {
+    write_news(out, news_for(job, id, part, REASONING_HIDDEN), part);
 }
 
 /* Leaves the object open. */
@@ -172,14 +173,34 @@ static void write_logprobs(buffer *out, const inference *job) {
     buffer_add_text(out, "],\"refusal\":null}");
 }
 
+/* The fields are llama-server's, SGLang's, vLLM's and OpenRouter's. */
+static bool read_reasoning_place(const json *body, reasoning_place *out, bough_error *error) {
+    enum { AUTO, DEEPSEEK, NONE };
+    static const char *const formats[] = {"auto", "deepseek", "none", NULL};
+    int format = AUTO;
+    bool separate = true, include = true, exclude = false;
+    bool ok = field_choice(body, "reasoning_format", formats, &format, error) &&
+              field_flag(body, "separate_reasoning", &separate, error) &&
+              field_flag(body, "include_reasoning", &include, error) &&
+              (field_flag(json_get(body, "reasoning"), "exclude", &exclude, error) ||
+               FAIL_IN(error, "'reasoning'"));
+    *out = format == NONE || !separate ? REASONING_TAGGED : REASONING_APART;
+    if (!include || exclude) *out = REASONING_HIDDEN;
+    return ok;
+}
+
 bool route_chat_completions(const api_call *call, bough_error *error) {
-    bool tagged = slice_is(json_string(json_get(call->body, "reasoning_format")), "none");
+    static openai_text_writer *const writers[] = {[REASONING_APART] = write_message,
+                                                  [REASONING_TAGGED] = write_tagged_message,
+                                                  [REASONING_HIDDEN] = write_answer_only};
+    reasoning_place place;
+    if (!read_reasoning_place(call->body, &place, error)) return false;
     const openai_route chat = {.id_prefix = "chatcmpl",
                                .object = "chat.completion",
                                .chunk_object = "chat.completion.chunk",
                                .announces = true,
                                .start = start_chat,
-                               .write_text = tagged ? write_tagged_message : write_message,
+                               .write_text = writers[place],
                                .write_logprobs = write_logprobs};
     return openai_generate(&chat, call, error);
 }

@@ -4,6 +4,7 @@
 #include "engine/loaded.h"
 #include "server/chat_fields.h"
 #include "server/controls.h"
+#include "server/field_table.h"
 #include "server/fields.h"
 #include "server/openai.h"
 
@@ -14,8 +15,11 @@ static bool is_prompt(const json *value) {
     return json_kind_of(value) == JSON_STRING || json_kind_of(value) == JSON_ARRAY;
 }
 
-static bool read_prompt(const json *value, const bough_model *model, token_list *out,
+static bool read_prompt(const json *body, const bough_model *model, token_list *out,
                         bough_error *error) {
+    const json *value = json_get(body, "prompt");
+    bool add_special = true;
+    if (!field_flag(body, "add_special_tokens", &add_special, error)) return false;
     /* Clients that batch send a list of prompts even when they have only one. */
     if (is_prompt(json_at(value, 0))) {
         if (json_count(value) > 1)
@@ -29,15 +33,20 @@ static bool read_prompt(const json *value, const bough_model *model, token_list 
     if (json_kind_of(value) == JSON_ARRAY)
         return field_tokens(value, "prompt", model->info.vocabulary, out, error);
     return tokenizer_encode(model->vocabulary, json_string(value), NULL,
-                            BOUGH_ADD_SPECIAL | BOUGH_PARSE_SPECIAL, out, error);
+                            (add_special ? BOUGH_ADD_SPECIAL : 0) | BOUGH_PARSE_SPECIAL, out,
+                            error);
 }
 
 /* controls_free releases the grammar. */
 static bool read_format(const json *body, bough_request_options *options, bough_error *error) {
-    chat_request wanted = {0};
-    if (!chat_fields_format(body, &wanted, error)) return false;
-    if (wanted.json) options->grammar = constraint_json(&wanted, error);
-    return options->grammar || !wanted.json;
+    chat_fields fields = {0};
+    bool ok = chat_fields_format(body, &fields, error);
+    if (ok && fields.wanted.json) {
+        options->grammar = constraint_json(&fields.wanted, error);
+        ok = options->grammar != NULL;
+    }
+    chat_fields_free(&fields);
+    return ok;
 }
 
 static bool check_tools(const json *body, bough_error *error) {
@@ -47,7 +56,8 @@ static bool check_tools(const json *body, bough_error *error) {
     if (json_count(tools))
         return FAIL(error, BOUGH_UNSUPPORTED,
                     "'tools' is not supported; leave it out or set 'tool_choice' to \"none\"");
-    return field_refuse(body, &(unsupported_field){"tool_choice", "\"auto\""}, 1, error);
+    return !choice || slice_is(json_string(choice), "auto") ||
+           FAIL(error, BOUGH_UNSUPPORTED, "'tool_choice' is not supported; leave it out");
 }
 
 static bool read_completion(const api_call *call, bough_request_options *options,
@@ -55,11 +65,12 @@ static bool read_completion(const api_call *call, bough_request_options *options
     const json *body = call->body;
     /* A count here, and a flag in chat; clients of both send false for "none". */
     options->logprobs = json_flag(json_get(body, "logprobs"), json_get(body, "logprobs") != NULL);
-    return read_format(body, options, error) && check_tools(body, error) &&
+    return field_table_check(call, error) && read_format(body, options, error) &&
+           check_tools(body, error) &&
            (!options->logprobs || field_integer(body, "logprobs", 0, BOUGH_MAX_TOP_LOGPROBS,
                                                 &options->top_logprobs, error)) &&
            field_required(body, "prompt", error) &&
-           read_prompt(json_get(body, "prompt"), call->served->model, prompt, error);
+           read_prompt(body, call->served->model, prompt, error);
 }
 
 static bool starts_with_added_bos(const api_call *call, bough_token first) {
@@ -94,9 +105,8 @@ static bool start_completion(const api_call *call, bough_request_options *option
 
 static void write_text(buffer *out, const inference *job, uint64_t id, reply_part part) {
     (void)id;
-    (void)part;
     buffer_add_text(out, "\"text\":");
-    json_write_string(out, buffer_view(&job->text));
+    json_write_string(out, part == PART_NO_TEXT ? slice_of("") : buffer_view(&job->text));
 }
 
 /* Tokens are keys here, so parts of characters are spelled out: "bytes:\\xe2\\x80". */

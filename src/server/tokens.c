@@ -1,6 +1,7 @@
 /* POST /tokenize and POST /detokenize, in llama-server's shapes. */
 #include "base/utf8.h"
 #include "engine/embedder.h"
+#include "server/field_table.h"
 #include "server/fields.h"
 #include "server/pieces.h"
 #include "server/routes.h"
@@ -47,8 +48,9 @@ static bool respond_tokens(const api_call *call, const token_list *tokens, bool 
 bool route_tokenize(const api_call *call, bough_error *error) {
     const json *content = NULL;
     bool add_special = false, parse_special = true, with_pieces = false;
-    if (!field_required(call->body, "content", error) ||
+    if (!field_table_check(call, error) || !field_required(call->body, "content", error) ||
         !field_of_kind(call->body, "content", JSON_STRING, &content, error) ||
+        !field_flag(call->body, "add_special_tokens", &add_special, error) ||
         !field_flag(call->body, "add_special", &add_special, error) ||
         !field_flag(call->body, "parse_special", &parse_special, error) ||
         !field_flag(call->body, "with_pieces", &with_pieces, error))
@@ -69,7 +71,7 @@ bool route_detokenize(const api_call *call, bough_error *error) {
     token_list tokens = {0};
     slice text;
     char *decoded = NULL;
-    bool ok = field_required(call->body, "tokens", error) &&
+    bool ok = field_table_check(call, error) && field_required(call->body, "tokens", error) &&
               field_of_kind(call->body, "tokens", JSON_ARRAY, &ids, error) &&
               field_tokens(ids, "tokens", model->info.vocabulary, &tokens, error) &&
               bough_detokenize(model, tokens.items, tokens.count, &decoded, &text.length, error);

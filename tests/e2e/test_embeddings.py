@@ -25,6 +25,8 @@ BERT, CHAT = DATA / "bert", DATA.parent / "tiny" / "qwen2"
 TEXTS = json.loads((DATA / "texts.json").read_text(encoding="utf-8"))
 GOLDEN = np.load(DATA / "bert.npz")
 ROUTE = "/v1/embeddings"
+CLS, SEP = Tokenizer.from_file(str(BERT / "tokenizer.json")).encode("").ids[:2]
+LONGEST = [CLS, *[7] * 598, SEP]
 
 
 def alone(program, model, *options):
@@ -175,8 +177,9 @@ def test_too_long_an_input_is_refused_unless_it_may_be_cut(server, tokenizer):
     assert error["code"] == "context_length_exceeded"
     assert f"input[1]: it has {count} tokens, but this model takes at most 600" in error["message"]
     assert server.post(ROUTE, input=TEXTS[-1], truncate=True)["usage"]["prompt_tokens"] == 600
-    assert server.post(ROUTE, input=[7] * 600)["usage"]["prompt_tokens"] == 600
-    error_of(server.request("POST", ROUTE, {"input": [7] * 601}), 400)
+    assert server.post(ROUTE, input=LONGEST)["usage"]["prompt_tokens"] == 600
+    error = error_of(server.request("POST", ROUTE, {"input": [CLS, *LONGEST]}), 400)
+    assert error["code"] == "context_length_exceeded"
 
 
 @pytest.mark.parametrize(
@@ -184,11 +187,13 @@ def test_too_long_an_input_is_refused_unless_it_may_be_cut(server, tokenizer):
     [
         ({}, "'input' is required"),
         ({"input": []}, "'input' is an empty array"),
-        ({"input": [[1], []]}, "'input[1]' is an empty array"),
+        ({"input": [[CLS, SEP], []]}, "'input[1]' is an empty array"),
         ({"input": 3}, "'input' must be a string or an array"),
         ({"input": ["a", None]}, "'input[1]' must be a string or an array"),
-        ({"input": [1, "a"]}, "'input[1]' must be a token id"),
-        ({"input": [[1, 10**6]]}, "'input[0][1]' must be a token id"),
+        ({"input": [CLS, "a", SEP]}, "'input[1]' must be a token id"),
+        ({"input": [[CLS, 10**6, SEP]]}, "'input[0][1]' must be a token id"),
+        ({"input": [CLS, 7]}, "'input' holds token ids without this model's markers"),
+        ({"input": ["a", [7, SEP]]}, "'input[1]' holds token ids without this model's markers"),
         ({"input": ["a"] * 2049}, "the limit is 2048"),
         ({"input": "a", "dimensions": 65}, "'dimensions' must be an integer from 1 to 64"),
         ({"input": "a", "encoding_format": "int8"}, '"float" or "base64"'),
@@ -210,7 +215,7 @@ def test_a_server_with_only_an_embedder(server):
 
 def test_a_client_that_leaves_is_not_served_further(server):
     start = len(server.log)
-    server.begin("POST", ROUTE, {"input": [[7] * 600] * 1000}).close()
+    server.begin("POST", ROUTE, {"input": [LONGEST] * 1000}).close()
     line = server.wait_for(f"POST {ROUTE}.*", start)[0]
     assert "embedded" not in line
     np.testing.assert_allclose(embed(server, TEXTS[0]), unit(GOLDEN["cls"][:1]), atol=1e-5)

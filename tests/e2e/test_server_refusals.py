@@ -47,7 +47,13 @@ BAD_EVERYWHERE = {
     "frequency_penalty": [-2.1],
     "seed": ["1", 0.5],
     "stop": [1, [None], ["a", ["b"]], "a\0b", ["x"] * 10000, "x" * 100000],
-    "logit_bias": [[[1, 1]], {"x": 1}, {"": 1}, {"-1": 1}, {"9999999": 1}, {"1": 101}, {"1": "a"}],
+    "logit_bias": [1, {"": 1}, {"-1": 1}, {"9999999": 1}, {"1": 101}, {"1": "a"}, {"1": True}]
+    + [[1], [[1]], [[1, 1, 1]], [[0.5, 1]], [[-1, 1]], [[1, 1e7]], [["a b " * 999, 1]]],
+    "allowed_token_ids": [1, [-1]],
+    "stop_token_ids": [1, ["a"]],
+    "options": [1],
+    "return_progress": [1],
+    "timings_per_token": [1],
     "tools": ["all"],
     "response_format": ["json"],
 }
@@ -87,7 +93,6 @@ def test_a_bad_message_is_refused(server, messages):
     [
         (CHAT, "functions", [{"name": "f"}]),
         (CHAT, "modalities", ["text", "audio"]),
-        (CHAT, "store", True),
         (CHAT, "n", 2),
         (COMPLETIONS, "prompt", ["one", "two"]),
         (CHAT, "echo", True),
@@ -168,7 +173,7 @@ def test_a_callers_text_is_escaped_in_the_log(server):
     response = server.request("GET", "/a%0d%0aX-Forged:%201%1b[2J%ff")
     assert error_of(response, 404) and "X-Forged" not in response.headers
     server.wait_for(r"GET /a\\x0d\\x0aX-Forged: 1\\x1b\[2J\\xff 404 ")
-    refusal(server, CHAT, {"logit_bias": {"\x1b[31m\nforged": 1}})
+    refusal(server, CHAT, {"reasoning_format": "\x1b[31m\nforged"})
     server.wait_for(f"(?s)X-Forged.*POST {CHAT} 400 ")
     assert "\x1b" not in server.log and "\r" not in server.log
 
