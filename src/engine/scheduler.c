@@ -171,7 +171,8 @@ static int list_readers(scheduler *queue, bough_request **readers) {
         bough_request *request = queue->requests[i];
         if (count && urgency(queue, request) > urgency(queue, readers[0])) break;
         if (!is_running(request) || is_decoding(request)) continue;
-        sequence_readiness state = sequence_ready(queue->cache, &request->sequence, request->length);
+        sequence_readiness state =
+            sequence_ready(queue->cache, &request->sequence, request->length);
         /* The cache may have had all of a paused one. */
         if (state == SEQUENCE_WAITING || is_decoding(request)) continue;
         if (state == SEQUENCE_READY && !readable(queue, request, 1)) {
@@ -298,7 +299,8 @@ static void account_turns(scheduler *queue, const pass_plan *done, double second
 void scheduler_account(scheduler *queue, const pass_plan *done, double seconds) {
     account_turns(queue, done, seconds);
     int prompt_rows = 0;
-    for (int i = 0; i < done->count; i++) {
+    /* Last first, so that each stream gets the same spare page for its next draft. */
+    for (int i = done->count - 1; i >= 0; i--) {
         bough_request *request = done->items[i].request;
         request->furthest = MAX(request->furthest, request->sequence.computed);
         if (i >= done->decoding) prompt_rows += done->items[i].rows;

@@ -26,11 +26,21 @@ static void take_pages(cache_store *cache, kv_sequence *self, int total) {
     while (kv->count < total) kv->pages[kv->count++] = pages_take(&cache->pool);
 }
 
+/* A page that has held only a draft's rows mostly needs no cleaning. But a snapshot takes its
+ * page's unused slots to the disk, where they must not hold the drafts of another scope. */
+static void clean_page(cache_store *cache, const kv_sequence *self, int32_t page) {
+    cache_mark borrower = cache->borrowers[page];
+    if (cache->disk && needs_state(cache) && borrower && borrower != self->marks[0])
+        cache->pool.soiled[page] = true;
+    pages_clean(&cache->pool, page);
+    cache->borrowers[page] = self->marks[0];
+}
+
 bool sequence_cover(cache_store *cache, kv_sequence *self, int positions) {
     int had = self->kv.count;
     if (pages_needed(positions) - had > cache_available(cache)) return false;
     take_pages(cache, self, pages_needed(positions));
-    for (int i = had; i < self->kv.count; i++) pages_clean(&cache->pool, self->kv.pages[i]);
+    for (int i = had; i < self->kv.count; i++) clean_page(cache, self, self->kv.pages[i]);
     return true;
 }
 
@@ -89,12 +99,13 @@ static bool flush_drafter(const cache_store *cache, const kv_sequence *self) {
            network->flush(network, &sequence, &ignored);
 }
 
-static int32_t copy_of_rest(page_pool *pool, const kv_sequence *self) {
+static int32_t copy_of_rest(cache_store *cache, const kv_sequence *self) {
+    page_pool *pool = &cache->pool;
     int32_t page = pages_take(pool);
     if (self->kv.count > shared_pages(self))
         pages_copy(pool, page_at(page), page_at(self->kv.pages[shared_pages(self)]));
     else
-        pages_clean(pool, page);
+        clean_page(cache, self, page);
     return page;
 }
 
@@ -112,7 +123,7 @@ static radix_entry *keep_rest(cache_store *cache, kv_sequence *self, bool partin
     bool copied = !parting || !count;
     if (!flush_drafter(cache, self) || !cache_free_pages(cache, copied + pages_in_chain(pool)))
         return NULL;
-    int32_t page = copied ? copy_of_rest(pool, self) : self->kv.pages[--self->kv.count];
+    int32_t page = copied ? copy_of_rest(cache, self) : self->kv.pages[--self->kv.count];
     int32_t state = pages_take_chain(pool);
     pages_copy(pool, (place){PLACE_CHAIN, state}, (place){PLACE_STATE, self->kv.state});
     return radix_add(&cache->tree, self->last, tokens, count, page, state);

@@ -3,7 +3,8 @@
 bool cache_open(cache_store *cache, const bough_model *model, int pages, int states,
                 bough_error *error) {
     *cache = (cache_store){.ceiling = pages};
-    return pages_open(&cache->pool, model, pages, states, error) &&
+    cache->borrowers = NEW_ARRAY(cache_mark, (size_t)pages, error);
+    return cache->borrowers && pages_open(&cache->pool, model, pages, states, error) &&
            radix_open(&cache->tree, &cache->pool, error);
 }
 
@@ -36,6 +37,7 @@ void cache_close(cache_store *cache) {
     close_disk(cache);
     radix_close(&cache->tree);
     pages_close(&cache->pool);
+    free(cache->borrowers);
 }
 
 void cache_tend(cache_store *cache) {
