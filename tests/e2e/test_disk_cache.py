@@ -256,5 +256,6 @@ def test_pages_are_evicted_while_their_write_waits(release, data, folder, disk, 
             ask(server, prompt, 1)
         disk.release()
     with serve() as server:
-        assert ask(server, asked[0]) == (expected, 0)
+        reply, cached = ask(server, asked[0])
+        assert reply == expected and cached <= PAGE  # the page whose write had begun
         assert ask(server, asked[-1], 1)[1] > 800
