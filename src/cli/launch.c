@@ -1,3 +1,4 @@
+#include "base/memory.h"
 #include "base/numbers.h"
 #include "cli/launch/agents.h"
 #include "cli/service.h"
@@ -16,9 +17,9 @@ typedef struct {
     int status; /* the agent's */
 } launch;
 
-static bool start_agent(launch *job, const char *url, bough_error *error) {
+static bool start_agent_with(launch *job, const char *url, const char *key, bough_error *error) {
     launch_target server;
-    if (!target_ask(&server, url, job->key, error)) {
+    if (!target_ask(&server, url, key, error)) {
         if (error->status != BOUGH_NOT_FOUND) return false;
         return FAIL(error, BOUGH_NOT_FOUND,
                     "no server is running at %s. Either\n"
@@ -35,6 +36,14 @@ static bool start_agent(launch *job, const char *url, bough_error *error) {
     recipe steps = agent_recipe(job->agent, &server, job->own);
     bool ok = job->print ? recipe_print(&steps, error) : recipe_run(&steps, &job->status, error);
     recipe_free(&steps);
+    return ok;
+}
+
+/* The option may list several keys, as a server's does. The agent gets the first. */
+static bool start_agent(launch *job, const char *url, bough_error *error) {
+    char *first = job->key ? memory_text(job->key, strcspn(job->key, ","), error) : NULL;
+    bool ok = (first || !job->key) && start_agent_with(job, url, first, error);
+    free(first);
     return ok;
 }
 
@@ -69,7 +78,7 @@ int command_launch(int count, char **arguments) {
     const char *url = NULL;
     const option options[] = {
         {"--url", NULL, "URL", "the server (default: " DEFAULT_URL ")", .text = &url},
-        API_KEY_OPTION(job.key, "the server's key"),
+        API_KEY_OPTION(job.key, "the server's key; of several, the agent gets the first"),
         {"--print", NULL, NULL, "print the settings as shell commands, and start nothing",
          .flag = &job.print},
         MODEL_OPTIONS(wanted),

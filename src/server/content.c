@@ -9,6 +9,7 @@
 #include "server/fields.h"
 #include "server/images.h"
 #include "server/pdf.h"
+#include "server/scope.h"
 #include "server/stand_in.h"
 
 /* For one request. A small PDF can hold much text, so the size of the body does not bound it. */
@@ -62,18 +63,21 @@ static bool read_search_result(content_reader *reader, const json *part, bough_e
 
 /* Has the engine examine the image that was added last, and drops it if it is of no use. */
 static bool check_last_image(content_reader *reader, bough_error *error) {
-    const served_model *served = reader->call->served;
+    const api_call *call = reader->call;
     image_list *images = &reader->script->images;
-    const bough_request_options alone = {.prompt =
-                                             &bough_model_describe(served->model)->image_token,
-                                         .prompt_count = 1,
-                                         .images = &images->items[images->count - 1],
-                                         .image_count = 1};
+    buffer scope = {0};
+    bool ok = http_still_wanted(call->exchange, error) && scope_read(call, &scope, error);
+    const bough_request_options alone = {
+        .prompt = &bough_model_describe(call->served->model)->image_token,
+        .prompt_count = 1,
+        .images = &images->items[images->count - 1],
+        .image_count = 1,
+        .scope = scope.data};
     size_t tokens;
-    if (!http_still_wanted(reader->call->exchange, error)) return false;
-    if (engine_count_prompt(served->engine, &alone, &tokens, error)) return true;
-    free((void *)images->items[--images->count].data);
-    return false;
+    ok = ok && engine_count_prompt(call->served->engine, &alone, &tokens, error);
+    if (!ok) free((void *)images->items[--images->count].data);
+    buffer_free(&scope);
+    return ok;
 }
 
 /* NULL if an image can stand here. */

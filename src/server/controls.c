@@ -162,13 +162,6 @@ bool controls_from_call(const api_call *call, bough_request_options *out, bough_
            read_scheduling(body, out, error);
 }
 
-bool controls_read(const json *body, const bough_model_info *model, bough_request_options *out,
-                   bough_error *error) {
-    /* A model's description is its first member. */
-    const served_model served = {.model = (const bough_model *)model};
-    return controls_from_call(&(api_call){.served = &served, .body = body}, out, error);
-}
-
 void controls_free(bough_request_options *options) {
     free((void *)options->sampling.logit_bias);
     free((void *)options->stop);

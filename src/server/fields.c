@@ -102,27 +102,3 @@ bool field_tokens(const json *array, const char *name, int vocabulary, token_lis
     }
     return true;
 }
-
-/* Whether the value is the one that `literal` spells: a scalar or an empty array. */
-static bool is_literal(const json *value, const char *literal) {
-    char spelled[64] = "";
-    if (json_kind_of(value) == JSON_BOOL)
-        return strcmp(literal, json_flag(value, false) ? "true" : "false") == 0;
-    if (json_kind_of(value) == JSON_ARRAY) return strcmp(literal, "[]") == 0 && !json_count(value);
-    if (json_is_number(value)) snprintf(spelled, sizeof spelled, "%.15g", json_number(value, 0));
-    if (json_kind_of(value) == JSON_STRING)
-        snprintf(spelled, sizeof spelled, "\"%.60s\"", json_string(value).data);
-    return strcmp(literal, spelled) == 0;
-}
-
-bool field_refuse(const json *object, const unsupported_field *list, size_t count,
-                  bough_error *error) {
-    for (const unsupported_field *field = list; field < list + count; field++) {
-        const json *value = json_get(object, field->name);
-        if (!value || (field->harmless && is_literal(value, field->harmless))) continue;
-        return FAIL(error, BOUGH_UNSUPPORTED, "'%s' is not supported; leave it out%s%s",
-                    field->name, field->harmless ? " or set it to " : "",
-                    field->harmless ? field->harmless : "");
-    }
-    return true;
-}

@@ -25,13 +25,3 @@ bool field_mismatch(const char *name, const char *wanted, const json *value, bou
 /* Appends an array of token ids, each below `vocabulary`. `name` is for errors. */
 bool field_tokens(const json *array, const char *name, int vocabulary, token_list *out,
                   bough_error *error);
-
-/* A field that clients know and Bough cannot obey. */
-typedef struct {
-    const char *name;
-    const char *harmless; /* the value that asks for nothing, such as 1, false or []; or NULL */
-} unsupported_field;
-
-/* Fails with BOUGH_UNSUPPORTED if the object asks for any of them. */
-bool field_refuse(const json *object, const unsupported_field *list, size_t count,
-                  bough_error *error);

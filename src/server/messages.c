@@ -190,7 +190,7 @@ static bool start(reply *out, const api_call *call, bough_error *error) {
     chat_fields fields = {0};
     bool ok = field_flag(body, "stream", &out->stream, error) &&
               field_of_kind(json_get(body, "thinking"), "display", JSON_STRING, &display, error) &&
-              controls_read(body, bough_model_describe(call->served->model), &options, error) &&
+              controls_from_call(call, &options, error) &&
               chat_fields_read(call, messages_read, &fields, error) &&
               inference_start_chat(&out->job, call, &fields.wanted, options, error);
     /* "updates" and "titles" ask for notes in place of the reasoning, and a model here writes none.

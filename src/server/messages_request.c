@@ -1,10 +1,8 @@
 /* A request of Anthropic's Messages API as a conversation. */
-#include "base/numbers.h"
 #include "server/content.h"
 #include "server/fields.h"
 #include "server/messages.h"
-
-static const unsupported_field UNSUPPORTED[] = {{"mcp_servers", "[]"}, {"container"}};
+#include "server/stand_in.h"
 
 static bool has_role(const json *message, const char *role) {
     return slice_is(json_text(message, "role"), role);
@@ -26,6 +24,14 @@ static bool read_block(content_reader *reader, const json *block, bough_error *e
         has_type(block, "compaction"))
         return true;
     return content_read_part(reader, block, error);
+}
+
+/* A block of the request's own `system`, which holds no files. */
+static bool read_instruction(content_reader *reader, const json *block, bough_error *error) {
+    if (has_type(block, "text") || !json_text(block, "type").length)
+        return content_read_part(reader, block, error);
+    stand_in_item(reader->script, block);
+    return true;
 }
 
 static bool read_tool_result(content_reader *reader, const json *block, bough_error *error) {
@@ -94,9 +100,7 @@ static bool read_system_message(content_reader *reader, const json *message, boo
 /* A summary is the user's turn, and what follows it in its message is the answer. */
 static bool read_compacted(content_reader *reader, const json *message, const json *summary,
                            bough_error *error) {
-    transcript_begin(reader->script, "user");
-    transcript_text(reader->script, slice_of("[A summary of the conversation so far:]"));
-    transcript_text(reader->script, json_text(summary, "content"));
+    stand_in_summary(reader->script, json_text(summary, "content"));
     if (!content_read(reader, summary, "tool_changes", read_block, error)) return false;
     const json *blocks = json_get(message, "content");
     part_reader *read = has_role(message, "assistant") ? read_assistant_block : read_user_block;
@@ -176,9 +180,8 @@ bool messages_read(const json *body, chat_fields *out, bough_error *error) {
     out->wanted.thinking = SWITCH_OFF; /* unless "thinking" asks for it */
     out->wanted.continue_last = true;
     if (has_content(body, "system")) transcript_begin(script, "system");
-    return field_refuse(body, UNSUPPORTED, COUNT_OF(UNSUPPORTED), error) &&
-           messages_declare_tools(json_get(body, "tools"), &script->tools, error) &&
-           content_read(&reader, body, "system", read_block, error) &&
+    return messages_declare_tools(json_get(body, "tools"), &script->tools, error) &&
+           content_read(&reader, body, "system", read_instruction, error) &&
            field_required(body, "messages", error) &&
            field_of_kind(body, "messages", JSON_ARRAY, &messages, error) &&
            (json_count(messages) || FAIL(error, BOUGH_INVALID, "'messages' must not be empty")) &&

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "base/ring.h"
+#include "server/scope.h"
 #include "server/turnstile.h"
 
 #include <openssl/evp.h>
@@ -38,14 +39,19 @@ bool is_pdf(slice contents) {
     return contents.length && memmem(contents.data, MIN(contents.length, HEADER_REACH), "%PDF-", 5);
 }
 
-static bool make_key(const api_call *call, slice contents, cache_key *out, bough_error *error) {
-    cache_key both[2] = {0};
-    slice scope = slice_of("");
-    (void)call;
-    return (EVP_Digest(scope.data, scope.length, both[0].bytes, NULL, EVP_sha256(), NULL) &&
-            EVP_Digest(contents.data, contents.length, both[1].bytes, NULL, EVP_sha256(), NULL) &&
-            EVP_Digest(both, sizeof both, out->bytes, NULL, EVP_sha256(), NULL)) ||
+static bool hash(slice bytes, cache_key *out, bough_error *error) {
+    return EVP_Digest(bytes.data, bytes.length, out->bytes, NULL, EVP_sha256(), NULL) ||
            FAIL_MEMORY(error);
+}
+
+static bool make_key(const api_call *call, slice contents, cache_key *out, bough_error *error) {
+    cache_key both[2];
+    buffer scope = {0};
+    bool ok = scope_read(call, &scope, error) && hash(buffer_view(&scope), &both[0], error) &&
+              hash(contents, &both[1], error) &&
+              hash((slice){(const char *)both, sizeof both}, out, error);
+    buffer_free(&scope);
+    return ok;
 }
 
 static bool recall(const cache_key *key, pdf_outcome *outcome, buffer *text) {

@@ -16,6 +16,7 @@ typedef struct {
     item_writer items;
     buffer head; /* the response's object, with the members that never change */
     bool stream;
+    bool compacts; /* the output is one "compaction" item, which comes at the end */
 } reply;
 
 /* A response repeats its request's settings. */
@@ -63,21 +64,47 @@ static void write_error(buffer *out, const bough_error *error) {
     buffer_add_byte(out, '}');
 }
 
-static const char *status_of(const inference *job, const bough_error *failure) {
+/* A summary that was cut off says so itself, and serves an agent better than no summary. */
+static bool is_cut(const reply *answer) {
+    return answer->job.done && answer->job.finish == BOUGH_FINISH_LENGTH && !answer->compacts;
+}
+
+static const char *status_of(const reply *answer, const bough_error *failure) {
     if (failure) return "failed";
-    if (!job->done) return "in_progress";
-    return job->finish == BOUGH_FINISH_LENGTH ? "incomplete" : "completed";
+    if (!answer->job.done) return "in_progress";
+    return is_cut(answer) ? "incomplete" : "completed";
+}
+
+/* For a reply that is done. The client would replace its history even with an empty summary. */
+static const bough_error *missing_summary(const reply *answer) {
+    static const bough_error failure = {.status = BOUGH_IO,
+                                        .message = "the model wrote no summary"};
+    const part_list *parts = &answer->job.turn->parts;
+    for (size_t i = 0; i < parts->count; i++)
+        if (parts->items[i].kind == CHAT_TEXT) return NULL;
+    return answer->compacts ? &failure : NULL;
+}
+
+static void write_output(buffer *out, const reply *answer, const bough_error *failure) {
+    const inference *job = &answer->job;
+    if (job->turn && !answer->compacts) {
+        items_write_all(out, &answer->items, &job->turn->parts);
+        return;
+    }
+    buffer_add_byte(out, '[');
+    if (job->turn && job->done && !failure)
+        items_write_compaction(out, &answer->items, &job->turn->parts);
+    buffer_add_byte(out, ']');
 }
 
 static void write_response(buffer *out, const reply *answer, const bough_error *failure) {
-    static const part_list no_parts;
     const inference *job = &answer->job;
-    const char *status = status_of(job, failure);
+    const char *status = status_of(answer, failure);
     bool cut = strcmp(status, "incomplete") == 0;
     buffer_add(out, answer->head.data, answer->head.length);
     buffer_format(out, ",\"status\":\"%s\",\"incomplete_details\":%s,\"output\":", status,
                   cut ? "{\"reason\":\"max_output_tokens\"}" : "null");
-    items_write_all(out, &answer->items, job->turn ? &job->turn->parts : &no_parts);
+    write_output(out, answer, failure);
     buffer_add_text(out, failure ? ",\"error\":" : ",\"error\":null");
     if (failure) write_error(out, failure);
     bool counted = job->turn && job->done;
@@ -86,7 +113,9 @@ static void write_response(buffer *out, const reply *answer, const bough_error *
     buffer_add_byte(out, '}');
 }
 
-static void write_whole(void *context, buffer *out) { write_response(out, context, NULL); }
+static void write_whole(void *context, buffer *out) {
+    write_response(out, context, missing_summary(context));
+}
 
 /* ---- The stream ---- */
 
@@ -110,19 +139,25 @@ static void write_begin(void *context, buffer *out) {
 static void write_progress(void *context, buffer *out) {
     reply *answer = context;
     for (chat_event event; parts_next(&answer->job.turn->parts, &event);)
-        items_write_event(out, &answer->items, &event);
-}
-
-static void write_end(void *context, buffer *out) {
-    reply *answer = context;
-    bool cut = answer->job.finish == BOUGH_FINISH_LENGTH;
-    write_state(out, answer, cut ? "response.incomplete" : "response.completed", NULL);
+        if (!answer->compacts) items_write_event(out, &answer->items, &event);
 }
 
 static void write_failure(void *context, buffer *out, const bough_error *error) {
     reply *answer = context;
     api_note_error(answer->job.exchange, error);
     write_state(out, answer, "response.failed", error);
+}
+
+static void write_end(void *context, buffer *out) {
+    reply *answer = context;
+    const bough_error *failure = missing_summary(answer);
+    if (failure) {
+        write_failure(answer, out, failure);
+        return;
+    }
+    if (answer->compacts)
+        items_write_compaction_events(out, &answer->items, &answer->job.turn->parts);
+    write_state(out, answer, is_cut(answer) ? "response.incomplete" : "response.completed", NULL);
 }
 
 /* ---- The route ---- */
@@ -140,11 +175,12 @@ static bool start(reply *out, const api_call *call, bough_error *error) {
     slice summary = json_string(json_get(json_get(body, "reasoning"), "summary"));
     out->items = (item_writer){.id = random_seed(),
                                .summarises = summary.length && !slice_is(summary, "none")};
+    out->compacts = responses_wants_compaction(body);
     write_head(&out->head, call, out->items.id);
     bough_request_options options = {0};
     chat_fields fields = {0};
     bool ok = buffer_check(&out->head, error) && field_flag(body, "stream", &out->stream, error) &&
-              controls_read(body, bough_model_describe(call->served->model), &options, error) &&
+              controls_from_call(call, &options, error) &&
               chat_fields_read(call, responses_read, &fields, error) &&
               inference_start_chat(&out->job, call, &fields.wanted, options, error);
     out->items.tools = fields.script.tools;

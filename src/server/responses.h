@@ -8,8 +8,13 @@
 #define CUSTOM_ARGUMENT "input"
 #define SEARCH_FUNCTION "tool_search"
 
+/* The "encrypted_content" of this server's own "compaction" item is the summary, after this. */
+#define SUMMARY_PREFIX "bough1:"
+
 /* responses_request.c */
 chat_reader responses_read;
+/* Whether the last item asks for a "compaction" item in place of a reply. */
+bool responses_wants_compaction(const json *body);
 
 /* responses_tools.c. The first reads the request's `tools`. The others read the `tools` of an item
  * that adds some, and of a "configuration_update", and append the lines that tell the model. */

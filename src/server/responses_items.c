@@ -1,5 +1,6 @@
 #include "server/responses_items.h"
 
+#include "base/numbers.h"
 #include "server/sse.h"
 
 #include <inttypes.h>
@@ -180,4 +181,32 @@ void items_write_event(buffer *out, item_writer *writer, const chat_event *event
         write_item_event(out, writer, &self);
     }
     json_free(self.parsed);
+}
+
+/* ---- Compaction ---- */
+
+void items_write_compaction(buffer *out, const item_writer *writer, const part_list *parts) {
+    buffer content = {0};
+    buffer_add_text(&content, SUMMARY_PREFIX);
+    for (const chat_part *part = parts->items; part < parts->items + parts->count; part++) {
+        if (part->kind != CHAT_TEXT) continue;
+        buffer_add(&content, part->text.data, part->text.length);
+        if (part->cut) buffer_add_text(&content, "\n[The summary was cut off here.]");
+    }
+    buffer_add_text(out, "{\"type\":\"compaction\"");
+    write_id(out, "id", "cmp", writer->id, 0);
+    write_member(out, "encrypted_content", buffer_view(&content));
+    buffer_add_byte(out, '}');
+    out->failed |= content.failed;
+    buffer_free(&content);
+}
+
+void items_write_compaction_events(buffer *out, item_writer *writer, const part_list *parts) {
+    static const char *const types[] = {"response.output_item.added", "response.output_item.done"};
+    for (size_t i = 0; i < COUNT_OF(types); i++) {
+        items_begin_event(out, writer, types[i]);
+        buffer_add_text(out, ",\"output_index\":0,\"item\":");
+        items_write_compaction(out, writer, parts);
+        sse_end_typed(out);
+    }
 }

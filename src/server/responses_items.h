@@ -15,3 +15,6 @@ void items_begin_event(buffer *out, item_writer *writer, const char *type);
 /* Writes the array of the parts that are closed. */
 void items_write_all(buffer *out, const item_writer *writer, const part_list *parts);
 void items_write_event(buffer *out, item_writer *writer, const chat_event *event);
+/* A compaction's only item, of the reply's text, and that item's events. */
+void items_write_compaction(buffer *out, const item_writer *writer, const part_list *parts);
+void items_write_compaction_events(buffer *out, item_writer *writer, const part_list *parts);

@@ -5,17 +5,6 @@
 #include "server/responses.h"
 #include "server/stand_in.h"
 
-static const unsupported_field UNSUPPORTED[] = {
-    {"previous_response_id"},
-    {"conversation"},
-    {"prompt"},
-    {"background", "false"},
-    {"truncation", "\"disabled\""},
-    {"context_management", "[]"},
-    {"top_logprobs", "0"},
-    {"moderation"},
-};
-
 /* ---- Messages ---- */
 
 static bool read_message(content_reader *reader, const json *item, bough_error *error) {
@@ -176,9 +165,39 @@ static bool read_update(content_reader *reader, const json *item, bough_error *e
     return ok;
 }
 
-/* ---- Any item ---- */
+/* ---- Compaction ---- */
 
-#define ENCRYPTED_SUMMARY "[The earlier conversation was left out: another server encrypted it.]"
+static const char SUMMARY_REQUEST[] =
+    "This conversation is about to be replaced by a summary, and you will go on from that alone. "
+    "Write it now, and call no tool. Say what the user wants, what has been done and found, which "
+    "decisions and constraints hold, and what remains to be done. Keep exact names, paths and "
+    "numbers.";
+
+static bool read_compaction(content_reader *reader, const json *item, bough_error *error) {
+    slice content = json_text(item, "encrypted_content");
+    size_t prefix = strlen(SUMMARY_PREFIX);
+    (void)error;
+    stand_in_summary(reader->script,
+                     slice_starts_with(content, SUMMARY_PREFIX)
+                         ? (slice){content.data + prefix, content.length - prefix}
+                         : slice_of("[It was left out: another server encrypted it.]"));
+    return true;
+}
+
+bool responses_wants_compaction(const json *body) {
+    const json *input = json_get(body, "input");
+    return has_type(json_at(input, json_count(input) - 1), "compaction_trigger");
+}
+
+/* The prompt keeps its tools, or it would miss the cache. The reply is begun for the model, so that
+ * it writes text and not a call, and spends none of a nearly full context on reasoning. */
+static void begin_summary(chat_fields *out) {
+    transcript_begin(&out->script, "assistant");
+    transcript_text(&out->script, slice_of("Summary of the work so far:"));
+    out->wanted.continue_last = true;
+}
+
+/* ---- Any item ---- */
 
 /* Without a reader, an item is a line in a message of `role`: `text`, or else its members. */
 typedef struct {
@@ -203,11 +222,9 @@ static const item_rule RULES[] = {
     {.type = "mcp_list_tools", .role = "assistant"},
     {.type = "mcp_approval_request", .role = "assistant"},
     {.type = "mcp_approval_response", .role = "user"},
-    {.type = "compaction", .role = "user", .text = ENCRYPTED_SUMMARY},
-    {.type = "context_compaction", .role = "user", .text = ENCRYPTED_SUMMARY},
-    {.type = "compaction_trigger",
-     .role = "user",
-     .text = "[Summarise the conversation so far, so that the work can go on from the summary.]"},
+    {.type = "compaction", .read = read_compaction},
+    {.type = "context_compaction", .read = read_compaction},
+    {.type = "compaction_trigger", .role = "user", .text = SUMMARY_REQUEST},
     {.type = "item_reference",
      .role = "assistant",
      .text = "[An earlier item was left out: only its id was sent, and this server stores none.]"},
@@ -282,6 +299,7 @@ static bool read_input(const json *body, chat_fields *out, bough_error *error) {
         if (json_get(reasoning, "effort")) out->updated_reasoning = reasoning;
         if (json_get(item, "text")) out->updated_text = json_get(item, "text");
     }
+    if (responses_wants_compaction(body)) begin_summary(out);
     /* Items that only set something leave no message. */
     if (!script->role && !script->messages.length) transcript_begin(script, "user");
     return true;
@@ -298,7 +316,7 @@ static bool check_extras(const json *body, bough_error *error) {
         if (slice_is(json_string(json_at(include, i)), "message.output_text.logprobs"))
             return FAIL(error, BOUGH_UNSUPPORTED,
                         "'include' cannot ask for logprobs; /v1/chat/completions gives them");
-    return field_refuse(body, UNSUPPORTED, COUNT_OF(UNSUPPORTED), error);
+    return true;
 }
 
 bool responses_read(const json *body, chat_fields *out, bough_error *error) {

@@ -67,3 +67,9 @@ void stand_in_left_out(transcript *out, const char *what, const char *why) {
     buffer_format(&line, "[%s was left out: %s.]", what, why);
     transcript_line(out, &line);
 }
+
+void stand_in_summary(transcript *out, slice summary) {
+    transcript_begin(out, "user");
+    transcript_text(out, slice_of("[A summary of the conversation so far:]"));
+    transcript_text(out, summary);
+}

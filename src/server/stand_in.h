@@ -10,3 +10,5 @@ void stand_in_left_out(transcript *out, const char *what, const char *why);
 void stand_in_item(transcript *out, const json *item);
 /* Appends those members as a JSON object: all but the type, ids, ciphertexts and encoded files. */
 void stand_in_write_members(buffer *out, const json *item);
+/* Starts a user's message with the summary that a compaction made of earlier messages. */
+void stand_in_summary(transcript *out, slice summary);

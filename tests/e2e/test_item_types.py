@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable
 from types import UnionType
-from typing import Annotated, Literal, Required, Union
+from typing import Annotated, Literal, Required, Union, get_args, get_origin
 
 import pytest
 from anthropic.types import MessageParam
@@ -12,7 +12,7 @@ from openai.types.responses import ResponseInputItemParam
 from scripted import MESSAGES, RESPONSES, ScriptedServer, history_of, with_result
 from serving import HELLO
 from templates import parts, turn
-from typing_extensions import get_args, get_origin, get_type_hints, is_typeddict
+from typing_extensions import get_type_hints, is_typeddict
 
 LATER = [turn("assistant", "So."), turn("user", "And?")]
 TOOL = {"type": "function", "name": "read", "parameters": {"type": "object"}}
@@ -129,7 +129,7 @@ def test_the_items_that_only_codex_sends(server):
     compacted = {"type": "context_compaction", "encrypted_content": "SECRET"}
     prompt = server.prompt(RESPONSES, input=[compacted, turn("assistant", "So."), told])
     assert "user\n[A message from the agent /root/a:]\nLow at six.\n[A text was left out" in prompt
-    assert "earlier conversation was left out" in prompt and "SECRET" not in prompt
+    assert prompt.count("another server encrypted it") == 2 and "SECRET" not in prompt
 
 
 @pytest.mark.parametrize("path", [RESPONSES, MESSAGES])

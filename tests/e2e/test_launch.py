@@ -116,7 +116,12 @@ def test_codex_gets_toml(launch, server):
     provider = config["model_providers"][config["model_provider"]]
     assert (provider["base_url"], provider["wire_api"]) == (f"{server.url}/v1", "responses")
     assert seen["env"][provider["env_key"]] == KEY
+    assert provider["capabilities"] == {"remote_compaction": "v2"}
     assert config["model_auto_compact_token_limit"] < config["model_context_window"] == CONTEXT
+
+
+def test_an_agent_gets_the_first_of_several_keys(launch):
+    assert launch("codex", BOUGH_API_KEY=f"{KEY},other")["env"]["BOUGH_API_KEY"] == KEY
 
 
 def test_codex_gets_all_overrides_before_its_subcommand(launch):

@@ -1,6 +1,8 @@
 """OpenAI's Responses API, through its SDK, with the model's tokens scripted."""
 
 import json
+import re
+from functools import partial
 
 import openai
 import pytest
@@ -150,6 +152,35 @@ def test_settings_that_clients_send_unasked_are_taken(server, fields, same):
     prompts = [server.prompt(RESPONSES, input=HELLO, **each) for each in (fields, same)]
     assert prompts[0] == prompts[1]
     assert server.post(RESPONSES, input=HELLO, **fields)["store"] is False
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_compaction_uses_the_cache_and_its_summary_comes_back(server, stream):
+    def compact(said, **fields):
+        server.say(said)
+        items = [*history, {"type": "compaction_trigger"}]
+        reply = create(input=items, stream=stream, **fields)
+        if not stream:
+            return reply
+        *events, last = reply
+        assert [e.item for e in events if e.type.endswith(".done")] == last.response.output
+        return last.response
+
+    create = partial(server.client.responses.create, model="m", tools=[TOOL])
+    server.say("Hm.\n</think>\n\nRain.")
+    before = create(input=HELLO)
+    history = [*HELLO, turn("assistant", "Rain.")]
+    reply = compact(" It rains.\n\n" + xml_call("weather", city="Oslo"))
+    [item] = reply.output
+    assert (reply.status, item.type) == ("completed", "compaction")
+    assert reply.usage.input_tokens_details.cached_tokens >= before.usage.input_tokens - 2
+    prompt = server.prompt(RESPONSES, input=[*HELLO, item.model_dump()])
+    assert re.search(r"so far:]\s+It rains.<\|im_end", prompt) and "Oslo" not in prompt
+
+    cut = compact(" It rains and rains.", max_output_tokens=3)
+    assert cut.status == "completed" and "cut off" in cut.output[0].encrypted_content
+    failed = compact(xml_call("weather", city="Oslo"))
+    assert (failed.status, failed.output, failed.error.code) == ("failed", [], "server_error")
 
 
 def test_a_cut_off_reply_is_incomplete(server, ask):

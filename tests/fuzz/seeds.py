@@ -143,6 +143,7 @@ def request_seeds(_):
         (scripted.CHAT, {"messages": templates.TWO_CALLS, "chat_template_kwargs": {"a": 1}}),
         (scripted.RESPONSES, {"input": "Hi", "tools": [{"type": "function", "name": "f"}]}),
         (scripted.MESSAGES, {"messages": hello, "tools": [{"name": "f", "input_schema": {}}]}),
+        (scripted.RESPONSES, {"input": [*hello, {"type": "compaction_trigger"}]}),
         ("/v1/messages/count_tokens", REQUESTS[scripted.MESSAGES]),
         ("/apply-template", REQUESTS[scripted.CHAT]),
         ("/v1/completions", {"prompt": "Hi é", "echo": True, "logprobs": 1} | sampling),

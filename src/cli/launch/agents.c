@@ -88,9 +88,11 @@ static void configure_codex(recipe *out, const launch_target *server, word_list 
     recipe_set(out, "BOUGH_API_KEY=%s", key_of(server));
     recipe_add(out, "--config=model=\"%s\"", server->model);
     recipe_add(out, "--config=model_provider=\"bough\"");
+    /* Codex's own way to compact leaves the tools out of the request, which misses the cache. */
     recipe_add(out,
                "--config=model_providers.bough={name=\"Bough\",base_url=\"%s/v1\","
-               "env_key=\"BOUGH_API_KEY\",wire_api=\"responses\"}",
+               "env_key=\"BOUGH_API_KEY\",wire_api=\"responses\","
+               "capabilities={remote_compaction=\"v2\"}}",
                server->url);
     recipe_add(out, "--config=model_context_window=%d", server->context);
     recipe_add(out, "--config=model_auto_compact_token_limit=%d", server->context * 9 / 10);
