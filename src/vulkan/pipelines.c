@@ -1,5 +1,6 @@
 #include "vulkan/pipelines.h"
 
+#include "base/errand.h"
 #include "base/file.h"
 #include "base/folder.h"
 #include "base/memory.h"
@@ -24,6 +25,7 @@ struct pipeline_store {
     size_t count, capacity, saved;
     size_t stored_bytes;   /* of the driver's data in the file */
     char path[PATH_BYTES]; /* empty if there is no file */
+    errand writer;         /* writes the file, so that no pass waits for the disk */
 };
 
 /* Drivers trust their own data, so they get only what this version wrote for them, undamaged. */
@@ -59,31 +61,49 @@ static bool open_cache(pipeline_store *store, bough_error *error) {
     return api_check(result, "make a pipeline cache", error);
 }
 
-static void write_cache(pipeline_store *store) {
+/* The file's new contents, for the caller to free, or NULL if they have not changed. The caller
+ * holds the lock. */
+static char *export_cache(pipeline_store *store, size_t *length) {
     const gpu *device = store->device;
     bough_error ignored;
     size_t bytes = 0;
     if (device->vk.GetPipelineCacheData(device->handle, store->cache, &bytes, NULL) != VK_SUCCESS ||
         bytes == store->stored_bytes || bytes > MAX_FILE_BYTES - sizeof(file_header))
-        return;
+        return NULL;
     store->stored_bytes = bytes;
     char *whole = NEW_ARRAY(char, sizeof(file_header) + bytes, &ignored);
-    if (!whole) return;
+    if (!whole) return NULL;
     char *data = whole + sizeof(file_header);
-    if (device->vk.GetPipelineCacheData(device->handle, store->cache, &bytes, data) == VK_SUCCESS) {
-        file_header header = header_for(device, data, bytes);
-        memcpy(whole, &header, sizeof header);
-        path_replace(store->path, (slice){whole, sizeof header + bytes}, &ignored);
+    if (device->vk.GetPipelineCacheData(device->handle, store->cache, &bytes, data) != VK_SUCCESS) {
+        free(whole);
+        return NULL;
     }
+    file_header header = header_for(device, data, bytes);
+    memcpy(whole, &header, sizeof header);
+    *length = sizeof header + bytes;
+    return whole;
+}
+
+static void write_cache(void *context) {
+    pipeline_store *store = context;
+    size_t length = 0;
+    pthread_mutex_lock(&store->lock);
+    char *whole = export_cache(store, &length);
+    store->saved = store->count;
+    pthread_mutex_unlock(&store->lock);
+    bough_error ignored;
+    if (whole) path_replace(store->path, (slice){whole, length}, &ignored);
     free(whole);
 }
 
 void pipelines_save(pipeline_store *store) {
     pthread_mutex_lock(&store->lock);
-    if (store->path[0] && store->saved < store->count) write_cache(store);
-    store->saved = store->count;
+    if (store->path[0] && store->saved < store->count) errand_send(&store->writer);
     pthread_mutex_unlock(&store->lock);
 }
+
+/* A save that was asked for during a write is made after it. */
+static void save_again(void *context) { pipelines_save(context); }
 
 pipeline_store *pipelines_open(gpu *device, const char *cache_folder, bough_error *error) {
     pipeline_store *store = NEW(pipeline_store, error);
@@ -92,9 +112,12 @@ pipeline_store *pipelines_open(gpu *device, const char *cache_folder, bough_erro
     pthread_mutex_init(&store->lock, NULL);
     const VkPhysicalDeviceProperties *properties = &device->physical.properties;
     bough_error ignored;
-    if (cache_folder && !path_format(store->path, &ignored, "%s/vulkan/%04x-%04x.pipelines",
-                                     cache_folder, properties->vendorID, properties->deviceID))
-        store->path[0] = '\0';
+    bool has_file = cache_folder &&
+                    path_format(store->path, &ignored, "%s/vulkan/%04x-%04x.pipelines",
+                                cache_folder, properties->vendorID, properties->deviceID) &&
+                    errand_open(&store->writer, (callback){write_cache, store},
+                                (callback){save_again, store}, &ignored);
+    if (!has_file) store->path[0] = '\0';
     const VkPipelineLayoutCreateInfo info = {
         VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO, .pushConstantRangeCount = 1,
         .pPushConstantRanges =
@@ -109,6 +132,7 @@ pipeline_store *pipelines_open(gpu *device, const char *cache_folder, bough_erro
 
 void pipelines_close(pipeline_store *store) {
     if (!store) return;
+    errand_close(&store->writer);
     const gpu *device = store->device;
     for (size_t i = 0; i < store->count; i++)
         device->vk.DestroyPipeline(device->handle, store->items[i].handle, NULL);

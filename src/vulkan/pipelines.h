@@ -10,5 +10,6 @@ void pipelines_close(pipeline_store *store);
 VkPipelineLayout pipelines_layout(const pipeline_store *store);
 bool pipelines_find(pipeline_store *store, const gpu_kernel *kernel, VkPipeline *out,
                     bough_error *error);
-/* Writes the cache's file if anything new was compiled. Trouble with it only costs time. */
+/* Has the cache's file written in the background, if anything new was compiled. Closing the store
+ * waits for that. Trouble with the file only costs time. */
 void pipelines_save(pipeline_store *store);
