@@ -159,6 +159,13 @@ def request_seeds(_):
         yield "a" + joined(path, "", "", "[::1]:80", "http://[::1]:80")
 
 
+def name_seeds(_):
+    yield "hf.co/acme/tiny:Q4_K_M"
+    yield "hf://models/acme/tiny/Q8_0/m%20x-00002-of-00003.gguf"
+    yield "https://huggingface.co/acme/tiny/blob/main/config.json?download=true#top"
+    yield "https://huggingface.co/acme/tiny/tree/main?show_file_info=m.gguf&a=b"
+
+
 def image_seeds(_):
     exif = Image.Exif()
     exif[0x112] = 6
@@ -197,6 +204,7 @@ TARGETS = {  # the seeds, and the sources that hold the words
     "schema": (schema_seeds, ["text/grammar/*.c"]),
     "calls": (calls_seeds, ["chat/calls.c", "chat/parser.c", "chat/arguments.c", "chat/syntax.h"]),
     "request": (request_seeds, ["server/*.c", "chat/conversation.c", "chat/variables.c"]),
+    "name": (name_seeds, ["hub/name.c"]),
     "image": (image_seeds, ["image/*.c"]),
     "tower": (tower_seeds, ["format/tower*.c", "format/mmproj*.c", "vision/*.c"]),
     "cache": (edit_seeds, ["engine/cache/files.c"]),
