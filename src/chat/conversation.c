@@ -91,24 +91,32 @@ static bool check_role(const json *message, const char *at, bough_error *error) 
                 role.data);
 }
 
-bool message_has_images(const json *message) {
+size_t message_count_images(const json *message) {
     const json *content = json_get(message, "content");
-    for (size_t i = 0; i < json_count(content); i++)
-        if (part_is_image(json_at(content, i))) return true;
-    return false;
+    size_t count = 0;
+    for (size_t i = 0; i < json_count(content); i++) count += part_is_image(json_at(content, i));
+    return count;
+}
+
+const json *message_reasoning(const json *message) {
+    static const char *const names[] = {"reasoning_content", "thinking", "reasoning"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (json_kind_of(json_get(message, names[i])) == JSON_STRING)
+            return json_get(message, names[i]);
+    return NULL;
 }
 
 static bool check_content(const json *message, const char *at, bough_error *error) {
     const json *content = json_get(message, "content");
     slice role = json_string(json_get(message, "role"));
-    if (message_has_images(message) && !slice_is(role, "user") && !slice_is(role, "tool"))
+    if (message_count_images(message) && !slice_is(role, "user") && !slice_is(role, "tool"))
         return FAIL(error, BOUGH_UNSUPPORTED,
                     "only a user's message or a tool's result can hold an image, but one from the "
                     "%s does",
                     role.data);
     if (json_kind_of(content) == JSON_ARRAY)
         return check_items(content, check_part, member_path(at, "content").text, error);
-    return json_kind_of(content) == JSON_STRING || (!content && slice_is(role, "assistant")) ||
+    return !content || json_kind_of(content) == JSON_STRING ||
            FAIL(error, BOUGH_INVALID, "%s.content must be a string or an array of parts", at);
 }
 

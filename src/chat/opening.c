@@ -38,11 +38,48 @@ static bool has_text(const json *message) {
     return json_string(content).length > 0;
 }
 
-/* The last message, if it is an assistant's that calls no tool. */
-static const json *last_if_assistant(const json *messages) {
-    const json *last = json_at(messages, json_count(messages) - 1);
-    bool is_assistant = slice_is(json_string(json_get(last, "role")), "assistant");
-    return is_assistant && !json_count(json_get(last, "tool_calls")) ? last : NULL;
+static last_message last_message_of(const chat_request *wanted) {
+    size_t count = json_count(wanted->turns.messages);
+    const json *last = json_at(wanted->turns.messages, count - 1);
+    if (!message_has_role(last, "assistant") || json_count(message_calls(last)))
+        return LAST_AS_GIVEN;
+    if (has_text(last)) return wanted->continue_last ? LAST_CONTINUED : LAST_AS_GIVEN;
+    /* An empty one is a client's placeholder for the reply. */
+    if (!json_string(message_reasoning(last)).length)
+        return count > 1 ? LAST_OMITTED : LAST_AS_GIVEN;
+    bool constrained = wanted->json || wanted->must_call;
+    return wanted->continue_last && !constrained ? LAST_CONTINUED : LAST_AS_GIVEN;
+}
+
+static bool choose_schema(const chat_request *wanted, adaptation *changes, bough_error *error) {
+    if (wanted->must_call || changes->last == LAST_CONTINUED || !json_count(wanted->schema))
+        return true;
+    bool found;
+    if (!answer_schema_find(wanted->turns.messages, wanted->schema, &found, error)) return false;
+    changes->schema = found ? NULL : wanted->schema;
+    return true;
+}
+
+static bool has_user(const json *messages) {
+    for (size_t i = 0; i < json_count(messages); i++)
+        if (message_has_role(json_at(messages, i), "user")) return true;
+    return false;
+}
+
+/* Renders the conversation with the least change that the template accepts. The last error is the
+ * one to report, since the history's shape cannot be its cause. */
+static bool render_fitted(const variant *chosen, conversation turns, jinja_output *out,
+                          bough_error *error) {
+    adaptation *changes = &turns.changes;
+    changes->fit = chosen->needs_user && !has_user(turns.messages) ? FIT_USER_FIRST : FIT_AS_GIVEN;
+    while (!variant_render(chosen, &turns, out, error)) {
+        if (changes->fit == FIT_ONLY_TEXT || error->status == BOUGH_NO_MEMORY || out->over_limit)
+            return false;
+        jinja_output_free(out);
+        changes->fit++;
+        if (changes->fit >= FIT_ALTERNATING) changes->late_system = LATE_SYSTEM_AS_USER;
+    }
+    return true;
 }
 
 /* Whether the template's own text ends with these words, but for white space. */
@@ -58,35 +95,19 @@ static reply_start find_start(const jinja_output *prompt, const variant *chosen)
     return START_UNDECIDED;
 }
 
-/* Takes the prompt on to where the answer's text starts, past any reasoning that is given. */
-static void open_answer(chat_opening *out, slice reasoning) {
-    jinja_output *prompt = &out->prompt;
+/* Not every template has a switch, so this takes the prompt on to where the answer starts. With
+ * channels and tools, the recipient must stay open. */
+static void stop_thinking(chat_opening *out, const chat_request *wanted) {
     bool channels = out->syntax == SYNTAX_CHANNELS;
-    if (reasoning.length && out->start == START_UNDECIDED)
-        chat_write(prompt, slice_of(channels ? " to=self<|message|>" : "<think>\n"), false);
-    if (out->start == START_REASONING || (reasoning.length && out->start == START_UNDECIDED)) {
-        chat_write(prompt, reasoning, true);
-        chat_write(prompt, slice_of(channels ? "<|eom|><|start|>assistant" : "\n</think>\n\n"),
-                   false);
-    }
-    if (channels) chat_write(prompt, slice_of(" to=user<|message|>"), false);
+    if (channels ? json_count(wanted->turns.tools) > 0 : out->start != START_REASONING) return;
+    chat_write(&out->prompt, slice_of(channels ? " to=user<|message|>" : "\n</think>\n\n"), false);
     out->start = START_ANSWER;
 }
 
-static void continue_message(chat_opening *out, const json *message) {
-    const json *content = json_get(message, "content");
-    open_answer(out, json_string(json_get(message, "reasoning_content")));
-    chat_write(&out->prompt, json_string(content), true);
-    for (size_t i = 0; i < json_count(content); i++)
-        chat_write(&out->prompt, json_string(json_get(json_at(content, i), "text")), true);
-    out->continues = true;
-}
-
-/* Not every template has a switch. With channels and tools, the recipient must stay open. */
-static void stop_thinking(chat_opening *out, const chat_request *wanted) {
-    bool channels = out->syntax == SYNTAX_CHANNELS;
-    if (channels ? !json_count(wanted->turns.tools) : out->start == START_REASONING)
-        open_answer(out, slice_of(""));
+static bool order_images(chat_opening *out, const conversation *turns, bough_error *error) {
+    if (!turns->image_count) return true;
+    out->images = history_order_images(turns->messages, turns->images, turns->image_count, error);
+    return out->images != NULL;
 }
 
 bool opening_make(chat_opening *out, const chat_template *chat, const chat_request *wanted,
@@ -95,27 +116,24 @@ bool opening_make(chat_opening *out, const chat_template *chat, const chat_reque
     conversation turns = wanted->turns;
     const variant *chosen = variant_for(chat, &turns, error);
     if (!chosen || !check_tool_names(turns.tools, error)) return false;
-    /* An empty one is a client's placeholder for the reply. */
-    const json *last = json_count(turns.messages) > 1 ? last_if_assistant(turns.messages) : NULL;
-    bool continues = last && has_text(last) && wanted->continue_last;
     turns.changes = (adaptation){
         .thinking = thinking_of(wanted),
         .keep_reasoning = wanted->keep_reasoning,
         .effort = wanted->effort ? chosen->efforts[wanted->effort - EFFORT_LOW] : NULL,
         .late_system = chosen->late_system,
+        .system_as_user = chosen->system_as_user,
         .tools_as_text = !chosen->has_tools,
         .channels = chosen->syntax == SYNTAX_CHANNELS,
-        .omit_last = continues || (last && !has_text(last)),
+        .last = last_message_of(wanted),
     };
-    if (!variant_render(chosen, &turns, &out->prompt, error)) return false;
-    if (!variant_syntax(chosen, json_count(turns.tools) ? turns.variables : NULL, &out->syntax,
+    if (!choose_schema(wanted, &turns.changes, error) ||
+        !render_fitted(chosen, turns, &out->prompt, error) || !order_images(out, &turns, error) ||
+        !variant_syntax(chosen, json_count(turns.tools) ? turns.variables : NULL, &out->syntax,
                         error))
         return false;
-    out->start = find_start(&out->prompt, chosen);
-    if (continues)
-        continue_message(out, last);
-    else if (turns.changes.thinking == SWITCH_OFF)
-        stop_thinking(out, wanted);
+    out->continues = turns.changes.last == LAST_CONTINUED;
+    out->start = out->continues ? START_ANSWER : find_start(&out->prompt, chosen);
+    if (!out->continues && turns.changes.thinking == SWITCH_OFF) stop_thinking(out, wanted);
     out->may_think = out->start != START_ANSWER && turns.changes.thinking != SWITCH_OFF;
     return buffer_check(&out->prompt.text, error) && buffer_check(&out->prompt.plain, error) &&
            tokenizer_encode(chat->vocabulary, buffer_view(&out->prompt.text),
@@ -126,4 +144,5 @@ bool opening_make(chat_opening *out, const chat_template *chat, const chat_reque
 void opening_close(chat_opening *opening) {
     jinja_output_free(&opening->prompt);
     free(opening->tokens.items);
+    free(opening->images);
 }

@@ -27,6 +27,7 @@ typedef struct {
 typedef struct {
     jinja_output prompt;
     token_list tokens;
+    bough_image *images; /* the request's, in the order of their places in the prompt */
     const tokenizer *vocabulary;
     reply_syntax syntax;
     reply_start start;

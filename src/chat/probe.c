@@ -12,6 +12,9 @@ static const char SAMPLES[] =
     "{\"role\": \"assistant\", \"tool_calls\": [{\"id\": \"call12345\", \"function\": "
     "{\"name\": \"find\", \"arguments\": {\"city\": \"Timbuktu\"}}}]}, "
     "{\"role\": \"tool\", \"tool_call_id\": \"call12345\", \"content\": \"Mali\"}], "
+    "\"instruction\": [{\"role\": \"system\", \"content\": \"Early.\"}], "
+    "\"instructed\": [{\"role\": \"system\", \"content\": \"Early.\"}, "
+    "{\"role\": \"user\", \"content\": \"Where?\"}], "
     "\"late\": [{\"role\": \"system\", \"content\": \"Early.\"}, "
     "{\"role\": \"user\", \"content\": \"Where?\"}, "
     "{\"role\": \"assistant\", \"content\": \"Here.\"}, "
@@ -83,9 +86,16 @@ static bool find_syntax(prober *probe, const variant *trial, reply_syntax *out) 
     return true;
 }
 
+static bool shows_system(prober *probe, const variant *trial, const char *sample) {
+    adaptation changes = {.system_as_user = trial->system_as_user,
+                          .tools_as_text = !trial->has_tools};
+    return strstr(try_sample(probe, trial, sample, changes), "Early.");
+}
+
 /* In place, and without the tools once more. */
 static bool shows_late_system(prober *probe, const variant *trial, late_system_style style) {
-    const char *prompt = try_sample(probe, trial, "late", (adaptation){.late_system = style});
+    adaptation changes = {.late_system = style, .system_as_user = trial->system_as_user};
+    const char *prompt = try_sample(probe, trial, "late", changes);
     const char *rest = after(prompt, "Here.");
     bool labelled = style != LATE_SYSTEM_RELABELLED || strstr(after(prompt, "system"), "Early.");
     return labelled && strstr(after(rest, "Late."), "When?") &&
@@ -113,6 +123,8 @@ bool variant_probe(variant *out, const char *source, bough_error *error) {
     out->has_tools = find_syntax(&probe, out, &out->syntax);
     out->thinks = out->syntax == SYNTAX_CHANNELS || strstr(source, "think>") ||
                   tokenizer_marker(out->vocabulary, marker_text(*THINK_CLOSE)) >= 0;
+    out->system_as_user = !shows_system(&probe, out, "instructed");
+    out->needs_user = !shows_system(&probe, out, "instruction");
     while (out->late_system < LATE_SYSTEM_AS_USER &&
            !shows_late_system(&probe, out, out->late_system))
         out->late_system++;

@@ -23,17 +23,30 @@ static void bind_inputs(jinja_run *run, dict *variables, void *context) {
     conversation_bind(run, variables, &given->reader);
 }
 
+static bool run_template(const variant *chosen, const conversation *turns, jinja_output *out,
+                         bough_error *error) {
+    const adaptation *changes = &turns->changes;
+    inputs given = {.vocabulary = chosen->vocabulary, .reader.turns = turns};
+    if (!writes_calls_as_text(changes)) given.reader.style = chosen->style;
+    size_t count = json_count(turns->messages) - (changes->last == LAST_OMITTED);
+    bool ok = history_order(&given.reader.order, turns->messages, count,
+                            changes->fit >= FIT_ALTERNATING, error) &&
+              jinja_render(chosen->compiled, bind_inputs, &given, out, error);
+    free(given.reader.order.entries);
+    json_free(given.reader.parsed);
+    return ok;
+}
+
 bool variant_render(const variant *chosen, const conversation *turns, jinja_output *out,
                     bough_error *error) {
-    inputs given = {chosen->vocabulary, {turns, chosen->style}};
-    if (turns->changes.tools_as_text) given.reader.style = (call_style){0};
-    bool ok = jinja_render(chosen->compiled, bind_inputs, &given, out, error);
-    json_free(given.reader.parsed);
-    if (!ok || turns->changes.late_system != LATE_SYSTEM_RELABELLED) return ok;
-    if (!adapt_prompt(out))
+    if (!run_template(chosen, turns, out, error)) return false;
+    if (turns->changes.late_system == LATE_SYSTEM_RELABELLED && !adapt_relabel(out))
         return FAIL(error, BOUGH_UNSUPPORTED,
                     "the template has no place for a later system message");
-    return buffer_check(&out->text, error) && buffer_check(&out->plain, error);
+    if (!buffer_check(&out->text, error) || !buffer_check(&out->plain, error)) return false;
+    return turns->changes.last != LAST_CONTINUED || adapt_cut(out) ||
+           FAIL(error, BOUGH_UNSUPPORTED,
+                "the template leaves out the assistant's last message, so it cannot be continued");
 }
 
 static bool load_variant(variant *out, const char *source, const char *name,

@@ -16,14 +16,32 @@ typedef enum {
     LATE_SYSTEM_AS_USER,    /* as a user's text, joined to its neighbours */
 } late_system_style;
 
-/* Changes that fit a conversation to a template; opening.c chooses them. Zero changes nothing. */
+/* How far a conversation is reshaped for a template that refuses it. Each includes those before. */
+typedef enum {
+    FIT_AS_GIVEN,
+    FIT_USER_FIRST,  /* a user's message follows the system text */
+    FIT_ALTERNATING, /* the roles alternate, no text is empty, and each call has a result */
+    FIT_ONLY_TEXT,   /* there are only texts of the user and the assistant */
+} fit_level;
+
+typedef enum {
+    LAST_AS_GIVEN,
+    LAST_OMITTED,
+    LAST_CONTINUED, /* the prompt ends where its text does */
+} last_message;
+
+/* Changes that fit a conversation to a template; opening.c chooses them. Zero changes nothing but
+ * the order of tools' results. */
 typedef struct {
     chat_switch thinking, keep_reasoning;
     const char *effort;
     late_system_style late_system;
+    bool system_as_user; /* the first system text starts the user's first message */
     bool tools_as_text; /* tools, calls and results are written into messages, as Hermes has them */
-    bool channels;  /* text beside calls is a message of its own; tools have all their members */
-    bool omit_last; /* message */
+    bool channels; /* text beside calls is a message of its own; tools have all their members */
+    fit_level fit;
+    last_message last;
+    const json *schema; /* of the answer, to be shown after the last message */
 } adaptation;
 
 /* Borrowed JSON in the shapes of OpenAI's Chat Completions; all but `messages` may be NULL. */

@@ -12,8 +12,10 @@ typedef struct {
     const tokenizer *vocabulary;
     call_style style;
     reply_syntax syntax;
-    bool has_tools; /* it shows tools, and calls in that syntax */
-    bool thinks;    /* its replies may hold reasoning */
+    bool has_tools;      /* it shows tools, and calls in that syntax */
+    bool thinks;         /* its replies may hold reasoning */
+    bool system_as_user; /* it refuses or drops even a first system message */
+    bool needs_user;     /* it refuses or drops the system text unless a user speaks */
     late_system_style late_system;
     const char *efforts[TEMPLATE_EFFORTS]; /* for each, the nearest that it accepts, or NULL */
 } variant;

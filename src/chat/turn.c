@@ -46,7 +46,7 @@ static bool prepare(chat_turn *turn, const chat_template *chat, const chat_reque
         return false;
     options->prompt = opening->tokens.items;
     options->prompt_count = opening->tokens.count;
-    options->images = wanted->turns.images;
+    options->images = opening->images;
     options->image_count = wanted->turns.image_count;
     if (json_count(wanted->turns.tools)) turn->tools = json_keep(wanted->turns.tools);
     turn->parts.single_call = wanted->single_call;

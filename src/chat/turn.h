@@ -20,8 +20,8 @@ typedef struct {
 } chat_turn;
 
 /* Completes `options` with the prompt and all else that `wanted` asks of the engine; they then
- * borrow from the turn, and the images from `wanted`. It takes over the stop strings, which apply
- * to the answer's text alone. */
+ * borrow from the turn, and the images' files from `wanted`. It takes over the stop strings, which
+ * apply to the answer's text alone. */
 chat_turn *turn_open(const chat_template *chat, const chat_request *wanted,
                      bough_request_options *options, bough_error *error);
 /* Takes each TOKEN and DONE event of the request, which it may bring to an early end. */

@@ -1,9 +1,10 @@
 /* A conversation as the variables that transformers would give a template. */
-#include "base/numbers.h"
 #include "chat/conversation.h"
-#include "text/jinja/text.h"
+#include "chat/message.h"
 
 enum { MAX_ARGUMENT_VALUES = 100000 };
+
+static const char MISSING_RESULT[] = "[This call has no result.]";
 
 static value user_text(jinja_run *run, const char *text) {
     return jinja_string(run, slice_of(text), true);
@@ -61,43 +62,37 @@ static slice without_billing_line(slice text) {
     return (slice){text.data + line, text.length - line};
 }
 
-static value new_part(jinja_run *run, const char *type) {
-    dict *part = jinja_new_dict(run);
-    set_member(run, part, "type", user_text(run, type));
-    return user_dict(part);
+/* Joins the texts from `*at` up to the next image with newlines. An assistant's parts are pieces of
+ * one text, which a citation may have cut anywhere, so nothing comes between them. */
+static const string *join_texts(jinja_run *run, const json *message, size_t *at) {
+    const json *content = json_get(message, "content");
+    bool listed = json_kind_of(content) == JSON_ARRAY;
+    size_t begin = jinja_begin(run), count = listed ? json_count(content) : 1;
+    for (; *at < count && !part_is_image(json_at(content, *at)); ++*at) {
+        slice text = json_string(listed ? json_get(json_at(content, *at), "text") : content);
+        if (message_has_role(message, "system")) text = without_billing_line(text);
+        if (text.length && jinja_begin(run) > begin && !message_has_role(message, "assistant"))
+            jinja_write_ascii(run, "\n", true);
+        jinja_write(run, text, true);
+    }
+    return jinja_end(run, begin);
 }
 
-value text_part(jinja_run *run, const string *text) {
-    value part = new_part(run, "text");
-    set_member(run, part.dict, "text", jinja_text(text));
-    return part;
-}
-
-static value convert_parts(jinja_run *run, const json *content) {
-    list *parts = jinja_new_list(run, json_count(content));
-    for (size_t i = 0; i < json_count(content); i++) {
-        const json *part = json_at(content, i);
-        value text = jinja_string(run, json_string(json_get(part, "text")), true);
-        jinja_append(run, parts,
-                     part_is_image(part) ? new_part(run, "image") : text_part(run, text.string));
+static value convert_parts(jinja_run *run, const json *message) {
+    size_t count = json_count(json_get(message, "content"));
+    list *parts = jinja_new_list(run, count);
+    for (size_t at = 0; at < count; at++) {
+        const string *text = join_texts(run, message, &at);
+        if (text->length) jinja_append(run, parts, text_part(run, text));
+        if (at < count) jinja_append(run, parts, new_part(run, "image"));
     }
     return user_list(parts);
 }
 
-/* Without images, parts are joined with nothing between them, as most templates that take parts
- * do. */
 static value convert_content(jinja_run *run, const json *message, call_style style) {
-    const json *content = json_get(message, "content");
-    if (message_has_images(message)) return convert_parts(run, content);
-    bool listed = json_kind_of(content) == JSON_ARRAY;
-    bool system = slice_is(json_string(json_get(message, "role")), "system");
-    size_t begin = jinja_begin(run);
-    for (size_t i = 0; i < (listed ? json_count(content) : 1); i++) {
-        slice part = json_string(listed ? json_get(json_at(content, i), "text") : content);
-        jinja_write(run, system ? without_billing_line(part) : part, true);
-    }
-    value text = jinja_text(jinja_end(run, begin));
-    bool only_calls = text.string->length == 0 && json_count(json_get(message, "tool_calls")) > 0;
+    if (message_count_images(message)) return convert_parts(run, message);
+    value text = jinja_text(join_texts(run, message, &(size_t){0}));
+    bool only_calls = text.string->length == 0 && json_count(message_calls(message)) > 0;
     return only_calls && style.null_content ? jinja_none() : text;
 }
 
@@ -105,16 +100,9 @@ static value convert_role(jinja_run *run, slice role) {
     return jinja_string(run, slice_is(role, "developer") ? slice_of("system") : role, false);
 }
 
-static const json *reasoning_of(const json *message) {
-    static const char *const names[] = {"reasoning_content", "thinking", "reasoning"};
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (json_get(message, names[i])) return json_get(message, names[i]);
-    return NULL;
-}
-
 /* As in transformers, null members go, and reasoning is offered under two names. */
-static value convert_message(jinja_run *run, conversation_reader *reader, size_t index) {
-    const json *source = json_at(reader->turns->messages, index), *reasoning = reasoning_of(source);
+static value convert_message(jinja_run *run, conversation_reader *reader, const json *source) {
+    const json *reasoning = message_reasoning(source);
     value thought = jinja_from_json(run, reasoning, true);
     value content = convert_content(run, source, reader->style);
     dict *message = jinja_new_dict(run);
@@ -125,7 +113,7 @@ static value convert_message(jinja_run *run, conversation_reader *reader, size_t
         } else if (strcmp(m.key, "content") == 0) {
             set_member(run, message, m.key, content);
         } else if (strcmp(m.key, "tool_calls") == 0) {
-            if (json_count(m.value) > 0)
+            if (json_count(message_calls(source)) > 0)
                 set_member(run, message, m.key, convert_calls(run, reader, m.value));
         } else if (m.value) {
             set_member(run, message, m.key, jinja_from_json(run, m.value, true));
@@ -134,6 +122,35 @@ static value convert_message(jinja_run *run, conversation_reader *reader, size_t
     set_member(run, message, "content", content);
     if (reasoning) set_member(run, message, "reasoning_content", thought);
     return user_dict(message);
+}
+
+/* Some templates name a result by looking its id up, which fails where ids repeat. */
+static void label_result(jinja_run *run, const adaptation *changes, value result,
+                         const json *call) {
+    const json *id = json_get(call, "id"), *name = json_get(json_get(call, "function"), "name");
+    if (id) set_member(run, result.dict, "tool_call_id", jinja_from_json(run, id, true));
+    if (changes->channels || changes->fit >= FIT_ALTERNATING)
+        set_member(run, result.dict, "name", jinja_from_json(run, name, true));
+}
+
+static value convert_entry(jinja_run *run, conversation_reader *reader, history_entry entry) {
+    const adaptation *changes = &reader->turns->changes;
+    value message = entry.message ? convert_message(run, reader, entry.message)
+                                  : new_message(run, "tool", own_text(run, MISSING_RESULT));
+    if (!has_role(run, message, "tool")) return message;
+    if (entry.call && !entry.repeated) {
+        label_result(run, changes, message, entry.call);
+        return message;
+    }
+    value content = content_of(run, message);
+    if (entry.repeated) {
+        const json *name = json_get(json_get(entry.call, "function"), "name");
+        value label = content_between(run, "[Another result of the call to ",
+                                      jinja_from_json(run, name, true), ":]\n");
+        content = content_join(run, label, content);
+    }
+    return writes_calls_as_text(changes) ? new_message(run, "tool", content)
+                                         : result_as_user(run, content);
 }
 
 static void bind_switch(jinja_run *run, dict *variables, const char *name, chat_switch state) {
@@ -160,17 +177,18 @@ static value convert_tools(jinja_run *run, const conversation *turns) {
 
 void conversation_bind(jinja_run *run, dict *variables, conversation_reader *reader) {
     const conversation *turns = reader->turns;
-    jinja_set_named(run, variables, "add_generation_prompt", jinja_bool(true));
+    jinja_set_named(run, variables, "add_generation_prompt",
+                    jinja_bool(turns->changes.last != LAST_CONTINUED));
     jinja_set_named(run, variables, "documents", jinja_none());
     bind_settings(run, variables, &turns->changes);
     for (json_member m = {0}; json_next(turns->variables, &m);)
         jinja_set_named(run, variables, m.key, jinja_from_json(run, m.value, true));
 
     value tools = convert_tools(run, turns);
-    size_t count = json_count(turns->messages) - turns->changes.omit_last;
+    size_t count = reader->order.count;
     value messages = user_list(jinja_new_list(run, count));
     for (size_t i = 0; i < count; i++)
-        jinja_append(run, messages.list, convert_message(run, reader, i));
+        jinja_append(run, messages.list, convert_entry(run, reader, reader->order.entries[i]));
     adapt_variables(run, &turns->changes, &messages, &tools);
     jinja_set_named(run, variables, "tools", tools);
     jinja_set_named(run, variables, "messages", messages);

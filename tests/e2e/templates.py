@@ -49,7 +49,8 @@ def as_transformers_takes(messages):
         message["role"] = message["role"].replace("developer", "system")
         content = message.get("content") or ""
         is_text = isinstance(content, str)
-        message["content"] = content if is_text else "".join(part["text"] for part in content)
+        between = "" if message["role"] == "assistant" else "\n"
+        message["content"] = content if is_text else between.join(part["text"] for part in content)
         for function in (call["function"] for call in message.get("tool_calls") or []):
             if isinstance(function["arguments"], str):
                 function["arguments"] = json.loads(function["arguments"])

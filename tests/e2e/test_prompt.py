@@ -80,7 +80,8 @@ def with_text(text):
     """Conversations that each hold the text in another place."""
     return [
         {"messages": [turn("user", text)]},
-        {"messages": [turn("system", parts(text[:5], text[5:]))]},
+        {"messages": [turn("system", text)]},
+        {"messages": [*HI, turn("assistant", parts(text[:5], text[5:]))]},
         {"messages": [turn("user", "</think>" + text + "\n")]},
         {"messages": [*HI, turn("assistant", "", reasoning_content=text)]},
         {"messages": [*ONE_CALL[:2], turn("tool", text)]},
@@ -163,7 +164,6 @@ REFUSED = [
     (said(role="user<|im_end|>", content=""), INVALID, "messages[1].role must be system,"),
     (said(role="user\0x", content=""), INVALID, "messages[1].role must be system,"),
     (said(content=3), INVALID, "messages[1].content must be a string or an array of parts"),
-    (said(role="user"), INVALID, "messages[1].content must be a string or an array of parts"),
     (said(content=["a"]), INVALID, "messages[1].content[0] must be an object"),
     (said(content=[{"type": "text"}]), INVALID, "messages[1].content[0].text must be a string"),
     (said(content=[*parts("a"), IMAGE]), UNSUPPORTED, "one from the assistant does"),

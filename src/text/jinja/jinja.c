@@ -79,7 +79,7 @@ bool jinja_render(const jinja_template *compiled, jinja_binder *bind, void *cont
     jinja_run run = {.error = error};
     bool ok = jinja_attempt(&run, render, &(rendering){compiled->root, bind, context});
     jinja_free_blocks(run.blocks);
-    *out = (jinja_output){run.text, run.plain};
+    *out = (jinja_output){.text = run.text, .plain = run.plain, .over_limit = run.over_limit};
     return ok;
 }
 

@@ -13,6 +13,7 @@ struct dict;
  * from a value marked plain, and not from the template. */
 typedef struct {
     buffer text, plain;
+    bool over_limit; /* the render failed for its steps, its memory or a text's length */
 } jinja_output;
 
 /* Adds the template's variables with the functions of value.h. Any of those may fail and not

@@ -50,7 +50,8 @@ void jinja_unsupported(jinja_run *run, const char *format, ...) {
 
 static void add_block(jinja_run *run, size_t size) {
     if (size > JINJA_MAX_MEMORY - run->memory)
-        jinja_fail(run, "the template needs more than %d MiB of memory", JINJA_MAX_MEMORY >> 20);
+        JINJA_FAIL_LIMIT(run, "the template needs more than %d MiB of memory",
+                         JINJA_MAX_MEMORY >> 20);
     arena_block *block = malloc(sizeof *block + size);
     if (!block) {
         FAIL_MEMORY(run->error);

@@ -26,6 +26,7 @@ typedef struct jinja_run {
     int line; /* of the template, for errors; 0 outside it */
     int depth;
     size_t steps, memory;
+    bool over_limit;
     arena_block *blocks;
     size_t pins; /* counts the times that an old value was made to point at a new one */
     /* The output, and on top of it any strings that are still being written. */
@@ -36,6 +37,8 @@ typedef struct jinja_run {
 /* Runs `work`; false if it failed. */
 bool jinja_attempt(jinja_run *run, void (*work)(jinja_run *, void *), void *context);
 _Noreturn void jinja_fail(jinja_run *run, const char *format, ...) PRINTF_LIKE(2);
+/* The same, for a limit on the work or the memory of a whole run. */
+#define JINJA_FAIL_LIMIT(run, ...) ((run)->over_limit = true, jinja_fail(run, __VA_ARGS__))
 /* Fails with "WHAT is not supported". */
 _Noreturn void jinja_unsupported(jinja_run *run, const char *format, ...) PRINTF_LIKE(2);
 /* Fails with the error that is already in run->error. */
@@ -45,7 +48,8 @@ _Noreturn void jinja_escape(jinja_run *run);
 static inline void jinja_spend(jinja_run *run, size_t steps) {
     run->steps += steps;
     if (run->steps > JINJA_MAX_STEPS)
-        jinja_fail(run, "the template takes more than %d million steps", JINJA_MAX_STEPS / 1000000);
+        JINJA_FAIL_LIMIT(run, "the template takes more than %d million steps",
+                         JINJA_MAX_STEPS / 1000000);
 }
 /* For bytes that are copied or searched in bulk. */
 static inline void jinja_spend_bytes(jinja_run *run, size_t bytes) {

@@ -5,7 +5,7 @@
 
 static void check_length(jinja_run *run, size_t length) {
     if (length > JINJA_MAX_TEXT)
-        jinja_fail(run, "the text is longer than %d MiB", JINJA_MAX_TEXT >> 20);
+        JINJA_FAIL_LIMIT(run, "the text is longer than %d MiB", JINJA_MAX_TEXT >> 20);
 }
 
 static void copy_marks(uint8_t *out, const string *text, size_t from, size_t to) {
