@@ -13,6 +13,10 @@
 #define CUT_MARK "BOUGH_CONTINUES_HERE"
 #define CUT_MARK_AND_SPACE CUT_MARK " "
 
+/* Small models are sensitive to these words. SmolLM2-1.7B calls again for ever unless it is told to
+ * answer, and it copies <tool_response> tags into its reply. */
+static const char RESULT_BEGIN[] = "The function returned this result:\n<result>\n";
+static const char RESULT_END[] = "\n</result>";
 static const char TOOLS_BEGIN[] = "You can call these functions, one on each line:\n<tools>";
 static const char TOOLS_END[] =
     "\n</tools>\n\nTo call one, write its name and arguments as JSON in this form:\n<tool_call>\n"
@@ -45,7 +49,9 @@ static value calls_as_text(jinja_run *run, value message, const list *calls) {
 static value message_as_text(jinja_run *run, value message) {
     value calls = member_of(run, message, "tool_calls");
     if (calls.kind == KIND_LIST) return calls_as_text(run, message, calls.list);
-    return has_role(run, message, "tool") ? result_as_user(run, content_of(run, message)) : message;
+    if (!has_role(run, message, "tool")) return message;
+    return new_message(run, "user",
+                       content_between(run, RESULT_BEGIN, content_of(run, message), RESULT_END));
 }
 
 static value tools_as_text(jinja_run *run, const list *tools) {

@@ -60,11 +60,6 @@ void add_paragraph(jinja_run *run, value message, value added) {
     jinja_set_named(run, message.dict, "content", added);
 }
 
-value result_as_user(jinja_run *run, value content) {
-    return new_message(run, "user",
-                       content_between(run, "<tool_response>\n", content, "\n</tool_response>"));
-}
-
 bool is_question(jinja_run *run, value message) {
     if (!has_role(run, message, "user")) return false;
     value start = content_of(run, message);

@@ -25,7 +25,6 @@ value content_between(jinja_run *run, const char *left, value content, const cha
 /* Adds to a message's content, after a blank line if it has any. */
 void add_paragraph(jinja_run *run, value message, value added);
 
-/* A tool's result as a user's message, in the tags that Hermes and Qwen models know. */
-value result_as_user(jinja_run *run, value content);
-/* Whether the user speaks in this message, and not a tool through it. */
+/* Whether the user speaks in this message. Qwen's templates take a user's text in <tool_response>
+ * tags for a tool's result. */
 bool is_question(jinja_run *run, value message);

@@ -37,7 +37,7 @@ typedef struct {
     const char *effort;
     late_system_style late_system;
     bool system_as_user; /* the first system text starts the user's first message */
-    bool tools_as_text; /* tools, calls and results are written into messages, as Hermes has them */
+    bool tools_as_text;  /* tools, calls and results are written into messages */
     bool channels; /* text beside calls is a message of its own; tools have all their members */
     fit_level fit;
     last_message last;

@@ -149,8 +149,11 @@ static value convert_entry(jinja_run *run, conversation_reader *reader, history_
                                       jinja_from_json(run, name, true), ":]\n");
         content = content_join(run, label, content);
     }
-    return writes_calls_as_text(changes) ? new_message(run, "tool", content)
-                                         : result_as_user(run, content);
+    if (writes_calls_as_text(changes)) return new_message(run, "tool", content);
+    /* Templates may refuse a result that answers no call. Hermes and Qwen models know these tags.
+     */
+    return new_message(run, "user",
+                       content_between(run, "<tool_response>\n", content, "\n</tool_response>"));
 }
 
 static void bind_switch(jinja_run *run, dict *variables, const char *name, chat_switch state) {

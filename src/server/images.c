@@ -1,6 +1,5 @@
 #include "server/images.h"
 
-#include "chat/conversation.h"
 #include "server/base64.h"
 #include "server/fields.h"
 
@@ -43,16 +42,4 @@ bool image_read_part(const json *part, image_list *out, bough_error *error) {
     if (source) return read_source(source, out, error);
     if (!url && json_get(part, "file_id")) return refuse_reference(error);
     return read_url(url, out, error);
-}
-
-bool image_read_messages(const json *messages, image_list *out, bough_error *error) {
-    for (size_t i = 0; i < json_count(messages); i++) {
-        const json *content = json_get(json_at(messages, i), "content");
-        for (size_t j = 0; j < json_count(content); j++) {
-            const json *part = json_at(content, j);
-            if (part_is_image(part) && !read_url(json_get(part, "image_url"), out, error))
-                return FAIL_IN(error, "messages[%zu].content[%zu]", i, j);
-        }
-    }
-    return true;
 }

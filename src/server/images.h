@@ -5,5 +5,3 @@
 
 /* Adds the file of an image part, in the shape of any of the APIs. */
 bool image_read_part(const json *part, image_list *out, bough_error *error);
-/* Those of all the parts in Chat Completions' messages, whose shape is checked later. */
-bool image_read_messages(const json *messages, image_list *out, bough_error *error);

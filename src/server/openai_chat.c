@@ -1,7 +1,7 @@
 /* POST /v1/chat/completions, and llama-server's POST /apply-template */
 #include "server/chat_fields.h"
+#include "server/chat_messages.h"
 #include "server/fields.h"
-#include "server/images.h"
 #include "server/openai.h"
 #include "server/pieces.h"
 
@@ -37,7 +37,7 @@ static bool read_chat(const json *body, chat_fields *out, bough_error *error) {
                  "'continue_final_message'")) &&
            field_required(body, "messages", error) &&
            field_of_kind(body, "messages", JSON_ARRAY, &wanted->turns.messages, error) &&
-           image_read_messages(wanted->turns.messages, &out->script.images, error);
+           chat_messages_read(wanted->turns.messages, out, error);
 }
 
 static bool start_chat(const api_call *call, bough_request_options *options, inference *job,

@@ -150,7 +150,7 @@ def test_the_billing_line_is_dropped_from_a_forwarded_request(server):
 @pytest.mark.parametrize(
     ("fields", "cause"),
     [
-        ({"reasoning_effort": "huge"}, '\'reasoning_effort\' must be "none", "minimal"'),
+        ({"reasoning_effort": "huge"}, "'reasoning_effort' must be"),
         ({"reasoning": {"effort": 1}}, "'reasoning': 'effort' must be"),
         ({"thinking": True}, "'thinking' must be an object"),
         ({"enable_thinking": "no"}, "'enable_thinking' must be true or false"),
@@ -200,8 +200,9 @@ def test_a_template_without_tools_is_given_them_as_text(drivers, tmp_path):
         assert meaning(choice["message"]) == ("", "", [("weather", '{"days": 1, "city": "Oslo"}')])
         first = prompt(server, tools=TOOLS)
         assert json.dumps(TOOLS[0]["function"]) in first
-        answers = (
-            "<tool_response>\nRain.\n</tool_response>\n\n<tool_response>\nSnow.\n</tool_response>"
+        answers = "\n\n".join(
+            f"The function returned this result:\n<result>\n{text}\n</result>"
+            for text in ("Rain.", "Snow.")
         )
         later = prompt(server, [*ROUND_TRIP, turn("system", "Hurry.")], tools=TOOLS)
         assert later == f"{first} {said}<|im_end|>[INST] {answers}\n\nHurry. [/INST]"

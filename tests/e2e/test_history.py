@@ -1,6 +1,7 @@
 """Histories that need repair, or that a template refuses, and the schema that follows them."""
 
 import json
+import re
 
 import pytest
 from histories import function_call, request_body, result
@@ -133,7 +134,7 @@ def test_calls_become_text_for_a_template_that_takes_one_at_a_time(drivers, tmp_
     template = objection + (DATA / "templates" / "strict.jinja").read_text()
     with ScriptedServer(drivers, tmp_path, template) as server:
         text = prompt(server, [*HELLO, reads("a", "b"), result("b", "B"), result("a", "A")])
-        assert results_in(text) == ["A", "B"] and text.count("<tool_call>") == 2
+        assert re.findall("<result>\n(.)", text) == ["A", "B"] and text.count("<tool_call>") == 2
 
 
 def test_an_objection_to_a_setting_is_still_reported(server):
@@ -141,7 +142,7 @@ def test_an_objection_to_a_setting_is_still_reported(server):
     assert "No such effort." in error_of(server.request("POST", CHAT, body), 400)["message"]
 
 
-def test_bough_s_own_tool_prompt_says_when_to_answer(alternating):
+def test_tools_that_are_given_as_text_come_with_word_of_when_to_answer(alternating):
     text = prompt(alternating, [*HELLO, reads("a"), result("a", "A")], tools=TOOLS)
     assert "in plain text" in text.rpartition("</tools>")[2]
 

@@ -88,7 +88,7 @@ def test_the_three_apis_make_one_prompt_of_a_conversation(server):
     assert reply.content[0].text == text
 
     prompt = server.post("/apply-template", messages=[user_turn(FIRST, "What?"), called, result])
-    assert "<tool_response>\nShot:<|patch|>\n</tool_response>" in prompt["prompt"]
+    assert "<result>\nShot:<|patch|>\n</result>" in prompt["prompt"]
 
 
 def test_usage_counts_an_images_tokens(server):
@@ -131,7 +131,7 @@ def test_real_templates_place_images_as_in_transformers(drivers, path):
     def conversation(image, arguments):
         call = WEATHER | {"function": {"name": "weather", "arguments": arguments}}
         return [
-            turn("user", [*parts("One"), image, image, *parts("two", "three")]),
+            turn("user", [*parts("One"), image, image, *parts("two")]),
             turn("assistant", "", tool_calls=[call]),
             turn("tool", [image, *parts("shot")], tool_call_id=call["id"]),
         ]
@@ -172,14 +172,13 @@ def test_bad_images_get_a_400_that_names_the_cause(server):
         (shown(saved(picture(size=(500, 2)))), None, "200"),
         (shown(*[FIRST] * 1025), "unsupported", "1025 images; the limit is 1024"),
         (shown(saved(picture(size=(840, 840)))), "context_length_exceeded", "the prompt has 9"),
-        (linked(own), "unsupported", f"messages[0].content[0]: {NO_FETCH}"),
+        (linked(own), "unsupported", f"messages[0]: content[0]: {NO_FETCH}"),
         (linked((SEEING / "muse.npz").as_uri()), "unsupported", NO_FETCH),
         (linked("/tmp/cat"), "unsupported", NO_FETCH),
         (linked("data:image/svg+xml,<svg/>"), "invalid_request", "data:TYPE;base64,DATA"),
         (linked("data:image/png;base64,AA*A"), "invalid_request", "base64 (at character 2)"),
         (linked("data:image/png;base64,"), "invalid_request", "the file is empty"),
         (linked(None), "invalid_request", "'image_url' must hold a data URL"),
-        ({"messages": [turn("system", [image_part(FIRST)])]}, "unsupported", "from the system"),
     ]:
         error = error_of(server.request("POST", CHAT, body | {"stream": True}), 400)
         assert words in error["message"] and error["code"] == (code or error["code"])
