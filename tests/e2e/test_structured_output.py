@@ -35,7 +35,7 @@ class Apple(BaseModel):
 
 def test_a_real_model_fills_a_pydantic_model(release, smollm):
     messages = [{"role": "system", "content": "JSON."}, {"role": "user", "content": "An apple"}]
-    with Server(release, smollm, "-c", 128) as server:
+    with Server(release, smollm, "-c", 256) as server:
         reply = server.client.chat.completions.parse(
             model="m", messages=messages, response_format=Apple, temperature=0
         )
