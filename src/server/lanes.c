@@ -14,7 +14,7 @@ static const struct {
     {"image", LANE_IMAGES},         {"image_url", LANE_IMAGES},
     {"input_image", LANE_IMAGES},   {"computer_screenshot", LANE_IMAGES},
     {"document", LANE_DOCUMENTS},   {"file", LANE_DOCUMENTS},
-    {"input_file", LANE_DOCUMENTS}, {"image_generation_call", LANE_IMAGES},
+    {"input_file", LANE_DOCUMENTS},
 };
 
 void lanes_init(lanes *out) {

@@ -12,6 +12,7 @@ from model_files import TINY, grow_vocabulary, split_safetensors
 from serving import HELLO, PATIENCE, Server, error_of
 from surroundings import Surroundings, linux_only
 from tower_files import SEEING
+from vulkan import lavapipe
 
 pytestmark = linux_only
 
@@ -52,8 +53,8 @@ def cached_tokens(release, env, model, *options):
 @pytest.mark.parametrize(
     ("source", "pattern", "row", "options"),
     [
-        ("tiny/qwen2", "embed_tokens", 8, []),
-        ("tiny/qwen2", "embed_tokens", 8, ["--quant", "q8_0"]),
+        ("tiny/qwen3", "embed_tokens", 8, []),
+        ("tiny/qwen3", "embed_tokens", 8, ["--quant", "q8_0"]),
         ("families/qwen35moe", r"experts\.(3\.)?down_proj", 3, []),
     ],
     ids=["an embedding row", "quantised", "an expert"],
@@ -195,3 +196,17 @@ def test_a_tower_outlasts_its_file(bough, mmproj, true_reply):
         old.truncate(0)
         ask(server, [user_turn(saved(picture(1)))])
         assert ask(server, LOOK, cache_prompt=False)[0] == true_reply
+
+
+def test_a_gpu_gets_the_tower_that_was_checked(bough, drivers):
+    def first_token(device, env):
+        with Server(
+            bough, SEEING / "qwen35", "--device", device, "--cache-disk", 0, env=env
+        ) as server:
+            reply = ask(server, [user_turn(saved(picture()))], max_tokens=1)[0]
+        return reply["logprobs"]["content"][0]
+
+    on_gpu = first_token("vulkan:0", os.environ | lavapipe(drivers))
+    on_cpu = first_token("cpu", None)
+    assert on_gpu["token"] == on_cpu["token"]
+    assert on_gpu["logprob"] == pytest.approx(on_cpu["logprob"], abs=0.01)
