@@ -3,11 +3,12 @@
 
 #include "cpu/kernels/shared/row_kernels.h"
 
-/* Lane i becomes lane i ^ distance. */
+/* Lane i becomes lane i ^ distance. It goes through an array because gcc 14 compiles assignments to
+ * a vector's lanes into long code, with false warnings. */
 INLINE vf vf_swap(vf value, int distance) {
-    vf swapped = value;
+    float swapped[LANES];
     EACH(i, LANES) swapped[i] = value[i ^ distance];
-    return swapped;
+    return vf_load(swapped);
 }
 
 enum { LANE_BITS = (LANES > 1) + (LANES > 2) + (LANES > 4) + (LANES > 8) };
