@@ -51,10 +51,16 @@ static bool serve(const server_options *options, const bough_model_options *want
     return ok;
 }
 
+static bool join_keys(const option_list *keys, buffer *out, bough_error *error) {
+    for (int i = 0; i < keys->count; i++) buffer_format(out, "%s%s", i ? "," : "", keys->items[i]);
+    return buffer_check(out, error);
+}
+
 int command_serve(int count, char **arguments) {
     bough_model_options wanted = {0};
     bough_engine_options limits = {.cache_disk = DISK_BY_DEFAULT};
     const char *embed_model = NULL;
+    option_list keys = {0};
     server_options server = {
         .host = "127.0.0.1", .port = 8000, .api_key = service_default_key(), .log = print_request};
     const option options[] = {
@@ -70,7 +76,9 @@ int command_serve(int count, char **arguments) {
         {"--host", NULL, "H", "address to listen on (default: 127.0.0.1)", .text = &server.host},
         {"--port", NULL, "P", "port to listen on, 0 for any free one (default: 8000)",
          .integer = &server.port, .low = 0, .high = 65535},
-        API_KEY_OPTION(server.api_key, "the key that clients must send"),
+        {"--api-key", NULL, "KEY",
+         "keys that clients must send, comma-separated or repeated (default: $BOUGH_API_KEY)",
+         .list = &keys},
         {"--allow-origin", NULL, "LIST", "web origins that may call the API, comma-separated, or *",
          .text = &server.allow_origins},
         {"--allow-host", NULL, "LIST", "other host names for this server, comma-separated, or *",
@@ -82,8 +90,12 @@ int command_serve(int count, char **arguments) {
                   count, arguments);
     bough_error error;
     if (!log_start(&error)) return cli_fail(&error);
-    int status =
-        serve(&server, &wanted, embed_model, &limits, &error) ? EXIT_SUCCESS : cli_fail(&error);
+    buffer joined = {0};
+    bool ok = join_keys(&keys, &joined, &error);
+    if (keys.count) server.api_key = buffer_view(&joined).data;
+    ok = ok && serve(&server, &wanted, embed_model, &limits, &error);
+    int status = ok ? EXIT_SUCCESS : cli_fail(&error);
+    buffer_free(&joined);
     log_flush();
     return status;
 }

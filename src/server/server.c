@@ -141,7 +141,10 @@ static void handle(void *context, http_exchange *exchange) {
     INVARIANT(found);
     bough_error error;
     slice text = {0};
-    api_call call = {exchange, served, NULL, server->totals};
+    api_call call = {.exchange = exchange,
+                     .served = served,
+                     .totals = server->totals,
+                     .key = access_key(&server->access, exchange)};
     bool received = http_body(exchange, &text, &error);
     if (!received && error.status == BOUGH_TOO_LONG)
         api_refuse(exchange, 413, "request_too_large", error.message);

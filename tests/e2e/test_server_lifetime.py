@@ -161,6 +161,12 @@ def test_health_is_503_while_the_model_loads(bough, tmp_path):
             assert server.stop() == -signal.SIGTERM
 
 
+def test_a_repeated_api_key_adds_to_the_keys(bough, folder):
+    with Server(bough, folder, "-c", 64, "--api-key", "one,two", key="three") as server:
+        for key, status in {"one": 200, "two": 200, "three": 200, "four": 401}.items():
+            assert server.request("GET", "/props", None, {"x-api-key": key}).status == status
+
+
 def failure_to_start(bough, *options):
     command = [bough, "serve", "-m", "/no/such/model", "--port", "0", *map(str, options)]
     result = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
