@@ -1,6 +1,8 @@
 #include "base/json.h"
 
 #include "base/file.h"
+#include "base/json_respell.h"
+#include "base/numbers.h"
 #include "base/utf8.h"
 
 #include <inttypes.h>
@@ -24,46 +26,88 @@ static bool skip_string(slice text, size_t *at) {
     return has_nul;
 }
 
-static bool is_digit_at(slice text, size_t at) {
-    return at < text.length && text.data[at] >= '0' && text.data[at] <= '9';
+/* Moves past the bytes that are in the set, up to `most` of them. False if there is none. */
+static bool skip(slice text, size_t *at, const char *set, size_t most) {
+    size_t start = *at;
+    while (*at < text.length && *at - start < most && text.data[*at] && strchr(set, text.data[*at]))
+        ++*at;
+    return *at > start;
 }
 
-/* json-c takes `1.`, `-.5` and `01.5`, whose spelling json_write would pass on as invalid JSON. */
-static bool spoils_a_number(slice text, size_t at) {
-    bool after_digit = at > 0 && is_digit_at(text, at - 1);
-    if (text.data[at] == '.') return after_digit != is_digit_at(text, at + 1);
-    if (text.data[at] != '0' || after_digit || !is_digit_at(text, at + 1)) return false;
-    if (at > 0 && text.data[at - 1] == '-') at--;
-    return at == 0 || !strchr(".eE+", text.data[at - 1]);
+static bool skip_number(slice text, size_t *at) {
+    static const char digits[] = "0123456789";
+    skip(text, at, "-", 1);
+    if (!skip(text, at, "0", 1) && !skip(text, at, digits, SIZE_MAX)) return false;
+    if (skip(text, at, ".", 1) && !skip(text, at, digits, SIZE_MAX)) return false;
+    if (!skip(text, at, "eE", 1)) return true;
+    skip(text, at, "+-", 1);
+    return skip(text, at, digits, SIZE_MAX);
 }
 
-/* Refuses what json-c would build too large, or would misread: it cuts a key at \u0000. */
+/* The last three are not JSON, but Python writes them into model files. */
+static bool skip_word(slice text, size_t *at) {
+    static const char *const words[] = {"true", "false", "null", "NaN", "Infinity", "-Infinity"};
+    for (size_t i = 0; i < COUNT_OF(words); i++) {
+        if (!slice_starts_with((slice){text.data + *at, text.length - *at}, words[i])) continue;
+        *at += strlen(words[i]);
+        return true;
+    }
+    return false;
+}
+
+/* Moves `at` from the first byte of a number or a word to its last. */
+static bool check_scalar(slice text, size_t *at, bough_error *error) {
+    char first = text.data[*at];
+    size_t end = *at;
+    bool numeric = first == '-' || (first >= '0' && first <= '9');
+    if (!(numeric && skip_number(text, &end))) end = *at;
+    if ((end > *at || skip_word(text, &end)) &&
+        (end == text.length || strchr(",]} \t\r\n", text.data[end]))) {
+        *at = end - 1;
+        return true;
+    }
+    return FAIL(error, BOUGH_INVALID, "invalid JSON at byte %zu: %s", *at,
+                numeric         ? "malformed number"
+                : first == '\'' ? "single quote"
+                                : "unexpected character");
+}
+
+/* Refuses what json-c would build too large, would misread (it cuts a key at \u0000), or lets
+ * through although it is not JSON. Its own strict mode is of no use: from 0.17 that refuses large
+ * integers, and in 0.18 every string that is not ASCII. */
 bool json_weigh(slice text, size_t max_values, size_t *bytes, bough_error *error) {
+    text = utf8_skip_bom(text);
     size_t valid = utf8_valid_length(text), values = 0, containers = 0;
     if (valid < text.length)
         return FAIL(error, BOUGH_INVALID, "invalid JSON at byte %zu: not UTF-8", valid);
-    if (text.length >= INT_MAX) return FAIL(error, BOUGH_INVALID, "JSON is larger than 2 GiB");
     bool string_had_nul = false;
+    char previous = 0;
     for (size_t at = 0; at < text.length; at++) {
         char c = text.data[at];
-        if (c == '"') string_had_nul = skip_string(text, &at);
+        if (c == ' ' || c == '\n' || c == '\t' || c == '\r') continue;
+        if (c == '"')
+            string_had_nul = skip_string(text, &at);
+        else if (!(c && strchr(",:[]{}", c)) && !check_scalar(text, &at, error))
+            return false;
         if (c == ':' && string_had_nul)
             return FAIL(error, BOUGH_UNSUPPORTED, "the JSON key before byte %zu holds \\u0000", at);
-        if (c == '\'')
-            return FAIL(error, BOUGH_INVALID, "invalid JSON at byte %zu: single quote", at);
-        if ((c == '.' || c == '0') && spoils_a_number(text, at))
-            return FAIL(error, BOUGH_INVALID, "invalid JSON at byte %zu: malformed number", at);
+        if ((c == ']' || c == '}') && previous == ',')
+            return FAIL(error, BOUGH_INVALID, "invalid JSON at byte %zu: trailing comma", at);
         if ((c == ',' || c == '[' || c == '{') && ++values > max_values)
             return FAIL(error, BOUGH_INVALID, "JSON holds more than %zu values", max_values);
         containers += c == '{' ? OBJECT_BYTES : c == '[' ? ARRAY_BYTES : 0;
+        previous = c;
     }
+    size_t respelled = json_respelled_length(text);
+    if (MAX(text.length, respelled) >= INT_MAX)
+        return FAIL(error, BOUGH_INVALID, "JSON is larger than 2 GiB");
     /* A string is gathered in a buffer that doubles, and then copied. */
-    *bytes = 3 * text.length + (values + 1) * VALUE_BYTES + containers;
+    *bytes = 3 * text.length + 2 * respelled + (values + 1) * VALUE_BYTES + containers;
     return true;
 }
 
 size_t json_weight(const json *value) {
-    size_t bytes = VALUE_BYTES + json_string(value).length;
+    size_t bytes = VALUE_BYTES + json_string(value).length + json_big_integer(value).length;
     if (json_kind_of(value) == JSON_OBJECT) bytes += OBJECT_BYTES;
     if (json_kind_of(value) == JSON_ARRAY) bytes += ARRAY_BYTES;
     for (json_member m = {0}; json_next(value, &m);) bytes += strlen(m.key) + json_weight(m.value);
@@ -80,15 +124,10 @@ static bool memory_is_there(size_t bytes, bough_error *error) {
     return there || FAIL_MEMORY(error);
 }
 
-bool json_parse(slice text, size_t max_values, json **out, bough_error *error) {
-    *out = NULL;
-    text = utf8_skip_bom(text);
-    size_t bytes;
-    if (!json_weigh(text, max_values, &bytes, error) || !memory_is_there(bytes, error))
-        return false;
+/* `text` is what json-c reads. Errors give their place in the `original`. */
+static bool build_tree(slice text, slice original, json **out, bough_error *error) {
     json_tokener *reader = json_tokener_new_ex(JSON_MAX_DEPTH);
     if (!reader) return FAIL_MEMORY(error);
-    json_tokener_set_flags(reader, JSON_TOKENER_STRICT);
     json *root = json_tokener_parse_ex(reader, text.data ? text.data : "", (int)text.length);
     size_t end = json_tokener_get_parse_end(reader);
     /* A bare number or word only ends at the NUL. */
@@ -105,8 +144,22 @@ bool json_parse(slice text, size_t max_values, json **out, bough_error *error) {
     json_free(root);
     if (problem == json_tokener_error_depth)
         return FAIL(error, BOUGH_INVALID, "JSON is nested more than %d deep", JSON_MAX_DEPTH);
-    return FAIL(error, BOUGH_INVALID, "invalid JSON at byte %zu: %s", end,
-                json_tokener_error_desc(problem));
+    return FAIL(error, BOUGH_INVALID, "invalid JSON at byte %zu: %s",
+                json_original_offset(original, end), json_tokener_error_desc(problem));
+}
+
+bool json_parse(slice text, size_t max_values, json **out, bough_error *error) {
+    *out = NULL;
+    size_t bytes;
+    if (!json_weigh(text, max_values, &bytes, error) || !memory_is_there(bytes, error))
+        return false;
+    text = utf8_skip_bom(text);
+    buffer respelled = {0};
+    json_respell(text, &respelled);
+    bool ok = buffer_check(&respelled, error) &&
+              build_tree(respelled.length ? buffer_view(&respelled) : text, text, out, error);
+    buffer_free(&respelled);
+    return ok;
 }
 
 bool json_load(const char *path, json **out, bough_error *error) {
@@ -123,11 +176,21 @@ void json_free(json *root) { json_object_put(root); }
 
 json *json_keep(const json *value) { return json_object_get((json *)value); }
 
+slice json_big_integer(const json *value) {
+    const slice none = {"", 0};
+    if (json_object_get_type(value) != json_type_double) return none;
+    double number = json_object_get_double(value);
+    const char *spelled = json_object_get_userdata((json *)value);
+    if (!spelled || (number > -0x1p63 && number < 0x1p64)) return none;
+    size_t length = strspn(spelled, "-0123456789");
+    return strcmp(spelled + length, BIG_INTEGER_SUFFIX) == 0 ? (slice){spelled, length} : none;
+}
+
 json_kind json_kind_of(const json *value) {
     switch (json_object_get_type(value)) {
     case json_type_boolean: return JSON_BOOL;
     case json_type_int: return JSON_INTEGER;
-    case json_type_double: return JSON_REAL;
+    case json_type_double: return json_big_integer(value).length ? JSON_INTEGER : JSON_REAL;
     case json_type_string: return JSON_STRING;
     case json_type_array: return JSON_ARRAY;
     case json_type_object: return JSON_OBJECT;
@@ -150,13 +213,15 @@ bool json_flag(const json *value, bool fallback) {
 }
 
 int64_t json_integer(const json *value, int64_t fallback) {
-    if (json_kind_of(value) == JSON_INTEGER) return json_object_get_int64(value);
+    if (json_object_get_type(value) == json_type_int) return json_object_get_int64(value);
     double number = json_number(value, NAN);
+    if (json_big_integer(value).length) return number < 0 ? INT64_MIN : INT64_MAX;
     return fabs(number) <= 0x1p53 && number == floor(number) ? (int64_t)number : fallback;
 }
 
 uint64_t json_unsigned(const json *value) {
-    return json_kind_of(value) == JSON_INTEGER ? json_object_get_uint64(value) : 0;
+    if (json_object_get_type(value) == json_type_int) return json_object_get_uint64(value);
+    return json_big_integer(value).length && json_number(value, 0) > 0 ? UINT64_MAX : 0;
 }
 
 double json_number(const json *value, double fallback) {
@@ -217,7 +282,10 @@ void json_write_string(buffer *out, slice text) {
 static void write_number(buffer *out, const json *value) {
     const char *spelled = json_object_get_userdata((json *)value);
     double number = json_number(value, 0);
-    if (json_kind_of(value) == JSON_INTEGER && number < 0)
+    slice digits = json_big_integer(value);
+    if (digits.length)
+        buffer_add(out, digits.data, digits.length);
+    else if (json_kind_of(value) == JSON_INTEGER && number < 0)
         buffer_format(out, "%" PRId64, json_integer(value, 0));
     else if (json_kind_of(value) == JSON_INTEGER)
         buffer_format(out, "%" PRIu64, json_unsigned(value));

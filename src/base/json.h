@@ -38,12 +38,15 @@ json_kind json_kind_of(const json *value);
 const char *json_kind_name(const json *value);
 bool json_is_number(const json *value);
 
-/* Each gives the fallback, or an empty string, for a value of another kind. */
+/* Each gives the fallback, or an empty string, for a value of another kind. An integer that does
+ * not fit the result is clamped. */
 bool json_flag(const json *value, bool fallback);
 int64_t json_integer(const json *value, int64_t fallback); /* 3.0 counts as 3 */
 uint64_t json_unsigned(const json *value); /* reaches past INT64_MAX; 0 if negative */
 double json_number(const json *value, double fallback);
 slice json_string(const json *value); /* NUL-terminated */
+/* The sign and digits of an integer that neither int64_t nor uint64_t holds; else empty. */
+slice json_big_integer(const json *value);
 
 /* Items of an array or members of an object. */
 size_t json_count(const json *value);

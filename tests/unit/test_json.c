@@ -37,7 +37,10 @@ TEST(reads_a_bare_number) {
 }
 
 TEST(refuses_malformed_text) {
-    const char *texts[] = {"", "{", "[1,]", "{} x", "{'a': 1}", "\"\xFF\"", "{\"a\": tru}"};
+    const char *texts[] = {"",         "{",        "[1,]",         "{} x",
+                           "{'a': 1}", "\"\xFF\"", "{\"a\": tru}", "{\"a\": 1 , }",
+                           "[TRUE]",   "nan",      "[1 /**/]",     "[\f]",
+                           "[1 2]",    "[,]"};
     for (size_t i = 0; i < sizeof texts / sizeof *texts; i++)
         assert_refused(slice_of(texts[i]), BOUGH_INVALID, "invalid JSON");
     assert_refused((slice){"{}\0x", 4}, BOUGH_INVALID, "invalid JSON");
@@ -78,6 +81,51 @@ TEST(writes_values_as_they_were_spelled) {
     json_free(root);
 }
 
+TEST(keeps_integers_of_any_size) {
+    const char text[] = "[18446744073709552000,1000000000000000019884624838656,"
+                        "-9223372036854775809,18446744073709551616,-9223372036854775808,"
+                        "1e30,100000000000000000000.0,0.100000000000000000000000,"
+                        "\"100000000000000000000\"]";
+    json *root = parse(text);
+    buffer out = {0};
+    json_write(&out, root);
+    assert_string_equal(out.data, text);
+    for (size_t i = 0; i < 8; i++)
+        assert_int_equal(json_kind_of(json_at(root, i)), i < 5 ? JSON_INTEGER : JSON_REAL);
+    assert_true(json_number(json_at(root, 1), 0) == 1e30);
+    assert_true(json_integer(json_at(root, 1), 0) == INT64_MAX);
+    assert_true(json_unsigned(json_at(root, 1)) == UINT64_MAX);
+    assert_true(json_integer(json_at(root, 2), 0) == INT64_MIN);
+    assert_true(json_unsigned(json_at(root, 2)) == 0);
+    buffer_free(&out);
+    json_free(root);
+    root = parse("18446744073709551616");
+    assert_true(json_number(root, 0) == 0x1p64);
+    json_free(root);
+}
+
+static void assert_reads_string(const char *text, const char *string) {
+    json *root = parse(text);
+    assert_string_equal(json_string(root).data, string);
+    json_free(root);
+}
+
+TEST(reads_surrogate_pairs_and_raw_characters) {
+    assert_reads_string("\"\\ud836\\udc00\\uD877\\uDFFF\\ud83d\\ude00\\udbff\\udfff\"",
+                        "\U0001D800\U0002DFFF\U0001F600\U0010FFFF");
+    assert_reads_string("\"\\ud836\\ud836\\udc00\\udc00\"", "\uFFFD\U0001D800\uFFFD");
+    assert_reads_string("\"\\\\ud836\\udc00\"", "\\ud836\uFFFD");
+    assert_reads_string("\"é\n\t\x1F東\"", "é\n\t\x1F東");
+    json *root = parse("{\"\\ud836\\udc00\né\": 1}");
+    assert_true(json_has(root, "\U0001D800\né"));
+    json_free(root);
+}
+
+TEST(errors_count_the_bytes_that_were_sent) {
+    assert_refused(slice_of("[\"\\ud836\\udc00\n\",18446744073709552000,:]"), BOUGH_INVALID,
+                   "at byte 38:");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(reads_members_in_written_order),
@@ -87,6 +135,9 @@ int main(void) {
         cmocka_unit_test(refuses_past_its_limits),
         cmocka_unit_test(writes_strings_as_python_does),
         cmocka_unit_test(writes_values_as_they_were_spelled),
+        cmocka_unit_test(keeps_integers_of_any_size),
+        cmocka_unit_test(reads_surrogate_pairs_and_raw_characters),
+        cmocka_unit_test(errors_count_the_bytes_that_were_sent),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -87,6 +87,17 @@ grammar_block schema_string(compiler *self, character_rule rule) {
 
 /* ---- Numbers ---- */
 
+/* The integer has at most 20 digits. */
+static fixed exact_integer(const json *value) {
+    slice digits = json_big_integer(value);
+    bool negative = json_integer(value, 0) < 0;
+    if (!digits.length) return negative ? (fixed)json_integer(value, 0) : json_unsigned(value);
+    fixed magnitude = 0;
+    for (size_t i = negative; i < digits.length; i++)
+        magnitude = 10 * magnitude + (digits.data[i] - '0');
+    return negative ? -magnitude : magnitude;
+}
+
 /* Raises a lower bound; with a `sign` of -1 and negated bounds, lowers an upper one. */
 static void tighten(fixed *exact, double *nearest, const json *bound, int sign, bool exclusive) {
     if (!json_is_number(bound)) return;
@@ -94,11 +105,8 @@ static void tighten(fixed *exact, double *nearest, const json *bound, int sign, 
     /* A reader rounds to a double, so an exclusive bound keeps clear of all that round to it. */
     if (exclusive) value = nextafter(value, INFINITY);
     fixed edge = fixed_from(value, true);
-    if (json_kind_of(bound) == JSON_INTEGER && fabs(value) >= 0x1p53) {
-        fixed whole =
-            json_integer(bound, 0) < 0 ? (fixed)json_integer(bound, 0) : json_unsigned(bound);
-        edge = (sign * whole + exclusive) * FIXED_ONE;
-    }
+    if (json_kind_of(bound) == JSON_INTEGER && fabs(value) >= 0x1p53 && fabs(value) < 1e20)
+        edge = (sign * exact_integer(bound) + exclusive) * FIXED_ONE;
     *exact = MAX(*exact, edge);
     *nearest = fmax(*nearest, value);
 }

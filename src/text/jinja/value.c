@@ -15,6 +15,8 @@ value jinja_string(jinja_run *run, slice text, bool plain) {
 }
 
 static value integer_from_json(jinja_run *run, const json *source, bool plain) {
+    slice big = json_big_integer(source);
+    if (big.length) return (value){KIND_HUGE, .string = jinja_string(run, big, plain).string};
     if (json_unsigned(source) <= INT64_MAX) return jinja_integer(json_integer(source, 0));
     char digits[24];
     snprintf(digits, sizeof digits, "%" PRIu64, json_unsigned(source));
