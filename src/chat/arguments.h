@@ -10,6 +10,11 @@ typedef unsigned kind_set;
 
 /* The "function" object of the tool with this name; NULL if there is none. */
 const json *tool_named(const json *tools, slice name);
+static inline bool tool_is_strict(const json *function) {
+    return json_flag(json_get(function, "strict"), false);
+}
+/* Whether a tool's schema names this parameter. */
+bool argument_is_declared(const json *parameters, slice key);
 /* What a tool's schema allows for one parameter. All kinds, if it does not say. */
 kind_set argument_kinds(const json *parameters, const char *key);
 
@@ -17,6 +22,8 @@ kind_set argument_kinds(const json *parameters, const char *key);
 bool argument_is_string(kind_set kinds, slice start);
 /* Appends the JSON for a whole value. What cannot be read as anything else is a string. */
 void argument_write(buffer *out, kind_set kinds, slice value);
+/* Appends the JSON that the text was meant as, if that is of one of these kinds and no string. */
+bool argument_recover(buffer *out, kind_set kinds, slice text);
 
 /* Parses what any JSON library would, and nothing else. NULL if the text is no such object or
  * array, or if memory is short, which also sets *failed. */

@@ -2,6 +2,7 @@
 #include "chat/constraint.h"
 
 #include "base/memory.h"
+#include "chat/arguments.h"
 #include "text/grammar/grammar.h"
 
 typedef struct {
@@ -34,10 +35,6 @@ static const json *function_at(const json *tools, size_t index) {
     return json_get(json_at(tools, index), "function");
 }
 
-static bool is_strict(const json *function) {
-    return json_flag(json_get(function, "strict"), false);
-}
-
 static bool is_callable(const chat_request *wanted, const json *function) {
     slice names = wanted->callable, name = json_string(json_get(function, "name"));
     for (size_t at = 0; at < names.length; at += strlen(names.data + at) + 1)
@@ -48,7 +45,7 @@ static bool is_callable(const chat_request *wanted, const json *function) {
 /* Arguments are an object, whether or not their schema says so. With none, there are none. */
 static bool arguments_schema(const builder *build, const json *function, json **out) {
     const json *given = json_get(function, "parameters");
-    bool enforced = is_strict(function) || build->wanted->must_call;
+    bool enforced = tool_is_strict(function) || build->wanted->must_call;
     buffer source = {0};
     buffer_add_text(&source, "{\"type\":\"object\"");
     if (enforced && !json_count(given)) buffer_add_text(&source, ",\"additionalProperties\":false");
@@ -70,31 +67,35 @@ static grammar_block header(const builder *build, const char *recipient) {
     return SEQUENCE(text(build, " to="), text(build, recipient), marker(build, MESSAGE_BODY));
 }
 
-static grammar_block one_call(const builder *build, const char *name, const json *schema,
-                              bool strict) {
+/* A call up to the tool's name, which is the same for all tools. */
+static grammar_block before_name(const builder *build) {
+    reply_syntax syntax = build->opening->syntax;
+    if (syntax == SYNTAX_CHANNELS) return text(build, " to=");
+    return SEQUENCE(marker(build, CALL_OPEN),
+                    text(build, syntax == SYNTAX_XML ? "\n<function=" : "\n{\"name\": \""));
+}
+
+static grammar_block after_name(const builder *build, const char *name, const json *schema,
+                                bool strict) {
     static const parameter_format xml = {"<parameter=", ">\n", "\n</parameter>\n"};
     static const parameter_format atem = {"<atem:parameter name=\"", "\">", "</atem:parameter>\n"};
     if (build->opening->syntax == SYNTAX_CHANNELS)
-        return SEQUENCE(header(build, name),
+        return SEQUENCE(marker(build, MESSAGE_BODY),
                         text(build, "<atem:function_calls>\n<atem:invoke name=\""),
                         text(build, name), text(build, "\">\n"),
                         grammar_parameters(build->rules, schema, strict, &atem),
                         text(build, "</atem:invoke>\n</atem:function_calls>"));
-    grammar_block body =
-        build->opening->syntax == SYNTAX_XML
-            ? SEQUENCE(text(build, "\n<function="), text(build, name), text(build, ">\n"),
-                       grammar_parameters(build->rules, schema, strict, &xml),
-                       text(build, "</function>\n"))
-            : SEQUENCE(text(build, "\n{\"name\": \""), text(build, name),
-                       text(build, "\", \"arguments\": "),
-                       grammar_json(build->rules, schema, strict), text(build, "}\n"));
-    return SEQUENCE(marker(build, CALL_OPEN), body, marker(build, CALL_CLOSE));
+    if (build->opening->syntax == SYNTAX_XML)
+        return SEQUENCE(text(build, ">\n"), grammar_parameters(build->rules, schema, strict, &xml),
+                        text(build, "</function>\n"), marker(build, CALL_CLOSE));
+    return SEQUENCE(text(build, "\", \"arguments\": "), grammar_json(build->rules, schema, strict),
+                    text(build, "}\n"), marker(build, CALL_CLOSE));
 }
 
 /* A call of any tool that may be called. */
 static bool any_call(const builder *build, grammar_block *out) {
     const json *tools = build->wanted->turns.tools;
-    grammar_block *calls = NEW_ARRAY(grammar_block, json_count(tools), build->error);
+    trie_entry *calls = NEW_ARRAY(trie_entry, json_count(tools), build->error);
     size_t count = 0;
     bool ok = calls != NULL;
     for (size_t i = 0; ok && i < json_count(tools); i++) {
@@ -103,12 +104,16 @@ static bool any_call(const builder *build, grammar_block *out) {
         json *schema = NULL;
         if (!is_callable(build->wanted, function)) continue;
         ok = arguments_schema(build, function, &schema);
-        if (ok) calls[count++] = one_call(build, name, schema, is_strict(function));
+        if (ok)
+            calls[count++] =
+                (trie_entry){.text = slice_of(name),
+                             .then = after_name(build, name, schema, tool_is_strict(function))};
         ok = (ok && grammar_check(build->rules, build->error)) ||
              FAIL_IN(build->error, "the parameters of the tool '%.64s'", name);
         json_free(schema);
     }
-    *out = ok && count ? grammar_choice(build->rules, calls, count) : GRAMMAR_NOTHING;
+    *out = ok && count ? SEQUENCE(before_name(build), grammar_trie(build->rules, calls, count))
+                       : GRAMMAR_NOTHING;
     free(calls);
     return ok;
 }
@@ -178,7 +183,7 @@ static bool build_grammar(const builder *build, bool spells_reasoning) {
 
 static bool needs_grammar(const chat_opening *opening, const chat_request *wanted) {
     for (size_t i = 0; i < json_count(wanted->turns.tools); i++)
-        if (is_strict(function_at(wanted->turns.tools, i))) return true;
+        if (tool_is_strict(function_at(wanted->turns.tools, i))) return true;
     /* Nothing else keeps a model with channels from another message to itself. */
     bool limits_thought = opening->syntax == SYNTAX_CHANNELS && opening->start != START_ANSWER &&
                           (!opening->may_think || wanted->thinking_budget);

@@ -202,10 +202,29 @@ static void begin_set(chart *self, const chart_set *below) {
     self->next = (chart_set){below->end, below->end, below->calls, below->waiters};
 }
 
+static uint8_t next_text_byte(const grammar *rules, const grammar_item *item) {
+    return (uint8_t)rules->bytes.data[rules->nodes[item->node].first + item->at];
+}
+
+static void index_texts(chart *self, chart_set *set) {
+    set->first_text = set->first;
+    for (uint32_t i = set->first; i < set->end; i++) {
+        grammar_item item = self->items[i];
+        if (self->rules->nodes[item.node].kind == NODE_TEXT) {
+            uint8_t byte = next_text_byte(self->rules, &item);
+            set->text_bytes[byte / 64] |= UINT64_C(1) << byte % 64;
+        } else {
+            self->items[i] = self->items[set->first_text];
+            self->items[set->first_text++] = item;
+        }
+    }
+}
+
 static bool end_set(chart *self, chart_set *out) {
     for (uint32_t i = 1; goes_on(self) && i < self->agenda_count; i++)
         expand(self, self->agenda[i].item);
     *out = self->next;
+    index_texts(self, out);
     return !self->overflowed && (out->end > out->first || out->complete);
 }
 
@@ -222,7 +241,7 @@ static int step_leaf(const grammar *rules, grammar_item *item, uint8_t byte) {
     const grammar_node *node = &rules->nodes[item->node];
     switch (node->kind) {
     case NODE_TEXT:
-        if ((uint8_t)rules->bytes.data[node->first + item->at] != byte) return 0;
+        if (next_text_byte(rules, item) != byte) return 0;
         return ++item->at == node->count ? LEAF_ENDS : LEAF_GOES_ON;
     case NODE_CHARACTERS: return characters_step(&node->characters, item, byte);
     case NODE_NUMBER: return numeral_step(&rules->numbers[node->first], item, byte);
@@ -231,8 +250,9 @@ static int step_leaf(const grammar *rules, grammar_item *item, uint8_t byte) {
 }
 
 static void scan_byte(chart *self, const chart_set *from, uint8_t byte) {
-    self->work_left -= from->end - from->first;
-    for (uint32_t i = from->first; i < from->end && goes_on(self); i++) {
+    uint32_t end = from->text_bytes[byte / 64] >> byte % 64 & 1 ? from->end : from->first_text;
+    self->work_left -= end - from->first;
+    for (uint32_t i = from->first; i < end && goes_on(self); i++) {
         grammar_item item = self->items[i];
         if (self->rules->nodes[item.node].kind == NODE_NUMBER)
             self->work_left -= numeral_cost(&item, byte);
@@ -246,14 +266,27 @@ bool chart_read_byte(chart *self, const chart_set *from, uint8_t byte, chart_set
     return end_set(self, out);
 }
 
+/* Moves a set's items down to this index, over sets that are no longer needed. */
+static void move_items(chart *self, chart_set *set, uint32_t first) {
+    uint32_t distance = set->first - first;
+    memmove(self->items + first, self->items + set->first,
+            (set->end - set->first) * sizeof *self->items);
+    set->first = first;
+    set->first_text -= distance;
+    set->end -= distance;
+}
+
 bool chart_read_token(chart *self, const chart_set *from, bough_token token, slice text,
                       chart_set *out) {
     chart_set set = *from;
-    for (size_t i = 0; i + 1 < text.length && set.end > set.first; i++)
+    for (size_t i = 0; i + 1 < text.length && set.end > set.first; i++) {
         chart_read_byte(self, &set, (uint8_t)text.data[i], &set);
+        move_items(self, &set, from->end);
+    }
     begin_set(self, &set);
     if (text.length) scan_byte(self, &set, (uint8_t)text.data[text.length - 1]);
-    for (uint32_t i = from->first; i < from->end; i++) {
+    self->work_left -= from->first_text - from->first;
+    for (uint32_t i = from->first; i < from->first_text; i++) {
         const grammar_node *node = &self->rules->nodes[self->items[i].node];
         if (node->kind == NODE_TOKEN && node->token == token) end_call(self, self->items[i].call);
     }
@@ -296,8 +329,6 @@ static void reclaim(chart *self, chart_set *set) {
 }
 
 void chart_keep(chart *self, chart_set *set) {
-    set->end -= set->first;
-    memmove(self->items, self->items + set->first, set->end * sizeof *self->items);
-    set->first = 0;
+    move_items(self, set, 0);
     if (set->waiters > self->live_waiters + self->live_waiters / 4 + 256) reclaim(self, set);
 }

@@ -14,6 +14,10 @@ typedef struct {
     uint32_t first, end;     /* its items */
     uint32_t calls, waiters; /* how many are in use up to here */
     bool complete;           /* the root can end here */
+    /* Its items that are literal text stand last, and these are the bytes that they take next. So
+     * a byte that none of them takes is refused without a look at each. */
+    uint32_t first_text;
+    uint64_t text_bytes[4];
 } chart_set;
 
 typedef struct chart_call chart_call;
@@ -32,7 +36,7 @@ typedef struct {
     uint64_t stamp; /* of the set in progress */
     chart_set next;
     long work_left;  /* the owner fills it up */
-    bool overflowed; /* room or work ran out: no result counts from then on */
+    bool overflowed; /* room or work ran out: no result counts until the owner clears this */
 } chart;
 
 bool chart_open(chart *self, const grammar *rules, bough_error *error);

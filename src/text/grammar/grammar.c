@@ -101,6 +101,7 @@ bool grammar_finish(grammar *self, grammar_block root, bough_error *error) {
     if (!grammar_check(self, error) || !grammar_find_possible(self, error)) return false;
     if (!self->nodes[root].possible)
         return FAIL(error, BOUGH_INVALID, "no value satisfies the schema");
+    if (!grammar_check_width(self, root, error)) return false;
     self->root = root;
     return true;
 }
@@ -126,6 +127,11 @@ grammar_block grammar_sequence(grammar *self, const grammar_block *blocks, size_
 
 grammar_block grammar_choice(grammar *self, const grammar_block *blocks, size_t count) {
     return count == 1 ? blocks[0] : add_parent(self, (grammar_node){NODE_CHOICE}, blocks, count);
+}
+
+grammar_block grammar_exclusive_choice(grammar *self, const grammar_block *blocks, size_t count) {
+    grammar_node node = {.kind = NODE_CHOICE, .exclusive = true};
+    return count == 1 ? blocks[0] : add_parent(self, node, blocks, count);
 }
 
 grammar_block grammar_repeat(grammar *self, grammar_block block, int least, int most) {

@@ -20,7 +20,8 @@ enum { GRAMMAR_UNBOUNDED = INT32_MAX };
 grammar *grammar_new(bough_error *error);
 /* False if a call has failed. */
 bool grammar_check(const grammar *self, bough_error *error);
-/* Also fails if the root matches nothing. Afterwards the grammar is read-only and thread-safe. */
+/* Also fails if the root matches nothing, or has more alternatives than a matcher can follow at
+ * once. Afterwards the grammar is read-only and thread-safe. */
 bool grammar_finish(grammar *self, grammar_block root, bough_error *error);
 /* The memory that it holds. */
 size_t grammar_weight(const grammar *self);
@@ -33,6 +34,15 @@ grammar_block grammar_token(grammar *self, bough_token token);
 grammar_block grammar_sequence(grammar *self, const grammar_block *blocks, size_t count);
 grammar_block grammar_choice(grammar *self, const grammar_block *blocks, size_t count);
 grammar_block grammar_repeat(grammar *self, grammar_block block, int least, int most);
+
+/* A choice among texts, each followed by its block. Texts share their common prefixes, so that
+ * following it costs the same however many there are. Where one text is the start of another, its
+ * block must not start with the other's next byte. Sorts the entries. */
+typedef struct {
+    slice text;
+    grammar_block then;
+} trie_entry;
+grammar_block grammar_trie(grammar *self, trie_entry *entries, size_t count);
 
 #define GRAMMAR_LIST(...)                                                                          \
     (const grammar_block[]){__VA_ARGS__},                                                          \

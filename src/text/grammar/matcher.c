@@ -3,11 +3,16 @@
 #include "base/numbers.h"
 #include "text/grammar/chart.h"
 
+enum { MAX_APPROVED = 4096 };
+
 struct matcher {
     grammar *rules;
     const lexicon *words;
     chart parser;
-    long work_given;
+    long work_done;                     /* in all */
+    long work_left, reserve;            /* for this position */
+    bough_token approved[MAX_APPROVED]; /* the first tokens that matcher_allows allowed here */
+    int approved_count;
     chart_set here;
     chart_set *ahead; /* [1 + longest]: after each byte of the token being tried */
 };
@@ -34,16 +39,38 @@ void matcher_free(matcher *self) {
     free(self);
 }
 
-long matcher_work(const matcher *self) { return self->work_given - self->parser.work_left; }
+long matcher_work(const matcher *self) { return self->work_done; }
 
-static void refill(matcher *self) {
-    self->work_given += MAX_MATCHER_WORK - self->parser.work_left;
-    self->parser.work_left = MAX_MATCHER_WORK;
+/* ---- Budgets. The chart borrows one for each use ---- */
+
+static void next_position(matcher *self) {
+    self->work_left = MAX_MATCHER_WORK;
+    self->reserve = MATCHER_RESERVE;
+    self->approved_count = 0;
 }
 
+static void settle_work(matcher *self, long *budget) {
+    self->work_done += *budget - self->parser.work_left;
+    *budget = self->parser.work_left;
+}
+
+/* Ends a use of `work_left`. False if the room or the work ran out, which is then no failure. */
+static bool end_trial(matcher *self) {
+    settle_work(self, &self->work_left);
+    bool finished = !self->parser.overflowed;
+    self->parser.overflowed = false;
+    return finished;
+}
+
+static bool may_try(const matcher *self) { return self->work_left > 0 && !self->parser.overflowed; }
+
+/* ---- Single tokens ---- */
+
 void matcher_restart(matcher *self) {
-    refill(self);
+    next_position(self);
+    self->parser.work_left = self->reserve;
     self->here = chart_start(&self->parser);
+    settle_work(self, &self->reserve);
 }
 
 static bool read_token(matcher *self, bough_token token, chart_set *out) {
@@ -51,18 +78,42 @@ static bool read_token(matcher *self, bough_token token, chart_set *out) {
                             out);
 }
 
+static bool read_on_reserve(matcher *self, bough_token token, chart_set *out) {
+    self->parser.work_left = self->reserve;
+    bool fits = read_token(self, token, out);
+    settle_work(self, &self->reserve);
+    return fits;
+}
+
+static bool ends_reply(const matcher *self, bough_token token) {
+    return self->here.complete && tokenizer_is_stop(self->words->vocabulary, token);
+}
+
+static bool was_approved(const matcher *self, bough_token token) {
+    for (int i = 0; i < self->approved_count; i++)
+        if (self->approved[i] == token) return true;
+    return false;
+}
+
 bool matcher_allows(matcher *self, bough_token token) {
     chart_set after;
-    return (self->here.complete && tokenizer_is_stop(self->words->vocabulary, token)) ||
-           read_token(self, token, &after);
+    if (ends_reply(self, token)) return true;
+    if (lexicon_text(self->words, token).length <= 1) return read_on_reserve(self, token, &after);
+    if (!may_try(self)) return was_approved(self, token);
+    self->parser.work_left = self->work_left;
+    bool fits = read_token(self, token, &after);
+    if (!end_trial(self)) return was_approved(self, token);
+    if (fits && self->approved_count < MAX_APPROVED) self->approved[self->approved_count++] = token;
+    return fits;
 }
 
 bool matcher_accept(matcher *self, bough_token token) {
     chart_set after;
-    refill(self);
-    if (!read_token(self, token, &after)) return matcher_allows(self, token);
+    self->reserve = MATCHER_RESERVE;
+    if (!read_on_reserve(self, token, &after)) return ends_reply(self, token);
     chart_keep(&self->parser, &after);
     self->here = after;
+    next_position(self);
     return true;
 }
 
@@ -78,8 +129,11 @@ bool matcher_check(const matcher *self, bough_error *error) {
 
 /* ---- The mask ---- */
 
-/* Tries the entries from `first` to before `end`, leaving out all that share a refused start. */
-static void try_entries(matcher *self, uint32_t first, uint32_t end, uint8_t *allowed) {
+/* Tries the entries from `first` to before `end`, leaving out all that share a refused start. False
+ * if there was no room or time for them all. */
+static bool try_entries(matcher *self, uint32_t first, uint32_t end, uint8_t *allowed) {
+    if (!may_try(self)) return false;
+    self->parser.work_left = self->work_left;
     const lexicon_entry *entries = self->words->entries;
     const uint8_t *tails = (const uint8_t *)self->words->tails.data;
     chart_set *ahead = self->ahead;
@@ -92,6 +146,16 @@ static void try_entries(matcher *self, uint32_t first, uint32_t end, uint8_t *al
         if (depth == entry->length) allowed[entry->token] = 1;
         while (i < end && entries[i].shared > depth) i = entries[i].skip;
     }
+    return end_trial(self);
+}
+
+/* Replaces what try_entries found, since a part of that would favour the start of the alphabet. */
+static void try_single_bytes(matcher *self, uint32_t first, uint32_t end, uint8_t *allowed) {
+    for (uint32_t i = first; i < end; i++) {
+        const lexicon_entry *entry = &self->words->entries[i];
+        allowed[entry->token] = entry->length == 1 && matcher_allows(self, entry->token);
+    }
+    for (int i = 0; i < self->approved_count; i++) allowed[self->approved[i]] = 1;
 }
 
 /* The length up to which plain tokens are allowed, and longer ones are not; -1 if it takes trying
@@ -119,8 +183,10 @@ void matcher_mask(matcher *self, uint8_t *allowed) {
     int limit = plain_limit(self), size = tokenizer_size(words->vocabulary);
     uint8_t longest = (uint8_t)MAX(limit, 0);
     for (int token = 0; token < size; token++) allowed[token] = lengths[token] <= longest;
-    try_entries(self, limit < 0 ? 0 : words->plain_count, words->count, allowed);
-    for (uint32_t i = self->here.first; i < self->here.end; i++) {
+    uint32_t first = limit < 0 ? 0 : words->plain_count;
+    if (!try_entries(self, first, words->count, allowed))
+        try_single_bytes(self, first, words->count, allowed);
+    for (uint32_t i = self->here.first; i < self->here.first_text; i++) {
         const grammar_node *node = &self->rules->nodes[self->parser.items[i].node];
         if (node->kind == NODE_TOKEN && node->token < size) allowed[node->token] = 1;
     }

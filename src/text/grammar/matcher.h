@@ -4,7 +4,12 @@
 #include "text/grammar/grammar.h"
 #include "text/grammar/lexicon.h"
 
-enum { MAX_MATCHER_WORK = 30000000 }; /* steps between one token and the next */
+/* The steps that it may take between one token and the next. Where a schema has so many
+ * alternatives that trying tokens uses these up, it stops trying those of several bytes for that
+ * one position. It then allows the tokens that it has already approved, and every single byte that
+ * fits, so each valid text can still be written. Single bytes, and the token that is picked, draw
+ * on a reserve. */
+enum { MAX_MATCHER_WORK = 30000000, MATCHER_RESERVE = 4 * MAX_MATCHER_WORK };
 
 typedef struct matcher matcher;
 

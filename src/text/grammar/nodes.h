@@ -9,6 +9,10 @@
 
 enum { MAX_GRAMMAR_PARTS = 1 << 20, MAX_GRAMMAR_BYTES = 16 << 20, MAX_GRAMMAR_WORK = 30000000 };
 
+/* The parts that may be open at one place in a reply. The matcher has room for these, for those of
+ * the next byte, and for some nesting. */
+enum { MAX_GRAMMAR_WIDTH = 100000 };
+
 /* A step is some tens of nanoseconds: comparing so many bytes, and a share of finding a fraction's
  * shortest decimal. */
 enum { BYTES_A_STEP = 256, DECIMAL_STEPS = 200 };
@@ -37,6 +41,7 @@ typedef struct {
 typedef struct {
     node_kind kind;
     bool possible;         /* it matches some text; known once finished */
+    bool exclusive;        /* CHOICE: no two children start with the same byte */
     uint32_t first, count; /* TEXT: in `bytes`. NUMBER: in `numbers`. Others: in `children` */
     union {
         bough_token token;
@@ -81,6 +86,8 @@ bool grammar_spend(grammar *self, size_t steps);
 grammar_block grammar_forward(grammar *self);
 void grammar_define(grammar *self, grammar_block forward, grammar_block block);
 
+/* A choice among blocks that start with different bytes. */
+grammar_block grammar_exclusive_choice(grammar *self, const grammar_block *blocks, size_t count);
 grammar_block grammar_characters(grammar *self, character_rule rule);
 grammar_block grammar_number(grammar *self, const number_rule *rule);
 grammar_block grammar_members(grammar *self, const grammar_block *members, size_t count,
@@ -92,3 +99,5 @@ const automaton *grammar_automaton(grammar *self, const condition *conditions, s
 
 /* Sets `possible` in every node. */
 bool grammar_find_possible(grammar *self, bough_error *error);
+/* Fails if more than MAX_GRAMMAR_WIDTH parts might be open at once, nesting apart. */
+bool grammar_check_width(const grammar *self, grammar_block root, bough_error *error);

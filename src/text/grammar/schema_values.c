@@ -34,7 +34,8 @@ unsigned value_type(const json *value) {
 
 static bool equal(compiler *self, const json *a, const json *b) {
     if (a == b) return true;
-    if (!grammar_spend(self->out, 4 + json_string(a).length / BYTES_A_STEP) ||
+    if (!grammar_spend(self->out,
+                       4 + (json_string(a).length + json_big_integer(a).length) / BYTES_A_STEP) ||
         value_type(a) != value_type(b) || json_count(a) != json_count(b))
         return false;
     for (json_member member = {0}; json_next(a, &member);)
@@ -45,7 +46,9 @@ static bool equal(compiler *self, const json *a, const json *b) {
         if (!grammar_spend(self->out, 1) || !equal(self, json_at(a, i), json_at(b, i)))
             return false;
     return json_flag(a, false) == json_flag(b, false) && json_number(a, 0) == json_number(b, 0) &&
-           json_integer(a, 0) == json_integer(b, 0) && slice_equal(json_string(a), json_string(b));
+           json_integer(a, 0) == json_integer(b, 0) &&
+           slice_equal(json_string(a), json_string(b)) &&
+           slice_equal(json_big_integer(a), json_big_integer(b));
 }
 
 static bool includes(compiler *self, value_list list, const json *value) {
@@ -86,18 +89,23 @@ grammar_block schema_take_text(compiler *self, buffer *text) {
     return block;
 }
 
+static bool is_container(const json *value) { return json_kind_of(value) >= JSON_ARRAY; }
+
+/* False for a number that JSON cannot hold. */
+static bool write_scalar(compiler *self, buffer *out, const json *value) {
+    if (!isfinite(json_number(value, 0))) return false;
+    if (json_kind_of(value) != JSON_REAL)
+        json_write(out, value);
+    else if (grammar_spend(self->out, DECIMAL_STEPS))
+        write_real(out, json_number(value, 0));
+    return true;
+}
+
 static grammar_block spell(compiler *self, const json *value) {
     grammar *out = self->out;
     buffer text = {0};
-    if (!(value_type(value) & (TYPE_ARRAY | TYPE_OBJECT))) {
-        if (json_kind_of(value) == JSON_REAL) grammar_spend(out, DECIMAL_STEPS);
-        if (!isfinite(json_number(value, 0))) return GRAMMAR_NOTHING;
-        if (json_kind_of(value) == JSON_REAL)
-            write_real(&text, json_number(value, 0));
-        else
-            json_write(&text, value);
-        return schema_take_text(self, &text);
-    }
+    if (!is_container(value))
+        return write_scalar(self, &text, value) ? schema_take_text(self, &text) : GRAMMAR_NOTHING;
     grammar_block inside = GRAMMAR_NOTHING;
     json_member member = {0};
     for (size_t i = 0; i < json_count(value) && grammar_spend(out, 1); i++) {
@@ -131,30 +139,69 @@ static void note_structure(compiler *self, const conjunction *all) {
                               "it applies to the values of \"enum\" or \"const\"");
 }
 
+/* The values that fit. Scalars become one trie, and each array or object a block beside it. */
+typedef struct {
+    buffer spellings; /* of the scalars, end to end */
+    trie_entry *scalars;
+    grammar_block *blocks;
+    size_t scalar_count, block_count;
+} value_choice;
+
+static void add_value(compiler *self, value_choice *choice, const json *value, value_style style) {
+    if (is_container(value)) {
+        choice->blocks[choice->block_count++] = spell(self, value);
+        return;
+    }
+    size_t start = choice->spellings.length;
+    if (style == STYLE_BARE && json_kind_of(value) == JSON_STRING)
+        buffer_add(&choice->spellings, json_string(value).data, json_string(value).length);
+    else if (!write_scalar(self, &choice->spellings, value))
+        return;
+    choice->scalars[choice->scalar_count++] =
+        (trie_entry){.text.length = choice->spellings.length - start, .then = GRAMMAR_EMPTY};
+}
+
+static grammar_block join_values(grammar *out, value_choice *choice) {
+    if (grammar_failed(out) || !buffer_check(&choice->spellings, &out->error))
+        return GRAMMAR_NOTHING;
+    const char *spelling = buffer_view(&choice->spellings).data;
+    for (size_t i = 0; i < choice->scalar_count; i++) {
+        choice->scalars[i].text.data = spelling;
+        spelling += choice->scalars[i].text.length;
+    }
+    if (choice->scalar_count)
+        choice->blocks[choice->block_count++] =
+            grammar_trie(out, choice->scalars, choice->scalar_count);
+    return grammar_choice(out, choice->blocks, choice->block_count);
+}
+
 grammar_block schema_values(compiler *self, const conjunction *all, unsigned types,
                             value_style style) {
+    grammar *out = self->out;
     value_list list = values_of(all);
     character_rule strings = {0};
     if (types & TYPE_STRING) strings = schema_value_rule(self, all, style);
     number_rule numbers = schema_number_rule(self, all, false);
-    grammar_block *blocks = NEW_ARRAY(grammar_block, list.count, &self->out->error);
-    if (!blocks) return GRAMMAR_NOTHING;
-    size_t count = 0;
-    for (size_t i = 0; i < list.count; i++) {
+    value_choice choice = {.scalars = NEW_ARRAY(trie_entry, list.count, &out->error),
+                           .blocks = NEW_ARRAY(grammar_block, list.count, &out->error)};
+    for (size_t i = 0; choice.scalars && choice.blocks && i < list.count; i++) {
         const json *value = values_at(list, i);
         unsigned type = value_type(value);
         slice text = json_string(value);
-        size_t steps = json_kind_of(value) == JSON_REAL ? DECIMAL_STEPS : 8 + text.length;
-        if (!grammar_spend(self->out, steps)) break;
+        size_t steps = json_kind_of(value) == JSON_REAL
+                           ? DECIMAL_STEPS
+                           : 8 + text.length + json_big_integer(value).length;
+        if (!grammar_spend(out, steps)) break;
         if (!(type & types) || !values_include(self, all, value, list) ||
             (type == TYPE_STRING && !characters_allow(strings, text)) ||
             ((type & TYPE_NUMBER) && !number_fits(&numbers, value)))
             continue;
-        if (type & (TYPE_ARRAY | TYPE_OBJECT)) note_structure(self, all);
-        bool bare = type == TYPE_STRING && style == STYLE_BARE;
-        blocks[count++] = bare ? grammar_text(self->out, text) : spell(self, value);
+        if (is_container(value)) note_structure(self, all);
+        add_value(self, &choice, value, style);
     }
-    grammar_block choice = grammar_choice(self->out, blocks, count);
-    free(blocks);
-    return choice;
+    grammar_block block = join_values(out, &choice);
+    buffer_free(&choice.spellings);
+    free(choice.scalars);
+    free(choice.blocks);
+    return block;
 }
