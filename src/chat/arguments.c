@@ -1,9 +1,11 @@
 #include "chat/arguments.h"
 
 #include "base/numbers.h"
+#include "chat/json_repair.h"
 #include "chat/syntax.h"
 
 #include <stdio.h>
+#include <strings.h>
 
 enum {
     ANY_KIND = KIND_BIT(JSON_OBJECT + 1) - 1,
@@ -39,8 +41,10 @@ static const json *schema_reference(const json *root, const json *schema) {
 static kind_set kinds_named(const json *type) {
     static const char *const names[] = {"null",   "boolean", "integer", "number",
                                         "string", "array",   "object"};
+    /* Schemas that were written by hand, or made from Python's type hints, also use these. */
+    static const char *const python[] = {"None", "bool", "int", "float", "str", "list", "dict"};
     for (json_kind kind = 0; kind < COUNT_OF(names); kind++)
-        if (slice_is(json_string(type), names[kind]))
+        if (slice_is(json_string(type), names[kind]) || slice_is(json_string(type), python[kind]))
             return KIND_BIT(kind) | (kind == JSON_REAL ? KIND_BIT(JSON_INTEGER) : 0);
     return ANY_KIND;
 }
@@ -94,6 +98,13 @@ static kind_set property_kinds(schema_walk *walk, const json *schema, const char
     return kinds;
 }
 
+bool argument_is_declared(const json *parameters, slice key) {
+    char name[257];
+    if (key.length >= sizeof name) return false;
+    snprintf(name, sizeof name, "%.*s", (int)key.length, key.data);
+    return property_kinds(&(schema_walk){parameters}, parameters, name) != 0;
+}
+
 kind_set argument_kinds(const json *parameters, const char *key) {
     kind_set kinds = property_kinds(&(schema_walk){parameters}, parameters, key);
     const json *others = json_get(parameters, "additionalProperties");
@@ -102,34 +113,13 @@ kind_set argument_kinds(const json *parameters, const char *key) {
 
 /* ---- Reading a value ---- */
 
-static bool skip_digits(const char **at) {
-    size_t count = strspn(*at, "0123456789");
-    *at += count;
-    return count > 0;
-}
-
-static bool skip_number(const char **at) {
-    *at += **at == '-';
-    const char *first = *at;
-    if (!skip_digits(at) || (*first == '0' && *at > first + 1)) return false;
-    if (**at == '.' && (++*at, !skip_digits(at))) return false;
-    if (**at != 'e' && **at != 'E') return true;
-    *at += (*at)[1] == '+' || (*at)[1] == '-' ? 2 : 1;
-    return skip_digits(at);
-}
-
-/* json-c lets through NaN, 1., -01 and raw newlines in strings. The text has been parsed. */
+/* json_parse lets through NaN, Infinity, a BOM, and raw newlines in strings. */
 static bool is_strict(slice text) {
     bool quoted = false;
-    for (const char *at = text.data; at < text.data + text.length;) {
-        if (!quoted && strchr("-0123456789", *at)) {
-            if (!skip_number(&at)) return false;
-            continue;
-        }
-        if (quoted ? (uint8_t)*at < ' ' : !strchr("\"{}[]:,truefalsn" WHITE_SPACE, *at))
-            return false;
-        quoted ^= *at == '"';
-        at += *at == '\\' ? 2 : 1;
+    for (size_t at = 0; at < text.length; at += text.data[at] == '\\' ? 2 : 1) {
+        uint8_t byte = (uint8_t)text.data[at];
+        if (quoted ? byte < ' ' : byte == 'N' || byte == 'I' || byte > '~') return false;
+        quoted ^= byte == '"';
     }
     return true;
 }
@@ -153,28 +143,78 @@ json *arguments_parse(slice text, bool *failed) {
     return NULL;
 }
 
-static slice trimmed(slice text) {
-    while (text.length && strchr(WHITE_SPACE, text.data[text.length - 1])) text.length--;
-    while (text.length && strchr(WHITE_SPACE, text.data[0]))
-        text = (slice){text.data + 1, text.length - 1};
-    return text;
-}
-
-/* Qwen3.5 learned these from a template that prints them as Python does. */
-static slice from_python(slice word) {
-    return slice_is(word, "True")    ? slice_of("true")
-           : slice_is(word, "False") ? slice_of("false")
-           : slice_is(word, "None")  ? slice_of("null")
-                                     : word;
-}
-
 bool argument_is_string(kind_set kinds, slice start) {
     const kind_set words = KIND_BIT(JSON_STRING) | KIND_BIT(JSON_NULL) | KIND_BIT(JSON_BOOL);
     return (kinds & KIND_BIT(JSON_STRING)) && !(kinds & ~words) && start.length > strlen("false");
 }
 
+/* ---- Reading what was meant ---- */
+
+/* Repairs an array, an object or a quoted string. Surplus closing brackets are dropped. */
+static void respell_structure(buffer *out, slice text) {
+    json_repair repair = {0};
+    size_t used = json_repair_add(&repair, text, true, out);
+    json_repair_close(&repair, out);
+    while (used < text.length && text.data[used] && strchr("}]" WHITE_SPACE, text.data[used]))
+        used++;
+    buffer_add(out, text.data + used, text.length - used);
+}
+
+/* Repairs +1, .5 and 1., and drops a point and zeros where only an integer will do. */
+static void respell_number(buffer *out, kind_set kinds, slice text) {
+    size_t start = text.data[0] == '+' || text.data[0] == '-', end = text.length;
+    if (text.data[0] == '-') buffer_add_byte(out, '-');
+    if (end - start > 1 && text.data[start] == '.') buffer_add_byte(out, '0');
+    while (!(kinds & KIND_BIT(JSON_REAL)) && end > start && text.data[end - 1] == '0') end--;
+    end = end > start && text.data[end - 1] == '.' ? end - 1 : text.length;
+    buffer_add(out, text.data + start, end - start);
+}
+
+static void respell(buffer *out, kind_set kinds, slice text) {
+    static const char *const words[][2] = {
+        {"true", "true"}, {"false", "false"}, {"null", "null"}, {"none", "null"}};
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        if (text.length == strlen(words[i][0]) &&
+            !strncasecmp(text.data, words[i][0], text.length)) {
+            buffer_add_text(out, words[i][1]);
+            return;
+        }
+    bool is_flag = (kinds & ~KIND_BIT(JSON_NULL)) == KIND_BIT(JSON_BOOL);
+    if (is_flag && (slice_is(text, "0") || slice_is(text, "1")))
+        buffer_add_text(out, text.data[0] == '1' ? "true" : "false");
+    else if (text.length && !slice_starts_with(text, "+-") && text.data[0] &&
+             strchr("+-.0123456789", text.data[0]))
+        respell_number(out, kinds, text);
+    else
+        respell_structure(out, text);
+}
+
+static bool recover(buffer *out, kind_set kinds, slice text, bool may_be_quoted) {
+    buffer spelled = {0};
+    respell(&spelled, kinds, trim_space(text));
+    json *value;
+    bool ok = parse_strict(buffer_view(&spelled), &value, &out->failed);
+    if (json_kind_of(value) == JSON_STRING) {
+        /* The model has encoded the value twice. */
+        ok = may_be_quoted && recover(out, kinds, json_string(value), false);
+    } else {
+        ok = ok && (kinds & KIND_BIT(json_kind_of(value)));
+        if (ok) buffer_add(out, spelled.data, spelled.length);
+    }
+    out->failed |= spelled.failed;
+    json_free(value);
+    buffer_free(&spelled);
+    return ok;
+}
+
+bool argument_recover(buffer *out, kind_set kinds, slice text) {
+    return recover(out, kinds, text, true);
+}
+
 void argument_write(buffer *out, kind_set kinds, slice value) {
-    slice word = trimmed(value), literal = from_python(word);
+    /* Where a string will do, any text is a right value, so none is taken for a slip. */
+    if (!(kinds & KIND_BIT(JSON_STRING)) && argument_recover(out, kinds, value)) return;
+    slice word = trim_space(value), literal = json_repair_word(word);
     json *parsed;
     bool typed = parse_strict(literal, &parsed, &out->failed);
     /* Where a string will do, its quotes and white space are its own. */

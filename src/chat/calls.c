@@ -1,51 +1,81 @@
-/* The parser's states inside a tool call. Whatever the syntax, arguments come out as JSON. */
+/* The parser's states at the start of a tool call, and inside one that has a tag for each argument.
+ * Whatever the syntax, arguments come out as JSON. */
 #include "chat/parser.h"
 
-static bool enter(reply_parser *parser, parser_state *state) {
+bool parser_enter_call(reply_parser *parser, parser_state *state) {
     parser->state = state;
-    parser->in_call = state != parse_after_call;
+    parser->in_call = true;
     return true;
+}
+
+void parser_begin_call(reply_parser *parser, slice name) {
+    parts_begin_call(parser->parts, name);
+    buffer_truncate(&parser->opener, 0);
+}
+
+void parser_emit_arguments(reply_parser *parser, buffer *text) {
+    parts_add(parser->parts, CHAT_CALL, buffer_view(text));
+    parser->parts->failed |= text->failed;
+    buffer_free(text);
 }
 
 static void emit(reply_parser *parser, const char *text) {
     parts_add(parser->parts, CHAT_CALL, slice_of(text));
 }
 
-static void emit_buffer(reply_parser *parser, buffer *text) {
-    parts_add(parser->parts, CHAT_CALL, buffer_view(text));
-    parser->parts->failed |= text->failed;
-    buffer_free(text);
+/* ---- Opening tags. The first spelling of each is the right one, and the rest are slips ---- */
+
+static bool is_atem(const reply_parser *parser) { return parser->syntax == SYNTAX_CHANNELS; }
+
+static input_match match_function_tag(const reply_parser *parser) {
+    static const char *const atem[] = {"~<atem:invoke name=\"*\">", NULL};
+    static const char *const xml[] = {"~<function=*>",
+                                      "~<function=\"*\">",
+                                      "~<function name=\"*\">",
+                                      "~<function=*|~<parameter=",
+                                      "~<function=*|~</function>",
+                                      NULL};
+    input_match found = input_starts(&parser->in, is_atem(parser) ? atem : xml);
+    if (found.pattern >= 0 && !tool_named(parser->tools, found.name) &&
+        tool_named(parser->tools, trim_space(found.name)))
+        found.name = trim_space(found.name);
+    return found;
 }
 
-/* ---- A tag for each argument ---- */
+input_match match_parameter_tag(const reply_parser *parser, const reply_input *in) {
+    enum { WITHOUT_BRACKET = 4 };
+    static const char *const xml[] = {"~<parameter=*>?",
+                                      "~<~parameter~=~*>?",
+                                      "~<~parameter~=~\"*\"~>?",
+                                      "~<parameter name=\"*\">?",
+                                      [WITHOUT_BRACKET] = "~<parameter=*\n",
+                                      NULL};
+    input_match found = input_starts(in, xml);
+    if (found.pattern < 0 || argument_is_declared(parser->parameters, found.name)) return found;
+    if (argument_is_declared(parser->parameters, trim_space(found.name)))
+        found.name = trim_space(found.name);
+    else if (found.pattern == WITHOUT_BRACKET)
+        return (input_match){.pattern = MATCH_NONE};
+    return found;
+}
 
-typedef struct {
-    const char *function[3];  /* another function; the end of the block */
-    const char *parameter[3]; /* a parameter; the end of the function */
+/* ---- Values ---- */
+
+static parser_state parse_parameter;
+
+static input_match value_end(reply_parser *parser) {
     /* A closing tag counts only before what may follow it, so that a value can hold one. */
-    const char *value_end[7];
-} tag_patterns;
-
-static const tag_patterns XML = {
-    {"~<function=*>", "~" CALL_CLOSE},
-    {"~<parameter=*>?", "~</function>"},
-    {"?</parameter>|~<parameter=*>", "?</parameter>|~</function>", "?</parameter>|~" CALL_CLOSE,
-     "?</parameter>|~$", "?|</function>~" CALL_CLOSE},
-};
-
-static const tag_patterns ATEM = {
-    {"~<atem:invoke name=\"*\">", "~</atem:function_calls>"},
-    {"~<atem:parameter name=\"*\">", "~</atem:invoke>"},
-    {"</atem:parameter>|~<atem:parameter name=\"*\">", "</atem:parameter>|~</atem:invoke>",
-     "</atem:parameter>|~</atem:function_calls>", "</atem:parameter>|~" MESSAGE_END,
-     "</atem:parameter>|~$", "|" MESSAGE_END},
-};
-
-static const tag_patterns *tags(const reply_parser *parser) {
-    return parser->syntax == SYNTAX_CHANNELS ? &ATEM : &XML;
+    static const char *const atem[] = {"</atem:parameter>|~<atem:parameter name=\"*\">",
+                                       "</atem:parameter>|~</atem:invoke>",
+                                       "</atem:parameter>|~</atem:function_calls>",
+                                       "</atem:parameter>|~" MESSAGE_END,
+                                       "</atem:parameter>|~$",
+                                       "|" MESSAGE_END,
+                                       NULL};
+    static const char *const exact[] = {"?</parameter>", NULL};
+    if (is_atem(parser)) return input_find(&parser->in, atem);
+    return parser->follows_grammar ? input_find(&parser->in, exact) : find_value_end(parser);
 }
-
-static parser_state parse_function, parse_parameter;
 
 /* Sends on what has come of a string, without its closing quote. */
 static void emit_string(reply_parser *parser) {
@@ -61,7 +91,7 @@ static void emit_string(reply_parser *parser) {
 }
 
 static bool parse_value(reply_parser *parser) {
-    input_match end = input_find(&parser->in, tags(parser)->value_end);
+    input_match end = value_end(parser);
     input_take(&parser->in, end.before, &parser->value);
     if (parser->quoted || argument_is_string(parser->kinds, buffer_view(&parser->value)))
         emit_string(parser);
@@ -72,130 +102,83 @@ static bool parse_value(reply_parser *parser) {
         buffer_add_byte(&last, '"');
     else
         argument_write(&last, parser->kinds, buffer_view(&parser->value));
-    emit_buffer(parser, &last);
-    return enter(parser, parse_parameter);
+    parser_emit_arguments(parser, &last);
+    return parser_enter_call(parser, parse_parameter);
+}
+
+/* ---- Functions ---- */
+
+static bool begin_value(reply_parser *parser, slice key) {
+    emit(parser, parser->keys.length ? ", \"" : "\"");
+    parts_add(parser->parts, CHAT_CALL, key);
+    emit(parser, "\": ");
+    size_t start = parser->keys.length;
+    buffer_add(&parser->keys, key.data, key.length);
+    buffer_add_byte(&parser->keys, 0);
+    if (parser->keys.failed) return false;
+    parser->kinds = argument_kinds(parser->parameters, parser->keys.data + start);
+    parser->quoted = false;
+    parser->search = (value_search){0};
+    buffer_truncate(&parser->value, 0);
+    return parser_enter_call(parser, parse_value);
 }
 
 static bool parse_parameter(reply_parser *parser) {
-    input_match found = input_starts(&parser->in, tags(parser)->parameter);
+    static const char *const atem[] = {"~<atem:parameter name=\"*\">", NULL};
+    static const char *const closing[] = {"~<~/~parameter~>", NULL};
+    reply_input *in = &parser->in;
+    input_match found = is_atem(parser) ? input_starts(in, atem) : match_parameter_tag(parser, in);
+    in->at += found.length;
+    if (found.pattern >= 0) return begin_value(parser, found.name);
+    if (found.pattern == MATCH_NONE) found = input_starts(in, closing);
     if (found.pattern == MATCH_UNSURE) return false;
-    parser->in.at += found.length;
-    if (found.pattern != 0) {
-        emit(parser, "}");
-        parts_close(parser->parts, false);
-        return enter(parser, parse_function);
-    }
-    buffer key = {0};
-    buffer_add(&key, found.name.data, found.name.length);
-    parser->kinds = argument_kinds(parser->parameters, buffer_view(&key).data);
-    emit(parser, parser->argument_count++ ? ", \"" : "\"");
-    emit_buffer(parser, &key);
-    emit(parser, "\": ");
-    parser->quoted = false;
-    buffer_truncate(&parser->value, 0);
-    return enter(parser, parse_value);
+    in->at += found.length;
+    if (found.pattern >= 0) return true;
+    emit(parser, "}");
+    parts_close(parser->parts, false);
+    return parser_enter_call(parser, parse_function);
 }
 
-static bool parse_function(reply_parser *parser) {
-    input_match found = input_starts(&parser->in, tags(parser)->function);
+/* In place of its parameters, a function may hold one JSON object. */
+static bool parse_function_body(reply_parser *parser) {
+    static const char *const object[] = {"~|{", NULL};
+    input_match found = input_starts(&parser->in, object);
     if (found.pattern == MATCH_UNSURE) return false;
     parser->in.at += found.length;
-    if (found.pattern != 0) return enter(parser, parse_after_call);
-    parts_begin_call(parser->parts, found.name);
-    parser->parameters = json_get(tool_named(parser->tools, found.name), "parameters");
-    parser->argument_count = 0;
+    if (found.pattern == 0) return parse_json_arguments(parser);
     emit(parser, "{");
-    return enter(parser, parse_parameter);
+    return parser_enter_call(parser, parse_parameter);
 }
 
-/* ---- Hermes JSON ---- */
-
-static bool parse_json_end(reply_parser *parser) {
-    static const char *const ends[] = {"~}~" CALL_CLOSE, "~" CALL_CLOSE, "~}", NULL};
+/* Passes over closing tags, whatever their names, up to the one that ends the block. */
+static bool leave_function(reply_parser *parser) {
+    static const char *const ends[] = {"~" CALL_CLOSE, "~</atem:function_calls>", "~</*>", NULL};
+    enum { ANY_CLOSING_TAG = 2 };
     input_match found = input_starts(&parser->in, ends);
+    if (found.pattern == MATCH_UNSURE) return false;
     parser->in.at += found.length;
-    return found.pattern != MATCH_UNSURE && enter(parser, parse_after_call);
+    return found.pattern == ANY_CLOSING_TAG || parser_enter_call(parser, parse_after_call);
 }
 
-/* Copies one byte. Models often write a string's newlines raw, so those are escaped. */
-static void copy_json_byte(reply_parser *parser, char byte, buffer *out) {
-    bool escaped = parser->escaped;
-    parser->escaped = parser->quoted && byte == '\\' && !escaped;
-    parser->quoted ^= byte == '"' && !escaped;
-    if (!parser->quoted && (byte == '{' || byte == '[')) parser->depth++;
-    if (!parser->quoted && (byte == '}' || byte == ']')) parser->depth--;
-    if (parser->quoted && (uint8_t)byte < ' ') {
-        buffer_format(out, "%su%04x", escaped ? "" : "\\", byte);
-        parser->in.at++;
-    } else {
-        input_take(&parser->in, 1, out);
-    }
-}
-
-static bool parse_json_arguments(reply_parser *parser) {
-    buffer text = {0};
-    bool over = false;
-    while (!over && input_rest(&parser->in).length) {
-        char byte = input_rest(&parser->in).data[0];
-        over = byte == *CALL_CLOSE && !parser->quoted;
-        if (!over) copy_json_byte(parser, byte, &text);
-        over |= parser->depth == 0;
-    }
-    emit_buffer(parser, &text);
-    if (!over && !parser->in.ended) return false;
-    parts_close(parser->parts, false);
-    return enter(parser, parse_json_end);
-}
-
-static bool is_call(const json *call) { return json_string(json_get(call, "name")).length > 0; }
-
-static void emit_whole_call(reply_parser *parser, const json *call) {
-    const json *arguments = json_get(call, "arguments");
-    if (!arguments) arguments = json_get(call, "parameters");
-    parts_begin_call(parser->parts, json_string(json_get(call, "name")));
-    buffer text = {0};
-    if (json_kind_of(arguments) == JSON_OBJECT)
-        json_write(&text, arguments);
-    else
-        buffer_add_text(&text, json_string(arguments).length ? json_string(arguments).data : "{}");
-    emit_buffer(parser, &text);
-    parts_close(parser->parts, false);
-}
-
-/* JSON in any other layout, such as a list of calls, is read once it is whole. */
-static bool parse_whole_json(reply_parser *parser) {
-    static const char *const ends[] = {CALL_CLOSE, "$", NULL};
-    input_match end = input_find_further(&parser->in, ends, &parser->searched);
-    if (end.pattern == MATCH_UNSURE) return false;
-    slice text = parser_take(parser, end.before);
-    json *calls = arguments_parse(text, &parser->parts->failed);
-    size_t listed = 0;
-    while (is_call(json_at(calls, listed))) listed++;
-    if (is_call(calls)) {
-        emit_whole_call(parser, calls);
-    } else if (listed && listed == json_count(calls)) {
-        for (size_t i = 0; i < listed; i++) emit_whole_call(parser, json_at(calls, i));
-    } else {
-        parts_add(parser->parts, CHAT_TEXT, slice_of(marker_text(*CALL_OPEN)));
-        parts_add(parser->parts, CHAT_TEXT, text);
-        if (end.length) parts_add(parser->parts, CHAT_TEXT, slice_of(marker_text(*CALL_CLOSE)));
-    }
-    json_free(calls);
-    parser->in.at += end.length;
-    return enter(parser, parse_after_call);
+bool parse_function(reply_parser *parser) {
+    input_match found = match_function_tag(parser);
+    if (found.pattern < 0) return found.pattern == MATCH_NONE && leave_function(parser);
+    parser->in.at += found.length;
+    parser_begin_call(parser, found.name);
+    const json *tool = tool_named(parser->tools, found.name);
+    parser->parameters = json_get(tool, "parameters");
+    parser->follows_grammar = parser->constrained || tool_is_strict(tool);
+    buffer_truncate(&parser->keys, 0);
+    return parser_enter_call(parser, parse_function_body);
 }
 
 /* Both kinds of <tool_call> are read, whichever the template teaches. */
 bool parse_call(reply_parser *parser) {
-    static const char *const bodies[] = {"|~<", "~{~\"name\"~:~\"*\"~,~\"arguments\"~:~|{", NULL};
-    input_match found = input_starts(&parser->in, bodies);
-    parser->in_call = true;
-    if (found.pattern == MATCH_UNSURE) return false;
-    if (found.pattern != 1)
-        return enter(parser, found.pattern == 0 ? parse_function : parse_whole_json);
-    parts_begin_call(parser->parts, found.name);
-    parser->in.at += found.length;
-    parser->quoted = parser->escaped = false;
-    parser->depth = 0;
-    return enter(parser, parse_json_arguments);
+    static const char *const openers[] = {"~" CALL_OPEN, "~[~|{", "~{|{", "~|{", NULL};
+    input_match found = match_function_tag(parser);
+    if (found.pattern >= 0) return parser_enter_call(parser, parse_function);
+    if (found.pattern == MATCH_NONE) found = input_starts(&parser->in, openers);
+    if (found.pattern < 0) return found.pattern == MATCH_NONE && parser_reject_call(parser);
+    input_take(&parser->in, found.length, &parser->opener);
+    return found.pattern == 0 || parser_enter_call(parser, parse_json_call);
 }

@@ -20,6 +20,12 @@ void input_free(reply_input *in);
 static inline slice input_rest(const reply_input *in) {
     return (slice){buffer_view(&in->text).data + in->at, in->text.length - in->at};
 }
+/* A view of the input from `offset` bytes further on, for looking ahead. */
+static inline reply_input input_ahead(const reply_input *in, size_t offset) {
+    reply_input ahead = *in;
+    ahead.at += offset;
+    return ahead;
+}
 /* Uses `length` bytes, and appends them with their markers spelled out. */
 void input_take(reply_input *in, size_t length, buffer *out);
 

@@ -23,12 +23,25 @@ static bool enter(reply_parser *parser, parser_state *state, const char *skip) {
 /* ---- <think> and <tool_call>. The white space that templates put around them is left out. ---- */
 
 static bool parse_answer(reply_parser *parser) {
-    static const char *const none[] = {NULL};
-    static const char *const calls[] = {"~" CALL_OPEN "|~<function=*>", "~" CALL_OPEN "|~{",
-                                        "~" CALL_OPEN "|~[", NULL};
+    static const char *const none[] = {NULL}, *const opened[] = {"~" CALL_OPEN, NULL};
+    static const char *const any[] = {"~" CALL_OPEN, UNOPENED_CALL_STARTS, NULL};
     parser->reasoning = false;
-    return copy_until(parser, CHAT_TEXT, parser->tools ? calls : none) >= 0 &&
-           enter(parser, parse_call, NULL);
+    input_match found = input_find(&parser->in, !parser->tools        ? none
+                                                : parser->constrained ? opened
+                                                                      : any);
+    parts_add(parser->parts, CHAT_TEXT, parser_take(parser, found.before));
+    if (found.pattern < 0) return false;
+    if (found.pattern == 0) parser->unopened_are_calls = false;
+    if (found.pattern == 0 || parser->unopened_are_calls)
+        return parser_enter_call(parser, parse_call);
+    return enter(parser, parse_unopened_call, NULL);
+}
+
+bool parser_reject_call(reply_parser *parser) {
+    parts_add(parser->parts, CHAT_TEXT, buffer_view(&parser->opener));
+    buffer_truncate(&parser->opener, 0);
+    parser->in_call = false;
+    return enter(parser, parse_answer, NULL);
 }
 
 static bool end_reasoning(reply_parser *parser) {
@@ -86,7 +99,8 @@ static bool parse_tool_message(reply_parser *parser) {
                                        "~<atem:function_calls>|~<atem:invoke name=\"*\">",
                                        "~|<atem:invoke name=\"*\">", NULL};
     int found = copy_until(parser, CHAT_TEXT, ends);
-    return found == 0 ? end_message(parser) : found > 0 && enter(parser, parse_call, NULL);
+    return found == 0 ? end_message(parser)
+                      : found > 0 && parser_enter_call(parser, parse_function);
 }
 
 static bool parse_header(reply_parser *parser) {
@@ -104,11 +118,15 @@ static bool parse_header(reply_parser *parser) {
 /* ---- Both ---- */
 
 bool parse_after_call(reply_parser *parser) {
-    static const char *const end[] = {"~$", NULL};
-    input_match found = input_starts(&parser->in, end);
+    /* None of these is text: the space at the end, repeated closers, or a comma between calls. */
+    static const char *const leftovers[] = {"~$", "~" CALL_CLOSE, "~</function>", "~,|~" CALL_OPEN,
+                                            NULL};
+    parser->in_call = false;
+    input_match found = input_starts(&parser->in, leftovers);
     if (found.pattern == MATCH_UNSURE) return false;
     parser->in.at += found.length;
-    return enter(parser, parser->syntax == SYNTAX_CHANNELS ? parse_tool_message : parse_answer,
+    return found.pattern > 0 ||
+           enter(parser, parser->syntax == SYNTAX_CHANNELS ? parse_tool_message : parse_answer,
                  NULL);
 }
 
@@ -128,15 +146,29 @@ void parser_run(reply_parser *parser) {
         if (parser->skip) in->at += strspn(input_rest(in).data, parser->skip);
         if (input_rest(in).length) parser->skip = NULL;
     } while (parser->state(parser));
-    parser->parts->failed |= in->text.failed || parser->scratch.failed || parser->value.failed;
+    parser->parts->failed |= in->text.failed || parser->scratch.failed || parser->value.failed ||
+                             parser->opener.failed || parser->keys.failed;
+}
+
+void parser_add_control(reply_parser *parser, slice piece) {
+    bool channels = parser->syntax == SYNTAX_CHANNELS;
+    if (!parts_await_control(parser->parts, piece) || parser->reasoning || parser->in_call ||
+        (channels && parser->state != parse_message))
+        return;
+    /* What was held back in case it began a call comes first. */
+    input_add_marker(&parser->in, 0);
+    slice held = parser_take(parser, input_rest(&parser->in).length);
+    parts_add(parser->parts, CHAT_TEXT,
+              parser->state == parse_after_call ? trim_space(held) : held);
+    parser->searched = 0;
+    if (!channels) parser->state = parse_answer;
+    parts_add_control(parser->parts, piece);
 }
 
 /* Whether what is left is the start of a header or a call, which means nothing as text. */
 static bool holds_syntax(const reply_parser *parser) {
-    static const char *const call[] = {"~" CALL_OPEN, NULL};
     parser_state *state = parser->state;
-    return parser->in_call || state == parse_header || state == parse_tool_message ||
-           (state == parse_answer && input_starts(&parser->in, call).pattern == 0);
+    return parser->in_call || state == parse_header || state == parse_tool_message;
 }
 
 void parser_finish(reply_parser *parser, bool cut) {
@@ -155,5 +187,7 @@ void parser_finish(reply_parser *parser, bool cut) {
 void parser_free(reply_parser *parser) {
     input_free(&parser->in);
     buffer_free(&parser->scratch);
+    buffer_free(&parser->opener);
+    buffer_free(&parser->keys);
     buffer_free(&parser->value);
 }

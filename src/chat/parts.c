@@ -51,6 +51,16 @@ void parts_add(part_list *parts, chat_part_kind kind, slice text) {
         append(parts, kind, text);
 }
 
+bool parts_await_control(const part_list *parts, slice piece) {
+    for (size_t i = 0; i < parts->stopper.stop_count; i++)
+        if (reply_stop_holds(parts->stopper.stops[i], piece)) return !parts->over;
+    return false;
+}
+
+void parts_add_control(part_list *parts, slice piece) {
+    if (!parts->over) append_text(parts, reply_add_control(&parts->stopper, piece));
+}
+
 void parts_begin_call(part_list *parts, slice name) {
     parts_close(parts, false);
     parts->over |= parts->single_call && parts->calls;

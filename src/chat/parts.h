@@ -42,6 +42,10 @@ typedef struct {
 
 /* Adds to the open part if it is of this kind, and else begins one. */
 void parts_add(part_list *parts, chat_part_kind kind, slice text);
+/* Whether a stop string holds this control token's piece. */
+bool parts_await_control(const part_list *parts, slice piece);
+/* Shows the piece to the stop strings, as the answer's next text. It is never added itself. */
+void parts_add_control(part_list *parts, slice piece);
 void parts_begin_call(part_list *parts, slice name);
 void parts_close(part_list *parts, bool cut);
 void parts_free(part_list *parts);

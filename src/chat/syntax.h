@@ -38,6 +38,14 @@ static inline const char *marker_text(char marker) {
 
 #define WHITE_SPACE " \t\r\n"
 
+static inline slice trim_space(slice text) {
+    while (text.length && memchr(WHITE_SPACE, text.data[text.length - 1], strlen(WHITE_SPACE)))
+        text.length--;
+    while (text.length && memchr(WHITE_SPACE, text.data[0], strlen(WHITE_SPACE)))
+        text = (slice){text.data + 1, text.length - 1};
+    return text;
+}
+
 /* Whether a byte can be part of a tool's or parameter's name, in every syntax. */
 static inline bool is_name_byte(char byte) {
     return (uint8_t)byte >= ' ' && !is_marker(byte) && !strchr("<>\"\\", byte);

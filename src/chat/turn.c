@@ -51,6 +51,7 @@ static bool prepare(chat_turn *turn, const chat_template *chat, const chat_reque
     if (json_count(wanted->turns.tools)) turn->tools = json_keep(wanted->turns.tools);
     turn->parts.single_call = wanted->single_call;
     start_parser(turn);
+    turn->parser.constrained = wanted->must_call || wanted->callable.length;
     bool drop_space = !opening->continues && tokenizer_strips_first_space(opening->vocabulary);
     return reply_open(&turn->characters, NULL, 0, drop_space, 0, error);
 }
@@ -71,7 +72,9 @@ static void take_token(chat_turn *turn, bough_token token) {
     if (marker < MARKER_COUNT) {
         input_add(&parser->in, reply_finish(&turn->characters));
         input_add_marker(&parser->in, (char)(FIRST_MARKER + marker));
-    } else if (!tokenizer_is_control(vocabulary, token)) {
+    } else if (tokenizer_is_control(vocabulary, token)) {
+        parser_add_control(parser, tokenizer_piece(vocabulary, token));
+    } else {
         input_add(&parser->in, reply_add(&turn->characters, tokenizer_piece(vocabulary, token)));
     }
     bool was_reasoning = parser->reasoning;

@@ -5,7 +5,8 @@
 #include "chat/parser.h"
 #include "harness.h"
 
-/* Its bits are the syntax (2), the start (2), whether the reply is cut off, and a stop string. */
+/* Its bits are the syntax (2), the start (2), whether the reply is cut off, a stop string,
+ * and whether it counts as held to a grammar. */
 typedef uint8_t setting;
 
 static void describe(const chat_part *part, bool only_tags, buffer *out) {
@@ -20,13 +21,36 @@ static void describe(const chat_part *part, bool only_tags, buffer *out) {
     json_free(arguments);
 }
 
+static bool has_json_body(slice text) {
+    for (const char *at = text.data;
+         (at = memmem(at, text.length - (size_t)(at - text.data), "<function", 9));) {
+        at += 9;
+        at += strcspn(at, ">");
+        if (*at && at[1 + strspn(at + 1, WHITE_SPACE)] == '{') return true;
+    }
+    return false;
+}
+
+/* Prose never becomes a call, and JSON needs no repair. */
+static void check_conservative(slice text, int calls) {
+    INVARIANT(!calls || memmem(text.data, text.length, "tool_call>", 10) ||
+              memmem(text.data, text.length, "<atem:invoke", 12));
+    json *value = arguments_parse(trim_space(text), &(bool){false});
+    if (!value) return;
+    buffer repaired = {0};
+    json_repair_add(&(json_repair){0}, trim_space(text), true, &repaired);
+    INVARIANT(slice_equal(buffer_view(&repaired), trim_space(text)));
+    buffer_free(&repaired);
+    json_free(value);
+}
+
 /* In pieces of up to `most` bytes, and whole characters. */
 static buffer parse(setting how, slice text, const json *tools, int most) {
     static const slice stop = {"\n\n", 2};
     bough_error error;
     part_list parts = {0};
     require(reply_open(&parts.stopper, &stop, how >> 5 & 1, false, 0, &error), &error);
-    reply_parser parser = {(how & 3) % 3, tools, &parts};
+    reply_parser parser = {(how & 3) % 3, tools, &parts, .constrained = how >> 7};
     const char *markers = parser.syntax == SYNTAX_CHANNELS
                               ? MESSAGE_START MESSAGE_BODY MESSAGE_END
                               : THINK_OPEN THINK_CLOSE CALL_OPEN CALL_CLOSE;
@@ -42,9 +66,11 @@ static buffer parse(setting how, slice text, const json *tools, int most) {
     }
     parser_finish(&parser, how >> 4 & 1);
     buffer out = {0};
-    bool only_tags =
-        !memmem(text.data, text.length, "\"name\"", 6) && !memchr(text.data, '\\', text.length);
+    /* A JSON call has a name, and a JSON body follows its function's tag. */
+    bool only_tags = !memmem(text.data, text.length, "name", 4) &&
+                     !memchr(text.data, '\\', text.length) && !has_json_body(text);
     for (size_t i = 0; i < parts.count; i++) describe(&parts.items[i], only_tags, &out);
+    check_conservative(text, parts.calls);
     parser_free(&parser);
     parts_free(&parts);
     return out;

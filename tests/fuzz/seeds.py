@@ -127,9 +127,22 @@ def schema_seeds(_):
         yield "abcd"[i % 4 if "properties" in str(schema) else i % 2] + compact(schema)
 
 
+SLIPS = [
+    scripted.xml_call("f", city="Oslo\n<parameter=days>\n+2.0\n</parameter>"),
+    scripted.xml_call("f", city=scripted.xml_call("f", days=1), days="'2'"),
+    scripted.xml_call("f", other='{a: (\'\\x41\\d\', None,), "b": ["\n"]'),
+    "So.\n<function=f>\n<parameter=days>\n2\n</function>\n</tool_call>\n" + HERMES[12:],
+    '<tool_call><function name="f">< parameter = city >a</parameter></invoke></tool_call>',
+    '<tool_call><function=f>{"days": 2}</function></tool_call></tool_call>',
+    '<tool_call>{{"name": "f", "arguments": {\'a\': True,}}}, {"name": "f", "days": 1}',
+]
+
+
 def calls_seeds(_):
     parameters = SCHEMAS["beside"] | scripted.WEATHER | {"additionalProperties": {"$ref": "#"}}
     tools = [{"function": {"name": "f", "parameters": parameters}}]
+    for reply in SLIPS:
+        yield from (letter + joined(reply, tools) for letter in "AQ")
     for reply in REPLIES:
         yield from (letter + joined(reply, tools) for letter in "@EHJUa")
 
@@ -202,7 +215,10 @@ TARGETS = {  # the seeds, and the sources that hold the words
     "tokenizer": (tokenizer_seeds, ["text/tokenizer/*.c"]),
     "jinja": (jinja_seeds, ["text/jinja/*.c"]),
     "schema": (schema_seeds, ["text/grammar/*.c"]),
-    "calls": (calls_seeds, ["chat/calls.c", "chat/parser.c", "chat/arguments.c", "chat/syntax.h"]),
+    "calls": (
+        calls_seeds,
+        ["chat/*calls.c", "chat/parser.c", "chat/value_end.c", "chat/arguments.c", "chat/syntax.h"],
+    ),
     "request": (request_seeds, ["server/*.c", "chat/conversation.c", "chat/variables.c"]),
     "name": (name_seeds, ["hub/name.c"]),
     "image": (image_seeds, ["image/*.c"]),

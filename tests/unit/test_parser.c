@@ -13,12 +13,15 @@ static const char TOOLS[] =
     "\"i\": {\"type\": \"integer\"}, \"b\": {\"type\": \"boolean\"}, \"l\": {\"type\": \"array\"}, "
     "\"maybe\": {\"anyOf\": [{\"type\": \"string\"}, {\"type\": \"null\"}]}, "
     "\"either\": {\"type\": [\"string\", \"integer\"]}, \"word\": {\"enum\": [\"1\", \"true\"]}, "
-    "\"n\": {\"allOf\": [{\"$ref\": \"#/$defs/N\"}]}, \"loop\": {\"$ref\": \"#/$defs/Loop\"}}}}}]";
+    "\"o\": {\"type\": \"object\"}, \"t\": {\"type\": \"str\"}, "
+    "\"n\": {\"allOf\": [{\"$ref\": \"#/$defs/N\"}]}, \"loop\": {\"$ref\": \"#/$defs/Loop\"}}}}}, "
+    "{\"function\": {\"name\": \"exact\", \"strict\": true, \"parameters\": {\"properties\": "
+    "{\"s\": {\"type\": \"string\"}, \"i\": {\"type\": \"integer\"}}}}}]";
 
 typedef struct {
     reply_syntax syntax;
     reply_start start;
-    bool cut;
+    bool cut, constrained;
 } setting;
 
 static const setting ANSWER = {SYNTAX_XML, START_ANSWER}, THINKING = {SYNTAX_XML, START_REASONING},
@@ -45,7 +48,7 @@ static buffer parse(setting how, const char *text, size_t first, int step) {
     part_list parts = {0};
     REQUIRE_OK(json_parse(slice_of(TOOLS), SIZE_MAX, &tools, &error), error);
     REQUIRE_OK(reply_open(&parts.stopper, NULL, 0, false, 0, &error), error);
-    reply_parser parser = {how.syntax, tools, &parts};
+    reply_parser parser = {how.syntax, tools, &parts, .constrained = how.constrained};
     snprintf(parser.in.spelled, sizeof parser.in.spelled, "%s",
              how.syntax == SYNTAX_CHANNELS ? MESSAGE_START MESSAGE_BODY MESSAGE_END
                                            : THINK_OPEN THINK_CLOSE CALL_OPEN CALL_CLOSE);
@@ -142,7 +145,7 @@ TEST(the_schema_types_a_value) {
         {"i", "007", "\"007\""},
         {"n", "-1.50e+3", "-1.50e+3"},
         {"n", "NaN", "\"NaN\""},
-        {"n", "1.", "\"1.\""},
+        {"n", "1.", "1"},
         {"i", "123456789012345678901", "123456789012345678901"},
         {"b", "True", "true"},
         {"l", "[1, \"a\"]", "[1, \"a\"]"},
@@ -167,6 +170,194 @@ TEST(a_call_with_missing_tags_still_gives_json) {
     expect(ANSWER, CALL("<parameter=s>\na\n"), "f«{\"s\": \"a\"}»");
     expect(ANSWER, "<tool_call>\n<function=g>\n" ARGUMENT("x", "1") "</tool_call>",
            "g«{\"x\": 1}»");
+}
+
+TEST(a_value_is_repaired_where_no_string_will_do) {
+    static const char *const cases[][3] = {
+        {"l", "[{\"new\": \"a = 1\nb = 2\"}]", "[{\"new\": \"a = 1\\u000ab = 2\"}]"},
+        {"l", "['it\\'s', '\"', True, None]", "[\"it's\", \"\\\"\", true, null]"},
+        {"l", "[\"\\d+\\.\\u00e9\\x1b\\user\"]", "[\"\\\\d+\\\\.\\u00e9\\u001b\\\\user\"]"},
+        {"l", "(1, (), (2,),)", "[1, [], [2]]"},
+        {"l", "[(1)]", "\"[(1)]\""},
+        {"l", "[,]", "\"[,]\""},
+        {"l", "[{\"a\": 1}", "[{\"a\": 1}]"},
+        {"l", "[[1, [2]]", "\"[[1, [2]]\""},
+        {"l", "[\"a", "\"[\\\"a\""},
+        {"l", "[1] or [2]", "\"[1] or [2]\""},
+        {"l", "\"[\\\"a\\\"]\"", "[\"a\"]"},
+        {"l", "\"1\"", "\"1\""},
+        {"o", "{a: 1, 2: 'True',}}", "{\"a\": 1, \"2\": \"True\"}"},
+        {"b", "FALSE", "false"},
+        {"b", "1", "true"},
+        {"b", "yes", "\"yes\""},
+        {"i", "100.00", "100"},
+        {"i", "100", "100"},
+        {"i", "2.50", "2.50"},
+        {"i", "\"+7\"", "7"},
+        {"n", "-.50", "-0.50"},
+        {"n", ".", "\".\""},
+        {"n", "+-1", "\"+-1\""},
+        {"t", "7", "\"7\""},
+        {"either", "+7", "\"+7\""},
+        {"unlisted", "['a']", "\"['a']\""},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        expect_argument(cases[i][0], cases[i][1], cases[i][2]);
+}
+
+#define UNCLOSED(key, value) "<parameter=" key ">\n" value "\n"
+#define S_AND_I "f«{\"s\": \"a\", \"i\": 1}»"
+
+TEST(an_awaited_parameter_ends_an_unclosed_value) {
+    expect(ANSWER, CALL(UNCLOSED("s", "a") ARGUMENT("i", "1")), S_AND_I);
+    expect(ANSWER, CALL(UNCLOSED("s", "a") UNCLOSED("i", "1")) CALL(UNCLOSED("i", "2")),
+           S_AND_I "f«{\"i\": 2}»");
+    expect(ANSWER, CALL("<parameter=s>\n" ARGUMENT("i", "1")), "f«{\"s\": \"\", \"i\": 1}»");
+    expect(ANSWER, CALL(UNCLOSED("s", "a") "<parameter=x>\n"), "f«{\"s\": \"a\\n<parameter=x>\"}»");
+}
+
+static void expect_literal(const char *value) {
+    buffer text = {0}, parts = {0};
+    buffer_format(&text, CALL(ARGUMENT("b", "true") ARGUMENT("s", "%s") ARGUMENT("i", "1")), value);
+    buffer_format(&text, "\n" CALL(ARGUMENT("s", "%s")), value);
+    buffer_add_text(&parts, "f«{\"b\": true, \"s\": ");
+    json_write_string(&parts, slice_of(value));
+    buffer_add_text(&parts, ", \"i\": 1}»f«{\"s\": ");
+    json_write_string(&parts, slice_of(value));
+    buffer_add_text(&parts, "}»");
+    expect(ANSWER, text.data, parts.data);
+    buffer_free(&text);
+    buffer_free(&parts);
+}
+
+TEST(literal_tags_survive_in_values) {
+    static const char *const values[] = {
+        "a\n<parameter=undeclared>\nb",
+        "a\n<parameter=s>\nb",
+        "a <parameter=i>\nb",
+        "a\n<parameter=i> b",
+        "a\n <parameter=i>\nb",
+        "a\n" ARGUMENT("i", "2") "b",
+        "<parameter name=\"x\">\n</parameter>",
+        "1</parameter>\n<parameter name=\"x\">2",
+        "a\n  </parameter>",
+        "a\n</function>\nb\n</tool_call>\nc",
+        ARGUMENT("x", "1") ARGUMENT("y", "2"),
+        CALL(""),
+        "So:\n" CALL(ARGUMENT("s", "a") ARGUMENT("i", "2")) "\n" CALL(ARGUMENT("i", "2")) "\nOK",
+        "<tool_call>, <function=f> and <parameter=i> open a call",
+    };
+    for (size_t i = 0; i < COUNT_OF(values); i++) expect_literal(values[i]);
+}
+
+TEST(a_call_that_followed_a_grammar_has_no_slips) {
+    expect(ANSWER,
+           "<tool_call>\n<function=exact>\n" UNCLOSED("s", "a") ARGUMENT("i", "1") "</function>",
+           "exact«{\"s\": \"a\\n<parameter=i>\\n1\"}»");
+    expect((setting){.syntax = SYNTAX_XML, .constrained = true},
+           CALL(ARGUMENT("s", "</function></tool_call>")),
+           "f«{\"s\": \"</function></tool_call>\"}»");
+}
+
+#define FUNCTION(body) "<function=f>\n" body "</function>\n"
+#define BOTH ARGUMENT("s", "a") ARGUMENT("i", "1")
+
+TEST(slips_in_tags) {
+    static const char *const once[] = {
+        CALL(ARGUMENT("s", "a") "</parameter>\n" ARGUMENT("i", "1") "</parameter>\n</parameter>\n"),
+        CALL(BOTH "</function>\n</function_invocation>\n") "\n</tool_call>\n",
+        "<tool_call>\n<function=f>\n" BOTH "</invoke>\n</tool_call>",
+        "<tool_call>\n" CALL(BOTH),
+        "<tool_call>\n<function=f\n" BOTH "</function>\n</tool_call>",
+        "<tool_call><function= f >< parameter = s >a</ parameter ><parameter=i\n1</parameter>",
+        "<tool_call><function=\"f\">" ARGUMENT("\"s\"", "a") ARGUMENT("\"i\"", "1"),
+        "<tool_call><function name=\"f\"><parameter name=\"s\">a</parameter>"
+        "<parameter name=\"i\">1</parameter></function></tool_call>",
+        "<tool_call>\n" FUNCTION(ARGUMENT("s", "a") UNCLOSED("i", "1")),
+        "<tool_call>\n<function=f>\n" ARGUMENT("s", "a") UNCLOSED("i", "1") "</tool_call>",
+        CALL("{\"s\": \"a\", \"i\": 1}\n"),
+    };
+    for (size_t i = 0; i < COUNT_OF(once); i++) expect(ANSWER, once[i], S_AND_I);
+    static const char *const twice[] = {
+        "<tool_call>\n" FUNCTION(BOTH) FUNCTION(BOTH) "</tool_call>",
+        "<tool_call>\n<function=f>\n" BOTH FUNCTION(BOTH) "</tool_call>",
+        "<tool_call>\n" FUNCTION(BOTH) CALL(BOTH),
+        "<tool_call>\n<function=f>\n" BOTH CALL(BOTH),
+        "<tool_call>\n" FUNCTION(ARGUMENT("s", "a") UNCLOSED("i", "1")) CALL(BOTH),
+        CALL(BOTH) ",\n" CALL(BOTH),
+    };
+    for (size_t i = 0; i < COUNT_OF(twice); i++) expect(ANSWER, twice[i], S_AND_I S_AND_I);
+    expect(ANSWER, "<tool_call>\n<function=f</function>\n</tool_call>", "f«{}»");
+}
+
+#define UNOPENED(body) FUNCTION(body) "</tool_call>"
+#define HERMES "{\"name\": \"f\", \"arguments\": {\"s\": \"a\", \"i\": 1}}"
+
+TEST(a_call_may_lack_its_opener) {
+    expect(THINKING, "Hm.</think>\n\nSo.\n\n" UNOPENED(BOTH) "\n", "think«Hm.»say«So.»" S_AND_I);
+    expect(ANSWER, UNOPENED("") "\n" UNOPENED(BOTH) "\n" CALL(""), "f«{}»" S_AND_I "f«{}»");
+    expect(ANSWER, CALL("") "\n" FUNCTION("") UNOPENED(""), "f«{}»f«{}»f«{}»");
+    expect(ANSWER, "Use <function=f><parameter=s>:\n" UNOPENED(BOTH),
+           "say«Use <function=f><parameter=s>:»" S_AND_I);
+    expect(OPEN, "So.\n" HERMES ", " HERMES "\n</tool_call>", "say«So.»" S_AND_I S_AND_I);
+}
+
+TEST(prose_never_becomes_a_call) {
+    static const char *const texts[] = {
+        FUNCTION(BOTH),
+        HERMES,
+        "```\n" UNOPENED(BOTH) "\n" UNOPENED("") "\n```",
+        "Write `" HERMES "</tool_call>`",
+        UNOPENED(BOTH) " is how it looks.",
+        FUNCTION(BOTH) "and then </tool_call>",
+        "<function=unknown>\n" BOTH "</function>\n</tool_call>",
+        "<function=exact>\n" BOTH "</function>\n</tool_call>",
+        "{\"name\": \"unknown\", \"arguments\": {}}</tool_call>",
+        "<function=f> ends with </function></tool_call>",
+        "#include <functional>\n",
+        "So <tool_call> <tool_call> [1] <tool_call>{\"a\": 1} <tool_call><function=f and so on\n",
+    };
+    for (size_t i = 0; i < COUNT_OF(texts); i++) {
+        buffer parts = {0};
+        buffer_format(&parts, "say«%s»", texts[i]);
+        expect(ANSWER, texts[i], parts.data);
+        buffer_free(&parts);
+    }
+    expect((setting){.syntax = SYNTAX_XML, .constrained = true}, UNOPENED(""),
+           "say«" UNOPENED("") "»");
+    expect(ANSWER, CALL("") UNOPENED("") CALL("") "\n" UNOPENED("") "!",
+           "f«{}»f«{}»f«{}»say«\n" UNOPENED("") "!»");
+    expect_split(ANSWER, FUNCTION("") "is sent at once", 99, -1,
+                 "say«" FUNCTION("") "is sent at once");
+}
+
+TEST(slips_in_json_calls) {
+    static const char *const twice[] = {
+        "<tool_call>" HERMES ", " HERMES,
+        "<tool_call>\n" HERMES "\n" HERMES "\n</tool_call>",
+        "<tool_call>[" HERMES ",\n" HERMES "</tool_call>",
+        "<tool_call>{" HERMES "}</tool_call><tool_call>" HERMES "}}\n</tool_call>",
+        "<tool_call>" HERMES "\n<tool_call>" HERMES,
+    };
+    for (size_t i = 0; i < COUNT_OF(twice); i++) expect(OPEN, twice[i], S_AND_I S_AND_I);
+    static const char *const cases[][2] = {
+        {"{\"name\": \"f\", \"arguments\": {'b': True, s: \"\\w\",}, \"id\": \"1\"}",
+         "f«{\"b\": true, \"s\": \"\\\\w\"}»"},
+        {"{\"name\": \"f\", \"arguments\": {\"l\": [1]", "f«{\"l\": [1]}»"},
+        {"{\"name\": \"f\", \"arguments\": {{\"i\": 1}}}", "f«{\"i\": 1}»"},
+        {"{'name': 'f', 'arguments': {'s': '</tool_call>\n'}}", "f«{\"s\":\"</tool_call>\\n\"}»"},
+        {"{\"name\": \"f\", \"arguments\": \"{'i': 1}\"}", "f«{\"i\": 1}»"},
+        {"{\"name\": \"f\", \"type\": \"function\", \"i\": 1, \"b\": true}",
+         "f«{\"i\":1,\"b\":true}»"},
+        {"{\"type\": \"function\", \"function\": " HERMES "}", "f«{\"s\":\"a\",\"i\":1}»"},
+        {HERMES ", {\"a\": 1}", S_AND_I "say«, {\"a\": 1}</tool_call>»"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        buffer text = {0};
+        buffer_format(&text, "<tool_call>\n%s</tool_call>", cases[i][0]);
+        expect(OPEN, text.data, cases[i][1]);
+        buffer_free(&text);
+    }
 }
 
 TEST(a_cut_off_call_stays_unfinished_and_is_never_text) {
@@ -220,6 +411,16 @@ TEST(any_jumble_reads_the_same_however_it_is_cut) {
         "<parameter=s>",
         "<parameter=either>\n",
         "</parameter>",
+        "\n</parameter>",
+        "\n<parameter=l>\n",
+        "<function=f>",
+        "</function></tool_call>",
+        "{\"name\": \"f\", \"arguments\": {}}",
+        "'",
+        ",",
+        "(",
+        ")",
+        "u00",
         "<",
         "</",
         ">",
@@ -282,6 +483,14 @@ int main(void) {
         cmocka_unit_test(strings_keep_every_byte),
         cmocka_unit_test(the_schema_types_a_value),
         cmocka_unit_test(a_call_with_missing_tags_still_gives_json),
+        cmocka_unit_test(a_value_is_repaired_where_no_string_will_do),
+        cmocka_unit_test(an_awaited_parameter_ends_an_unclosed_value),
+        cmocka_unit_test(literal_tags_survive_in_values),
+        cmocka_unit_test(a_call_that_followed_a_grammar_has_no_slips),
+        cmocka_unit_test(slips_in_tags),
+        cmocka_unit_test(a_call_may_lack_its_opener),
+        cmocka_unit_test(prose_never_becomes_a_call),
+        cmocka_unit_test(slips_in_json_calls),
         cmocka_unit_test(a_cut_off_call_stays_unfinished_and_is_never_text),
         cmocka_unit_test(strings_are_sent_before_their_call_ends),
         cmocka_unit_test(hermes_calls),
