@@ -26,6 +26,7 @@ foreach(source ${drivers})
 endforeach()
 
 add_subdirectory(faults)
+add_subdirectory(json_c)
 add_subdirectory(kernels)
 if(CMAKE_SYSTEM_NAME STREQUAL Linux)
   add_subdirectory(vulkan)

@@ -1,0 +1,30 @@
+# scripts/test-json-c installs other versions of json-c in build-json-c/VERSION. For each, the target
+# json-c-VERSION links these programs again, in a folder of that name. Only base/json.c includes
+# json-c, so only that file is compiled again.
+set(BOUGH_JSON_C_VERSIONS "" CACHE STRING "The versions of json-c in build-json-c")
+
+function(link_with_json_c version program source)
+  string(REPLACE "/" "-" target "json-c-${version}/${program}")
+  add_executable(${target} EXCLUDE_FROM_ALL ${source})
+  target_link_libraries(${target} PRIVATE json-${version} test_support)
+  get_filename_component(path ${PROJECT_BINARY_DIR}/json-c-${version}/${program} ABSOLUTE)
+  get_filename_component(folder ${path} DIRECTORY)
+  get_filename_component(name ${path} NAME)
+  set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${folder} OUTPUT_NAME ${name})
+  add_dependencies(json-c-${version} ${target})
+endfunction()
+
+foreach(version ${BOUGH_JSON_C_VERSIONS})
+  set(prefix ${PROJECT_SOURCE_DIR}/build-json-c/${version})
+  add_library(json-${version} OBJECT EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/src/base/json.c)
+  target_include_directories(json-${version} SYSTEM PRIVATE ${prefix}/include)
+  target_link_libraries(json-${version} PUBLIC -L${prefix}/lib -ljson-c -Wl,-rpath,${prefix}/lib)
+  add_custom_target(json-c-${version})
+  link_with_json_c(${version} bough ${PROJECT_SOURCE_DIR}/src/cli/main.c)
+  foreach(driver grammar scripted)
+    link_with_json_c(${version} tests/${driver} ../drivers/${driver}.c)
+  endforeach()
+  foreach(test test_json test_parser)
+    link_with_json_c(${version} tests/${test} ../unit/${test}.c)
+  endforeach()
+endforeach()
