@@ -156,19 +156,26 @@ static bool write_message(buffer *out, content_reader *reader, const json *messa
     return true;
 }
 
-/* Clients whose results can hold only text send a tool's image in a user's message after them. */
-static bool is_newest_question(const json *messages, size_t index) {
-    return index + 1 == json_count(messages) &&
-           message_has_role(json_at(messages, index), "user") &&
-           !(index && is_result(json_at(messages, index - 1)));
+/* The index of the user's last message, or SIZE_MAX if tools have been used since. One that
+ * directly follows a result does not count: clients whose results hold only text send a tool's
+ * image there. */
+static size_t find_newest_question(const json *messages) {
+    for (size_t i = json_count(messages); i-- > 0;) {
+        const json *message = json_at(messages, i);
+        if (is_result(message) || json_count(message_calls(message))) break;
+        if (message_has_role(message, "user"))
+            return i && is_result(json_at(messages, i - 1)) ? SIZE_MAX : i;
+    }
+    return SIZE_MAX;
 }
 
 static bool write_messages(buffer *out, content_reader *reader, const json *messages,
                            bough_error *error) {
+    size_t newest = find_newest_question(messages);
     buffer_add_byte(out, '[');
     for (size_t i = 0; i < json_count(messages); i++) {
         if (i) buffer_add_byte(out, ',');
-        reader->newest = is_newest_question(messages, i);
+        reader->newest = i == newest;
         if (!write_message(out, reader, json_at(messages, i), error))
             return FAIL_IN(error, "messages[%zu]", i);
     }

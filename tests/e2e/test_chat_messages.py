@@ -96,8 +96,9 @@ def test_without_vision_only_an_image_in_the_newest_question_is_refused(server):
     answered = [*HELLO, CALLED, result("c", [image_part(FIRST)])]
     assert prompt(server, *answered, user_turn(FIRST)).count("cannot see images") == 2
     for newest in (user_turn(FIRST), turn("user", "What?", images=[encoded(FIRST)])):
-        body = {"messages": [*answered, turn("assistant", "Done."), newest]}
-        assert error_of(server.request("POST", CHAT, body), 400)["code"] == "unsupported"
+        for after in ([], [turn("system", "Hurry.")], [turn("assistant", "It is")]):
+            body = {"messages": [*answered, turn("assistant", "Done."), newest, *after]}
+            assert error_of(server.request("POST", CHAT, body), 400)["code"] == "unsupported"
 
 
 def test_images_stay_with_their_messages(bough):
