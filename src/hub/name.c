@@ -33,11 +33,16 @@ static slice next_segment(slice *path) {
 }
 
 /* Reduces what follows OWNER/REPO in a link, such as "blob/main/FILE", to the file or folder. */
-static bool read_page(slice *path, bough_error *error) {
-    slice page = next_segment(path);
+static bool read_page(slice *path, hub_reading reading, bough_error *error) {
+    slice whole = *path, page = next_segment(path);
     if (!slice_is(page, "tree") && !slice_is(page, "blob") && !slice_is(page, "resolve") &&
-        !slice_is(page, "raw"))
-        path->length = 0;
+        !slice_is(page, "raw")) {
+        /* A link that was typed by hand may have a file right after the repository. */
+        bool is_file = slice_ends_with(whole, ".gguf");
+        *path = (slice){whole.data, is_file ? whole.length : 0};
+        return is_file || !whole.length || reading == HUB_LENIENT ||
+               FAIL(error, BOUGH_INVALID, "it leads neither to a repository nor to a file in one");
+    }
     slice revision = next_segment(path);
     return !revision.length || slice_is(revision, "main") ||
            FAIL(error, BOUGH_UNSUPPORTED,
@@ -97,7 +102,7 @@ static bool read_address(const char *text, bool has_pages, hub_reading reading, 
         if (path.length) buffer_format(name, "/%.*s", (int)path.length, path.data);
     } else {
         slice viewed = file_in_query(text);
-        ok = (!has_pages || read_page(&path, error)) &&
+        ok = (!has_pages || read_page(&path, reading, error)) &&
              add_quant(name, viewed.length ? viewed : path, error);
     }
     if (!ok || !buffer_check(name, error)) return false;

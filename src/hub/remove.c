@@ -240,8 +240,7 @@ static bool remove_quant(const hub_repo *repo, const char *real, hub_removal *ou
     if (!path_is_folder(repo->folder)) return not_cached(error);
     return FAIL(error, BOUGH_NOT_FOUND,
                 "it is not in the cache, as a GGUF file or as a prepared copy (bough list shows "
-                "what is, and "
-                "bough rm %s removes the whole download)",
+                "what is, and bough rm %s removes the whole download)",
                 repo->id);
 }
 
@@ -277,13 +276,21 @@ static bool refuse_name(bough_error *error) {
     return false;
 }
 
+/* A path that exists wins, as it does for --model, so it never stands for a download. */
+static bool remove_named(const char *model, hub_removal *out, bough_error *error) {
+    char name[PATH_BYTES];
+    if (!hub_plain_name(name, model, HUB_LITERAL, error)) return false;
+    if (!hub_is_repo_name(name) && !catalog_find(name)) return refuse_name(error);
+    if (access(model, F_OK) == 0)
+        return FAIL(error, BOUGH_NOT_FOUND,
+                    "it is a local path, and has no prepared copy; to remove the download of that "
+                    "name, run this in another folder");
+    return remove_download(name, out, error);
+}
+
 bool hub_remove(const char *model, hub_removal *out, bough_error *error) {
     *out = (hub_removal){0};
-    char name[PATH_BYTES];
-    bool ok = hub_remove_copies_of(model, &out->copies, &out->freed, error);
-    if (ok && !out->copies)
-        ok = hub_plain_name(name, model, HUB_LITERAL, error) &&
-             (hub_is_repo_name(name) || catalog_find(name) ? remove_download(name, out, error)
-                                                           : refuse_name(error));
+    bool ok = hub_remove_copies_of(model, &out->copies, &out->freed, error) &&
+              (out->copies || remove_named(model, out, error));
     return ok || FAIL_IN(error, "cannot remove %.500s", model);
 }

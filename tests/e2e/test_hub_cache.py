@@ -339,9 +339,8 @@ def test_rm_never_removes_a_local_path(hub, user):
     mine.write_text("mine")
     for name in [str(mine), f"./{REPO}", f"{REPO}/x.gguf", "acme/..", "."]:
         assert "never a local path" in user.fails("rm", name)
-    assert "not in the cache" in user.fails("rm", REPO)
     snapshot = user.folder / "snapshots" / ("a" * 40)
-    for name in (REPO, f"{REPO}:x.gguf"):
+    for name in (f"hf.co/{REPO}", f"{REPO}:x.gguf"):
         snapshot.mkdir(parents=True)
         (snapshot / "x.gguf").symlink_to(mine)
         (snapshot / "folder").symlink_to(mine.parent)

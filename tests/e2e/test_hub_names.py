@@ -32,6 +32,7 @@ def test_a_link_names_its_model(hub, user):
         (f"{PAGE}/blob/main/{SECOND}", FIRST),
         (f"{PAGE}/resolve/main/m%20%C3%A9+-F16.gguf?download=true", "m é+-F16.gguf"),
         (f"hf://{REPO}/m-Q8_0.gguf", "m-Q8_0.gguf"),
+        (f"hf.co/{REPO}/m-Q8_0.gguf", "m-Q8_0.gguf"),
         (f"{hub.url}/{REPO}/blob/main/m-Q8_0.gguf", "m-Q8_0.gguf"),
     ]:
         assert user.resolve(link)["path"].endswith(f"/{name}"), link

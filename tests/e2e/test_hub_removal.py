@@ -69,6 +69,26 @@ def test_a_quant_removes_one_model_though_revisions_read_it_differently(hub, use
     assert not scan_cache_dir(user.cache).warnings
 
 
+def test_a_link_below_a_repository_never_removes_all_of_it(hub, user):
+    hub.publish(ggufs("m-Q4_K_M.gguf", "m-Q8_0.gguf"))
+    for quant in ("Q4_K_M", "Q8_0"):
+        user.pull(f"{REPO}:{quant}")
+    for rest in ("Q8_0", "discussions/3", "commit/abc"):
+        assert "neither to a repository nor" in user.fails("rm", f"hf.co/{REPO}/{rest}")
+    user.run("rm", f"hf.co/{REPO}/m-Q8_0.gguf")
+    assert list(user.listed()) == [f"{REPO}:Q4_K_M"]
+
+
+@pytest.mark.parametrize(("repo", "name"), [(REPO, REPO), (MODEL, "smollm2")])
+def test_a_local_model_never_stands_for_the_download_of_its_name(hub, user, repo, name):
+    hub.publish(tiny_model(), repo)
+    user.pull(repo)
+    before = contents(user.cache)
+    shutil.copytree(TINY, user.work / name)
+    assert "it is a local path" in user.fails("rm", name)
+    assert contents(user.cache) == before
+
+
 def refusable(cause):
     files = {path.name: path.read_bytes() for path in TINY.iterdir()}
     if cause == "mpnet":
