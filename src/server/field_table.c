@@ -42,6 +42,7 @@ typedef struct {
 } field_row;
 
 #define LIST(...) ((const char *const[]){__VA_ARGS__, NULL})
+#define NEGATIVE "<0" /* stands for every number below 0 */
 #define EMPTY LIST("\"\"", "[]", "{}")
 
 /* clang-format off */
@@ -58,7 +59,8 @@ static const field_row TABLE[] = {
 
     /* ---- Other samplers and stops ---- */
     {REFUSED, SAMPLING, LIST("typical_p", "typ_p", "tfs_z"), LIST("1")},
-    {REFUSED, SAMPLING, LIST("top_n_sigma", "adaptive_target", "t_max_predict_ms"), LIST("-1", "0")},
+    {REFUSED, SAMPLING, LIST("top_n_sigma", "adaptive_target", "t_max_predict_ms"),
+        LIST("-1", "0", NEGATIVE)},
     {REFUSED, SAMPLING, LIST("min_keep"), LIST("0", "1")},
     {REFUSED, SAMPLING, LIST("dynatemp_range", "dry_multiplier", "xtc_probability", "mirostat",
         "top_a", "no_repeat_ngram_size", "min_tokens", "min_new_tokens", "n_indent"), LIST("0")},
@@ -259,7 +261,9 @@ static bool is_neutral(const json *value, const char *const *neutral) {
     else if (!json_count(value))
         snprintf(spelled, sizeof spelled, "%s", kind == JSON_ARRAY ? "[]" : "{}");
     for (; neutral && *neutral; neutral++)
-        if (strcmp(*neutral, spelled) == 0) return true;
+        if (strcmp(*neutral, spelled) == 0 ||
+            (strcmp(*neutral, NEGATIVE) == 0 && json_number(value, 0) < 0))
+            return true;
     return false;
 }
 

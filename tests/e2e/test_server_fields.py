@@ -182,6 +182,7 @@ DEFAULTS = {
         "temperature"], "backend_sampling": false, "post_sampling_probs": false, "id_slot": -1,
         "logit_bias": []}""",
     "llama-server's letters": '{"samplers": "edskypmxt"}',
+    "SillyTavern": '{"adaptive_target": -0.01, "adaptive_decay": 0.9, "top_n_sigma": 0}',
     "ollama": """{"format": "", "keep_alive": "5m", "truncate": true, "shift": true, "options":
         {"num_predict": -1, "num_keep": 4, "typical_p": 1.0, "seed": -1, "num_ctx": 4096,
         "num_batch": 512, "num_gpu": -1, "num_thread": 0, "mirostat": 0, "tfs_z": 1}}""",
