@@ -93,7 +93,7 @@ def test_soak(bough, drivers, tmp_path, source):
         for seed in range(0, 5 * SCALE, 5):
             server = serve()
             try:
-                cases = cases[-8:] + fresh_cases()
+                cases = cases[-10:] + fresh_cases()
                 faults.fill_disk_after(random.Random(seed).randrange(200_000), kill=True)
                 storm(server, cases, seed)
                 assert server.process.wait(PATIENCE) == -signal.SIGKILL, server.log[-4000:]

@@ -14,6 +14,25 @@ PLACE = {
     "required": ["city", "days"],
     "additionalProperties": False,
 }
+# The fields of other servers that take memory to read.
+BORROWED = [
+    {
+        "logit_bias": [[5, 2], ["so on", -1], [6, False]],
+        "allowed_token_ids": list(range(5, 90)),
+        "stop_token_ids": [7, 8],
+        "options": {"stop": ["yy"], "unheard_of": 1},
+        "stop": ["zz"],
+        "cache_salt": "salt",
+        "unheard_of": 1,
+    },
+    {
+        "logit_bias": {"5": 1, "QZ": False},
+        "guided_json": '{"type": "object"}',
+        "structured_outputs": {"json": json.dumps(PLACE)},
+        "enable_thinking": False,
+        "user": "someone",
+    },
+]
 FUNCTION = {"name": "f", "parameters": PLACE, "strict": True}
 # These depend on the moment, the cache or the drafts, and not on the request alone.
 PASSING = {"id", "item_id", "call_id", "created", "created_at", "timings", "prompt_tokens_details"}
@@ -55,13 +74,15 @@ def requests(seed):
             {"messages": asked, "tools": [{"name": "f", "input_schema": PLACE}]}
             | {"tool_choice": {"type": "tool", "name": "f"}},
         ),
+        ("/v1/completions", {"prompt": text} | BORROWED[seed % 2]),
+        (CHAT, {"messages": asked} | BORROWED[1 - seed % 2]),
     ]
     for i, (path, body) in enumerate(bodies):
         length = 110 if "tools" in body else dice.randint(20, 40)
         sampling = {"temperature": dice.choice([0, 0.8]), "seed": seed, "max_tokens": length}
         yield path, body | sampling | {"stream": (seed + i) % 2 == 0}
     yield "/tokenize", {"content": text, "with_pieces": True}
-    yield "/v1/messages/count_tokens", {"messages": asked}
+    yield "/v1/messages/count_tokens", {"messages": asked, "cache_salt": "salt"}
 
 
 def lasting(value):

@@ -25,6 +25,7 @@ from PIL import Image  # noqa: E402
 from schemas import SCHEMAS  # noqa: E402
 from test_dialect_mutations import REQUESTS  # noqa: E402
 from tokenizers import Tokenizer  # noqa: E402
+from traffic import BORROWED  # noqa: E402
 
 DATA = templates.DATA
 TEXT = "<s>It's  12 ab\r\n\té😀 中<think> [CLS]Ab"
@@ -161,6 +162,8 @@ def request_seeds(_):
         ("/apply-template", REQUESTS[scripted.CHAT]),
         ("/v1/completions", {"prompt": "Hi é", "echo": True, "logprobs": 1} | sampling),
         ("/v1/completions", {"prompt": [[5, 6]], "json_schema": scripted.WEATHER}),
+        *(("/v1/completions", {"prompt": "Hi"} | fields) for fields in BORROWED),
+        *((scripted.CHAT, {"messages": hello} | fields) for fields in BORROWED),
         ("/tokenize", {"content": TEXT, "with_pieces": True}),
         ("/detokenize", {"tokens": [1, 200]}),
         (scripted.CHAT, {"messages": [user_turn("Hi", saved(picture(size=(2, 2))))]}),
@@ -174,6 +177,7 @@ def request_seeds(_):
 
 def name_seeds(_):
     yield "hf.co/acme/tiny:Q4_K_M"
+    yield "hf.co/acme/tiny/Q8_0/m.gguf"
     yield "hf://models/acme/tiny/Q8_0/m%20x-00002-of-00003.gguf"
     yield "https://huggingface.co/acme/tiny/blob/main/config.json?download=true#top"
     yield "https://huggingface.co/acme/tiny/tree/main?show_file_info=m.gguf&a=b"
