@@ -174,7 +174,7 @@ bool parse_function(reply_parser *parser) {
 
 /* Both kinds of <tool_call> are read, whichever the template teaches. */
 bool parse_call(reply_parser *parser) {
-    static const char *const openers[] = {"~" CALL_OPEN, "~[~|{", "~{|{", "~|{", NULL};
+    static const char *const openers[] = {("~" CALL_OPEN), "~[~|{", "~{|{", "~|{", NULL};
     input_match found = match_function_tag(parser);
     if (found.pattern >= 0) return parser_enter_call(parser, parse_function);
     if (found.pattern == MATCH_NONE) found = input_starts(&parser->in, openers);

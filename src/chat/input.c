@@ -59,8 +59,6 @@ void input_take(reply_input *in, size_t length, buffer *out) {
 
 /* ---- Searching. The text ends with a NUL, which no part of a pattern takes. ---- */
 
-static bool is_space(char byte) { return byte && strchr(WHITE_SPACE, byte); }
-
 static input_match match_one(slice text, bool ended, const char *pattern) {
     input_match found = {.length = SIZE_MAX};
     size_t at = 0;
@@ -89,7 +87,7 @@ static input_match match_one(slice text, bool ended, const char *pattern) {
 static input_match match_at(const reply_input *in, size_t at, const char *const *patterns) {
     slice rest = input_rest(in);
     /* A pattern that starts with white space has already failed at the start of this run. */
-    bool inside_run = at > 0 && is_space(rest.data[at - 1]);
+    bool inside_run = at > 0 && is_white_space(rest.data[at - 1]);
     for (int i = 0; patterns[i]; i++) {
         if (inside_run && patterns[i][0] == '~') continue;
         input_match found =

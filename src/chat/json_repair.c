@@ -112,7 +112,7 @@ static size_t read_word(const json_repair *self, slice text, bool ended, buffer 
 
 static size_t read_comma(json_repair *self, slice text, bool ended, buffer *out) {
     size_t next = 1;
-    while (next < text.length && is_one_of(text.data[next], WHITE_SPACE)) next++;
+    while (next < text.length && is_white_space(text.data[next])) next++;
     if (next == text.length && !ended) return NEEDS_MORE;
     if (innermost(self) == '(') self->brackets[self->depth - 1] = TUPLE;
     bool trailing = next < text.length && is_one_of(text.data[next], "]})") && !expects_value(self);
@@ -160,7 +160,7 @@ size_t json_repair_add(json_repair *self, slice text, bool ended, buffer *out) {
         }
         size_t used = (outside ? read_outside : read_in_string)(self, rest, ended, out);
         if (used == NEEDS_MORE) break;
-        if (outside && !is_one_of(rest.data[0], WHITE_SPACE)) self->last = rest.data[0];
+        if (outside && !is_white_space(rest.data[0])) self->last = rest.data[0];
         at += used;
     }
     return at;

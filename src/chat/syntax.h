@@ -38,10 +38,11 @@ static inline const char *marker_text(char marker) {
 
 #define WHITE_SPACE " \t\r\n"
 
+static inline bool is_white_space(char byte) { return byte && strchr(WHITE_SPACE, byte); }
+
 static inline slice trim_space(slice text) {
-    while (text.length && memchr(WHITE_SPACE, text.data[text.length - 1], strlen(WHITE_SPACE)))
-        text.length--;
-    while (text.length && memchr(WHITE_SPACE, text.data[0], strlen(WHITE_SPACE)))
+    while (text.length && is_white_space(text.data[text.length - 1])) text.length--;
+    while (text.length && is_white_space(text.data[0]))
         text = (slice){text.data + 1, text.length - 1};
     return text;
 }

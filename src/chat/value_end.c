@@ -105,7 +105,7 @@ static verdict judge(reply_parser *parser, input_match tag) {
 input_match find_value_end(reply_parser *parser) {
     static const char *const tags[] = {[CLOSING_TAG] = "?<~/~parameter~>",
                                        [FUNCTION_END] = "?</function>",
-                                       [CALL_END] = "?" CALL_CLOSE,
+                                       [CALL_END] = ("?" CALL_CLOSE),
                                        [FUNCTION_START] = "<function=",
                                        [CALL_START] = CALL_OPEN,
                                        [REPLY_END] = "$",
