@@ -2,9 +2,8 @@
 
 import os
 import random
-import time
 
-from serving import PATIENCE, Server
+from serving import Server
 
 END_OF_TURN = 2
 PAGE = 64
@@ -50,10 +49,3 @@ def serve_with_cache(program, folder, model, *options, env=None, key=None):
 def entries(folder):
     """The files of pages and snapshots."""
     return {path for pattern in ("*.kv", "*.state") for path in folder.rglob(pattern)}
-
-
-def await_true(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.005)

@@ -26,7 +26,8 @@ class Surroundings:
 
     @contextlib.contextmanager
     def stuck(self, gate):
-        """Calls to the "disk" or the JPEG "decoder" wait until the block ends."""
+        """Reads of the "disk", its "lookups", its "writes" or the JPEG "decoder" wait
+        until the block ends."""
         (self.folder / gate).touch()
         try:
             yield

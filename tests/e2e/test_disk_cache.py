@@ -7,15 +7,15 @@ import shutil
 import signal
 import struct
 import subprocess
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pytest
-from caching import PAGE, ask, await_true, cold, entries, message, prompts, serve_with_cache
-from conftest import ROOT
+from caching import PAGE, ask, cold, entries, message, prompts, serve_with_cache
 from faults import Faults
+from hub_mock import wait_until
+from surroundings import Surroundings, linux_only
 
 DENSE, HYBRID = "tiny/llama", "families/qwen35"
 DAY = 24 * 3600
@@ -97,7 +97,7 @@ def test_a_small_bound_limits_only_what_its_process_adds(serve, data, folder):
     with serve(data / DENSE) as server:
         for seed in range(5):
             ask(server, random_prompt(seed, 700), 1)
-        await_true(lambda: len(entries(folder)) == 50)
+        wait_until(lambda: len(entries(folder)) == 50)
         before = entries(folder)
         with serve(data / DENSE, "--cache-disk", "200K") as small:
             for seed in range(5, 10):
@@ -106,6 +106,15 @@ def test_a_small_bound_limits_only_what_its_process_adds(serve, data, folder):
     assert sum(path.stat().st_size for path in entries(folder) - before) <= 200_000
     with serve(data / DENSE) as server:
         assert ask(server, random_prompt(9, 300), 1)[1] == 4 * PAGE
+
+
+def test_a_bound_counts_although_a_larger_one_was_known(serve, data, folder):
+    for bound in ("9G", "8G"):
+        with serve(data / DENSE, "--cache-disk", bound) as server:
+            ask(server, random_prompt(1, 1000), 1)
+    os.utime(folder / "bound-9000000000", (time.time() - 8 * DAY,) * 2)
+    with serve(data / DENSE, "--cache-disk", "1K"):
+        assert len(entries(folder)) == 15
 
 
 def test_a_lower_bound_holds_once_the_higher_has_expired(serve, data, folder):
@@ -143,13 +152,22 @@ def test_snapshots_of_one_off_requests_are_spared(serve, data, folder):
         assert ask(server, system + random_prompt(99, 100), 2)[1] == 150
 
 
+def test_questions_about_one_document_are_not_taken_for_a_conversation(serve, data, folder):
+    document = random_prompt(12, 150) + random_prompt(13, 300)
+    with serve(data / HYBRID) as server:
+        ask(server, [*document, 5, 6, 7], 2)
+        for seed in range(20):
+            assert ask(server, document + random_prompt(seed, 100) + [5, 6, 7], 2)[1] >= 450
+    assert len(list(folder.rglob("*.state"))) <= 8
+
+
 def test_a_conversation_that_goes_on_is_saved_without_a_shutdown(serve, data, folder):
     first, _, second, *_ = prompts(9)
     server = serve(data / HYBRID)
     for prompt in (first, second):
         ask(server, prompt, 1)
-    await_true(lambda: len(list(folder.rglob("*.state"))) >= 2)
-    await_true(lambda: len({path.stat().st_size for path in folder.rglob("*.state")}) == 1)
+    wait_until(lambda: len(list(folder.rglob("*.state"))) >= 2)
+    wait_until(lambda: len({path.stat().st_size for path in folder.rglob("*.state")}) == 1)
     server.stop(signal.SIGKILL)
     with serve(data / HYBRID) as server:
         assert ask(server, second, 1)[1] >= len(first) - 4
@@ -190,71 +208,44 @@ def test_a_disk_that_fills_later_is_reported_once(drivers, data, folder, tmp_pat
     assert server.log.count(warning) == 1 and not entries(folder)
 
 
-class StalledDisk:
-    """Gives orders to tests/faults/stall_disk.c."""
-
-    def __init__(self, library, orders):
-        self.orders = orders
-        self.env = {"LD_PRELOAD": str(library), "STALL_ORDERS": str(orders)}
-        orders.mkdir()
-
-    def stall(self, call):
-        (self.orders / call).touch()
-
-    def await_waiter(self):
-        await_true((self.orders / "waiting").exists)
-
-    def release(self):
-        for path in self.orders.iterdir():
-            path.unlink()
-
-
 @pytest.fixture
-def disk(tmp_path):
-    if sys.platform != "linux":
-        pytest.skip("stalling the disk takes LD_PRELOAD")
-    source, library = ROOT / "tests/faults/stall_disk.c", tmp_path / "stall_disk.so"
-    subprocess.run(["cc", "-D_GNU_SOURCE", "-shared", "-fPIC", source, "-o", library], check=True)
-    stalled = StalledDisk(library, tmp_path / "orders")
-    yield stalled
-    stalled.release()
+def around(drivers, tmp_path):
+    return Surroundings(drivers, tmp_path)
 
 
+@linux_only
 @pytest.mark.parametrize("name", [DENSE, HYBRID])
-@pytest.mark.parametrize("call", ["fstatat", "pread"])
-def test_others_are_served_while_a_resume_waits_for_the_disk(
-    release, data, folder, disk, name, call
-):
+@pytest.mark.parametrize("gate", ["lookups", "disk"])
+def test_others_are_served_while_a_resume_waits(release, data, folder, around, name, gate):
     prompt, other = random_prompt(10, 700), random_prompt(11, 200)
-    serve = partial(serve_with_cache, release, folder, data / name, env=disk.env)
+    serve = partial(serve_with_cache, release, folder, data / name, env=around.env)
     with serve() as server:
         expected = ask(server, prompt)[0], cold(server, other)
     with serve() as server, ThreadPoolExecutor(1) as pool:
-        disk.stall(call)
-        leaver = server.begin("POST", "/v1/completions", {"prompt": prompt})
-        disk.await_waiter()
-        assert ask(server, other)[0] == expected[1]
-        leaver.close()
-        server.wait_for(r"(?s)/v1/completions.*/v1/completions")
-        resumed = pool.submit(ask, server, prompt)
-        assert cold(server, other) == expected[1]
-        disk.release()
+        with around.stuck(gate):
+            leaver = server.begin("POST", "/v1/completions", {"prompt": prompt})
+            around.await_a_waiter()
+            assert ask(server, other)[0] == expected[1]
+            leaver.close()
+            server.wait_for(r"(?s)/v1/completions.*/v1/completions")
+            resumed = pool.submit(ask, server, prompt)
+            assert cold(server, other) == expected[1]
         assert resumed.result()[0] == expected[0]
 
 
+@linux_only
 @pytest.mark.parametrize("name", [DENSE, HYBRID])
-def test_pages_are_evicted_while_their_write_waits(release, data, folder, disk, name):
+def test_pages_are_evicted_while_their_write_waits(release, data, folder, around, name):
     serve = partial(serve_with_cache, release, folder, data / name, "-c", 1024, "-np", 1)
     with serve("--max-memory", "100M") as server:
         pool = float(server.wait_for(r"KV and cache ([\d.]+) MB")[1])
     asked = [random_prompt(seed, 900) for seed in range(30)]
-    with serve("--max-memory", f"{100 - pool / 0.9 + 2}M", env=disk.env) as server:
-        disk.stall("write")
+    small = ["--max-memory", f"{100 - pool / 0.9 + 2}M"]
+    with serve(*small, env=around.env) as server, around.stuck("writes"):
         expected = ask(server, asked[0])[0]
-        disk.await_waiter()
+        around.await_a_waiter()
         for prompt in asked[1:]:
             ask(server, prompt, 1)
-        disk.release()
     with serve() as server:
         reply, cached = ask(server, asked[0])
         assert reply == expected and cached <= PAGE  # the page whose write had begun

@@ -15,8 +15,9 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pytest
-from caching import PAGE, ask, await_true, cold, entries, message, prompts, serve_with_cache
+from caching import PAGE, ask, cold, entries, message, prompts, serve_with_cache
 from drafter_files import pair
+from hub_mock import wait_until
 from serving import Server, error_of
 
 
@@ -97,7 +98,7 @@ def test_a_kill_while_writing_costs_at_most_a_recompute(serve, data, folder):
     model, prompt = data / "families/qwen35", message(random.Random(4), 2000)
     server = serve(model)
     connection = server.begin("POST", "/v1/completions", {"prompt": prompt})
-    await_true(lambda: len(entries(folder)) > 10)
+    wait_until(lambda: len(entries(folder)) > 10)
     server.stop(signal.SIGKILL)
     connection.close()
     with serve(model) as server:

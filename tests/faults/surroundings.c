@@ -36,6 +36,17 @@ ssize_t pread(int descriptor, void *out, size_t bytes, off_t offset) {
     return NEXT(pread)(descriptor, out, bytes, offset);
 }
 
+int fstatat(int folder, const char *name, struct stat *out, int flags) {
+    pass_gate("lookups");
+    return NEXT(fstatat)(folder, name, out, flags);
+}
+
+ssize_t write(int descriptor, const void *bytes, size_t length) {
+    struct stat status;
+    if (NEXT(fstat)(descriptor, &status) == 0 && S_ISREG(status.st_mode)) pass_gate("writes");
+    return NEXT(write)(descriptor, bytes, length);
+}
+
 /* With FROZEN_NANOSECONDS, every file was changed at one moment. */
 static int freeze(int result, struct stat *status) {
     const char *nanoseconds = getenv("FROZEN_NANOSECONDS");

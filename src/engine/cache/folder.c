@@ -118,12 +118,13 @@ bool cache_folder_names(int folder, cache_file_kind kind, cache_file_list *out) 
 typedef enum { REMOVE_NONE, REMOVE_EXPIRED, REMOVE_ALL } removal;
 
 /* Appends the files that stay, and adds the sizes of all that it found to *bytes. */
-static bool scan(int folder, const name_pattern *pattern, removal which, cache_file_list *out,
+static bool scan(int folder, const name_pattern *pattern, removal which, const _Atomic double *deadline, cache_file_list *out,
                  uint64_t *bytes) {
     size_t kept = out->count;
     if (!list_names(folder, pattern, out)) return false;
     int fault = 0;
     for (size_t i = kept; i < out->count; i++) {
+        if (deadline && *deadline != 0 && clock_seconds() > *deadline) return false;
         cache_file each = out->items[i];
         struct stat status;
         if (fstatat(folder, each.name.text, &status, AT_SYMLINK_NOFOLLOW) != 0) continue;
@@ -140,9 +141,9 @@ static bool scan(int folder, const name_pattern *pattern, removal which, cache_f
     return !fault;
 }
 
-bool cache_folder_list(int folder, cache_file_kind kind, cache_file_list *out) {
+bool cache_folder_list(int folder, cache_file_kind kind, const _Atomic double *deadline, cache_file_list *out) {
     uint64_t bytes = 0;
-    return scan(folder, &PATTERNS[kind], REMOVE_EXPIRED, out, &bytes);
+    return scan(folder, &PATTERNS[kind], REMOVE_EXPIRED, deadline, out, &bytes);
 }
 
 /* ---- The whole folder ---- */
@@ -154,7 +155,7 @@ static bool scan_patterns(const char *path, const name_pattern *patterns, size_t
     cache_file_list files = {0};
     bool ok = true;
     for (size_t i = 0; i < count; i++)
-        if (!scan(folder, &patterns[i], which, &files, bytes))
+        if (!scan(folder, &patterns[i], which, NULL, &files, bytes))
             ok = FAIL_SYSTEM(error, "cannot %s the cached prompts in %s",
                              which == REMOVE_NONE ? "list" : "remove", path);
     free(files.items);

@@ -49,8 +49,9 @@ cache_file_name cache_entry_name(cache_file_kind kind, uint64_t high, uint64_t l
 cache_file_name cache_bound_name(uint64_t bytes);
 uint64_t cache_bound_in(const cache_file_name *name);
 
-/* Appends the files of one kind, and removes those that have expired. */
-bool cache_folder_list(int folder, cache_file_kind kind, cache_file_list *out);
+/* Appends the files of one kind, and removes those that have expired. On a slow disk that takes
+ * long, so it fails once clock_seconds() has passed *deadline, unless that is 0. */
+bool cache_folder_list(int folder, cache_file_kind kind, const _Atomic double *deadline, cache_file_list *out);
 /* Appends only their names, which takes no system call for each file. */
 bool cache_folder_names(int folder, cache_file_kind kind, cache_file_list *out);
 
@@ -61,5 +62,5 @@ bool cache_files_contain(const cache_file_list *files, const cache_file_name *na
 /* Seconds since 1970. */
 double cache_folder_now(void);
 bool cache_has_expired(double used_at);
-/* Sets when a file was last used. False if it is not there. */
+/* Sets when a file was last used. After a failure, errno says why. */
 bool cache_folder_touch(int folder, const cache_file_name *name, double used_at);

@@ -18,7 +18,7 @@ enum {
     FREED_SHARE = 16,        /* of the bound, beyond what is needed: counting is then rare */
     COUNTING_SHARE = 50,     /* of the time */
 };
-static const uint64_t DEFAULT_BOUND = 20000000000, DISK_SPARE = 1000000000;
+static const uint64_t DEFAULT_BOUND = 20000000000, DEFAULT_STEP = 50000000, DISK_SPARE = 1000000000;
 
 static uint64_t charge(uint64_t bytes) { return MAX(bytes, LEAST_CHARGE); }
 static uint64_t less(uint64_t total, uint64_t part) { return total - MIN(part, total); }
@@ -37,6 +37,12 @@ static uint64_t disk_limit(const disk_quota *quota) {
     return less(quota->used + disk_room(quota->folder), DISK_SPARE);
 }
 
+/* Rounded, so that each start does not leave word of another bound. */
+static uint64_t default_bound(const disk_quota *quota) {
+    uint64_t share = (quota->used + disk_room(quota->folder)) / DEFAULT_SHARE;
+    return MIN(DEFAULT_BOUND, share - share % DEFAULT_STEP);
+}
+
 uint64_t quota_limit(const disk_quota *quota) { return MIN(quota->own_bound, disk_limit(quota)); }
 
 bool quota_check_disk(const disk_quota *quota, uint64_t bytes, bough_error *error) {
@@ -45,10 +51,10 @@ bool quota_check_disk(const disk_quota *quota, uint64_t bytes, bough_error *erro
                 size_in_words(disk_room(quota->folder)).text, size_in_words(DISK_SPARE).text);
 }
 
-/* Finds the largest bound in use. If that is this process's, it leaves word of it for others. */
+/* Finds the largest bound in use, and leaves word of this process's for others. */
 static void agree_on_bound(disk_quota *quota) {
     cache_file_list bounds = {0};
-    if (!cache_folder_list(quota->folder, FILE_BOUND, &bounds)) {
+    if (!cache_folder_list(quota->folder, FILE_BOUND, &quota->deadline, &bounds)) {
         free(bounds.items);
         return;
     }
@@ -60,9 +66,7 @@ static void agree_on_bound(disk_quota *quota) {
     }
     free(bounds.items);
     cache_file_name name = cache_bound_name(quota->own_bound);
-    if (quota->folder_bound > quota->own_bound ||
-        cache_folder_touch(quota->folder, &name, cache_folder_now()))
-        return;
+    if (cache_folder_touch(quota->folder, &name, cache_folder_now())) return;
     int made = openat(quota->folder, name.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
                       S_IRUSR | S_IWUSR);
     if (made >= 0) close(made);
@@ -118,17 +122,15 @@ static void keep_own(disk_quota *quota, cache_file_list *files) {
 static bool recount(disk_quota *quota, cache_file wanted) {
     double start = clock_seconds();
     cache_file_list files = {0};
-    bool ok = cache_folder_list(quota->folder, FILE_PAGE, &files) &&
-              cache_folder_list(quota->folder, FILE_SNAPSHOT, &files);
+    bool ok = cache_folder_list(quota->folder, FILE_PAGE, &quota->deadline, &files) &&
+              cache_folder_list(quota->folder, FILE_SNAPSHOT, &quota->deadline, &files);
     quota->counted_until = start + COUNTING_SHARE * (clock_seconds() - start);
     if (!ok) {
         free(files.items);
         return false;
     }
     quota->used = total_charge(&files);
-    if (!quota->own_bound)
-        quota->own_bound =
-            MIN(DEFAULT_BOUND, (quota->used + disk_room(quota->folder)) / DEFAULT_SHARE);
+    if (!quota->own_bound) quota->own_bound = default_bound(quota);
     agree_on_bound(quota);
     quota->oldest = 0;
     uint64_t limit = MIN(quota->folder_bound, disk_limit(quota));
@@ -159,9 +161,7 @@ bool quota_claim(disk_quota *quota, const cache_file_name *name, uint64_t bytes,
     cache_file wanted = {.name = *name, .bytes = charge(bytes), .used_at = used_at};
     if (wanted.bytes > quota_limit(quota) && quota->own_bound) return false;
     bool stale = clock_seconds() > quota->counted_until;
-    if ((stale || (!has_room(quota, wanted.bytes) && used_at > quota->oldest)) &&
-        !recount(quota, wanted))
-        return false;
+    if (stale || (!has_room(quota, wanted.bytes) && used_at > quota->oldest)) recount(quota, wanted);
     bough_error ignored;
     cache_file_list *own = &quota->own;
     if (!has_room(quota, wanted.bytes) ||

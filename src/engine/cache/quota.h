@@ -10,11 +10,12 @@
 
 #include <stdatomic.h>
 
-/* One thread uses it; any may read `used`. */
+/* One thread uses it; any may read `used` and set `deadline`. */
 typedef struct {
     int folder; /* a descriptor, borrowed */
     uint64_t own_bound, folder_bound;
     atomic_uint_fast64_t used; /* by the whole folder */
+    _Atomic double deadline; /* for counting the folder, as in cache_folder_list */
     uint64_t own_used;
     cache_file_list own;  /* the files that this process wrote; only their names count */
     double counted_until; /* on clock_seconds() */

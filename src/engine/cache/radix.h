@@ -16,6 +16,7 @@ typedef struct radix_entry {
     int users;        /* running sequences; 0 unless it is whole */
     int32_t state;    /* a snapshot's chain of pages, or NO_PAGE */
     bool landmark;    /* a snapshot where conversations part, which thinning leaves alone */
+    bool resumed;     /* a snapshot from which a sequence has gone on */
     ring idle;        /* linked while it has no users */
 
     /* For the disk. */

@@ -2,12 +2,14 @@
 
 #include "base/clock.h"
 
+#include <errno.h>
 #include <math.h>
 
 enum {
     REFRESH_SECONDS = 3600, /* files expire while the server is idle too */
-    /* Closing gives up marking files as used after the first, and writing after the second. */
+    /* How long closing goes on marking files as used, counting the folder, and starting writes. */
     MARKING_SECONDS = 1,
+    COUNTING_SECONDS = 3,
     CLOSING_SECONDS = 5,
     SAVED_AT_CLOSE = 4,
 };
@@ -31,7 +33,10 @@ static void save_entry(saver *self, const save_job *job) {
         return;
     }
     bool is_sound = job->checked || files_verify(self->files, stored, &self->cipher);
-    if (!is_sound || !cache_folder_touch(self->files->folder, &name, job->used_at))
+    if (is_sound && cache_folder_touch(self->files->folder, &name, job->used_at)) return;
+    if (is_sound && errno != ENOENT)
+        error_system(&self->batch_error, "cannot mark a file as used");
+    else
         files_write(self->files, stored, job->used_at, &self->quota, &self->cipher,
                     &self->batch_error);
 }
@@ -75,6 +80,7 @@ static radix_entry *latest_unsaved(const radix_tree *tree) {
 /* The last conversations have had no time to show whether they go on, so they are saved. */
 static void finish_writing(saver *self) {
     self->closing_since = clock_seconds();
+    self->quota.deadline = self->closing_since + COUNTING_SECONDS;
     radix_entry *latest;
     for (int i = 0; i < SAVED_AT_CLOSE && (latest = latest_unsaved(self->tree)); i++) {
         latest->worth_saving = true;

@@ -27,13 +27,13 @@ static void take_pages(cache_store *cache, kv_sequence *self, int total) {
 }
 
 /* A page that has held only a draft's rows mostly needs no cleaning. But a snapshot takes its
- * page's unused slots to the disk, where they must not hold the drafts of another scope. */
+ * page's unused slots to the disk, where they must not hold the drafts of another request. */
 static void clean_page(cache_store *cache, const kv_sequence *self, int32_t page) {
-    cache_mark borrower = cache->borrowers[page];
-    if (cache->disk && needs_state(cache) && borrower && borrower != self->marks[0])
+    uint64_t borrower = cache->borrowers[page];
+    if (cache->disk && needs_state(cache) && borrower && borrower != self->serial)
         cache->pool.soiled[page] = true;
     pages_clean(&cache->pool, page);
-    cache->borrowers[page] = self->marks[0];
+    cache->borrowers[page] = self->serial;
 }
 
 bool sequence_cover(cache_store *cache, kv_sequence *self, int positions) {
@@ -163,9 +163,11 @@ static void consider_saving(const kv_sequence *self, radix_entry *snapshot, bool
         snapshot->worth_saving = true;
 }
 
-/* Conversations part at a landmark, so resuming there says nothing of this one's future. */
+/* A conversation resumes each of its snapshots once. At a landmark, or at a snapshot that has been
+ * resumed before, different requests part, which says nothing of this one's future. */
 static void note_resumed(cache_store *cache, kv_sequence *self, radix_entry *snapshot) {
-    self->follows_up |= !snapshot->landmark;
+    self->follows_up |= !snapshot->landmark && !snapshot->resumed;
+    snapshot->resumed = true;
     consider_saving(self, snapshot, true);
     save(cache, self, snapshot);
 }
@@ -251,6 +253,7 @@ void sequence_start(cache_store *cache, kv_sequence *self, int length) {
     radix_match match = match_of(cache, self, length);
     self->kv.state = pages_take_state(&cache->pool);
     self->last = &cache->tree.root;
+    self->serial = ++cache->last_serial;
     self->fork = match.length;
     self->disk_limit = INT_MAX;
     self->disk_tries = cache->disk && !self->uncached ? DISK_TRIES : 0;

@@ -18,6 +18,7 @@ typedef struct {
     radix_entry *last; /* the deepest that it shares; NULL unless it is running */
     bool loading;      /* from disk: until then no pass may have it */
     snapshot_site next;
+    uint64_t serial; /* tells it from all sequences before it */
     int fork;          /* where its path left what the cache had */
     int resumed_at;    /* the furthest position that the cache has given it */
     bool follows_up;   /* it resumed a conversation, which is therefore likely to go on again */

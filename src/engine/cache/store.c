@@ -3,7 +3,7 @@
 bool cache_open(cache_store *cache, const bough_model *model, int pages, int states,
                 bough_error *error) {
     *cache = (cache_store){.ceiling = pages};
-    cache->borrowers = NEW_ARRAY(cache_mark, (size_t)pages, error);
+    cache->borrowers = NEW_ARRAY(uint64_t, (size_t)pages, error);
     return cache->borrowers && pages_open(&cache->pool, model, pages, states, error) &&
            radix_open(&cache->tree, &cache->pool, error);
 }

@@ -17,8 +17,8 @@ typedef struct {
 typedef struct {
     page_pool pool;
     radix_tree tree;
-    /* [page]: the first mark of the sequence that last took it clean, or 0. */
-    cache_mark *borrowers;
+    uint64_t *borrowers; /* [page]: the serial of the sequence that last took it clean, or 0 */
+    uint64_t last_serial;
     int ceiling; /* pages in use, past which cached ones make way for new ones */
     /* The pages that stand for a vision tower's memory. No sequence is promised them, but cached
      * entries may fill them until they are recalled. */
