@@ -6,7 +6,7 @@ set(data ${CMAKE_INSTALL_DATADIR})
 
 install(TARGETS bough)
 install(FILES include/bough.h TYPE INCLUDE)
-install(FILES README.md LICENSE TYPE DOC)
+install(FILES README.md CHANGELOG.md LICENSE TYPE DOC)
 install(DIRECTORY docs examples TYPE DOC)
 install(DIRECTORY ${packaging}/haproxy DESTINATION ${data}/bough)
 if(CMAKE_SYSTEM_NAME STREQUAL Linux)
@@ -66,8 +66,9 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
 set(CPACK_DEBIAN_PACKAGE_DEPENDS ca-certificates)
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS poppler-utils) # reads PDFs
 if(HAVE_VULKAN)
-  set(CPACK_DEBIAN_PACKAGE_RECOMMENDS libvulkan1) # loaded at run time, if it is there
+  string(APPEND CPACK_DEBIAN_PACKAGE_RECOMMENDS ", libvulkan1") # loaded at run time, if it is there
 endif()
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS haproxy)
 include(CPack)

@@ -322,7 +322,7 @@ bool sampler_pick(sampler *picker, const float *logits, const bough_request_opti
     if (token < 0)
         return FAIL(error, BOUGH_INVALID,
                     has_grammar ? "no token that may be picked fits the required format"
-                                : "logit_bias leaves no token to pick");
+                                : "logit_bias or allowed_token_ids leaves no token to pick");
     out->chosen =
         (bough_logprob){token, options->logprobs ? (float)(logits[token] - log_total) : 0};
     return true;

@@ -3,6 +3,14 @@
 #include "base/numbers.h"
 #include "server/fields.h"
 
+enum { MAX_FIELD_BYTES = 4096 };
+
+static bool check_field(const json *body, const char *name, bough_error *error) {
+    return field_of_kind(body, name, JSON_STRING, NULL, error) &&
+           (json_string(json_get(body, name)).length <= MAX_FIELD_BYTES ||
+            FAIL(error, BOUGH_INVALID, "'%s' is longer than %d bytes", name, MAX_FIELD_BYTES));
+}
+
 /* Quoted, so that no value can pass for several. */
 static void add_part(buffer *out, const char *name, slice value) {
     if (!value.length) return;
@@ -14,7 +22,7 @@ static void add_part(buffer *out, const char *name, slice value) {
 bool scope_read(const api_call *call, buffer *out, bough_error *error) {
     static const char *const FIELDS[] = {"cache_salt", "user", "safety_identifier"};
     for (size_t i = 0; i < COUNT_OF(FIELDS); i++)
-        if (!field_of_kind(call->body, FIELDS[i], JSON_STRING, NULL, error)) return false;
+        if (!check_field(call->body, FIELDS[i], error)) return false;
     slice user = json_string(json_get(call->body, "user"));
     slice identifier = json_string(json_get(call->body, "safety_identifier"));
     add_part(out, "key", call->key);

@@ -83,6 +83,8 @@ def test_every_api_is_scoped_but_not_by_claude_codes_user_id(bough, data):
         assert messages(metadata={"user_id": "1"}) == 0 < messages(metadata={"user_id": "2"})
         response = server.request("POST", "/v1/completions", {"prompt": "a", "cache_salt": 1})
         assert "'cache_salt' must be a string" in error_of(response, 400)["message"]
+        response = server.request("POST", "/v1/completions", {"prompt": "a", "user": "u" * 4097})
+        assert "'user' is longer than 4096 bytes" in error_of(response, 400)["message"]
         body = {"messages": turns, "cache_salt": 1}
         response = server.request("POST", "/v1/messages/count_tokens", body)
         assert response.status == 400 and b"'cache_salt' must be a string" in response.data
