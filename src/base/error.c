@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 /* Sets the message to the formatted text, then ": " and `cause` unless that is empty. */
 static void compose(bough_error *error, const char *format, va_list arguments, const char *cause) {
@@ -41,7 +40,6 @@ void error_system(bough_error *error, const char *format, ...) {
 }
 
 void invariant_broken(const char *condition, const char *file, int line) {
-    /* Not through `stderr`, which in a server is a queue that would die unwritten. */
-    dprintf(STDERR_FILENO, "bough: broken invariant at %s:%d: %s\n", file, line, condition);
+    fprintf(stderr, "bough: broken invariant at %s:%d: %s\n", file, line, condition);
     abort();
 }

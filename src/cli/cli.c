@@ -1,21 +1,22 @@
 #include "cli/cli.h"
 
 #include "cli/terminal.h"
+#include "server/log.h"
 
 #include <stdlib.h>
 
 int cli_fail(const bough_error *error) {
-    fputs("bough: ", stderr);
+    fputs("bough: ", log_stream());
     /* A message may quote a model file or a server, which must not steer the terminal. */
-    terminal_write(stderr, slice_of(error->message));
-    fputc('\n', stderr);
+    terminal_write(log_stream(), slice_of(error->message));
+    fputc('\n', log_stream());
     return EXIT_FAILURE;
 }
 
 void cli_warn(const char *what, const bough_error *why) {
     slice line = {why->message, strcspn(why->message, "\n")};
     if (slice_ends_with(line, ":")) line.length--;
-    fprintf(stderr, "warning: %s: ", what);
-    terminal_write(stderr, line);
-    fputc('\n', stderr);
+    fprintf(log_stream(), "warning: %s: ", what);
+    terminal_write(log_stream(), line);
+    fputc('\n', log_stream());
 }

@@ -9,6 +9,7 @@
 #include "engine/placement.h"
 #include "format/mix.h"
 #include "hub/settings.h"
+#include "server/log.h"
 
 #include <string.h>
 
@@ -27,8 +28,8 @@ static bool override_quant(hub_model *found, const char *quant, bough_error *err
 }
 
 static void say(const char *line) {
-    terminal_write(stderr, slice_of(line));
-    fputc('\n', stderr);
+    terminal_write(log_stream(), slice_of(line));
+    fputc('\n', log_stream());
 }
 
 /* A drafter is small, and a path needs no choice of file: neither waits for the GPUs' drivers. */
@@ -68,7 +69,7 @@ static void report_prepared(const bough_model *model, const char *folder) {
     if (model->prepared != PREPARED_WRITTEN && model->prepared != PREPARED_REPAIRED) return;
     fputs(model->prepared == PREPARED_WRITTEN ? "kept a prepared copy for later starts in "
                                               : "repaired the damaged prepared copy in ",
-          stderr);
+          log_stream());
     say(folder);
 }
 
@@ -85,7 +86,7 @@ static bool find_named_drafter(const char *name, hub_model *found, bough_error *
     if (found->quant && strchr(name, ':'))
         fputs(
             "warning: the drafter's :QUANT is ignored: its float weights get a mix of their own\n",
-            stderr);
+            log_stream());
     return true;
 }
 

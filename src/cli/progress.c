@@ -4,6 +4,7 @@
 #include "base/numbers.h"
 #include "base/units.h"
 #include "base/utf8.h"
+#include "server/log.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -81,8 +82,8 @@ static void draw(const char *name, double fraction, const char *figures, int col
         buffer_add_byte(&line, ']');
     }
     buffer_format(&line, " %s", figures);
-    fprintf(stderr, "\r%.*s\033[K", columns - 1, buffer_view(&line).data);
-    fflush(stderr);
+    fprintf(log_stream(), "\r%.*s\033[K", columns - 1, buffer_view(&line).data);
+    fflush(log_stream());
     buffer_free(&line);
 }
 
@@ -101,14 +102,14 @@ static void advance(progress_bar *bar, const char *verb, const char *name, uint6
         draw(name, (double)done / (double)total, buffer_view(&figures).data, columns);
         bar->line_open = true;
     } else if ((first && total >= WORTH_ANNOUNCING) || now >= bar->printed_at + LINE_SECONDS) {
-        fprintf(stderr, "%s%s: %s\n", verb, name, buffer_view(&figures).data);
+        fprintf(log_stream(), "%s%s: %s\n", verb, name, buffer_view(&figures).data);
         bar->printed_at = now;
     }
     buffer_free(&figures);
 }
 
 static void finish(progress_bar *bar, const char *verb, const char *name, uint64_t total) {
-    fprintf(stderr, "%s%s %s (%s)\n", bar->line_open ? "\r\033[K" : "", verb, name,
+    fprintf(log_stream(), "%s%s %s (%s)\n", bar->line_open ? "\r\033[K" : "", verb, name,
             size_in_words(total).text);
     *bar = (progress_bar){0};
 }
@@ -130,6 +131,6 @@ void progress_show_load(void *context, const char *doing, uint64_t done, uint64_
 }
 
 void progress_end(progress_bar *bar) {
-    if (bar->line_open) fputc('\n', stderr);
+    if (bar->line_open) fputc('\n', log_stream());
     *bar = (progress_bar){0};
 }

@@ -13,19 +13,19 @@ static void print_request(const char *line) {
     time_t now = time(NULL);
     struct tm local = {0};
     localtime_r(&now, &local);
-    fprintf(stderr, "%02d:%02d:%02d %s\n", local.tm_hour, local.tm_min, local.tm_sec, line);
+    fprintf(log_stream(), "%02d:%02d:%02d %s\n", local.tm_hour, local.tm_min, local.tm_sec, line);
 }
 
 static void print_ready(const runner *running, const listener *address) {
-    flockfile(stderr); /* requests are being logged already */
-    runner_describe(running, stderr);
+    flockfile(log_stream()); /* requests are being logged already */
+    runner_describe(running, log_stream());
     if (running->model) {
-        fprintf(stderr, "parallel %d\n", engine_memory(running->engine)->parallel);
+        fprintf(log_stream(), "parallel %d\n", engine_memory(running->engine)->parallel);
         if (!running->chat) cli_warn("chat requests will be refused", &running->why_no_chat);
     }
-    fprintf(stderr, "ready at %s (%sOpenAI base URL: %s/v1)\n", address->url,
+    fprintf(log_stream(), "ready at %s (%sOpenAI base URL: %s/v1)\n", address->url,
             running->model ? "open it to chat; " : "", address->url);
-    funlockfile(stderr);
+    funlockfile(log_stream());
 }
 
 /* Until the model is loaded there is nothing to finish, and a signal ends the process at once. */
@@ -37,15 +37,15 @@ static bool serve(const server_options *options, const bough_model_options *want
     if (!address->loopback && !options->api_key)
         fputs("warning: listening beyond loopback without --api-key: anyone who can reach this "
               "port can use the model\n",
-              stderr);
-    fprintf(stderr, "listening on %s; loading the model\n", address->url);
+              log_stream());
+    fprintf(log_stream(), "listening on %s; loading the model\n", address->url);
     bool ok = service_load(&own, wanted, embed_model, limits, error) &&
               interrupt_catch(SIGINT, error) && interrupt_catch(SIGTERM, error);
     if (ok) {
         print_ready(&own.running, address);
         while (!interrupt_take(-1)) continue;
         signal(SIGINT, SIG_DFL); /* a second Ctrl-C does not wait */
-        fputs("shutting down\n", stderr);
+        fputs("shutting down\n", log_stream());
     }
     service_stop(&own);
     return ok;

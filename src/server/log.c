@@ -5,8 +5,6 @@
 #include "base/folder.h"
 
 #include <inttypes.h>
-#include <signal.h>
-#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -27,6 +25,7 @@ static struct {
     uint64_t dropped;
 } queue = {.lock = PTHREAD_MUTEX_INITIALIZER};
 static log_batch batches[2];
+static FILE *stream;
 
 static uint64_t count_lines(const char *text, size_t length) {
     uint64_t lines = 0;
@@ -54,13 +53,19 @@ static ssize_t add_lines(void *cookie, const char *text, size_t length) {
     return (ssize_t)length;
 }
 
+/* It avoids dprintf, whose stream glibc would flush at exit, waiting for the reader after all. */
+static void write_notice(uint64_t dropped) {
+    char line[80];
+    snprintf(line, sizeof line, "warning: the log fell behind, and dropped %" PRIu64 " lines\n",
+             dropped);
+    (void)descriptor_write(STDERR_FILENO, line, strlen(line));
+}
+
 /* Empties the batch. Returns how many of its lines were lost to a failed write. */
 static uint64_t write_batch(log_batch *batch) {
     bool written = descriptor_write(STDERR_FILENO, batch->text, batch->length);
     uint64_t lost = written ? 0 : count_lines(batch->text, batch->length);
-    if (batch->dropped)
-        dprintf(STDERR_FILENO, "warning: the log fell behind, and dropped %" PRIu64 " lines\n",
-                batch->dropped);
+    if (batch->dropped) write_notice(batch->dropped);
     batch->length = batch->dropped = 0;
     return lost;
 }
@@ -94,23 +99,23 @@ static FILE *open_stream(void) {
 #endif
 
 bool log_start(bough_error *error) {
-    signal(SIGPIPE, SIG_IGN); /* a reader that leaves must not end the process */
     queue.filling = batches;
     if (!condition_open(&queue.changed, error)) return false;
     pthread_t thread;
     int fault = pthread_create(&thread, NULL, write_batches, NULL);
     if (fault) return FAIL(error, BOUGH_NO_MEMORY, "cannot start a thread: %s", strerror(fault));
     pthread_detach(thread);
-    FILE *stream = open_stream();
+    stream = open_stream();
     if (!stream) return FAIL_MEMORY(error);
     setvbuf(stream, NULL, _IOLBF, BUFSIZ);
-    stderr = stream;
     return true;
 }
 
+FILE *log_stream(void) { return stream ? stream : stderr; }
+
 void log_flush(void) {
     double deadline = clock_seconds() + FLUSH_SECONDS;
-    fflush(stderr);
+    fflush(stream);
     pthread_mutex_lock(&queue.lock);
     while ((queue.writing || has_news()) &&
            condition_wait_until(&queue.changed, &queue.lock, deadline))

@@ -5,8 +5,13 @@
 
 #include "base/error.h"
 
-/* Points `stderr` at the log, for the rest of the process. Call it before other threads start. */
+#include <stdio.h>
+
+/* Starts the queue, for the rest of the process. Call it before other threads start. */
 bool log_start(bough_error *error);
+/* Where messages go: the queue if it has been started, and else `stderr`. What is written to
+ * `stderr` itself never waits in the queue, so a library's last words before a crash get out. */
+FILE *log_stream(void);
 /* Waits a moment for the queue to empty. Call it before the process exits. */
 void log_flush(void);
 uint64_t log_dropped_lines(void);
