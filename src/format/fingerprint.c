@@ -190,17 +190,17 @@ bool fingerprint_settings(const checkpoint *files, uint64_t *out, bough_error *e
 
 /* No program can set the time of the last status change, so a file that keeps it and its inode has
  * kept its contents. Where that time is in whole seconds, it is too coarse or it is made up, as in
- * images of file systems that give all files one date. */
+ * images of file systems that give all files one date. The device's number is left out, because
+ * overlayfs, btrfs and NFS get a new one at each mount. */
 uint64_t checkpoint_stamp(const checkpoint *files) {
     uint64_t hash = 0;
     const file *in;
     for (size_t i = 0; (in = checkpoint_file(files, i)); i++) {
         struct stat status;
         if (fstat(in->descriptor, &status) != 0 || !status.st_ctim.tv_nsec) return 0;
-        const int64_t facts[] = {(int64_t)status.st_dev, (int64_t)status.st_ino,
-                                 status.st_size,         status.st_mtim.tv_sec,
-                                 status.st_mtim.tv_nsec, status.st_ctim.tv_sec,
-                                 status.st_ctim.tv_nsec};
+        const int64_t facts[] = {(int64_t)status.st_ino, status.st_size,
+                                 status.st_mtim.tv_sec,  status.st_mtim.tv_nsec,
+                                 status.st_ctim.tv_sec,  status.st_ctim.tv_nsec};
         hash = add_bytes(hash, facts, sizeof facts);
     }
     return hash;
