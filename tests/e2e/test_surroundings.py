@@ -87,7 +87,7 @@ def test_no_error_puts_a_request_into_the_log(bough, data, tmp_path):
         (CHAT, {"messages": told}),
         ("/v1/messages", {"messages": told, "max_tokens": 1}),
         ("/v1/responses", {"input": told, "stream": True}),
-        (CHAT, {"messages": HELLO, "logit_bias": {secret: 1}}),
+        (CHAT, {"messages": [{"role": secret, "content": "Hi"}]}),
         (
             CHAT,
             {"messages": HELLO, "response_format": {"type": "json_schema", "json_schema": schema}},
