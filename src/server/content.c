@@ -20,12 +20,13 @@ static bool leave_out(content_reader *reader, const char *what, const char *why)
     return true;
 }
 
+static bool is_files_fault(const bough_error *error) {
+    return error->status == BOUGH_INVALID || error->status == BOUGH_UNSUPPORTED;
+}
+
 /* After a failure that is the file's fault, the model is told the cause. Others stay failures. */
 static bool leave_out_bad_file(content_reader *reader, const char *what, const bough_error *error) {
-    static const char numbering[] = "image 1 of 1: ";
-    if (error->status != BOUGH_INVALID && error->status != BOUGH_UNSUPPORTED) return false;
-    bool numbered = slice_starts_with(slice_of(error->message), numbering);
-    return leave_out(reader, what, error->message + (numbered ? strlen(numbering) : 0));
+    return is_files_fault(error) && leave_out(reader, what, error->message);
 }
 
 /* ---- Text ---- */
@@ -77,6 +78,12 @@ static bool check_last_image(content_reader *reader, bough_error *error) {
     ok = ok && engine_count_prompt(call->served->engine, &alone, &tokens, error);
     if (!ok) free((void *)images->items[--images->count].data);
     buffer_free(&scope);
+    /* The engine counts the images of its own request, which means nothing here. */
+    static const char numbering[] = "image 1 of 1: ";
+    if (!ok && slice_starts_with(slice_of(error->message), numbering)) {
+        const bough_error numbered = *error;
+        error_set(error, numbered.status, "%s", numbered.message + strlen(numbering));
+    }
     return ok;
 }
 
@@ -92,15 +99,23 @@ static const char *why_no_image(const content_reader *reader) {
     return reader->images < MAX_IMAGES ? NULL : "the conversation has too many images";
 }
 
+static bool load_image(content_reader *reader, const json *part, bough_error *error) {
+    if (!image_read_part(part, &reader->script->images, error)) return false;
+    return (reader->newest && !reader->image_refusal) || check_last_image(reader, error);
+}
+
 static bool read_image(content_reader *reader, const json *part, bough_error *error) {
     const char *why = why_no_image(reader);
     if (why) return leave_out(reader, "An image", why);
     reader->images++;
-    if (!image_read_part(part, &reader->script->images, error) ||
-        (!reader->newest && !check_last_image(reader, error)))
-        return !reader->newest && leave_out_bad_file(reader, "An image", error);
-    transcript_image(reader->script);
-    return true;
+    if (load_image(reader, part, error)) {
+        transcript_image(reader->script);
+        return true;
+    }
+    if (!reader->newest) return leave_out_bad_file(reader, "An image", error);
+    if (reader->image_refusal && is_files_fault(error))
+        error_prefix(error, "%s", reader->image_refusal);
+    return false;
 }
 
 /* ---- Documents ---- */

@@ -11,6 +11,8 @@ typedef struct {
     /* Set for the last message if it is a user's that neither holds nor follows a tool's result.
      * The user can still change that one, so an image in it that cannot be shown is an error. */
     bool newest;
+    /* If set, that error comes at once, after these words. Otherwise the engine gives it later. */
+    const char *image_refusal;
     size_t images, pdfs, pdf_text; /* so far; they start at 0 */
 } content_reader;
 

@@ -176,7 +176,10 @@ static bool read_history(content_reader *reader, const json *messages, chat_fiel
 bool messages_read(const json *body, chat_fields *out, bough_error *error) {
     const json *messages = NULL;
     transcript *script = &out->script;
-    content_reader reader = {.call = out->call, .script = script};
+    /* Claude Code joins a refused message to the user's next one, unless it reads these words: it
+     * then drops the image. */
+    content_reader reader = {
+        .call = out->call, .script = script, .image_refusal = "Could not process image"};
     out->wanted.thinking = SWITCH_OFF; /* unless "thinking" asks for it */
     out->wanted.continue_last = true;
     if (has_content(body, "system")) transcript_begin(script, "system");

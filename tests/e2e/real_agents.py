@@ -139,6 +139,13 @@ def test_claude_code_in_a_terminal(relay, place):
     assert_added_late(relay)
 
 
+def test_claude_code_goes_on_after_the_users_image_is_refused(relay, place):
+    relay.lines["main"] = ["I see nothing.", "Very well."]
+    assert "I see nothing." in place.run("claude", "-p", "Look at @gull.png")
+    assert "Very well." in place.run("claude", "-p", "--continue", "Never mind.")
+    assert [status for _, _, status, _ in relay.failures] == [400]
+
+
 # ---- Codex ----
 
 QUIET = ["analytics.enabled", "feedback.enabled", "check_for_update_on_startup"]
