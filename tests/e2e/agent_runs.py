@@ -68,11 +68,12 @@ class Relay(ThreadingHTTPServer):
         with self.lock:
             if body:
                 speaker = speaker_of(headers, body)
-                self.say(body, self.lines[speaker].pop(0) if self.lines[speaker] else "Nothing.")
+                self.say(body, self.lines[speaker][0] if self.lines[speaker] else "Nothing.")
             response = self.server.request(method, path, data, dict(headers))
             if response.status >= 400 or b"event: response.failed" in response.data:
                 self.failures.append((method, path, response.status, response.data[-400:]))
             elif body:
+                del self.lines[speaker][:1]
                 tokens = self.server.prompt_tokens()
                 prompt = self.server.tokenizer.decode(tokens, skip_special_tokens=False)
                 self.turns.append(Turn(speaker, body, *counts_of(response.data.decode()), prompt))
