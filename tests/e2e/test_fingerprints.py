@@ -66,6 +66,7 @@ def test_a_fine_tune_finds_nothing_of_its_base_in_the_cache(
     base, same, tuned = (shutil.copytree(DATA / source, tmp_path / name) for name in "abc")
     assert cached_tokens(release, env, base, *options) == 0
     assert cached_tokens(release, env, fine_tune(tuned, pattern, row), *options) == 0
+    assert cached_tokens(release, env, base, *options) > 0
     assert cached_tokens(release, around.env, same, *options) > 0
 
 

@@ -8,6 +8,7 @@
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -47,16 +48,23 @@ ssize_t write(int descriptor, const void *bytes, size_t length) {
     return NEXT(write)(descriptor, bytes, length);
 }
 
-/* With FROZEN_NANOSECONDS, every file was changed at one moment. */
-static int freeze(int result, struct stat *status) {
+/* With FROZEN_NANOSECONDS, every file was changed at one moment, but for the cached prompts, which
+ * expire by their times. */
+static int freeze(int result, const char *path, struct stat *status) {
     const char *nanoseconds = getenv("FROZEN_NANOSECONDS");
-    if (result == 0 && nanoseconds && S_ISREG(status->st_mode))
+    if (result == 0 && nanoseconds && S_ISREG(status->st_mode) && !strstr(path, "/prompts/"))
         status->st_mtim = status->st_ctim =
-            (struct timespec){.tv_sec = 2000000000, .tv_nsec = strtol(nanoseconds, NULL, 10)};
+            (struct timespec){.tv_sec = 1000000000, .tv_nsec = strtol(nanoseconds, NULL, 10)};
     return result;
 }
 
-int fstat(int descriptor, struct stat *out) { return freeze(NEXT(fstat)(descriptor, out), out); }
-int stat(const char *path, struct stat *out) { return freeze(NEXT(stat)(path, out), out); }
+int fstat(int descriptor, struct stat *out) {
+    char name[64], path[4096] = "";
+    snprintf(name, sizeof name, "/proc/self/fd/%d", descriptor);
+    if (readlink(name, path, sizeof path - 1) < 0) path[0] = '\0';
+    return freeze(NEXT(fstat)(descriptor, out), path, out);
+}
+
+int stat(const char *path, struct stat *out) { return freeze(NEXT(stat)(path, out), path, out); }
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
 #pragma GCC visibility pop
