@@ -32,11 +32,23 @@ static size_t decode_base64(slice text, buffer *out) {
 
 bool is_data_url(slice text) { return strncasecmp(text.data, "data:", strlen("data:")) == 0; }
 
-bool base64_read_file(slice text, buffer *out, bough_error *error) {
+bool is_base64(slice text) {
+    for (size_t at = 0; at < text.length; at++)
+        if (digit_of(text.data[at]) < 0 && text.data[at] != '=') return false;
+    return true;
+}
+
+size_t base64_start(slice url) {
     static const char MARK[] = ";base64,";
+    if (!is_data_url(url)) return 0;
+    size_t start = strcspn(url.data, ",") + 1, length = strlen(MARK);
+    return start >= length && strncasecmp(url.data + start - length, MARK, length) == 0 ? start : 0;
+}
+
+bool base64_read_file(slice text, buffer *out, bough_error *error) {
     if (is_data_url(text)) {
-        size_t start = strcspn(text.data, ",") + 1, length = strlen(MARK);
-        if (start < length || strncasecmp(text.data + start - length, MARK, length) != 0)
+        size_t start = base64_start(text);
+        if (!start)
             return FAIL(error, BOUGH_INVALID,
                         "a data URL must have the form data:TYPE;base64,DATA");
         text = (slice){text.data + start, text.length - start};

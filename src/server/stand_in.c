@@ -1,12 +1,12 @@
 #include "server/stand_in.h"
 
 #include "base/numbers.h"
+#include "server/base64.h"
 
-enum { LONGEST_WORD = 512 }; /* a longer string without white space is taken for an encoded file */
+enum { LONGEST_WORD = 512 }; /* a longer string of base64 is taken for an encoded file */
 
 static bool is_encoded(slice text) {
-    return slice_starts_with(text, "data:") ||
-           (text.length > LONGEST_WORD && !strpbrk(text.data, " \n"));
+    return base64_start(text) || (text.length > LONGEST_WORD && is_base64(text));
 }
 
 static bool is_bookkeeping(const char *key) {

@@ -93,6 +93,16 @@ def test_every_block_of_messages_reaches_the_prompt(server, union):
             assert is_silent == (kind in ("redacted_thinking", "fallback")), (role, kind)
 
 
+def test_only_encoded_files_are_left_out_of_an_item(server):
+    def prompt(output):
+        call = {"type": "mcp_call", "id": "m", "name": "read", "output": output}
+        return server.prompt(RESPONSES, input=[*HELLO, call, *LATER])
+
+    for text in ("潮は九時に満ちる。" * 30, "[" + "1.5," * 200 + "2]", "data: high tide"):
+        assert text in prompt(text)
+    assert '"output":"(data left out)"' in prompt("data:image/png;base64,QUJD")
+
+
 def test_a_hosted_search_leaves_its_query_and_results_but_no_ciphertext(server):
     action = {"type": "search", "query": "tides"}
     search = {"type": "web_search_call", "id": "ws_1", "status": "completed", "action": action}
