@@ -181,8 +181,13 @@ static bool start(reply *out, const api_call *call, bough_error *error) {
     chat_fields fields = {0};
     bool ok = buffer_check(&out->head, error) && field_flag(body, "stream", &out->stream, error) &&
               controls_from_call(call, &options, error) &&
-              chat_fields_read(call, responses_read, &fields, error) &&
-              inference_start_chat(&out->job, call, &fields.wanted, options, error);
+              chat_fields_read(call, responses_read, &fields, error);
+    if (out->compacts) {
+        /* A summary is plain text, whatever the request asks of the conversation's answers. */
+        fields.wanted.json = fields.wanted.must_call = false;
+        fields.wanted.schema = NULL;
+    }
+    ok = ok && inference_start_chat(&out->job, call, &fields.wanted, options, error);
     out->items.tools = fields.script.tools;
     fields.script.tools = (tool_set){0};
     tool_set_keep_names(&out->items.tools);

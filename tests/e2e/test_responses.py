@@ -177,6 +177,10 @@ def test_a_compaction_uses_the_cache_and_its_summary_comes_back(server, stream):
     prompt = server.prompt(RESPONSES, input=[*HELLO, item.model_dump()])
     assert re.search(r"so far:]\s+It rains.<\|im_end", prompt) and "Oslo" not in prompt
 
+    shape = {"format": {"type": "json_schema", "name": "a", "schema": {"type": "object"}}}
+    for fields in ({"text": shape}, {"tool_choice": "required"}):
+        assert compact(" It pours.", **fields).output[0].encrypted_content.endswith(" It pours.")
+
     cut = compact(" It rains and rains.", max_output_tokens=3)
     assert cut.status == "completed" and "cut off" in cut.output[0].encrypted_content
     failed = compact(xml_call("weather", city="Oslo"))
