@@ -95,14 +95,21 @@ static bool was_approved(const matcher *self, bough_token token) {
     return false;
 }
 
+/* An answer is never taken back, even once the matcher has failed: the sampler's search for a token
+ * would not end if the mask dropped one that it had been told is allowed. */
 bool matcher_allows(matcher *self, bough_token token) {
-    chart_set after;
     if (ends_reply(self, token)) return true;
-    if (lexicon_text(self->words, token).length <= 1) return read_on_reserve(self, token, &after);
-    if (!may_try(self)) return was_approved(self, token);
-    self->parser.work_left = self->work_left;
-    bool fits = read_token(self, token, &after);
-    if (!end_trial(self)) return was_approved(self, token);
+    chart_set after;
+    bool fits = false, answered = false;
+    if (lexicon_text(self->words, token).length <= 1) {
+        fits = read_on_reserve(self, token, &after);
+        answered = !self->parser.overflowed;
+    } else if (may_try(self)) {
+        self->parser.work_left = self->work_left;
+        fits = read_token(self, token, &after);
+        answered = end_trial(self);
+    }
+    if (!answered) return was_approved(self, token);
     if (fits && self->approved_count < MAX_APPROVED) self->approved[self->approved_count++] = token;
     return fits;
 }
