@@ -6,7 +6,7 @@ import random
 import pytest
 from matching import Matcher, check_reply, validator
 from schemas import INTEGER, closed
-from scripted import CHAT
+from scripted import CHAT, TAGGED
 from serving import HELLO, Server, copy_model, error_of
 
 
@@ -65,13 +65,13 @@ def test_a_schema_too_wide_to_follow_is_refused_before_a_stream_starts(server):
 
 def test_many_strict_tools_are_as_wide_as_one(release, data, tmp_path):
     """The template lists only the first, so that the prompt fits."""
-    template = "{% if tools %}{{ tools[0] | tojson }}{% endif %}{{ messages[-1].content }}"
+    template = "{% set tools = (tools or [])[:1] %}" + TAGGED.read_text()
     model = copy_model(data / "tiny" / "qwen3", tmp_path / "model", 4096, template)
     schema = closed([], **dict.fromkeys(words(30), INTEGER)) | {"maxProperties": 1}
     functions = [{"name": name, "parameters": schema, "strict": True} for name in words(1000)]
     tools = [{"type": "function", "function": function} for function in functions]
     with Server(release, model, "--cache-disk", 0) as server:
-        once = {"tool_choice": "required", "parallel_tool_calls": False}
+        once = {"tool_choice": "required", "parallel_tool_calls": False, "enable_thinking": False}
         reply = server.post(CHAT, messages=HELLO, tools=tools, seed=1, temperature=2, **once)
     [call] = reply["choices"][0]["message"]["tool_calls"]
     assert call["function"]["name"] in words(1000)
