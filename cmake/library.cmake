@@ -1,6 +1,6 @@
 # libbough, shared and static. Both hold the very code that the program links, as one object in
 # which only the names of bough.h are global.
-set(BOUGH_SOVERSION 0) # changes only with a break that tests/e2e/test_abi.py reports
+set(BOUGH_SOVERSION 1) # rises once in each release that changes a struct or a call in bough.h
 
 # Hidden names are reached directly, so this code is no slower than a program's usual PIE.
 set_target_properties(bough_core bough_kernels PROPERTIES POSITION_INDEPENDENT_CODE ON

@@ -4,8 +4,7 @@
  * Text is UTF-8. Start every struct from zero, which in options means "choose for me". Whatever
  * closes, stops or frees accepts NULL.
  *
- * A program built with this header also runs with later libraries. Enums and structs grow only at
- * their ends, and a struct that lies inside another or in an array only into `reserved`. */
+ * The library's soname rises whenever a struct changes, and programs must then be built again. */
 #ifndef BOUGH_H
 #define BOUGH_H
 
@@ -21,7 +20,7 @@ extern "C" {
 #endif
 
 #define BOUGH_VERSION "0.1.0"
-/* The same of the library in use, which may be later. */
+/* The version of the library in use. */
 const char *bough_version(void);
 
 typedef enum {
@@ -93,7 +92,6 @@ typedef struct {
     uint64_t seed;
     const bough_logit_bias *logit_bias;
     size_t logit_bias_count;
-    uint64_t reserved[8];
 } bough_sampling;
 
 typedef struct {
@@ -110,7 +108,7 @@ typedef struct {
     const char *device_note; /* NULL, or why "auto" took no GPU, or what is amiss with one */
 } bough_model_info;
 
-static inline bough_model *bough_model_open(const bough_model_options *options, bough_error *error);
+bough_model *bough_model_open(const bough_model_options *options, bough_error *error);
 void bough_model_close(bough_model *model);
 const bough_model_info *bough_model_describe(const bough_model *model);
 
@@ -133,7 +131,6 @@ typedef struct {
     const char *text; /* never read as control tokens */
     /* So many images come before a user's text. The request brings them, in the same order. */
     size_t image_count;
-    uint64_t reserved[5];
 } bough_message;
 
 typedef struct {
@@ -145,8 +142,8 @@ typedef struct {
 
 /* Applies the model's chat template, and opens the assistant's turn. Submit the tokens with
  * `new_text`, and release them with bough_free. Thread-safe. */
-static inline bool bough_chat_prompt(const bough_model *model, const bough_chat_options *options,
-                                     bough_token **tokens, size_t *count, bough_error *error);
+bool bough_chat_prompt(const bough_model *model, const bough_chat_options *options,
+                       bough_token **tokens, size_t *count, bough_error *error);
 
 /* ---- Engine: one thread that runs all requests in shared passes ---- */
 
@@ -164,8 +161,8 @@ typedef struct {
 } bough_engine_options;
 
 /* A model serves one engine at a time and must outlive it. */
-static inline bough_engine *
-bough_engine_start(bough_model *model, const bough_engine_options *options, bough_error *error);
+bough_engine *bough_engine_start(bough_model *model, const bough_engine_options *options,
+                                 bough_error *error);
 /* Every request must have been closed. Finishes writing the cache first. */
 void bough_engine_stop(bough_engine *engine);
 int bough_engine_context(const bough_engine *engine);
@@ -193,14 +190,12 @@ typedef struct {
     const bough_token *open, *close;
     size_t open_count, close_count;
     int budget; /* after so many tokens of it, `close` is forced; 0: no limit */
-    uint64_t reserved[4];
 } bough_reasoning;
 
 /* The contents of a JPEG, PNG or WebP file. */
 typedef struct {
     const void *data;
     size_t size; /* in bytes */
-    uint64_t reserved[4];
 } bough_image;
 
 typedef struct {
@@ -257,7 +252,6 @@ typedef struct {
     int reply_passes;                /* of the model, after the one that gave the first token */
     int drafted, accepted;           /* guesses that those passes checked, and kept */
     int cached_tokens;               /* of the prompt, taken from the prefix cache */
-    uint64_t reserved[8];
 } bough_usage;
 
 /* Pointers in an event last until the next call on its request. */
@@ -280,10 +274,10 @@ typedef struct {
 } bough_event;
 
 /* Thread-safe. Checks and copies the options: a bad request fails here, before any event. */
-static inline bough_request *bough_submit(bough_engine *engine,
-                                          const bough_request_options *options, bough_error *error);
+bough_request *bough_submit(bough_engine *engine, const bough_request_options *options,
+                            bough_error *error);
 /* False if no event came within timeout_ms (negative: wait). DONE or ERROR is the last event. */
-static inline bool bough_next(bough_request *request, int timeout_ms, bough_event *event);
+bool bough_next(bough_request *request, int timeout_ms, bough_event *event);
 /* If they were asked for, once a TOKEN or DONE event has come: the prompt's token at a position
  * from 1 on, then the *top_count likeliest there. The array lasts as long as the request. */
 const bough_logprob *bough_prompt_logprobs(const bough_request *request, size_t position,
@@ -315,8 +309,7 @@ typedef struct {
     uint64_t parameters, weight_bytes;
 } bough_embedder_info;
 
-static inline bough_embedder *bough_embedder_open(const bough_embedder_options *options,
-                                                  bough_error *error);
+bough_embedder *bough_embedder_open(const bough_embedder_options *options, bough_error *error);
 void bough_embedder_close(bough_embedder *embedder);
 const bough_embedder_info *bough_embedder_describe(const bough_embedder *embedder);
 
@@ -327,7 +320,6 @@ typedef struct {
     size_t length;
     const bough_token *tokens;
     size_t token_count;
-    uint64_t reserved[4];
 } bough_embed_input;
 
 typedef struct {
@@ -344,53 +336,8 @@ typedef struct {
 
 /* Thread-safe; it returns when `vectors` holds [input][dimensions]. A vector's bits depend only on
  * its own input and the device. `token_count`, if not NULL, gets the count for all inputs. */
-static inline bool bough_embed(bough_embedder *embedder, const bough_embed_options *options,
-                               float *vectors, size_t *token_count, bough_error *error);
-
-/* ---- The inline calls above tell the library how large the caller's structs are. Bindings for
- * other languages call these. Options that are larger than the library's own are refused. ---- */
-
-bough_model *bough_model_open_sized(const bough_model_options *options, size_t size,
-                                    bough_error *error);
-bool bough_chat_prompt_sized(const bough_model *model, const bough_chat_options *options,
-                             size_t size, bough_token **tokens, size_t *count, bough_error *error);
-bough_engine *bough_engine_start_sized(bough_model *model, const bough_engine_options *options,
-                                       size_t size, bough_error *error);
-bough_request *bough_submit_sized(bough_engine *engine, const bough_request_options *options,
-                                  size_t size, bough_error *error);
-bool bough_next_sized(bough_request *request, int timeout_ms, bough_event *event, size_t size);
-bough_embedder *bough_embedder_open_sized(const bough_embedder_options *options, size_t size,
-                                          bough_error *error);
-bool bough_embed_sized(bough_embedder *embedder, const bough_embed_options *options, size_t size,
-                       float *vectors, size_t *token_count, bough_error *error);
-
-static inline bough_model *bough_model_open(const bough_model_options *options,
-                                            bough_error *error) {
-    return bough_model_open_sized(options, sizeof *options, error);
-}
-static inline bool bough_chat_prompt(const bough_model *model, const bough_chat_options *options,
-                                     bough_token **tokens, size_t *count, bough_error *error) {
-    return bough_chat_prompt_sized(model, options, sizeof *options, tokens, count, error);
-}
-static inline bough_engine *
-bough_engine_start(bough_model *model, const bough_engine_options *options, bough_error *error) {
-    return bough_engine_start_sized(model, options, sizeof *options, error);
-}
-static inline bough_request *
-bough_submit(bough_engine *engine, const bough_request_options *options, bough_error *error) {
-    return bough_submit_sized(engine, options, sizeof *options, error);
-}
-static inline bool bough_next(bough_request *request, int timeout_ms, bough_event *event) {
-    return bough_next_sized(request, timeout_ms, event, sizeof *event);
-}
-static inline bough_embedder *bough_embedder_open(const bough_embedder_options *options,
-                                                  bough_error *error) {
-    return bough_embedder_open_sized(options, sizeof *options, error);
-}
-static inline bool bough_embed(bough_embedder *embedder, const bough_embed_options *options,
-                               float *vectors, size_t *token_count, bough_error *error) {
-    return bough_embed_sized(embedder, options, sizeof *options, vectors, token_count, error);
-}
+bool bough_embed(bough_embedder *embedder, const bough_embed_options *options, float *vectors,
+                 size_t *token_count, bough_error *error);
 
 #ifdef __GNUC__
 #pragma GCC visibility pop

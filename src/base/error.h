@@ -18,6 +18,10 @@ void error_system(bough_error *error, const char *format, ...) PRINTF_LIKE(2);
 #define FAIL_MEMORY(error) FAIL(error, BOUGH_NO_MEMORY, "out of memory")
 static inline bool fail_result(void) { return false; }
 
+/* For the public calls, whose options may not be NULL. */
+#define CHECK_OPTIONS(options, error)                                                              \
+    ((options) || FAIL(error, BOUGH_INVALID, "the options are missing"))
+
 _Noreturn void invariant_broken(const char *condition, const char *file, int line);
 #define INVARIANT(condition)                                                                       \
     ((condition) ? (void)0 : invariant_broken(#condition, __FILE__, __LINE__))

@@ -1,5 +1,4 @@
 /* The public call that makes a prompt of a conversation. */
-#include "base/sized.h"
 #include "base/utf8.h"
 #include "chat/opening.h"
 #include "chat/transcript.h"
@@ -8,7 +7,6 @@
 
 static bool add_message(transcript *script, const bough_model *model, const bough_message *message,
                         bough_error *error) {
-    if (!CHECK_RESERVED(*message, "bough_message", error)) return false;
     if (!message->role || !message->text)
         return FAIL(error, BOUGH_INVALID, "it needs a role and a text");
     slice role = slice_of(message->role), text = slice_of(message->text);
@@ -34,15 +32,14 @@ static bool add_messages(transcript *script, const bough_model *model,
     return true;
 }
 
-bool bough_chat_prompt_sized(const bough_model *model, const bough_chat_options *options,
-                             size_t size, bough_token **tokens, size_t *count, bough_error *error) {
-    bough_chat_options own;
-    if (!sized_read(&own, sizeof own, options, size, error)) return false;
+bool bough_chat_prompt(const bough_model *model, const bough_chat_options *options,
+                       bough_token **tokens, size_t *count, bough_error *error) {
+    if (!CHECK_OPTIONS(options, error)) return false;
     chat_template *chat = chat_template_load(&model->text, model->vocabulary, error);
     transcript script = {0};
-    chat_request wanted = {.thinking = own.thinking ? SWITCH_ON : SWITCH_OFF};
+    chat_request wanted = {.thinking = options->thinking ? SWITCH_ON : SWITCH_OFF};
     chat_opening opening = {0};
-    bool ok = chat && add_messages(&script, model, &own, error) &&
+    bool ok = chat && add_messages(&script, model, options, error) &&
               transcript_read(&script, &wanted.turns, error) &&
               opening_make(&opening, chat, &wanted, error);
     if (ok) {

@@ -1,7 +1,6 @@
 #include "engine/checks.h"
 
 #include "base/numbers.h"
-#include "base/sized.h"
 #include "base/utf8.h"
 #include "engine/guide.h"
 
@@ -117,9 +116,7 @@ static bool check_reasoning(const bough_model *model, const bough_reasoning *rea
 
 bool checks_request(const bough_model *model, const bough_request_options *options,
                     bough_error *error) {
-    return CHECK_RESERVED(options->sampling, "sampling", error) &&
-           CHECK_RESERVED(options->reasoning, "reasoning", error) &&
-           check_prompt(model, options, error) && check_ranges(options, error) &&
+    return check_prompt(model, options, error) && check_ranges(options, error) &&
            check_biases(model, &options->sampling, error) && checks_stops(options, error) &&
            check_tokens(model, "stop_tokens", options->stop_tokens, options->stop_token_count,
                         MAX_STOP_TOKENS, error) &&

@@ -2,7 +2,6 @@
 #include "engine/embedder.h"
 
 #include "base/memory.h"
-#include "base/sized.h"
 
 #include <math.h>
 
@@ -29,7 +28,6 @@ static bool add_given_tokens(const bough_embedder *self, const bough_embed_input
 
 static bool add_input(const bough_embedder *self, const bough_embed_input *input, token_list *all,
                       bough_error *error) {
-    if (!CHECK_RESERVED(*input, "bough_embed_input", error)) return false;
     if (!input->text == !input->tokens)
         return FAIL(error, BOUGH_INVALID, "it needs either text or tokens");
     if (input->tokens) return add_given_tokens(self, input, all, error);
@@ -200,14 +198,12 @@ static bool check_options(const bough_embedder *self, const bough_embed_options 
                 "an embedder beside a model needs that model's engine to be running");
 }
 
-bool bough_embed_sized(bough_embedder *embedder, const bough_embed_options *options, size_t size,
-                       float *vectors, size_t *token_count, bough_error *error) {
-    bough_embed_options own;
+bool bough_embed(bough_embedder *embedder, const bough_embed_options *options, float *vectors,
+                 size_t *token_count, bough_error *error) {
     input_tokens tokens = {0};
-    bool ok = sized_read(&own, sizeof own, options, size, error) &&
-              check_options(embedder, &own, error) &&
-              embed_tokenize(embedder, &own, &tokens, error) &&
-              embed_run(embedder, &own, &tokens, vectors, error);
+    bool ok = CHECK_OPTIONS(options, error) && check_options(embedder, options, error) &&
+              embed_tokenize(embedder, options, &tokens, error) &&
+              embed_run(embedder, options, &tokens, vectors, error);
     if (ok && token_count) *token_count = tokens.all.count;
     input_tokens_free(&tokens);
     return ok;

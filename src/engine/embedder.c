@@ -3,7 +3,6 @@
 
 #include "base/machine.h"
 #include "base/memory.h"
-#include "base/sized.h"
 #include "base/units.h"
 #include "device/choice.h"
 #include "engine/budget.h"
@@ -126,19 +125,17 @@ static bool load(bough_embedder *self, const bough_embedder_options *options, bo
            open_device(self, options, error) && warm_up(self, error);
 }
 
-bough_embedder *bough_embedder_open_sized(const bough_embedder_options *options, size_t size,
-                                          bough_error *error) {
-    bough_embedder_options own;
-    if (!sized_read(&own, sizeof own, options, size, error)) return NULL;
+bough_embedder *bough_embedder_open(const bough_embedder_options *options, bough_error *error) {
+    if (!CHECK_OPTIONS(options, error)) return NULL;
     bough_embedder *self = NEW(bough_embedder, error);
-    if (!self || !load(self, &own, error)) {
+    if (!self || !load(self, options, error)) {
         bough_embedder_close(self);
         return NULL;
     }
     memory_trim();
     self->info.device = self->network.device->device;
     self->info.threads = self->network.device->threads;
-    self->beside = own.beside;
+    self->beside = options->beside;
     if (self->beside) {
         self->beside->encoder_bytes += self->budget_bytes;
         self->beside->encoder_bytes_taken += self->info.weight_bytes;

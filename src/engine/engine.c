@@ -4,7 +4,6 @@
 #include "base/condition.h"
 #include "base/machine.h"
 #include "base/memory.h"
-#include "base/sized.h"
 #include "base/units.h"
 #include "engine/images/viewer.h"
 #include "engine/pass.h"
@@ -249,14 +248,13 @@ bough_engine *engine_start_planned(bough_model *model, const bough_engine_option
     return NULL;
 }
 
-bough_engine *bough_engine_start_sized(bough_model *model, const bough_engine_options *options,
-                                       size_t size, bough_error *error) {
-    bough_engine_options own;
+bough_engine *bough_engine_start(bough_model *model, const bough_engine_options *options,
+                                 bough_error *error) {
     memory_plan memory;
-    if (!sized_read(&own, sizeof own, options, size, error) ||
-        !memory_plan_make(&memory, model, &own, machine_free_memory(), error))
+    if (!CHECK_OPTIONS(options, error) ||
+        !memory_plan_make(&memory, model, options, machine_free_memory(), error))
         return NULL;
-    return engine_start_planned(model, &own, &memory, error);
+    return engine_start_planned(model, options, &memory, error);
 }
 
 void bough_engine_stop(bough_engine *engine) {
@@ -356,14 +354,12 @@ static bough_request **link_to(bough_engine *engine, const bough_request *reques
     return link;
 }
 
-bough_request *bough_submit_sized(bough_engine *engine, const bough_request_options *options,
-                                  size_t size, bough_error *error) {
-    bough_request_options own;
-    if (!sized_read(&own, sizeof own, options, size, error) ||
-        !loaded_check_devices(engine->model, error))
-        return NULL;
-    if (own.image_count && !engine_check_sight(engine, error)) return NULL;
-    bough_request *request = request_new(engine->model, bough_engine_context(engine), &own, error);
+bough_request *bough_submit(bough_engine *engine, const bough_request_options *options,
+                            bough_error *error) {
+    if (!CHECK_OPTIONS(options, error) || !loaded_check_devices(engine->model, error)) return NULL;
+    if (options->image_count && !engine_check_sight(engine, error)) return NULL;
+    bough_request *request =
+        request_new(engine->model, bough_engine_context(engine), options, error);
     if (!request) return NULL;
     request->engine = engine;
     int most = engine->memory.parallel + MAX_QUEUED;
@@ -397,7 +393,7 @@ void request_halt(bough_request *request) {
     request->halted = true;
 }
 
-static bool next_event(bough_request *request, int timeout_ms, bough_event *event) {
+bool bough_next(bough_request *request, int timeout_ms, bough_event *event) {
     if (request->halted) {
         *event = (bough_event){BOUGH_EVENT_DONE, "", .finish = BOUGH_FINISH_STOP,
                                .usage = request->halted_usage};
@@ -416,13 +412,6 @@ static bool next_event(bough_request *request, int timeout_ms, bough_event *even
     unlock(engine);
     if (!has_token && !ended) return false;
     *event = has_token ? request_token_event(request) : request_last_event(request);
-    return true;
-}
-
-bool bough_next_sized(bough_request *request, int timeout_ms, bough_event *event, size_t size) {
-    bough_event own;
-    if (!next_event(request, timeout_ms, &own)) return false;
-    sized_copy(event, size, &own, sizeof own);
     return true;
 }
 

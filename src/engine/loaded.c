@@ -3,7 +3,6 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
-#include "base/sized.h"
 #include "engine/draft/choose.h"
 #include "engine/kv_choice.h"
 #include "engine/placement.h"
@@ -185,11 +184,9 @@ bough_model *loaded_open(const bough_model_options *options, load_progress progr
     return NULL;
 }
 
-bough_model *bough_model_open_sized(const bough_model_options *options, size_t size,
-                                    bough_error *error) {
-    bough_model_options own;
-    if (!sized_read(&own, sizeof own, options, size, error)) return NULL;
-    return loaded_open(&own, (load_progress){0}, error);
+bough_model *bough_model_open(const bough_model_options *options, bough_error *error) {
+    if (!CHECK_OPTIONS(options, error)) return NULL;
+    return loaded_open(options, (load_progress){0}, error);
 }
 
 void bough_model_close(bough_model *model) {

@@ -8,7 +8,6 @@ import pytest
 from conftest import ROOT
 from installing import linux_only, output
 from serving import HELLO, Server, copy_model
-from test_abi import HEADER, describe
 
 pytestmark = linux_only
 STRICT = [
@@ -51,10 +50,12 @@ def symbols(*arguments):
 
 
 def test_only_the_header_is_exported(lib):
-    declared = set(describe(HEADER)["functions"])
+    declared = set(
+        re.findall(r"\b(bough_\w+)\(", output("cc", "-E", "-P", ROOT / "include/bough.h"))
+    )
     assert symbols("--defined-only", "--dynamic", lib / "libbough.so") == declared
     assert symbols("--defined-only", "--extern-only", lib / "libbough.a") == declared
-    assert "soname: [libbough.so.0]" in output("readelf", "--dynamic", lib / "libbough.so")
+    assert "soname: [libbough.so.1]" in output("readelf", "--dynamic", lib / "libbough.so")
 
 
 def test_only_a_broken_invariant_prints_or_ends_the_process(release):
@@ -98,32 +99,3 @@ def test_the_example_with_cmake(prefix, greedy_model, served, tmp_path):
     )
     assert (failed.returncode, failed.stdout) == (1, "")
     assert failed.stderr.count("\n") == 1 and "none.gguf" in failed.stderr
-
-
-def caller_with(header, lib, folder):
-    """AddressSanitizer also watches the library's memcpy, so it sees a struct's end overrun."""
-    (folder / "bough.h").write_text(header)
-    source, flags = ROOT / "tests/library/caller.c", [f"-L{lib}", f"-Wl,-rpath,{lib}", "-lbough"]
-    output("cc", "-fsanitize=address", f"-I{folder}", source, *flags, "-o", folder / "caller")
-    return folder / "caller"
-
-
-def test_a_caller_with_smaller_structs(lib, greedy_model, served, tmp_path):
-    header = HEADER
-    for struct, last in [
-        ("bough_model_options", "const char *path"),
-        ("bough_chat_options", "size_t message_count"),
-        ("bough_engine_options", "int context"),
-        ("bough_request_options", "int max_tokens"),
-        ("bough_event", "size_t length"),
-    ]:
-        header = re.sub(rf"({re.escape(last)};)[^{{}}]*(\}} {struct};)", r"\1\n\2", header)
-        assert describe(header)["sizes"][struct] < describe(HEADER)["sizes"][struct]
-    assert output(caller_with(header, lib, tmp_path), greedy_model) == served[16]
-
-
-def test_a_caller_with_larger_options_is_refused(lib, greedy_model, tmp_path):
-    header = HEADER.replace("} bough_request_options;", "uint64_t more; } bough_request_options;")
-    done = subprocess.run([caller_with(header, lib, tmp_path), greedy_model], capture_output=True)
-    assert (done.returncode, done.stderr) == (1, b"")
-    assert b"built for a later libbough" in done.stdout

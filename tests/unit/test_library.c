@@ -61,7 +61,6 @@ TEST(a_bad_message_is_refused) {
         {{"user"}, BOUGH_INVALID, "messages[0]: it needs a role and a text"},
         {{"user\",\"x\":\"", "Hi"}, BOUGH_INVALID, "must be system, user or assistant"},
         {{"user", "\xff"}, BOUGH_INVALID, "not valid UTF-8"},
-        {{"user", "Hi", .reserved = {1}}, BOUGH_UNSUPPORTED, "bough_message.reserved"},
     };
     bough_model *model = replies_open_model("llama", 1);
     bough_error error;
@@ -76,16 +75,15 @@ TEST(a_bad_message_is_refused) {
     bough_model_close(model);
 }
 
-TEST(reserved_room_must_be_zero) {
+TEST(missing_options_are_refused) {
     bough_model *model = replies_open_model("llama", 1);
     bough_error error;
     assert_null(bough_engine_start(model, NULL, &error));
     assert_error(&error, BOUGH_INVALID, "the options are missing");
     bough_engine *engine = bough_engine_start(model, &(bough_engine_options){64}, &error);
     REQUIRE_OK(engine, error);
-    bough_request_options options = {&(bough_token){3}, 1, .sampling.reserved = {0, 1}};
-    assert_null(bough_submit(engine, &options, &error));
-    assert_error(&error, BOUGH_UNSUPPORTED, "sampling.reserved is not zero");
+    assert_null(bough_submit(engine, NULL, &error));
+    assert_error(&error, BOUGH_INVALID, "the options are missing");
     assert_string_equal(bough_version(), BOUGH_VERSION);
     bough_engine_stop(engine);
     bough_model_close(model);
@@ -96,7 +94,7 @@ int main(void) {
         cmocka_unit_test(a_chat_prompt_keeps_text_as_text),
         cmocka_unit_test(thinking_is_off_unless_it_is_asked_for),
         cmocka_unit_test(a_bad_message_is_refused),
-        cmocka_unit_test(reserved_room_must_be_zero),
+        cmocka_unit_test(missing_options_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,7 +1,6 @@
 #include "engine/images/pictured.h"
 
 #include "base/memory.h"
-#include "base/sized.h"
 #include "format/rope.h"
 
 #include <inttypes.h>
@@ -11,8 +10,7 @@ static bool add_image(prompt_image *out, loaded_tower *eyes, const bough_image *
                       cache_scope scope, bough_error *error) {
     slice contents = {given->data, given->data ? given->size : 0};
     image_extent extent;
-    if (!CHECK_RESERVED(*given, "bough_image", error) ||
-        !tower_examine(eyes, contents, scope, &out->facts, error) ||
+    if (!tower_examine(eyes, contents, scope, &out->facts, error) ||
         !vision_measure(eyes->sight, out->facts.size, &extent, error))
         return false;
     out->rows = extent.rows;
