@@ -150,7 +150,7 @@ def test_conversations_are_exported_deleted_and_imported(user, tmp_path):
     user.ask("Second", "Two")
     expect(names).to_have_text(["Second", "First <b>"])
     exported = download("Export all")
-    assert {one["version"] for one in json.loads(exported)["conversations"]} == {1}
+    assert {one["version"] for one in json.loads(exported)["conversations"]} == {2}
     for undo in (True, False):
         names.first.hover()
         user.button("Delete “Second”").click()
@@ -161,9 +161,9 @@ def test_conversations_are_exported_deleted_and_imported(user, tmp_path):
     for text, reason in (
         (exported[:-9], "not JSON"),
         ("[]", "not an export"),
-        (exported.replace('"version":1', '"version":3'), "newer version"),
+        (exported.replace('"version":2', '"version":3'), "newer version"),
         (exported.replace('"parent":0', '"parent":1'), "not a conversation"),
-        ("\ufeff" + exported, "Imported 1 new conversation."),
+        ("\ufeff" + exported.replace('"version":2', '"version":1'), "Imported 1 new conversation."),
     ):
         upload(text)
         expect(notice).to_contain_text(reason)

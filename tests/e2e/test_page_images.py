@@ -106,7 +106,7 @@ def test_a_text_model_is_offered_none(browser, bough, data):
         expect(user.page.locator("#notice")).to_have_text("This model takes no images.")
 
 
-def test_a_conversation_of_version_1_opens_and_becomes_2_with_an_image(user):
+def test_a_conversation_of_version_1_opens_and_is_saved_as_2(user):
     nothing = {"text": "", "drafted": []}
     said = {
         "parent": -1,

@@ -3,13 +3,13 @@
 // `parent` is an earlier message's index, or -1, and `leaf` ends the branch that is shown.
 // `content` and `reasoning` are {text, drafted: [[from, to]]}. A reply also has `finish`, and
 // perhaps `error` and `figures`. A user's message may have `images`, which are data URLs.
-// Version 2 added those. A conversation without any stays at 1, which earlier pages can open.
+// Version 1 is the same without images, so reading it only raises the number.
 
 export const VERSION = 2;
 
 export function newConversation() {
   const id = crypto.getRandomValues(new BigUint64Array(1))[0].toString(36);
-  return { version: 1, id, updated: 0, leaf: -1, messages: [] };
+  return { version: VERSION, id, updated: 0, leaf: -1, messages: [] };
 }
 
 export function addMessage(conversation, parent, role, text, images = []) {
@@ -19,10 +19,7 @@ export function addMessage(conversation, parent, role, text, images = []) {
     content: { text, drafted: [] },
     reasoning: { text: "", drafted: [] },
   };
-  if (images.length) {
-    message.images = images;
-    conversation.version = VERSION;
-  }
+  if (images.length) message.images = images;
   conversation.leaf = conversation.messages.push(message) - 1;
   conversation.updated = Date.now();
   return message;
@@ -81,5 +78,5 @@ export function checked(value) {
     value.messages.every(isMessage) &&
     isIndex(value.leaf, value.messages.length);
   if (!sound) throw new Error("it is not a conversation of Bough's");
-  return value;
+  return { ...value, version: VERSION };
 }
