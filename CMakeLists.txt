@@ -15,29 +15,31 @@ pkg_check_modules(CORE REQUIRED IMPORTED_TARGET json-c libpcre2-8 libutf8proc li
 pkg_check_modules(NETWORK REQUIRED IMPORTED_TARGET libcurl libmicrohttpd)
 pkg_check_modules(TERMINAL REQUIRED IMPORTED_TARGET libedit)
 
+# Lists the C files in and below these folders of src.
 function(sources_in variable)
   list(TRANSFORM ARGN PREPEND "${PROJECT_SOURCE_DIR}/src/")
   list(TRANSFORM ARGN APPEND "/*.c")
-  file(GLOB found CONFIGURE_DEPENDS ${ARGN})
+  file(GLOB_RECURSE found CONFIGURE_DEPENDS ${ARGN})
   set(${variable} ${found} PARENT_SCOPE)
 endfunction()
 
 include(cmake/embed.cmake)
 include(cmake/kernels.cmake)
 
-sources_in(core_sources base image format text/tokenizer text/jinja text/grammar vision cpu
-           device model engine engine/cache engine/draft engine/images chat)
+sources_in(core_sources base image quant checkpoint text plan backends models engine chat)
+# kernels.cmake and vulkan.cmake add those of these files that this build can use.
+list(FILTER core_sources EXCLUDE REGEX "/src/backends/(cpu/kernels|vulkan)/")
 add_library(bough_core STATIC ${core_sources} $<TARGET_OBJECTS:bough_kernels>)
 target_link_libraries(bough_core PUBLIC PkgConfig::CORE Threads::Threads m ${CMAKE_DL_LIBS})
 include(cmake/vulkan.cmake)
 
-sources_in(app_sources hub server cli cli/compare cli/launch)
+sources_in(app_sources hub server bench cli)
 list(FILTER app_sources EXCLUDE REGEX "/cli/main\\.c$")
 add_library(bough_app STATIC ${app_sources})
 target_link_libraries(bough_app PUBLIC bough_core PkgConfig::NETWORK PkgConfig::TERMINAL)
 file(GLOB workloads CONFIGURE_DEPENDS bench/workloads/*.txt)
 embed_files(bough_app WORKLOAD_FILES ${workloads})
-embed_files(bough_app REPORT_STYLE ${PROJECT_SOURCE_DIR}/src/cli/compare/report.css)
+embed_files(bough_app REPORT_STYLE ${PROJECT_SOURCE_DIR}/src/cli/bench/compare/report.css)
 file(GLOB page CONFIGURE_DEPENDS src/server/web/*.html src/server/web/*.css src/server/web/*.js
      src/server/web/*.svg)
 embed_files(bough_app PAGE_FILES ${page})

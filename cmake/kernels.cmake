@@ -1,6 +1,6 @@
 # The kernel sets for the target processor. Only these files get instruction-set flags, so the
 # program runs anywhere and picks a set at run time.
-set(kernel_folder ${BOUGH_ROOT}/src/cpu/kernels)
+set(kernel_folder ${BOUGH_ROOT}/src/backends/cpu/kernels)
 add_library(bough_kernels OBJECT ${kernel_folder}/scalar/scalar.c)
 
 function(add_kernel_set file)

@@ -1,5 +1,5 @@
 # Compiles the compute shaders to SPIR-V. `shader_files` lists the results, for embedding.
-set(shader_folder ${BOUGH_ROOT}/src/vulkan/shaders)
+set(shader_folder ${BOUGH_ROOT}/src/backends/vulkan/shaders)
 file(MAKE_DIRECTORY ${CMAKE_BINARY_DIR}/shaders)
 
 # add_shader(NAME SOURCE [MACRO=VALUE...]) compiles shaders/SOURCE.comp as the kernel NAME. It is

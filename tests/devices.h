@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "engine/placement.h"
+#include "engine/load/placement.h"
 
 #include <stdlib.h>
 

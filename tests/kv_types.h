@@ -1,7 +1,7 @@
 /* Drivers take their KV types from the variables KEY_TYPE and VALUE_TYPE, if those are set. */
 #pragma once
 
-#include "engine/kv_choice.h"
+#include "engine/load/kv_choice.h"
 
 #include <stdlib.h>
 

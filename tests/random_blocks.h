@@ -3,8 +3,8 @@
 
 #include "random.h"
 
-#include "format/blocks.h"
-#include "format/half.h"
+#include "quant/blocks.h"
+#include "quant/half.h"
 
 static inline void put_float(uint64_t *seed, float most, weight_type type, uint8_t *at) {
     float value = most * random_signed(seed);

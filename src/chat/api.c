@@ -1,9 +1,9 @@
 /* The public call that makes a prompt of a conversation. */
 #include "base/utf8.h"
-#include "chat/opening.h"
+#include "chat/template/opening.h"
 #include "chat/transcript.h"
-#include "engine/images/pictured.h"
-#include "engine/loaded.h"
+#include "engine/images/multimodal_prompt.h"
+#include "engine/load/model.h"
 
 static bool add_message(transcript *script, const bough_model *model, const bough_message *message,
                         bough_error *error) {

@@ -2,7 +2,7 @@
 #include "chat/constraint.h"
 
 #include "base/memory.h"
-#include "chat/arguments.h"
+#include "chat/syntax/arguments.h"
 #include "text/grammar/grammar.h"
 
 typedef struct {

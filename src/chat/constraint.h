@@ -1,7 +1,7 @@
 /* What the engine must enforce in a turn: calls, JSON, and the length of the reasoning. */
 #pragma once
 
-#include "chat/opening.h"
+#include "chat/template/opening.h"
 
 /* Start from {0}. */
 typedef struct {

@@ -1,7 +1,7 @@
 #include "chat/tool_set.h"
 
 #include "base/memory.h"
-#include "chat/opening.h"
+#include "chat/template/opening.h"
 
 void tool_write_name(buffer *out, slice space, slice name) {
     buffer_add(out, space.data, space.length);

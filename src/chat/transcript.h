@@ -1,7 +1,7 @@
 /* Builds a conversation piece by piece, for callers that do not hold one in OpenAI's shapes. */
 #pragma once
 
-#include "chat/prompt.h"
+#include "chat/template/prompt.h"
 #include "chat/tool_set.h"
 
 /* It owns the files. Start from {0}. */

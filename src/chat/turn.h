@@ -2,7 +2,7 @@
 #pragma once
 
 #include "chat/constraint.h"
-#include "chat/parser.h"
+#include "chat/syntax/parser.h"
 #include "engine/checks.h"
 
 typedef struct {

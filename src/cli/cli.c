@@ -1,7 +1,7 @@
 #include "cli/cli.h"
 
-#include "cli/terminal.h"
-#include "server/log.h"
+#include "cli/terminal/terminal.h"
+#include "server/http/log.h"
 
 #include <stdlib.h>
 

@@ -2,14 +2,14 @@
 
 #include "base/machine.h"
 #include "base/memory.h"
-#include "cli/progress.h"
-#include "cli/terminal.h"
-#include "engine/kv_choice.h"
-#include "engine/loaded.h"
-#include "engine/placement.h"
-#include "format/mix.h"
+#include "checkpoint/tensors/quant_preset.h"
+#include "cli/terminal/progress.h"
+#include "cli/terminal/terminal.h"
+#include "engine/load/kv_choice.h"
+#include "engine/load/model.h"
+#include "engine/load/placement.h"
 #include "hub/settings.h"
-#include "server/log.h"
+#include "server/http/log.h"
 
 #include <string.h>
 

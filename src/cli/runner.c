@@ -1,10 +1,10 @@
 #include "cli/runner.h"
 
 #include "base/units.h"
-#include "cli/terminal.h"
-#include "engine/cache/folder.h"
+#include "cli/terminal/terminal.h"
 #include "engine/engine.h"
-#include "engine/placement.h"
+#include "engine/kv_cache/disk/folder.h"
+#include "engine/load/placement.h"
 #include "hub/settings.h"
 
 /* What earlier runs have left expires even while the disk cache is off. */

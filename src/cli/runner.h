@@ -1,7 +1,7 @@
 /* A model made ready to answer, as `serve`, `run` and `bench` need it. */
 #pragma once
 
-#include "chat/prompt.h"
+#include "chat/template/prompt.h"
 #include "cli/load.h"
 
 #include <stdio.h>

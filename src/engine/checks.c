@@ -2,7 +2,7 @@
 
 #include "base/numbers.h"
 #include "base/utf8.h"
-#include "engine/guide.h"
+#include "engine/sampling/constraint.h"
 
 #include <math.h>
 

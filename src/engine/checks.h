@@ -1,7 +1,7 @@
 /* What a request must satisfy before the engine takes it. */
 #pragma once
 
-#include "engine/loaded.h"
+#include "engine/load/model.h"
 
 enum { MAX_STOP_STRINGS = 64, MAX_STOP_BYTES = 1024, MAX_STOP_TOKENS = 64 };
 enum { MAX_LOGIT_BIAS = 1000000 };

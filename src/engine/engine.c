@@ -5,7 +5,7 @@
 #include "base/machine.h"
 #include "base/memory.h"
 #include "base/units.h"
-#include "engine/images/viewer.h"
+#include "engine/images/image_encoder_queue.h"
 #include "engine/pass.h"
 
 /* How often the system's free memory is looked at, between passes that read prompts and when idle.

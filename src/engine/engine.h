@@ -1,7 +1,7 @@
 /* The engine's thread, and the public calls that talk to it. */
 #pragma once
 
-#include "engine/memory_plan.h"
+#include "engine/memory/memory_plan.h"
 
 /* bough_engine_start, with the options about memory already settled. */
 bough_engine *engine_start_planned(bough_model *model, const bough_engine_options *options,

@@ -1,8 +1,8 @@
 /* One forward pass, from the requests that share it to the tokens that it gives them. */
 #pragma once
 
-#include "engine/draft/planner.h"
 #include "engine/scheduler.h"
+#include "engine/speculative/speculator.h"
 
 /* The engine's thread alone. */
 typedef struct {

@@ -4,12 +4,12 @@
  * the reader makes the text itself, so the engine neither allocates nor waits for a reader. */
 #pragma once
 
-#include "engine/cache/sequence.h"
 #include "engine/checks.h"
 #include "engine/engine.h"
-#include "engine/images/pictured.h"
-#include "engine/reply.h"
-#include "engine/sampler.h"
+#include "engine/images/multimodal_prompt.h"
+#include "engine/kv_cache/sequence.h"
+#include "engine/sampling/reply.h"
+#include "engine/sampling/sampler.h"
 #include "engine/scope.h"
 
 #include <pthread.h>

@@ -2,7 +2,7 @@
  * and no tensor; the engine's thread alone calls it. */
 #pragma once
 
-#include "engine/pace.h"
+#include "engine/prefill_chunking.h"
 #include "engine/request.h"
 
 enum { MAX_PARALLEL = 256, MAX_QUEUED = 256 };

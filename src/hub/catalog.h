@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "engine/budget.h"
+#include "engine/memory/budget.h"
 
 /* Its sizes are as for a model. */
 typedef struct {

@@ -1,6 +1,6 @@
 #include "hub/copies.h"
 
-#include "format/mix.h"
+#include "checkpoint/tensors/quant_preset.h"
 #include "hub/settings.h"
 #include "hub/variant.h"
 

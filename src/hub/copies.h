@@ -1,7 +1,7 @@
 /* The prepared copies under BOUGH_HOME, as `list` and `rm` see them. */
 #pragma once
 
-#include "format/shelf.h"
+#include "checkpoint/quant_cache/folder.h"
 
 bool hub_list_copies(shelf_entries *out, bough_error *error);
 /* Removes the copies of the model at this path, which need not exist any more. */

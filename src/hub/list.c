@@ -1,8 +1,8 @@
 #include "hub/hub.h"
 
 #include "base/memory.h"
-#include "format/checkpoint.h"
-#include "format/shelf.h"
+#include "checkpoint/checkpoint.h"
+#include "checkpoint/quant_cache/folder.h"
 #include "hub/settings.h"
 #include "hub/variant.h"
 

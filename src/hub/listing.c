@@ -2,7 +2,7 @@
 
 #include "base/folder.h"
 #include "base/memory.h"
-#include "format/shown.h"
+#include "base/printable.h"
 
 #include <inttypes.h>
 

@@ -2,9 +2,9 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
-#include "engine/budget.h"
-#include "engine/kv_choice.h"
-#include "model/model.h"
+#include "engine/load/kv_choice.h"
+#include "engine/memory/budget.h"
+#include "models/model.h"
 #include "text/tokenizer/tokenizer.h"
 
 #include <inttypes.h>

@@ -3,7 +3,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/units.h"
-#include "format/checkpoint.h"
+#include "checkpoint/checkpoint.h"
 #include "hub/name.h"
 #include "hub/pick.h"
 #include "hub/preview.h"

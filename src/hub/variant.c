@@ -2,9 +2,9 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
-#include "format/checkpoint.h"
-#include "format/mix.h"
-#include "format/mmproj.h"
+#include "checkpoint/checkpoint.h"
+#include "checkpoint/formats/mmproj.h"
+#include "checkpoint/tensors/quant_preset.h"
 
 #include <ctype.h>
 #include <strings.h>

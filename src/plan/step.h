@@ -1,7 +1,7 @@
 /* A model as a back end sees it: a flat list of coarse, fused steps over a few buffers. */
 #pragma once
 
-#include "format/checkpoint.h"
+#include "checkpoint/checkpoint.h"
 #include "plan/kv_type.h"
 
 /* A buffer holds one F32 vector for each row of the batch. */

@@ -2,7 +2,7 @@
  * request, so only the client gets it. The log gets the error's code. */
 #pragma once
 
-#include "server/http.h"
+#include "server/http/http.h"
 
 void api_refuse(http_exchange *exchange, int status, const char *code, const char *message);
 /* Responds with the status and code that fit the error. */

@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "base/utf8.h"
 #include "engine/engine.h"
-#include "server/scope.h"
+#include "server/request/scope.h"
 #include "text/grammar/grammar.h"
 
 #include <math.h>

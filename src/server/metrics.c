@@ -5,7 +5,7 @@
 #include "base/numbers.h"
 #include "base/speed.h"
 #include "engine/engine.h"
-#include "server/log.h"
+#include "server/http/log.h"
 #include "server/routes.h"
 
 #include <pthread.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/embedded.h"
-#include "server/http.h"
+#include "server/http/http.h"
 
 /* index.html for "/", a file for "/page/NAME", or else NULL. */
 const embedded_file *page_find(const char *path);

@@ -1,7 +1,7 @@
 /* The handlers behind the table in server.c. */
 #pragma once
 
-#include "server/http.h"
+#include "server/http/http.h"
 #include "server/metrics.h"
 #include "server/server.h"
 

@@ -2,9 +2,9 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
-#include "server/access.h"
 #include "server/errors.h"
-#include "server/lanes.h"
+#include "server/http/access.h"
+#include "server/http/lanes.h"
 #include "server/page.h"
 #include "server/routes.h"
 

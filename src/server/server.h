@@ -1,8 +1,8 @@
 /* The API server: it listens at once, and answers 503 until it is given a model. */
 #pragma once
 
-#include "chat/prompt.h"
-#include "server/listener.h"
+#include "chat/template/prompt.h"
+#include "server/http/listener.h"
 
 /* What a server offers; all borrowed. With only an embedder, the first five are NULL. */
 typedef struct {

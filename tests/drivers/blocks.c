@@ -3,9 +3,9 @@
  * blocks assemble TYPE: decodes an MLX pack's codes, scales and biases, given in that order. */
 #include "base/file.h"
 #include "base/memory.h"
-#include "format/half.h"
-#include "format/mlx_blocks.h"
-#include "format/quantize.h"
+#include "quant/half.h"
+#include "quant/mlx_blocks.h"
+#include "quant/quantize.h"
 
 #include <stdio.h>
 

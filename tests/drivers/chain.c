@@ -2,7 +2,7 @@
  * Decodes greedily in F32 after the tokens, the last of which is the first anchor. Each pass checks
  * the drafter's likeliest chain at its full depth, and prints the tokens it emits on a line. */
 #include "cli/cli.h"
-#include "engine/loaded.h"
+#include "engine/load/model.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* checkpoint PATH [QUANT [DUMP]]: prints what the model's files say, as JSON, and writes its
  * tensors' bytes to the file DUMP in the order printed. A QUANT of "-" means "as stored". */
-#include "format/checkpoint.h"
+#include "checkpoint/checkpoint.h"
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/numbers.h"

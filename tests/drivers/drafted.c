@@ -11,7 +11,7 @@
 #include "base/numbers.h"
 #include "cli/cli.h"
 #include "engine/engine.h"
-#include "engine/loaded.h"
+#include "engine/load/model.h"
 
 #include <stdio.h>
 

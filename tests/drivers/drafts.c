@@ -9,7 +9,7 @@
 #include "../random.h"
 #include "base/file.h"
 #include "base/numbers.h"
-#include "engine/loaded.h"
+#include "engine/load/model.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -12,10 +12,10 @@
 #include "../kv_types.h"
 #include "../random.h"
 
+#include "backends/cpu/dispatch.h"
 #include "base/memory.h"
 #include "base/numbers.h"
-#include "cpu/dispatch.h"
-#include "model/model.h"
+#include "models/model.h"
 
 #include <stdio.h>
 #include <string.h>

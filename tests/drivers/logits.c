@@ -5,7 +5,7 @@
 
 #include "base/file.h"
 #include "base/numbers.h"
-#include "model/model.h"
+#include "models/model.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -3,7 +3,7 @@
  * side by side on a clock by which all passes cost the same. Prints how many each reply took. */
 #include "cli/cli.h"
 #include "engine/engine.h"
-#include "engine/loaded.h"
+#include "engine/load/model.h"
 
 #include <stdio.h>
 #include <stdlib.h>

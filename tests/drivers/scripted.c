@@ -7,9 +7,9 @@
  * A reply goes on with the end of the turn once its line is used up. */
 #include "base/file.h"
 #include "base/memory.h"
-#include "cli/interrupt.h"
 #include "cli/service.h"
-#include "engine/loaded.h"
+#include "cli/terminal/interrupt.h"
+#include "engine/load/model.h"
 
 #include <poll.h>
 #include <signal.h>

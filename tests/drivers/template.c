@@ -5,7 +5,7 @@
  * renders "template" alone, with "variables" marked plain. A result has "text", "plain" (ranges of
  * bytes) and perhaps "tokens"; or "status" and "error". It all runs on a 512 KiB stack. */
 #include "base/memory.h"
-#include "chat/prompt.h"
+#include "chat/template/prompt.h"
 #include "text/jinja/value.h"
 
 #include <pthread.h>

@@ -9,9 +9,9 @@
 #include "../devices.h"
 
 #include "base/memory.h"
-#include "engine/encoder.h"
-#include "model/model.h"
-#include "vision/patches.h"
+#include "engine/encoders/encoder.h"
+#include "models/model.h"
+#include "models/vision/patches.h"
 
 #include <stdio.h>
 

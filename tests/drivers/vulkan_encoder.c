@@ -4,8 +4,8 @@
 #include "../made_plan.h"
 #include "../random.h"
 
-#include "cpu/cpu.h"
-#include "vulkan/vulkan.h"
+#include "backends/cpu/cpu.h"
+#include "backends/vulkan/vulkan.h"
 
 #include <math.h>
 

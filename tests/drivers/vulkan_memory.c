@@ -4,7 +4,7 @@
 #include "../made_plan.h"
 #include "../random.h"
 
-#include "vulkan/vulkan.h"
+#include "backends/vulkan/vulkan.h"
 
 #include <pthread.h>
 

@@ -16,9 +16,9 @@
 #include "../made_plan.h"
 #include "../random_blocks.h"
 
-#include "cpu/cpu.h"
-#include "cpu/executor.h"
-#include "vulkan/products.h"
+#include "backends/cpu/cpu.h"
+#include "backends/cpu/executor.h"
+#include "backends/vulkan/products.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -9,9 +9,9 @@
 #include "../made_plan.h"
 #include "../random.h"
 
-#include "cpu/cpu.h"
-#include "cpu/executor.h"
-#include "vulkan/executor.h"
+#include "backends/cpu/cpu.h"
+#include "backends/cpu/executor.h"
+#include "backends/vulkan/executor.h"
 
 #include <math.h>
 

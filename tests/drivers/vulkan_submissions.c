@@ -2,7 +2,7 @@
  * dispatches adds 1 to a number, which is then printed. */
 #include "../made_plan.h"
 
-#include "vulkan/row_steps.h"
+#include "backends/vulkan/row_steps.h"
 
 enum { DISPATCHES = 10 };
 

@@ -1,4 +1,4 @@
-"""Reading, writing and altering model files, for the tests of src/format."""
+"""Reading, writing and altering model files, for the tests of src/checkpoint."""
 
 import json
 import os

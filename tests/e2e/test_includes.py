@@ -11,8 +11,8 @@ from conftest import ROOT
     ("source", "header", "allowed"),
     [
         ("engine/a.c", "plan/backend.h", True),
-        ("base/a.c", "format/blocks.h", False),
-        ("engine/a.c", "cpu/cpu.h", False),
+        ("base/a.c", "quant/blocks.h", False),
+        ("engine/a.c", "backends/cpu/cpu.h", False),
         ("base/a.c", "../cli/cli.h", False),
     ],
 )

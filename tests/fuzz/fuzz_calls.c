@@ -2,7 +2,7 @@
  * cut into pieces, its reasoning, text and calls must be the same. */
 #include "../random.h"
 #include "base/utf8.h"
-#include "chat/parser.h"
+#include "chat/syntax/parser.h"
 #include "harness.h"
 
 /* Its bits are the syntax (2), the start (2), whether the reply is cut off, a stop string,

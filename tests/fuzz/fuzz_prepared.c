@@ -1,7 +1,7 @@
 /* Edits to a prepared copy. It can still be listed, and gives the same rows as its model. */
 #include "base/file.h"
-#include "format/prepared.h"
-#include "format/shelf.h"
+#include "checkpoint/quant_cache/folder.h"
+#include "checkpoint/quant_cache/quant_cache.h"
 #include "harness.h"
 
 #define MODEL TEST_DATA "/tiny/qwen3"

@@ -2,7 +2,7 @@
  * headers. It goes to a real server on loopback, whose device only follows that script. */
 #include "base/file.h"
 #include "base/json.h"
-#include "engine/loaded.h"
+#include "engine/load/model.h"
 #include "harness.h"
 #include "server/server.h"
 

@@ -1,6 +1,6 @@
 /* A letter that picks the style, and a JSON Schema. If that compiles, a random reply follows it. */
 #include "../random.h"
-#include "chat/arguments.h"
+#include "chat/syntax/arguments.h"
 #include "harness.h"
 #include "models.h"
 #include "text/grammar/matcher.h"

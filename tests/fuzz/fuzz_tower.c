@@ -1,12 +1,12 @@
 /* A vision tower's files, beside each of three models: an mmproj's header; or a folder's
  * config.json and its processor's config. A tower that opens is shown a small image. */
+#include "backends/cpu/cpu.h"
 #include "base/memory.h"
-#include "cpu/cpu.h"
-#include "engine/encoder.h"
+#include "engine/encoders/encoder.h"
 #include "harness.h"
-#include "model/model.h"
 #include "models.h"
-#include "vision/patches.h"
+#include "models/model.h"
+#include "models/vision/patches.h"
 
 #include <unistd.h>
 

@@ -2,7 +2,7 @@
 
 #include "base/utf8.h"
 #include "harness.h"
-#include "model/model.h"
+#include "models/model.h"
 #include "text/grammar/lexicon.h"
 
 #include <stdlib.h>

@@ -214,21 +214,33 @@ def edit_seeds(_):
 
 
 TARGETS = {  # the seeds, and the sources that hold the words
-    "gguf": (gguf_seeds, ["format/*.c", "text/tokenizer/from_gguf.c"]),
-    "safetensors": (safetensors_seeds, ["format/*.c"]),
+    "gguf": (gguf_seeds, ["checkpoint/**/*.c", "quant/*.c", "text/tokenizer/from_gguf.c"]),
+    "safetensors": (safetensors_seeds, ["checkpoint/**/*.c", "quant/*.c"]),
     "tokenizer": (tokenizer_seeds, ["text/tokenizer/*.c"]),
     "jinja": (jinja_seeds, ["text/jinja/*.c"]),
     "schema": (schema_seeds, ["text/grammar/*.c"]),
     "calls": (
         calls_seeds,
-        ["chat/*calls.c", "chat/parser.c", "chat/value_end.c", "chat/arguments.c", "chat/syntax.h"],
+        [
+            "chat/syntax/*calls.c",
+            "chat/syntax/parser.c",
+            "chat/syntax/value_end.c",
+            "chat/syntax/arguments.c",
+            "chat/syntax/syntax.h",
+        ],
     ),
-    "request": (request_seeds, ["server/*.c", "chat/conversation.c", "chat/variables.c"]),
+    "request": (
+        request_seeds,
+        ["server/**/*.c", "chat/template/conversation.c", "chat/template/variables.c"],
+    ),
     "name": (name_seeds, ["hub/name.c"]),
     "image": (image_seeds, ["image/*.c"]),
-    "tower": (tower_seeds, ["format/tower*.c", "format/mmproj*.c", "vision/*.c"]),
-    "cache": (edit_seeds, ["engine/cache/files.c"]),
-    "prepared": (edit_seeds, ["format/shelf.c"]),
+    "tower": (
+        tower_seeds,
+        ["checkpoint/tower/*.c", "checkpoint/formats/mmproj.c", "models/vision/*.c"],
+    ),
+    "cache": (edit_seeds, ["engine/kv_cache/disk/files.c"]),
+    "prepared": (edit_seeds, ["checkpoint/quant_cache/folder.c"]),
 }
 
 

@@ -8,8 +8,9 @@ if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
   enable_testing()
 endif()
 
-set(needed base/buffer base/error base/file base/machine base/memory base/utf8 format/blocks
-           format/codebooks format/iq_blocks cpu/dispatch cpu/kv cpu/relayout cpu/strips)
+set(needed base/buffer base/error base/file base/machine base/memory base/utf8 quant/blocks
+           quant/codebooks quant/iq_blocks backends/cpu/dispatch backends/cpu/kv
+           backends/cpu/relayout backends/cpu/strips)
 list(TRANSFORM needed PREPEND ${BOUGH_ROOT}/src/)
 list(TRANSFORM needed APPEND .c)
 add_executable(test_kernels test_kernels.c attention_checks.c encoder_checks.c avx512_on_simde.c

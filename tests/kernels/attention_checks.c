@@ -2,8 +2,8 @@
 #include "../random.h"
 #include "checks.h"
 
-#include "cpu/kv.h"
-#include "format/half.h"
+#include "backends/cpu/kv.h"
+#include "quant/half.h"
 
 #include <math.h>
 

@@ -3,4 +3,4 @@
 #undef BOUGH_ROLLED_KERNELS
 #define BOUGH_ROLLED_KERNELS
 #define KERNELS_AVX512 KERNELS_EMULATED_AVX512
-#include "cpu/kernels/avx512/avx512.c" // NOLINT(bugprone-suspicious-include)
+#include "backends/cpu/kernels/avx512/avx512.c" // NOLINT(bugprone-suspicious-include)

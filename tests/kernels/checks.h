@@ -1,7 +1,7 @@
 /* What the files of the kernel test share. */
 #pragma once
 
-#include "cpu/kernels/kernels.h"
+#include "backends/cpu/kernels/kernels.h"
 
 void expect(bool holds, const kernel_set *set, const char *what, const char *type, int size);
 bool same_bits(const void *a, const void *b, size_t bytes);

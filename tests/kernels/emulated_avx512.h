@@ -1,7 +1,7 @@
 /* Stands in for <immintrin.h> in avx512_on_simde.c. */
 #pragma once
 
-#include "format/half.h"
+#include "quant/half.h"
 
 #include <math.h>
 #include <simde/x86/avx512/blend.h>

@@ -4,10 +4,10 @@
 #include "../random_blocks.h"
 #include "checks.h"
 
+#include "backends/cpu/dispatch.h"
+#include "backends/cpu/strips.h"
 #include "base/numbers.h"
-#include "cpu/dispatch.h"
-#include "cpu/strips.h"
-#include "format/codebooks.h"
+#include "quant/codebooks.h"
 
 #include <math.h>
 #include <stdio.h>

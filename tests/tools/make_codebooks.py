@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Prints src/format/codebooks.c from the tables in the gguf package."""
+"""Prints src/quant/codebooks.c from the tables in the gguf package."""
 
 import numpy as np
 from gguf import quants
@@ -7,14 +7,14 @@ from gguf import quants
 HEAD = """\
 /* Written by tests/tools/make_codebooks.py. The codebooks are part of the GGUF format; they were
  * designed for llama.cpp and are read from its gguf package (MIT licence, the ggml authors). */
-#include "format/codebooks.h"
+#include "quant/codebooks.h"
 
 // clang-format off"""
 PER_LINE = {32: 8, 16: 12}
 
 
 def entries(name: str) -> list[int]:
-    """The codebook in the form that src/format/codebooks.h describes."""
+    """The codebook in the form that src/quant/codebooks.h describes."""
     kind = getattr(quants, name)
     kind.init_grid()
     grid = kind.grid.reshape(kind.grid_shape)

@@ -8,7 +8,7 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "engine/engine.h"
-#include "engine/loaded.h"
+#include "engine/load/model.h"
 
 #include <limits.h>
 #include <math.h>

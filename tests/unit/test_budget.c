@@ -1,6 +1,6 @@
 #include "check.h"
 
-#include "engine/budget.h"
+#include "engine/memory/budget.h"
 
 static const uint64_t MIB = 1 << 20, GB = 1000000000;
 

@@ -3,7 +3,7 @@
 #include "replies.h"
 #include "talks.h"
 
-#include "engine/cache/sequence.h"
+#include "engine/kv_cache/sequence.h"
 
 enum { ROOMY = 4096, PAGE_BYTES = PAGE_TOKENS * sizeof(bough_token) };
 

@@ -4,7 +4,7 @@
 #include "replies.h"
 
 #include "base/folder.h"
-#include "engine/loaded.h"
+#include "engine/load/model.h"
 
 #include <stdlib.h>
 #include <unistd.h>

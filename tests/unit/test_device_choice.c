@@ -1,7 +1,7 @@
 #include "check.h"
 
+#include "backends/choice.h"
 #include "base/buffer.h"
-#include "device/choice.h"
 
 #include <stdio.h>
 

@@ -6,7 +6,7 @@
 
 #include "base/numbers.h"
 #include "engine/engine.h"
-#include "engine/loaded.h"
+#include "engine/load/model.h"
 
 #include <math.h>
 

@@ -3,7 +3,7 @@
 #include "check.h"
 #include "replies.h"
 
-#include "engine/embedder.h"
+#include "engine/embeddings/embedder.h"
 #include "engine/engine.h"
 
 #include <pthread.h>

@@ -1,5 +1,5 @@
 #include "check.h"
-#include "format/checkpoint.h"
+#include "checkpoint/checkpoint.h"
 
 static int open_tiny(void **state) {
     bough_error error;

@@ -6,8 +6,8 @@
 
 #include "base/numbers.h"
 #include "engine/engine.h"
-#include "engine/loaded.h"
-#include "engine/sampler.h"
+#include "engine/load/model.h"
+#include "engine/sampling/sampler.h"
 
 #include <limits.h>
 #include <math.h>

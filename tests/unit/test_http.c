@@ -1,7 +1,7 @@
 #include "check.h"
 
-#include "server/http.h"
-#include "server/listener.h"
+#include "server/http/http.h"
+#include "server/http/listener.h"
 
 #include <netinet/in.h>
 #include <poll.h>

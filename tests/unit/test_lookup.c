@@ -3,8 +3,8 @@
 #include "check.h"
 
 #include "base/numbers.h"
-#include "engine/draft/lookup.h"
 #include "engine/path.h"
+#include "engine/speculative/lookup.h"
 
 enum { LENGTH = 6000 };
 

@@ -1,6 +1,6 @@
 #include "check.h"
 
-#include "cli/looping.h"
+#include "bench/repetition.h"
 
 enum { MOST = 400 };
 

@@ -1,7 +1,7 @@
 #include "check.h"
 
-#include "engine/memory_plan.h"
-#include "engine/placement.h"
+#include "engine/load/placement.h"
+#include "engine/memory/memory_plan.h"
 
 static const uint64_t MIB = 1 << 20;
 

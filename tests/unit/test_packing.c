@@ -1,8 +1,8 @@
 /* What a matrix takes on a Vulkan device. tests/e2e/test_vulkan_products.py checks its contents. */
 #include "check.h"
 
+#include "backends/vulkan/packing.h"
 #include "base/numbers.h"
-#include "vulkan/packing.h"
 
 TEST(a_strip_is_within_five_percent_of_its_rows_in_the_file) {
     static const int WIDTHS[] = {512, 576, 768, 896, 2048, 4304, 5120, 17408};

@@ -3,7 +3,7 @@
 
 #include "../random.h"
 #include "base/numbers.h"
-#include "chat/parser.h"
+#include "chat/syntax/parser.h"
 
 #include <stdio.h>
 

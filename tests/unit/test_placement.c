@@ -2,8 +2,8 @@
  * The sizes are so large that no back end's scratch changes a decision. */
 #include "check.h"
 
-#include "engine/memory_plan.h"
-#include "engine/placement.h"
+#include "engine/load/placement.h"
+#include "engine/memory/memory_plan.h"
 
 #include <stdio.h>
 

@@ -2,7 +2,7 @@
 
 #include "base/numbers.h"
 #include "base/utf8.h"
-#include "engine/reply.h"
+#include "engine/sampling/reply.h"
 
 #define BAD "\xEF\xBF\xBD"
 

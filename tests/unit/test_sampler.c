@@ -4,7 +4,7 @@
 
 #include "base/numbers.h"
 #include "engine/path.h"
-#include "engine/sampler.h"
+#include "engine/sampling/sampler.h"
 
 #include <float.h>
 #include <math.h>

@@ -4,7 +4,7 @@
 #include "replies.h"
 
 #include "base/numbers.h"
-#include "engine/loaded.h"
+#include "engine/load/model.h"
 
 #include <math.h>
 

@@ -1,6 +1,6 @@
 #include "check.h"
 
-#include "vulkan/spirv.h"
+#include "backends/vulkan/spirv.h"
 
 /* The numbers are the SPIR-V specification's. */
 #define OP(words, opcode) ((words) << 16 | (opcode))

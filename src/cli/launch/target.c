@@ -1,7 +1,7 @@
 #include "cli/launch/target.h"
 
 #include "base/json.h"
-#include "server/access.h"
+#include "server/http/access.h"
 
 #include <ctype.h>
 #include <curl/curl.h>

@@ -3,7 +3,7 @@
  * Each one's memory is handed back as soon as the back end has its own copy. */
 #pragma once
 
-#include "format/tower.h"
+#include "checkpoint/tower/tower.h"
 #include "plan/step.h"
 
 typedef struct weight_prefetch weight_prefetch;

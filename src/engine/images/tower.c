@@ -1,9 +1,9 @@
 #include "engine/images/tower.h"
 
 #include "base/memory.h"
-#include "engine/budget.h"
-#include "format/mmproj.h"
-#include "model/model.h"
+#include "checkpoint/formats/mmproj.h"
+#include "engine/memory/budget.h"
+#include "models/model.h"
 
 #include <xxhash.h>
 

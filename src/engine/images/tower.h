@@ -2,11 +2,11 @@
  * hashes of its weights as they were at the load. */
 #pragma once
 
-#include "engine/encoder.h"
+#include "engine/encoders/encoder.h"
 #include "engine/images/prefetch.h"
 #include "engine/scope.h"
 #include "image/decode.h"
-#include "vision/vision.h"
+#include "models/vision/vision.h"
 
 #include <pthread.h>
 

@@ -1,8 +1,8 @@
 #include "text/tokenizer/bpe.h"
 
 #include "base/memory.h"
+#include "base/printable.h"
 #include "base/utf8.h"
-#include "format/shown.h"
 
 #include <stdatomic.h>
 

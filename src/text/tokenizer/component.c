@@ -1,8 +1,8 @@
 #include "text/tokenizer/component.h"
 
 #include "base/numbers.h"
+#include "base/printable.h"
 #include "base/utf8.h"
-#include "format/shown.h"
 
 bool component_is(const json *component, const char *type) {
     return slice_is(json_string(json_get(component, "type")), type);

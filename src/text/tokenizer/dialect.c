@@ -1,7 +1,7 @@
 #include "text/tokenizer/dialect.h"
 
 #include "base/numbers.h"
-#include "format/shown.h"
+#include "base/printable.h"
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>

@@ -2,7 +2,7 @@
 #include "text/tokenizer/parts.h"
 
 #include "base/numbers.h"
-#include "format/shown.h"
+#include "base/printable.h"
 
 #include <math.h>
 

@@ -3,8 +3,8 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/printable.h"
 #include "base/utf8.h"
-#include "format/shown.h"
 #include "text/tokenizer/scan.h"
 
 enum { MAX_FILE_BYTES = 256 << 20, MAX_TREE_VALUES = 1 << 20 };

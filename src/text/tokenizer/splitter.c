@@ -1,7 +1,7 @@
 #include "text/tokenizer/splitter.h"
 
 #include "base/numbers.h"
-#include "format/shown.h"
+#include "base/printable.h"
 #include "text/tokenizer/alphabet.h"
 
 /* ---- Reading ---- */

@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
-#include "format/shown.h"
+#include "base/printable.h"
 
 #include <inttypes.h>
 #include <sys/random.h>

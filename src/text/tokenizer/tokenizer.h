@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "format/checkpoint.h"
+#include "checkpoint/checkpoint.h"
 
 typedef struct tokenizer tokenizer;
 

@@ -1,0 +1,235 @@
+/* Attention runs in spans fixed by absolute position. Each span gets its own softmax, and a query's
+ * spans are merged first to last. Which queries share a tile, and whether the spans go to one
+ * worker or many, therefore changes no bit. */
+#include "backends/cpu/attention.h"
+
+#include "backends/cpu/norm.h"
+#include "backends/cpu/span.h"
+
+#include <limits.h>
+#include <string.h>
+
+enum {
+    SPLIT_BYTES = 32 << 20, /* room for the spans' results when they are shared among workers */
+    TASKS_PER_WORKER = 4,   /* with fewer whole tiles than this, split them by span */
+};
+
+/* Queries [first, first + count) of the batch; see span_queries. */
+typedef struct {
+    int first, count;
+    key_range seen;
+    int spans_before; /* those of all earlier tiles */
+} query_tile;
+
+/* One worker's scratch. */
+typedef struct {
+    span_queries *queries;
+    int open_tile; /* the one in `queries`, counted over all KV heads; or -1 */
+    span_scratch *scratch;
+    span_result *result;
+    span_result *merged; /* of the spans so far */
+} workspace;
+
+struct attention_state {
+    int group;
+    query_tile *tiles;
+    int tile_count, span_count;
+    size_t result_bytes;
+    workspace *spaces;
+    uint8_t *split_results; /* [KV head][span of any tile] */
+    region memory;
+};
+
+typedef struct {
+    const executor *cpu;
+    const attend_step *attend;
+} layer_job;
+
+static int first_span(key_range keys) { return keys.from / SPAN; }
+static int end_span(key_range keys) { return MAX(keys.to - 1, 0) / SPAN + 1; }
+
+/* The positions that a row sees. */
+static key_range keys_of(const executor *cpu, const attend_step *attend, int row) {
+    int position = cpu->places[row].position, window = cpu->model->window;
+    int end = attend->two_way ? cpu->places[row].end : position + 1;
+    if (!attend->sliding) return (key_range){attend->first_key, end};
+    return (key_range){MAX(position + 1 - window, attend->first_key), MIN(end, position + window)};
+}
+
+static float *query_head(const span_queries *tile, buffer_id id, int query) {
+    int head = tile->head * tile->group + (tile->first + query) % tile->group;
+    return buffer_row(tile->cpu, id, (tile->first + query) / tile->group) +
+           head * tile->kv->head_size;
+}
+
+static void add_query(span_queries *tile, int query) {
+    const executor *cpu = tile->cpu;
+    int row = (tile->first + query) / tile->group, size = tile->kv->head_size;
+    tile->keys[query] = keys_of(cpu, tile->attend, row);
+    tile->detour = MIN(tile->detour, cpu->places[row].detour);
+    const float *head = query_head(tile, BUFFER_QUERY, query);
+    if (tile->kv->keys.type == KV_F16)
+        memcpy(tile->floats + query * size, head, (size_t)size * sizeof *head);
+    else
+        kv_quantise(tile->kv, cpu->kernels, head, &tile->bytes[query]);
+}
+
+/* A worker's tasks are mostly neighbours, so it often has the tile open already. */
+static const workspace *open_tile(const layer_job *layer, int index, int worker) {
+    const executor *cpu = layer->cpu;
+    const attention_state *state = cpu->attention;
+    workspace *space = &state->spaces[worker];
+    if (space->open_tile == index) return space;
+    space->open_tile = index;
+    const query_tile *tile = &state->tiles[index % state->tile_count];
+    span_queries *out = space->queries;
+    out->cpu = cpu;
+    out->attend = layer->attend;
+    out->kv = attend_pool(cpu, layer->attend);
+    out->sequence = row_sequence(cpu, tile->first / state->group);
+    out->head = index / state->tile_count;
+    out->group = state->group;
+    out->first = tile->first;
+    out->count = tile->count;
+    out->seen = tile->seen;
+    out->detour = INT_MAX;
+    for (int q = 0; q < tile->count; q++) add_query(out, q);
+    return space;
+}
+
+static void finish_query(const span_queries *tile, int query, float *mixed, float sum) {
+    const kv_pool *kv = tile->kv;
+    if (kv->values.type != KV_F16) tile->cpu->kernels->attention->hadamard(mixed, kv->padded_size);
+    float *out = query_head(tile, BUFFER_ATTENDED, query);
+    for (int d = 0; d < kv->head_size; d++) out[d] = mixed[d] / sum;
+    if (!tile->attend->gated) return;
+    const float *gate = query_head(tile, BUFFER_ATTEND_GATE, query);
+    for (int d = 0; d < kv->head_size; d++) out[d] *= sigmoid(gate[d]);
+}
+
+/* Folds a span into the queries' running results, and after a query's last writes its output. */
+static void merge_span(const workspace *space, int span, const span_result *result) {
+    const span_queries *tile = space->queries;
+    int size = tile->kv->padded_size;
+    for (int q = 0; q < tile->count; q++) {
+        if (!span_is_seen(tile->keys[q], span)) continue;
+        softmax_totals *running = &space->merged->totals[q];
+        float *total = space->merged->mixed + q * size;
+        const float *mixed = result->mixed + q * size;
+        if (span == first_span(tile->keys[q])) {
+            *running = result->totals[q];
+            memcpy(total, mixed, (size_t)size * sizeof *total);
+        } else {
+            tile->cpu->kernels->attention->merge(running, total, result->totals[q], mixed, size);
+        }
+        if (span + 1 == end_span(tile->keys[q])) finish_query(tile, q, total, running->sum);
+    }
+}
+
+static void whole_tile(void *context, int index, int worker) {
+    const workspace *space = open_tile(context, index, worker);
+    key_range seen = space->queries->seen;
+    for (int span = first_span(seen); span < end_span(seen); span++) {
+        span_attend(space->queries, span, space->scratch, space->result);
+        merge_span(space, span, space->result);
+    }
+}
+
+static span_result *split_result(const attention_state *state, int index) {
+    return (span_result *)(state->split_results + (size_t)index * state->result_bytes);
+}
+
+static void one_span(void *context, int index, int worker) {
+    const layer_job *layer = context;
+    const attention_state *state = layer->cpu->attention;
+    int place = index % state->span_count, tile = state->tile_count - 1;
+    while (state->tiles[tile].spans_before > place) tile--;
+    const workspace *space =
+        open_tile(layer, index / state->span_count * state->tile_count + tile, worker);
+    int span = first_span(space->queries->seen) + place - state->tiles[tile].spans_before;
+    span_attend(space->queries, span, space->scratch, split_result(state, index));
+}
+
+static void merge_tile(void *context, int index, int worker) {
+    const layer_job *layer = context;
+    const attention_state *state = layer->cpu->attention;
+    const workspace *space = open_tile(layer, index, worker);
+    const query_tile *tile = &state->tiles[index % state->tile_count];
+    int next = space->queries->head * state->span_count + tile->spans_before;
+    for (int span = first_span(tile->seen); span < end_span(tile->seen); span++)
+        merge_span(space, span, split_result(state, next++));
+}
+
+static void add_tile(const executor *cpu, const attend_step *attend, int first, int count) {
+    attention_state *state = cpu->attention;
+    key_range seen = {INT_MAX, 0};
+    for (int row = first / state->group; row <= (first + count - 1) / state->group; row++) {
+        key_range keys = keys_of(cpu, attend, row);
+        seen = (key_range){MIN(seen.from, keys.from), MAX(seen.to, keys.to)};
+    }
+    state->tiles[state->tile_count++] = (query_tile){first, count, seen, state->span_count};
+    state->span_count += end_span(seen) - first_span(seen);
+}
+
+void attention_run(executor *cpu, const attend_step *attend) {
+    attention_state *state = cpu->attention;
+    state->tile_count = state->span_count = 0;
+    for (const row_run *run = cpu->runs; run < cpu->runs + cpu->run_count; run++)
+        for (int query = run->first * state->group; query < run->end * state->group;
+             query += TILE_ROWS)
+            add_tile(cpu, attend, query, MIN(TILE_ROWS, run->end * state->group - query));
+    for (int i = 0; i < cpu->base.threads; i++) state->spaces[i].open_tile = -1;
+
+    layer_job job = {cpu, attend};
+    int tiles = state->tile_count * cpu->kv.heads;
+    size_t spans = (size_t)state->span_count * (size_t)cpu->kv.heads;
+    if (tiles >= TASKS_PER_WORKER * cpu->base.threads || state->span_count == state->tile_count ||
+        spans * state->result_bytes > SPLIT_BYTES) {
+        pool_run(cpu->workers, tiles, whole_tile, &job);
+        return;
+    }
+    pool_run(cpu->workers, (int)spans, one_span, &job);
+    pool_run(cpu->workers, tiles, merge_tile, &job);
+}
+
+static void *take(uint8_t **next, size_t bytes) {
+    *next += bytes;
+    return *next - bytes;
+}
+
+attention_state *attention_open(const executor *cpu, bough_error *error) {
+    attention_state *state = NEW(attention_state, error);
+    if (!state) return NULL;
+    const kv_pool *kv = &cpu->kv;
+    size_t threads = (size_t)cpu->base.threads;
+    state->group = cpu->model->heads / kv->heads;
+    state->result_bytes = sizeof(span_result) + TILE_ROWS * (size_t)kv->padded_size * sizeof(float);
+    size_t query_bytes = ROUND_UP(sizeof(span_queries), LINE);
+    size_t scratch_bytes = sizeof(span_scratch) + kv->chunk_bytes;
+    size_t space_bytes = query_bytes + scratch_bytes + 2 * state->result_bytes;
+    state->tiles =
+        NEW_ARRAY(query_tile, MAX_BATCH_ROWS * DIVIDE_UP(state->group, TILE_ROWS), error);
+    state->spaces = NEW_ARRAY(workspace, threads, error);
+    if (!state->tiles || !state->spaces ||
+        !region_open(&state->memory, threads * space_bytes + SPLIT_BYTES, false, error)) {
+        attention_close(state);
+        return NULL;
+    }
+    uint8_t *next = state->memory.data;
+    for (workspace *space = state->spaces; space < state->spaces + threads; space++) {
+        space->queries = take(&next, query_bytes);
+        space->scratch = take(&next, scratch_bytes);
+        space->result = take(&next, state->result_bytes);
+        space->merged = take(&next, state->result_bytes);
+    }
+    state->split_results = next;
+    return state;
+}
+
+void attention_close(attention_state *state) {
+    if (!state) return;
+    region_close(&state->memory);
+    free(state->spaces);
+    free(state->tiles);
+    free(state);
+}

@@ -1,0 +1,9 @@
+/* The second half of STEP_ATTEND: grouped attention over stored keys and values. */
+#pragma once
+
+#include "backends/cpu/executor.h"
+
+attention_state *attention_open(const executor *cpu, bough_error *error);
+void attention_close(attention_state *state);
+
+void attention_run(executor *cpu, const attend_step *attend);

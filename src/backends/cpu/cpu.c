@@ -1,0 +1,238 @@
+#include "backends/cpu/cpu.h"
+
+#include "backends/cpu/attention.h"
+#include "backends/cpu/deltanet.h"
+#include "backends/cpu/dispatch.h"
+#include "backends/cpu/encode.h"
+#include "backends/cpu/moe.h"
+#include "backends/cpu/operand.h"
+#include "backends/cpu/project.h"
+#include "backends/cpu/rotate.h"
+#include "backends/cpu/rows.h"
+#include "base/machine.h"
+#include "base/numbers.h"
+
+#include <limits.h>
+#include <stdio.h>
+
+static void place_rows(executor *cpu) {
+    const batch *work = cpu->work;
+    INVARIANT(work->row_count > 0 && work->row_count <= MAX_BATCH_ROWS);
+    cpu->run_count = 0;
+    for (int row = 0, first = 0; row < work->row_count; row++) {
+        const batch_row *entry = &work->rows[row];
+        if (entry->sequence != work->rows[first].sequence) first = row;
+        INVARIANT(entry->sequence >= 0 && entry->sequence < work->sequence_count);
+        INVARIANT(entry->parent == -1 || (entry->parent >= first && entry->parent < row));
+        if (row == first) cpu->runs[cpu->run_count++] = (row_run){row_sequence(cpu, row), first};
+        cpu->runs[cpu->run_count - 1].end = row + 1;
+        int length = row_sequence(cpu, row)->length;
+        row_place place = {length, length + row - first, INT_MAX};
+        if (entry->parent >= 0) {
+            place.position = cpu->places[entry->parent].position + 1;
+            place.detour = cpu->places[entry->parent].detour;
+        }
+        if (place.slot != place.position) place.detour = MIN(place.detour, place.position);
+        INVARIANT(place.detour == INT_MAX || !row_sequence(cpu, row)->settled);
+        cpu->places[row] = place;
+    }
+    for (const row_run *run = cpu->runs; run < cpu->runs + cpu->run_count; run++)
+        for (int row = run->first; row < run->end; row++)
+            cpu->places[row].end = cpu->places[run->end - 1].slot + 1;
+}
+
+static void run_step(executor *cpu, const step *next) {
+    switch (next->kind) {
+    case STEP_EMBED:
+    case STEP_ADD_NORMED:
+    case STEP_COPY:
+    case STEP_CONVOLVE: rows_run(cpu, next); break;
+    case STEP_PROJECT:
+    case STEP_GATED: project_run(cpu, &next->project, next->kind == STEP_GATED); break;
+    case STEP_ATTEND:
+        rotate_and_store(cpu, &next->attend, true);
+        attention_run(cpu, &next->attend);
+        break;
+    case STEP_STORE: rotate_and_store(cpu, &next->attend, false); break;
+    case STEP_RECUR: recur_run(cpu, &next->recur); break;
+    case STEP_EXPERTS: experts_run(cpu, &next->experts); break;
+    case STEP_SELECT: rows_select(cpu, next->selected); break;
+    default: INVARIANT(!"an encoder's step");
+    }
+}
+
+static float *run(backend *self, const batch *work, bough_error *error) {
+    (void)error;
+    executor *cpu = (executor *)self;
+    cpu->work = work;
+    cpu->rows = work->row_count;
+    place_rows(cpu);
+    rotate_prepare(cpu);
+    rows_take_features(cpu);
+    const step *steps = cpu->model->steps;
+    for (size_t i = 0; i < cpu->model->step_count && cpu->rows > 0; i++)
+        if (!(steps[i].skipped >> work->kind & 1)) run_step(cpu, &steps[i]);
+    return cpu->buffers[BUFFER_LOGITS];
+}
+
+static void move_slot(const kv_pool *kv, const batch_sequence *sequence, int to, int from) {
+    for (int layer = 0; layer < kv->layers; layer++)
+        for (int head = 0; head < kv->heads; head++) {
+            uint8_t *target = kv_chunk(kv, sequence, to, layer, head);
+            const uint8_t *source = kv_chunk(kv, sequence, from, layer, head);
+            kv_copy(&kv->keys, target, to, source, from);
+            kv_copy(&kv->values, target, to, source, from);
+        }
+}
+
+static void commit(backend *self, const batch *work, int row) {
+    executor *cpu = (executor *)self;
+    cpu->work = work;
+    const batch_sequence *sequence = row_sequence(cpu, row);
+    if (sequence->settled) return;
+    int path[MAX_BATCH_ROWS], count = path_to(cpu, row, path);
+    /* Root first: a row moves down, into a slot that no later row of the path stands in. */
+    for (int i = 0; i < count; i++) {
+        row_place place = cpu->places[path[i]];
+        if (place.slot == place.position) continue;
+        move_slot(&cpu->kv, sequence, place.position, place.slot);
+        move_slot(&cpu->windows, sequence, place.position, place.slot);
+    }
+    if (cpu->recur) recur_commit(cpu, path, count);
+}
+
+static bool reserve(backend *self, int pages, int states, bough_error *error) {
+    executor *cpu = (executor *)self;
+    return kv_reserve(&cpu->kv, pages, error) &&
+           kv_reserve(&cpu->windows, states * cpu->windows.ring_pages, error) &&
+           (!cpu->recur || recur_reserve(cpu->recur, states, error));
+}
+
+static void carry_pages(const kv_pool *kv, int first, int count, transfer *move) {
+    transfer_part(move, kv->memory.data + (size_t)first * kv->page_bytes,
+                  (size_t)count * kv->page_bytes);
+}
+
+static void carry_page(backend *self, int page, transfer *move) {
+    carry_pages(&((executor *)self)->kv, page, 1, move);
+}
+
+static void carry_state(backend *self, int state, transfer *move) {
+    const executor *cpu = (executor *)self;
+    carry_pages(&cpu->windows, state * cpu->windows.ring_pages, cpu->windows.ring_pages, move);
+    if (cpu->recur) recur_carry(cpu->recur, state, move);
+}
+
+static void discard_page(backend *self, int page) {
+    const kv_pool *kv = &((executor *)self)->kv;
+    region_discard(&kv->memory, (size_t)page * kv->page_bytes, kv->page_bytes);
+}
+
+static void close_executor(backend *self) {
+    executor *cpu = (executor *)self;
+    if (!cpu->host) pool_close(cpu->workers);
+    attention_close(cpu->attention);
+    recur_close(cpu->recur);
+    experts_close(cpu->experts);
+    region_close(&cpu->windows.memory);
+    weights_free(&cpu->weights);
+    region_close(&cpu->kv.memory);
+    region_close(&cpu->scratch);
+    region_close(&cpu->job_memory);
+    free(cpu);
+}
+
+/* Takes room for MAX_BATCH_ROWS rows. With a NULL base it only adds up the sizes. */
+static void *carve(uint8_t *base, size_t *used, size_t row_bytes) {
+    size_t at = *used;
+    *used += MAX_BATCH_ROWS * row_bytes;
+    return base ? base + at : NULL;
+}
+
+static size_t carve_scratch(executor *cpu, uint8_t *base) {
+    const plan *model = cpu->model;
+    size_t used = 0;
+    int widest = 0;
+    for (int id = 0; id < BUFFER_COUNT; id++) {
+        cpu->buffers[id] = carve(base, &used, (size_t)model->widths[id] * sizeof(float));
+        if (id != BUFFER_LOGITS) widest = MAX(widest, model->widths[id]);
+    }
+    cpu->rotations = carve(base, &used, (size_t)model->rope.dimensions * sizeof(float));
+    const expert_config *experts = &model->experts;
+    int expert_columns = MAX(experts->width, model->widths[BUFFER_RESIDUAL]);
+    for (input_kind kind = 0; kind < INPUT_KINDS; kind++) {
+        size_t dense = operand_row_bytes(kind, widest);
+        size_t routed = operand_row_bytes(kind, expert_columns) * (size_t)experts->used;
+        cpu->operands[kind] = carve(base, &used, MAX(dense, routed));
+    }
+    return used;
+}
+
+static bool open_steps(executor *cpu, bough_error *error) {
+    const plan *model = cpu->model;
+    if (plan_is_encoder(model)) return encode_open(cpu, error);
+    kv_lay_out(&cpu->kv, model, false);
+    kv_lay_out(&cpu->windows, model, true);
+    cpu->attention = attention_open(cpu, error);
+    if (!cpu->attention) return false;
+    if (model->recurrent_layers) {
+        cpu->recur = recur_open(cpu, error);
+        if (!cpu->recur) return false;
+    }
+    if (model->experts.count) cpu->experts = experts_open(model, error);
+    return cpu->experts || !model->experts.count;
+}
+
+static bool start_executor(executor *cpu, const char *kernels, bough_error *error) {
+    cpu->kernels = kernels_choose(kernels, error);
+    if (!cpu->kernels) return false;
+    snprintf(cpu->device, sizeof cpu->device, "cpu:%s", cpu->kernels->name);
+    if (!open_steps(cpu, error) ||
+        !region_open(&cpu->scratch, carve_scratch(cpu, NULL), plan_is_encoder(cpu->model), error))
+        return false;
+    carve_scratch(cpu, cpu->scratch.data);
+    cpu->workers = cpu->host ? cpu->host->workers : pool_open(cpu->base.threads, error);
+    return cpu->workers && weights_load(&cpu->weights, cpu->model, cpu->kernels, cpu->workers,
+                                        cpu->base.threads, error);
+}
+
+static backend *open_beside(backend *self, const plan *drafter, bough_error *error);
+
+static backend *open_executor(const plan *model, const executor *host, const char *kernels,
+                              int threads, bough_error *error) {
+    executor *cpu = NEW(executor, error);
+    if (!cpu) return NULL;
+    cpu->model = model;
+    cpu->host = host;
+    cpu->base = (backend){.device = cpu->device,
+                          .threads = threads,
+                          .reserve = reserve,
+                          .run = run,
+                          .commit = commit,
+                          .encode = encode_piece,
+                          .open_beside = open_beside,
+                          .carry_page = carry_page,
+                          .carry_state = carry_state,
+                          .discard_page = discard_page,
+                          .close = close_executor};
+    if (!start_executor(cpu, kernels, error)) {
+        close_executor(&cpu->base);
+        return NULL;
+    }
+    if (host) weights_borrow(&cpu->weights, model, &host->weights);
+    cpu->base.taps = cpu->buffers[BUFFER_TAPS];
+    cpu->base.weight_bytes = cpu->weights.bytes;
+    cpu->base.page_bytes = cpu->kv.page_bytes;
+    cpu->base.state_bytes = (size_t)cpu->windows.ring_pages * cpu->windows.page_bytes +
+                            (cpu->recur ? recur_state_bytes(cpu->recur) : 0);
+    return &cpu->base;
+}
+
+static backend *open_beside(backend *self, const plan *drafter, bough_error *error) {
+    const executor *host = (executor *)self;
+    return open_executor(drafter, host, host->kernels->name, self->threads, error);
+}
+
+backend *cpu_open(const plan *model, const char *kernels, int threads, bough_error *error) {
+    return open_executor(model, NULL, kernels, threads > 0 ? threads : machine_cores(), error);
+}

@@ -1,0 +1,314 @@
+/* A row's inputs to the recurrence go on a tape. A settled sequence then advances its state in
+ * place. A tree works on a copy of one slab of the state at a time, and the commit replays the
+ * kept path from the tape: the same arithmetic each way, and no state for each row. */
+#include "backends/cpu/deltanet.h"
+
+#include "backends/cpu/norm.h"
+
+#include <string.h>
+
+static const float UNIT_EPSILON = 1e-6F; /* fixed by the model's definition, not by its config */
+
+enum { ROWS_AHEAD = 2 };
+
+/* Sizes are in floats. */
+struct recur_state {
+    recurrent_config shape;
+    int layers, channels;
+    int slabs; /* of a value head; each is [key_size][STRIP] */
+    size_t slab_size;
+    /* For each sequence and layer: every head's slabs, then the last conv_width - 1 rows of
+     * BUFFER_MIXED, each at its position modulo that number. */
+    size_t layer_size;
+    region states;
+    /* For each layer and row: the convolved channels, each head's decay and strength, and the
+     * channels as they came. After the tape, a slab for each worker. */
+    size_t entry_size;
+    region tape;
+};
+
+typedef struct {
+    const executor *cpu;
+    const recur_state *state;
+    const recur_step *step; /* NULL in a commit */
+    int layer;
+} layer_job;
+
+static float *layer_state(const layer_job *job, int row) {
+    size_t place = (size_t)row_sequence(job->cpu, row)->state * (size_t)job->state->layers;
+    return (float *)job->state->states.data + (place + (size_t)job->layer) * job->state->layer_size;
+}
+
+static float *slab_at(const layer_job *job, int row, int head, int slab) {
+    return layer_state(job, row) +
+           (size_t)(head * job->state->slabs + slab) * job->state->slab_size;
+}
+
+static float *history_at(const layer_job *job, int row, int position) {
+    const recurrent_config *shape = &job->state->shape;
+    return slab_at(job, row, shape->value_heads, 0) +
+           (size_t)(position % (shape->conv_width - 1)) * (size_t)job->state->channels;
+}
+
+/* A settled row's entry is never replayed, so all layers use the first one's. */
+static float *tape_entry(const layer_job *job, int row) {
+    int layer = row_sequence(job->cpu, row)->settled ? 0 : job->layer;
+    return (float *)job->state->tape.data +
+           (size_t)(layer * MAX_BATCH_ROWS + row) * job->state->entry_size;
+}
+
+static float *taped_gates(const layer_job *job, int row, int head) {
+    return tape_entry(job, row) + job->state->channels + 2 * head;
+}
+
+static float *taped_inputs(const layer_job *job, int row) {
+    return taped_gates(job, row, job->state->shape.value_heads);
+}
+
+static float *recurred(const layer_job *job, int row, int head) {
+    return buffer_row(job->cpu, BUFFER_RECURRED, row) + head * job->state->shape.value_size;
+}
+
+/* ---- Before the recurrence ---- */
+
+/* out = silu(the causal convolution of channels [first, first + count) along the row's path) */
+static void convolve(const layer_job *job, int row, int first, int count, float *out) {
+    const executor *cpu = job->cpu;
+    float sums[MAX_HEAD_SIZE], ones[MAX_HEAD_SIZE];
+    int padded = ROUND_UP(count, STRIP), position = cpu->places[row].position, from = row;
+    memset(sums, 0, (size_t)padded * sizeof *sums);
+    for (int i = 0; i < padded; i++) ones[i] = 1;
+    for (int tap = job->state->shape.conv_width - 1; tap >= 0 && position >= 0; tap--, position--) {
+        const float *weights = weight_vector(&cpu->weights, job->step->convolution) +
+                               tap * job->state->channels + first;
+        const float *in =
+            from >= 0 ? buffer_row(cpu, BUFFER_MIXED, from) : history_at(job, row, position);
+        for (int i = 0; i < count; i++) sums[i] += weights[i] * in[first + i];
+        if (from >= 0) from = cpu->work->rows[from].parent;
+    }
+    cpu->kernels->swiglu(sums, ones, padded);
+    memcpy(out, sums, (size_t)count * sizeof *out);
+}
+
+static void tape_unit_head(const layer_job *job, int row, int head, float length) {
+    int size = job->state->shape.key_size;
+    float *values = tape_entry(job, row) + head * size;
+    convolve(job, row, head * size, size, values);
+    float scale = length / sqrtf(sum_of_squares(values, size) + UNIT_EPSILON);
+    for (int i = 0; i < size; i++) values[i] *= scale;
+}
+
+static int value_channel(const recurrent_config *shape, int head) {
+    return 2 * shape->key_heads * shape->key_size + head * shape->value_size;
+}
+
+static void tape_value_head(const layer_job *job, int row, int head) {
+    const executor *cpu = job->cpu;
+    int first = value_channel(&job->state->shape, head);
+    convolve(job, row, first, job->state->shape.value_size, tape_entry(job, row) + first);
+    float x = buffer_row(cpu, BUFFER_DECAY, row)[head] +
+              weight_vector(&cpu->weights, job->step->rate_bias)[head];
+    float softplus = x > 20 ? x : log1pf(expf(x)), *gates = taped_gates(job, row, head);
+    gates[0] = expf(weight_vector(&cpu->weights, job->step->rate)[head] * softplus);
+    gates[1] = sigmoid(buffer_row(cpu, BUFFER_STRENGTH, row)[head]);
+}
+
+/* One key head of one row, with its share of the value heads. */
+static void tape_heads(void *context, int index, int worker) {
+    (void)worker;
+    const layer_job *job = context;
+    const recurrent_config *shape = &job->state->shape;
+    int row = index / shape->key_heads, head = index % shape->key_heads;
+    int ratio = shape->value_heads / shape->key_heads;
+    tape_unit_head(job, row, head, 1 / sqrtf((float)shape->key_size));
+    tape_unit_head(job, row, shape->key_heads + head, 1);
+    for (int i = 0; i < ratio; i++) tape_value_head(job, row, head * ratio + i);
+    if (head == 0 && !row_sequence(job->cpu, row)->settled)
+        memcpy(taped_inputs(job, row), buffer_row(job->cpu, BUFFER_MIXED, row),
+               (size_t)job->state->channels * sizeof(float));
+}
+
+/* ---- The recurrence ---- */
+
+static int slab_width(const recur_state *state, int slab) {
+    return MIN(STRIP, state->shape.value_size - slab * STRIP);
+}
+
+static int key_channel(const recurrent_config *shape, int head) {
+    int ratio = shape->value_heads / shape->key_heads;
+    return (shape->tiled ? head % shape->key_heads : head / ratio) * shape->key_size;
+}
+
+/* A whole slab's share has a constant size, which needs no call. */
+static void copy_share(float *to, const float *from, int width) {
+    if (width == STRIP)
+        memcpy(to, from, STRIP * sizeof *to);
+    else
+        memcpy(to, from, (size_t)width * sizeof *to);
+}
+
+static void prefetch_floats(const float *values, int count) {
+    for (int i = 0; i < count; i += 16) __builtin_prefetch(values + i);
+}
+
+/* Rows lie pages apart, so the processor does not foresee them. */
+static void prefetch_row(const layer_job *job, int row, int head, int slab) {
+    const recurrent_config *shape = &job->state->shape;
+    const float *entry = tape_entry(job, row), *query = entry + key_channel(shape, head);
+    prefetch_floats(query, shape->key_size);
+    prefetch_floats(query + shape->key_heads * shape->key_size, shape->key_size);
+    prefetch_floats(entry + value_channel(shape, head) + slab * STRIP, STRIP);
+    prefetch_floats(taped_gates(job, row, head), 2);
+    prefetch_floats(recurred(job, row, head) + slab * STRIP, STRIP);
+}
+
+/* Advances work->state, a slab of `head`, by one taped row. */
+static void advance(const layer_job *job, int row, int head, int slab, delta_job *work) {
+    const recurrent_config *shape = &job->state->shape;
+    const float *entry = tape_entry(job, row), *gates = taped_gates(job, row, head);
+    work->key_size = shape->key_size;
+    work->query = entry + key_channel(shape, head);
+    work->key = work->query + shape->key_heads * shape->key_size;
+    work->decay = gates[0];
+    work->strength = gates[1];
+    copy_share(work->value, entry + value_channel(shape, head) + slab * STRIP,
+               slab_width(job->state, slab));
+    job->cpu->kernels->delta(work);
+}
+
+/* Makes work->state a copy of the committed slab, advanced to just before `row`. */
+static void branch_at(const layer_job *job, int row, int head, int slab, delta_job *work) {
+    int path[MAX_BATCH_ROWS], count = path_to(job->cpu, row, path);
+    memcpy(work->state, slab_at(job, row, head, slab), job->state->slab_size * sizeof(float));
+    for (int i = 0; i < count - 1; i++) advance(job, path[i], head, slab, work);
+}
+
+static void run_slab(const layer_job *job, const row_run *run, int head, int slab, int worker) {
+    const recur_state *state = job->state;
+    float *committed = slab_at(job, run->first, head, slab);
+    float *spare = (float *)state->tape.data + (size_t)worker * state->slab_size +
+                   (size_t)state->layers * MAX_BATCH_ROWS * state->entry_size;
+    bool settled = run->sequence->settled;
+    if (run->sequence->length == 0) memset(committed, 0, state->slab_size * sizeof(float));
+    delta_job work = {settled ? committed : spare};
+    for (int row = run->first; row < run->end; row++) {
+        if (row + ROWS_AHEAD < run->end) prefetch_row(job, row + ROWS_AHEAD, head, slab);
+        work.ahead = row == run->end - 1 ? committed + state->slab_size : work.state;
+        if (!settled && (row == run->first || job->cpu->work->rows[row].parent != row - 1))
+            branch_at(job, row, head, slab, &work);
+        advance(job, row, head, slab, &work);
+        copy_share(recurred(job, row, head) + slab * STRIP, work.out, slab_width(state, slab));
+    }
+}
+
+/* out = norm(out) * silu(gate) */
+static void gate_head(const layer_job *job, int row, int head) {
+    const executor *cpu = job->cpu;
+    int size = job->state->shape.value_size, padded = ROUND_UP(size, STRIP);
+    float gate[MAX_HEAD_SIZE], normed[MAX_HEAD_SIZE];
+    float *out = recurred(job, row, head);
+    memcpy(gate, buffer_row(cpu, BUFFER_RECUR_GATE, row) + head * size,
+           (size_t)size * sizeof *gate);
+    rms_norm(out, weight_vector(&cpu->weights, job->step->norm), size, cpu->model->norm_epsilon,
+             normed);
+    for (int i = size; i < padded; i++) gate[i] = normed[i] = 0;
+    cpu->kernels->swiglu(gate, normed, padded);
+    memcpy(out, gate, (size_t)size * sizeof *out);
+}
+
+static void remember(const layer_job *job, int row, const float *inputs) {
+    memcpy(history_at(job, row, job->cpu->places[row].position), inputs,
+           (size_t)job->state->channels * sizeof(float));
+}
+
+/* One value head of one sequence. */
+static void run_head(void *context, int index, int worker) {
+    const layer_job *job = context;
+    const recurrent_config *shape = &job->state->shape;
+    const row_run *run = &job->cpu->runs[index / shape->value_heads];
+    int head = index % shape->value_heads;
+    for (int slab = 0; slab < job->state->slabs; slab++) run_slab(job, run, head, slab, worker);
+    for (int row = run->first; row < run->end; row++) {
+        const float *gate =
+            buffer_row(job->cpu, BUFFER_RECUR_GATE, MIN(row + 2 * ROWS_AHEAD, run->end - 1));
+        prefetch_floats(gate + head * shape->value_size, shape->value_size);
+        gate_head(job, row, head);
+    }
+    if (head > 0 || !run->sequence->settled) return;
+    for (int row = MAX(run->first, run->end - (shape->conv_width - 1)); row < run->end; row++)
+        remember(job, row, buffer_row(job->cpu, BUFFER_MIXED, row));
+}
+
+void recur_run(executor *cpu, const recur_step *recur) {
+    layer_job job = {cpu, cpu->recur, recur, recur->layer};
+    pool_run(cpu->workers, cpu->rows * job.state->shape.key_heads, tape_heads, &job);
+    pool_run(cpu->workers, cpu->run_count * job.state->shape.value_heads, run_head, &job);
+}
+
+typedef struct {
+    const executor *cpu;
+    const int *path;
+    int count;
+} commit_job;
+
+/* One value head of one layer. */
+static void commit_head(void *context, int index, int worker) {
+    (void)worker;
+    const commit_job *kept = context;
+    const recur_state *state = kept->cpu->recur;
+    layer_job job = {kept->cpu, state, NULL, index / state->shape.value_heads};
+    int head = index % state->shape.value_heads;
+    for (int slab = 0; slab < state->slabs; slab++) {
+        delta_job work = {slab_at(&job, kept->path[0], head, slab)};
+        work.ahead = work.state + state->slab_size;
+        for (int i = 0; i < kept->count; i++) advance(&job, kept->path[i], head, slab, &work);
+    }
+    for (int i = 0; head == 0 && i < kept->count; i++)
+        remember(&job, kept->path[i], taped_inputs(&job, kept->path[i]));
+}
+
+void recur_commit(executor *cpu, const int *path, int count) {
+    pool_run(cpu->workers, cpu->recur->layers * cpu->recur->shape.value_heads, commit_head,
+             &(commit_job){cpu, path, count});
+}
+
+/* ---- Memory ---- */
+
+recur_state *recur_open(const executor *cpu, bough_error *error) {
+    recur_state *state = NEW(recur_state, error);
+    if (!state) return NULL;
+    const recurrent_config *shape = &cpu->model->recurrent;
+    size_t channels = (size_t)cpu->model->widths[BUFFER_MIXED], heads = (size_t)shape->value_heads;
+    *state = (recur_state){*shape, cpu->model->recurrent_layers, (int)channels,
+                           DIVIDE_UP(shape->value_size, STRIP), (size_t)shape->key_size * STRIP};
+    state->layer_size = heads * (size_t)state->slabs * state->slab_size +
+                        ROUND_UP((size_t)(shape->conv_width - 1) * channels, STRIP);
+    state->entry_size = ROUND_UP(2 * channels + 2 * heads, STRIP);
+    size_t floats = (size_t)state->layers * MAX_BATCH_ROWS * state->entry_size +
+                    (size_t)cpu->base.threads * state->slab_size;
+    if (region_open(&state->tape, floats * sizeof(float), false, error)) return state;
+    recur_close(state);
+    return NULL;
+}
+
+size_t recur_state_bytes(const recur_state *state) {
+    return (size_t)state->layers * state->layer_size * sizeof(float);
+}
+
+bool recur_reserve(recur_state *state, int sequences, bough_error *error) {
+    region_close(&state->states);
+    return region_open(&state->states, (size_t)sequences * recur_state_bytes(state), true, error) ||
+           FAIL_IN(error, "recurrent states");
+}
+
+void recur_carry(const recur_state *state, int sequence, transfer *move) {
+    size_t bytes = recur_state_bytes(state);
+    transfer_part(move, state->states.data + (size_t)sequence * bytes, bytes);
+}
+
+void recur_close(recur_state *state) {
+    if (!state) return;
+    region_close(&state->states);
+    region_close(&state->tape);
+    free(state);
+}

@@ -1,0 +1,72 @@
+/* The CPU back end's state, shared by the files that run its steps. */
+#pragma once
+
+#include "backends/cpu/kv.h"
+#include "backends/cpu/weights.h"
+#include "plan/backend.h"
+
+/* Where a row stands in its sequence. */
+typedef struct {
+    int position; /* along its own path */
+    int slot;     /* where its KV is stored */
+    int detour;   /* the first position on its path that is stored in another slot, or INT_MAX */
+    int end;      /* the slot after its sequence's last row */
+} row_place;
+
+/* One sequence's rows in a batch. */
+typedef struct {
+    const batch_sequence *sequence;
+    int first, end;
+} row_run;
+
+typedef struct attention_state attention_state;
+typedef struct recur_state recur_state;
+typedef struct experts_state experts_state;
+
+typedef struct executor {
+    backend base;
+    const struct executor *host; /* a drafter's: the model's, whose workers it borrows */
+    char device[32];
+    const plan *model;
+    const kernel_set *kernels;
+    pool *workers;
+    weight_store weights;
+    kv_pool kv, windows;
+    attention_state *attention;
+    recur_state *recur;     /* NULL if no step needs it */
+    experts_state *experts; /* likewise */
+
+    /* Sized for the largest batch; only the rows that batches reach take memory. */
+    region scratch;
+    float *buffers[BUFFER_COUNT];   /* [row][width] */
+    float *rotations;               /* [row][cosines, then sines] */
+    uint8_t *operands[INPUT_KINDS]; /* see operand.h */
+    region job_memory;              /* an encoder's: what lasts from one piece to the next */
+
+    /* The pass in progress. */
+    const batch *work;
+    int rows;     /* live rows: fewer after STEP_SELECT */
+    bool careful; /* see encoder_job */
+    row_place places[MAX_BATCH_ROWS];
+    row_run runs[MAX_BATCH_ROWS];
+    int run_count;
+} executor;
+
+static inline float *buffer_row(const executor *cpu, buffer_id id, int row) {
+    return cpu->buffers[id] + (size_t)row * (size_t)cpu->model->widths[id];
+}
+
+static inline const batch_sequence *row_sequence(const executor *cpu, int row) {
+    return &cpu->work->sequences[cpu->work->rows[row].sequence];
+}
+
+static inline const kv_pool *attend_pool(const executor *cpu, const attend_step *attend) {
+    return attend->in_ring ? &cpu->windows : &cpu->kv;
+}
+
+/* Lists the batch's rows from the root down to `row`, and returns their count. */
+static inline int path_to(const executor *cpu, int row, int *path) {
+    int count = cpu->places[row].position + 1 - row_sequence(cpu, row)->length;
+    for (int i = count - 1; i >= 0; i--, row = cpu->work->rows[row].parent) path[i] = row;
+    return count;
+}

@@ -1,0 +1,47 @@
+/* The input side of products: rows written in the forms that some matrices need, then multiplied.
+ * There is one such input at a time, in the executor's scratch. */
+#pragma once
+
+#include "backends/cpu/executor.h"
+
+typedef struct {
+    const executor *cpu;
+    int columns;
+    bool needs[INPUT_KINDS];
+} operand;
+
+/* Rows that a kernel takes in one call. Their groups are interleaved. */
+typedef struct {
+    int first, rows;
+} row_tile;
+
+typedef struct {
+    row_tile tile;
+    int index;
+} tile_row;
+
+/* A strip of outputs for a tile of rows. */
+typedef struct {
+    _Alignas(64) float values[TILE_ROWS][STRIP];
+} patch;
+
+size_t operand_row_bytes(input_kind kind, int columns);
+void operand_expect(operand *input, weight_id matrix);
+/* Writes one of `parts` ranges of a row's columns. The row is `values`, or their RMS norm if `norm`
+ * is not 0. */
+void operand_write_part(const operand *input, tile_row row, const float *values, weight_id norm,
+                        int part, int parts);
+static inline void operand_write(const operand *input, tile_row row, const float *values,
+                                 weight_id norm) {
+    operand_write_part(input, row, values, norm, 0, 1);
+}
+/* Writes, as the row `to`, what rounding left out when `values` were written as the row `from`. */
+void operand_write_rest(const operand *input, tile_row from, tile_row to, const float *values);
+void operand_copy(const operand *input, tile_row from, tile_row to);
+void operand_multiply(const operand *input, weight_id matrix, int strip, row_tile tile, patch *out);
+
+/* Asks for the place where a patch will go, so that it arrives while the patch is computed. */
+static inline void prefetch_patch(const float *first, size_t stride, int rows) {
+    for (int r = 0; r < rows; r++)
+        for (int at = 0; at < STRIP; at += 16) __builtin_prefetch(first + r * stride + at, 1, 2);
+}

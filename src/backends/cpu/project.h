@@ -1,0 +1,6 @@
+/* STEP_PROJECT and STEP_GATED. */
+#pragma once
+
+#include "backends/cpu/executor.h"
+
+void project_run(executor *cpu, const project_step *projection, bool gated);

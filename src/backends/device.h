@@ -1,0 +1,34 @@
+/* The CPU or a GPU, and the one place where either becomes a back end. */
+#pragma once
+
+#include "backends/vulkan/vulkan.h"
+
+enum { MAX_DEVICES = VULKAN_MAX_DEVICES + 1, DEVICE_ID_BYTES = 24 };
+
+typedef struct {
+    char id[DEVICE_ID_BYTES]; /* "cpu:avx2" or "vulkan:0" */
+    const char *kernels;      /* the CPU's set; NULL for a GPU */
+    int index;                /* the rest is a GPU's */
+    vulkan_device gpu;
+} device_info;
+
+typedef struct {
+    device_info items[MAX_DEVICES];
+    int count;
+} device_list;
+
+static inline bool device_is_gpu(const device_info *device) { return !device->kernels; }
+
+/* `kernels` names a set, or is NULL for the fastest. */
+bool device_cpu(const char *kernels, device_info *out, bough_error *error);
+/* All that Vulkan offers, usable or not. If there is none, it says why. */
+void device_list_gpus(device_list *out, bough_error *why_none);
+
+typedef struct {
+    int threads;              /* 0: one for each usable core */
+    const char *cache_folder; /* for compiled shaders; may be NULL */
+} device_settings;
+
+/* The plan must outlive the back end. */
+backend *device_open(const device_info *device, const plan *steps, const device_settings *settings,
+                     bough_error *error);

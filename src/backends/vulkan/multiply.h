@@ -1,0 +1,34 @@
+/* Recording the two product kernels, which shaders/product.glsl describes. */
+#pragma once
+
+#include "backends/vulkan/frame.h"
+#include "backends/vulkan/weights.h"
+
+/* What a kernel reads from the device's memory about one product: all that it needs only late. */
+typedef struct {
+    handover next;
+    gpu_address bias, codebook;
+    uint32_t codebook_words, outputs, stride, normed, curve, join;
+    float epsilon, scale, cap;
+} finish;
+
+/* Products of one operand. */
+typedef struct {
+    int count;
+    const device_weight *matrices[MAX_PRODUCTS];
+    gpu_address outs[MAX_PRODUCTS];
+    gpu_address finishes; /* one for each */
+    gpu_address operand;
+    bool gated; /* the second matrix's outputs join those of the first */
+    int rows;   /* of each output */
+    bool tiled;
+    /* For stacks of experts: seat.comp's tiles, and how many output rows share an input row. */
+    gpu_address tiles;
+    int tile_count, sharing;
+} multiplication;
+
+/* Whether this many rows are better served by the tiled kernel. No bit depends on the choice. */
+bool multiply_in_tiles(const gpu *device, int rows);
+/* The most rows that a workgroup takes. */
+int multiply_height(const gpu *device, bool tiled);
+void multiply_record(const gpu *device, gpu_commands *commands, const multiplication *work);

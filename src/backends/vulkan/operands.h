@@ -1,0 +1,41 @@
+/* The inputs of products, normed and quantised as shaders/operand.glsl describes, and who writes
+ * them. There are two: one for RESIDUAL, and one for any other buffer. A step that makes the next
+ * step's input writes that operand too, which saves a dispatch. */
+#pragma once
+
+#include "backends/vulkan/frame.h"
+#include "backends/vulkan/weights.h"
+
+typedef struct {
+    const device_weights *weights;
+    gpu_address addresses[2]; /* by whether the input is RESIDUAL */
+    bool wants_floats[2];
+} operands;
+
+typedef struct {
+    buffer_id buffer; /* BUFFER_COUNT for a step that has no products */
+    weight_id norm;
+} step_input;
+
+step_input operand_input(const step *current);
+
+uint64_t operands_bytes(const plan *model);
+bool operands_open(operands *self, const device_weights *weights, gpu_arena *scratch,
+                   bough_error *error);
+
+static inline gpu_address operand_of(const operands *self, buffer_id in) {
+    return self->addresses[in == BUFFER_RESIDUAL];
+}
+
+/* What the step has to write beside its output; the operand is 0 if nothing. */
+handover operands_after(const operands *self, const step *current);
+/* Records the writing of a step's input and a barrier, unless earlier steps have left it ready. */
+void operands_prepare(const operands *self, const frame *pass, const step *current);
+
+/* Threads in a workgroup that writes operands; every device and subgroup size allows it. */
+enum { OPERAND_THREADS = 128 };
+
+/* How many such workgroups take a row. */
+static inline uint32_t operand_workgroups(int columns) {
+    return (uint32_t)DIVIDE_UP(columns, 8 * OPERAND_THREADS);
+}

@@ -1,0 +1,15 @@
+/* A device's compiled kernels. Any thread may use the store. */
+#pragma once
+
+#include "backends/vulkan/device.h"
+
+pipeline_store *pipelines_open(gpu *device, const char *cache_folder, bough_error *error);
+void pipelines_close(pipeline_store *store);
+
+/* The one layout of them all: push constants and nothing else. */
+VkPipelineLayout pipelines_layout(const pipeline_store *store);
+bool pipelines_find(pipeline_store *store, const gpu_kernel *kernel, VkPipeline *out,
+                    bough_error *error);
+/* Has the cache's file written in the background, if anything new was compiled. Closing the store
+ * waits for that. Trouble with the file only costs time. */
+void pipelines_save(pipeline_store *store);

@@ -1,0 +1,25 @@
+/* A plan's weights on the device, and the steps that read its matrices. */
+#pragma once
+
+#include "backends/vulkan/frame.h"
+
+typedef struct products products;
+
+/* Device bytes, known before loading. */
+uint64_t products_weight_bytes(const plan *model);
+uint64_t products_scratch_bytes(const plan *model);
+
+/* Loads the weights. `lender` has those that the plan borrows and outlives the result; or NULL. */
+products *products_open(gpu *device, const plan *model, const products *lender, int threads,
+                        bough_error *error);
+void products_close(products *self);
+
+/* A vector or a small table, as F32 [column][row]. 0 for weight 0. */
+gpu_address products_table(const products *self, weight_id id);
+
+/* What a step of the plan must write beside its output, for the products of the next. */
+handover products_handover(const products *self, const step *current);
+
+/* Records STEP_EMBED, STEP_PROJECT, STEP_GATED or STEP_EXPERTS. The caller puts a barrier on each
+ * side. STEP_EMBED has a table, and leaves alone the rows whose token is negative. */
+void products_record(const products *self, const frame *pass, const step *current);

@@ -1,0 +1,171 @@
+#include "bench/speed.h"
+
+#include "base/clock.h"
+#include "base/machine.h"
+#include "base/memory.h"
+#include "base/numbers.h"
+#include "engine/load/model.h"
+#include "engine/load/placement.h"
+
+#include <math.h>
+
+enum { LONGEST_CHAIN = 1 << (SPEED_TESTS - 1 - SPEED_ROWS_1) };
+
+static int rows_of(const speed_options *options, speed_test test) {
+    if (test == SPEED_PREFILL) return options->prefill_tokens;
+    return test == SPEED_DECODE ? 1 : 1 << (test - SPEED_ROWS_1);
+}
+
+/* The longest chains cover as many tokens as decoding does. */
+static int passes_of(const speed_options *options, speed_test test) {
+    if (test == SPEED_PREFILL) return 1;
+    return DIVIDE_UP(options->decode_tokens, test == SPEED_DECODE ? 1 : LONGEST_CHAIN);
+}
+
+/* Adds `rows` products with a matrix of `values` weights, of which `copies` different ones are
+ * read. */
+static void add_demand(speed_demand *demand, const plan *steps, weight_id matrix, size_t values,
+                       double copies, int rows) {
+    demand->weight_bytes += copies * (double)type_bytes(steps->weights[matrix - 1].type, values);
+    demand->multiply_adds += (double)values * rows;
+}
+
+/* Supposes that rows pick their experts evenly and independently. */
+static void add_experts(speed_demand *demand, const plan *steps, const experts_step *experts,
+                        int rows) {
+    const expert_config *config = &steps->experts;
+    double copies = config->count * (1 - pow(1 - (double)config->used / config->count, rows));
+    size_t values = (size_t)config->width * steps->widths[BUFFER_RESIDUAL];
+    const weight_id matrices[] = {experts->gate, experts->up, experts->down};
+    for (size_t i = 0; i < COUNT_OF(matrices); i++)
+        add_demand(demand, steps, matrices[i], values, copies, rows * config->used);
+}
+
+static speed_demand demand_of_steps(const plan *steps, const speed_options *options,
+                                    speed_test test) {
+    speed_demand demand = {rows_of(options, test)};
+    int live_rows = demand.rows;
+    for (const step *next = steps->steps; next < steps->steps + steps->step_count; next++) {
+        if (next->kind == STEP_SELECT && test == SPEED_PREFILL) live_rows = 1;
+        if (next->kind == STEP_EXPERTS) add_experts(&demand, steps, &next->experts, live_rows);
+        if (next->kind != STEP_PROJECT && next->kind != STEP_GATED) continue;
+        for (int i = 0; i < next->project.count; i++) {
+            const product *factor = &next->project.products[i];
+            size_t values = (size_t)steps->widths[next->project.in] * steps->widths[factor->out];
+            add_demand(&demand, steps, factor->matrix, values, 1, live_rows);
+        }
+    }
+    return demand;
+}
+
+speed_demand speed_demand_of(const bough_model *model, const speed_options *options,
+                             speed_test test) {
+    return demand_of_steps(&model->steps, options, test);
+}
+
+bool speed_read_limit(const bough_model *model, const double *limits, double *out,
+                      bough_error *error) {
+    const placement *placed = model->placed;
+    plan_cut cut;
+    double bytes = 0, seconds = 0;
+    bool ok = cut_open(&cut, &model->steps, error), known = true;
+    for (const split_share *each = placed->shares;
+         ok && each < placed->shares + placed->share_count; each++) {
+        cut_take(&cut, each->sections);
+        double own = demand_of_steps(&cut.steps, &(speed_options){0}, SPEED_DECODE).weight_bytes;
+        double limit = limits[device_is_gpu(each->device) ? 1 + each->device->index : 0];
+        known &= limit > 0;
+        bytes += own;
+        if (known) seconds += own / limit;
+    }
+    cut_close(&cut);
+    *out = ok && known ? bytes / seconds : 0;
+    return ok;
+}
+
+/* Runs a chain after the sequence's committed positions, and commits it. */
+static bool run_chain(bough_model *model, batch_sequence *sequence, int count, bool all_logits,
+                      bough_error *error) {
+    batch_row rows[MAX_BATCH_ROWS];
+    for (int i = 0; i < count; i++) {
+        uint32_t scattered = (uint32_t)(sequence->length + i) * 2654435761U;
+        rows[i] = (batch_row){(bough_token)(scattered % (uint32_t)model->info.vocabulary), 0, i - 1,
+                              all_logits || i == count - 1};
+    }
+    batch work = {rows, count, sequence, 1};
+    if (!model->device->run(model->device, &work, error)) return false;
+    model->device->commit(model->device, &work, count - 1);
+    sequence->length += count;
+    return true;
+}
+
+/* Takes the sequence by value, so that the next test starts from the same depth. A recurrent
+ * state runs on meanwhile, which changes values but no time. */
+static bool time_test(bough_model *model, const speed_options *options, batch_sequence sequence,
+                      speed_test test, double *seconds, bough_error *error) {
+    int passes = passes_of(options, test);
+    double start = clock_seconds();
+    for (int i = 0; i < passes; i++)
+        if (!run_chain(model, &sequence, rows_of(options, test), test != SPEED_PREFILL, error))
+            return false;
+    *seconds = (clock_seconds() - start) / passes;
+    return true;
+}
+
+/* Time does not depend on what pages hold, so most are copies of the first. Only a ring of pages
+ * has to be filled by real passes. */
+static bool fill_context(bough_model *model, batch_sequence *sequence, int depth,
+                         bough_error *error) {
+    const plan *steps = &model->steps;
+    int real = steps->sliding_layers ? MIN(depth, steps->window) + 2 * MAX_BATCH_ROWS : PAGE_TOKENS;
+    real = MIN(real, depth);
+    while (sequence->length < real)
+        if (!run_chain(model, sequence, MIN(MAX_BATCH_ROWS, real - sequence->length), false, error))
+            return false;
+    backend *device = model->device;
+    uint8_t *bytes = NEW_ARRAY(uint8_t, device->page_bytes, error);
+    if (!bytes) return false;
+    device->carry_page(device, sequence->pages[0], &(transfer){bytes, 0, device->page_bytes});
+    for (int page = 1; page < DIVIDE_UP(depth, PAGE_TOKENS); page++)
+        device->carry_page(device, sequence->pages[page],
+                           &(transfer){bytes, 0, device->page_bytes, .to_device = true});
+    free(bytes);
+    sequence->length = depth;
+    return true;
+}
+
+static bool time_all(bough_model *model, const speed_options *options, const int32_t *pages,
+                     double *seconds, int *dispatches, bough_error *error) {
+    batch_sequence sequence = {0, pages, .settled = true};
+    if (!fill_context(model, &sequence, options->depth, error)) return false;
+    /* Overwritten below: these runs are to touch the state and the buffer for logits, and to have
+     * a GPU compile its shaders for each number of rows. */
+    for (speed_test test = model->placed->gpu_count ? 0 : SPEED_TESTS - 1; test < SPEED_TESTS;
+         test++)
+        if (!time_test(model, options, sequence, test, seconds, error)) return false;
+    for (int repeat = 0; repeat < options->repeats; repeat++)
+        for (speed_test test = 0; test < SPEED_TESTS; test++)
+            if (!time_test(model, options, sequence, test,
+                           &seconds[test * options->repeats + repeat], error))
+                return false;
+    if (!run_chain(model, &sequence, 1, true, error)) return false;
+    *dispatches = model->device->dispatches;
+    return true;
+}
+
+bool speed_measure(bough_model *model, const speed_options *options, double *seconds,
+                   int *dispatches, bough_error *error) {
+    int longest = MAX(options->prefill_tokens, ROUND_UP(options->decode_tokens, LONGEST_CHAIN));
+    int count = DIVIDE_UP(options->depth + longest, PAGE_TOKENS);
+    bool on_host = placement_pages_on_host(model->placed);
+    if (on_host && (uint64_t)count * model->device->page_bytes > machine_free_memory())
+        return FAIL(error, BOUGH_NO_MEMORY, "a context of %d tokens does not fit in memory",
+                    options->depth + longest);
+    int32_t *pages = NEW_ARRAY(int32_t, (size_t)count, error);
+    if (!pages) return false;
+    for (int i = 0; i < count; i++) pages[i] = i;
+    bool ok = model->device->reserve(model->device, count, 1, error) &&
+              time_all(model, options, pages, seconds, dispatches, error);
+    free(pages);
+    return ok;
+}

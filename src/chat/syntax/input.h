@@ -1,0 +1,50 @@
+/* The part of a reply that a parser has not yet understood, and searching it while it grows. */
+#pragma once
+
+#include "chat/syntax/syntax.h"
+
+/* Start from {0}, with `spelled` set. */
+typedef struct {
+    char spelled[MARKER_COUNT + 1]; /* the markers that have no token, and so arrive as text */
+    buffer held;                    /* text in which one of those may be starting */
+    buffer text;                    /* whole characters and markers */
+    size_t at;                      /* what lies before this has been used */
+    bool ended;
+} reply_input;
+
+void input_add(reply_input *in, slice characters);
+/* Lets held text through, and adds the marker if it is not 0. */
+void input_add_marker(reply_input *in, char marker);
+void input_free(reply_input *in);
+
+static inline slice input_rest(const reply_input *in) {
+    return (slice){buffer_view(&in->text).data + in->at, in->text.length - in->at};
+}
+/* A view of the input from `offset` bytes further on, for looking ahead. */
+static inline reply_input input_ahead(const reply_input *in, size_t offset) {
+    reply_input ahead = *in;
+    ahead.at += offset;
+    return ahead;
+}
+/* Uses `length` bytes, and appends them with their markers spelled out. */
+void input_take(reply_input *in, size_t length, buffer *out);
+
+enum { MATCH_NONE = -1, MATCH_UNSURE = -2 };
+
+typedef struct {
+    int pattern;   /* its index; MATCH_UNSURE while more text could change the result */
+    size_t before; /* bytes in which no match starts */
+    size_t length;
+    slice name;
+} input_match;
+
+/* Patterns come in a list that ends with NULL; at one place the first wins. Their bytes stand for
+ * themselves, except:
+ *   ~  any white space, or none      *  a name          $  the end of the reply
+ *   ?  a newline, if there is one    |  what follows must match, but is not part of the match
+ * Neither call uses any input. The first looks only at the start. */
+input_match input_starts(const reply_input *in, const char *const *patterns);
+input_match input_find(const reply_input *in, const char *const *patterns);
+/* For a caller that uses no input until it is sure. *searched starts at 0, and ends there again. */
+input_match input_find_further(const reply_input *in, const char *const *patterns,
+                               size_t *searched);

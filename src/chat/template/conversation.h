@@ -1,0 +1,69 @@
+/* A conversation in OpenAI's shapes: checking it, and making a template's variables from it. */
+#pragma once
+
+#include "chat/template/history.h"
+#include "chat/template/prompt.h"
+#include "text/jinja/value.h"
+
+/* How a template wants an assistant's past tool calls. Most want neither of these. */
+typedef struct {
+    bool text_arguments; /* as JSON text, not as an object */
+    bool null_content;   /* content that is empty as none, not as "" */
+} call_style;
+
+typedef struct {
+    const conversation *turns;
+    call_style style;
+    history order;
+    json *parsed; /* arguments on their way to a value; free it after rendering */
+} conversation_reader;
+
+static inline bool part_is_image(const json *part) {
+    return slice_is(json_string(json_get(part, "type")), "image_url");
+}
+
+static inline bool message_has_role(const json *message, const char *role) {
+    return slice_is(json_string(json_get(message, "role")), role);
+}
+
+/* Only an assistant makes calls. */
+static inline const json *message_calls(const json *message) {
+    return message_has_role(message, "assistant") ? json_get(message, "tool_calls") : NULL;
+}
+
+static inline bool writes_calls_as_text(const adaptation *changes) {
+    return changes->tools_as_text || changes->fit == FIT_ONLY_TEXT;
+}
+
+/* conversation.c */
+size_t message_count_images(const json *message);
+/* A string under any of the names that clients use, or NULL. */
+const json *message_reasoning(const json *message);
+bool conversation_check(const conversation *turns, bough_error *error);
+
+/* variables.c. Sets messages, tools and the rest, from a conversation that has been checked. All
+ * but the roles is marked plain. */
+void conversation_bind(jinja_run *run, dict *variables, conversation_reader *reader);
+
+/* adapt.c. The first changes the two lists that conversation_bind made. The others finish
+ * LATE_SYSTEM_RELABELLED and LAST_CONTINUED in the rendered prompt, and are false if the template
+ * does not allow it. */
+void adapt_variables(jinja_run *run, const adaptation *changes, value *messages, value *tools);
+bool adapt_relabel(jinja_output *prompt);
+bool adapt_cut(jinja_output *prompt);
+
+/* roles.c. For the last, only the first message may be a system message. */
+void roles_fold_system(jinja_run *run, list *messages);
+list *roles_start_with_user(jinja_run *run, list *messages);
+list *roles_alternate(jinja_run *run, list *messages, bool continues);
+
+/* answer_schema.c. The schema goes at the end, so that the prefix cache still covers the history.
+ */
+bool answer_schema_find(const json *messages, const json *schema, bool *found, bough_error *error);
+void answer_schema_show(jinja_run *run, list *messages, const json *schema);
+
+/* Adds text to a rendered prompt. */
+static inline void chat_write(jinja_output *out, slice text, bool plain) {
+    buffer_add(&out->text, text.data, text.length);
+    for (size_t i = 0; i < text.length; i++) buffer_add_byte(&out->plain, plain);
+}

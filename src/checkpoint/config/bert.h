@@ -1,0 +1,10 @@
+/* The settings that only BERT has, and what sentence-transformers keeps beside config.json. */
+#pragma once
+
+#include "checkpoint/config/config.h"
+#include "checkpoint/config/settings.h"
+
+/* After the sizes. */
+bool bert_read_settings(const settings *from, model_config *config, bough_error *error);
+/* The pooling and the longest input. Errors name the file. */
+bool bert_read_folder(const char *folder, model_config *config, bough_error *error);

@@ -1,0 +1,249 @@
+#include "checkpoint/config/drafter.h"
+
+#include "base/memory.h"
+#include "base/numbers.h"
+#include "base/printable.h"
+#include "checkpoint/config/rope.h"
+
+enum { MAX_BLOCK = 1024, MAX_DRAFT_RANK = 4096 };
+
+/* ---- What both formats share ---- */
+
+/* A key is looked for in `own` first. In GGUF the two are the same. */
+typedef struct {
+    settings own, top;
+} draft_settings;
+
+static const settings *holder(const draft_settings *from, const char *key) {
+    return settings_has(&from->own, key) ? &from->own : &from->top;
+}
+
+static bool read_integer(const draft_settings *from, const char *key, int low, int high, int *value,
+                         bough_error *error) {
+    return settings_integer(holder(from, key), key, low, high, value, error);
+}
+
+static bool require_integer(const draft_settings *from, const char *key, int low, int high,
+                            int *value, bough_error *error) {
+    return settings_require(holder(from, key), key, error) &&
+           read_integer(from, key, low, high, value, error);
+}
+
+static bool read_flag(const draft_settings *from, const char *key, bool *value,
+                      bough_error *error) {
+    return settings_flag(holder(from, key), key, value, error);
+}
+
+static bool read_factor(const draft_settings *from, const char *key, float *value,
+                        bough_error *error) {
+    return settings_float(holder(from, key), key, 0, 1e6, value, error);
+}
+
+/* One flag for all layers, if the key is there. */
+static bool read_causal(const draft_settings *from, const char *key, draft_config *out,
+                        bough_error *error) {
+    return read_flag(from, key, &out->causal[LAYER_ATTENTION], error) &&
+           read_flag(from, key, &out->causal[LAYER_SLIDING], error);
+}
+
+/* The list's numbers are `less` below the counts of layers that they stand for. */
+static bool read_taps(const draft_settings *from, const char *key, int less, model_config *config,
+                      bough_error *error) {
+    const settings *place = holder(from, key);
+    if (!settings_require(place, key, error)) return false;
+    const gguf_value *numbers = settings_in_metadata(place, key);
+    const json *list = json_get(place->object, key);
+    size_t count = numbers ? gguf_count(numbers) : json_count(list);
+    if (count < 1 || count > MAX_TAPS || count * (size_t)config->hidden > MAX_WIDTH)
+        return FAIL(error, BOUGH_INVALID,
+                    "%s must list from 1 to %d layers, with at most %d values in all", key,
+                    MAX_TAPS, MAX_WIDTH);
+    for (size_t i = 0; i < count; i++) {
+        int64_t id = numbers ? gguf_integer(numbers, i, -2) : json_integer(json_at(list, i), -2);
+        if (id < -less || id > MAX_LAYERS)
+            return FAIL(error, BOUGH_INVALID, "%s[%zu] is not the number of a layer", key, i);
+        config->draft.taps[i] = (int)id + less;
+    }
+    config->draft.tap_count = (int)count;
+    return true;
+}
+
+static bool read_convolution(const draft_settings *from, model_config *config, bough_error *error) {
+    draft_config *out = &config->draft;
+    if (!read_integer(from, "conv_kernel_size", 0, MAX_CONV_WIDTH, &out->conv_taps, error))
+        return false;
+    if (!out->conv_taps) return true;
+    return require_integer(from, "conv_group_size", 1, MAX_WIDTH, &out->conv_group, error) &&
+           (config->hidden % out->conv_group == 0 ||
+            FAIL(error, BOUGH_INVALID, "conv_group_size %d does not divide the hidden size %d",
+                 out->conv_group, config->hidden));
+}
+
+static bool read_block(const draft_settings *from, model_config *config, bough_error *error) {
+    draft_config *out = &config->draft;
+    out->kind = NETWORK_BLOCK;
+    if (!read_flag(from, "sample_from_anchor", &out->from_anchor, error) ||
+        !require_integer(from, "block_size", out->from_anchor ? 1 : 2, MAX_BLOCK, &out->block,
+                         error) ||
+        !read_factor(from, "final_logit_softcapping", &config->logit_cap, error) ||
+        !read_convolution(from, config, error) ||
+        !read_integer(from, "selector_rank", 0, MAX_DRAFT_RANK, &out->selector_rank, error))
+        return false;
+    if (config->logit_cap != 0 && config->logit_scale == 0) config->logit_scale = 1;
+    if (out->selector_rank && out->markov_rank)
+        return FAIL(error, BOUGH_UNSUPPORTED, "a selector beside a Markov head is not supported");
+    return !out->selector_rank ||
+           require_integer(from, "selector_top_k", 1, MAX_TOP_K, &out->selector_top, error);
+}
+
+/* ---- config.json ---- */
+
+static const char MUSE_CLASS[] = "MuseGlimmerAssistantModel", METHOD[] = "speculators_model_type";
+
+static const char *class_of(const json *root) {
+    slice name = json_string(json_at(json_get(root, "architectures"), 0));
+    return name.length ? name.data : "";
+}
+
+bool drafter_find_backbone(const json *root, settings *backbone) {
+    const char *nest = "transformer_layer_config", *class = class_of(root);
+    *backbone =
+        json_get(root, nest) ? (settings){json_get(root, nest), .prefix = nest} : (settings){root};
+    return json_get(root, "dflash_config") || json_get(root, METHOD) || strstr(class, "DFlash") ||
+           strstr(class, "DSpark") || strcmp(class, MUSE_CLASS) == 0;
+}
+
+static draft_settings settings_in(const json *root) {
+    return (draft_settings){{json_get(root, "dflash_config"), .prefix = "dflash_config"}, {root}};
+}
+
+static bool refuse_choice(const char *key, slice name, const char *known, bough_error *error) {
+    return FAIL(error, BOUGH_UNSUPPORTED, "%s \"%s\" is not supported (known: %s)", key,
+                shown(name).text, known);
+}
+
+static bool expect_text(const draft_settings *from, const char *key, const char *known,
+                        bough_error *error) {
+    slice name = slice_of(known);
+    return settings_text(holder(from, key), key, &name, error) &&
+           (slice_is(name, known) || refuse_choice(key, name, known, error));
+}
+
+bool drafter_check_class(const json *root, bough_error *error) {
+    const draft_settings from = settings_in(root);
+    const char *pairing = "rope_is_neox_style";
+    slice method = slice_of("dflash");
+    if (!settings_text(&from.top, METHOD, &method, error)) return false;
+    if (!slice_is(method, "dflash") && !slice_is(method, "dflash2") && !slice_is(method, "dspark"))
+        return refuse_choice(METHOD, method, "dflash, dflash2, dspark", error);
+    return expect_text(&from, "projector_type", "dspark", error) &&
+           expect_text(&from, "markov_head_type", "vanilla", error) &&
+           settings_expect_flag(holder(&from, pairing), pairing, error);
+}
+
+static bool read_speculators(const draft_settings *from, model_config *config, bough_error *error) {
+    draft_config *out = &config->draft;
+    bool two_way = slice_is(json_string(json_get(from->top.object, METHOD)), "dflash2");
+    bool ok = read_flag(from, "sliding_window_non_causal", &two_way, error);
+    out->causal[LAYER_SLIDING] = !two_way;
+    return ok && read_taps(from, "aux_hidden_state_layer_ids", 0, config, error);
+}
+
+/* vLLM's way to say, without layer_types, that every layer slides and looks both ways. */
+static bool read_use_swa(const draft_settings *from, model_config *config, bough_error *error) {
+    bool slides = false;
+    if (!read_flag(from, "use_swa", &slides, error)) return false;
+    if (!slides || config->window) return true;
+    memset(config->layer_kinds, LAYER_SLIDING, (size_t)config->layers);
+    config->draft.causal[LAYER_SLIDING] = false;
+    const char *key = "swa_window_size";
+    return require_integer(from, settings_has(holder(from, key), key) ? key : "sliding_window", 1,
+                           MAX_CONTEXT, &config->window, error);
+}
+
+bool drafter_from_json(const json *root, model_config *config, bough_error *error) {
+    const draft_settings from = settings_in(root);
+    draft_config *out = &config->draft;
+    bool is_muse = strcmp(class_of(root), MUSE_CLASS) == 0;
+    /* Muse Glimmer's assistant counts its window without the query. */
+    if (is_muse && config->window) config->window++;
+    out->causal[LAYER_SLIDING] = !is_muse;
+    if (!read_integer(&from, "markov_rank", 0, MAX_DRAFT_RANK, &out->markov_rank, error))
+        return false;
+    out->from_anchor = out->markov_rank || strstr(class_of(root), "DSpark");
+    return (json_get(root, METHOD) ? read_speculators(&from, config, error)
+                                   : read_taps(&from, "target_layer_ids", 1, config, error)) &&
+           read_use_swa(&from, config, error) && read_causal(&from, "is_causal", out, error) &&
+           read_causal(&from, "causal", out, error) &&
+           read_integer(&from, "num_target_layers", 1, MAX_LAYERS, &out->target_layers, error) &&
+           require_integer(&from, "mask_token_id", 0, INT32_MAX, &out->mask_token, error) &&
+           read_factor(&from, "input_embedding_scale", &out->embedding_scale, error) &&
+           read_factor(&from, "output_multiplier", &config->logit_scale, error) &&
+           read_block(&from, config, error);
+}
+
+/* ---- GGUF ---- */
+
+bool drafter_from_gguf(const settings *keys, const store *stored, model_config *config,
+                       bough_error *error) {
+    const draft_settings from = {*keys, *keys};
+    const settings tokenizer = {.metadata = keys->metadata, .prefix = "tokenizer.ggml"};
+    draft_config *out = &config->draft;
+    const stored_tensor *markov = store_find(stored, "markov_w1.weight");
+    if (markov && markov->columns > MAX_DRAFT_RANK)
+        return FAIL(error, BOUGH_INVALID, "the Markov head's rank is over the limit of %d",
+                    MAX_DRAFT_RANK);
+    out->markov_rank = markov ? (int)markov->columns : 0;
+    out->from_anchor = markov != NULL;
+    out->causal[LAYER_SLIDING] = true;
+    out->causal_unknown = !settings_has(keys, "attention.causal");
+    return settings_expect(keys, "hyper_connection.count", 0, error) &&
+           read_taps(&from, "target_layers", 0, config, error) &&
+           read_causal(&from, "attention.causal", out, error) &&
+           require_integer(&(draft_settings){tokenizer, tokenizer}, "mask_token_id", 0, INT32_MAX,
+                           &out->mask_token, error) &&
+           read_factor(&from, "embedding_scale", &out->embedding_scale, error) &&
+           read_factor(&from, "logit_scale", &config->logit_scale, error) &&
+           read_block(&from, config, error);
+}
+
+/* ---- The MTP head, and a head of a drafter's own ---- */
+
+void drafter_from_trunk(model_config *config) {
+    config->draft = (draft_config){NETWORK_MTP, 1, {config->layers}};
+    config->layers = 1;
+    config->layer_kinds[0] = LAYER_ATTENTION;
+}
+
+/* A folder holds each token less its row's number, and GGUF the token. */
+static bool read_map(const stored_tensor *map, bool relative, bough_token *tokens,
+                     bough_error *error) {
+    enum { CHUNK = 1024 };
+    uint8_t bytes[CHUNK * sizeof(int64_t)];
+    size_t count = (size_t)map->columns / 2;
+    for (size_t i = 0; i < count; i++) {
+        if (i % CHUNK == 0 && !store_read(map, 2 * i, 2 * MIN(count - i, CHUNK), bytes, error))
+            return false;
+        uint64_t token = store_number(bytes + i % CHUNK * 8, 8) + (relative ? i : 0);
+        if (token >= MAX_VOCABULARY)
+            return FAIL(error, BOUGH_INVALID, "%s: item %zu of tensor %s stands for no token",
+                        map->in->path, i, map->name);
+        tokens[i] = (bough_token)token;
+    }
+    return true;
+}
+
+bool drafter_read_tokens(const store *stored, model_config *config, model_layout *layout,
+                         bough_token **tokens, bough_error *error) {
+    if (config->draft.kind != NETWORK_BLOCK) return true;
+    const stored_tensor *map = store_find(stored, TOKEN_MAP);
+    layout->tied = !map;
+    if (!map) return true;
+    if (map->type != TYPE_F32 || map->is_words || map->rows != 1 || map->columns % 2 ||
+        map->columns / 2 > MAX_VOCABULARY)
+        return FAIL(error, BOUGH_INVALID, "%s: tensor %s must be a list of at most %d I64 values",
+                    map->in->path, map->name, MAX_VOCABULARY);
+    config->draft.scored = (int)(map->columns / 2);
+    *tokens = NEW_ARRAY(bough_token, (size_t)config->draft.scored, error);
+    return *tokens && read_map(map, layout->in_folder, *tokens, error);
+}

@@ -1,0 +1,35 @@
+/* A prepared copy: the tensors that a load had to quantise, kept on disk for the next load.
+ *
+ * Its key is a fingerprint of the weights that it was made from. Those are read again to check it
+ * only when their files' stamp has changed, so a copy outlasts a `touch`, but not an edit.
+ *
+ * After its header (shelf.h) and 8 bytes that tie the key to the stamp come the quantised tensors
+ * in the checkpoint's order: for each, a 64-bit XXH3 sum for every row, then the rows. A sum is
+ * seeded with the key and the row's place. So rows can be written in any order as the load makes
+ * them, each is checked as it is read, and a damaged one is quantised again and put back. Nothing
+ * here can make a load fail. */
+#pragma once
+
+#include "checkpoint/fingerprint.h"
+
+typedef struct prepared prepared;
+
+typedef enum {
+    PREPARED_UNUSED,   /* the load quantised nothing, or no copy was asked for */
+    PREPARED_READ,     /* all came from the copy */
+    PREPARED_WRITTEN,  /* there was none, or a stale one */
+    PREPARED_REPAIRED, /* some of its rows were damaged */
+    PREPARED_WITHOUT,  /* it could not be written */
+} prepared_outcome;
+
+/* Opens the copy of the model at `path` in `folder`, or starts one. `files` was opened with that
+ * path, and must outlive the result. NULL if no tensor is quantised, or with *why set if there can
+ * be no copy. */
+prepared *prepared_open(const checkpoint *files, const char *path, const char *folder,
+                        scan_settings scan, bough_error *why);
+/* False if this load is the one that quantises. */
+bool prepared_is_complete(const prepared *copy);
+/* The tensor to read in place of one of the checkpoint's; it lasts until prepared_close. */
+const tensor *prepared_tensor(const prepared *copy, const tensor *original);
+/* A new copy gets its name only if every row has been read. *why explains PREPARED_WITHOUT. */
+prepared_outcome prepared_close(prepared *copy, bough_error *why);

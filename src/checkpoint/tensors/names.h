@@ -1,0 +1,53 @@
+/* Tensor names, as GGUF, transformers and MLX spell them. */
+#pragma once
+
+#include "checkpoint/config/family.h"
+
+/* What a tensor does, as far as loading cares. */
+typedef enum {
+    PART_OTHER,
+    PART_EMBEDDING,
+    PART_HEAD,
+    PART_QUERY,
+    PART_KEY,
+    PART_VALUE,
+    PART_HEAD_NORM, /* of each query or key head */
+    PART_DOWN,
+    PART_GATE_UP, /* each expert's gate rows, then its up rows */
+    PART_CONTROL, /* a small matrix that steers others: routes, decays, gates, positions */
+    PART_CONVOLUTION,
+    PART_DECAY_RATE,
+    PART_FINE, /* a drafter's matrix that 4 bits would hurt, or would not make faster */
+    PART_BASE_KERNEL,
+    PART_UNUSED, /* a table that the config replaces, or part of an image encoder or a drafter */
+} tensor_part;
+
+/* The width of a matrix's input. */
+typedef enum {
+    INPUT_HIDDEN,
+    INPUT_ATTENDED,
+    INPUT_RECURRED,
+    INPUT_INNER,
+    INPUT_EXPERT,
+    INPUT_SHARED_EXPERT,
+    INPUT_TAPS,
+    INPUT_PAIR,
+    INPUT_RANK
+} tensor_input;
+
+typedef struct {
+    char name[64]; /* GGUF's */
+    tensor_part part;
+    tensor_input input;
+    int layer;       /* -1 outside the layers */
+    int expert;      /* -1 unless the tensor is one expert's share of `name` */
+    bool of_experts; /* `name` has the rows of all experts */
+    bool centred;    /* a norm that transformers stores as its weights less 1 */
+} tensor_identity;
+
+/* False if the name, a folder's or else GGUF's, is not one of this design; `layer` is set even so.
+ */
+bool names_identify(const char *name, family_design design, bool in_folder, tensor_identity *out);
+/* The same for a tensor of the MTP head, whose layer becomes layer 0; in GGUF it is `block`. Any
+ * other tensor is PART_UNUSED. */
+bool names_identify_mtp(const char *name, int block, bool in_folder, tensor_identity *out);

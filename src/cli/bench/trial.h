@@ -1,0 +1,32 @@
+/* One workload, answered with no drafts, with a chain and with a tree. */
+#pragma once
+
+#include "bench/samples.h"
+#include "cli/bench/workload.h"
+
+enum { TRIAL_OFF, TRIAL_CHAIN, TRIAL_TREE, TRIAL_SHAPES };
+
+typedef struct {
+    int depth, repeats, max_tokens;
+    double temperature;
+} trial_options;
+
+typedef struct {
+    const char *name;
+    summary per_pass, per_second;
+    summary ratio; /* of its speed to that with no drafts, within each repeat */
+} shape_result;
+
+typedef struct {
+    int prompt_tokens, reply_tokens;
+    buffer text;
+    bool identical; /* every run gave the same tokens */
+    bool loops;
+    shape_result shapes[TRIAL_SHAPES];
+} trial;
+
+/* A short reply, so that no timed one pays for first touches. */
+bool trial_warm_up(const runner *running, bough_error *error);
+/* The shapes take turns, so that a noisy moment hits them alike. Free out->text, on failure too. */
+bool trial_run(const runner *running, const workload *chosen, const trial_options *options,
+               trial *out, bough_error *error);

@@ -1,9 +1,0 @@
-/* The second half of STEP_ATTEND: grouped attention over stored keys and values. */
-#pragma once
-
-#include "cpu/executor.h"
-
-attention_state *attention_open(const executor *cpu, bough_error *error);
-void attention_close(attention_state *state);
-
-void attention_run(executor *cpu, const attend_step *attend);

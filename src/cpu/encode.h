@@ -1,8 +1,0 @@
-/* Running an encoder's pieces. */
-#pragma once
-
-#include "cpu/executor.h"
-
-/* Reserves cpu->job_memory. */
-bool encode_open(executor *cpu, bough_error *error);
-bool encode_piece(backend *self, const encoder_piece *piece, bough_error *error);

@@ -1,6 +1,0 @@
-/* STEP_PROJECT and STEP_GATED. */
-#pragma once
-
-#include "cpu/executor.h"
-
-void project_run(executor *cpu, const project_step *projection, bool gated);

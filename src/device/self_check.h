@@ -1,9 +1,0 @@
-/* Whether a GPU computes what the CPU does, tried on a layer or two of the model itself. */
-#pragma once
-
-#include "device/device.h"
-
-/* Fails if the results differ by more than rounding explains. *exact tells whether a row had the
- * same bits in a large pass and in a small one. */
-bool self_check(const device_info *gpu, const plan *whole, const device_settings *settings,
-                bool *exact, bough_error *error);

@@ -1,6 +1,0 @@
-/* A model's own head for multi-token prediction, as a drafter. */
-#pragma once
-
-#include "engine/draft/tapped.h"
-
-drafter *mtp_open(const tapped_parts *parts, bough_error *error);

@@ -1,0 +1,43 @@
+/* Reads a path's pages and snapshot from disk on a thread of its own, while passes go on. The
+ * engine's thread makes every call here. */
+#pragma once
+
+#include "base/background_job.h"
+#include "engine/kv_cache/disk/files.h"
+
+/* Positions [from, to) of a path, into a sequence's own pages and state. */
+typedef struct {
+    const cache_mark *path;
+    page_list kv;
+    cache_key before; /* of `from`, which starts a page */
+    int from, to;
+} load_job;
+
+typedef struct {
+    int reached;   /* the end of the whole pages that were read, or `to` */
+    bool complete; /* all was read, the state too */
+} load_result;
+
+typedef struct {
+    const cache_files *files;
+    errand reader;
+    bool taken; /* by a job whose result has not been collected */
+    /* The job's files, listed beforehand, since its request may end at any time. */
+    stored_entry *entries;
+    size_t entry_count, entry_capacity;
+    int from, to;
+    page_lease lease;
+    atomic_size_t entries_read;
+    sealer cipher;
+} loader;
+
+/* `finished` is called from the reading thread after each job. */
+bool loader_open(loader *self, const cache_files *files, callback finished, bough_error *error);
+/* A zeroed one may be closed too. */
+void loader_close(loader *self);
+
+bool loader_is_free(loader *self);
+void loader_send(loader *self, load_job job);
+bool loader_has_ended(loader *self);
+/* Takes the job's pages back at once, whether or not it has ended. */
+load_result loader_collect(loader *self);

@@ -1,0 +1,146 @@
+#include "engine/kv_cache/pages.h"
+
+#include "base/memory.h"
+#include "engine/load/placement.h"
+
+int pages_needed(int positions) { return DIVIDE_UP(positions, PAGE_TOKENS); }
+
+uint64_t pages_size(const bough_model *model) {
+    return model->device->page_bytes + (model->guesser ? model->guesser->page_bytes : 0);
+}
+
+/* NULL unless the drafter has a part in each page. */
+static backend *drafter_device(const bough_model *model) {
+    return model->guesser && model->guesser->page_bytes ? model->guesser->device : NULL;
+}
+
+static bool reserve(const bough_model *model, int pages, int states, bough_error *error) {
+    return model->device->reserve(model->device, pages, states, error) &&
+           (!model->guesser || model->guesser->reserve(model->guesser, pages, states, error));
+}
+
+bool pages_open(page_pool *pool, const bough_model *model, int pages, int states,
+                bough_error *error) {
+    *pool =
+        (page_pool){model, pages_size(model), model->device->state_bytes, pages, pages, NO_PAGE};
+    pool->links = NEW_ARRAY(int32_t, (size_t)pages, error);
+    pool->soiled = NEW_ARRAY(bool, (size_t)pages, error);
+    pool->free_states = NEW_ARRAY(int32_t, (size_t)states, error);
+    pool->stretch_bytes = model->placed->gpu_count ? GPU_STRETCH_BYTES : STRETCH_BYTES;
+    pool->stretch = NEW_ARRAY(uint8_t, pool->stretch_bytes, error);
+    if (!pool->links || !pool->soiled || !pool->free_states || !pool->stretch) return false;
+    for (int state = states - 1; state >= 0; state--) pages_give_state(pool, state);
+    return reserve(model, pages, states, error);
+}
+
+void pages_close(page_pool *pool) {
+    bough_error ignored; /* at worst the memory stays until the model closes */
+    if (pool->model) reserve(pool->model, 0, 0, &ignored);
+    free(pool->links);
+    free(pool->soiled);
+    free(pool->free_states);
+    free(pool->stretch);
+    *pool = (page_pool){0};
+}
+
+/* ---- Taking and giving ---- */
+
+int32_t pages_take(page_pool *pool) {
+    INVARIANT(pool->free_count > 0);
+    pool->free_count--;
+    int32_t page = pool->returned;
+    if (page == NO_PAGE) return pool->untouched++;
+    pool->returned = pool->links[page];
+    return page;
+}
+
+void pages_give(page_pool *pool, int32_t page, bool soiled) {
+    pool->soiled[page] = soiled;
+    pool->links[page] = pool->returned;
+    pool->returned = page;
+    pool->free_count++;
+}
+
+void pages_discard_free(page_pool *pool) {
+    backend *device = pool->model->device, *beside = drafter_device(pool->model);
+    for (int32_t page = pool->returned; page != NO_PAGE; page = pool->links[page]) {
+        device->discard_page(device, page);
+        if (beside) beside->discard_page(beside, page);
+    }
+}
+
+int pages_in_chain(const page_pool *pool) {
+    return (int)DIVIDE_UP(pool->state_bytes, pool->page_bytes);
+}
+
+int32_t pages_take_chain(page_pool *pool) {
+    int32_t first = NO_PAGE;
+    for (int left = pages_in_chain(pool); left > 0; left--) {
+        int32_t page = pages_take(pool);
+        pool->links[page] = first;
+        first = page;
+    }
+    return first;
+}
+
+void pages_give_chain(page_pool *pool, int32_t first) {
+    while (first != NO_PAGE) {
+        int32_t next = pool->links[first];
+        pages_give(pool, first, true);
+        first = next;
+    }
+}
+
+int pages_take_state(page_pool *pool) {
+    INVARIANT(pool->free_state_count > 0);
+    return pool->free_states[--pool->free_state_count];
+}
+
+void pages_give_state(page_pool *pool, int state) {
+    pool->free_states[pool->free_state_count++] = state;
+}
+
+/* ---- Their bytes ---- */
+
+size_t pages_bytes_at(const page_pool *pool, place where) {
+    return where.kind == PLACE_PAGE ? pool->page_bytes : pool->state_bytes;
+}
+
+void pages_carry(const page_pool *pool, place where, transfer move) {
+    backend *device = pool->model->device, *beside = drafter_device(pool->model);
+    if (where.kind == PLACE_STATE) {
+        device->carry_state(device, where.index, &move);
+        return;
+    }
+    for (int32_t page = where.index; move.left;) {
+        device->carry_page(device, page, &move);
+        if (beside) beside->carry_page(beside, page, &move);
+        if (move.left) page = pool->links[page];
+    }
+}
+
+static transfer stretch_at(const page_pool *pool, size_t offset, size_t total, bool to_device) {
+    return (transfer){pool->stretch, offset, MIN(total - offset, pool->stretch_bytes), to_device};
+}
+
+void pages_copy(page_pool *pool, place to, place from) {
+    size_t total = pages_bytes_at(pool, from);
+    for (size_t offset = 0; offset < total; offset += pool->stretch_bytes) {
+        pages_carry(pool, from, stretch_at(pool, offset, total, false));
+        pages_carry(pool, to, stretch_at(pool, offset, total, true));
+    }
+}
+
+void pages_zero(const page_pool *pool, place where, uint8_t *stretch, size_t stretch_bytes) {
+    size_t total = pages_bytes_at(pool, where);
+    memset(stretch, 0, MIN(total, stretch_bytes));
+    for (size_t offset = 0; offset < total; offset += stretch_bytes)
+        pages_carry(pool, where,
+                    (transfer){stretch, offset, MIN(total - offset, stretch_bytes), true});
+}
+
+/* Stray bytes could be read as numbers that are not finite, or be saved with another's text. */
+void pages_clean(page_pool *pool, int32_t page) {
+    if (pool->soiled[page])
+        pages_zero(pool, (place){PLACE_PAGE, page}, pool->stretch, pool->stretch_bytes);
+}

@@ -1,0 +1,69 @@
+/* Who holds which of the back end's KV pages and sequence states. The engine's thread uses it.
+ *
+ * A page is the model's and its drafter's together. Pages also hold copies of states, so that one
+ * pool and one count of bytes cover the KV and the prefix cache's snapshots. */
+#pragma once
+
+#include "engine/load/model.h"
+
+enum {
+    NO_PAGE = -1,
+    STRETCH_BYTES = 256 << 10,    /* moved at once: it stays in a core's cache */
+    GPU_STRETCH_BYTES = 16 << 20, /* each move to or from a GPU waits for it */
+};
+
+typedef struct {
+    const bough_model *model;
+    size_t page_bytes, state_bytes; /* a state is the model's alone */
+    int count, free_count;
+    /* Pages that were used before go first, so memory follows use. */
+    int32_t returned, untouched;
+    int32_t *links;       /* [page]: the next returned page, or the next of a chain */
+    bool *soiled;         /* [page]: it holds another sequence's KV, or part of a state */
+    int32_t *free_states; /* a stack */
+    int free_state_count;
+    uint8_t *stretch;
+    size_t stretch_bytes;
+} page_pool;
+
+/* One sequence's pages, in slot order. */
+typedef struct {
+    int32_t *pages; /* the owner's, with room for the sequence at its longest */
+    int count;
+    int state;
+} page_list;
+
+/* A page, a sequence's state, or a state's copy in the chain of pages that starts at `index`. */
+typedef struct {
+    enum { PLACE_PAGE, PLACE_STATE, PLACE_CHAIN } kind;
+    int32_t index;
+} place;
+
+int pages_needed(int positions);
+uint64_t pages_size(const bough_model *model);
+
+/* Close it after a failure too. */
+bool pages_open(page_pool *pool, const bough_model *model, int pages, int states,
+                bough_error *error);
+void pages_close(page_pool *pool);
+
+/* One must be free. It keeps the bytes that it had: overwrite or clean it. */
+int32_t pages_take(page_pool *pool);
+void pages_clean(page_pool *pool, int32_t page);
+/* `soiled` may be false for a page that was cleaned, and has since held only guesses. */
+void pages_give(page_pool *pool, int32_t page, bool soiled);
+/* Hands the free pages' memory back to the system. */
+void pages_discard_free(page_pool *pool);
+
+int pages_in_chain(const page_pool *pool);
+int32_t pages_take_chain(page_pool *pool);
+void pages_give_chain(page_pool *pool, int32_t first);
+
+int pages_take_state(page_pool *pool);
+void pages_give_state(page_pool *pool, int state);
+
+size_t pages_bytes_at(const page_pool *pool, place where);
+/* Any thread may call these two for a place that no pass is using, and that stays taken. */
+void pages_carry(const page_pool *pool, place where, transfer move);
+void pages_zero(const page_pool *pool, place where, uint8_t *stretch, size_t stretch_bytes);
+void pages_copy(page_pool *pool, place to, place from);

@@ -1,0 +1,94 @@
+#include "engine/kv_cache/spacing.h"
+
+#include <limits.h>
+
+enum {
+    /* The prompt's end stands before its last few tokens: a reply's opening, which a template may
+     * spell otherwise once it is history, and a token to run again for the same prompt's logits. */
+    OPENING_TOKENS = 32,
+    PLAIN_TAIL = 4,
+    TAIL_GAP = 16,
+    LANDMARK_GAP = 64,
+    MESSAGE_GAP = 128,
+    THINNED_GAP = 256,
+    ANYWHERE_GAP = 512,
+    SLICE_GAP = 8,   /* the markers between an image's slices are fewer */
+    NEWEST_KEPT = 2, /* the reply's end and the prompt's */
+};
+
+static bool ends_message(const spaced_prompt *prompt, int position) {
+    for (size_t i = 0; i < prompt->stops->count; i++)
+        if (prompt->tokens[position - 1] == prompt->stops->items[i]) return true;
+    return false;
+}
+
+/* Whoever resumes before the end of an image has to encode it again. */
+static bool is_before_image(const spaced_prompt *prompt, int position) {
+    for (int at = position; at < MIN(position + SLICE_GAP, prompt->length); at++)
+        if (prompt->tokens[at] == IMAGE_ROW) return true;
+    return false;
+}
+
+static int tail_of(const spaced_prompt *prompt) {
+    for (int at = prompt->length - 1; at > MAX(prompt->length - OPENING_TOKENS, 0); at--)
+        if (ends_message(prompt, at)) return at;
+    return prompt->length - PLAIN_TAIL;
+}
+
+/* The first message is mostly a system prompt, which other conversations will start with too. */
+static int first_message_end(const spaced_prompt *prompt) {
+    int at = 1;
+    while (at < prompt->length && !ends_message(prompt, at)) at++;
+    return at;
+}
+
+bool spacing_ends_first_message(const spaced_prompt *prompt, int position) {
+    return position == first_message_end(prompt);
+}
+
+snapshot_site spacing_next(const spaced_prompt *prompt, int from) {
+    int tail = tail_of(prompt), system = first_message_end(prompt);
+    if (tail - from < TAIL_GAP) return (snapshot_site){INT_MAX};
+    for (int at = from + LANDMARK_GAP; at < tail; at++) {
+        int gap = at - from, ahead = prompt->length - at;
+        if (at == system || (at == prompt->fork && tail - at >= TAIL_GAP))
+            return (snapshot_site){at, true};
+        if (gap >= MAX(MESSAGE_GAP, ahead / 3) && ends_message(prompt, at))
+            return (snapshot_site){at};
+        if (is_before_image(prompt, at)) continue;
+        if (prompt->tokens[at - 1] == IMAGE_ROW) return (snapshot_site){at};
+        if (gap >= MAX(ANYWHERE_GAP, ahead / 2) && tail - at >= MESSAGE_GAP)
+            return (snapshot_site){at};
+    }
+    return (snapshot_site){tail};
+}
+
+/* The latest first, as far as they fit. */
+static int list_snapshots(radix_entry *last, const cache_mark *path, int length,
+                          radix_entry **out) {
+    int count = 0;
+    for (radix_entry *parent = last; parent; parent = parent->parent)
+        for (radix_entry *child = parent->children; child; child = child->sibling) {
+            if (count == MAX_THINNED) return count;
+            if (!radix_is_snapshot(child) || !radix_is_on(child, path, length)) continue;
+            int at = count++;
+            for (; at > 0 && radix_end(out[at - 1]) < radix_end(child); at--) out[at] = out[at - 1];
+            out[at] = child;
+        }
+    return count;
+}
+
+int spacing_crowded(radix_entry *last, const cache_mark *path, int length,
+                    radix_entry *out[MAX_THINNED]) {
+    radix_entry *all[MAX_THINNED];
+    int count = list_snapshots(last, path, length, all), crowded = 0;
+    for (int i = 0, later = length; i < count; i++) {
+        int earlier = i + 1 < count ? radix_end(all[i + 1]) : 0;
+        if (i >= NEWEST_KEPT && !all[i]->landmark &&
+            later - earlier <= MAX(THINNED_GAP, (length - later) / 2))
+            out[crowded++] = all[i];
+        else
+            later = radix_end(all[i]);
+    }
+    return crowded;
+}

@@ -1,0 +1,48 @@
+/* Which device takes which layers: decided from the budget, before any weight is read. */
+#pragma once
+
+#include "backends/choice.h"
+#include "backends/split/split.h"
+#include "engine/memory/budget.h"
+
+/* Unless a context is asked for, it shrinks to this before a layer goes to the next device. */
+enum { PLACED_CONTEXT = 16384 };
+
+typedef struct {
+    const plan *steps;
+    int context; /* the model's own */
+    bough_engine_options asked;
+    uint64_t free_memory; /* the host's */
+    /* What goes with the head: a drafter's plan or NULL, its needs but for scratch, and encoders.
+     */
+    const plan *draft_steps;
+    budget drafter;
+    uint64_t encoder_bytes;
+} placement_job;
+
+/* What a GPU is to hold, encoders left out. One that is named twice has one of these. */
+typedef struct {
+    const device_info *device;
+    budget needs;
+} gpu_load;
+
+typedef struct placement {
+    device_choice choice;
+    split_share shares[MAX_DEVICES]; /* the devices in use, from the head down */
+    int share_count;
+    gpu_load gpus[MAX_DEVICES];
+    int gpu_count;
+    int context; /* that room was left for */
+} placement;
+
+/* Fills in all but `choice`. Fails with a breakdown unless an engine could then start. */
+bool placement_make(placement *self, const placement_job *job, bough_error *error);
+/* The same, and loads the weights. An automatic choice gives up a GPU that fails its self-check or
+ * the load. */
+backend *placement_open(placement *self, const placement_job *job, const device_settings *settings,
+                        bough_error *error);
+
+/* A hash of the GPUs, their drivers and the shaders, on which the arithmetic depends. */
+uint64_t placement_identity(const placement *self);
+/* Whether any of the KV lies in memory that the host shares. */
+bool placement_pages_on_host(const placement *self);

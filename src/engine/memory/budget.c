@@ -1,0 +1,137 @@
+#include "engine/memory/budget.h"
+
+#include "base/buffer.h"
+#include "base/numbers.h"
+#include "base/units.h"
+#include "engine/speculative/drafter.h"
+#include "plan/encoder.h"
+
+enum {
+    BASE_SCRATCH_BYTES = 64 << 20,
+    HEADROOM_SHARE = 10, /* the system keeps one part in this many of what the weights leave */
+};
+
+/* Each buffer is counted twice: a back end also keeps quantised or regrouped copies. */
+uint64_t budget_activations(const plan *steps) {
+    uint64_t floats = (uint64_t)steps->experts.used *
+                      (uint64_t)(steps->experts.width + steps->widths[BUFFER_RESIDUAL]);
+    for (int id = 0; id < BUFFER_COUNT; id++)
+        if (id != BUFFER_LOGITS) floats += (uint64_t)steps->widths[id];
+    /* Only drafts have many rows of logits, or go on a recurrence's tape. */
+    uint64_t drafted =
+        (uint64_t)steps->widths[BUFFER_LOGITS] +
+        2 * (uint64_t)steps->recurrent_layers * (uint64_t)steps->widths[BUFFER_MIXED];
+    return (floats * 2 * MAX_BATCH_ROWS + drafted * MAX_DRAFT_NODES) * sizeof(float);
+}
+
+uint64_t budget_scratch(const plan *steps) {
+    return BASE_SCRATCH_BYTES + budget_activations(steps);
+}
+
+static uint64_t recurrent_bytes(const plan *steps) {
+    if (!steps->recurrent_layers) return 0;
+    const recurrent_config *shape = &steps->recurrent;
+    uint64_t matrices = (uint64_t)shape->value_heads * shape->key_size * shape->value_size;
+    uint64_t history = (uint64_t)(shape->conv_width - 1) * steps->widths[BUFFER_MIXED];
+    return steps->recurrent_layers * (matrices + history) * sizeof(float);
+}
+
+budget budget_of(const plan *steps, int context) {
+    uint64_t layer_kv = (uint64_t)steps->kv_heads * kv_head_bytes(steps->kv, steps->head_size);
+    /* A sliding layer holds its window and one pass. */
+    uint64_t ring = (uint64_t)steps->window + MAX_BATCH_ROWS + PAGE_TOKENS;
+    budget needs = {.scratch = budget_scratch(steps),
+                    .state = steps->sliding_layers * layer_kv * ring + recurrent_bytes(steps),
+                    .kv = steps->kv_layers * layer_kv,
+                    .context = context};
+    for (size_t i = 0; i < steps->weight_count; i++) {
+        const plan_weight *weight = &steps->weights[i];
+        if (weight->borrowed || !weight->source) continue;
+        needs.weights +=
+            (uint64_t)weight->source->rows * type_bytes(weight->type, weight->source->columns);
+    }
+    return needs;
+}
+
+uint64_t budget_encoder(const plan *steps) {
+    const int *widths = steps->widths;
+    int rows = steps->encoder.most_rows;
+    /* For each row: its residual, its query, key and value, and its rotation. */
+    uint64_t lasting = (uint64_t)rows * (widths[BUFFER_RESIDUAL] +
+                                         3 * (uint64_t)widths[BUFFER_KEY] + steps->head_size);
+    uint64_t out = (uint64_t)encoder_rows_at(steps, (int)steps->step_count - 1, rows) *
+                   widths[steps->encoder.output];
+    return budget_of(steps, 0).weights + budget_activations(steps) +
+           (lasting + out) * sizeof(float);
+}
+
+static uint64_t left_after(uint64_t bytes, uint64_t taken) { return bytes - MIN(taken, bytes); }
+
+uint64_t budget_room(uint64_t free_memory, uint64_t scratch) {
+    return left_after(free_memory - free_memory / HEADROOM_SHARE, scratch);
+}
+
+static int context_beside(const budget *needs, uint64_t states, uint64_t free_memory) {
+    uint64_t room = budget_room(left_after(free_memory, needs->weights), needs->scratch);
+    if (!needs->kv) return room > states ? needs->context : 0;
+    uint64_t pages = left_after(room, states) / (needs->kv * PAGE_TOKENS);
+    return (int)MIN(MIN(pages, INT32_MAX) * PAGE_TOKENS, (uint64_t)needs->context);
+}
+
+int budget_context(const budget *needs, uint64_t free_memory) {
+    return context_beside(needs, needs->state, free_memory);
+}
+
+bool budget_fits(const budget *needs, int context, int requests, uint64_t free_memory) {
+    return context <= context_beside(needs, (uint64_t)MAX(requests, 1) * needs->state, free_memory);
+}
+
+uint64_t budget_total(const budget *needs, int context, int requests) {
+    uint64_t running = needs->scratch + (uint64_t)requests * needs->state +
+                       ROUND_UP((uint64_t)context, PAGE_TOKENS) * needs->kv;
+    return needs->weights + running + running / (HEADROOM_SHARE - 1);
+}
+
+bool budget_check_range(int context, int trained, bough_error *error) {
+    return (context >= 0 && context <= trained) ||
+           FAIL(error, BOUGH_INVALID,
+                "a context of %d tokens is outside this model's range of 1 to %d", context,
+                trained);
+}
+
+static void add_line(buffer *out, const char *name, uint64_t bytes) {
+    buffer_format(out, "\n  %-12s %8s", name, size_in_words(bytes).text);
+}
+
+bool budget_check(const budget *needs, const bough_engine_options *asked, uint64_t free_memory,
+                  bough_error *error) {
+    if (!budget_check_range(asked->context, needs->context, error)) return false;
+    bool capped = asked->max_memory && asked->max_memory <= free_memory;
+    if (capped) free_memory = asked->max_memory;
+    int context = asked->context ? asked->context : MIN(LEAST_CONTEXT, needs->context);
+    int requests = MAX(asked->parallel, 1);
+    uint64_t states = (uint64_t)requests * needs->state;
+    int possible = context_beside(needs, states, free_memory);
+    if (context <= possible) return true;
+
+    uint64_t kv = ROUND_UP((uint64_t)context, PAGE_TOKENS) * needs->kv;
+    uint64_t total = budget_total(needs, context, requests);
+    buffer text = {0};
+    add_line(&text, "weights", needs->weights);
+    add_line(&text, "scratch", needs->scratch);
+    add_line(&text, "fixed state", states);
+    buffer_format(&text, "  for %d request%s", requests, requests == 1 ? "" : "s");
+    add_line(&text, "KV cache", kv);
+    buffer_format(&text, "  for %d tokens", context);
+    add_line(&text, "headroom", total - needs->weights - needs->scratch - states - kv);
+    if (possible) buffer_format(&text, "\nA context of %d tokens would fit.", possible);
+    error_set(error, BOUGH_NO_MEMORY,
+              "the model needs %s of memory, but only %s is %s:%s\nUse a smaller model or "
+              "quantisation%s, or %s.",
+              size_in_words(total).text, size_in_words(free_memory).text,
+              capped ? "allowed" : "free", buffer_view(&text).data,
+              requests > 1 && states ? ", run fewer requests at once" : "",
+              capped ? "allow more" : "close other programs");
+    buffer_free(&text);
+    return false;
+}

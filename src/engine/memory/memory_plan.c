@@ -1,0 +1,194 @@
+#include "engine/memory/memory_plan.h"
+
+#include "base/machine.h"
+#include "base/units.h"
+#include "engine/kv_cache/radix.h"
+#include "engine/load/placement.h"
+#include "engine/scheduler.h"
+
+enum {
+    /* By default this many requests run at once, or more while their states take a small share. */
+    FEW_PARALLEL = 4,
+    MANY_PARALLEL = 16,
+    STATES_SHARE = 8,
+    LOOKUP_BYTES = 1 << 20, /* a running request's index of its text */
+    CACHE_PAGES = 1 << 16,  /* four million tokens: a tiny model needs no more */
+    SPARE_SHARE = 20,
+    CONTEXT_BESIDE_TOWER = 16384, /* the default context shrinks no further to make room for one */
+};
+
+/* Under a limit on address space, so much of it is left to threads' stacks and to the heap, but
+ * never more than half. */
+static const uint64_t SPARE_ADDRESS_SPACE = (uint64_t)3 << 30;
+
+/* What the system has beside the weights. */
+typedef struct {
+    uint64_t memory;
+    uint64_t address_space; /* for pages and states, which take all of theirs at the start */
+} system_room;
+
+/* What a running request takes whatever its length. */
+static uint64_t request_bytes(const bough_model *model) {
+    return model->device->state_bytes + (model->guesser ? model->guesser->state_bytes : 0) +
+           (uint64_t)model->info.vocabulary * sizeof(float) + LOOKUP_BYTES;
+}
+
+static uint64_t page_cost(const bough_model *model) {
+    return pages_size(model) + sizeof(radix_entry);
+}
+
+/* A memory, or the cap on all of them: its room, and what a page and a request take of that. */
+typedef struct {
+    const char *name;
+    uint64_t room, page, request;
+} bank;
+
+typedef struct {
+    bank items[MAX_DEVICES + 3];
+    int count;
+} bank_list;
+
+static uint64_t less(uint64_t bytes, uint64_t taken) { return bytes - MIN(taken, bytes); }
+
+/* What a GPU holds in the host's memory counts against both, and once in the cap. */
+static bank_list banks_of(const bough_model *model, const memory_plan *memory, uint64_t allowed,
+                          system_room system) {
+    const placement *placed = model->placed;
+    bank_list banks = {0};
+    bank all = {"memory", 0, page_cost(model), request_bytes(model)}, host = all;
+    uint64_t encoders_on_host = memory->encoders;
+    uint64_t with_head = memory->tower_on_cpu ? model->encoder_bytes : memory->encoders;
+    for (const gpu_load *each = placed->gpus; each < placed->gpus + placed->gpu_count; each++) {
+        const vulkan_device *gpu = &each->device->gpu;
+        uint64_t encoders = each->device == placed->shares[0].device ? with_head : 0;
+        uint64_t room = budget_room(less(gpu->free_memory, each->needs.weights),
+                                    each->needs.scratch + encoders);
+        bank own = {each->device->id, room, each->needs.kv * PAGE_TOKENS, each->needs.state};
+        banks.items[banks.count++] = own;
+        if (gpu->unified) continue;
+        host.page = less(host.page, own.page);
+        host.request = less(host.request, own.request);
+        encoders_on_host -= encoders;
+    }
+    host.room = budget_room(system.memory,
+                            memory->scratch + less(encoders_on_host, model->encoder_bytes_taken));
+    banks.items[banks.count++] = host;
+    banks.items[banks.count++] = (bank){.name = "address space (ulimit -v or -d)",
+                                        .room = system.address_space,
+                                        .page = host.page,
+                                        .request = host.request};
+    all.room = budget_room(less(allowed, memory->weights + memory->drafter),
+                           memory->scratch + memory->encoders);
+    if (allowed) banks.items[banks.count++] = all;
+    return banks;
+}
+
+/* States never crowd out so many positions. */
+static int default_parallel(const bank_list *banks, int positions) {
+    uint64_t parallel = MANY_PARALLEL;
+    for (const bank *each = banks->items; each < banks->items + banks->count; each++) {
+        if (!each->request) continue;
+        uint64_t left = less(each->room, (uint64_t)pages_needed(positions) * each->page);
+        uint64_t wanted = MAX(each->room / STATES_SHARE / each->request, FEW_PARALLEL);
+        parallel = MIN(parallel, MIN(MAX(left / each->request, 1), wanted));
+    }
+    return (int)parallel;
+}
+
+static uint64_t room_for_pages(const bank *own, int parallel) {
+    return less(own->room, (uint64_t)parallel * own->request);
+}
+
+static uint64_t pages_in(const bank *own, int parallel) {
+    return own->page ? MIN(room_for_pages(own, parallel) / own->page, INT32_MAX) : INT32_MAX;
+}
+
+static bool share_room(memory_plan *memory, const bough_model *model, const bank_list *banks,
+                       bough_error *error) {
+    const bank *tightest = banks->items;
+    for (const bank *each = banks->items; each < banks->items + banks->count; each++)
+        if (pages_in(each, memory->parallel) < pages_in(tightest, memory->parallel))
+            tightest = each;
+    uint64_t affordable = pages_in(tightest, memory->parallel);
+    if (!memory->context)
+        memory->context = (int)MIN((uint64_t)model->info.context, MAX(affordable, 1) * PAGE_TOKENS);
+    uint64_t each = (uint64_t)pages_needed(memory->context);
+    if (each > affordable)
+        return FAIL(error, BOUGH_NO_MEMORY,
+                    "a context of %d tokens needs %s of %s, but only %s can be spared, enough "
+                    "for %d tokens",
+                    memory->context, size_in_words(each * tightest->page).text, tightest->name,
+                    size_in_words(room_for_pages(tightest, memory->parallel)).text,
+                    (int)affordable * PAGE_TOKENS);
+    memory->pages = (int)MIN(MAX(each * (uint64_t)memory->parallel, CACHE_PAGES), affordable);
+    memory->states = (uint64_t)memory->parallel * request_bytes(model);
+    memory->pool = (uint64_t)memory->pages * page_cost(model);
+    return true;
+}
+
+/* The context that was asked for, or that layers were moved for, or else the least useful one. */
+static int protected_context(const bough_model *model, int asked) {
+    if (asked) return asked;
+    return model->placed->gpu_count ? model->placed->context
+                                    : MIN(LEAST_CONTEXT, model->info.context);
+}
+
+typedef enum { WITHOUT_TOWER, TOWER_WITH_HEAD, TOWER_ON_CPU } tower_place;
+
+static bool plan_beside(memory_plan *out, const bough_model *model, tower_place where,
+                        const bough_engine_options *options, system_room system,
+                        bough_error *error) {
+    if (!budget_check_range(options->context, model->info.context, error)) return false;
+    if (options->parallel < 0 || options->parallel > MAX_PARALLEL)
+        return FAIL(error, BOUGH_INVALID, "parallel must be from 1 to %d, not %d", MAX_PARALLEL,
+                    options->parallel);
+    const backend *beside = model->guesser ? model->guesser->device : NULL;
+    *out = (memory_plan){
+        .context = options->context,
+        .parallel = options->parallel,
+        .weights = model->device->weight_bytes,
+        .drafter = beside ? beside->weight_bytes : 0,
+        .scratch = budget_scratch(&model->steps) + budget_activations(&model->draft_steps),
+        .encoders = model->encoder_bytes + (where == WITHOUT_TOWER ? 0 : model->tower->bytes),
+        .tower_on_cpu = where == TOWER_ON_CPU,
+        .spare = placement_pages_on_host(model->placed) ? system.memory / SPARE_SHARE : 0,
+    };
+    const bank_list banks = banks_of(model, out, options->max_memory, system);
+    if (!out->parallel)
+        out->parallel = default_parallel(&banks, protected_context(model, out->context));
+    return share_room(out, model, &banks, error);
+}
+
+static bool has_room_to_see(memory_plan *out, const bough_model *model, tower_place where,
+                            const bough_engine_options *options, system_room system) {
+    int least =
+        options->context ? options->context : MIN(CONTEXT_BESIDE_TOWER, model->info.context);
+    bough_error ignored;
+    return plan_beside(out, model, where, options, system, &ignored) && out->context >= least;
+}
+
+/* A tower's weights are mapped twice while they load: as read, and as the back end keeps them. */
+static system_room find_room(uint64_t free_memory, uint64_t tower_bytes) {
+    uint64_t left = less(machine_address_space_left(), 2 * tower_bytes);
+    return (system_room){free_memory, left - MIN(left / 2, SPARE_ADDRESS_SPACE)};
+}
+
+bool memory_plan_make(memory_plan *out, const bough_model *model,
+                      const bough_engine_options *options, uint64_t free_memory,
+                      bough_error *error) {
+    bool has_gpu = model->placed->gpu_count > 0;
+    system_room seeing = find_room(free_memory, model->tower ? model->tower->bytes : 0);
+    bool sees =
+        model->tower && (has_room_to_see(out, model, TOWER_WITH_HEAD, options, seeing) ||
+                         (has_gpu && has_room_to_see(out, model, TOWER_ON_CPU, options, seeing)));
+    if (!sees)
+        return plan_beside(out, model, WITHOUT_TOWER, options, find_room(free_memory, 0), error);
+    out->sees = true;
+    if (has_gpu) return true; /* only the host's pages can be handed back */
+    const bough_engine_options same = {out->context, out->parallel, options->max_memory};
+    memory_plan blind;
+    if (!plan_beside(&blind, model, WITHOUT_TOWER, &same, seeing, error)) return false;
+    out->loan = blind.pages - out->pages;
+    out->pages += out->loan;
+    return true;
+}

@@ -1,0 +1,86 @@
+#include "engine/speculative/block.h"
+
+#include "base/numbers.h"
+#include "engine/speculative/lattice.h"
+
+/* The Markov head can raise any token, but few from further down than this. */
+enum { MARKOV_TOP = 128 };
+
+typedef struct {
+    tapped shared;
+    bough_token mask;
+    int first_guess; /* the row that guesses the anchor's children */
+    lattice heads;
+
+    /* The tree in progress. A depth's logits are searched when a node first needs them. */
+    const float *logits;
+    bool searched[MAX_DRAFT_NODES];
+    candidates plain[MAX_DRAFT_NODES]; /* if no head looks at the parent */
+} block_drafter;
+
+static bool start(drafter *self, const draft_sequence *sequence, bough_error *error) {
+    block_drafter *block = (block_drafter *)self;
+    if (!tapped_start(&block->shared, sequence, error)) return false;
+    int rows = block->first_guess + self->depth;
+    for (int row = 0; row < rows; row++) {
+        block->shared.rows[row] =
+            (batch_row){row ? block->mask : sequence->path[sequence->length - 1], .parent = row - 1,
+                        .wants_logits = row >= block->first_guess};
+        block->searched[row] = false;
+    }
+    block->logits = tapped_run(&block->shared, rows, error);
+    return block->logits != NULL;
+}
+
+static void search(block_drafter *block, int depth) {
+    tapped *shared = &block->shared;
+    const int *widths = shared->steps->widths;
+    const float *logits = block->logits + (size_t)depth * (size_t)widths[BUFFER_LOGITS];
+    const float *taps = shared->base.device->taps + (size_t)depth * (size_t)widths[BUFFER_TAPS];
+    block->searched[depth] = true;
+    lattice_set_row(&block->heads, depth, shared, logits, taps);
+    if (!block->heads.rank) tapped_candidates(shared, logits, &block->plain[depth]);
+}
+
+static bool expand(drafter *self, const draft_node *nodes, const int *wanted, int count,
+                   candidates *out, bough_error *error) {
+    (void)error;
+    block_drafter *block = (block_drafter *)self;
+    for (int i = 0; i < count; i++) {
+        const draft_node *node = &nodes[wanted[i]];
+        INVARIANT(node->depth < self->depth);
+        if (!block->searched[node->depth]) search(block, node->depth);
+        out[i] = block->plain[node->depth];
+        lattice_answer(&block->heads, node->depth, node->token, &out[i]);
+    }
+    return true;
+}
+
+static void close_block(drafter *self) {
+    block_drafter *block = (block_drafter *)self;
+    tapped_close(&block->shared);
+    lattice_close(&block->heads);
+    free(block);
+}
+
+drafter *block_drafter_open(const tapped_parts *parts, bough_error *error) {
+    block_drafter *block = NEW(block_drafter, error);
+    if (!block) return NULL;
+    const draft_config *config = &checkpoint_config(parts->files)->draft;
+    drafter *self = &block->shared.base;
+    block->mask = config->mask_token;
+    block->first_guess = !config->from_anchor;
+    int depth = MIN(config->block - block->first_guess, MAX_DRAFT_NODES - 1);
+    int top = config->selector_rank ? config->selector_top : MARKOV_TOP;
+    if (!tapped_open(&block->shared, parts, error) ||
+        !lattice_open(&block->heads, parts, depth, top, error)) {
+        close_block(self);
+        return NULL;
+    }
+    self->kind = config->selector_rank ? "dflash2" : config->markov_rank ? "dspark" : "dflash";
+    self->depth = depth;
+    self->start = start;
+    self->expand = expand;
+    self->close = close_block;
+    return self;
+}

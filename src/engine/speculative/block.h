@@ -1,0 +1,7 @@
+/* DFlash, DFlash 2 and DSpark, as drafters: one pass gives the logits of every depth. */
+#pragma once
+
+#include "engine/speculative/feature_drafter.h"
+
+/* Its `depth` may be lowered between trees, which shortens the block and so its pass. */
+drafter *block_drafter_open(const tapped_parts *parts, bough_error *error);

@@ -1,0 +1,84 @@
+/* A Kalman filter. A shared machine's speed swings all the time, and for all row counts at once,
+ * while the curve's shape changes slowly; so a pass that surprises moves the level, and only a
+ * lasting difference between row counts bends the curve. */
+#include "engine/speculative/costs.h"
+
+#include "base/numbers.h"
+#include "engine/context_bucket.h"
+
+#include <math.h>
+
+static const int KNOTS[COST_KNOTS] = {1, 2, 3, 4, 6, 8, 12, 16, 32, COSTED_ROWS};
+
+/* Variances of logarithms. The shape's are for the rise from one knot to the next. */
+static const double FIRST_LEVEL = 100, FIRST_SHAPE = 0.04, LEVEL_DRIFT = 4e-4, SHAPE_DRIFT = 4e-6;
+static const double JITTER = 3e-3;
+/* A pass that lost its core says no more than one that is this many deviations late. */
+static const double OUTLIER = 2.5;
+static const double FIRST_ROW_COST = 0.11;
+
+static void add_doubt(cost_curve *curve, double level, double shape) {
+    for (int i = 0; i < COST_KNOTS; i++)
+        for (int j = 0; j < COST_KNOTS; j++) curve->covariance[i][j] += level + shape * MIN(i, j);
+}
+
+static const cost_curve *nearest_learnt(const pass_costs *costs, int band) {
+    for (int away = 1; away < COST_BANDS; away++)
+        for (int other = band - away; other <= band + away; other += 2 * away)
+            if (other >= 0 && other < COST_BANDS && costs->bands[other].passes)
+                return &costs->bands[other];
+    return NULL;
+}
+
+cost_curve *costs_at(pass_costs *costs, int context) {
+    int band = band_of(context, COST_BANDS);
+    cost_curve *curve = &costs->bands[band];
+    if (curve->passes) return curve;
+    const cost_curve *near = nearest_learnt(costs, band);
+    *curve = (cost_curve){0};
+    for (int i = 0; i < COST_KNOTS; i++)
+        curve->mean[i] = near ? near->mean[i] : log(1 + FIRST_ROW_COST * (KNOTS[i] - 1));
+    add_doubt(curve, FIRST_LEVEL, FIRST_SHAPE);
+    return curve;
+}
+
+/* The knot that starts a row count's segment; *along is how far it lies towards the next. */
+static int segment_of(int rows, double *along) {
+    int knot = 0;
+    while (knot < COST_KNOTS - 2 && rows >= KNOTS[knot + 1]) knot++;
+    *along = log((double)rows / KNOTS[knot]) / log((double)KNOTS[knot + 1] / KNOTS[knot]);
+    return knot;
+}
+
+void costs_predict(const cost_curve *curve, float seconds[COSTED_ROWS + 1]) {
+    /* Rows are priced a little above their mean, so that a draft that would only break even is left
+     * out; and never as free, since they also take time to sample. */
+    static const float MARKUP = 1.06F, LEAST_ROW_COST = 0.02F;
+    seconds[1] = (float)exp(curve->mean[0]);
+    for (int knot = 1; knot < COST_KNOTS; knot++) {
+        int from = KNOTS[knot - 1];
+        float price = seconds[1] + MARKUP * ((float)exp(curve->mean[knot]) - seconds[1]);
+        float rise = (price - seconds[from]) / (float)(KNOTS[knot] - from);
+        for (int rows = from + 1; rows <= KNOTS[knot]; rows++)
+            seconds[rows] = seconds[rows - 1] + fmaxf(rise, LEAST_ROW_COST * seconds[1]);
+    }
+}
+
+void costs_learn(cost_curve *curve, int rows, double seconds) {
+    add_doubt(curve, LEVEL_DRIFT, SHAPE_DRIFT);
+    double along, spread[COST_KNOTS];
+    int knot = segment_of(rows, &along);
+    for (int i = 0; i < COST_KNOTS; i++)
+        spread[i] =
+            (1 - along) * curve->covariance[i][knot] + along * curve->covariance[i][knot + 1];
+    double variance = (1 - along) * spread[knot] + along * spread[knot + 1] + JITTER;
+    double expected = (1 - along) * curve->mean[knot] + along * curve->mean[knot + 1];
+    double surprise = log(fmax(seconds, 1e-9)) - expected;
+    surprise = copysign(fmin(fabs(surprise), OUTLIER * sqrt(variance)), surprise);
+    for (int i = 0; i < COST_KNOTS; i++) {
+        curve->mean[i] += spread[i] / variance * surprise;
+        for (int j = 0; j < COST_KNOTS; j++)
+            curve->covariance[i][j] -= spread[i] * spread[j] / variance;
+    }
+    curve->passes++;
+}

@@ -1,0 +1,160 @@
+#include "engine/speculative/feature_drafter.h"
+
+#include "base/numbers.h"
+#include "engine/speculative/candidates.h"
+
+#include <string.h>
+
+/* The whole head is used once more than a share of the latest tokens are not on the shortlist,
+ * as in a text in Chinese. */
+enum { LATEST_TOKENS = 128, MISSED_SHARE = 16 };
+
+/* ---- Following the model ---- */
+
+static size_t feature_count(const tapped *self) {
+    return (size_t)self->steps->widths[BUFFER_FEATURES];
+}
+
+static float *waiting_row(const tapped *self, int state, int index) {
+    return (float *)self->waiting.data +
+           (size_t)(state * BACKLOG_ROWS + index) * feature_count(self);
+}
+
+static bool reserve(drafter *base, int pages, int states, bough_error *error) {
+    tapped *self = (tapped *)base;
+    free(self->backlogs);
+    region_close(&self->waiting);
+    self->backlogs = NEW_ARRAY(backlog, (size_t)states, error);
+    return self->backlogs &&
+           region_open(&self->waiting, (size_t)states * tapped_backlog_bytes(self->steps), false,
+                       error) &&
+           base->device->reserve(base->device, pages, states, error);
+}
+
+static void restart(drafter *base, int state) { ((tapped *)base)->backlogs[state].begun = false; }
+
+/* A sequence may begin after positions that were computed for another, whose taps are gone. */
+static backlog *backlog_at(tapped *self, int state, int position) {
+    backlog *log = &self->backlogs[state];
+    if (!log->begun) {
+        *log = (backlog){true, position, 0};
+        memset(waiting_row(self, state, 0), 0, feature_count(self) * sizeof(float));
+    }
+    INVARIANT(log->first + log->count == position);
+    return log;
+}
+
+static bool flush(drafter *base, const draft_sequence *sequence, bough_error *error) {
+    tapped *self = (tapped *)base;
+    int state = sequence->state;
+    backlog *log = &self->backlogs[state];
+    if (!log->begun || !log->count) return true;
+    for (int i = 0; i < log->count; i++) {
+        bough_token token = sequence->path[log->first + i];
+        self->rows[i] = (batch_row){token, .parent = i - 1, .features = waiting_row(self, state, i),
+                                    .embedding = token == IMAGE_ROW ? self->blank : NULL};
+    }
+    const batch_sequence place = {log->first, sequence->pages, state, .settled = true};
+    const batch work = {self->rows, log->count, &place, 1, PASS_STORE};
+    if (!base->device->run(base->device, &work, error)) return false;
+    base->device->commit(base->device, &work, log->count - 1);
+    memcpy(waiting_row(self, state, 0), waiting_row(self, state, log->count),
+           (size_t)self->lag * feature_count(self) * sizeof(float));
+    *log = (backlog){true, log->first + log->count, 0};
+    return true;
+}
+
+static bool follow(drafter *base, const draft_sequence *sequence, int first, const int *rows,
+                   int count, bough_error *error) {
+    tapped *self = (tapped *)base;
+    backlog *log = backlog_at(self, sequence->state, first);
+    size_t width = feature_count(self);
+    for (int i = 0; i < count; i++) {
+        memcpy(waiting_row(self, sequence->state, self->lag + log->count++),
+               self->model->taps + (size_t)rows[i] * width, width * sizeof(float));
+        if ((first + i + 1) % STORE_ROWS == 0 && !flush(base, sequence, error)) return false;
+    }
+    return true;
+}
+
+/* ---- Drafting ---- */
+
+static bool shortlist_serves(const tapped *self, const draft_sequence *sequence) {
+    int count = MIN(sequence->length, LATEST_TOKENS), missed = 0;
+    for (int i = sequence->length - count; i < sequence->length; i++)
+        missed += sequence->path[i] >= self->gap_start &&
+                  sequence->path[i] < self->gap_start + self->gap_rows;
+    return self->gap_rows && missed * MISSED_SHARE <= count;
+}
+
+bool tapped_start(tapped *self, const draft_sequence *sequence, bough_error *error) {
+    backlog_at(self, sequence->state, sequence->length - 1);
+    self->current = *sequence;
+    self->kind = shortlist_serves(self, sequence) ? PASS_SHORTLIST : PASS_WHOLE;
+    return flush(&self->base, sequence, error);
+}
+
+const float *tapped_waiting(const tapped *self) {
+    return waiting_row(self, self->current.state, 0);
+}
+
+const float *tapped_run(tapped *self, int count, bough_error *error) {
+    int state = self->current.state;
+    const batch_sequence place = {self->backlogs[state].first, self->current.pages, state};
+    backend *device = self->base.device;
+    return device->run(device, &(batch){self->rows, count, &place, 1, self->kind}, error);
+}
+
+bough_token tapped_token(const tapped *self, int logit) {
+    if (self->scored) return self->scored[logit];
+    return self->kind == PASS_SHORTLIST && logit >= self->gap_start ? logit + self->gap_rows
+                                                                    : logit;
+}
+
+void tapped_candidates(tapped *self, const float *logits, candidates *out) {
+    candidates_from_logits(tapped_scores(self), logits, out);
+    for (int i = 0; i < out->count; i++)
+        out->items[i].token = tapped_token(self, out->items[i].token);
+}
+
+/* ---- Opening ---- */
+
+static bool copy_scored(tapped *self, const checkpoint *files, bough_error *error) {
+    size_t count = (size_t)checkpoint_config(files)->draft.scored;
+    if (!count) return true;
+    self->scored = NEW_ARRAY(bough_token, count, error);
+    if (self->scored)
+        memcpy(self->scored, checkpoint_scored_tokens(files), count * sizeof *self->scored);
+    return self->scored != NULL;
+}
+
+bool tapped_open(tapped *self, const tapped_parts *parts, bough_error *error) {
+    backend *device = parts->model->open_beside(parts->model, parts->steps, error);
+    if (!device) return false;
+    self->steps = parts->steps;
+    self->model = parts->model;
+    self->gap_start = parts->heads.gap_start;
+    self->gap_rows = parts->heads.gap_rows;
+    self->base = (drafter){.device = device,
+                           .page_bytes = device->page_bytes,
+                           .state_bytes = tapped_backlog_bytes(self->steps),
+                           .reserve = reserve,
+                           .restart = restart,
+                           .follow = follow,
+                           .flush = flush};
+    int logits = self->steps->widths[BUFFER_LOGITS];
+    self->blank = NEW_ARRAY(float, (size_t)self->steps->widths[BUFFER_RESIDUAL], error);
+    return self->blank && copy_scored(self, parts->files, error) &&
+           scores_open(&self->rows_of[PASS_WHOLE], logits, error) &&
+           (!self->gap_rows ||
+            scores_open(&self->rows_of[PASS_SHORTLIST], logits - self->gap_rows, error));
+}
+
+void tapped_close(tapped *self) {
+    if (self->base.device) self->base.device->close(self->base.device);
+    for (size_t i = 0; i < COUNT_OF(self->rows_of); i++) scores_close(&self->rows_of[i]);
+    region_close(&self->waiting);
+    free(self->backlogs);
+    free(self->scored);
+    free(self->blank);
+}

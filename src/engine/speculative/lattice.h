@@ -1,0 +1,41 @@
+/* The heads that make a block's guesses depend on their parents: DFlash 2's selector, and DSpark's
+ * Markov and confidence heads (plan/draft_heads.h). They rescore only each row's best tokens, so
+ * that any parent can be answered for with a few short dot products. */
+#pragma once
+
+#include "engine/speculative/feature_drafter.h"
+
+/* Rows as the file has them, or as they were quantised. */
+typedef struct {
+    weight_type type;
+    int columns;
+    uint8_t *data;
+} host_matrix;
+
+typedef struct {
+    int count;
+    scored_token best[MAX_TOP_K];
+    float confidence; /* the row's own part of the logit */
+} lattice_row;
+
+typedef struct {
+    int rank; /* 0 without a selector or a Markov head */
+    int top, hidden;
+    bool gated;
+    host_matrix before, after;
+    float *confidence; /* [hidden + rank], then the bias; NULL without that head */
+    lattice_row *rows; /* [depth] */
+    float *parent;     /* [rank] */
+    float *children;   /* [depth][top][rank] */
+} lattice;
+
+/* Start from {0}, and close it after a failure too. */
+bool lattice_open(lattice *self, const tapped_parts *parts, int depth, int top, bough_error *error);
+void lattice_close(lattice *self);
+
+/* Takes in one row of the drafter's last pass. */
+void lattice_set_row(lattice *self, int depth, tapped *source, const float *logits,
+                     const float *taps);
+/* With a rank, replaces the candidates: their probabilities are shares of the row's best tokens.
+ * With a confidence head, then multiplies those by the confidence. */
+void lattice_answer(lattice *self, int depth, bough_token parent, candidates *out);

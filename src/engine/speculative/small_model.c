@@ -1,0 +1,196 @@
+/* The small model reads only a path's first tokens and its latest ones, as if nothing stood between
+ * them. A long prompt so costs it no more than a short one; look-up covers what lies further back.
+ * The latest ones start after the last image, which it cannot see.
+ * It reads nothing until it is asked for a tree, and keeps what it has read for a follow-up. */
+#include "engine/speculative/small_model.h"
+
+#include "base/memory.h"
+#include "base/numbers.h"
+#include "engine/speculative/branches.h"
+#include "engine/speculative/candidates.h"
+
+enum {
+    HEAD = 4,   /* attention leans on a text's first tokens */
+    TAIL = 384, /* what is read when starting afresh */
+    FEW_ROWS = 16,
+    DEPTH = 12,
+    SEQUENCE_PAGES = SMALL_MODEL_SLOTS / PAGE_TOKENS,
+};
+
+typedef struct {
+    int length;     /* committed slots */
+    int skipped;    /* slot s holds position s + skipped, unless it is in the head */
+    bool inherited; /* from an earlier sequence, and not yet compared with the path */
+    bough_token tokens[SMALL_MODEL_SLOTS];
+} reading;
+
+typedef struct {
+    drafter base;
+    int vocabulary;
+    int longest;       /* the most slots that a path may take, which leaves room for a tree */
+    reading *readings; /* [state] */
+    int32_t *pages;    /* [state][SEQUENCE_PAGES] */
+    scores row;
+    draft_sequence current;
+    batch_row rows[MAX_BATCH_ROWS];
+} small_model;
+
+static bool reserve(drafter *self, int pages, int states, bough_error *error) {
+    (void)pages;
+    small_model *model = (small_model *)self;
+    free(model->readings);
+    free(model->pages);
+    int count = states * SEQUENCE_PAGES;
+    model->readings = NEW_ARRAY(reading, (size_t)states, error);
+    model->pages = NEW_ARRAY(int32_t, (size_t)count, error);
+    if (!model->readings || !model->pages) return false;
+    for (int i = 0; i < count; i++) model->pages[i] = i;
+    return self->device->reserve(self->device, count, states, error);
+}
+
+static void restart(drafter *self, int state) {
+    ((small_model *)self)->readings[state].inherited = true;
+}
+
+static void forget(drafter *self, int state) { ((small_model *)self)->readings[state].length = 0; }
+
+static int position_of(const reading *read, int slot) {
+    return slot < HEAD ? slot : slot + read->skipped;
+}
+
+/* Keeps the slots that agree with the path. A model with a state of its own has no way back. */
+static void inherit(const small_model *model, reading *read) {
+    const draft_sequence *sequence = &model->current;
+    int same = 0;
+    while (same < read->length && position_of(read, same) < sequence->length - 1 &&
+           read->tokens[same] == sequence->path[position_of(read, same)])
+        same++;
+    bool usable = same > HEAD && (same == read->length || !model->base.device->state_bytes);
+    read->length = usable ? same : 0;
+    read->skipped = usable ? read->skipped : 0;
+    read->inherited = false;
+}
+
+static bool follow(drafter *self, const draft_sequence *sequence, int first, const int *rows,
+                   int count, bough_error *error) {
+    (void)self, (void)sequence, (void)first, (void)rows, (void)count, (void)error;
+    return true;
+}
+
+static bool flush(drafter *self, const draft_sequence *sequence, bough_error *error) {
+    (void)self, (void)sequence, (void)error;
+    return true;
+}
+
+static bough_token own_token(const small_model *model, bough_token token) {
+    return token >= 0 && token < model->vocabulary ? token : 0;
+}
+
+static const float *run_rows(small_model *model, int count, bool settled, bough_error *error) {
+    int state = model->current.state;
+    reading *read = &model->readings[state];
+    batch_sequence sequence = {read->length, model->pages + state * SEQUENCE_PAGES, state, settled};
+    batch work = {model->rows, count, &sequence, 1};
+    backend *device = model->base.device;
+    const float *logits = device->run(device, &work, error);
+    if (logits && settled) {
+        device->commit(device, &work, count - 1);
+        read->length += count;
+    }
+    return logits;
+}
+
+static int unread(const small_model *model) {
+    const reading *read = &model->readings[model->current.state];
+    return model->current.length - read->skipped - read->length;
+}
+
+static const float *read_on(small_model *model, int count, bough_error *error) {
+    reading *read = &model->readings[model->current.state];
+    for (int i = 0, slot = read->length; i < count; i++, slot++) {
+        bough_token token = read->tokens[slot] = model->current.path[position_of(read, slot)];
+        model->rows[i] = (batch_row){own_token(model, token), .parent = i - 1};
+    }
+    model->rows[count - 1].wants_logits = count == unread(model);
+    return run_rows(model, count, true, error);
+}
+
+/* The position after the last image's row among the path's last `count`, or 0. */
+static int image_end(const draft_sequence *sequence, int count) {
+    for (int at = sequence->length; at > MAX(sequence->length - count, 0); at--)
+        if (sequence->path[at - 1] == IMAGE_ROW) return at;
+    return 0;
+}
+
+/* A few unread tokens wait for the anchor's pass. */
+static bool start(drafter *self, const draft_sequence *sequence, bough_error *error) {
+    small_model *model = (small_model *)self;
+    model->current = *sequence;
+    reading *read = &model->readings[sequence->state];
+    if (read->inherited) inherit(model, read);
+    int fresh = MIN(HEAD + TAIL, model->longest), waiting = unread(model);
+    if (waiting < 1 || waiting > fresh || read->length + waiting > model->longest ||
+        image_end(sequence, waiting)) {
+        int skipped = MAX(sequence->length - fresh, image_end(sequence, fresh) - HEAD);
+        *read = (reading){0, MAX(skipped, 0)};
+    }
+    return unread(model) <= FEW_ROWS || read_on(model, unread(model) - 1, error);
+}
+
+/* Nothing but the path is ever committed, so recurrent models need no way back: the wanted nodes'
+ * ancestors are run again with them. */
+static const float *run_branches(small_model *model, const draft_node *nodes, const int *wanted,
+                                 int count, bough_error *error) {
+    int row_nodes[MAX_DRAFT_NODES];
+    int rows = branches_as_rows(nodes, wanted, count, 1, model->rows, row_nodes);
+    for (int row = 0; row < rows; row++)
+        model->rows[row].token = own_token(model, model->rows[row].token);
+    return run_rows(model, rows, false, error);
+}
+
+static bool expand(drafter *self, const draft_node *nodes, const int *wanted, int count,
+                   candidates *out, bough_error *error) {
+    small_model *model = (small_model *)self;
+    const float *logits = wanted[0] == 0 ? read_on(model, unread(model), error)
+                                         : run_branches(model, nodes, wanted, count, error);
+    for (int i = 0; logits && i < count; i++)
+        candidates_from_logits(&model->row, logits + (size_t)i * model->vocabulary, &out[i]);
+    return logits != NULL;
+}
+
+static void close_model(drafter *self) {
+    small_model *model = (small_model *)self;
+    self->device->close(self->device);
+    scores_close(&model->row);
+    free(model->readings);
+    free(model->pages);
+    free(model);
+}
+
+drafter *small_model_open(backend *device, int vocabulary, int context, bough_error *error) {
+    small_model *model = NEW(small_model, error);
+    if (!model) {
+        device->close(device);
+        return NULL;
+    }
+    model->base = (drafter){
+        .kind = "model",
+        .device = device,
+        .depth = DEPTH,
+        .stepwise = true,
+        .state_bytes = device->state_bytes + SEQUENCE_PAGES * device->page_bytes,
+        .reserve = reserve,
+        .restart = restart,
+        .forget = forget,
+        .follow = follow,
+        .flush = flush,
+        .start = start,
+        .expand = expand,
+        .close = close_model,
+    };
+    model->vocabulary = vocabulary;
+    model->longest = MAX(MIN(context, SMALL_MODEL_SLOTS) - MAX_DRAFT_NODES, 2 * HEAD);
+    if (scores_open(&model->row, vocabulary, error)) return &model->base;
+    close_model(&model->base);
+    return NULL;
+}

@@ -1,0 +1,169 @@
+#include "engine/speculative/speculator.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/numbers.h"
+
+/* The cost of a size that is never chosen would never be learnt. Of this many passes, one has more
+ * rows than seem best, and one fewer. */
+enum { PROBE_PERIOD = 64 };
+/* Scopes whose statistics are kept, beside one for each state. */
+enum { IDLE_SCOPES = 32 };
+
+bool planner_open(planner *self, drafter *network, int vocabulary, int states, int context,
+                  bough_error *error) {
+    *self = (planner){network, vocabulary, clock_seconds};
+    self->statistics = NEW_ARRAY(scope_statistics, (size_t)states + IDLE_SCOPES, error);
+    self->drafts = NEW_ARRAY(sequence_draft, (size_t)states, error);
+    if (!self->drafts || !self->statistics) return false;
+    self->states = states;
+    for (int state = 0; state < states; state++)
+        if (!suffixes_open(&self->drafts[state].copies.index, context, error)) return false;
+    return reply_memory_open(&self->replies, error);
+}
+
+void planner_close(planner *self) {
+    for (int state = 0; state < self->states; state++)
+        suffixes_close(&self->drafts[state].copies.index);
+    free(self->drafts);
+    free(self->statistics);
+    reply_memory_close(&self->replies);
+}
+
+void planner_forget(planner *self) {
+    suffixes_clear(&self->replies.index);
+    for (int state = 0; self->network && self->network->forget && state < self->states; state++)
+        self->network->forget(self->network, state);
+}
+
+static bool is_held(const planner *self, const scope_statistics *learnt) {
+    for (int state = 0; state < self->states; state++)
+        if (self->drafts[state].learnt == learnt) return true;
+    return false;
+}
+
+/* A scope that is not known takes the place of the least recently used one that no state holds. */
+static scope_statistics *statistics_of(planner *self, uint64_t scope) {
+    scope_statistics *oldest = NULL, *end = self->statistics + self->states + IDLE_SCOPES;
+    for (scope_statistics *each = self->statistics; each < end; each++) {
+        if (each->last_used && each->scope == scope) return each;
+        if ((!oldest || each->last_used < oldest->last_used) && !is_held(self, each)) oldest = each;
+    }
+    INVARIANT(oldest);
+    *oldest = (scope_statistics){.scope = scope};
+    for (size_t i = 0; i < COUNT_OF(oldest->tables); i++) odds_start(&oldest->tables[i]);
+    return oldest;
+}
+
+void planner_restart(planner *self, int state, uint64_t scope) {
+    sequence_draft *draft = &self->drafts[state];
+    drafter *network = self->network;
+    if (network && network->forget && draft->copies.scope != scope) network->forget(network, state);
+    if (network) network->restart(network, state);
+    lookup_restart(&draft->copies, scope);
+    draft->tree.streak = 0;
+    draft->learnt = statistics_of(self, scope);
+    draft->learnt->last_used = ++self->restarts;
+}
+
+void planner_remember(planner *self, int state, const bough_token *reply, int count) {
+    reply_memory_add(&self->replies, self->drafts[state].copies.scope, reply, count);
+}
+
+bool planner_begin(planner *self, int rows, int context) {
+    if (rows >= COSTED_ROWS) return false;
+    self->curve = costs_at(&self->costs, context);
+    costs_predict(self->curve, self->seconds);
+    self->active_count = 0;
+    self->drafting_seconds = 0;
+    self->plain_rows = rows;
+    return true;
+}
+
+static odds *table_for(const sequence_draft *draft, const bough_sampling *sampling) {
+    return &draft->learnt->tables[sampling->temperature > 0];
+}
+
+sequence_draft *planner_draft(planner *self, const draft_request *request, bough_error *error) {
+    const draft_sequence *sequence = &request->sequence;
+    sequence_draft *draft = &self->drafts[sequence->state];
+    self->active[self->active_count++] = draft;
+    draft->size = 1;
+    draft_tree *tree = &draft->tree;
+    tree->copies = &draft->copies;
+    tree->all_matches =
+        lookup_begin(&draft->copies, &self->replies, sequence->path, sequence->length);
+    tree->table = table_for(draft, request->sampling);
+    tree->sampling = request->sampling;
+    tree->sequence = *sequence;
+    tree->vocabulary = self->vocabulary;
+    tree->most_nodes = MIN(request->slots, MAX_DRAFT_NODES);
+    tree->deepest = request->wanted - 1;
+    tree->chain = self->chains_only;
+    tree->question_count = 0;
+    bool ok = tree_grow(tree, NULL, error);
+
+    /* A network's time can be weighed only against a pass that has been timed. */
+    if (ok && self->network && self->curve->passes && tree->deepest > 0 &&
+        request->slots >= MAX_DRAFT_NODES) {
+        pass_outlook outlook = {self->seconds, self->plain_rows, COSTED_ROWS,
+                                (float)self->plain_rows, self->clock};
+        double start = self->clock();
+        ok = network_improve(&draft->learnt->use, self->network, tree, &outlook, error);
+        self->drafting_seconds += (float)(self->clock() - start);
+    }
+    if (ok) return draft;
+    self->active_count--;
+    return NULL;
+}
+
+static float next_score(const sequence_draft *draft) {
+    return draft->size < draft->tree.count ? draft->tree.nodes[draft->size].score : 0;
+}
+
+static sequence_draft *most_promising(const planner *self) {
+    sequence_draft *best = NULL;
+    for (int i = 0; i < self->active_count; i++)
+        if (next_score(self->active[i]) > (best ? next_score(best) : 0)) best = self->active[i];
+    return best;
+}
+
+static int with_probes(planner *self, int guesses) {
+    unsigned turn = ++self->passes % PROBE_PERIOD;
+    if (turn == PROBE_PERIOD / 4) return guesses + guesses / 2 + 1;
+    return turn == PROBE_PERIOD * 3 / 4 ? guesses / 3 : guesses;
+}
+
+void planner_share(planner *self) {
+    sequence_draft *order[COSTED_ROWS];
+    int count = 0, best = 0;
+    const float *seconds = self->seconds + self->plain_rows;
+    float tokens = (float)self->plain_rows;
+    float record = tokens / (seconds[0] + self->drafting_seconds);
+    for (sequence_draft *next;
+         self->plain_rows + count < COSTED_ROWS && (next = most_promising(self)); next->size++) {
+        tokens += next_score(next);
+        order[count++] = next;
+        float speed = tokens / (seconds[count] + self->drafting_seconds);
+        if (speed <= record) continue;
+        record = speed;
+        best = count;
+    }
+    for (int kept = with_probes(self, best); count > kept;) order[--count]->size--;
+}
+
+void planner_timed(planner *self, int rows, double seconds) {
+    costs_learn(self->curve, rows, seconds);
+}
+
+void planner_learn(sequence_draft *draft, int node, bough_token token) {
+    draft_tree *tree = &draft->tree;
+    const tree_node *at = &tree->nodes[node];
+    bool offered = false, copied = false;
+    for (const offer *next = at->offers; next < at->offers + at->offer_count; next++) {
+        odds_learn(table_for(draft, tree->sampling), &next->seen, next->token == token);
+        offered = offered || next->matches;
+        copied = copied || (next->matches && next->token == token);
+    }
+    if (offered) tree->streak += 0.08F * ((float)copied - 0.5F - tree->streak);
+}

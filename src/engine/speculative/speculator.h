@@ -1,0 +1,75 @@
+/* Decides what each pass guesses: it grows a tree for every decoding sequence, and shares out as
+ * many rows as promise the most tokens a second. It learns from every pass, and times them; none
+ * of that reaches a reply. The engine's thread alone calls it, and only opening allocates. */
+#pragma once
+
+#include "engine/speculative/costs.h"
+#include "engine/speculative/drafter_policy.h"
+
+/* What has been learnt from one scope's replies. It shows in their counts of drafted tokens, so
+ * scopes do not share it. */
+typedef struct {
+    uint64_t scope;
+    uint64_t last_used; /* in restarts; 0 if it is free */
+    odds tables[2];     /* for greedy replies, and for sampled ones */
+    network_use use;
+} scope_statistics;
+
+typedef struct {
+    scope_statistics *learnt; /* NULL until its first sequence */
+    lookup copies;
+    draft_tree tree;
+    int size; /* the tree's first nodes, which the pass checks */
+} sequence_draft;
+
+typedef struct {
+    drafter *network; /* may be NULL */
+    int vocabulary;
+    double (*clock)(void);
+    bool chains_only;
+
+    sequence_draft *drafts; /* [state] */
+    int states;
+    reply_memory replies;
+    scope_statistics *statistics; /* [states + IDLE_SCOPES] */
+    uint64_t restarts;
+    pass_costs costs;
+    unsigned passes;
+
+    /* The pass in progress. */
+    cost_curve *curve;
+    float seconds[COSTED_ROWS + 1], drafting_seconds;
+    sequence_draft *active[COSTED_ROWS];
+    int active_count, plain_rows;
+} planner;
+
+typedef struct {
+    draft_sequence sequence;
+    const bough_sampling *sampling;
+    int slots;  /* that its pages have, from the anchor's on */
+    int wanted; /* tokens, until the reply's limit */
+} draft_request;
+
+/* Close it after a failure too. */
+bool planner_open(planner *self, drafter *network, int vocabulary, int states, int context,
+                  bough_error *error);
+void planner_close(planner *self);
+
+/* Forgets the text of all earlier requests, but not what it has learnt. */
+void planner_forget(planner *self);
+/* A sequence starts, or resumes elsewhere. */
+void planner_restart(planner *self, int state, uint64_t scope);
+/* Later replies of the same scope may be drafted from this one. */
+void planner_remember(planner *self, int state, const bough_token *reply, int count);
+
+/* Planning a pass that has `rows` rows without guesses, at this mean context. False if it has too
+ * many to be given more; then leave out the next three calls. */
+bool planner_begin(planner *self, int rows, int context);
+/* Returns NULL on failure. The draft's size is set by planner_share. */
+sequence_draft *planner_draft(planner *self, const draft_request *request, bough_error *error);
+void planner_share(planner *self);
+/* Only for a pass in which every row wanted logits. */
+void planner_timed(planner *self, int rows, double seconds);
+
+/* The model's token after a node of the draft turned out to be this one. */
+void planner_learn(sequence_draft *draft, int node, bough_token token);

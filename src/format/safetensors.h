@@ -1,7 +1,0 @@
-/* The weights of a Hugging Face folder: model.safetensors, or the shards that an index names. */
-#pragma once
-
-#include "format/store.h"
-
-/* Adds every tensor to `stored`, and finishes it. `is_pack`: MLX wrote it. Errors name the file. */
-bool safetensors_list(const char *folder, bool is_pack, store *stored, bough_error *error);

@@ -1,0 +1,114 @@
+#include "models/blocks.h"
+
+#include <math.h>
+
+void declare_decoder(const model_config *config, plan *out) {
+    int *widths = out->widths;
+    widths[BUFFER_RESIDUAL] = widths[BUFFER_BRANCH] = config->hidden;
+    widths[BUFFER_INNER] =
+        config->experts.count ? config->experts.shared_width : config->feed_forward;
+    widths[BUFFER_QUERY] = widths[BUFFER_ATTEND_GATE] = widths[BUFFER_ATTENDED] =
+        config->heads * config->head_size;
+    widths[BUFFER_KEY] = widths[BUFFER_VALUE] = config->kv_heads * config->head_size;
+    widths[BUFFER_LOGITS] = config->vocabulary;
+    out->heads = config->heads;
+    out->kv_heads = config->kv_heads;
+    out->head_size = config->head_size;
+    out->window = config->window;
+    out->norm_epsilon = config->norm_epsilon;
+    out->attention_scale = 1 / sqrtf((float)config->head_size);
+    out->rope = config->rope;
+}
+
+void emit_embedding(builder *build, bool normed) {
+    const model_config *config = build->config;
+    declare_decoder(config, build->out);
+    weight_id table =
+        bind_matrices(build, "token_embd.weight", 1, config->vocabulary, config->hidden);
+    emit(build, (step){STEP_EMBED, .embed = {table, normed}});
+}
+
+bool next_layer(builder *build) {
+    int passed = build->layer + 1, hidden = build->config->hidden;
+    const draft_config *drafter = build->tapped;
+    build->layer = NO_LAYER;
+    for (int i = 0; drafter && i < drafter->tap_count; i++)
+        if (drafter->taps[i] == passed)
+            emit_copy(build, BUFFER_RESIDUAL, drafter->kind == NETWORK_MTP ? OUTPUT_NORM : NULL,
+                      BUFFER_TAPS, i * hidden);
+    if (passed < build->config->layers)
+        build->layer = passed;
+    else if (build->selects_last)
+        emit(build, (step){STEP_SELECT, .selected = BUFFER_RESIDUAL});
+    return build->layer != NO_LAYER;
+}
+
+project_step of_normed_residual(builder *build, const char *norm) {
+    return (project_step){BUFFER_RESIDUAL, bind_vector(build, norm, build->config->hidden)};
+}
+
+void add_product(builder *build, project_step *projection, const char *name, buffer_id out) {
+    projection->products[projection->count++] = bind_product(build, name, projection->in, out);
+}
+
+attend_step emit_attention(builder *build, attention_options options) {
+    return emit_attention_of(build, of_normed_residual(build, "attn_norm.weight"), options);
+}
+
+attend_step emit_attention_of(builder *build, project_step inputs, attention_options options) {
+    add_product(build, &inputs, "attn_q", BUFFER_QUERY);
+    add_product(build, &inputs, "attn_k", BUFFER_KEY);
+    add_product(build, &inputs, "attn_v", BUFFER_VALUE);
+    if (options.gated) add_product(build, &inputs, "attn_gate", BUFFER_ATTEND_GATE);
+    emit(build, (step){STEP_PROJECT, .project = inputs});
+
+    attend_step attend = {build->config->layer_kinds[build->layer] == LAYER_SLIDING,
+                          .rotated = options.rotated, .gated = options.gated,
+                          .two_way = options.two_way, .first_key = options.first_key};
+    /* A drafter keeps everything in pages, so that it can go on from any that the model can. */
+    attend.in_ring = attend.sliding && !build->target;
+    attend.kv_layer = attend.in_ring ? build->out->sliding_layers++ : build->out->kv_layers++;
+    if (options.head_norms) {
+        attend.query_norm = bind_vector(build, "attn_q_norm.weight", build->config->head_size);
+        attend.key_norm = bind_vector(build, "attn_k_norm.weight", build->config->head_size);
+    }
+    emit(build, (step){STEP_ATTEND, .attend = attend});
+    emit_selection(build, BUFFER_ATTENDED);
+    return attend;
+}
+
+void emit_selection(builder *build, buffer_id mixed) {
+    if (build->layer == build->config->layers - 1 && !build->selects_last)
+        emit(build, (step){STEP_SELECT, .selected = mixed});
+}
+
+void emit_gated(builder *build, const char *norm, const char *gate, const char *up) {
+    emit_gated_of(build, of_normed_residual(build, norm), gate, up);
+}
+
+void emit_gated_of(builder *build, project_step inputs, const char *gate, const char *up) {
+    add_product(build, &inputs, gate, BUFFER_INNER);
+    add_product(build, &inputs, up, BUFFER_INNER);
+    emit(build, (step){STEP_GATED, .project = inputs});
+}
+
+void emit_output(builder *build, const char *name, buffer_id in, buffer_id out) {
+    project_step projection = {in};
+    add_product(build, &projection, name, out);
+    projection.products[0].accumulate = out == BUFFER_RESIDUAL;
+    emit(build, (step){STEP_PROJECT, .project = projection});
+}
+
+void emit_copy(builder *build, buffer_id in, const char *norm, buffer_id out, int offset) {
+    weight_id weights = norm ? bind_vector(build, norm, build->config->hidden) : 0;
+    emit(build, (step){STEP_COPY, .copy = {in, out, offset, weights}});
+}
+
+void emit_head(builder *build) {
+    project_step head = of_normed_residual(build, OUTPUT_NORM);
+    add_product(build, &head, builder_has(build, "output.weight") ? "output" : "token_embd",
+                BUFFER_LOGITS);
+    head.products[0].scale = build->config->logit_scale;
+    head.products[0].cap = build->config->logit_cap;
+    emit(build, (step){STEP_PROJECT, .project = head});
+}

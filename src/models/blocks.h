@@ -1,0 +1,42 @@
+/* The parts that decoder families share. Each binds its tensors by GGUF's names and emits steps. */
+#pragma once
+
+#include "models/builder.h"
+
+#define OUTPUT_NORM "output_norm.weight"
+
+void declare_decoder(const model_config *config, plan *out);
+/* Declares the plan's shapes, and emits x = table[token]. */
+void emit_embedding(builder *build, bool normed);
+
+/* Moves on to the first layer, or the next; false after the last. A drafter's taps go between. */
+bool next_layer(builder *build);
+
+/* A step that will multiply norm(x), to which products are then added. */
+project_step of_normed_residual(builder *build, const char *norm);
+void add_product(builder *build, project_step *projection, const char *name, buffer_id out);
+
+typedef struct {
+    bool head_norms, rotated, gated, two_way;
+    int first_key;
+} attention_options;
+
+/* ATTENDED = attend(q(n), k(n), v(n)), with n = norm(x), or the input that is given */
+attend_step emit_attention(builder *build, attention_options options);
+attend_step emit_attention_of(builder *build, project_step inputs, attention_options options);
+
+/* In the last layer, once its state is stored, a row matters only for its own logits. */
+void emit_selection(builder *build, buffer_id mixed);
+
+/* INNER = silu(gate(n)) * up(n), likewise */
+void emit_gated(builder *build, const char *norm, const char *gate, const char *up);
+void emit_gated_of(builder *build, project_step inputs, const char *gate, const char *up);
+
+/* x += name(in), or into BUFFER_BRANCH, branch = name(in) */
+void emit_output(builder *build, const char *name, buffer_id in, buffer_id out);
+
+/* out[offset...] = norm(in), for inputs as wide as x; `norm` may be NULL */
+void emit_copy(builder *build, buffer_id in, const char *norm, buffer_id out, int offset);
+
+/* logits = head(norm(x)) */
+void emit_head(builder *build);

@@ -1,0 +1,43 @@
+/* What a family uses to bind weights and emit steps. After a failure every call does nothing, so
+ * a family reads as a plain list and the builder is checked once at the end. */
+#pragma once
+
+#include "checkpoint/tower/tower.h"
+#include "plan/draft_heads.h"
+
+enum { NO_LAYER = -1 };
+
+typedef struct {
+    const checkpoint *files;
+    const model_config *config;
+    plan *out;
+    const draft_config *tapped; /* a model's: the drafter that reads its residual stream, or NULL */
+    const plan *target;         /* a drafter's: the model that it borrows from */
+    draft_heads *heads;         /* likewise */
+    bool selects_last;          /* every row goes through every layer */
+    unsigned skipped;           /* for the steps to come */
+    size_t step_capacity, weight_capacity;
+    int layer; /* names are looked up under "blk.LAYER." */
+    bool failed;
+    bough_error *error;
+    const tower *tower; /* if set, it has the tensors, in place of `files` */
+} builder;
+
+/* NULL if there is none. */
+const tensor *builder_find(const builder *build, const char *name);
+static inline bool builder_has(const builder *build, const char *name) {
+    return builder_find(build, name) != NULL;
+}
+/* A missing tensor, or one of another shape, fails the build. Binding twice gives the same id. */
+weight_id bind_matrices(builder *build, const char *name, int count, int rows, int columns);
+weight_id bind_table(builder *build, const char *name, int rows, int columns);
+static inline weight_id bind_vector(builder *build, const char *name, int length) {
+    return bind_table(build, name, 1, length);
+}
+/* A matrix that no step reads; see draft_heads. */
+weight_id bind_on_host(builder *build, const char *name, int rows, int columns);
+weight_id borrow(builder *build, weight_id lent, int gap_start, int gap_rows);
+/* NAME.weight, with NAME.bias if the file has it; the buffers' widths give the shape. */
+product bind_product(builder *build, const char *name, buffer_id in, buffer_id out);
+
+void emit(builder *build, step next);

@@ -1,0 +1,25 @@
+/* The parts that encoders share. They use the builder's files, and not its config. */
+#pragma once
+
+#include "models/blocks.h"
+
+typedef struct {
+    int hidden, feed_forward, heads; /* heads divides hidden */
+    int most_rows;
+    buffer_id output; /* set its width, and those of FEATURES and of what follows a merge */
+} encoder_shape;
+
+void declare_encoder(builder *build, encoder_shape shape);
+
+/* out = layer_norm(in), with NAME.weight and NAME.bias */
+void emit_layer_norm(builder *build, const char *name, buffer_id in, buffer_id out, float epsilon);
+
+/* out = activate(name(in)). For out += name(in), there is emit_output. */
+void emit_activated(builder *build, const char *name, buffer_id in, buffer_id out,
+                    activation activate);
+
+/* x += attn_output(attend(attn_q(n), attn_k(n), attn_v(n))), each name after `prefix`.
+ * n = layer_norm(x) by `norm`, or x itself if that is NULL. */
+void emit_mixing(builder *build, const char *prefix, const char *norm, float epsilon, mix_step mix);
+
+void emit_merge(builder *build, int rows, bool interleaved);

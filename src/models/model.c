@@ -1,0 +1,166 @@
+#include "models/model.h"
+
+#include "base/numbers.h"
+#include "models/families.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static const struct {
+    const char *architecture;
+    void (*build)(builder *build);
+} FAMILIES[] = {
+    {"llama", build_llama},   {"qwen2", build_llama},      {"qwen3", build_qwen3},
+    {"qwen35", build_qwen35}, {"qwen35moe", build_qwen35}, {"muse-glimmer", build_muse_glimmer},
+};
+
+static bool plan_uses(const plan *built, const tensor *source) {
+    for (size_t i = 0; i < built->weight_count; i++)
+        if (built->weights[i].source == source) return true;
+    return false;
+}
+
+/* A tensor that no step reads means that the file holds maths which the family leaves out. */
+static bool check_all_used(const checkpoint *files, const plan *built, bough_error *error) {
+    const model_config *config = checkpoint_config(files);
+    for (size_t i = 0; i < checkpoint_tensor_count(files); i++)
+        if (!plan_uses(built, checkpoint_tensor(files, i)))
+            return FAIL(error, BOUGH_UNSUPPORTED,
+                        "tensor %s has no place in a %s model of %d layers",
+                        checkpoint_tensor(files, i)->name, config->architecture, config->layers);
+    return true;
+}
+
+static bool run_builder(builder *build, void (*family)(builder *build)) {
+    build->layer = NO_LAYER;
+    family(build);
+    if (!build->failed && check_all_used(build->files, build->out, build->error)) return true;
+    model_free_plan(build->out);
+    return false;
+}
+
+static bool build_model(const checkpoint *files, const draft_config *tapped, plan *out,
+                        bough_error *error) {
+    *out = (plan){0};
+    const model_config *config = checkpoint_config(files);
+    if (config->draft.kind)
+        return FAIL(error, BOUGH_INVALID,
+                    "this is a block drafter, which cannot run alone: name the model that it was "
+                    "trained for, and give this as the draft");
+    if (config->embedding.pooling)
+        return FAIL(
+            error, BOUGH_INVALID,
+            "this is an embedding model, which writes no text: serve it with --embed-model");
+    builder build = {files, config, out, tapped, .error = error};
+    for (int i = 0; tapped && i < tapped->tap_count; i++) {
+        out->widths[BUFFER_TAPS] += config->hidden;
+        build.selects_last |= tapped->taps[i] == config->layers;
+    }
+    for (size_t i = 0; i < COUNT_OF(FAMILIES); i++)
+        if (strcmp(FAMILIES[i].architecture, config->architecture) == 0)
+            return run_builder(&build, FAMILIES[i].build);
+    return FAIL(error, BOUGH_UNSUPPORTED, "architecture '%s' is not supported",
+                config->architecture);
+}
+
+bool model_build_plan(const checkpoint *files, plan *out, bough_error *error) {
+    return build_model(files, NULL, out, error);
+}
+
+bool model_build_embedder(const checkpoint *files, plan *out, bough_error *error) {
+    *out = (plan){0};
+    const model_config *config = checkpoint_config(files);
+    if (!config->embedding.pooling)
+        return FAIL(error, BOUGH_UNSUPPORTED, "embeddings need a BERT model, and this one is %s",
+                    config->architecture);
+    return run_builder(&(builder){files, config, out, .error = error}, build_bert);
+}
+
+/* 0 stands for a size that the drafter does not state. */
+static bool check_same(const char *what, int own, int wanted, bough_error *error) {
+    return !own || own == wanted ||
+           FAIL(error, BOUGH_INVALID,
+                "it was made for a model whose %s is %d, but this one's is %d", what, own, wanted);
+}
+
+static bool check_token(const char *what, bough_token token, int vocabulary, bough_error *error) {
+    return token < vocabulary ||
+           FAIL(error, BOUGH_INVALID, "%s is %d, but the model's ids run from 0 to %d", what, token,
+                vocabulary - 1);
+}
+
+static bool check_fit(const checkpoint *files, const model_config *model, bough_error *error) {
+    const model_config *own = checkpoint_config(files);
+    const draft_config *draft = &own->draft;
+    /* Some count the MTP head as a layer. */
+    int layers = draft->target_layers - (draft->target_layers == model->layers + 1);
+    bool ok = check_same("hidden size", own->hidden, model->hidden, error) &&
+              check_same("vocabulary size", own->vocabulary, model->vocabulary, error) &&
+              check_same("number of layers", layers, model->layers, error) &&
+              check_token("its mask token", draft->mask_token, model->vocabulary, error);
+    for (int i = 0; ok && i < draft->scored; i++)
+        ok = check_token("a token of its head", checkpoint_scored_tokens(files)[i],
+                         model->vocabulary, error);
+    for (int i = 0; ok && i < draft->tap_count; i++)
+        if (draft->taps[i] > model->layers)
+            return FAIL(error, BOUGH_INVALID,
+                        "it reads the output of layer %d, but the model's run from 0 to %d",
+                        draft->taps[i] - 1, model->layers - 1);
+    return ok;
+}
+
+bool model_build_drafter(const checkpoint *model_files, plan *model, const checkpoint *files,
+                         plan *out, draft_heads *heads, bough_error *error) {
+    const model_config *target = checkpoint_config(model_files);
+    model_config config = *checkpoint_config(files);
+    config.vocabulary = target->vocabulary;
+    /* llama.cpp's converter leaves it unsaid that Muse Glimmer's assistant looks both ways, and
+     * counts its window without the query. */
+    if (config.draft.causal_unknown && strcmp(target->architecture, "muse-glimmer") == 0) {
+        config.draft.causal[LAYER_SLIDING] = false;
+        config.window++;
+    }
+    *out = (plan){0};
+    *heads = (draft_heads){0};
+    plan tapped;
+    if (!check_fit(files, target, error) ||
+        !build_model(model_files, &config.draft, &tapped, error))
+        return false;
+    builder build = {files, &config, out, .target = &tapped, .heads = heads, .error = error};
+    bool ok =
+        run_builder(&build, config.draft.kind == NETWORK_MTP ? build_qwen35_mtp : build_dflash);
+    tapped.kv = out->kv = model->kv;
+    model_free_plan(ok ? model : &tapped);
+    if (ok) *model = tapped;
+    return ok;
+}
+
+static bool check_tower_used(const tower *files, const plan *built, bough_error *error) {
+    const tensor *each;
+    for (size_t i = 0; (each = tower_tensor(files, i)); i++)
+        if (!plan_uses(built, each) && strcmp(each->name, TOWER_POSITIONS) != 0)
+            return FAIL(error, BOUGH_UNSUPPORTED, "tensor %s has no place in a tower of %d layers",
+                        each->name, tower_shape(files)->layers);
+    return true;
+}
+
+bool model_build_tower(const vision *sight, plan *out, bough_error *error) {
+    static void (*const towers[TOWER_FAMILIES])(builder * build) = {
+        [TOWER_QWEN35] = build_qwen35_tower,
+        [TOWER_MINICPM] = build_minicpm_tower,
+        [TOWER_MUSE] = build_muse_glimmer_tower,
+    };
+    *out = (plan){0};
+    const tower *files = vision_tower(sight);
+    builder build = {.out = out, .layer = NO_LAYER, .error = error, .tower = files};
+    towers[tower_shape(files)->family](&build);
+    if (!build.failed && check_tower_used(files, out, error)) return true;
+    model_free_plan(out);
+    return FAIL_IN(error, "the vision tower in %s", tower_path(files));
+}
+
+void model_free_plan(plan *built) {
+    free(built->steps);
+    free(built->weights);
+    *built = (plan){0};
+}

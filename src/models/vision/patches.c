@@ -1,0 +1,191 @@
+/* The tower's rows are patches, ordered so that each crop, window, cell and square of 2 x 2 is a
+ * run of them. */
+#include "models/vision/patches.h"
+
+#include "base/memory.h"
+#include "base/numbers.h"
+#include "models/vision/family.h"
+#include "models/vision/resize.h"
+
+#include <math.h>
+
+typedef struct {
+    const uint8_t *corner; /* its first pixel */
+    size_t stride;         /* bytes from a row of pixels to the next */
+    table_point learned;
+} patch;
+
+struct image_job {
+    const vision *sight;
+    uint8_t *pictures[2]; /* the whole crop, and the picture that the slices tile */
+    patch *patches;
+    int count;
+    row_range *views[TOWER_VIEWS];
+    float *rotations;
+    const float *table; /* of learned positions */
+};
+
+static size_t head_size(const tower_config *config) {
+    return (size_t)(config->hidden / config->heads);
+}
+
+static void write_rotation(const tower_config *config, const int turns[2], float *out) {
+    size_t half = head_size(config) / 2, quarter = half / 2;
+    for (size_t j = 0; j < quarter; j++) {
+        float frequency = 1 / powf(config->rope_theta, (float)j / (float)quarter);
+        for (size_t axis = 0; axis < 2; axis++) {
+            float angle = (float)turns[axis] * frequency;
+            out[axis * quarter + j] = cosf(angle);
+            out[half + axis * quarter + j] = sinf(angle);
+        }
+    }
+}
+
+/* The rows of the window that a cell lies in, counted from its crop's first. */
+static row_range window_around(const vision *sight, grid cells, int y, int x) {
+    int side = sight->window, top = y - y % side, left = x - x % side;
+    int bottom = MIN(top + side, cells.rows), right = MIN(left + side, cells.columns);
+    int area = sight->cell * sight->cell;
+    return (row_range){cell_index(sight, cells, top, left) * area,
+                       (cell_index(sight, cells, bottom - 1, right - 1) + 1) * area};
+}
+
+/* A cell's side is 2 or 4 patches; in the larger, they go square by square. */
+static int index_in_cell(int y, int x) { return y / 2 * 8 + x / 2 * 4 + y % 2 * 2 + x % 2; }
+
+static void add_crop(image_job *self, grid cells, const uint8_t *corner, size_t stride) {
+    const vision *sight = self->sight;
+    const tower_config *config = sight->config;
+    int side = sight->cell, first = self->count;
+    grid patches = {cells.rows * side, cells.columns * side};
+    self->count += grid_area(patches);
+    for (int y = 0; y < patches.rows; y++)
+        for (int x = 0; x < patches.columns; x++) {
+            int row = first + cell_index(sight, cells, y / side, x / side) * side * side +
+                      index_in_cell(y % side, x % side);
+            patch_position at = sight->family->place(config, patches, y, x);
+            size_t offset = (y * stride + 3 * (size_t)x) * config->patch;
+            self->patches[row] = (patch){corner + offset, stride, at.learned};
+            if (self->rotations)
+                write_rotation(config, at.turns, self->rotations + row * head_size(config));
+            row_range window = window_around(sight, cells, y / side, x / side);
+            self->views[VIEW_CROP][row] = (row_range){first, self->count};
+            self->views[VIEW_WINDOW][row] = (row_range){first + window.from, first + window.to};
+            self->views[VIEW_SQUARE][row] = (row_range){row / 4 * 4, row / 4 * 4 + 4};
+            self->views[VIEW_MERGED_CROP][row / 4] = (row_range){first / 4, self->count / 4};
+        }
+}
+
+/* Resizes the image so that crops of `cells` tile it, and adds them. */
+static bool add_picture(image_job *self, const uint8_t *rgb, image_size size, grid crops,
+                        grid cells, uint8_t **picture, bough_error *error) {
+    const tower_config *config = self->sight->config;
+    int side = self->sight->cell * config->patch;
+    image_size crop = {cells.columns * side, cells.rows * side};
+    image_size resized = {crops.columns * crop.width, crops.rows * crop.height};
+    size_t stride = 3 * (size_t)resized.width;
+    *picture = memory_array((size_t)resized.height, stride, error);
+    if (!*picture || !resize_rgb(rgb, size, *picture, resized, config->lanczos, error))
+        return false;
+    for (int top = 0; top < resized.height; top += crop.height)
+        for (int left = 0; left < resized.width; left += crop.width)
+            add_crop(self, cells, *picture + top * stride + 3 * (size_t)left, stride);
+    return true;
+}
+
+static bool make_room(image_job *self, size_t rows, bough_error *error) {
+    self->patches = NEW_ARRAY(patch, rows, error);
+    bool ok = self->patches != NULL;
+    for (int view = 0; ok && view < TOWER_VIEWS; view++) {
+        self->views[view] = NEW_ARRAY(row_range, rows, error);
+        ok = self->views[view] != NULL;
+    }
+    if (!ok || !self->sight->family->rotates) return ok;
+    self->rotations = NEW_ARRAY(float, rows *head_size(self->sight->config), error);
+    return self->rotations != NULL;
+}
+
+image_job *vision_prepare(const vision *sight, const uint8_t *rgb, image_size size,
+                          bough_error *error) {
+    image_cut cut;
+    image_job *self = vision_cut(sight, size, &cut, error) ? NEW(image_job, error) : NULL;
+    if (!self) return NULL;
+    self->sight = sight;
+    self->table = tower_positions(sight->files, error);
+    if (self->table &&
+        make_room(self, (size_t)cut_cells(&cut) * sight->cell * sight->cell, error) &&
+        add_picture(self, rgb, size, (grid){1, 1}, cut.whole, &self->pictures[0], error) &&
+        (!cut.slices.rows ||
+         add_picture(self, rgb, size, cut.slices, cut.slice, &self->pictures[1], error)))
+        return self;
+    image_job_free(self);
+    return NULL;
+}
+
+void image_job_free(image_job *self) {
+    if (!self) return;
+    for (size_t i = 0; i < COUNT_OF(self->pictures); i++) free(self->pictures[i]);
+    for (int view = 0; view < TOWER_VIEWS; view++) free(self->views[view]);
+    free(self->patches);
+    free(self->rotations);
+    free(self);
+}
+
+encoder_job image_job_shape(const image_job *self) {
+    encoder_job job = {self->count, .rotations = self->rotations};
+    for (int view = 0; view < TOWER_VIEWS; view++) job.views[view] = self->views[view];
+    return job;
+}
+
+/* ---- Inputs ---- */
+
+/* As [channel][y][x]. */
+static void write_pixels(const tower_config *config, const patch *from, float *out) {
+    size_t side = (size_t)config->patch;
+    for (size_t channel = 0; channel < 3; channel++) {
+        float mean = 255 * config->mean[channel], deviation = 255 * config->deviation[channel];
+        for (size_t y = 0; y < side; y++)
+            for (size_t x = 0; x < side; x++)
+                *out++ =
+                    ((float)from->corner[y * from->stride + 3 * x + channel] - mean) / deviation;
+    }
+}
+
+/* Bilinear, with zeros beyond the table's edge. */
+static void write_learned(const image_job *self, table_point at, float *out) {
+    const tower_config *config = self->sight->config;
+    int side = config->table_side, top = (int)floorf(at.row), left = (int)floorf(at.column);
+    size_t width = (size_t)config->hidden;
+    memset(out, 0, width * sizeof *out);
+    for (int y = MAX(top, 0); y < MIN(top + 2, side); y++)
+        for (int x = MAX(left, 0); x < MIN(left + 2, side); x++) {
+            float weight = (1 - fabsf(at.row - (float)y)) * (1 - fabsf(at.column - (float)x));
+            const float *entry = self->table + (size_t)(y * side + x) * width;
+            for (size_t c = 0; weight != 0 && c < width; c++) out[c] += weight * entry[c];
+        }
+}
+
+bool image_job_write(void *context, int first, int count, float *residual, float *features,
+                     bough_error *error) {
+    (void)error;
+    const image_job *self = context;
+    const tower_config *config = self->sight->config;
+    size_t pixels = 3 * (size_t)config->patch * (size_t)config->patch;
+    for (size_t i = 0; i < (size_t)count; i++) {
+        const patch *each = self->patches + first + i;
+        write_pixels(config, each, features + i * pixels);
+        write_learned(self, each->learned, residual + i * config->hidden);
+    }
+    return true;
+}
+
+void vision_finish(const vision *sight, float *output, int rows) {
+    size_t width = (size_t)sight->config->output;
+    for (size_t i = 0; sight->norm_epsilon > 0 && i < (size_t)rows; i++) {
+        float *row = output + i * width;
+        double squares = 0;
+        for (size_t c = 0; c < width; c++) squares += (double)row[c] * row[c];
+        float scale = (float)(1 / sqrt(squares / (double)width + sight->norm_epsilon));
+        for (size_t c = 0; c < width; c++) row[c] *= scale;
+    }
+}

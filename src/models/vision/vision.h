@@ -1,0 +1,60 @@
+/* How a model sees images: its tower's files, and what an image becomes in a prompt. Once open, it
+ * is read-only, and any thread may use it. */
+#pragma once
+
+#include "checkpoint/tower/tower.h"
+#include "text/tokenizer/tokenizer.h"
+
+enum {
+    MAX_IMAGE_ROWS = 4096, /* embeddings of one image; a larger one is scaled down */
+    MAX_IMAGE_PATCHES = 4 * MAX_IMAGE_ROWS,
+    MAX_ASPECT_RATIO = 200,
+};
+
+typedef struct vision vision;
+
+/* Whether a safetensors folder holds a tower beside its model. A GGUF never does. */
+bool vision_is_built_in(const checkpoint *model);
+/* Opens the tower in the GGUF file `mmproj`, or with NULL the model's own, and checks that it fits
+ * the model. It reads headers only, and keeps no pointer to the other arguments. */
+vision *vision_open(const checkpoint *model, const tokenizer *vocabulary, const char *mmproj,
+                    bough_error *error);
+void vision_close(vision *sight);
+/* tower_fingerprint, which changes whenever the same pixels may give other embeddings. Call it
+ * before other threads use `sight`. */
+bool vision_fingerprint(vision *sight, int threads, uint64_t *out, bough_error *error);
+
+const tower *vision_tower(const vision *sight);
+/* The token that a chat template writes, once, for each image. */
+bough_token vision_placeholder(const vision *sight);
+
+typedef struct {
+    int width, height;
+} image_size;
+
+typedef struct {
+    bough_token token; /* the placeholder, if the row is an embedding */
+    int image, row;    /* this row of the tower's output for that image, in any order; or -1, -1 */
+    int shift[3];      /* its position on each of RoPE's axes, less its place in the prompt */
+} prompt_row;
+
+/* Release `rows` with free(). */
+typedef struct {
+    prompt_row *rows;
+    size_t count;
+    int next_shift; /* on all axes, for every token that follows the prompt */
+} prompt_layout;
+
+/* Replaces the nth placeholder with the markers and rows of the nth image. A row depends only on
+ * the tokens and images up to its own. It fails if the counts differ, if an image's sides are more
+ * unequal than MAX_ASPECT_RATIO, or past `most_rows`, and then with BOUGH_TOO_LONG. */
+bool vision_lay_out(const vision *sight, const bough_token *tokens, size_t count,
+                    const image_size *images, size_t image_count, size_t most_rows,
+                    prompt_layout *out, bough_error *error);
+
+typedef struct {
+    int patches, rows; /* what the tower takes in, and gives out */
+} image_extent;
+
+/* Fails for an image that vision_lay_out would refuse. */
+bool vision_measure(const vision *sight, image_size size, image_extent *out, bough_error *error);

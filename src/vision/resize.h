@@ -1,8 +1,0 @@
-/* Resizing 8-bit RGB, to the same bytes as torchvision with antialiasing. */
-#pragma once
-
-#include "vision/vision.h"
-
-/* Both images are [height][width][3]. The filter is Lanczos-3, or else bicubic. */
-bool resize_rgb(const uint8_t *in, image_size from, uint8_t *out, image_size to, bool lanczos,
-                bough_error *error);
