@@ -46,7 +46,8 @@ static bool trial_open(trial *self, const plan *whole, bough_error *error) {
 
 static void keep_rows(const trial *self, const backend *device, const float *logits, int count,
                       float *out) {
-    size_t stride = has_head(self) ? self->width : (size_t)self->cut.steps.widths[BUFFER_TAPS];
+    size_t stride =
+        has_head(self) ? self->width : (size_t)self->cut.steps.widths[BUFFER_HIDDEN_STATES];
     const float *rows = has_head(self) ? logits : device->taps + self->cut.tap_width;
     for (size_t row = 0; row < (size_t)count; row++)
         memcpy(out + row * self->width, rows + row * stride, self->width * sizeof *out);

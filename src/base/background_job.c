@@ -2,14 +2,14 @@
 
 #include <string.h>
 
-static void set(errand *self, bool *flag, bool value) {
+static void set(background_job *self, bool *flag, bool value) {
     pthread_mutex_lock(&self->lock);
     *flag = value;
     pthread_cond_broadcast(&self->changed);
     pthread_mutex_unlock(&self->lock);
 }
 
-static bool await_sending(errand *self) {
+static bool await_sending(background_job *self) {
     pthread_mutex_lock(&self->lock);
     while (!self->out && !self->closing) pthread_cond_wait(&self->changed, &self->lock);
     bool sent = self->out;
@@ -18,7 +18,7 @@ static bool await_sending(errand *self) {
 }
 
 static void *run(void *argument) {
-    errand *self = argument;
+    background_job *self = argument;
     while (await_sending(self)) {
         self->work.call(self->work.context);
         set(self, &self->out, false);
@@ -27,15 +27,16 @@ static void *run(void *argument) {
     return NULL;
 }
 
-bool errand_open(errand *self, callback work, callback returned, bough_error *error) {
-    *self = (errand){work, returned, .lock = PTHREAD_MUTEX_INITIALIZER,
-                     .changed = PTHREAD_COND_INITIALIZER};
+bool background_job_open(background_job *self, callback work, callback returned,
+                         bough_error *error) {
+    *self = (background_job){work, returned, .lock = PTHREAD_MUTEX_INITIALIZER,
+                             .changed = PTHREAD_COND_INITIALIZER};
     int fault = pthread_create(&self->thread, NULL, run, self);
     self->open = !fault;
     return !fault || FAIL(error, BOUGH_NO_MEMORY, "cannot start a thread: %s", strerror(fault));
 }
 
-void errand_close(errand *self) {
+void background_job_close(background_job *self) {
     if (!self->open) return;
     set(self, &self->closing, true);
     pthread_join(self->thread, NULL);
@@ -44,16 +45,16 @@ void errand_close(errand *self) {
     self->open = false;
 }
 
-void errand_send(errand *self) { set(self, &self->out, true); }
+void background_job_start(background_job *self) { set(self, &self->out, true); }
 
-bool errand_is_out(errand *self) {
+bool background_job_is_running(background_job *self) {
     pthread_mutex_lock(&self->lock);
     bool out = self->out;
     pthread_mutex_unlock(&self->lock);
     return out;
 }
 
-void errand_await(errand *self) {
+void background_job_wait(background_job *self) {
     pthread_mutex_lock(&self->lock);
     while (self->out) pthread_cond_wait(&self->changed, &self->lock);
     pthread_mutex_unlock(&self->lock);

@@ -11,18 +11,20 @@ typedef struct {
 } callback;
 
 typedef struct {
-    callback work, returned; /* the second is called after the first, once errand_is_out is false */
+    callback work, returned; /* the second is called after the first, once background_job_is_running
+                                is false */
     bool open, out, closing;
     pthread_t thread;
     pthread_mutex_t lock;
     pthread_cond_t changed;
-} errand;
+} background_job;
 
-bool errand_open(errand *self, callback work, callback returned, bough_error *error);
+bool background_job_open(background_job *self, callback work, callback returned,
+                         bough_error *error);
 /* Waits for it first. A zeroed one may be closed too. */
-void errand_close(errand *self);
+void background_job_close(background_job *self);
 
 /* What the work reads and writes is its own until it is no longer out. */
-void errand_send(errand *self);
-bool errand_is_out(errand *self);
-void errand_await(errand *self);
+void background_job_start(background_job *self);
+bool background_job_is_running(background_job *self);
+void background_job_wait(background_job *self);

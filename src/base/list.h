@@ -4,25 +4,25 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-typedef struct ring {
-    struct ring *previous, *next;
-} ring;
+typedef struct list_link {
+    struct list_link *previous, *next;
+} list_link;
 
-#define RING_ITEM(link, type, member) ((type *)((char *)(link)-offsetof(type, member)))
+#define LIST_ITEM(link, type, member) ((type *)((char *)(link)-offsetof(type, member)))
 
-static inline void ring_start(ring *head) { *head = (ring){head, head}; }
-static inline bool ring_is_empty(const ring *head) { return head->next == head; }
+static inline void list_init(list_link *head) { *head = (list_link){head, head}; }
+static inline bool list_is_empty(const list_link *head) { return head->next == head; }
 
-static inline void ring_leave(ring *link) {
+static inline void list_unlink(list_link *link) {
     if (!link->next) return;
     link->previous->next = link->next;
     link->next->previous = link->previous;
-    *link = (ring){0};
+    *link = (list_link){0};
 }
 
 /* Before the head is the end of its list. */
-static inline void ring_move_before(ring *link, ring *next) {
-    ring_leave(link);
-    *link = (ring){next->previous, next};
+static inline void list_move_before(list_link *link, list_link *next) {
+    list_unlink(link);
+    *link = (list_link){next->previous, next};
     link->previous->next = next->previous = link;
 }

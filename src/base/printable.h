@@ -5,13 +5,13 @@
 
 typedef struct {
     char text[96];
-} shown_text;
+} printable_text;
 
 static inline bool shown_as_is(char byte) { return byte >= ' ' && byte <= '~'; }
 
 /* For use within one expression: `FAIL(error, status, "%s", shown(name).text)`. */
-static inline shown_text shown(slice from) {
-    shown_text out = {{0}};
+static inline printable_text printable(slice from) {
+    printable_text out = {{0}};
     for (size_t i = 0; i < from.length && i + 1 < sizeof out.text; i++)
         out.text[i] = shown_as_is(from.data[i]) ? from.data[i] : '?';
     return out;

@@ -17,9 +17,9 @@ static bool repeats(const bough_token *items, int count, double per_token) {
     return false;
 }
 
-bool is_looping(const bough_token *tokens, int count) { return repeats(tokens, count, 1); }
+bool has_repetition(const bough_token *tokens, int count) { return repeats(tokens, count, 1); }
 
-bool text_is_looping(slice text, int tokens) {
+bool text_has_repetition(slice text, int tokens) {
     bough_token bytes[EXAMINED_BYTES];
     size_t count = MIN(text.length, COUNT_OF(bytes));
     for (size_t i = 0; i < count; i++) bytes[i] = (uint8_t)text.data[text.length - count + i];

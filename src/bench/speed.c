@@ -31,7 +31,7 @@ static void add_demand(speed_demand *demand, const plan *steps, weight_id matrix
 }
 
 /* Supposes that rows pick their experts evenly and independently. */
-static void add_experts(speed_demand *demand, const plan *steps, const experts_step *experts,
+static void add_experts(speed_demand *demand, const plan *steps, const moe_step *experts,
                         int rows) {
     const expert_config *config = &steps->experts;
     double copies = config->count * (1 - pow(1 - (double)config->used / config->count, rows));
@@ -47,7 +47,7 @@ static speed_demand demand_of_steps(const plan *steps, const speed_options *opti
     int live_rows = demand.rows;
     for (const step *next = steps->steps; next < steps->steps + steps->step_count; next++) {
         if (next->kind == STEP_SELECT && test == SPEED_PREFILL) live_rows = 1;
-        if (next->kind == STEP_EXPERTS) add_experts(&demand, steps, &next->experts, live_rows);
+        if (next->kind == STEP_MOE) add_experts(&demand, steps, &next->experts, live_rows);
         if (next->kind != STEP_PROJECT && next->kind != STEP_GATED) continue;
         for (int i = 0; i < next->project.count; i++) {
             const product *factor = &next->project.products[i];
@@ -125,10 +125,10 @@ static bool fill_context(bough_model *model, batch_sequence *sequence, int depth
     backend *device = model->device;
     uint8_t *bytes = NEW_ARRAY(uint8_t, device->page_bytes, error);
     if (!bytes) return false;
-    device->carry_page(device, sequence->pages[0], &(transfer){bytes, 0, device->page_bytes});
+    device->transfer_page(device, sequence->pages[0], &(transfer){bytes, 0, device->page_bytes});
     for (int page = 1; page < DIVIDE_UP(depth, PAGE_TOKENS); page++)
-        device->carry_page(device, sequence->pages[page],
-                           &(transfer){bytes, 0, device->page_bytes, .to_device = true});
+        device->transfer_page(device, sequence->pages[page],
+                              &(transfer){bytes, 0, device->page_bytes, .to_device = true});
     free(bytes);
     sequence->length = depth;
     return true;

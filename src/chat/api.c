@@ -16,7 +16,7 @@ static bool add_message(transcript *script, const bough_model *model, const boug
     if (utf8_valid_length(text) < text.length)
         return FAIL(error, BOUGH_INVALID, "its text is not valid UTF-8");
     if (message->image_count &&
-        (!loaded_check_sight(model, error) || !pictured_check_count(message->image_count, error)))
+        (!model_check_vision(model, error) || !multimodal_check_count(message->image_count, error)))
         return false;
     transcript_begin(script, message->role);
     for (size_t i = 0; i < message->image_count; i++) transcript_image(script);

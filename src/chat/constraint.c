@@ -216,8 +216,9 @@ static bool find_marks(chat_constraint *out, const chat_opening *opening, bough_
            add_marker(opening, THINK_CLOSE, &out->close, error);
 }
 
-bool constraint_make(chat_constraint *out, const chat_opening *opening, const chat_request *wanted,
-                     bough_request_options *options, bough_error *error) {
+bool chat_constraint_make(chat_constraint *out, const chat_opening *opening,
+                          const chat_request *wanted, bough_request_options *options,
+                          bough_error *error) {
     if (opening->continues && (wanted->json || wanted->must_call))
         return FAIL(error, BOUGH_UNSUPPORTED,
                     "an assistant's last message cannot be continued with JSON output or a forced "
@@ -236,7 +237,7 @@ bool constraint_make(chat_constraint *out, const chat_opening *opening, const ch
                                          spells_reasoning && opening->syntax != SYNTAX_CHANNELS);
 }
 
-void constraint_free(chat_constraint *constraint) {
+void chat_constraint_free(chat_constraint *constraint) {
     bough_grammar_free(constraint->grammar);
     free(constraint->open.items);
     free(constraint->close.items);

@@ -10,9 +10,10 @@ typedef struct {
 } chat_constraint;
 
 /* Sets the options' grammar and reasoning, which borrow from `out`. Free it after a failure too. */
-bool constraint_make(chat_constraint *out, const chat_opening *opening, const chat_request *wanted,
-                     bough_request_options *options, bough_error *error);
-void constraint_free(chat_constraint *constraint);
+bool chat_constraint_make(chat_constraint *out, const chat_opening *opening,
+                          const chat_request *wanted, bough_request_options *options,
+                          bough_error *error);
+void chat_constraint_free(chat_constraint *constraint);
 
 /* The grammar of a JSON answer alone, for a prompt that is no chat. */
 bough_grammar *constraint_json(const chat_request *wanted, bough_error *error);

@@ -42,7 +42,7 @@ static bool prepare(chat_turn *turn, const chat_template *chat, const chat_reque
                     bough_request_options *options, bough_error *error) {
     const chat_opening *opening = &turn->opening;
     if (!take_stops(turn, options, error) || !opening_make(&turn->opening, chat, wanted, error) ||
-        !constraint_make(&turn->constraint, opening, wanted, options, error))
+        !chat_constraint_make(&turn->constraint, opening, wanted, options, error))
         return false;
     options->prompt = opening->tokens.items;
     options->prompt_count = opening->tokens.count;
@@ -110,7 +110,7 @@ void turn_close(chat_turn *turn) {
     parts_free(&turn->parts);
     for (size_t i = 0; i < MAX_STOP_STRINGS; i++) free((char *)turn->stops[i].data);
     json_free(turn->tools);
-    constraint_free(&turn->constraint);
+    chat_constraint_free(&turn->constraint);
     opening_close(&turn->opening);
     free(turn);
 }

@@ -13,12 +13,12 @@
 struct checkpoint {
     gguf *metadata;
     char *folder;
-    store stored;
+    tensor_index stored;
     model_config config;
     model_layout layout;
     text_config text;
-    tensor_table table;
-    const mix *wanted;
+    tensor_map table;
+    const quant_preset *wanted;
     bough_token *scored_tokens;
 };
 
@@ -54,7 +54,7 @@ static bool open_folder(checkpoint *files, const char *path, bough_error *error)
 
 static checkpoint *open_network(const char *path, const char *quant, const file_opener *opener,
                                 bool mtp, bough_error *error) {
-    const mix *wanted = quant ? mix_find(quant, error) : NULL;
+    const quant_preset *wanted = quant ? quant_preset_find(quant, error) : NULL;
     checkpoint *files = wanted || !quant ? NEW(checkpoint, error) : NULL;
     if (!files) return NULL;
     files->stored.opener = opener;
@@ -65,8 +65,8 @@ static checkpoint *open_network(const char *path, const char *quant, const file_
     if (ok &&
         drafter_read_tokens(&files->stored, &files->config, &files->layout, &files->scored_tokens,
                             error) &&
-        tensor_table_build(&files->table, &files->stored, &files->config, &files->layout, wanted,
-                           error))
+        tensor_map_build(&files->table, &files->stored, &files->config, &files->layout, wanted,
+                         error))
         return files;
     checkpoint_close(files);
     return NULL;
@@ -87,17 +87,18 @@ checkpoint *checkpoint_open_mtp(const char *path, bough_error *error) {
 
 void checkpoint_quantise_drafter(checkpoint *files) {
     for (size_t i = 0; i < files->table.count; i++) {
-        table_entry *entry = &files->table.entries[i];
-        if (mix_for_drafter(&entry->identity, &entry->weights)) files->wanted = &DRAFT_MIX;
+        tensor_map_entry *entry = &files->table.entries[i];
+        if (quant_preset_for_drafter(&entry->identity, &entry->weights))
+            files->wanted = &DRAFT_PRESET;
     }
 }
 
 void checkpoint_close(checkpoint *files) {
     if (!files) return;
     gguf_close(files->metadata);
-    store_free(&files->stored);
+    tensor_index_free(&files->stored);
     generation_free(&files->text);
-    tensor_table_free(&files->table);
+    tensor_map_free(&files->table);
     free(files->scored_tokens);
     free(files->folder);
     free(files);
@@ -113,8 +114,8 @@ const bough_token *checkpoint_scored_tokens(const checkpoint *files) {
     return files->scored_tokens;
 }
 
-const char *checkpoint_mix(const checkpoint *files) {
-    return files->wanted ? mix_name(files->wanted) : NULL;
+const char *checkpoint_preset(const checkpoint *files) {
+    return files->wanted ? quant_preset_name(files->wanted) : NULL;
 }
 
 const file *checkpoint_file(const checkpoint *files, size_t index) {
@@ -122,7 +123,7 @@ const file *checkpoint_file(const checkpoint *files, size_t index) {
 }
 
 uint64_t checkpoint_header_bytes(const checkpoint *files) {
-    const store *stored = &files->stored;
+    const tensor_index *stored = &files->stored;
     uint64_t bytes = stored->files[0].size;
     for (size_t i = 0; i < stored->count; i++)
         if (stored->tensors[i].in == stored->files) bytes = MIN(bytes, stored->tensors[i].offset);
@@ -144,7 +145,7 @@ uint64_t checkpoint_parameters(const checkpoint *files) {
 }
 
 const tensor *checkpoint_find(const checkpoint *files, const char *name) {
-    return tensor_table_find(&files->table, name);
+    return tensor_map_find(&files->table, name);
 }
 
 bool checkpoint_check_config(const char *config_path, model_config *out, bough_error *error) {

@@ -48,14 +48,15 @@ typedef struct {
 
 typedef enum { NETWORK_MODEL, NETWORK_MTP, NETWORK_BLOCK } network_kind;
 
-enum { MAX_TAPS = 64, MAX_TOP_K = 256 };
+enum { MAX_TARGET_LAYERS = 64, MAX_TOP_K = 256 };
 
 /* What sets a drafter apart from a model. It reads the residual stream of a target, whose table of
  * tokens it borrows, and its head too unless `scored` is set. */
 typedef struct {
     network_kind kind;
-    int tap_count, taps[MAX_TAPS]; /* how many of the target's layers the stream has been through */
-    int target_layers;             /* 0 if not stated, as the vocabulary may be */
+    int target_layer_count,
+        taps[MAX_TARGET_LAYERS]; /* how many of the target's layers the stream has been through */
+    int target_layers;           /* 0 if not stated, as the vocabulary may be */
     /* The rest is a block drafter's. */
     int block;                 /* rows: the anchor, then masks */
     bough_token mask_token;    /* not checked against any vocabulary */
@@ -94,14 +95,14 @@ typedef struct {
     const char *tool_chat_template; /* the variant named "tool_use", or NULL */
 } text_config;
 
-typedef struct tensor_source tensor_source;
+typedef struct tensor_transform tensor_transform;
 
 /* A matrix of `rows` outputs by `columns` inputs; a vector is one row. */
 typedef struct tensor {
     const char *name;
     weight_type type; /* as tensor_read gives it: after quantising at load */
     int64_t rows, columns;
-    const tensor_source *source;
+    const tensor_transform *source;
     /* If set, this does tensor_read's work: how a prepared copy, say, stands in for a tensor. */
     bool (*stand_in)(const struct tensor *self, int64_t first, int64_t count, void *out,
                      bough_error *error);
@@ -130,7 +131,7 @@ checkpoint *checkpoint_open_mtp(const char *path, bough_error *error);
 /* Has a drafter's float weights read as about 4 bits. Call it before anything binds them. */
 void checkpoint_quantise_drafter(checkpoint *files);
 /* The name of the mix that tensors are converted to, or NULL. */
-const char *checkpoint_mix(const checkpoint *files);
+const char *checkpoint_preset(const checkpoint *files);
 void checkpoint_close(checkpoint *files);
 /* The files of weights; NULL past the last. */
 const file *checkpoint_file(const checkpoint *files, size_t index);

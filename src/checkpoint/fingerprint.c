@@ -110,7 +110,7 @@ bool fingerprint_tensors(const tensor *const *tensors, size_t count, scan_settin
 /* A stored tensor, to be read as it is. */
 typedef struct {
     const stored_tensor *piece;
-    tensor_source source;
+    tensor_transform source;
     tensor weights;
 } raw_tensor;
 
@@ -129,7 +129,7 @@ static size_t list_pieces(const tensor *const *tensors, size_t count, raw_tensor
     qsort(raw, total, sizeof *raw, by_name);
     for (raw_tensor *each = raw; each < raw + total; each++) {
         if (each > raw && each->piece == each[-1].piece) continue;
-        each->source = (tensor_source){.pieces = &each->piece, .piece_count = 1};
+        each->source = (tensor_transform){.pieces = &each->piece, .piece_count = 1};
         each->weights = (tensor){.name = each->piece->name,
                                  .type = each->piece->type,
                                  .rows = each->piece->rows,

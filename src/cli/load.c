@@ -64,11 +64,12 @@ static void warn_unprepared(const bough_error *why) {
     cli_warn("going without a prepared copy (BOUGH_HOME sets its place)", why);
 }
 
-static void report_prepared(const bough_model *model, const char *folder) {
-    if (model->prepared == PREPARED_WITHOUT) warn_unprepared(&model->why_unprepared);
-    if (model->prepared != PREPARED_WRITTEN && model->prepared != PREPARED_REPAIRED) return;
-    fputs(model->prepared == PREPARED_WRITTEN ? "kept a prepared copy for later starts in "
-                                              : "repaired the damaged prepared copy in ",
+static void report_quant_cache(const bough_model *model, const char *folder) {
+    if (model->quant_cache == QUANT_CACHE_WITHOUT) warn_unprepared(&model->why_no_quant_cache);
+    if (model->quant_cache != QUANT_CACHE_WRITTEN && model->quant_cache != QUANT_CACHE_REPAIRED)
+        return;
+    fputs(model->quant_cache == QUANT_CACHE_WRITTEN ? "kept a prepared copy for later starts in "
+                                                    : "repaired the damaged prepared copy in ",
           log_stream());
     say(folder);
 }
@@ -107,9 +108,10 @@ static bool find_models(const bough_model_options *wanted, found_models *found,
                            .limits = {wanted->context, wanted->parallel, wanted->max_memory},
                            .loading = wanted,
                            .with_drafter = is_auto(wanted->draft) || names_a_model(wanted->draft),
-                           .with_sight = is_auto(wanted->mmproj)};
+                           .with_vision = is_auto(wanted->mmproj)};
     /* A mistyped drafter is found out before the larger download. */
-    if ((wanted->quant && !mix_find(wanted->quant, error)) || !kv_check_names(wanted, error) ||
+    if ((wanted->quant && !quant_preset_find(wanted->quant, error)) ||
+        !kv_check_names(wanted, error) ||
         (names_a_model(wanted->draft) &&
          !find_named_drafter(wanted->draft, &found->drafter, error)) ||
         !cli_resolve(wanted->path ? wanted->path : HUB_DEFAULT_MODEL, request, &found->model,
@@ -122,7 +124,7 @@ static bool find_models(const bough_model_options *wanted, found_models *found,
 
 static bough_model *open_model(const bough_model_options *options, bough_error *error) {
     progress_bar bar = {0};
-    bough_model *model = loaded_open(options, (load_progress){progress_show_load, &bar}, error);
+    bough_model *model = model_open(options, (load_progress){progress_show_load, &bar}, error);
     progress_end(&bar);
     return model;
 }
@@ -147,14 +149,14 @@ bough_model *cli_load(const bough_model_options *wanted, found_models *found, bo
     if (!options.quant) options.quant = found->model.quant;
     if (found->drafter.path) options.draft = found->drafter.path;
     options.shader_folder = hub_shader_folder(shaders, error) ? shaders : NULL;
-    options.prepared_folder = hub_prepared_folder(folder, error) ? folder : NULL;
+    options.prepared_folder = hub_quant_cache_folder(folder, error) ? folder : NULL;
     if (options.quant && !options.prepared_folder) warn_unprepared(error);
     bough_model *model = open_model(&options, error);
     if (!model && found->drafter.path && is_auto(wanted->draft))
         model = open_alone(options, found, error);
     if (model && model->why_no_mtp.status)
         cli_warn("drafting by look-up alone", &model->why_no_mtp);
-    if (model) report_prepared(model, folder);
+    if (model) report_quant_cache(model, folder);
     /* A machine without a GPU needs no warning. */
     const bough_error *note = model ? &model->placed->choice.note : NULL;
     if (note && note->status && note->status != BOUGH_NOT_FOUND) cli_warn("GPU", note);

@@ -29,7 +29,7 @@ static bool start_engine(runner *out, bough_engine_options limits, bough_error *
 
 static void warn_if_blind(const runner *running) {
     bough_error why = running->model->why_no_tower.fault;
-    if (running->model->tower) engine_check_sight(running->engine, &why);
+    if (running->model->tower) engine_check_vision(running->engine, &why);
     if (why.status) cli_warn("going without images", &why);
 }
 
@@ -137,12 +137,13 @@ static void describe_devices(const bough_model *model, FILE *out) {
     fputc('\n', out);
 }
 
-static void describe_tower(const loaded_tower *eyes, FILE *out) {
+static void describe_tower(const loaded_tower *vision_tower, FILE *out) {
     fputs("images   by ", out);
-    terminal_write(out,
-                   slice_of(eyes->mmproj ? path_last_part(eyes->mmproj) : "the model's tower"));
+    terminal_write(out, slice_of(vision_tower->mmproj ? path_last_part(vision_tower->mmproj)
+                                                      : "the model's tower"));
     fprintf(out, "%s, which takes up to %s once one arrives\n",
-            eyes->network.on_cpu ? " on the CPU" : "", size_in_words(eyes->bytes).text);
+            vision_tower->network.on_cpu ? " on the CPU" : "",
+            size_in_words(vision_tower->bytes).text);
 }
 
 static void describe_memory(const runner *running, FILE *out) {
@@ -154,7 +155,7 @@ static void describe_memory(const runner *running, FILE *out) {
     if (memory->encoders) fprintf(out, "encoders %s, ", size_in_words(memory->encoders).text);
     fprintf(out, "scratch %s, states %s, KV and cache %s\n", size_in_words(memory->scratch).text,
             size_in_words(memory->states).text, size_in_words(memory->pool).text);
-    if (memory->sees) describe_tower(running->model->tower, out);
+    if (memory->has_vision) describe_tower(running->model->tower, out);
     bough_error reported;
     uint64_t disk = engine_disk_bound(engine, &reported);
     if (disk) fprintf(out, "disk     up to %s of cached prompts\n", size_in_words(disk).text);

@@ -23,7 +23,7 @@ static bool check_prompt(const bough_model *model, const bough_request_options *
     if (options->image_count && options->prompt_logprobs)
         return FAIL(error, BOUGH_UNSUPPORTED, "prompt_logprobs does not work with images");
     for (size_t i = 0; i < options->prompt_count; i++)
-        if (!loaded_check_token(model, options->prompt[i], "prompt", i, error)) return false;
+        if (!model_check_token(model, options->prompt[i], "prompt", i, error)) return false;
     return true;
 }
 
@@ -69,7 +69,7 @@ static bool check_biases(const bough_model *model, const bough_sampling *setting
                     settings->logit_bias_count, model->info.vocabulary);
     for (size_t i = 0; i < settings->logit_bias_count; i++) {
         bough_logit_bias entry = settings->logit_bias[i];
-        if (!loaded_check_token(model, entry.token, "logit_bias", i, error)) return false;
+        if (!model_check_token(model, entry.token, "logit_bias", i, error)) return false;
         if (isnan(entry.bias) || entry.bias > MAX_LOGIT_BIAS)
             return FAIL(error, BOUGH_INVALID,
                         "logit_bias for token %d must be a number of at most %d, not %g",
@@ -100,7 +100,7 @@ static bool check_tokens(const bough_model *model, const char *name, const bough
         return FAIL(error, BOUGH_INVALID, "%s has %zu tokens; the limit is %zu", name, count,
                     limit);
     for (size_t i = 0; i < count; i++)
-        if (!loaded_check_token(model, tokens[i], name, i, error)) return false;
+        if (!model_check_token(model, tokens[i], name, i, error)) return false;
     return true;
 }
 

@@ -21,7 +21,7 @@ struct bough_engine {
 
     pthread_mutex_t lock; /* held only to hand things over, never for work */
     pthread_cond_t wake;
-    bool stirred, stopping;
+    bool woken, stopping;
     bough_request *inbox; /* in order of arrival */
     int open_requests, unfinished;
     engine_load load;
@@ -35,23 +35,23 @@ struct bough_engine {
     cache_store cache;
     scheduler queue;
     pass current;
-    planner drafting;
-    viewer images;
+    speculator drafting;
+    image_encoder_queue images;
     double watched_at;
 };
 
 static void lock(bough_engine *engine) { pthread_mutex_lock(&engine->lock); }
 static void unlock(bough_engine *engine) { pthread_mutex_unlock(&engine->lock); }
 
-static void stir_and_unlock(bough_engine *engine) {
-    engine->stirred = true;
+static void wake_engine_and_unlock(bough_engine *engine) {
+    engine->woken = true;
     pthread_cond_signal(&engine->wake);
     unlock(engine);
 }
 
-static void stir(void *engine) {
+static void wake_engine(void *engine) {
     lock(engine);
-    stir_and_unlock(engine);
+    wake_engine_and_unlock(engine);
 }
 
 /* ---- The engine's thread ---- */
@@ -85,10 +85,10 @@ static void end_request(bough_engine *engine, int index) {
 }
 
 static void apply_settings(bough_engine *engine) {
-    engine->current.guessing = engine->current.drafting && engine->shape != DRAFT_NONE;
+    engine->current.drafts_allowed = engine->current.drafting && engine->shape != DRAFT_NONE;
     engine->drafting.chains_only = engine->shape == DRAFT_CHAIN;
     engine->drafting.clock = engine->clock;
-    if (engine->forgetting) planner_forget(&engine->drafting);
+    if (engine->forgetting) speculator_forget(&engine->drafting);
     engine->forgetting = false;
 }
 
@@ -101,7 +101,7 @@ static int first_to_end(const scheduler *queue) {
 /* Ends the requests that are over or closed, then takes in the new. False once it is to stop. */
 static bool collect(bough_engine *engine) {
     lock(engine);
-    engine->stirred = false;
+    engine->woken = false;
     for (int index; (index = first_to_end(&engine->queue)) >= 0;) {
         unlock(engine);
         end_request(engine, index);
@@ -119,7 +119,7 @@ static bool collect(bough_engine *engine) {
 
 /* Shows readers how far the planned pass's requests have come. */
 static void publish(bough_engine *engine, bool has_run) {
-    const pass_plan *shares = &engine->current.plan;
+    const scheduled_batch *shares = &engine->current.plan;
     lock(engine);
     for (int i = 0; i < shares->count; i++) {
         bough_request *request = shares->items[i].request;
@@ -141,11 +141,10 @@ static void watch_memory(bough_engine *engine) {
     cache_fit_system(&engine->cache, machine_free_memory(), engine->memory.spare);
 }
 
-static void rest(bough_engine *engine) {
+static void wait_for_work(bough_engine *engine) {
     double deadline = clock_seconds() + (engine->queue.count ? POLL_SECONDS : WATCH_SECONDS);
     lock(engine);
-    while (!engine->stirred && condition_wait_until(&engine->wake, &engine->lock, deadline))
-        continue;
+    while (!engine->woken && condition_wait_until(&engine->wake, &engine->lock, deadline)) continue;
     unlock(engine);
 }
 
@@ -161,17 +160,17 @@ static double run_pass(bough_engine *engine) {
 
 static void *serve(void *argument) {
     bough_engine *engine = argument;
-    pass_plan *next = &engine->current.plan;
+    scheduled_batch *next = &engine->current.plan;
     while (collect(engine)) {
         bool has_work = scheduler_plan(&engine->queue, next);
-        cache_tend(&engine->cache);
+        cache_poll(&engine->cache);
         publish(engine, false);
         if (!has_work || next->count > next->decoding) watch_memory(engine);
         /* Encoders have as long as the pass had, so streams keep about half their speed. */
         double turn = has_work ? run_pass(engine) : LONE_SLICE_SECONDS;
-        bool has_encoded = encodings_run(&engine->model->encodings, turn);
-        bool has_seen = viewer_tend(&engine->images);
-        if (!has_work && !has_encoded && !has_seen) rest(engine);
+        bool has_encoded = encoder_queue_run(&engine->model->encoder_queue, turn);
+        bool has_seen = image_queue_poll(&engine->images);
+        if (!has_work && !has_encoded && !has_seen) wait_for_work(engine);
     }
     return NULL;
 }
@@ -188,37 +187,37 @@ static bool open_pass(bough_engine *engine, bough_error *error) {
         return false;
     if (strcmp(model->info.draft, "off") == 0) return true;
     current->drafting = &engine->drafting;
-    return planner_open(current->drafting, model->guesser, model->info.vocabulary,
-                        engine->memory.parallel, engine->memory.context, error);
+    return speculator_open(current->drafting, model->draft_model, model->info.vocabulary,
+                           engine->memory.parallel, engine->memory.context, error);
 }
 
 static bool set_up(bough_engine *engine, const bough_engine_options *options, bough_error *error) {
     const memory_plan *memory = &engine->memory;
-    if (memory->sees) tower_place_on_cpu(engine->model->tower, memory->tower_on_cpu);
+    if (memory->has_vision) tower_place_on_cpu(engine->model->tower, memory->tower_on_cpu);
     engine->queue.cache = &engine->cache;
     engine->queue.parallel = memory->parallel;
     if (!cache_open(&engine->cache, engine->model, memory->pages, memory->parallel, error) ||
         !open_pass(engine, error) ||
-        (memory->sees && !viewer_open(&engine->images, engine->model, &engine->queue,
-                                      (callback){stir, engine}, error)))
+        (memory->has_vision && !image_queue_open(&engine->images, engine->model, &engine->queue,
+                                                 (callback){wake_engine, engine}, error)))
         return false;
     engine->cache.loan = memory->loan;
     if (options->cache_folder)
         cache_open_disk(&engine->cache, options->cache_folder, options->cache_disk,
-                        (callback){stir, engine});
+                        (callback){wake_engine, engine});
     /* The disk cache runs a pass, but takes any failure for its own. */
-    if (!loaded_check_devices(engine->model, error)) return false;
+    if (!model_check_devices(engine->model, error)) return false;
     engine->load = load_now(engine);
-    encodings_start(&engine->model->encodings, (callback){stir, engine});
+    encoder_queue_start(&engine->model->encoder_queue, (callback){wake_engine, engine});
     int fault = pthread_create(&engine->thread, NULL, serve, engine);
     return !fault ||
            FAIL(error, BOUGH_NO_MEMORY, "cannot start the engine's thread: %s", strerror(fault));
 }
 
 static void tear_down(bough_engine *engine) {
-    encodings_stop(&engine->model->encodings);
-    viewer_close(&engine->images);
-    planner_close(&engine->drafting);
+    encoder_queue_stop(&engine->model->encoder_queue);
+    image_queue_close(&engine->images);
+    speculator_close(&engine->drafting);
     sampler_close(&engine->current.picker);
     cache_close(&engine->cache);
     pthread_cond_destroy(&engine->wake);
@@ -262,7 +261,7 @@ void bough_engine_stop(bough_engine *engine) {
     lock(engine);
     INVARIANT(engine->open_requests == 0);
     engine->stopping = true;
-    stir_and_unlock(engine);
+    wake_engine_and_unlock(engine);
     pthread_join(engine->thread, NULL);
     tear_down(engine);
 }
@@ -286,9 +285,9 @@ bool engine_take_disk_trouble(bough_engine *engine, bough_error *out) {
     return is_new;
 }
 
-bool engine_check_sight(const bough_engine *engine, bough_error *error) {
-    return loaded_check_sight(engine->model, error) &&
-           (engine->memory.sees ||
+bool engine_check_vision(const bough_engine *engine, bough_error *error) {
+    return model_check_vision(engine->model, error) &&
+           (engine->memory.has_vision ||
             FAIL(error, BOUGH_UNSUPPORTED,
                  "this model takes no images as it was started: its vision tower needs %s of "
                  "memory, which is not there beside a context of %d tokens. Use a smaller context, "
@@ -300,11 +299,11 @@ bool engine_count_prompt(const bough_engine *engine, const bough_request_options
                          size_t *count, bough_error *error) {
     *count = options->prompt_count;
     if (!options->image_count) return true;
-    pictured prompt = {0};
-    bool ok = engine_check_sight(engine, error) &&
-              pictured_open(&prompt, engine->model->tower, options, error);
+    multimodal_prompt prompt = {0};
+    bool ok = engine_check_vision(engine, error) &&
+              multimodal_open(&prompt, engine->model->tower, options, error);
     *count = prompt.layout.count;
-    pictured_close(&prompt);
+    multimodal_close(&prompt);
     return ok;
 }
 
@@ -356,8 +355,8 @@ static bough_request **link_to(bough_engine *engine, const bough_request *reques
 
 bough_request *bough_submit(bough_engine *engine, const bough_request_options *options,
                             bough_error *error) {
-    if (!CHECK_OPTIONS(options, error) || !loaded_check_devices(engine->model, error)) return NULL;
-    if (options->image_count && !engine_check_sight(engine, error)) return NULL;
+    if (!CHECK_OPTIONS(options, error) || !model_check_devices(engine->model, error)) return NULL;
+    if (options->image_count && !engine_check_vision(engine, error)) return NULL;
     bough_request *request =
         request_new(engine->model, bough_engine_context(engine), options, error);
     if (!request) return NULL;
@@ -368,7 +367,7 @@ bough_request *bough_submit(bough_engine *engine, const bough_request_options *o
     if (has_room) *link_to(engine, NULL) = request;
     engine->unfinished += has_room;
     engine->open_requests += has_room;
-    stir_and_unlock(engine);
+    wake_engine_and_unlock(engine);
     if (has_room) return request;
     request_free(request);
     FAIL(error, BOUGH_BUSY, "the queue is full, with %d requests; try again later", most);
@@ -424,6 +423,6 @@ void bough_request_close(bough_request *request) {
     engine->unfinished -= state != REQUEST_ENDED;
     request->closed = true;
     if (state == REQUEST_SUBMITTED) *link_to(engine, request) = request->next;
-    stir_and_unlock(engine);
+    wake_engine_and_unlock(engine);
     if (state != REQUEST_TAKEN) request_free(request);
 }

@@ -13,7 +13,7 @@ uint64_t engine_disk_bound(const bough_engine *engine, bough_error *why_none);
 bool engine_take_disk_trouble(bough_engine *engine, bough_error *out);
 
 /* Fails, saying why, unless requests may bring images. */
-bool engine_check_sight(const bough_engine *engine, bough_error *error);
+bool engine_check_vision(const bough_engine *engine, bough_error *error);
 /* The prompt's length with its images' tokens, whether or not that fits the context. */
 bool engine_count_prompt(const bough_engine *engine, const bough_request_options *options,
                          size_t *count, bough_error *error);

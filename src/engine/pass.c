@@ -16,32 +16,32 @@ static sequence_draft *draft_for(pass *self, bough_request *request) {
                            request->sequence.kv.count * PAGE_TOKENS - request->sequence.computed,
                            request->limit - request->length};
     bough_error error;
-    sequence_draft *draft = planner_draft(self->drafting, &asked, &error);
+    sequence_draft *draft = speculator_draft(self->drafting, &asked, &error);
     if (!draft) request_fail(request, &error);
     return draft;
 }
 
 /* Returns whether the pass's time says what rows with logits cost. */
 static bool draft_all(pass *self) {
-    const pass_plan *shares = &self->plan;
+    const scheduled_batch *shares = &self->plan;
     int rows = 0;
     int64_t positions = 0;
     for (int i = 0; i < shares->count; i++) {
         bough_request *request = shares->items[i].request;
         kv_sequence *sequence = &request->sequence;
         if (self->drafting && sequence->moved)
-            planner_restart(self->drafting, sequence->kv.state, request->scope.words[0]);
+            speculator_restart(self->drafting, sequence->kv.state, request->scope.words[0]);
         sequence->moved = false;
         self->drafts[i] = NULL;
         rows += shares->items[i].rows;
         positions += sequence->computed;
     }
-    if (!self->guessing || !shares->decoding ||
-        !planner_begin(self->drafting, rows, (int)(positions / shares->count)))
+    if (!self->drafts_allowed || !shares->decoding ||
+        !speculator_begin(self->drafting, rows, (int)(positions / shares->count)))
         return false;
     for (int i = 0; i < shares->decoding; i++)
         self->drafts[i] = draft_for(self, shares->items[i].request);
-    planner_share(self->drafting);
+    speculator_share(self->drafting);
     return shares->decoding == shares->count;
 }
 
@@ -51,8 +51,8 @@ static int add_row(pass *self, int position, bough_token token, int parent, bool
     const bough_request *request = self->plan.items[self->work.sequence_count].request;
     int row = self->work.row_count++;
     self->rows[row] = (batch_row){token, self->work.sequence_count, parent, wants_logits};
-    pictured_place(&request->pictures, position, &self->plan.seen, self->model->config.hidden,
-                   &self->rows[row]);
+    multimodal_place(&request->multimodal, position, &self->plan.seen, self->model->config.hidden,
+                     &self->rows[row]);
     return row;
 }
 
@@ -111,7 +111,7 @@ static void walk_tree(pass *self, sequence_draft *draft, outcome *out) {
         bough_token token =
             request_advance(request, &self->picker, out->logits + at, request->length - 1);
         if (request->over) break;
-        planner_learn(draft, self->row_nodes[row], token);
+        speculator_learn(draft, self->row_nodes[row], token);
         int parent = row++;
         while (row < out->end &&
                (self->rows[row].parent != parent || self->rows[row].token != token))
@@ -139,7 +139,7 @@ static void commit(pass *self, const outcome *out) {
     device->commit(device, &self->work, out->kept[out->count - 1]);
     int first = request->sequence.computed;
     request->sequence.computed += out->count;
-    drafter *network = self->model->guesser;
+    drafter *network = self->model->draft_model;
     draft_sequence sequence = sequence_of(request);
     bough_error error;
     if (network && !network->follow(network, &sequence, first, out->kept, out->count, &error))
@@ -172,8 +172,8 @@ static const float *conclude(pass *self, int index, int first_row, int end, cons
 static void finish_request(pass *self, bough_request *request) {
     int prompt = (int)request->options.prompt_count;
     if (self->drafting && request->over && !request->options.no_cache)
-        planner_remember(self->drafting, request->sequence.kv.state, request->path + prompt,
-                         request->length - prompt);
+        speculator_remember(self->drafting, request->sequence.kv.state, request->path + prompt,
+                            request->length - prompt);
 }
 
 void pass_run(pass *self) {
@@ -184,7 +184,7 @@ void pass_run(pass *self) {
     double start = timed ? self->drafting->clock() : 0;
     const float *logits = device->run(device, &self->work, &error);
     if (timed && logits)
-        planner_timed(self->drafting, self->work.row_count, self->drafting->clock() - start);
+        speculator_timed(self->drafting, self->work.row_count, self->drafting->clock() - start);
     for (int i = 0, row = 0; i < self->plan.count; i++) {
         int end = row + (self->drafts[i] ? self->drafts[i]->size : self->plan.items[i].rows);
         if (logits)

@@ -8,11 +8,11 @@
 typedef struct {
     const bough_model *model;
     cache_store *cache;
-    planner *drafting; /* NULL if nothing is drafted */
-    bool guessing;     /* false: the drafters only keep up */
+    speculator *drafting; /* NULL if nothing is drafted */
+    bool drafts_allowed;  /* false: the drafters only keep up */
     sampler picker;
 
-    pass_plan plan; /* from the scheduler */
+    scheduled_batch plan; /* from the scheduler */
     sequence_draft *drafts[MAX_PARALLEL];
     batch work;
     batch_sequence sequences[MAX_PARALLEL];

@@ -18,16 +18,16 @@ enum {
 };
 
 /* Where nothing has been timed it errs upwards: twice the position costs at most twice as much. */
-static double row_seconds(const pace *self, int position) {
-    int band = band_of(position, PACE_BANDS);
-    for (int below = band; below >= 0; below--)
-        if (self->row[below] > 0) return self->row[below] * (1 << (band - below));
-    for (int above = band; above < PACE_BANDS; above++)
+static double row_seconds(const prefill_chunking *self, int position) {
+    int bucket = context_bucket(position, PREFILL_BUCKETS);
+    for (int below = bucket; below >= 0; below--)
+        if (self->row[below] > 0) return self->row[below] * (1 << (bucket - below));
+    for (int above = bucket; above < PREFILL_BUCKETS; above++)
         if (self->row[above] > 0) return self->row[above];
     return 0;
 }
 
-int pace_rows(const pace *self, pace_case pass) {
+int prefill_chunk_rows(const prefill_chunking *self, prefill_chunk_case pass) {
     double row = row_seconds(self, pass.position);
     if (!pass.decoding)
         return row > 0 ? (int)MIN(MAX(ALONE_SECONDS / row, LEAST_ALONE_ROWS), MAX_BATCH_ROWS)
@@ -39,19 +39,20 @@ int pace_rows(const pace *self, pace_case pass) {
 }
 
 /* A pass with drafts, or one that lost its core, is no usual step: the estimate rises slowly. */
-static void learn_step(pace *self, double seconds) {
+static void learn_step(prefill_chunking *self, double seconds) {
     self->step = self->step > 0 ? MIN(seconds, 1.1 * self->step) : seconds;
     self->step_trusted_for = TRUSTED_PASSES;
 }
 
-void pace_learn(pace *self, pace_case pass, int prompt_rows, double seconds) {
+void prefill_chunk_learn(prefill_chunking *self, prefill_chunk_case pass, int prompt_rows,
+                         double seconds) {
     if (!prompt_rows) {
         learn_step(self, seconds);
         return;
     }
     /* The few rows that end a prompt say more about a pass's fixed cost than about rows. */
-    if (prompt_rows >= MIN(pace_rows(self, pass), TELLING_ROWS)) {
-        double *row = &self->row[band_of(pass.position, PACE_BANDS)],
+    if (prompt_rows >= MIN(prefill_chunk_rows(self, pass), TELLING_ROWS)) {
+        double *row = &self->row[context_bucket(pass.position, PREFILL_BUCKETS)],
                sample = seconds / prompt_rows;
         *row = *row > 0 ? (*row + sample) / 2 : sample;
     }

@@ -3,21 +3,23 @@
 
 #include <stdbool.h>
 
-enum { PACE_BANDS = 12 };
+enum { PREFILL_BUCKETS = 12 };
 
 /* Start from {0}. */
 typedef struct {
-    double step;            /* seconds of a pass that only decodes */
-    int step_trusted_for;   /* more passes */
-    double row[PACE_BANDS]; /* seconds for each prompt row, for each doubling of the position */
-} pace;
+    double step;          /* seconds of a pass that only decodes */
+    int step_trusted_for; /* more passes */
+    double
+        row[PREFILL_BUCKETS]; /* seconds for each prompt row, for each doubling of the position */
+} prefill_chunking;
 
 typedef struct {
     int decoding;  /* streams in the pass */
     int position;  /* of the first prompt row */
     bool yielding; /* one of the streams has a higher priority than the prompt */
-} pace_case;
+} prefill_chunk_case;
 
 /* 0 only beside streams, now and then, to time their step. */
-int pace_rows(const pace *self, pace_case pass);
-void pace_learn(pace *self, pace_case pass, int prompt_rows, double seconds);
+int prefill_chunk_rows(const prefill_chunking *self, prefill_chunk_case pass);
+void prefill_chunk_learn(prefill_chunking *self, prefill_chunk_case pass, int prompt_rows,
+                         double seconds);

@@ -7,8 +7,8 @@
 
 static void set_token(bough_request *request, int position, bough_token token) {
     request->path[position] = token;
-    request->marks[position] =
-        scope_mark(request->scope, position, pictured_mark(&request->pictures, position, token));
+    request->marks[position] = scope_mark(request->scope, position,
+                                          multimodal_mark(&request->multimodal, position, token));
 }
 
 static bool copy_options(bough_request *request, const bough_request_options *options,
@@ -33,7 +33,7 @@ static bool copy_options(bough_request *request, const bough_request_options *op
     if (bias_count) memcpy(biases, options->sampling.logit_bias, bias_count * sizeof *biases);
     for (int at = 0; at < request->length; at++)
         set_token(request, at,
-                  options->image_count ? pictured_token(&request->pictures, at)
+                  options->image_count ? multimodal_token(&request->multimodal, at)
                                        : options->prompt[at]);
     for (size_t i = 0; i < options->stop_count; i++) {
         size_t length = strlen(options->stop[i]);
@@ -70,18 +70,19 @@ static bool make_room(bough_request *request, bough_error *error) {
            open_text(request, &request->text, error);
 }
 
-static bool open_guide(bough_request *request, const bough_request_options *options,
-                       bough_error *error) {
-    const lexicon *words = options->grammar ? loaded_lexicon(request->model, error) : NULL;
-    return (words || !options->grammar) && guide_open(&request->limits, options, words, error);
+static bool open_constraint(bough_request *request, const bough_request_options *options,
+                            bough_error *error) {
+    const lexicon *words = options->grammar ? model_lexicon(request->model, error) : NULL;
+    return (words || !options->grammar) && constraint_open(&request->limits, options, words, error);
 }
 
 static bool measure(bough_request *request, int context, const bough_request_options *options,
                     bough_error *error) {
     size_t count = options->prompt_count;
     if (options->image_count) {
-        if (!pictured_open(&request->pictures, request->model->tower, options, error)) return false;
-        count = request->pictures.layout.count;
+        if (!multimodal_open(&request->multimodal, request->model->tower, options, error))
+            return false;
+        count = request->multimodal.layout.count;
     }
     if (!checks_length(count, context, error)) return false;
     int prompt = (int)count, room = context - prompt;
@@ -101,14 +102,14 @@ bough_request *request_new(const bough_model *model, int context,
     }
     request->model = model;
     if (measure(request, context, options, error) && copy_options(request, options, error) &&
-        make_room(request, error) && open_guide(request, options, error))
+        make_room(request, error) && open_constraint(request, options, error))
         return request;
     request_free(request);
     return NULL;
 }
 
 void request_free(bough_request *request) {
-    guide_close(&request->limits);
+    constraint_close(&request->limits);
     reply_close(&request->text);
     reply_close(&request->stop_finder);
     for (size_t i = 0; i < request->options.stop_count; i++) free((char *)request->stops[i].data);
@@ -118,7 +119,7 @@ void request_free(bough_request *request) {
     free(request->drafted);
     free(request->path);
     free(request->marks);
-    pictured_close(&request->pictures);
+    multimodal_close(&request->multimodal);
     pthread_cond_destroy(&request->changed);
     free(request);
 }
@@ -170,7 +171,7 @@ static void add_token(bough_request *request, const sampled *pick) {
     if (request->options.logprobs) keep_logprobs(request, request->length, pick);
     set_token(request, request->length++, token);
     add_text(request, &request->stop_finder, token);
-    bool complete = guide_accept(&request->limits, token);
+    bool complete = constraint_accept(&request->limits, token);
     if (request->stop_finder.stopped)
         end_reply(request, BOUGH_FINISH_STOP);
     else if (complete)

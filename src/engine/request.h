@@ -25,8 +25,8 @@ struct bough_request {
     slice stops[MAX_STOP_STRINGS];
     cache_scope scope;
     bough_token stop_tokens[MAX_STOP_TOKENS];
-    pictured pictures; /* `options.prompt` has a token for each of its rows */
-    int limit;         /* the path's greatest length */
+    multimodal_prompt multimodal; /* `options.prompt` has a token for each of its rows */
+    int limit;                    /* the path's greatest length */
 
     /* Written by the engine's thread. The reader may see what is published, and all once ENDED. */
     bough_token *path;       /* [limit]: the prompt, then the reply */
@@ -49,7 +49,7 @@ struct bough_request {
     long work_paid;           /* of its grammar's steps, by sitting out passes */
     double started_at, first_token_at;
     reply_text stop_finder;
-    guide limits;
+    token_constraint limits;
 
     /* Under the engine's lock. */
     request_state state;

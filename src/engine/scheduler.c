@@ -147,10 +147,11 @@ static void note_start(bough_request *request) {
 
 /* Of so many rows, those before an image that is not yet encoded. */
 static int readable(const scheduler *queue, const bough_request *request, int rows) {
-    return pictured_readable(&request->pictures, &queue->seen, request->sequence.computed, rows);
+    return multimodal_readable(&request->multimodal, &queue->seen, request->sequence.computed,
+                               rows);
 }
 
-static void add_share(scheduler *queue, pass_plan *next, bough_request *request, int rows) {
+static void add_share(scheduler *queue, scheduled_batch *next, bough_request *request, int rows) {
     kv_sequence *sequence = &request->sequence;
     bool covered = sequence_cover(queue->cache, sequence, sequence->computed + rows);
     INVARIANT(covered);
@@ -165,11 +166,11 @@ static void add_share(scheduler *queue, pass_plan *next, bough_request *request,
 /* Lists the most urgent of the requests that can read their prompts now, with the least left to
  * read first: a short chat need not wait for a long document. One that is about to be ready keeps
  * its place, so those behind it are left out of this pass. */
-static int list_readers(scheduler *queue, bough_request **readers) {
+static int list_prefilling(scheduler *queue, bough_request **prefilling) {
     int count = 0, held_at = INT_MAX;
     for (int i = 0; i < queue->count; i++) {
         bough_request *request = queue->requests[i];
-        if (count && urgency(queue, request) > urgency(queue, readers[0])) break;
+        if (count && urgency(queue, request) > urgency(queue, prefilling[0])) break;
         if (!is_running(request) || is_decoding(request)) continue;
         sequence_readiness state =
             sequence_ready(queue->cache, &request->sequence, request->length);
@@ -180,9 +181,9 @@ static int list_readers(scheduler *queue, bough_request **readers) {
             continue;
         }
         int at = count++;
-        for (; at > 0 && unread(readers[at - 1]) > unread(request); at--)
-            readers[at] = readers[at - 1];
-        readers[at] = request;
+        for (; at > 0 && unread(prefilling[at - 1]) > unread(request); at--)
+            prefilling[at] = prefilling[at - 1];
+        prefilling[at] = request;
         if (state == SEQUENCE_ALMOST_READY)
             held_at = MIN(held_at, at);
         else if (held_at != INT_MAX && at <= held_at)
@@ -193,7 +194,7 @@ static int list_readers(scheduler *queue, bough_request **readers) {
 
 /* Whether the cache will soon have much of what it would read, from a request already in the pass.
  */
-static bool repeats_work(const pass_plan *next, const bough_request *request) {
+static bool repeats_work(const scheduled_batch *next, const bough_request *request) {
     int wanted = request->sequence.computed + SAME_WORK_TOKENS;
     if (request->options.no_cache || wanted >= request->length) return false;
     for (int i = next->decoding; i < next->count; i++) {
@@ -206,13 +207,14 @@ static bool repeats_work(const pass_plan *next, const bough_request *request) {
 }
 
 /* Others join the first reader only with all that they have left, or they would just delay it. */
-static void share_prompts(scheduler *queue, pass_plan *next, bough_request **readers, int count) {
-    next->paced.position = readers[0]->sequence.computed;
-    next->paced.yielding =
-        next->decoding && urgency(queue, next->items[0].request) < urgency(queue, readers[0]);
-    int budget = pace_rows(&queue->timing, next->paced);
+static void share_prompts(scheduler *queue, scheduled_batch *next, bough_request **prefilling,
+                          int count) {
+    next->chunk.position = prefilling[0]->sequence.computed;
+    next->chunk.yielding =
+        next->decoding && urgency(queue, next->items[0].request) < urgency(queue, prefilling[0]);
+    int budget = prefill_chunk_rows(&queue->timing, next->chunk);
     for (int i = 0; i < count && budget; i++) {
-        bough_request *request = readers[i];
+        bough_request *request = prefilling[i];
         /* The memory plan has room for only so many rows of logits. */
         if (request->options.prompt_logprobs) budget = MIN(budget, MAX_DRAFT_NODES);
         if (i && (unread(request) > budget || repeats_work(next, request))) continue;
@@ -224,10 +226,10 @@ static void share_prompts(scheduler *queue, pass_plan *next, bough_request **rea
 }
 
 static bool owes_a_pass(const bough_request *request) {
-    return guide_work(&request->limits) - request->work_paid >= GRAMMAR_STEPS_A_PASS;
+    return constraint_work(&request->limits) - request->work_paid >= GRAMMAR_STEPS_A_PASS;
 }
 
-static void share_replies(scheduler *queue, pass_plan *next, bool others_run) {
+static void share_replies(scheduler *queue, scheduled_batch *next, bool others_run) {
     for (int i = 0; i < queue->count; i++)
         others_run |= is_decoding(queue->requests[i]) && !owes_a_pass(queue->requests[i]);
     for (int i = 0; i < queue->count; i++) {
@@ -236,37 +238,37 @@ static void share_replies(scheduler *queue, pass_plan *next, bool others_run) {
         if (others_run && owes_a_pass(request)) {
             request->work_paid += GRAMMAR_STEPS_A_PASS;
         } else {
-            request->work_paid = guide_work(&request->limits);
+            request->work_paid = constraint_work(&request->limits);
             add_share(queue, next, request, 1);
         }
     }
 }
 
-bool scheduler_plan(scheduler *queue, pass_plan *next) {
+bool scheduler_plan(scheduler *queue, scheduled_batch *next) {
     sort(queue);
     collect_from_disk(queue);
     keep_promises(queue);
     admit(queue);
-    bough_request *readers[MAX_PARALLEL];
-    int reader_count = list_readers(queue, readers);
+    bough_request *prefilling[MAX_PARALLEL];
+    int prefilling_count = list_prefilling(queue, prefilling);
     next->count = 0;
     next->seen = queue->seen;
-    share_replies(queue, next, reader_count > 0);
+    share_replies(queue, next, prefilling_count > 0);
     next->decoding = next->count;
-    next->paced = (pace_case){next->decoding};
-    if (reader_count) share_prompts(queue, next, readers, reader_count);
+    next->chunk = (prefill_chunk_case){next->decoding};
+    if (prefilling_count) share_prompts(queue, next, prefilling, prefilling_count);
     return next->count > 0;
 }
 
 /* ---- After a pass ---- */
 
-static bool was_in(const pass_plan *done, const bough_request *request) {
+static bool was_in(const scheduled_batch *done, const bough_request *request) {
     for (int i = 0; i < done->count; i++)
         if (done->items[i].request == request) return true;
     return false;
 }
 
-static bough_request *oldest_overtaken(const scheduler *queue, const pass_plan *done) {
+static bough_request *oldest_overtaken(const scheduler *queue, const scheduled_batch *done) {
     uint64_t newest = 0;
     for (int i = 0; i < done->count; i++) newest = MAX(newest, done->items[i].request->arrival);
     bough_request *oldest = NULL;
@@ -280,7 +282,7 @@ static bough_request *oldest_overtaken(const scheduler *queue, const pass_plan *
 }
 
 /* A turn is spent only on new ground, since a pause may have cost the work of the last one. */
-static void account_turns(scheduler *queue, const pass_plan *done, double seconds) {
+static void account_turns(scheduler *queue, const scheduled_batch *done, double seconds) {
     bough_request *turn = queue->turn;
     if (turn) {
         if (turn->sequence.computed > turn->furthest) queue->turn_seconds -= seconds;
@@ -296,7 +298,7 @@ static void account_turns(scheduler *queue, const pass_plan *done, double second
     overtaken->overtaken_seconds = 0;
 }
 
-void scheduler_account(scheduler *queue, const pass_plan *done, double seconds) {
+void scheduler_account(scheduler *queue, const scheduled_batch *done, double seconds) {
     account_turns(queue, done, seconds);
     int prompt_rows = 0;
     /* Last first, so that each stream gets the same spare page for its next draft. */
@@ -306,5 +308,5 @@ void scheduler_account(scheduler *queue, const pass_plan *done, double seconds) 
         if (i >= done->decoding) prompt_rows += done->items[i].rows;
         if (request->error.status == BOUGH_OK) sequence_advance(queue->cache, &request->sequence);
     }
-    pace_learn(&queue->timing, done->paced, prompt_rows, seconds);
+    prefill_chunk_learn(&queue->timing, done->chunk, prompt_rows, seconds);
 }

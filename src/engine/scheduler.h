@@ -17,8 +17,8 @@ typedef struct {
     bough_request *requests[MAX_PARALLEL + MAX_QUEUED];
     int count, running;
     uint64_t arrivals;
-    pace timing;
-    seen_image seen; /* a request waits at any other image */
+    prefill_chunking timing;
+    encoded_image seen; /* a request waits at any other image */
 
     /* So that nothing starves, the oldest of those that others overtake has a turn at the front. */
     double turn_seconds;
@@ -33,9 +33,9 @@ typedef struct {
     } items[MAX_PARALLEL];
     int count;
     int decoding; /* these come first, with one row each */
-    pace_case paced;
-    seen_image seen;
-} pass_plan;
+    prefill_chunk_case chunk;
+    encoded_image seen;
+} scheduled_batch;
 
 void scheduler_add(scheduler *queue, bough_request *request);
 /* Takes out requests[index], and hands its work to the cache. */
@@ -43,6 +43,6 @@ void scheduler_remove(scheduler *queue, int index);
 
 /* Pauses and admits requests as their priorities and the pages allow, then fills in the pass and
  * takes its pages. False if nothing can run now. */
-bool scheduler_plan(scheduler *queue, pass_plan *next);
+bool scheduler_plan(scheduler *queue, scheduled_batch *next);
 /* After that pass has run. */
-void scheduler_account(scheduler *queue, const pass_plan *done, double seconds);
+void scheduler_account(scheduler *queue, const scheduled_batch *done, double seconds);

@@ -4,11 +4,11 @@
 #include "hub/settings.h"
 #include "hub/variant.h"
 
-bool hub_list_copies(shelf_entries *out, bough_error *error) {
+bool hub_list_copies(quant_cache_entries *out, bough_error *error) {
     char folder[PATH_BYTES];
     bough_error nowhere; /* with no home folder there are none */
-    *out = (shelf_entries){0};
-    return !hub_prepared_folder(folder, &nowhere) || shelf_list(folder, out, error);
+    *out = (quant_cache_entries){0};
+    return !hub_quant_cache_folder(folder, &nowhere) || quant_cache_list(folder, out, error);
 }
 
 typedef bool source_test(const char *source, const char *path);
@@ -16,15 +16,16 @@ typedef bool source_test(const char *source, const char *path);
 /* `quant` is the name of the only mix to remove, or NULL for all. */
 static bool remove_matching(source_test *matches, const char *path, const char *quant,
                             size_t *count, uint64_t *freed, bough_error *error) {
-    shelf_entries copies;
+    quant_cache_entries copies;
     bool ok = hub_list_copies(&copies, error);
     for (size_t i = 0; ok && i < copies.count; i++) {
-        const shelf_header *header = &copies.items[i].header;
-        if ((quant && strcmp(header->mix, quant) != 0) || !matches(header->source, path)) continue;
-        ok = shelf_remove(&copies.items[i], freed, error);
+        const quant_cache_header *header = &copies.items[i].header;
+        if ((quant && strcmp(header->quant_preset, quant) != 0) || !matches(header->source, path))
+            continue;
+        ok = quant_cache_remove(&copies.items[i], freed, error);
         *count += ok;
     }
-    shelf_entries_free(&copies);
+    quant_cache_entries_free(&copies);
     return ok;
 }
 
@@ -32,7 +33,7 @@ static bool is_at(const char *source, const char *path) {
     char spelled[PATH_BYTES];
     bough_error ignored;
     return strcmp(source, path) == 0 ||
-           (shelf_source(spelled, path, &ignored) && strcmp(source, spelled) == 0);
+           (quant_cache_source(spelled, path, &ignored) && strcmp(source, spelled) == 0);
 }
 
 bool hub_remove_copies_of(const char *path, size_t *count, uint64_t *freed, bough_error *error) {
@@ -48,12 +49,12 @@ static bool is_snapshot_below(const char *source, const char *folder) {
            hub_is_hex(slice_of(path_last_part(source)), HUB_SHA1_DIGITS);
 }
 
-bool hub_remove_mix(const char *folder, const char *quant, size_t *count, uint64_t *freed,
-                    bough_error *error) {
+bool hub_remove_preset(const char *folder, const char *quant, size_t *count, uint64_t *freed,
+                       bough_error *error) {
     bough_error unknown; /* a drafter's mix has a name that no option takes */
-    const mix *known = mix_find(quant, &unknown);
-    return remove_matching(is_snapshot_below, folder, known ? mix_name(known) : quant, count, freed,
-                           error);
+    const quant_preset *known = quant_preset_find(quant, &unknown);
+    return remove_matching(is_snapshot_below, folder, known ? quant_preset_name(known) : quant,
+                           count, freed, error);
 }
 
 static bool is_orphan_below(const char *source, const char *folder) {

@@ -30,7 +30,7 @@ typedef struct {
     uint64_t free_memory;
     uint64_t gpu_memory; /* the part of it that GPUs have */
     bool with_drafter;   /* leave room for the catalog's */
-    bool with_sight;     /* a download also brings what the model needs to see images */
+    bool with_vision;    /* a download also brings what the model needs to see images */
 
     const bough_model_options *loading; /* for its KV types; NULL: the defaults */
     void (*say)(const char *line);      /* gets warnings, and the choice of file; may be NULL */

@@ -45,7 +45,7 @@ static char *source_of(const hub_repo *repo, const hub_listing *listing, const h
                        bough_error *error) {
     char path[PATH_BYTES], source[PATH_BYTES];
     bool found = hub_snapshot_path(path, repo, listing, hub_variant_name(variant), error) &&
-                 shelf_source(source, path, error);
+                 quant_cache_source(source, path, error);
     return memory_text(source, found ? strlen(source) : 0, error);
 }
 

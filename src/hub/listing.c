@@ -28,7 +28,7 @@ static bool stays_inside(slice path) {
 
 static bool refuse(slice path, const char *fault, bough_error *error) {
     return FAIL(error, BOUGH_INVALID, "the hub lists a file with %s: '%s'", fault,
-                shown(path).text);
+                printable(path).text);
 }
 
 static bool check_entry(const hub_listing *listing, slice path, int64_t size, bough_error *error) {

@@ -127,16 +127,16 @@ static bool plan_file(removal *doomed, const hub_repo *repo, const hub_listing *
 }
 
 /* The files for images go with the last model that uses them. */
-static bool add_unshared_sight(const hub_repo *repo, const hub_snapshot *snapshot,
-                               const hub_variant *chosen, path_list *out, bough_error *error) {
+static bool add_unshared_towers(const hub_repo *repo, const hub_snapshot *snapshot,
+                                const hub_variant *chosen, path_list *out, bough_error *error) {
     const hub_variants *all = &snapshot->variants;
     path_list own = {0}, used = {0};
-    bool ok = hub_variant_sight_files(&snapshot->listing, chosen, &own, error);
+    bool ok = hub_variant_tower_files(&snapshot->listing, chosen, &own, error);
     for (const hub_variant *other = all->items; ok && other < all->items + all->count; other++) {
         uint64_t bytes;
         hub_variant_is_cached(repo, &snapshot->listing, other, &bytes);
         ok = other == chosen || other->drafter || !bytes ||
-             hub_variant_sight_files(&snapshot->listing, other, &used, error);
+             hub_variant_tower_files(&snapshot->listing, other, &used, error);
     }
     for (size_t i = 0; ok && i < own.count; i++)
         ok = path_list_has(&used, own.items[i]) || path_list_add(out, own.items[i], error);
@@ -171,7 +171,7 @@ static bool plan_snapshot(void *context, const hub_repo *repo, const hub_snapsho
     if (!bytes) return true;
     path_list paths = {0};
     bool ok = hub_variant_files(repo, listing, chosen, &paths, error) &&
-              add_unshared_sight(repo, snapshot, chosen, &paths, error);
+              add_unshared_towers(repo, snapshot, chosen, &paths, error);
     for (size_t i = 0; ok && i < paths.count; i++) {
         const hub_file *entry = hub_listing_find(listing, paths.items[i]);
         ok = !entry || plan_file(context, repo, listing, entry, error);
@@ -235,7 +235,7 @@ static bool remove_quant(const hub_repo *repo, const char *real, hub_removal *ou
                          bough_error *error) {
     if (!remove_gguf(repo, out, error)) return false;
     if (out->downloads) return hub_remove_orphans(real, &out->copies, &out->freed, error);
-    if (!hub_remove_mix(real, repo->quant, &out->copies, &out->freed, error)) return false;
+    if (!hub_remove_preset(real, repo->quant, &out->copies, &out->freed, error)) return false;
     if (out->copies) return true;
     if (!path_is_folder(repo->folder)) return not_cached(error);
     return FAIL(error, BOUGH_NOT_FOUND,
@@ -246,7 +246,7 @@ static bool remove_quant(const hub_repo *repo, const char *real, hub_removal *ou
 
 static bool remove_files(const hub_repo *repo, hub_removal *out, bough_error *error) {
     char real[PATH_BYTES];
-    if (!shelf_source(real, repo->folder, error)) return not_cached(error);
+    if (!quant_cache_source(real, repo->folder, error)) return not_cached(error);
     if (repo->quant) return remove_quant(repo, real, out, error);
     /* Another program may have removed the download, and left its prepared copies behind. */
     out->downloads = path_is_folder(repo->folder);

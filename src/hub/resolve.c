@@ -148,8 +148,8 @@ static bool fetch_variant(const hub_source *source, const hub_variant *variant,
     bool ok = hub_rollback_begin(&rollback, source->repo, source->listing, error) &&
               (variant->gguf || fetch_description(source, &rollback, error)) &&
               hub_variant_files(source->repo, source->listing, variant, &paths, error) &&
-              (!request->with_sight ||
-               hub_variant_sight_files(source->listing, variant, &paths, error)) &&
+              (!request->with_vision ||
+               hub_variant_tower_files(source->listing, variant, &paths, error)) &&
               check_ahead(source, &paths, &needed, error) &&
               fetch_some(source, &rollback, &paths, false, error) &&
               (needed < LARGE_DOWNLOAD_BYTES ||

@@ -64,7 +64,7 @@ static bool own_folder(char out[PATH_BYTES], const char *name, bough_error *erro
            path_format(out, error, "%s/%s", home, name);
 }
 
-bool hub_prepared_folder(char out[PATH_BYTES], bough_error *error) {
+bool hub_quant_cache_folder(char out[PATH_BYTES], bough_error *error) {
     return own_folder(out, "prepared", error);
 }
 

@@ -9,7 +9,7 @@ const char *hub_first_setting(const char *const *names);
 
 bool hub_is_offline(void);
 bool hub_cache_folder(char out[PATH_BYTES], bough_error *error);
-bool hub_prepared_folder(char out[PATH_BYTES], bough_error *error);
+bool hub_quant_cache_folder(char out[PATH_BYTES], bough_error *error);
 bool hub_prompt_folder(char out[PATH_BYTES], bough_error *error);
 bool hub_shader_folder(char out[PATH_BYTES], bough_error *error);
 /* Appends the user's access token, if there is one. It is safe to put in a header. */

@@ -221,7 +221,7 @@ const hub_variant *hub_variant_choose(const hub_variants *variants, const char *
     }
     if (matches == 1) return match;
     if (!matches && !first->gguf) {
-        if (mix_find(quant, error)) return first;
+        if (quant_preset_find(quant, error)) return first;
         if (variants->count == 1) return NULL;
     }
     explain_choice(variants, matches ? "more than one file" : "no file", quant, error);
@@ -329,7 +329,7 @@ static bool add_mmproj(const hub_listing *listing, const char *model, path_list 
     return !chosen || path_list_add(out, chosen, error);
 }
 
-bool hub_variant_sight_files(const hub_listing *listing, const hub_variant *variant, path_list *out,
+bool hub_variant_tower_files(const hub_listing *listing, const hub_variant *variant, path_list *out,
                              bough_error *error) {
     static const char *const names[] = {"preprocessor_config.json", "processor_config.json"};
     if (variant->gguf) return add_mmproj(listing, variant->gguf->path, out, error);

@@ -42,7 +42,7 @@ bool hub_variant_files(const hub_repo *repo, const hub_listing *listing, const h
                        path_list *out, bough_error *error);
 /* Appends the paths of what it needs only for images: a GGUF's mmproj, or the settings for
  * preprocessing. It is complete without them. */
-bool hub_variant_sight_files(const hub_listing *listing, const hub_variant *variant, path_list *out,
+bool hub_variant_tower_files(const hub_listing *listing, const hub_variant *variant, path_list *out,
                              bough_error *error);
 /* Whether all its files are in the cache. *bytes is how much of it is. */
 bool hub_variant_is_cached(const hub_repo *repo, const hub_listing *listing,

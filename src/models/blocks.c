@@ -32,10 +32,10 @@ bool next_layer(builder *build) {
     int passed = build->layer + 1, hidden = build->config->hidden;
     const draft_config *drafter = build->tapped;
     build->layer = NO_LAYER;
-    for (int i = 0; drafter && i < drafter->tap_count; i++)
+    for (int i = 0; drafter && i < drafter->target_layer_count; i++)
         if (drafter->taps[i] == passed)
             emit_copy(build, BUFFER_RESIDUAL, drafter->kind == NETWORK_MTP ? OUTPUT_NORM : NULL,
-                      BUFFER_TAPS, i * hidden);
+                      BUFFER_HIDDEN_STATES, i * hidden);
     if (passed < build->config->layers)
         build->layer = passed;
     else if (build->selects_last)

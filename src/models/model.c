@@ -52,8 +52,8 @@ static bool build_model(const checkpoint *files, const draft_config *tapped, pla
             error, BOUGH_INVALID,
             "this is an embedding model, which writes no text: serve it with --embed-model");
     builder build = {files, config, out, tapped, .error = error};
-    for (int i = 0; tapped && i < tapped->tap_count; i++) {
-        out->widths[BUFFER_TAPS] += config->hidden;
+    for (int i = 0; tapped && i < tapped->target_layer_count; i++) {
+        out->widths[BUFFER_HIDDEN_STATES] += config->hidden;
         build.selects_last |= tapped->taps[i] == config->layers;
     }
     for (size_t i = 0; i < COUNT_OF(FAMILIES); i++)
@@ -101,7 +101,7 @@ static bool check_fit(const checkpoint *files, const model_config *model, bough_
     for (int i = 0; ok && i < draft->scored; i++)
         ok = check_token("a token of its head", checkpoint_scored_tokens(files)[i],
                          model->vocabulary, error);
-    for (int i = 0; ok && i < draft->tap_count; i++)
+    for (int i = 0; ok && i < draft->target_layer_count; i++)
         if (draft->taps[i] > model->layers)
             return FAIL(error, BOUGH_INVALID,
                         "it reads the output of layer %d, but the model's run from 0 to %d",
@@ -144,14 +144,14 @@ static bool check_tower_used(const tower *files, const plan *built, bough_error 
     return true;
 }
 
-bool model_build_tower(const vision *sight, plan *out, bough_error *error) {
+bool model_build_tower(const vision *processor, plan *out, bough_error *error) {
     static void (*const towers[TOWER_FAMILIES])(builder * build) = {
         [TOWER_QWEN35] = build_qwen35_tower,
         [TOWER_MINICPM] = build_minicpm_tower,
         [TOWER_MUSE] = build_muse_glimmer_tower,
     };
     *out = (plan){0};
-    const tower *files = vision_tower(sight);
+    const tower *files = vision_tower(processor);
     builder build = {.out = out, .layer = NO_LAYER, .error = error, .tower = files};
     towers[tower_shape(files)->family](&build);
     if (!build.failed && check_tower_used(files, out, error)) return true;

@@ -13,5 +13,5 @@ bool model_build_embedder(const checkpoint *files, plan *out, bough_error *error
 bool model_build_drafter(const checkpoint *model_files, plan *model, const checkpoint *files,
                          plan *out, draft_heads *heads, bough_error *error);
 /* Builds a vision tower, likewise checked. Its weights point into `sight`. */
-bool model_build_tower(const vision *sight, plan *out, bough_error *error);
+bool model_build_tower(const vision *processor, plan *out, bough_error *error);
 void model_free_plan(plan *built);

@@ -14,9 +14,9 @@ static void declare_experts(const model_config *config, plan *out) {
 static void declare_shapes(const model_config *config, plan *out) {
     const recurrent_config *shape = &config->recurrent;
     int *widths = out->widths, values = shape->value_heads * shape->value_size;
-    widths[BUFFER_MIXED] = 2 * shape->key_heads * shape->key_size + values;
-    widths[BUFFER_DECAY] = widths[BUFFER_STRENGTH] = shape->value_heads;
-    widths[BUFFER_RECUR_GATE] = widths[BUFFER_RECURRED] = values;
+    widths[BUFFER_CONV_INPUT] = 2 * shape->key_heads * shape->key_size + values;
+    widths[BUFFER_DECAY] = widths[BUFFER_BETA] = shape->value_heads;
+    widths[BUFFER_DELTANET_GATE] = widths[BUFFER_RECURRED] = values;
     out->recurrent = *shape;
     declare_experts(config, out);
 }
@@ -24,19 +24,19 @@ static void declare_shapes(const model_config *config, plan *out) {
 static void delta_net(builder *build) {
     const recurrent_config *shape = &build->config->recurrent;
     project_step inputs = of_normed_residual(build, "attn_norm.weight");
-    add_product(build, &inputs, "attn_qkv", BUFFER_MIXED);
-    add_product(build, &inputs, "attn_gate", BUFFER_RECUR_GATE);
+    add_product(build, &inputs, "attn_qkv", BUFFER_CONV_INPUT);
+    add_product(build, &inputs, "attn_gate", BUFFER_DELTANET_GATE);
     add_product(build, &inputs, "ssm_alpha", BUFFER_DECAY);
-    add_product(build, &inputs, "ssm_beta", BUFFER_STRENGTH);
+    add_product(build, &inputs, "ssm_beta", BUFFER_BETA);
     emit(build, (step){STEP_PROJECT, .project = inputs});
 
-    recur_step recur = {build->out->recurrent_layers++};
-    recur.convolution =
-        bind_table(build, "ssm_conv1d.weight", build->out->widths[BUFFER_MIXED], shape->conv_width);
-    recur.rate = bind_vector(build, "ssm_a", shape->value_heads);
-    recur.rate_bias = bind_vector(build, "ssm_dt.bias", shape->value_heads);
-    recur.norm = bind_vector(build, "ssm_norm.weight", shape->value_size);
-    emit(build, (step){STEP_RECUR, .recur = recur});
+    deltanet_step deltanet = {build->out->recurrent_layers++};
+    deltanet.convolution = bind_table(build, "ssm_conv1d.weight",
+                                      build->out->widths[BUFFER_CONV_INPUT], shape->conv_width);
+    deltanet.rate = bind_vector(build, "ssm_a", shape->value_heads);
+    deltanet.rate_bias = bind_vector(build, "ssm_dt.bias", shape->value_heads);
+    deltanet.norm = bind_vector(build, "ssm_norm.weight", shape->value_size);
+    emit(build, (step){STEP_DELTANET, .deltanet = deltanet});
     emit_selection(build, BUFFER_RECURRED);
     emit_output(build, "ssm_out", BUFFER_RECURRED, BUFFER_RESIDUAL);
 }
@@ -52,11 +52,11 @@ static void experts(builder *build) {
     emit_gated(build, FEED_FORWARD_NORM, "ffn_gate_shexp", "ffn_up_shexp");
     emit_output(build, "ffn_down_shexp", BUFFER_INNER, BUFFER_BRANCH);
 
-    experts_step routed = {router.norm};
+    moe_step routed = {router.norm};
     routed.gate = bind_matrices(build, "ffn_gate_exps.weight", count, width, hidden);
     routed.up = bind_matrices(build, "ffn_up_exps.weight", count, width, hidden);
     routed.down = bind_matrices(build, "ffn_down_exps.weight", count, hidden, width);
-    emit(build, (step){STEP_EXPERTS, .experts = routed});
+    emit(build, (step){STEP_MOE, .experts = routed});
 }
 
 static attend_step attention(builder *build, int first_key) {
@@ -94,7 +94,7 @@ void build_qwen35(builder *build) {
 void build_qwen35_mtp(builder *build) {
     int hidden = build->config->hidden, *widths = build->out->widths;
     declare_experts(build->config, build->out);
-    widths[BUFFER_FEATURES] = widths[BUFFER_TAPS] = hidden;
+    widths[BUFFER_FEATURES] = widths[BUFFER_HIDDEN_STATES] = hidden;
     widths[BUFFER_PREPARED] = 2 * hidden;
     emit_borrowed_embedding(build);
     emit_copy(build, BUFFER_RESIDUAL, "nextn.enorm.weight", BUFFER_PREPARED, 0);
@@ -106,6 +106,6 @@ void build_qwen35_mtp(builder *build) {
         emit_store(build, of_normed_residual(build, "attn_norm.weight"), attend);
         feed_forward(build);
     }
-    emit_copy(build, BUFFER_RESIDUAL, OUTPUT_NORM, BUFFER_TAPS, 0);
+    emit_copy(build, BUFFER_RESIDUAL, OUTPUT_NORM, BUFFER_HIDDEN_STATES, 0);
     emit_draft_head(build);
 }

@@ -12,7 +12,7 @@ struct backend {
     const char *device; /* such as "cpu:avx2" */
     int threads;
     uint64_t weight_bytes, page_bytes, state_bytes;
-    const float *taps; /* BUFFER_TAPS, from the end of one run to the start of the next */
+    const float *taps; /* BUFFER_HIDDEN_STATES, from the end of one run to the start of the next */
     int dispatches;    /* how many a GPU made for the last run, and for the commits after it */
 
     /* Replaces the pools of KV pages and sequence states; either count may be 0. Each takes memory
@@ -40,8 +40,8 @@ struct backend {
 
     /* Offer the bytes of a page or a state. Any thread may call these two, for one that no pass is
      * using. */
-    void (*carry_page)(backend *self, int page, transfer *move);
-    void (*carry_state)(backend *self, int state, transfer *move);
+    void (*transfer_page)(backend *self, int page, transfer *move);
+    void (*transfer_state)(backend *self, int state, transfer *move);
     /* The page is free, and the system is short of memory. */
     void (*discard_page)(backend *self, int page);
 

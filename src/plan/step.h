@@ -16,19 +16,19 @@ typedef enum {
     BUFFER_ATTEND_GATE,
     BUFFER_ATTENDED,
     /* DeltaNet */
-    BUFFER_MIXED, /* queries, keys and values before the convolution */
+    BUFFER_CONV_INPUT, /* queries, keys and values before the convolution */
     BUFFER_DECAY,
-    BUFFER_STRENGTH,
-    BUFFER_RECUR_GATE,
+    BUFFER_BETA,
+    BUFFER_DELTANET_GATE,
     BUFFER_RECURRED,
     /* Experts */
     BUFFER_ROUTES,
     BUFFER_SHARED_GATE,
     /* Drafting */
-    BUFFER_TAPS,     /* what a pass hands out beside its logits */
-    BUFFER_FEATURES, /* what it takes in beside its tokens */
-    BUFFER_PREPARED, /* a product's input that other steps have put together */
-    BUFFER_KERNELS,  /* each row's own part of a convolution */
+    BUFFER_HIDDEN_STATES, /* what a pass hands out beside its logits */
+    BUFFER_FEATURES,      /* what it takes in beside its tokens */
+    BUFFER_PREPARED,      /* a product's input that other steps have put together */
+    BUFFER_KERNELS,       /* each row's own part of a convolution */
     /* Encoders */
     BUFFER_MERGED,  /* several rows side by side */
     BUFFER_ADAPTED, /* this and the next: the inner layers of what follows a merge */
@@ -59,18 +59,19 @@ typedef enum {
     STEP_PROJECT,    /* each product of norm(in) */
     STEP_GATED,      /* products[0].out = silu(products[0]) * products[1], both of norm(in) */
     STEP_ATTEND,     /* norm and rotate QUERY and KEY, store KEY and VALUE, attend into ATTENDED */
-    STEP_RECUR,      /* Gated DeltaNet, from its four buffers into RECURRED */
-    STEP_EXPERTS,    /* RESIDUAL += the experts that ROUTES picks + sigmoid(SHARED_GATE) * BRANCH */
+    STEP_DELTANET,   /* Gated DeltaNet, from its four buffers into RECURRED */
+    STEP_MOE,        /* RESIDUAL += the experts that ROUTES picks + sigmoid(SHARED_GATE) * BRANCH */
     STEP_ADD_NORMED, /* RESIDUAL += norm(BRANCH) */
     STEP_SELECT,     /* RESIDUAL and one more buffer keep only the rows that want logits */
     STEP_COPY,       /* out[offset...] = norm(in) */
     STEP_STORE,      /* STEP_ATTEND for KEY and VALUE alone */
     STEP_CONVOLVE, /* out = or += a convolution of BRANCH along each row's ancestors in the batch */
     /* Only in encoders, which plan/encoder.h describes. */
-    STEP_LAYER_NORM, /* out = (in - mean) / sqrt(variance + epsilon) * weights + bias */
-    STEP_KEEP,       /* rotate QUERY and KEY, and keep them and VALUE for the next MIX */
-    STEP_MIX,        /* ATTENDED = attention of each kept query to its segment's keys and values */
-    STEP_MERGE,      /* each run of rows becomes one: MERGED has them all, RESIDUAL their mean */
+    STEP_LAYER_NORM,     /* out = (in - mean) / sqrt(variance + epsilon) * weights + bias */
+    STEP_KEEP,           /* rotate QUERY and KEY, and keep them and VALUE for the next MIX */
+    STEP_ENCODER_ATTEND, /* ATTENDED = attention of each kept query to its segment's keys and values
+                          */
+    STEP_MERGE, /* each run of rows becomes one: MERGED has them all, RESIDUAL their mean */
 } step_kind;
 
 typedef struct {
@@ -102,13 +103,13 @@ typedef struct {
     int layer;             /* counted among the recurrent layers */
     weight_id convolution; /* [channel][tap] */
     weight_id rate, rate_bias, norm;
-} recur_step;
+} deltanet_step;
 
 /* Each expert is down(silu(gate(n)) * up(n)), with n = norm(RESIDUAL). A row's experts are weighted
  * by a softmax over their own routes, and added from the likeliest down. */
 typedef struct {
     weight_id norm, gate, up, down;
-} experts_step;
+} moe_step;
 
 typedef struct {
     weight_id norm;
@@ -139,7 +140,7 @@ typedef struct {
 typedef struct {
     int view;     /* which of the job's sets of segments */
     bool rotated; /* KEEP's */
-} mix_step;
+} encoder_attend_step;
 
 /* Channel c of a run's row k goes to MERGED[k * width + c], or if interleaved, to [c * rows + k].
  */
@@ -154,14 +155,14 @@ typedef struct {
         embed_step embed;
         project_step project; /* STEP_GATED too */
         attend_step attend;
-        recur_step recur;
-        experts_step experts;
+        deltanet_step deltanet;
+        moe_step experts;
         add_normed_step add_normed;
         buffer_id selected;
         copy_step copy;
         convolve_step convolve;
         layer_norm_step layer_norm;
-        mix_step mix; /* STEP_KEEP too */
+        encoder_attend_step mix; /* STEP_KEEP too */
         merge_step merge;
     };
     unsigned skipped; /* bit k: passes of kind k leave it out */

@@ -12,19 +12,19 @@ enum { SPAN = MAX_BLOCK_VALUES };
 
 /* Each list was grown from a fine grid, by adding the guess that cut the error most on a matrix of
  * SmolLM2. Each takes a pass over the values, and the next would gain under 0.5%. */
-static const fit_guess CENTRED_4[] = {{0.2F}, {-0.3F}, {0.6F}, {-0.9F}, {0}, {0.9F}};
-static const fit_guess CENTRED_5[] = {{0.1F}, {-0.9F}, {0.5F}, {-0.2F}, {-2}, {-1.2F}};
-static const fit_guess CENTRED_FINE[] = {{0}, {-1}, {-2}, {-3}, {-4}, {-5}, {0.4F}};
-static const fit_guess OFFSET_4[] = {{0.125F, 0.125F},  {-0.125F, 0.5F}, {0.375F, -0.125F},
-                                     {0.125F, -0.875F}, {0, 0.25F},      {0.375F, 0.125F},
-                                     {0.5F, -0.25F},    {0.25F, -1.125F}};
-static const fit_guess OFFSET_5[] = {{0.125F, 0.125F},  {0.125F, -0.875F}, {0.375F, -0.125F},
-                                     {-0.125F, 0.375F}, {-0.875F, -1},     {0.25F, -1.125F},
-                                     {-1.125F, 0.25F},  {-0.25F, -0.125F}};
+static const scale_search_guess CENTRED_4[] = {{0.2F}, {-0.3F}, {0.6F}, {-0.9F}, {0}, {0.9F}};
+static const scale_search_guess CENTRED_5[] = {{0.1F}, {-0.9F}, {0.5F}, {-0.2F}, {-2}, {-1.2F}};
+static const scale_search_guess CENTRED_FINE[] = {{0}, {-1}, {-2}, {-3}, {-4}, {-5}, {0.4F}};
+static const scale_search_guess OFFSET_4[] = {{0.125F, 0.125F},  {-0.125F, 0.5F}, {0.375F, -0.125F},
+                                              {0.125F, -0.875F}, {0, 0.25F},      {0.375F, 0.125F},
+                                              {0.5F, -0.25F},    {0.25F, -1.125F}};
+static const scale_search_guess OFFSET_5[] = {
+    {0.125F, 0.125F}, {0.125F, -0.875F}, {0.375F, -0.125F}, {-0.125F, 0.375F},
+    {-0.875F, -1},    {0.25F, -1.125F},  {-1.125F, 0.25F},  {-0.25F, -0.125F}};
 
 #define GUESSES(list) COUNT_OF(list), list
 
-static const fit_grid GRIDS[TYPE_COUNT] = {
+static const scale_search_grid GRIDS[TYPE_COUNT] = {
     /* Codes stop at -127, as in other writers' files: integer kernels may negate them. */
     [TYPE_Q8_0] = {32, -127, 127, GUESSES(CENTRED_FINE)},
     [TYPE_Q4_0] = {32, -8, 7, GUESSES(CENTRED_4)},
@@ -50,7 +50,8 @@ static float put_f16(uint8_t *place, float value) {
 
 /* ---- Blocks of 32 ---- */
 
-static void pack_small(const fit_grid *grid, const int8_t *restrict codes, uint8_t *restrict out) {
+static void pack_small(const scale_search_grid *grid, const int8_t *restrict codes,
+                       uint8_t *restrict out) {
     int low = grid->low, range = grid->high - low;
     if (range > 31) {
         memcpy(out, codes, 32);
@@ -65,54 +66,54 @@ static void pack_small(const fit_grid *grid, const int8_t *restrict codes, uint8
         out[i] = (uint8_t)(((codes[i] - low) & 15) | (codes[i + 16] - low) << 4);
 }
 
-/* Encodes FIT_LANES blocks. */
+/* Encodes SCALE_SEARCH_LANES blocks. */
 static void encode_small(weight_type type, const float *values, uint8_t *out) {
-    const fit_grid *grid = &GRIDS[type];
+    const scale_search_grid *grid = &GRIDS[type];
     int bytes = TYPE_INFO[type].block_bytes, has_offset = grid->low == 0;
-    fit_groups groups;
-    int8_t codes[32 * FIT_LANES];
-    fit_load(grid, values, &groups);
-    fit line = fit_search(&groups);
-    for (int g = 0; g < FIT_LANES; g++) {
+    scale_search_groups groups;
+    int8_t codes[32 * SCALE_SEARCH_LANES];
+    scale_search_load(grid, values, &groups);
+    scale_fit line = scale_search(&groups);
+    for (int g = 0; g < SCALE_SEARCH_LANES; g++) {
         line.scale[g] = put_f16(out + g * bytes, line.scale[g]);
         if (has_offset) line.offset[g] = put_f16(out + g * bytes + 2, line.offset[g]);
     }
-    fit_codes(&groups, &line, codes);
-    for (int g = 0; g < FIT_LANES; g++)
+    scale_search_codes(&groups, &line, codes);
+    for (int g = 0; g < SCALE_SEARCH_LANES; g++)
         pack_small(grid, codes + 32 * g, out + g * bytes + (has_offset ? 4 : 2));
 }
 
 /* ---- K blocks, whose groups' scales and offsets are small multiples of two shared units ---- */
 
 static float furthest(lanes values, float so_far) {
-    for (int g = 0; g < FIT_LANES; g++)
+    for (int g = 0; g < SCALE_SEARCH_LANES; g++)
         so_far = fabsf(values[g]) > fabsf(so_far) ? values[g] : so_far;
     return so_far;
 }
 
 /* Fits a block whose multipliers run from `low` to `high`, and stores its one or two units. */
-static void fit_block(const fit_grid *grid, const float *values, int low, int high, uint8_t *units,
-                      open_block *out) {
-    enum { MAX_SETS = SPAN / 16 / FIT_LANES };
-    int set_values = FIT_LANES * grid->group_values, sets = SPAN / set_values;
-    fit_groups groups[MAX_SETS];
-    fit ideal[MAX_SETS];
+static void fit_block(const scale_search_grid *grid, const float *values, int low, int high,
+                      uint8_t *units, open_block *out) {
+    enum { MAX_SETS = SPAN / 16 / SCALE_SEARCH_LANES };
+    int set_values = SCALE_SEARCH_LANES * grid->group_values, sets = SPAN / set_values;
+    scale_search_groups groups[MAX_SETS];
+    scale_fit ideal[MAX_SETS];
     float scale = 0, offset = 0, reach = (float)(low < 0 ? low : high);
     for (int set = 0; set < sets; set++) {
-        fit_load(grid, values + set * set_values, &groups[set]);
-        ideal[set] = fit_search(&groups[set]);
+        scale_search_load(grid, values + set * set_values, &groups[set]);
+        ideal[set] = scale_search(&groups[set]);
         scale = furthest(ideal[set].scale, scale);
         offset = furthest(ideal[set].offset, offset);
     }
     scale = put_f16(units, scale / reach);
     if (grid->low == 0) offset = -put_f16(units + 2, -offset / reach);
     for (int set = 0; set < sets; set++) {
-        fit times = fit_round(&groups[set], &ideal[set], scale, offset, low, high);
-        fit line = {times.scale * scale, times.offset * offset};
-        fit_codes(&groups[set], &line, out->code + set * set_values);
-        for (int g = 0; g < FIT_LANES; g++) {
-            out->group_scale[set * FIT_LANES + g] = (int8_t)times.scale[g];
-            out->group_offset[set * FIT_LANES + g] = (int8_t)times.offset[g];
+        scale_fit times = scale_search_round(&groups[set], &ideal[set], scale, offset, low, high);
+        scale_fit line = {times.scale * scale, times.offset * offset};
+        scale_search_codes(&groups[set], &line, out->code + set * set_values);
+        for (int g = 0; g < SCALE_SEARCH_LANES; g++) {
+            out->group_scale[set * SCALE_SEARCH_LANES + g] = (int8_t)times.scale[g];
+            out->group_offset[set * SCALE_SEARCH_LANES + g] = (int8_t)times.offset[g];
         }
     }
 }
@@ -188,7 +189,7 @@ bool quantize_blocks(weight_type type, const float *values, size_t count, void *
         else if (TYPE_INFO[type].block_values == SPAN)
             encode_k(type, span, bytes);
         else
-            for (size_t at = 0; at < part; at += 32 * FIT_LANES)
+            for (size_t at = 0; at < part; at += 32 * SCALE_SEARCH_LANES)
                 encode_small(type, span + at, bytes + type_bytes(type, at));
         memcpy((uint8_t *)blocks + type_bytes(type, done), bytes, type_bytes(type, part));
     }

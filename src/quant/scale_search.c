@@ -16,12 +16,14 @@ static inline lanes pick(integers condition, lanes yes, lanes no) {
 }
 
 static inline lanes smaller(lanes a, lanes b) {
-    for (int lane = 0; lane < FIT_LANES; lane++) a[lane] = a[lane] < b[lane] ? a[lane] : b[lane];
+    for (int lane = 0; lane < SCALE_SEARCH_LANES; lane++)
+        a[lane] = a[lane] < b[lane] ? a[lane] : b[lane];
     return a;
 }
 
 static inline lanes larger(lanes a, lanes b) {
-    for (int lane = 0; lane < FIT_LANES; lane++) a[lane] = a[lane] > b[lane] ? a[lane] : b[lane];
+    for (int lane = 0; lane < SCALE_SEARCH_LANES; lane++)
+        a[lane] = a[lane] > b[lane] ? a[lane] : b[lane];
     return a;
 }
 
@@ -33,13 +35,14 @@ static inline lanes nearest(lanes x, int low, int high) {
     return smaller(larger(x, ZERO + (float)low), ZERO + (float)high) + 0x1.8p23F - 0x1.8p23F;
 }
 
-static inline fit better(fit a, fit b) {
+static inline scale_fit better(scale_fit a, scale_fit b) {
     integers wins = b.error < a.error;
-    return (fit){pick(wins, b.scale, a.scale), pick(wins, b.offset, a.offset),
-                 pick(wins, b.error, a.error)};
+    return (scale_fit){pick(wins, b.scale, a.scale), pick(wins, b.offset, a.offset),
+                       pick(wins, b.error, a.error)};
 }
 
-void fit_load(const fit_grid *grid, const float *values, fit_groups *out) {
+void scale_search_load(const scale_search_grid *grid, const float *values,
+                       scale_search_groups *out) {
     int count = grid->group_values;
     out->grid = grid;
     for (int i = 0; i < count; i++)
@@ -48,9 +51,9 @@ void fit_load(const fit_grid *grid, const float *values, fit_groups *out) {
 }
 
 /* Inlined, so that each caller pays only for the sums that it reads. */
-__attribute__((always_inline)) static inline sums add_up(const fit_groups *groups, lanes scale,
-                                                         lanes offset) {
-    const fit_grid *grid = groups->grid;
+__attribute__((always_inline)) static inline sums add_up(const scale_search_groups *groups,
+                                                         lanes scale, lanes offset) {
+    const scale_search_grid *grid = groups->grid;
     lanes per_step = inverse(scale);
     sums total = {ZERO};
     for (int i = 0; i < grid->group_values; i++) {
@@ -66,13 +69,13 @@ __attribute__((always_inline)) static inline sums add_up(const fit_groups *group
 }
 
 /* Both take the codes that a first guess gives, and return their least-squares fit. */
-static fit refit_scale(const fit_groups *groups, lanes scale) {
+static scale_fit refit_scale(const scale_search_groups *groups, lanes scale) {
     sums t = add_up(groups, scale, ZERO);
     lanes slope = t.rq * inverse(t.qq);
-    return (fit){scale + slope, ZERO, t.rr - slope * t.rq};
+    return (scale_fit){scale + slope, ZERO, t.rr - slope * t.rq};
 }
 
-static fit refit_line(const fit_groups *groups, lanes scale, lanes offset) {
+static scale_fit refit_line(const scale_search_groups *groups, lanes scale, lanes offset) {
     sums t = add_up(groups, scale, offset);
     float count = (float)groups->grid->group_values;
     lanes spread = count * t.qq - t.q * t.q;
@@ -81,11 +84,11 @@ static fit refit_line(const fit_groups *groups, lanes scale, lanes offset) {
     integers is_free = (spread > 0) & (offset + lift <= 0);
     slope = pick(is_free, slope, t.rq * inverse(t.qq));
     lift = pick(is_free, lift, ZERO);
-    return (fit){scale + slope, offset + lift, t.rr - slope * t.rq - lift * t.r};
+    return (scale_fit){scale + slope, offset + lift, t.rr - slope * t.rq - lift * t.r};
 }
 
-fit fit_search(const fit_groups *groups) {
-    const fit_grid *grid = groups->grid;
+scale_fit scale_search(const scale_search_groups *groups) {
+    const scale_search_grid *grid = groups->grid;
     lanes least = ZERO, most = ZERO, squares = ZERO;
     for (int i = 0; i < grid->group_values; i++) {
         least = smaller(least, groups->value[i]);
@@ -94,9 +97,9 @@ fit fit_search(const fit_groups *groups) {
     }
     /* Without an offset, the value furthest from 0 takes the negative end: it has a code more. */
     lanes peak = pick(most > -least, most, least);
-    fit best = {.error = ZERO + INFINITY};
+    scale_fit best = {.error = ZERO + INFINITY};
     for (int i = 0; i < grid->guess_count; i++) {
-        fit_guess guess = grid->guesses[i];
+        scale_search_guess guess = grid->guesses[i];
         if (grid->low < 0) {
             best = better(best, refit_scale(groups, peak / ((float)grid->low - guess.below)));
             continue;
@@ -108,30 +111,31 @@ fit fit_search(const fit_groups *groups) {
     /* Least squares leaves every group a little short, by error / squares. Unlike rounding noise,
      * that adds up from layer to layer, so stretch it back. */
     lanes stretch = squares * inverse(squares - best.error);
-    return (fit){best.scale * stretch, best.offset * stretch};
+    return (scale_fit){best.scale * stretch, best.offset * stretch};
 }
 
-fit fit_round(const fit_groups *groups, const fit *ideal, float scale_unit, float offset_unit,
-              int low, int high) {
+scale_fit scale_search_round(const scale_search_groups *groups, const scale_fit *ideal,
+                             float scale_unit, float offset_unit, int low, int high) {
     lanes scales = ideal->scale * inverse(ZERO + scale_unit);
     lanes offsets = ideal->offset * inverse(ZERO + offset_unit);
-    fit best = {.error = ZERO + INFINITY};
+    scale_fit best = {.error = ZERO + INFINITY};
     for (int way = 0; way < (groups->grid->low == 0 ? 4 : 2); way++) {
-        fit times = {nearest(scales + (way & 1 ? 0.499F : -0.499F), low, high),
-                     nearest(offsets + (way & 2 ? 0.499F : -0.499F), low, high)};
+        scale_fit times = {nearest(scales + (way & 1 ? 0.499F : -0.499F), low, high),
+                           nearest(offsets + (way & 2 ? 0.499F : -0.499F), low, high)};
         times.error = add_up(groups, times.scale * scale_unit, times.offset * offset_unit).rr;
         best = better(best, times);
     }
     return best;
 }
 
-void fit_codes(const fit_groups *groups, const fit *line, int8_t *restrict out) {
-    const fit_grid grid = *groups->grid;
+void scale_search_codes(const scale_search_groups *groups, const scale_fit *line,
+                        int8_t *restrict out) {
+    const scale_search_grid grid = *groups->grid;
     lanes per_step = inverse(line->scale);
     for (int i = 0; i < grid.group_values; i++) {
         lanes q = nearest((groups->value[i] - line->offset) * per_step, grid.low, grid.high);
         integers codes = __builtin_convertvector(q, integers);
-        for (int lane = 0; lane < FIT_LANES; lane++)
+        for (int lane = 0; lane < SCALE_SEARCH_LANES; lane++)
             out[lane * grid.group_values + i] = (int8_t)codes[lane];
     }
 }

@@ -119,8 +119,8 @@ static bool handle_post(api_server *server, const route *found, api_call call, s
     if (!json_weigh(text, MAX_JSON_VALUES, &weight, error)) return false;
     bool heavy = lane_is_heavy(text.length, weight);
     for (lane_kind lane = LANE_TEXT;;) {
-        turnstile *way_in = &(heavy ? server->preparing.heavy : server->preparing.light)[lane];
-        turnstile_enter(way_in);
+        fifo_semaphore *way_in = &(heavy ? server->preparing.heavy : server->preparing.light)[lane];
+        fifo_semaphore_acquire(way_in);
         json *body = NULL;
         bool ok = http_still_wanted(call.exchange, error) && parse_body(text, &body, error);
         lane_kind proper = ok && lane == LANE_TEXT ? lane_of(body) : lane;
@@ -128,7 +128,7 @@ static bool handle_post(api_server *server, const route *found, api_call call, s
         if (ok && proper == lane) ok = found->handle(&call, error);
         json_free(body);
         if (heavy) memory_trim();
-        turnstile_leave(way_in);
+        fifo_semaphore_release(way_in);
         if (proper == lane) return ok;
         lane = proper;
     }

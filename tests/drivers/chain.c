@@ -29,7 +29,7 @@ static bough_token likeliest(const float *logits, int vocabulary) {
 }
 
 static bool guess(decoder *self, bough_error *error) {
-    drafter *network = self->model->guesser;
+    drafter *network = self->model->draft_model;
     const draft_sequence sequence = sequence_of(self);
     draft_node nodes[MAX_DRAFT_NODES];
     if (!network->start(network, &sequence, error)) return false;
@@ -57,7 +57,7 @@ static void accept(decoder *self, const float *logits) {
 /* Runs `count` tokens from position `first`: the prompt, or the anchor and the guesses. */
 static bool run_pass(decoder *self, int first, int count, bough_error *error) {
     backend *device = self->model->device;
-    drafter *network = self->model->guesser;
+    drafter *network = self->model->draft_model;
     bool prompt = first == 0;
     batch_row rows[MAX_BATCH_ROWS];
     int kept[MAX_BATCH_ROWS];
@@ -77,7 +77,7 @@ static bool run_pass(decoder *self, int first, int count, bough_error *error) {
 
 static bool decode(decoder *self, int passes, bough_error *error) {
     backend *device = self->model->device;
-    drafter *network = self->model->guesser;
+    drafter *network = self->model->draft_model;
     if (!network) return FAIL(error, BOUGH_INVALID, "no network drafts");
     for (int i = 0; i < PAGES; i++) self->pages[i] = i;
     if (!device->reserve(device, PAGES, 1, error) || !network->reserve(network, PAGES, 1, error) ||

@@ -200,10 +200,10 @@ static bool run_jobs(const char *path, const char *draft, bough_error *error) {
     vocabulary = model->info.vocabulary;
     real_run = model->device->run;
     model->device->run = watched_run;
-    if (model->guesser) {
-        real = *model->guesser;
-        model->guesser->start = start_informed;
-        model->guesser->expand = expand_informed;
+    if (model->draft_model) {
+        real = *model->draft_model;
+        model->draft_model->start = start_informed;
+        model->draft_model->expand = expand_informed;
     }
     if (!recording) printf("{\"kind\": \"%s\", ", model->info.draft);
     bough_engine *engine = bough_engine_start(model, &(bough_engine_options){CONTEXT, 3}, error);

@@ -40,8 +40,8 @@ static bool read_on(reader *self, int count, bool as_tree, bough_error *error) {
     if (!device->run(device, &work, error)) return false;
     device->commit(device, &work, total - 1);
     self->computed += count;
-    drafter *guesser = self->model->guesser;
-    return guesser->follow(guesser, &self->sequence, place.length, kept, count, error);
+    drafter *draft_model = self->model->draft_model;
+    return draft_model->follow(draft_model, &self->sequence, place.length, kept, count, error);
 }
 
 static bool read_to(reader *self, int anchor, bough_error *error) {
@@ -64,11 +64,11 @@ static void print_candidates(const candidates *found, const char *before) {
 }
 
 /* Below the anchor, each of the text's nodes is asked about with a sibling. */
-static bool print_branch(const reader *self, drafter *guesser, bough_error *error) {
+static bool print_branch(const reader *self, drafter *draft_model, bough_error *error) {
     int anchor = self->sequence.length - 1;
-    int depths = MIN(MIN(guesser->depth, MAX_DRAFT_NODES / 2), self->token_count - anchor);
+    int depths = MIN(MIN(draft_model->depth, MAX_DRAFT_NODES / 2), self->token_count - anchor);
     draft_node nodes[MAX_DRAFT_NODES] = {{self->sequence.path[anchor], -1, 0}};
-    if (!guesser->start(guesser, &self->sequence, error)) return false;
+    if (!draft_model->start(draft_model, &self->sequence, error)) return false;
     for (int depth = 0; depth < depths; depth++) {
         int node = 2 * depth, count = depth ? 2 : 1, wanted[] = {node - 1, node};
         if (depth) {
@@ -76,38 +76,40 @@ static bool print_branch(const reader *self, drafter *guesser, bough_error *erro
             nodes[node] = (draft_node){self->sequence.path[anchor + depth], node - 2, depth};
         }
         candidates found[2];
-        if (!guesser->expand(guesser, nodes, wanted + 2 - count, count, found, error)) return false;
+        if (!draft_model->expand(draft_model, nodes, wanted + 2 - count, count, found, error))
+            return false;
         print_candidates(&found[count - 1], depth ? ", " : "");
     }
     return true;
 }
 
-static bool hand_over(reader *self, drafter *guesser, bough_error *error) {
-    if (self->computed % PAGE_TOKENS && !guesser->flush(guesser, &self->sequence, error))
+static bool hand_over(reader *self, drafter *draft_model, bough_error *error) {
+    if (self->computed % PAGE_TOKENS && !draft_model->flush(draft_model, &self->sequence, error))
         return false;
     self->sequence.state = (self->sequence.state + 1) % STATES;
-    guesser->restart(guesser, self->sequence.state);
+    draft_model->restart(draft_model, self->sequence.state);
     return true;
 }
 
-static bool print_anchor(const reader *self, drafter *guesser, bough_error *error) {
-    printf("{\"kind\": \"%s\", \"bytes\": %" PRIu64 ", \"depths\": [", guesser->kind,
-           guesser->device->weight_bytes);
-    bool ok = print_branch(self, guesser, error);
+static bool print_anchor(const reader *self, drafter *draft_model, bough_error *error) {
+    printf("{\"kind\": \"%s\", \"bytes\": %" PRIu64 ", \"depths\": [", draft_model->kind,
+           draft_model->device->weight_bytes);
+    bool ok = print_branch(self, draft_model, error);
     printf("]}\n");
     return ok;
 }
 
 static bool run(reader *self, char **anchors, bough_error *error) {
     backend *device = self->model->device;
-    drafter *guesser = self->model->guesser;
-    if (!guesser) return FAIL(error, BOUGH_INVALID, "no network drafts");
+    drafter *draft_model = self->model->draft_model;
+    if (!draft_model) return FAIL(error, BOUGH_INVALID, "no network drafts");
     bool ok = device->reserve(device, PAGES, STATES, error) &&
-              guesser->reserve(guesser, PAGES, STATES, error);
+              draft_model->reserve(draft_model, PAGES, STATES, error);
     for (; ok && *anchors; anchors++) {
         bool hands_over = **anchors == '@';
         ok = read_to(self, (int)strtol(*anchors + hands_over, NULL, 10), error) &&
-             (hands_over ? hand_over(self, guesser, error) : print_anchor(self, guesser, error));
+             (hands_over ? hand_over(self, draft_model, error)
+                         : print_anchor(self, draft_model, error));
     }
     return ok;
 }

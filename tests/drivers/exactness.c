@@ -188,9 +188,9 @@ static void exchange(backend *device, void (*carry)(backend *, int, transfer *),
 
 static void relocate(trial *test, schedule *run) {
     backend *device = run->device;
-    exchange(device, device->carry_page, device->page_bytes, &run->pages[0],
+    exchange(device, device->transfer_page, device->page_bytes, &run->pages[0],
              &run->pages[random_below(&test->seed, PAGES)]);
-    exchange(device, device->carry_state, device->state_bytes, &run->sequences[0].state,
+    exchange(device, device->transfer_state, device->state_bytes, &run->sequences[0].state,
              &run->sequences[random_below(&test->seed, SEQUENCES)].state);
 }
 

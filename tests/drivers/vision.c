@@ -18,10 +18,10 @@
 enum { PAGES = MAX_BATCH_ROWS / PAGE_TOKENS, MOST_ROWS = 1 << 16, MOST_IMAGES = 16, LAST_ROWS = 4 };
 
 typedef struct {
-    vision *sight;
+    vision *processor;
     plan steps;
     backend *device;
-    encoder eyes;
+    encoder vision_tower;
     bough_error error;
 } subject;
 
@@ -54,7 +54,7 @@ static image_job *take_image(subject *self, image_size size) {
     uint8_t *rgb = memory_array(pixels, 3, &self->error);
     INVARIANT(rgb);
     take(rgb, 3, pixels);
-    image_job *job = vision_prepare(self->sight, rgb, size, &self->error);
+    image_job *job = vision_prepare(self->processor, rgb, size, &self->error);
     free(rgb);
     return job;
 }
@@ -72,7 +72,7 @@ static bool write_layout(subject *self, prompt *asked) {
 }
 
 static bool write_patches(subject *self, prompt *asked) {
-    const int *widths = self->eyes.steps.widths;
+    const int *widths = self->vision_tower.steps.widths;
     float *residual = NEW_ARRAY(float, (size_t)widths[BUFFER_RESIDUAL], &self->error);
     float *features = NEW_ARRAY(float, (size_t)widths[BUFFER_FEATURES], &self->error);
     bool ok = residual && features;
@@ -94,16 +94,16 @@ static bool write_patches(subject *self, prompt *asked) {
 
 static bool encode(subject *self, image_size size, float **out) {
     image_extent extent;
-    if (!vision_measure(self->sight, size, &extent, &self->error)) return false;
+    if (!vision_measure(self->processor, size, &extent, &self->error)) return false;
     size_t values = (size_t)extent.rows * (size_t)self->steps.widths[BUFFER_RESIDUAL];
     *out = NEW_ARRAY(float, values, &self->error);
     image_job *job = *out ? take_image(self, size) : NULL;
     if (!job) return false;
-    encoding work = {&self->eyes, image_job_shape(job), image_job_write, job, *out};
+    encoding work = {&self->vision_tower, image_job_shape(job), image_job_write, job, *out};
     while (encoding_advance(&work, 1)) {
     }
     image_job_free(job);
-    vision_finish(self->sight, *out, extent.rows);
+    vision_finish(self->processor, *out, extent.rows);
     self->error = work.error;
     return work.error.status == BOUGH_OK;
 }
@@ -138,7 +138,7 @@ static bool answer_all(subject *self, const char *what) {
                                                                          : write_logits;
     bool ok = true;
     for (prompt asked; ok && take_prompt(&asked);) {
-        ok = vision_lay_out(self->sight, asked.tokens, (size_t)asked.token_count, asked.sizes,
+        ok = vision_lay_out(self->processor, asked.tokens, (size_t)asked.token_count, asked.sizes,
                             (size_t)asked.image_count, MOST_ROWS, &asked.layout, &self->error) &&
              answer(self, &asked);
         free(asked.layout.rows);
@@ -151,10 +151,10 @@ static bool open_model(subject *self, const char *path, const char *mmproj) {
     bough_error *error = &self->error;
     checkpoint *files = checkpoint_open(path, NULL, error);
     tokenizer *vocabulary = files ? tokenizer_load(files, error) : NULL;
-    if (vocabulary) self->sight = vision_open(files, vocabulary, mmproj, error);
-    if (self->sight && model_build_tower(self->sight, &self->eyes.steps, error) &&
+    if (vocabulary) self->processor = vision_open(files, vocabulary, mmproj, error);
+    if (self->processor && model_build_tower(self->processor, &self->vision_tower.steps, error) &&
         model_build_plan(files, &self->steps, error))
-        self->eyes.host = self->device = open_named(named_device(), &self->steps, 1, error);
+        self->vision_tower.host = self->device = open_named(named_device(), &self->steps, 1, error);
     tokenizer_free(vocabulary);
     checkpoint_close(files);
     return self->device && self->device->reserve(self->device, PAGES, 1, error);
@@ -166,10 +166,10 @@ int main(int count, char **arguments) {
     const char *mmproj = strcmp(arguments[2], "-") != 0 ? arguments[2] : NULL;
     bool ok = open_model(&self, arguments[1], mmproj) && answer_all(&self, arguments[3]);
     if (!ok) fprintf(stderr, "%s\n", self.error.message);
-    encoder_close(&self.eyes);
+    encoder_close(&self.vision_tower);
     if (self.device) self.device->close(self.device);
-    model_free_plan(&self.eyes.steps);
+    model_free_plan(&self.vision_tower.steps);
     model_free_plan(&self.steps);
-    vision_close(self.sight);
+    vision_close(self.processor);
     return ok ? 0 : 3;
 }

@@ -47,10 +47,10 @@ static void add_norm(made_plan *made, buffer_id id) {
     add_step(made, (step){STEP_LAYER_NORM, .layer_norm = {id, id, weights, bias, 1e-3F}});
 }
 
-static void add_attention(made_plan *made, mix_step mix) {
+static void add_attention(made_plan *made, encoder_attend_step mix) {
     add_products(made, BUFFER_RESIDUAL, BUFFER_QUERY, 3)->waits = true;
     add_step(made, (step){STEP_KEEP, .mix = mix});
-    add_step(made, (step){STEP_MIX, .mix = mix, .waits = true});
+    add_step(made, (step){STEP_ENCODER_ATTEND, .mix = mix, .waits = true});
     add_products(made, BUFFER_ATTENDED, BUFFER_RESIDUAL, 1);
 }
 
@@ -73,12 +73,12 @@ static void make_plan(made_plan *made, int heads, int head_size, bool interleave
                          .encoder = {ROWS, BUFFER_ADAPTED}};
     add_products(made, BUFFER_FEATURES, BUFFER_RESIDUAL, 1);
     add_norm(made, BUFFER_RESIDUAL);
-    add_attention(made, (mix_step){0, true});
+    add_attention(made, (encoder_attend_step){0, true});
     add_step(made, (step){STEP_MERGE, .merge = {MERGED, interleaved}, .waits = true});
     add_norm(made, BUFFER_MERGED);
     add_products(made, BUFFER_MERGED, BUFFER_RESIDUAL, 1);
     add_norm(made, BUFFER_RESIDUAL);
-    add_attention(made, (mix_step){1, false});
+    add_attention(made, (encoder_attend_step){1, false});
     add_products(made, BUFFER_RESIDUAL, BUFFER_ADAPTED, 1);
 }
 

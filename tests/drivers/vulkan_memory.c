@@ -24,9 +24,9 @@ static void print_memory(void) {
 /* In two stretches, the first of an odd length. */
 static void carry(int page, uint8_t *bytes, bool to_device) {
     size_t first = 1001;
-    device->carry_page(device, page, &(transfer){bytes, 0, first, to_device});
-    device->carry_page(device, page,
-                       &(transfer){bytes + first, first, device->page_bytes - first, to_device});
+    device->transfer_page(device, page, &(transfer){bytes, 0, first, to_device});
+    device->transfer_page(device, page,
+                          &(transfer){bytes + first, first, device->page_bytes - first, to_device});
 }
 
 static void check_page(int page, const uint8_t *expected, uint8_t *found) {

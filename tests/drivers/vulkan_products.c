@@ -257,8 +257,8 @@ static void plan_types(trial *self, const weight_type *types, int count, int tab
 }
 
 static void plan_finishes(trial *self, const weight_type *types) {
-    static const buffer_id OUTS[] = {BUFFER_QUERY, BUFFER_KEY,   BUFFER_VALUE, BUFFER_ATTENDED,
-                                     BUFFER_MIXED, BUFFER_DECAY, BUFFER_LOGITS};
+    static const buffer_id OUTS[] = {BUFFER_QUERY,      BUFFER_KEY,   BUFFER_VALUE, BUFFER_ATTENDED,
+                                     BUFFER_CONV_INPUT, BUFFER_DECAY, BUFFER_LOGITS};
     static const product HOW[] = {{0},
                                   {.activate = ACTIVATE_GELU},
                                   {.activate = ACTIVATE_GELU_TANH},
@@ -305,14 +305,14 @@ static void plan_layers(trial *self, const weight_type *types) {
     add_buffer(self, BUFFER_RESIDUAL, hidden, 0);
     add_buffer(self, BUFFER_ATTENDED, whole_blocks(types, 90), 0);
     add_buffer(self, BUFFER_INNER, whole_blocks(types, 410), 0);
-    add_buffer(self, BUFFER_MIXED, 5, 0);
+    add_buffer(self, BUFFER_CONV_INPUT, 5, 0);
     add_product(self, add_projection(self, STEP_PROJECT, BUFFER_ATTENDED, 0), *types,
                 BUFFER_RESIDUAL)
         ->accumulate = true;
     add_feed_forward(self, types, add_vector(self, hidden), BUFFER_RESIDUAL);
     add_three_products(self, types);
     add_product(self, add_projection(self, STEP_PROJECT, BUFFER_RESIDUAL, add_vector(self, hidden)),
-                *types, BUFFER_MIXED);
+                *types, BUFFER_CONV_INPUT);
 }
 
 /* Routes are given, with ties. Every row picks expert 2, and none expert 4. */
@@ -330,11 +330,11 @@ static void plan_experts(trial *self, const weight_type *types) {
                                          : i % count == 4 ? -9
                                                           : (float)random_below(&seed, 5) / 2 - 1;
     add_feed_forward(self, types, norm, BUFFER_BRANCH);
-    experts_step experts = {norm};
+    moe_step experts = {norm};
     experts.gate = add_matrices(self, types[0], count, width, hidden);
     experts.up = add_matrices(self, types[1], count, width, hidden);
     experts.down = add_matrices(self, types[2], count, hidden, width);
-    add_step(&self->made, (step){STEP_EXPERTS, .experts = experts});
+    add_step(&self->made, (step){STEP_MOE, .experts = experts});
     add_three_products(self, types);
 }
 

@@ -72,22 +72,22 @@ static void plan_attend(void) {
     path_alone = !attend.two_way;
 }
 
-static void plan_recur(void) {
+static void plan_deltanet(void) {
     const recurrent_config shape = {setting("key_heads", 2), setting("value_heads", 4),
                                     setting("key_size", 32), setting("value_size", 32),
                                     setting("taps", 4),      setting("tiled", 0)};
     int *widths = model->widths, values = shape.value_heads * shape.value_size;
     model->recurrent = shape;
     model->recurrent_layers = 2;
-    widths[BUFFER_MIXED] = 2 * shape.key_heads * shape.key_size + values;
-    widths[BUFFER_DECAY] = widths[BUFFER_STRENGTH] = shape.value_heads;
-    widths[BUFFER_RECUR_GATE] = widths[BUFFER_RECURRED] = values;
+    widths[BUFFER_CONV_INPUT] = 2 * shape.key_heads * shape.key_size + values;
+    widths[BUFFER_DECAY] = widths[BUFFER_BETA] = shape.value_heads;
+    widths[BUFFER_DELTANET_GATE] = widths[BUFFER_RECURRED] = values;
     for (int layer = 0; layer < model->recurrent_layers; layer++) {
-        recur_step recur = {layer, add_table(widths[BUFFER_MIXED], shape.conv_width, 0)};
-        recur.rate = add_table(1, shape.value_heads, -1);
-        recur.rate_bias = add_table(1, shape.value_heads, -3.5F);
-        recur.norm = add_table(1, shape.value_size, 1);
-        add_step(&made, (step){STEP_RECUR, .recur = recur});
+        deltanet_step deltanet = {layer, add_table(widths[BUFFER_CONV_INPUT], shape.conv_width, 0)};
+        deltanet.rate = add_table(1, shape.value_heads, -1);
+        deltanet.rate_bias = add_table(1, shape.value_heads, -3.5F);
+        deltanet.norm = add_table(1, shape.value_size, 1);
+        add_step(&made, (step){STEP_DELTANET, .deltanet = deltanet});
     }
     output = BUFFER_RECURRED;
 }
@@ -98,18 +98,18 @@ static void plan_rows(void) {
     int *widths = model->widths;
     widths[BUFFER_RESIDUAL] = widths[BUFFER_BRANCH] = widths[BUFFER_PREPARED] = WIDTH;
     widths[BUFFER_KERNELS] = 2 * TAPS * WIDTH / GROUP_WIDTH;
-    widths[BUFFER_TAPS] = 2 * WIDTH;
+    widths[BUFFER_HIDDEN_STATES] = 2 * WIDTH;
     weight_id base = add_table(2 * TAPS, WIDTH, 0), norm = add_table(1, WIDTH, 1);
     const step steps[] = {
         {STEP_CONVOLVE, .convolve = {base, 0, TAPS, GROUP_WIDTH, BUFFER_PREPARED}},
         {STEP_CONVOLVE, .convolve = {base, 1, TAPS, GROUP_WIDTH, BUFFER_RESIDUAL}},
         {STEP_ADD_NORMED, .add_normed = {norm, 0.1F}},
         {STEP_SELECT, .selected = BUFFER_PREPARED},
-        {STEP_COPY, .copy = {BUFFER_RESIDUAL, BUFFER_TAPS}},
-        {STEP_COPY, .copy = {BUFFER_PREPARED, BUFFER_TAPS, WIDTH, norm}},
+        {STEP_COPY, .copy = {BUFFER_RESIDUAL, BUFFER_HIDDEN_STATES}},
+        {STEP_COPY, .copy = {BUFFER_PREPARED, BUFFER_HIDDEN_STATES, WIDTH, norm}},
     };
     for (size_t i = 0; i < COUNT_OF(steps); i++) add_step(&made, steps[i]);
-    output = BUFFER_TAPS;
+    output = BUFFER_HIDDEN_STATES;
     path_alone = false;
 }
 
@@ -154,8 +154,8 @@ static void compare_row(const float *found, const float *expected) {
 
 static void check_results(const schedule *run) {
     gpu_executor *device = (gpu_executor *)run->device;
-    int count = output == BUFFER_TAPS ? device->tables.wanted : run->row_count;
-    if (output == BUFFER_TAPS)
+    int count = output == BUFFER_HIDDEN_STATES ? device->tables.wanted : run->row_count;
+    if (output == BUFFER_HIDDEN_STATES)
         memcpy(floats, run->device->taps, bytes_of(output, count));
     else
         need(gpu_read(device->device, &device->scratch[output], 0, floats, bytes_of(output, count),
@@ -250,7 +250,7 @@ int main(int count, char **arguments) {
                     .head_size = setting("size", 32),
                     .norm_epsilon = 1e-2F};
     (strcmp(arguments[1], "attend") == 0  ? plan_attend
-     : strcmp(arguments[1], "recur") == 0 ? plan_recur
+     : strcmp(arguments[1], "recur") == 0 ? plan_deltanet
                                           : plan_rows)();
     set_kv_types(model);
     depth = setting("depth", 0);

@@ -35,17 +35,17 @@ static void start(void) {
     }
 }
 
-static void encode(const vision *sight, encoder *eyes, image_size size, size_t width) {
+static void encode(const vision *processor, encoder *vision_tower, image_size size, size_t width) {
     static const uint8_t black[LONGEST_SIDE * LONGEST_SIDE * 3];
     bough_error error;
     image_extent extent;
-    if (!vision_measure(sight, size, &extent, &error) || extent.patches > MOST_PATCHES) return;
-    image_job *job = vision_prepare(sight, black, size, &error);
+    if (!vision_measure(processor, size, &extent, &error) || extent.patches > MOST_PATCHES) return;
+    image_job *job = vision_prepare(processor, black, size, &error);
     float *out = memory_array((size_t)extent.rows, width * sizeof *out, &error);
     require(job && out, &error);
-    encoding work = {eyes, image_job_shape(job), image_job_write, job, out};
+    encoding work = {vision_tower, image_job_shape(job), image_job_write, job, out};
     while (encoding_advance(&work, 1)) continue;
-    vision_finish(sight, out, extent.rows);
+    vision_finish(processor, out, extent.rows);
     image_job_free(job);
     free(out);
 }
@@ -53,23 +53,24 @@ static void encode(const vision *sight, encoder *eyes, image_size size, size_t w
 /* Encoding is slow, so one input in eight gets that far. */
 static void try_tower(const checkpoint *files, size_t model, const char *mmproj, uint64_t seed) {
     bough_error error = {0};
-    vision *sight = vision_open(files, models[model].vocabulary, mmproj, &error);
-    if (!sight) {
+    vision *processor = vision_open(files, models[model].vocabulary, mmproj, &error);
+    if (!processor) {
         check_refusal(&error);
         return;
     }
     image_size size = {1 + (seed >> 8) % LONGEST_SIDE, 1 + (seed >> 16) % LONGEST_SIDE};
     const image_size sizes[] = {size, {1 + (seed >> 24) % 8192, 1 + (seed >> 40) % 8192}};
-    const bough_token prompt[] = {5, vision_placeholder(sight), 6, vision_placeholder(sight)};
+    const bough_token prompt[] = {5, vision_placeholder(processor), 6,
+                                  vision_placeholder(processor)};
     prompt_layout layout;
-    if (vision_lay_out(sight, prompt, COUNT_OF(prompt), sizes, 2, MOST_ROWS, &layout, &error))
+    if (vision_lay_out(processor, prompt, COUNT_OF(prompt), sizes, 2, MOST_ROWS, &layout, &error))
         free(layout.rows);
-    encoder eyes = {.host = models[model].device};
-    if (model_build_tower(sight, &eyes.steps, &error) && seed / 2 % 8 == 0)
-        encode(sight, &eyes, size, (size_t)checkpoint_config(files)->hidden);
-    encoder_close(&eyes);
-    model_free_plan(&eyes.steps);
-    vision_close(sight);
+    encoder vision_tower = {.host = models[model].device};
+    if (model_build_tower(processor, &vision_tower.steps, &error) && seed / 2 % 8 == 0)
+        encode(processor, &vision_tower, size, (size_t)checkpoint_config(files)->hidden);
+    encoder_close(&vision_tower);
+    model_free_plan(&vision_tower.steps);
+    vision_close(processor);
 }
 
 static void try_folder(slice input) {

@@ -195,7 +195,7 @@ static bool near_exact_delta(const delta_job *job, const float *before) {
             recalled += (double)job->decay * before[k * STRIP + v] * job->key[k];
         for (int k = 0; k < job->key_size; k++) {
             double next = (double)job->decay * before[k * STRIP + v] +
-                          job->strength * (job->value[v] - recalled) * job->key[k];
+                          job->beta * (job->value[v] - recalled) * job->key[k];
             if (!(fabs(job->state[k * STRIP + v] - next) < 1e-5)) return false;
             out += next * job->query[k];
         }

@@ -43,12 +43,12 @@ static bool reserve(backend *self, int count, int states, bough_error *error) {
     return device->slots && device->states;
 }
 
-static void carry_page(backend *self, int page, transfer *move) {
+static void transfer_page(backend *self, int page, transfer *move) {
     transfer_part(move, (uint8_t *)&((fake_device *)self)->slots[page * PAGE_TOKENS],
                   self->page_bytes);
 }
 
-static void carry_state(backend *self, int state, transfer *move) {
+static void transfer_state(backend *self, int state, transfer *move) {
     transfer_part(move, (uint8_t *)&((fake_device *)self)->states[state], self->state_bytes);
 }
 
@@ -166,7 +166,8 @@ static fake_device *open_device(int vocabulary, size_t state_bytes) {
     REQUIRE(device);
     *device = (fake_device){
         {"fake", 1, 0, PAGE_TOKENS * sizeof(bough_token), state_bytes, .reserve = reserve, run,
-         commit, .carry_page = carry_page, carry_state, discard_page, .close = close_device},
+         commit, .transfer_page = transfer_page, transfer_state, discard_page,
+         .close = close_device},
         vocabulary,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .allowed = INT_MAX,

@@ -6,7 +6,7 @@ static const uint64_t MIB = 1 << 20, GB = 1000000000;
 
 static const plan QWEN_27B = {.widths = {[BUFFER_RESIDUAL] = 5120,
                                          [BUFFER_INNER] = 17408,
-                                         [BUFFER_MIXED] = 10240,
+                                         [BUFFER_CONV_INPUT] = 10240,
                                          [BUFFER_LOGITS] = 248320},
                               .kv_layers = 16,
                               .recurrent_layers = 48,

@@ -44,8 +44,8 @@ static void check_pair(const char *target, const char *draft) {
     bough_error error;
     model = bough_model_open(&(bough_model_options){target, .threads = 1, .draft = draft}, &error);
     REQUIRE_OK(model, error);
-    real = *model->guesser;
-    model->guesser->expand = expand_watched;
+    real = *model->draft_model;
+    model->draft_model->expand = expand_watched;
     char folder[] = "/tmp/bough-cache-XXXXXX";
     REQUIRE(mkdtemp(folder));
     const candidates cold = guess(folder, 0, 0);

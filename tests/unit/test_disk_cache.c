@@ -99,9 +99,9 @@ TEST(what_memory_has_lost_comes_back_from_disk) {
 
 TEST(other_weights_find_nothing) {
     ask_afresh(&one, 5);
-    bench.model->identity++;
+    bench.model->fingerprint++;
     assert_int_equal(ask_afresh(&one, 5), 0);
-    bench.model->identity--;
+    bench.model->fingerprint--;
     assert_true(ask_afresh(&one, 5) > 0);
 }
 

@@ -85,7 +85,7 @@ static void use_network(bool stepwise, double seconds, float skill) {
     network.seconds = seconds;
     network.skill = skill;
     network.starts = network.long_blocks = 0;
-    model->guesser = &network.base;
+    model->draft_model = &network.base;
 }
 
 /* ---- Runs ---- */
@@ -102,7 +102,7 @@ static void start(double (*cost)(int)) { start_with(cost, CONTEXT, 1, PAGES); }
 
 static void stop(void) {
     bough_engine_stop(engine);
-    model->guesser = NULL;
+    model->draft_model = NULL;
 }
 
 static void write_new_text(void) {

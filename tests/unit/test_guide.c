@@ -46,7 +46,7 @@ static bough_grammar *compile(const char *schema) {
 /* ---- The sampler's short cuts, against asking about every token and masking first ---- */
 
 static bough_token pick(sampler *picker, const float *logits, const bough_request_options *options,
-                        guide *limits, int position) {
+                        token_constraint *limits, int position) {
     static const bough_token path[MAX_REPLY];
     sampled out;
     bough_error error;
@@ -56,21 +56,21 @@ static bough_token pick(sampler *picker, const float *logits, const bough_reques
 
 static void compare_one_reply(sampler *picker, const bough_request_options *options,
                               uint64_t dice) {
-    guide limits;
+    token_constraint limits;
     bough_error error;
-    REQUIRE_OK(guide_open(&limits, options, loaded_lexicon(model, &error), &error), error);
+    REQUIRE_OK(constraint_open(&limits, options, model_lexicon(model, &error), &error), error);
     float logits[VOCABULARY], masked[VOCABULARY];
     for (int position = 0; position < MAX_REPLY; position++) {
         float spread = (float)(1 + random_below(&dice, 30));
         for (bough_token token = 0; token < model->info.vocabulary; token++) {
             logits[token] = spread * random_signed(&dice) * random_signed(&dice);
-            masked[token] = guide_allows(&limits, token) ? logits[token] : -1e30F;
+            masked[token] = constraint_allows(&limits, token) ? logits[token] : -1e30F;
         }
         bough_token token = pick(picker, logits, options, &limits, position);
         assert_int_equal(token, pick(picker, masked, options, NULL, position));
-        if (guide_accept(&limits, token)) break;
+        if (constraint_accept(&limits, token)) break;
     }
-    guide_close(&limits);
+    constraint_close(&limits);
 }
 
 static void picks_are_those_of_masking_first(void **state) {

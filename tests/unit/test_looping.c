@@ -10,7 +10,7 @@ static bool loops(int fresh, int period, int copied, int after) {
     int count = fresh + copied + after;
     for (int i = 0; i < count; i++)
         tokens[i] = i >= fresh && i < fresh + copied ? tokens[i - period] : i;
-    return is_looping(tokens, count);
+    return has_repetition(tokens, count);
 }
 
 TEST(a_stretch_that_comes_again_at_once_is_a_loop) {

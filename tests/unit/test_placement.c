@@ -220,19 +220,19 @@ TEST(kv_on_a_card_takes_none_of_the_hosts_memory) {
 }
 
 TEST(a_tower_that_does_not_fit_the_gpu_runs_on_the_cpu) {
-    static loaded_tower eyes;
+    static loaded_tower vision_tower;
     start(130, 0);
     assert_placed("auto", NULL, "0=5 c=5");
-    model.tower = &eyes;
-    eyes.bytes = 5 * GIB;
+    model.tower = &vision_tower;
+    vision_tower.bytes = 5 * GIB;
     memory_plan memory = planned((bough_engine_options){0}, 1000);
-    assert_true(memory.sees && !memory.tower_on_cpu && !memory.loan);
+    assert_true(memory.has_vision && !memory.tower_on_cpu && !memory.loan);
     assert_in_range(memory.context, 18000, 20971);
-    eyes.bytes = 15 * GIB;
+    vision_tower.bytes = 15 * GIB;
     memory = planned((bough_engine_options){0}, 1000);
-    assert_true(memory.sees && memory.tower_on_cpu);
+    assert_true(memory.has_vision && memory.tower_on_cpu);
     assert_in_range(memory.context, 22000, 25067);
-    assert_false(planned((bough_engine_options){0}, 30).sees);
+    assert_false(planned((bough_engine_options){0}, 30).has_vision);
 }
 
 int main(void) {

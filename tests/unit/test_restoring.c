@@ -69,11 +69,11 @@ static void next_pass(void) {
     if (cache.disk->finding.job_count) {
         run_planned(has_work);
         finder_send(&cache.disk->finding);
-        errand_await(&cache.disk->finding.searcher);
+        background_job_wait(&cache.disk->finding.searcher);
         has_work = scheduler_plan(&queue, &current.plan);
     }
     run_planned(has_work);
-    errand_await(&cache.disk->loading.reader);
+    background_job_wait(&cache.disk->loading.reader);
 }
 
 /* Runs every request to its end, and checks its reply. */
@@ -146,7 +146,7 @@ TEST(a_failed_load_does_not_count_on_pages_that_it_gave_up) {
     assert_true(again->sequence.loading);
     other.length = 3 * PAGE_TOKENS + 1;
     add(&other, 1, 0);
-    queue.timing = (pace){.step = 1, .step_trusted_for = 100, .row = {0.001}};
+    queue.timing = (prefill_chunking){.step = 1, .step_trusted_for = 100, .row = {0.001}};
     finish();
 }
 

@@ -35,15 +35,17 @@ static void assert_candidates(bough_engine *oracle, int from, int length, int no
     bough_request_close(request);
 }
 
-static void assert_tree(drafter *guesser, bough_engine *oracle, int from, int length) {
+static void assert_tree(drafter *draft_model, bough_engine *oracle, int from, int length) {
     bough_error error;
     candidates found[COUNT_OF(NODES)];
     const int wanted[] = {0, 1, 2, 3, 4};
-    REQUIRE_OK(guesser->start(guesser, &(draft_sequence){path, length, .state = 1}, &error), error);
-    REQUIRE_OK(guesser->expand(guesser, NODES, wanted, 1, found, &error), error);
+    REQUIRE_OK(draft_model->start(draft_model, &(draft_sequence){path, length, .state = 1}, &error),
+               error);
+    REQUIRE_OK(draft_model->expand(draft_model, NODES, wanted, 1, found, &error), error);
     for (int first = 1; first < 5; first += 2)
-        REQUIRE_OK(guesser->expand(guesser, NODES, wanted + first, 2, found + first, &error),
-                   error);
+        REQUIRE_OK(
+            draft_model->expand(draft_model, NODES, wanted + first, 2, found + first, &error),
+            error);
     for (int node = 0; node < 5; node += 2)
         assert_candidates(oracle, from, length, node, &found[node]);
 }
@@ -58,19 +60,20 @@ static void check_model(const char *name) {
     REQUIRE_OK(plain, error);
     bough_engine *oracle = bough_engine_start(plain, &(bough_engine_options){512, 1}, &error);
     REQUIRE_OK(oracle, error);
-    drafter *guesser = model->guesser;
-    REQUIRE_OK(guesser->reserve(guesser, 0, 2, &error), error);
-    assert_tree(guesser, oracle, 0, 30);
-    assert_tree(guesser, oracle, 0, 33);
-    assert_tree(guesser, oracle, LONGEST - 5 - TAIL, LONGEST - 5);
-    assert_tree(guesser, oracle, LONGEST - 5 - TAIL, LONGEST);
+    drafter *draft_model = model->draft_model;
+    REQUIRE_OK(draft_model->reserve(draft_model, 0, 2, &error), error);
+    assert_tree(draft_model, oracle, 0, 30);
+    assert_tree(draft_model, oracle, 0, 33);
+    assert_tree(draft_model, oracle, LONGEST - 5 - TAIL, LONGEST - 5);
+    assert_tree(draft_model, oracle, LONGEST - 5 - TAIL, LONGEST);
     /* A new sequence keeps what agrees with the last, if the model can go back to that. */
     path[LONGEST - 20]++;
-    guesser->restart(guesser, 1);
-    assert_tree(guesser, oracle, LONGEST - TAIL - (guesser->device->state_bytes ? 0 : 5), LONGEST);
+    draft_model->restart(draft_model, 1);
+    assert_tree(draft_model, oracle, LONGEST - TAIL - (draft_model->device->state_bytes ? 0 : 5),
+                LONGEST);
     path[1]++;
-    guesser->restart(guesser, 1);
-    assert_tree(guesser, oracle, 0, 2);
+    draft_model->restart(draft_model, 1);
+    assert_tree(draft_model, oracle, 0, 2);
     bough_engine_stop(oracle);
     bough_model_close(plain);
     bough_model_close(model);

@@ -54,8 +54,8 @@ static void run_step(executor *cpu, const step *next) {
         attention_run(cpu, &next->attend);
         break;
     case STEP_STORE: rotate_and_store(cpu, &next->attend, false); break;
-    case STEP_RECUR: recur_run(cpu, &next->recur); break;
-    case STEP_EXPERTS: experts_run(cpu, &next->experts); break;
+    case STEP_DELTANET: deltanet_run(cpu, &next->deltanet); break;
+    case STEP_MOE: moe_run(cpu, &next->experts); break;
     case STEP_SELECT: rows_select(cpu, next->selected); break;
     default: INVARIANT(!"an encoder's step");
     }
@@ -98,14 +98,14 @@ static void commit(backend *self, const batch *work, int row) {
         move_slot(&cpu->kv, sequence, place.position, place.slot);
         move_slot(&cpu->windows, sequence, place.position, place.slot);
     }
-    if (cpu->recur) recur_commit(cpu, path, count);
+    if (cpu->deltanet) deltanet_commit(cpu, path, count);
 }
 
 static bool reserve(backend *self, int pages, int states, bough_error *error) {
     executor *cpu = (executor *)self;
     return kv_reserve(&cpu->kv, pages, error) &&
            kv_reserve(&cpu->windows, states * cpu->windows.ring_pages, error) &&
-           (!cpu->recur || recur_reserve(cpu->recur, states, error));
+           (!cpu->deltanet || deltanet_reserve(cpu->deltanet, states, error));
 }
 
 static void carry_pages(const kv_pool *kv, int first, int count, transfer *move) {
@@ -113,14 +113,14 @@ static void carry_pages(const kv_pool *kv, int first, int count, transfer *move)
                   (size_t)count * kv->page_bytes);
 }
 
-static void carry_page(backend *self, int page, transfer *move) {
+static void transfer_page(backend *self, int page, transfer *move) {
     carry_pages(&((executor *)self)->kv, page, 1, move);
 }
 
-static void carry_state(backend *self, int state, transfer *move) {
+static void transfer_state(backend *self, int state, transfer *move) {
     const executor *cpu = (executor *)self;
     carry_pages(&cpu->windows, state * cpu->windows.ring_pages, cpu->windows.ring_pages, move);
-    if (cpu->recur) recur_carry(cpu->recur, state, move);
+    if (cpu->deltanet) deltanet_transfer(cpu->deltanet, state, move);
 }
 
 static void discard_page(backend *self, int page) {
@@ -132,8 +132,8 @@ static void close_executor(backend *self) {
     executor *cpu = (executor *)self;
     if (!cpu->host) pool_close(cpu->workers);
     attention_close(cpu->attention);
-    recur_close(cpu->recur);
-    experts_close(cpu->experts);
+    deltanet_close(cpu->deltanet);
+    moe_close(cpu->experts);
     region_close(&cpu->windows.memory);
     weights_free(&cpu->weights);
     region_close(&cpu->kv.memory);
@@ -176,10 +176,10 @@ static bool open_steps(executor *cpu, bough_error *error) {
     cpu->attention = attention_open(cpu, error);
     if (!cpu->attention) return false;
     if (model->recurrent_layers) {
-        cpu->recur = recur_open(cpu, error);
-        if (!cpu->recur) return false;
+        cpu->deltanet = deltanet_open(cpu, error);
+        if (!cpu->deltanet) return false;
     }
-    if (model->experts.count) cpu->experts = experts_open(model, error);
+    if (model->experts.count) cpu->experts = moe_open(model, error);
     return cpu->experts || !model->experts.count;
 }
 
@@ -211,8 +211,8 @@ static backend *open_executor(const plan *model, const executor *host, const cha
                           .commit = commit,
                           .encode = encode_piece,
                           .open_beside = open_beside,
-                          .carry_page = carry_page,
-                          .carry_state = carry_state,
+                          .transfer_page = transfer_page,
+                          .transfer_state = transfer_state,
                           .discard_page = discard_page,
                           .close = close_executor};
     if (!start_executor(cpu, kernels, error)) {
@@ -220,11 +220,11 @@ static backend *open_executor(const plan *model, const executor *host, const cha
         return NULL;
     }
     if (host) weights_borrow(&cpu->weights, model, &host->weights);
-    cpu->base.taps = cpu->buffers[BUFFER_TAPS];
+    cpu->base.taps = cpu->buffers[BUFFER_HIDDEN_STATES];
     cpu->base.weight_bytes = cpu->weights.bytes;
     cpu->base.page_bytes = cpu->kv.page_bytes;
     cpu->base.state_bytes = (size_t)cpu->windows.ring_pages * cpu->windows.page_bytes +
-                            (cpu->recur ? recur_state_bytes(cpu->recur) : 0);
+                            (cpu->deltanet ? deltanet_state_bytes(cpu->deltanet) : 0);
     return &cpu->base;
 }
 

@@ -12,13 +12,13 @@ static const float UNIT_EPSILON = 1e-6F; /* fixed by the model's definition, not
 enum { ROWS_AHEAD = 2 };
 
 /* Sizes are in floats. */
-struct recur_state {
+struct deltanet_state {
     recurrent_config shape;
     int layers, channels;
     int slabs; /* of a value head; each is [key_size][STRIP] */
     size_t slab_size;
     /* For each sequence and layer: every head's slabs, then the last conv_width - 1 rows of
-     * BUFFER_MIXED, each at its position modulo that number. */
+     * BUFFER_CONV_INPUT, each at its position modulo that number. */
     size_t layer_size;
     region states;
     /* For each layer and row: the convolved channels, each head's decay and strength, and the
@@ -29,8 +29,8 @@ struct recur_state {
 
 typedef struct {
     const executor *cpu;
-    const recur_state *state;
-    const recur_step *step; /* NULL in a commit */
+    const deltanet_state *state;
+    const deltanet_step *step; /* NULL in a commit */
     int layer;
 } layer_job;
 
@@ -82,7 +82,7 @@ static void convolve(const layer_job *job, int row, int first, int count, float 
         const float *weights = weight_vector(&cpu->weights, job->step->convolution) +
                                tap * job->state->channels + first;
         const float *in =
-            from >= 0 ? buffer_row(cpu, BUFFER_MIXED, from) : history_at(job, row, position);
+            from >= 0 ? buffer_row(cpu, BUFFER_CONV_INPUT, from) : history_at(job, row, position);
         for (int i = 0; i < count; i++) sums[i] += weights[i] * in[first + i];
         if (from >= 0) from = cpu->work->rows[from].parent;
     }
@@ -110,7 +110,7 @@ static void tape_value_head(const layer_job *job, int row, int head) {
               weight_vector(&cpu->weights, job->step->rate_bias)[head];
     float softplus = x > 20 ? x : log1pf(expf(x)), *gates = taped_gates(job, row, head);
     gates[0] = expf(weight_vector(&cpu->weights, job->step->rate)[head] * softplus);
-    gates[1] = sigmoid(buffer_row(cpu, BUFFER_STRENGTH, row)[head]);
+    gates[1] = sigmoid(buffer_row(cpu, BUFFER_BETA, row)[head]);
 }
 
 /* One key head of one row, with its share of the value heads. */
@@ -124,13 +124,13 @@ static void tape_heads(void *context, int index, int worker) {
     tape_unit_head(job, row, shape->key_heads + head, 1);
     for (int i = 0; i < ratio; i++) tape_value_head(job, row, head * ratio + i);
     if (head == 0 && !row_sequence(job->cpu, row)->settled)
-        memcpy(taped_inputs(job, row), buffer_row(job->cpu, BUFFER_MIXED, row),
+        memcpy(taped_inputs(job, row), buffer_row(job->cpu, BUFFER_CONV_INPUT, row),
                (size_t)job->state->channels * sizeof(float));
 }
 
 /* ---- The recurrence ---- */
 
-static int slab_width(const recur_state *state, int slab) {
+static int slab_width(const deltanet_state *state, int slab) {
     return MIN(STRIP, state->shape.value_size - slab * STRIP);
 }
 
@@ -170,7 +170,7 @@ static void advance(const layer_job *job, int row, int head, int slab, delta_job
     work->query = entry + key_channel(shape, head);
     work->key = work->query + shape->key_heads * shape->key_size;
     work->decay = gates[0];
-    work->strength = gates[1];
+    work->beta = gates[1];
     copy_share(work->value, entry + value_channel(shape, head) + slab * STRIP,
                slab_width(job->state, slab));
     job->cpu->kernels->delta(work);
@@ -184,7 +184,7 @@ static void branch_at(const layer_job *job, int row, int head, int slab, delta_j
 }
 
 static void run_slab(const layer_job *job, const row_run *run, int head, int slab, int worker) {
-    const recur_state *state = job->state;
+    const deltanet_state *state = job->state;
     float *committed = slab_at(job, run->first, head, slab);
     float *spare = (float *)state->tape.data + (size_t)worker * state->slab_size +
                    (size_t)state->layers * MAX_BATCH_ROWS * state->entry_size;
@@ -207,7 +207,7 @@ static void gate_head(const layer_job *job, int row, int head) {
     int size = job->state->shape.value_size, padded = ROUND_UP(size, STRIP);
     float gate[MAX_HEAD_SIZE], normed[MAX_HEAD_SIZE];
     float *out = recurred(job, row, head);
-    memcpy(gate, buffer_row(cpu, BUFFER_RECUR_GATE, row) + head * size,
+    memcpy(gate, buffer_row(cpu, BUFFER_DELTANET_GATE, row) + head * size,
            (size_t)size * sizeof *gate);
     rms_norm(out, weight_vector(&cpu->weights, job->step->norm), size, cpu->model->norm_epsilon,
              normed);
@@ -230,17 +230,17 @@ static void run_head(void *context, int index, int worker) {
     for (int slab = 0; slab < job->state->slabs; slab++) run_slab(job, run, head, slab, worker);
     for (int row = run->first; row < run->end; row++) {
         const float *gate =
-            buffer_row(job->cpu, BUFFER_RECUR_GATE, MIN(row + 2 * ROWS_AHEAD, run->end - 1));
+            buffer_row(job->cpu, BUFFER_DELTANET_GATE, MIN(row + 2 * ROWS_AHEAD, run->end - 1));
         prefetch_floats(gate + head * shape->value_size, shape->value_size);
         gate_head(job, row, head);
     }
     if (head > 0 || !run->sequence->settled) return;
     for (int row = MAX(run->first, run->end - (shape->conv_width - 1)); row < run->end; row++)
-        remember(job, row, buffer_row(job->cpu, BUFFER_MIXED, row));
+        remember(job, row, buffer_row(job->cpu, BUFFER_CONV_INPUT, row));
 }
 
-void recur_run(executor *cpu, const recur_step *recur) {
-    layer_job job = {cpu, cpu->recur, recur, recur->layer};
+void deltanet_run(executor *cpu, const deltanet_step *deltanet) {
+    layer_job job = {cpu, cpu->deltanet, deltanet, deltanet->layer};
     pool_run(cpu->workers, cpu->rows * job.state->shape.key_heads, tape_heads, &job);
     pool_run(cpu->workers, cpu->run_count * job.state->shape.value_heads, run_head, &job);
 }
@@ -255,7 +255,7 @@ typedef struct {
 static void commit_head(void *context, int index, int worker) {
     (void)worker;
     const commit_job *kept = context;
-    const recur_state *state = kept->cpu->recur;
+    const deltanet_state *state = kept->cpu->deltanet;
     layer_job job = {kept->cpu, state, NULL, index / state->shape.value_heads};
     int head = index % state->shape.value_heads;
     for (int slab = 0; slab < state->slabs; slab++) {
@@ -267,46 +267,48 @@ static void commit_head(void *context, int index, int worker) {
         remember(&job, kept->path[i], taped_inputs(&job, kept->path[i]));
 }
 
-void recur_commit(executor *cpu, const int *path, int count) {
-    pool_run(cpu->workers, cpu->recur->layers * cpu->recur->shape.value_heads, commit_head,
+void deltanet_commit(executor *cpu, const int *path, int count) {
+    pool_run(cpu->workers, cpu->deltanet->layers * cpu->deltanet->shape.value_heads, commit_head,
              &(commit_job){cpu, path, count});
 }
 
 /* ---- Memory ---- */
 
-recur_state *recur_open(const executor *cpu, bough_error *error) {
-    recur_state *state = NEW(recur_state, error);
+deltanet_state *deltanet_open(const executor *cpu, bough_error *error) {
+    deltanet_state *state = NEW(deltanet_state, error);
     if (!state) return NULL;
     const recurrent_config *shape = &cpu->model->recurrent;
-    size_t channels = (size_t)cpu->model->widths[BUFFER_MIXED], heads = (size_t)shape->value_heads;
-    *state = (recur_state){*shape, cpu->model->recurrent_layers, (int)channels,
-                           DIVIDE_UP(shape->value_size, STRIP), (size_t)shape->key_size * STRIP};
+    size_t channels = (size_t)cpu->model->widths[BUFFER_CONV_INPUT],
+           heads = (size_t)shape->value_heads;
+    *state = (deltanet_state){*shape, cpu->model->recurrent_layers, (int)channels,
+                              DIVIDE_UP(shape->value_size, STRIP), (size_t)shape->key_size * STRIP};
     state->layer_size = heads * (size_t)state->slabs * state->slab_size +
                         ROUND_UP((size_t)(shape->conv_width - 1) * channels, STRIP);
     state->entry_size = ROUND_UP(2 * channels + 2 * heads, STRIP);
     size_t floats = (size_t)state->layers * MAX_BATCH_ROWS * state->entry_size +
                     (size_t)cpu->base.threads * state->slab_size;
     if (region_open(&state->tape, floats * sizeof(float), false, error)) return state;
-    recur_close(state);
+    deltanet_close(state);
     return NULL;
 }
 
-size_t recur_state_bytes(const recur_state *state) {
+size_t deltanet_state_bytes(const deltanet_state *state) {
     return (size_t)state->layers * state->layer_size * sizeof(float);
 }
 
-bool recur_reserve(recur_state *state, int sequences, bough_error *error) {
+bool deltanet_reserve(deltanet_state *state, int sequences, bough_error *error) {
     region_close(&state->states);
-    return region_open(&state->states, (size_t)sequences * recur_state_bytes(state), true, error) ||
+    return region_open(&state->states, (size_t)sequences * deltanet_state_bytes(state), true,
+                       error) ||
            FAIL_IN(error, "recurrent states");
 }
 
-void recur_carry(const recur_state *state, int sequence, transfer *move) {
-    size_t bytes = recur_state_bytes(state);
+void deltanet_transfer(const deltanet_state *state, int sequence, transfer *move) {
+    size_t bytes = deltanet_state_bytes(state);
     transfer_part(move, state->states.data + (size_t)sequence * bytes, bytes);
 }
 
-void recur_close(recur_state *state) {
+void deltanet_close(deltanet_state *state) {
     if (!state) return;
     region_close(&state->states);
     region_close(&state->tape);

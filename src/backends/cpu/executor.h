@@ -20,7 +20,7 @@ typedef struct {
 } row_run;
 
 typedef struct attention_state attention_state;
-typedef struct recur_state recur_state;
+typedef struct deltanet_state deltanet_state;
 typedef struct experts_state experts_state;
 
 typedef struct executor {
@@ -33,8 +33,8 @@ typedef struct executor {
     weight_store weights;
     kv_pool kv, windows;
     attention_state *attention;
-    recur_state *recur;     /* NULL if no step needs it */
-    experts_state *experts; /* likewise */
+    deltanet_state *deltanet; /* NULL if no step needs it */
+    experts_state *experts;   /* likewise */
 
     /* Sized for the largest batch; only the rows that batches reach take memory. */
     region scratch;

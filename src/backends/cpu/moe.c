@@ -10,28 +10,28 @@
 enum { MAX_PICKS = MAX_BATCH_ROWS * MAX_USED_EXPERTS };
 
 typedef struct {
-    int expert, seat;
+    int expert, slot;
     float weight;
 } pick;
 
 typedef struct {
     int expert;
-    row_tile seats;
+    row_tile slots;
 } expert_tile;
 
 struct experts_state {
     pick picks[MAX_PICKS]; /* [row][rank] */
-    int seat_tiles[MAX_PICKS];
+    int slot_tiles[MAX_PICKS];
     expert_tile tiles[MAX_PICKS];
     int tile_count;
-    int *next_seat; /* for each expert */
+    int *next_slot; /* for each expert */
     region memory;
     float *inner, *results; /* [seat][width], [seat][hidden], each as whole strips */
 };
 
 typedef struct {
     const executor *cpu;
-    const experts_step *step;
+    const moe_step *step;
     operand input;
     int strips; /* of one expert's matrix */
 } experts_job;
@@ -61,32 +61,32 @@ static void route_row(void *context, int row, int worker) {
     for (int rank = 0; rank < used; rank++) picks[rank].weight /= sum;
 }
 
-static void assign_seats(const executor *cpu) {
+static void assign_slots(const executor *cpu) {
     experts_state *state = cpu->experts;
     const expert_config *config = &cpu->model->experts;
-    int *next = state->next_seat, picks = cpu->rows * config->used;
+    int *next = state->next_slot, picks = cpu->rows * config->used;
     memset(next, 0, (size_t)config->count * sizeof *next);
     for (int i = 0; i < picks; i++) next[state->picks[i].expert]++;
     state->tile_count = 0;
-    for (int expert = 0, seat = 0; expert < config->count; expert++) {
-        int end = seat + next[expert];
-        next[expert] = seat;
-        for (; seat < end; seat = MIN(seat + TILE_ROWS, end))
+    for (int expert = 0, slot = 0; expert < config->count; expert++) {
+        int end = slot + next[expert];
+        next[expert] = slot;
+        for (; slot < end; slot = MIN(slot + TILE_ROWS, end))
             state->tiles[state->tile_count++] =
-                (expert_tile){expert, {seat, MIN(TILE_ROWS, end - seat)}};
+                (expert_tile){expert, {slot, MIN(TILE_ROWS, end - slot)}};
     }
-    for (int i = 0; i < picks; i++) state->picks[i].seat = next[state->picks[i].expert]++;
-    for (int tile = 0, seat = 0; tile < state->tile_count; tile++)
-        for (int r = 0; r < state->tiles[tile].seats.rows; r++) state->seat_tiles[seat++] = tile;
+    for (int i = 0; i < picks; i++) state->picks[i].slot = next[state->picks[i].expert]++;
+    for (int tile = 0, slot = 0; tile < state->tile_count; tile++)
+        for (int r = 0; r < state->tiles[tile].slots.rows; r++) state->slot_tiles[slot++] = tile;
 }
 
-static float *seat_values(float *values, int width, int seat) {
-    return values + (size_t)seat * ROUND_UP((size_t)width, STRIP);
+static float *slot_values(float *values, int width, int slot) {
+    return values + (size_t)slot * ROUND_UP((size_t)width, STRIP);
 }
 
-static tile_row seat_place(const experts_state *state, int seat) {
-    row_tile seats = state->tiles[state->seat_tiles[seat]].seats;
-    return (tile_row){seats, seat - seats.first};
+static tile_row slot_place(const experts_state *state, int slot) {
+    row_tile slots = state->tiles[state->slot_tiles[slot]].slots;
+    return (tile_row){slots, slot - slots.first};
 }
 
 /* A row is normed and quantised once, for all its seats. */
@@ -95,25 +95,25 @@ static void write_inputs(void *context, int row, int worker) {
     const experts_job *job = context;
     const experts_state *state = job->cpu->experts;
     const pick *picks = row_picks(job->cpu, row);
-    tile_row first = seat_place(state, picks[0].seat);
+    tile_row first = slot_place(state, picks[0].slot);
     operand_write(&job->input, first, buffer_row(job->cpu, BUFFER_RESIDUAL, row), job->step->norm);
     for (int rank = 1; rank < job->cpu->model->experts.used; rank++)
-        operand_copy(&job->input, first, seat_place(state, picks[rank].seat));
+        operand_copy(&job->input, first, slot_place(state, picks[rank].slot));
 }
 
 static void write_inner(void *context, int index, int worker) {
     (void)worker;
     const experts_job *job = context;
     const experts_state *state = job->cpu->experts;
-    row_tile seats = state->tiles[index].seats;
-    for (int r = 0; r < seats.rows; r++)
-        operand_write(&job->input, (tile_row){seats, r},
-                      seat_values(state->inner, job->input.columns, seats.first + r), 0);
+    row_tile slots = state->tiles[index].slots;
+    for (int r = 0; r < slots.rows; r++)
+        operand_write(&job->input, (tile_row){slots, r},
+                      slot_values(state->inner, job->input.columns, slots.first + r), 0);
 }
 
 /* A task is one strip of one tile's expert. */
 typedef struct {
-    row_tile seats;
+    row_tile slots;
     int strip;  /* counted through all the experts */
     float *out; /* for the first seat */
     size_t stride;
@@ -123,13 +123,13 @@ typedef struct {
 static expert_task begin_task(const experts_job *job, int index, float *values) {
     const expert_tile *tile = &job->cpu->experts->tiles[index / job->strips];
     int strip = index % job->strips, width = job->strips * STRIP;
-    float *out = seat_values(values, width, tile->seats.first) + strip * STRIP;
-    prefetch_patch(out, (size_t)width, tile->seats.rows);
-    return (expert_task){tile->seats, tile->expert * job->strips + strip, out, (size_t)width};
+    float *out = slot_values(values, width, tile->slots.first) + strip * STRIP;
+    prefetch_patch(out, (size_t)width, tile->slots.rows);
+    return (expert_task){tile->slots, tile->expert * job->strips + strip, out, (size_t)width};
 }
 
 static void keep(expert_task task, const patch *part) {
-    for (int r = 0; r < task.seats.rows; r++)
+    for (int r = 0; r < task.slots.rows; r++)
         memcpy(task.out + r * task.stride, part->values[r], sizeof part->values[r]);
 }
 
@@ -138,9 +138,9 @@ static void gated_patch(void *context, int index, int worker) {
     const experts_job *job = context;
     expert_task task = begin_task(job, index, job->cpu->experts->inner);
     patch gate, up;
-    operand_multiply(&job->input, job->step->gate, task.strip, task.seats, &gate);
-    operand_multiply(&job->input, job->step->up, task.strip, task.seats, &up);
-    job->cpu->kernels->swiglu(gate.values[0], up.values[0], task.seats.rows * STRIP);
+    operand_multiply(&job->input, job->step->gate, task.strip, task.slots, &gate);
+    operand_multiply(&job->input, job->step->up, task.strip, task.slots, &up);
+    job->cpu->kernels->swiglu(gate.values[0], up.values[0], task.slots.rows * STRIP);
     keep(task, &gate);
 }
 
@@ -149,7 +149,7 @@ static void down_patch(void *context, int index, int worker) {
     const experts_job *job = context;
     expert_task task = begin_task(job, index, job->cpu->experts->results);
     patch part;
-    operand_multiply(&job->input, job->step->down, task.strip, task.seats, &part);
+    operand_multiply(&job->input, job->step->down, task.strip, task.slots, &part);
     keep(task, &part);
 }
 
@@ -162,15 +162,15 @@ static void combine_row(void *context, int row, int worker) {
     for (int i = 0; i < hidden; i++) sum[i] *= shared;
     for (int rank = 0; rank < cpu->model->experts.used; rank++) {
         pick chosen = row_picks(cpu, row)[rank];
-        const float *result = seat_values(cpu->experts->results, hidden, chosen.seat);
+        const float *result = slot_values(cpu->experts->results, hidden, chosen.slot);
         for (int i = 0; i < hidden; i++) sum[i] += chosen.weight * result[i];
     }
     for (int i = 0; i < hidden; i++) out[i] += sum[i];
 }
 
-void experts_run(executor *cpu, const experts_step *experts) {
+void moe_run(executor *cpu, const moe_step *experts) {
     pool_run(cpu->workers, cpu->rows, route_row, cpu);
-    assign_seats(cpu);
+    assign_slots(cpu);
     int tiles = cpu->experts->tile_count;
 
     experts_job gated = {cpu, experts, {cpu}, weight_strips(&cpu->weights.items[experts->gate])};
@@ -186,16 +186,16 @@ void experts_run(executor *cpu, const experts_step *experts) {
     pool_run(cpu->workers, cpu->rows, combine_row, cpu);
 }
 
-experts_state *experts_open(const plan *model, bough_error *error) {
+experts_state *moe_open(const plan *model, bough_error *error) {
     experts_state *state = NEW(experts_state, error);
     if (!state) return NULL;
-    size_t seats = (size_t)MAX_BATCH_ROWS * (size_t)model->experts.used;
-    size_t inner = seats * ROUND_UP((size_t)model->experts.width, STRIP);
-    size_t results = seats * ROUND_UP((size_t)model->widths[BUFFER_RESIDUAL], STRIP);
-    state->next_seat = NEW_ARRAY(int, (size_t)model->experts.count, error);
-    if (!state->next_seat ||
+    size_t slots = (size_t)MAX_BATCH_ROWS * (size_t)model->experts.used;
+    size_t inner = slots * ROUND_UP((size_t)model->experts.width, STRIP);
+    size_t results = slots * ROUND_UP((size_t)model->widths[BUFFER_RESIDUAL], STRIP);
+    state->next_slot = NEW_ARRAY(int, (size_t)model->experts.count, error);
+    if (!state->next_slot ||
         !region_open(&state->memory, (inner + results) * sizeof(float), false, error)) {
-        experts_close(state);
+        moe_close(state);
         return NULL;
     }
     state->inner = (float *)state->memory.data;
@@ -203,9 +203,9 @@ experts_state *experts_open(const plan *model, bough_error *error) {
     return state;
 }
 
-void experts_close(experts_state *state) {
+void moe_close(experts_state *state) {
     if (!state) return;
     region_close(&state->memory);
-    free(state->next_seat);
+    free(state->next_slot);
     free(state);
 }

@@ -1,8 +1,8 @@
-/* STEP_EXPERTS. */
+/* STEP_MOE. */
 #pragma once
 
 #include "backends/cpu/executor.h"
 
-experts_state *experts_open(const plan *model, bough_error *error);
-void experts_close(experts_state *state);
-void experts_run(executor *cpu, const experts_step *experts);
+experts_state *moe_open(const plan *model, bough_error *error);
+void moe_close(experts_state *state);
+void moe_run(executor *cpu, const moe_step *experts);

@@ -9,7 +9,7 @@ enum { KEEP_ROWS = 16 }; /* in one task */
 typedef struct {
     const executor *cpu;
     const encoder_piece *piece;
-    mix_step mix;
+    encoder_attend_step mix;
     float *kept;
     int tile_count;
     row_range tiles[MAX_BATCH_ROWS]; /* of at most STRIP queries, within one segment */
@@ -51,7 +51,8 @@ static void keep_rows(void *context, int index, int worker) {
             }
 }
 
-void segments_keep(const executor *cpu, const encoder_piece *piece, mix_step mix, float *kept) {
+void segments_keep(const executor *cpu, const encoder_piece *piece, encoder_attend_step mix,
+                   float *kept) {
     segments_job job = {cpu, piece, mix};
     job.kept = kept;
     pool_run(cpu->workers, DIVIDE_UP(cpu->rows, KEEP_ROWS), keep_rows, &job);
@@ -82,7 +83,8 @@ static void mix_tile(void *context, int index, int worker) {
     }
 }
 
-void segments_mix(const executor *cpu, const encoder_piece *piece, mix_step mix, float *kept) {
+void segments_attend(const executor *cpu, const encoder_piece *piece, encoder_attend_step mix,
+                     float *kept) {
     segments_job job = {cpu, piece, mix};
     job.kept = kept;
     for (int row = piece->first_row, end = row + piece->rows; row < end;) {

@@ -10,7 +10,7 @@
 static bool opens_layer(const step *next) {
     if (next->kind != STEP_PROJECT) return false;
     buffer_id out = next->project.products[0].out;
-    return out == BUFFER_QUERY || out == BUFFER_MIXED;
+    return out == BUFFER_QUERY || out == BUFFER_CONV_INPUT;
 }
 
 /* Section 1 also has whatever lies between the embedding and the first layer. */
@@ -65,10 +65,11 @@ static void keep_weights_of(plan_cut *cut, const step *next) {
         break;
     case STEP_ATTEND:
     case STEP_STORE: KEEP(next->attend.query_norm, next->attend.key_norm); break;
-    case STEP_RECUR:
-        KEEP(next->recur.convolution, next->recur.rate, next->recur.rate_bias, next->recur.norm);
+    case STEP_DELTANET:
+        KEEP(next->deltanet.convolution, next->deltanet.rate, next->deltanet.rate_bias,
+             next->deltanet.norm);
         break;
-    case STEP_EXPERTS:
+    case STEP_MOE:
         KEEP(next->experts.norm, next->experts.gate, next->experts.up, next->experts.down);
         break;
     case STEP_ADD_NORMED: KEEP(next->add_normed.norm); break;
@@ -80,7 +81,7 @@ static void keep_weights_of(plan_cut *cut, const step *next) {
 
 /* A layer's STORE follows its ATTEND. */
 static void renumber(plan *steps, step *next) {
-    if (next->kind == STEP_RECUR) next->recur.layer = steps->recurrent_layers++;
+    if (next->kind == STEP_DELTANET) next->deltanet.layer = steps->recurrent_layers++;
     if (next->kind != STEP_ATTEND && next->kind != STEP_STORE) return;
     int *layers = next->attend.in_ring ? &steps->sliding_layers : &steps->kv_layers;
     *layers += next->kind == STEP_ATTEND;
@@ -88,12 +89,12 @@ static void renumber(plan *steps, step *next) {
 }
 
 static bool writes_taps(const step *next) {
-    return (next->kind == STEP_COPY && next->copy.out == BUFFER_TAPS) ||
-           (next->kind == STEP_PROJECT && next->project.products[0].out == BUFFER_TAPS);
+    return (next->kind == STEP_COPY && next->copy.out == BUFFER_HIDDEN_STATES) ||
+           (next->kind == STEP_PROJECT && next->project.products[0].out == BUFFER_HIDDEN_STATES);
 }
 
 static void add_step(plan_cut *cut, step next) {
-    if (writes_taps(&next)) cut->tap_width = cut->whole->widths[BUFFER_TAPS];
+    if (writes_taps(&next)) cut->tap_width = cut->whole->widths[BUFFER_HIDDEN_STATES];
     keep_weights_of(cut, &next);
     renumber(&cut->steps, &next);
     cut->steps.steps[cut->steps.step_count++] = next;
@@ -132,9 +133,9 @@ static void drop_layer_shapes(plan *steps) {
 static void hand_on(plan_cut *cut) {
     plan *steps = &cut->steps;
     steps->widths[BUFFER_LOGITS] = 0;
-    steps->widths[BUFFER_TAPS] += steps->widths[BUFFER_RESIDUAL];
+    steps->widths[BUFFER_HIDDEN_STATES] += steps->widths[BUFFER_RESIDUAL];
     steps->steps[steps->step_count++] =
-        (step){STEP_COPY, .copy = {BUFFER_RESIDUAL, BUFFER_TAPS, cut->tap_width},
+        (step){STEP_COPY, .copy = {BUFFER_RESIDUAL, BUFFER_HIDDEN_STATES, cut->tap_width},
                .skipped = steps->steps[0].skipped};
     weight_id table = steps->steps[0].embed.table;
     if (table && cut_is_tied(cut->whole)) steps->weights[table - 1].borrowed = table;
@@ -148,7 +149,7 @@ void cut_take(plan_cut *cut, section_range range) {
     size_t end = first_step_of(whole, range.end);
     for (size_t i = first_step_of(whole, range.first); i < end; i++) add_step(cut, whole->steps[i]);
     if (range.end == 1) drop_layer_shapes(&cut->steps);
-    cut->steps.widths[BUFFER_TAPS] = cut->tap_width;
+    cut->steps.widths[BUFFER_HIDDEN_STATES] = cut->tap_width;
     if (end < whole->step_count) hand_on(cut);
 }
 

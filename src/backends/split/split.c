@@ -27,9 +27,10 @@ typedef struct {
 
 static void gather_taps(split *self, const part *from, int rows) {
     const plan *steps = &from->cut.steps;
-    size_t width = (size_t)from->cut.tap_width, stride = (size_t)steps->widths[BUFFER_TAPS];
+    size_t width = (size_t)from->cut.tap_width,
+           stride = (size_t)steps->widths[BUFFER_HIDDEN_STATES];
     for (const step *next = steps->steps; next < steps->steps + steps->step_count; next++) {
-        if (next->kind != STEP_COPY || next->copy.out != BUFFER_TAPS) continue;
+        if (next->kind != STEP_COPY || next->copy.out != BUFFER_HIDDEN_STATES) continue;
         size_t offset = (size_t)next->copy.offset;
         for (size_t row = 0; offset < width && row < (size_t)rows; row++)
             memcpy((float *)self->taps.data + row * width + offset,
@@ -45,7 +46,7 @@ static void pass_rows(split *self, const batch *work, const part *before, bool t
         *row = work->rows[i];
         if (before)
             row->embedding = before->device->taps + before->cut.tap_width +
-                             (size_t)i * (size_t)before->cut.steps.widths[BUFFER_TAPS];
+                             (size_t)i * (size_t)before->cut.steps.widths[BUFFER_HIDDEN_STATES];
         if (to_head) continue;
         row->wants_logits = false;
         row->features = NULL;
@@ -107,14 +108,14 @@ static bool reserve(backend *base, int pages, int states, bough_error *error) {
     return true;
 }
 
-static void carry_page(backend *base, int page, transfer *move) {
+static void transfer_page(backend *base, int page, transfer *move) {
     backend *device;
-    for (int at = 0; next_keeper(base, &at, &device);) device->carry_page(device, page, move);
+    for (int at = 0; next_keeper(base, &at, &device);) device->transfer_page(device, page, move);
 }
 
-static void carry_state(backend *base, int state, transfer *move) {
+static void transfer_state(backend *base, int state, transfer *move) {
     backend *device;
-    for (int at = 0; next_keeper(base, &at, &device);) device->carry_state(device, state, move);
+    for (int at = 0; next_keeper(base, &at, &device);) device->transfer_state(device, state, move);
 }
 
 static void discard_page(backend *base, int page) {
@@ -153,8 +154,8 @@ static split *new_split(const plan *whole, bough_error *error) {
                            .run = run,
                            .commit = commit,
                            .open_beside = open_beside,
-                           .carry_page = carry_page,
-                           .carry_state = carry_state,
+                           .transfer_page = transfer_page,
+                           .transfer_state = transfer_state,
                            .discard_page = discard_page,
                            .check = check,
                            .close = close_split};
@@ -186,7 +187,7 @@ static backend *finish(split *self, bool ok, bough_error *error) {
         base->page_bytes += has_layers(each) ? each->device->page_bytes : 0;
         base->state_bytes += has_layers(each) ? each->device->state_bytes : 0;
     }
-    size_t floats = (size_t)MAX_BATCH_ROWS * (size_t)self->whole->widths[BUFFER_TAPS];
+    size_t floats = (size_t)MAX_BATCH_ROWS * (size_t)self->whole->widths[BUFFER_HIDDEN_STATES];
     if (!ok || (scattered && !region_open(&self->taps, floats * sizeof(float), false, error))) {
         close_split(base);
         return NULL;

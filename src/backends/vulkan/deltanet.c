@@ -13,9 +13,11 @@ typedef struct {
     gpu_address entries, tape, operand;
     uint32_t state_offset, layer, layers, wants_floats;
     float epsilon;
-} recur_push;
+} deltanet_push;
 
-static uint64_t channels_of(const plan *model) { return (uint64_t)model->widths[BUFFER_MIXED]; }
+static uint64_t channels_of(const plan *model) {
+    return (uint64_t)model->widths[BUFFER_CONV_INPUT];
+}
 
 static uint64_t padded_key(const plan *model) {
     return ROUND_UP((uint64_t)model->recurrent.key_size, KEY_PADDING);
@@ -60,34 +62,35 @@ static gpu_kernel kernel_of(const plan *model, const char *shader, uint32_t thre
                          (uint32_t)shape->conv_width, shape->tiled, commits}};
 }
 
-static recur_push push_for(const gpu_executor *self, const recur_step *recur, handover next) {
+static deltanet_push push_for(const gpu_executor *self, const deltanet_step *deltanet,
+                              handover next) {
     const gpu_span *scratch = self->scratch;
-    return (recur_push){self->rooms[ROOM_TABLES].address,
-                        scratch[BUFFER_MIXED].address,
-                        scratch[BUFFER_DECAY].address,
-                        scratch[BUFFER_STRENGTH].address,
-                        scratch[BUFFER_RECUR_GATE].address,
-                        scratch[BUFFER_RECURRED].address,
-                        table_of(self, recur->convolution),
-                        table_of(self, recur->rate),
-                        table_of(self, recur->rate_bias),
-                        table_of(self, recur->norm),
-                        scratch[SCRATCH_ENTRIES].address,
-                        self->rooms[ROOM_TAPE].address,
-                        next.operand,
-                        (uint32_t)attend_ring_bytes(self->model),
-                        (uint32_t)recur->layer,
-                        (uint32_t)self->model->recurrent_layers,
-                        next.wants_floats,
-                        self->model->norm_epsilon};
+    return (deltanet_push){self->rooms[ROOM_TABLES].address,
+                           scratch[BUFFER_CONV_INPUT].address,
+                           scratch[BUFFER_DECAY].address,
+                           scratch[BUFFER_BETA].address,
+                           scratch[BUFFER_DELTANET_GATE].address,
+                           scratch[BUFFER_RECURRED].address,
+                           table_of(self, deltanet->convolution),
+                           table_of(self, deltanet->rate),
+                           table_of(self, deltanet->rate_bias),
+                           table_of(self, deltanet->norm),
+                           scratch[SCRATCH_ENTRIES].address,
+                           self->rooms[ROOM_TAPE].address,
+                           next.operand,
+                           (uint32_t)attend_ring_bytes(self->model),
+                           (uint32_t)deltanet->layer,
+                           (uint32_t)self->model->recurrent_layers,
+                           next.wants_floats,
+                           self->model->norm_epsilon};
 }
 
 void delta_record(const gpu_executor *self, const frame *pass, const pass_shape *shape,
                   const step *current) {
     INVARIANT(shape->part == PART_BODY);
     const plan *model = self->model;
-    const recur_push push =
-        push_for(self, &current->recur, products_handover(self->weights, current));
+    const deltanet_push push =
+        push_for(self, &current->deltanet, products_handover(self->weights, current));
     uint32_t rows = (uint32_t)pass->rows, heads = (uint32_t)model->recurrent.value_heads;
     const gpu_launch launches[] = {
         {kernel_of(model, "recur_inputs", subgroup_of(self), false), &push, sizeof push,
@@ -106,7 +109,7 @@ void delta_record(const gpu_executor *self, const frame *pass, const pass_shape 
 void delta_record_commit(const gpu_executor *self, gpu_commands *list) {
     const plan *model = self->model;
     if (!model->recurrent_layers) return;
-    const recur_push push = push_for(self, &(recur_step){0}, (handover){0});
+    const deltanet_push push = push_for(self, &(deltanet_step){0}, (handover){0});
     gpu_dispatch(list, &(gpu_launch){kernel_of(model, "recur_state", WORKGROUP, true), &push,
                                      sizeof push, .groups = {slab_count(model), push.layers}});
 }

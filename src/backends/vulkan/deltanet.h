@@ -1,4 +1,4 @@
-/* STEP_RECUR: Gated DeltaNet. */
+/* STEP_DELTANET: Gated DeltaNet. */
 #pragma once
 
 #include "backends/vulkan/executor.h"

@@ -21,8 +21,9 @@ static uint64_t head_quads(const plan *model) {
 static uint64_t table_rows(const plan *model, int part, int rows) {
     for (int i = 0; i < (int)model->step_count; i++) {
         const step *next = &model->steps[i];
-        if (part == JOB_ROTATIONS ? next->kind == STEP_KEEP && next->mix.rotated
-                                  : next->kind == STEP_MIX && next->mix.view == part - JOB_VIEWS)
+        if (part == JOB_ROTATIONS
+                ? next->kind == STEP_KEEP && next->mix.rotated
+                : next->kind == STEP_ENCODER_ATTEND && next->mix.view == part - JOB_VIEWS)
             return (uint64_t)encoder_rows_at(model, i, rows);
     }
     return 0;
@@ -94,7 +95,7 @@ static encoder_push push_for(const gpu_executor *self, const encoder_piece *piec
 }
 
 static void record_keep(const gpu_executor *self, const frame *pass, const encoder_piece *piece,
-                        mix_step mix) {
+                        encoder_attend_step mix) {
     static const buffer_id SOURCES[KEPT_PARTS] = {BUFFER_QUERY, BUFFER_KEY, BUFFER_VALUE};
     encoder_push push = push_for(self, piece);
     for (int i = 0; i < KEPT_PARTS; i++) push.buffers[i] = pass->buffers[SOURCES[i]];
@@ -107,8 +108,8 @@ static void record_keep(const gpu_executor *self, const frame *pass, const encod
                                {parts, (uint32_t)pass->rows, KEPT_PARTS}});
 }
 
-static void record_mix(const gpu_executor *self, const frame *pass, const encoder_piece *piece,
-                       mix_step mix) {
+static void record_encoder_attend(const gpu_executor *self, const frame *pass,
+                                  const encoder_piece *piece, encoder_attend_step mix) {
     encoder_push push = push_for(self, piece);
     push.buffers[0] = pass->buffers[BUFFER_ATTENDED];
     push.table = self->job.parts[JOB_VIEWS + mix.view].address;
@@ -153,7 +154,7 @@ static void record_piece(const gpu_executor *self, const encoder_piece *piece, g
         case STEP_PROJECT: products_record(self->weights, &pass, next); break;
         case STEP_LAYER_NORM: row_steps_record(self, &pass, next); break;
         case STEP_KEEP: record_keep(self, &pass, piece, next->mix); break;
-        case STEP_MIX: record_mix(self, &pass, piece, next->mix); break;
+        case STEP_ENCODER_ATTEND: record_encoder_attend(self, &pass, piece, next->mix); break;
         default: INVARIANT(next->kind == STEP_MERGE); record_merge(self, &pass, piece, next->merge);
         }
         gpu_barrier(list);

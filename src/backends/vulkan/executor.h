@@ -40,7 +40,7 @@ typedef enum {
     ROOM_FEATURES,
     ROOM_EMBEDDINGS,
     ROOM_LOGITS,
-    ROOM_TAPS,
+    ROOM_HIDDEN_STATES,
     ROOMS
 } room_id;
 

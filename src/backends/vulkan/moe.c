@@ -48,7 +48,7 @@ static void record_routes(const device_experts *self, const frame *pass) {
 }
 
 /* Returns the most tiles that the picks can need. */
-static int record_seats(const device_experts *self, const frame *pass, int picks, int height) {
+static int record_slots(const device_experts *self, const frame *pass, int picks, int height) {
     int experts = model_of(self)->experts.count;
     int tiles = MIN(MIN(picks, experts + picks / height), experts * DIVIDE_UP(pass->rows, height));
     struct {
@@ -107,7 +107,7 @@ void device_experts_record(const device_experts *self, const frame *pass, const 
         .rows = picks,
         .tiled = tiled,
         .tiles = self->parts[EXPERT_TILES],
-        .tile_count = record_seats(self, pass, picks, multiply_height(self->device, tiled)),
+        .tile_count = record_slots(self, pass, picks, multiply_height(self->device, tiled)),
         .sharing = experts->used};
     gpu_barrier(pass->commands);
     multiply_record(self->device, pass->commands, &work);

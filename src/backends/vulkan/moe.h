@@ -1,4 +1,4 @@
-/* STEP_EXPERTS. The device picks each row's experts and sorts the picks into tiles, so that an
+/* STEP_MOE. The device picks each row's experts and sorts the picks into tiles, so that an
  * expert's weights are read once for a tile of rows, and the host never sees a route. */
 #pragma once
 

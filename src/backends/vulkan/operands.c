@@ -8,7 +8,7 @@ static bool projects(const step *current) {
 
 step_input operand_input(const step *current) {
     if (projects(current)) return (step_input){current->project.in, current->project.norm};
-    if (current->kind == STEP_EXPERTS) return (step_input){BUFFER_RESIDUAL, current->experts.norm};
+    if (current->kind == STEP_MOE) return (step_input){BUFFER_RESIDUAL, current->experts.norm};
     return (step_input){BUFFER_COUNT};
 }
 
@@ -32,13 +32,13 @@ static bool runs_on(const plan *model, const step *current) {
 static bool hands_over(const plan *model, const step *current) {
     if (!runs_on(model, current)) return false;
     buffer_id wanted = operand_input(current + 1).buffer;
-    if (current->kind == STEP_EXPERTS || current->kind == STEP_ADD_NORMED)
+    if (current->kind == STEP_MOE || current->kind == STEP_ADD_NORMED)
         return wanted == BUFFER_RESIDUAL;
     /* These write a head at a time, so heads must be whole groups of 32. */
     bool plain = !operand_input(current + 1).norm;
     if (current->kind == STEP_ATTEND)
         return wanted == BUFFER_ATTENDED && plain && model->head_size % 32 == 0;
-    if (current->kind == STEP_RECUR)
+    if (current->kind == STEP_DELTANET)
         return wanted == BUFFER_RECURRED && plain && model->recurrent.value_size % 32 == 0;
     return writes(current, wanted) && !share_operand(current->project.in, wanted);
 }
@@ -87,7 +87,7 @@ bool operands_open(operands *self, const device_weights *weights, gpu_arena *scr
         const step *next = &model->steps[at];
         for (int i = 0; projects(next) && i < next->project.count; i++)
             expect(self, next->project.in, next->project.products[i].matrix);
-        if (next->kind != STEP_EXPERTS) continue;
+        if (next->kind != STEP_MOE) continue;
         expect(self, BUFFER_RESIDUAL, next->experts.gate);
         expect(self, BUFFER_RESIDUAL, next->experts.up);
         expect(self, BUFFER_INNER, next->experts.down);

@@ -16,7 +16,7 @@ void passes_add_needs(const plan *model, vulkan_needs *needs) {
     needs->host += USUAL_TABLE_BYTES + rows_bytes(model, BUFFER_LOGITS, LOGITS_ROWS) +
                    rows_bytes(model, BUFFER_FEATURES, MAX_BATCH_ROWS) +
                    rows_bytes(model, BUFFER_RESIDUAL, MAX_BATCH_ROWS) +
-                   rows_bytes(model, BUFFER_TAPS, MAX_BATCH_ROWS);
+                   rows_bytes(model, BUFFER_HIDDEN_STATES, MAX_BATCH_ROWS);
 }
 
 static int room_rows(int rows) { return rows ? power_of_two_from(MAX(rows, LEAST_ROWS)) : 0; }
@@ -31,12 +31,12 @@ static bool fit_rooms(gpu_executor *self, const pass_shape *body, int logits, bo
         [ROOM_FEATURES] = rows_bytes(model, BUFFER_FEATURES, body->features ? rows : 0),
         [ROOM_EMBEDDINGS] = rows_bytes(model, BUFFER_RESIDUAL, body->embeddings ? rows : 0),
         [ROOM_LOGITS] = rows_bytes(model, BUFFER_LOGITS, room_rows(MAX(logits, 1))),
-        [ROOM_TAPS] = rows_bytes(model, BUFFER_TAPS, rows),
+        [ROOM_HIDDEN_STATES] = rows_bytes(model, BUFFER_HIDDEN_STATES, rows),
     };
     for (room_id id = 0; id < ROOMS; id++)
         if ((needed[id] || id == ROOM_LOGITS) && !record_fit_room(self, id, needed[id], error))
             return false;
-    self->base.taps = (const float *)self->rooms[ROOM_TAPS].mapped;
+    self->base.taps = (const float *)self->rooms[ROOM_HIDDEN_STATES].mapped;
     return true;
 }
 

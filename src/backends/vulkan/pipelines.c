@@ -25,7 +25,7 @@ struct pipeline_store {
     size_t count, capacity, saved;
     size_t stored_bytes;   /* of the driver's data in the file */
     char path[PATH_BYTES]; /* empty if there is no file */
-    errand writer;         /* writes the file, so that no pass waits for the disk */
+    background_job writer; /* writes the file, so that no pass waits for the disk */
 };
 
 /* Drivers trust their own data, so they get only what this version wrote for them, undamaged. */
@@ -98,7 +98,7 @@ static void write_cache(void *context) {
 
 void pipelines_save(pipeline_store *store) {
     pthread_mutex_lock(&store->lock);
-    if (store->path[0] && store->saved < store->count) errand_send(&store->writer);
+    if (store->path[0] && store->saved < store->count) background_job_start(&store->writer);
     pthread_mutex_unlock(&store->lock);
 }
 
@@ -115,8 +115,8 @@ pipeline_store *pipelines_open(gpu *device, const char *cache_folder, bough_erro
     bool has_file = cache_folder &&
                     path_format(store->path, &ignored, "%s/vulkan/%04x-%04x.pipelines",
                                 cache_folder, properties->vendorID, properties->deviceID) &&
-                    errand_open(&store->writer, (callback){write_cache, store},
-                                (callback){save_again, store}, &ignored);
+                    background_job_open(&store->writer, (callback){write_cache, store},
+                                        (callback){save_again, store}, &ignored);
     if (!has_file) store->path[0] = '\0';
     const VkPipelineLayoutCreateInfo info = {
         VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO, .pushConstantRangeCount = 1,
@@ -132,7 +132,7 @@ pipeline_store *pipelines_open(gpu *device, const char *cache_folder, bough_erro
 
 void pipelines_close(pipeline_store *store) {
     if (!store) return;
-    errand_close(&store->writer);
+    background_job_close(&store->writer);
     const gpu *device = store->device;
     for (size_t i = 0; i < store->count; i++)
         device->vk.DestroyPipeline(device->handle, store->items[i].handle, NULL);

@@ -84,7 +84,7 @@ bool device_pool_find(device_pool *self, const int32_t *items, int count, gpu_ad
     return ok;
 }
 
-bool device_pool_carry(device_pool *self, int item, transfer *move, bough_error *error) {
+bool device_pool_transfer(device_pool *self, int item, transfer *move, bough_error *error) {
     size_t skipped = MIN(move->skip, self->item_bytes);
     size_t bytes = MIN(move->left, self->item_bytes - skipped);
     uint8_t *host = move->host;

@@ -26,6 +26,6 @@ bool device_pool_reserve(device_pool *self, int count, bough_error *error);
 /* Gives each item's address, and memory if it has none. */
 bool device_pool_find(device_pool *self, const int32_t *items, int count, gpu_address *out,
                       bough_error *error);
-bool device_pool_carry(device_pool *self, int item, transfer *move, bough_error *error);
+bool device_pool_transfer(device_pool *self, int item, transfer *move, bough_error *error);
 /* A block goes back to the device once all of its items have been discarded. */
 void device_pool_discard(device_pool *self, int item);

@@ -62,7 +62,7 @@ static void describe_projection(const products *self, const step *current, finis
     if (current->kind == STEP_GATED) join_gate(out, next);
 }
 
-static void describe_experts(const products *self, const experts_step *experts, finish *out) {
+static void describe_experts(const products *self, const moe_step *experts, finish *out) {
     out[0] = plain_finish(self, experts->gate, experts->norm);
     out[1] = plain_finish(self, experts->up, experts->norm);
     out[2] = plain_finish(self, experts->down, false);
@@ -78,7 +78,7 @@ static bool write_finishes(products *self, bough_error *error) {
         const step *next = &model->steps[i];
         if (next->kind == STEP_PROJECT || next->kind == STEP_GATED)
             describe_projection(self, next, all + i * MAX_PRODUCTS);
-        else if (next->kind == STEP_EXPERTS)
+        else if (next->kind == STEP_MOE)
             describe_experts(self, &next->experts, all + i * MAX_PRODUCTS);
     }
     gpu_span span = {0};
@@ -168,7 +168,7 @@ void products_record(const products *self, const frame *pass, const step *curren
     gpu_address finishes = self->finishes + index * MAX_PRODUCTS * sizeof(finish);
     if (current->kind == STEP_EMBED)
         record_embedding(self, pass, &current->embed);
-    else if (current->kind == STEP_EXPERTS)
+    else if (current->kind == STEP_MOE)
         device_experts_record(&self->experts, pass, current, finishes);
     else
         record_projection(self, pass, current, finishes);

@@ -20,6 +20,6 @@ gpu_address products_table(const products *self, weight_id id);
 /* What a step of the plan must write beside its output, for the products of the next. */
 handover products_handover(const products *self, const step *current);
 
-/* Records STEP_EMBED, STEP_PROJECT, STEP_GATED or STEP_EXPERTS. The caller puts a barrier on each
+/* Records STEP_EMBED, STEP_PROJECT, STEP_GATED or STEP_MOE. The caller puts a barrier on each
  * side. STEP_EMBED has a table, and leaves alone the rows whose token is negative. */
 void products_record(const products *self, const frame *pass, const step *current);

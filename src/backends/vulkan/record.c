@@ -48,7 +48,7 @@ static void record_step(const gpu_executor *self, const frame *pass, const pass_
         break;
     case STEP_PROJECT:
     case STEP_GATED:
-    case STEP_EXPERTS:
+    case STEP_MOE:
         if (writes(current, BUFFER_LOGITS))
             record_head(self, pass, current);
         else
@@ -56,7 +56,7 @@ static void record_step(const gpu_executor *self, const frame *pass, const pass_
         break;
     case STEP_ATTEND:
     case STEP_STORE: attend_record(self, pass, shape, current); break;
-    case STEP_RECUR: delta_record(self, pass, shape, current); break;
+    case STEP_DELTANET: delta_record(self, pass, shape, current); break;
     case STEP_SELECT:
         if (shape->moves) row_steps_select(self, pass, current->selected);
         break;
@@ -76,11 +76,11 @@ static void record_steps(const gpu_executor *self, gpu_commands *list, const pas
     for (const step *next = model->steps + first; next < model->steps + end; next++) {
         if (is_skipped(next, shape->kind)) continue;
         record_step(self, &pass, shape, next);
-        taps |= writes(next, BUFFER_TAPS);
+        taps |= writes(next, BUFFER_HIDDEN_STATES);
     }
     if (taps)
-        gpu_copy(list, &self->rooms[ROOM_TAPS], 0, &self->scratch[BUFFER_TAPS], 0,
-                 rows_bytes(model, BUFFER_TAPS, shape->rows));
+        gpu_copy(list, &self->rooms[ROOM_HIDDEN_STATES], 0, &self->scratch[BUFFER_HIDDEN_STATES], 0,
+                 rows_bytes(model, BUFFER_HIDDEN_STATES, shape->rows));
 }
 
 static void record_inputs(const gpu_executor *self, gpu_commands *list, const pass_shape *shape) {

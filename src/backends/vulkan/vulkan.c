@@ -76,14 +76,14 @@ static bool encode(backend *base, const encoder_piece *piece, bough_error *error
 
 static void carry(backend *base, device_pool *pool, int item, transfer *move) {
     bough_error error;
-    if (!device_pool_carry(pool, item, move, &error)) give_up(base, &error);
+    if (!device_pool_transfer(pool, item, move, &error)) give_up(base, &error);
 }
 
-static void carry_page(backend *base, int page, transfer *move) {
+static void transfer_page(backend *base, int page, transfer *move) {
     carry(base, &((gpu_executor *)base)->pages, page, move);
 }
 
-static void carry_state(backend *base, int state, transfer *move) {
+static void transfer_state(backend *base, int state, transfer *move) {
     carry(base, &((gpu_executor *)base)->states, state, move);
 }
 
@@ -147,8 +147,8 @@ static gpu_executor *new_executor(const plan *model, int threads, bough_error *e
                            .commit = commit,
                            .encode = encode,
                            .open_beside = open_beside,
-                           .carry_page = carry_page,
-                           .carry_state = carry_state,
+                           .transfer_page = transfer_page,
+                           .transfer_state = transfer_state,
                            .discard_page = discard_page,
                            .check = check,
                            .close = close_executor};

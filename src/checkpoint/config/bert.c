@@ -16,7 +16,7 @@ static bool read_activation(const settings *from, embedding_config *out, bough_e
     return out->tanh_gelu || slice_is(name, "gelu") ||
            FAIL(error, BOUGH_UNSUPPORTED,
                 "hidden_act \"%s\" is not supported (known: gelu, gelu_new, gelu_pytorch_tanh)",
-                shown(name).text);
+                printable(name).text);
 }
 
 static bool read_json(const settings *from, model_config *config, bough_error *error) {
@@ -24,11 +24,11 @@ static bool read_json(const settings *from, model_config *config, bough_error *e
     slice head = json_string(json_at(json_get(from->object, "architectures"), 0));
     if (head.length && !slice_ends_with(head, "Model") && !slice_ends_with(head, "ForMaskedLM") &&
         !slice_ends_with(head, "ForPreTraining"))
-        return FAIL(error, BOUGH_UNSUPPORTED, "%s is not an embedding model", shown(head).text);
+        return FAIL(error, BOUGH_UNSUPPORTED, "%s is not an embedding model", printable(head).text);
     if (!settings_text(from, "position_embedding_type", &positions, error)) return false;
     if (!slice_is(positions, "absolute"))
         return FAIL(error, BOUGH_UNSUPPORTED, "position_embedding_type \"%s\" is not supported",
-                    shown(positions).text);
+                    printable(positions).text);
     if (json_flag(json_get(from->object, "is_decoder"), false))
         return FAIL(error, BOUGH_UNSUPPORTED, "is_decoder true is not supported");
     return read_activation(from, &config->embedding, error) &&
@@ -91,7 +91,7 @@ static bool read_pooling(const json *root, pooling_kind *out, bough_error *error
 static bool load_pooling(const char *folder, slice place, pooling_kind *out, bough_error *error) {
     if (!place.length || place.data[0] == '.' || memchr(place.data, '/', place.length))
         return FAIL(error, BOUGH_INVALID, "%s/modules.json: \"%s\" is not a folder beside it",
-                    folder, shown(place).text);
+                    folder, printable(place).text);
     char *path = memory_format(error, "%s/%s/config.json", folder, place.data);
     json *root = NULL;
     bool ok = path && json_load(path, &root, error) &&
@@ -108,7 +108,7 @@ static bool read_module(const char *folder, const json *module, pooling_kind *ou
         return load_pooling(folder, json_string(json_get(module, "path")), out, error);
     return slice_ends_with(type, ".Transformer") || slice_ends_with(type, ".Normalize") ||
            FAIL(error, BOUGH_UNSUPPORTED, "%s/modules.json: the module \"%s\" is not supported",
-                folder, shown(type).text);
+                folder, printable(type).text);
 }
 
 /* Without the file, sentence-transformers takes the mean too. */

@@ -76,7 +76,7 @@ static bool check_activation(const settings *from, const family *kind, bough_err
     if (!settings_text(from, key, &activation, error)) return false;
     return slice_is(activation, "silu") || slice_is(activation, "swish") ||
            FAIL(error, BOUGH_UNSUPPORTED, "%s \"%s\" is not supported (known: silu)", key,
-                shown(activation).text);
+                printable(activation).text);
 }
 
 static bool check_features(const settings *from, const family *kind, bough_error *error) {
@@ -91,7 +91,7 @@ static bool check_class(const json *root, bough_error *error) {
     return head.length == 0 || slice_ends_with(head, "ForCausalLM") ||
            slice_ends_with(head, "ForConditionalGeneration") ||
            FAIL(error, BOUGH_UNSUPPORTED, "%s is not a model that generates text",
-                shown(head).text);
+                printable(head).text);
 }
 
 /* transformers goes by the flag at the top. MLX goes by the text model's, and drops a tied head. */
@@ -143,12 +143,12 @@ const family *config_gguf_family(const gguf *metadata, bough_error *error) {
     return ok ? kind : NULL;
 }
 
-bool config_from_gguf(const gguf *metadata, const family *kind, const store *stored,
+bool config_from_gguf(const gguf *metadata, const family *kind, const tensor_index *stored,
                       model_config *out, model_layout *layout, bough_error *error) {
     const settings from = {.metadata = metadata, .prefix = kind->architecture};
     const char *epsilon = "attention.layer_norm_rms_epsilon";
     /* Few files state the vocabulary's size. */
-    const stored_tensor *table = store_find(stored, "token_embd.weight");
+    const stored_tensor *table = tensor_index_find(stored, "token_embd.weight");
     size_t tokens =
         table ? (size_t)table->rows : gguf_count(gguf_find(metadata, "tokenizer.ggml.tokens"));
     if (tokens > MAX_VOCABULARY)
@@ -161,7 +161,7 @@ bool config_from_gguf(const gguf *metadata, const family *kind, const store *sto
     return settings_require(&from, epsilon, error) &&
            settings_float(&from, epsilon, 0, 1, &out->norm_epsilon, error) &&
            settings_expect(&from, "attention.value_length", out->head_size, error) &&
-           rope_from_gguf(&from, kind->design, store_find(stored, "rope_freqs.weight"), out,
+           rope_from_gguf(&from, kind->design, tensor_index_find(stored, "rope_freqs.weight"), out,
                           error) &&
            design_read(&from, stored, out, layout, error) &&
            (kind != &FAMILY_DFLASH || drafter_from_gguf(&from, stored, out, error));

@@ -22,5 +22,5 @@ bool config_from_json(const json *root, model_config *out, model_layout *layout,
                       bough_error *error);
 
 const family *config_gguf_family(const gguf *metadata, bough_error *error);
-bool config_from_gguf(const gguf *metadata, const family *kind, const store *stored,
+bool config_from_gguf(const gguf *metadata, const family *kind, const tensor_index *stored,
                       model_config *out, model_layout *layout, bough_error *error);

@@ -58,7 +58,7 @@ static bool read_layer_types(const settings *from, layer_kind other, model_confi
         config->layer_kinds[i] = slice_is(type, names[other]) ? other : LAYER_ATTENTION;
         if (!slice_is(type, names[config->layer_kinds[i]]))
             return FAIL(error, BOUGH_UNSUPPORTED, "layer_types: \"%s\" is not supported in %s",
-                        shown(type).text, config->architecture);
+                        printable(type).text, config->architecture);
     }
     return true;
 }
@@ -148,16 +148,16 @@ static bool read_experts(const settings *from, expert_config *out, bough_error *
                  out->count));
 }
 
-static bool has_tensor(const store *stored, int block, const char *stem) {
+static bool has_tensor(const tensor_index *stored, int block, const char *stem) {
     char name[64];
     snprintf(name, sizeof name, "blk.%d.%s.weight", block, stem);
-    return store_find(stored, name) != NULL;
+    return tensor_index_find(stored, name) != NULL;
 }
 
 /* block_count includes the draft layers, even where the file has dropped them. If their number is
  * not stated, one block after whole periods of layers is one, unless it is stored as a plain layer.
  */
-static bool set_drafts_apart(const settings *from, const store *stored, int period,
+static bool set_drafts_apart(const settings *from, const tensor_index *stored, int period,
                              model_config *config, model_layout *layout, bough_error *error) {
     int last = config->layers - 1;
     layout->draft_layers =
@@ -169,7 +169,7 @@ static bool set_drafts_apart(const settings *from, const store *stored, int peri
     return true;
 }
 
-static bool read_qwen35(const settings *from, const store *stored, model_config *config,
+static bool read_qwen35(const settings *from, const tensor_index *stored, model_config *config,
                         model_layout *layout, bough_error *error) {
     int period = USUAL_PERIOD;
     if (!settings_integer(from, "full_attention_interval", 1, INT_MAX, &period, error) ||
@@ -245,7 +245,7 @@ static bool read_dflash(const settings *from, model_config *config, bough_error 
            settings_integer(from, window, 1, MAX_CONTEXT, &config->window, error);
 }
 
-bool design_read(const settings *from, const store *stored, model_config *config,
+bool design_read(const settings *from, const tensor_index *stored, model_config *config,
                  model_layout *layout, bough_error *error) {
     switch (layout->kind->design) {
     case DESIGN_QWEN35: return read_qwen35(from, stored, config, layout, error);

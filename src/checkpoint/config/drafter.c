@@ -54,17 +54,17 @@ static bool read_taps(const draft_settings *from, const char *key, int less, mod
     const gguf_value *numbers = settings_in_metadata(place, key);
     const json *list = json_get(place->object, key);
     size_t count = numbers ? gguf_count(numbers) : json_count(list);
-    if (count < 1 || count > MAX_TAPS || count * (size_t)config->hidden > MAX_WIDTH)
+    if (count < 1 || count > MAX_TARGET_LAYERS || count * (size_t)config->hidden > MAX_WIDTH)
         return FAIL(error, BOUGH_INVALID,
                     "%s must list from 1 to %d layers, with at most %d values in all", key,
-                    MAX_TAPS, MAX_WIDTH);
+                    MAX_TARGET_LAYERS, MAX_WIDTH);
     for (size_t i = 0; i < count; i++) {
         int64_t id = numbers ? gguf_integer(numbers, i, -2) : json_integer(json_at(list, i), -2);
         if (id < -less || id > MAX_LAYERS)
             return FAIL(error, BOUGH_INVALID, "%s[%zu] is not the number of a layer", key, i);
         config->draft.taps[i] = (int)id + less;
     }
-    config->draft.tap_count = (int)count;
+    config->draft.target_layer_count = (int)count;
     return true;
 }
 
@@ -119,7 +119,7 @@ static draft_settings settings_in(const json *root) {
 
 static bool refuse_choice(const char *key, slice name, const char *known, bough_error *error) {
     return FAIL(error, BOUGH_UNSUPPORTED, "%s \"%s\" is not supported (known: %s)", key,
-                shown(name).text, known);
+                printable(name).text, known);
 }
 
 static bool expect_text(const draft_settings *from, const char *key, const char *known,
@@ -184,12 +184,12 @@ bool drafter_from_json(const json *root, model_config *config, bough_error *erro
 
 /* ---- GGUF ---- */
 
-bool drafter_from_gguf(const settings *keys, const store *stored, model_config *config,
+bool drafter_from_gguf(const settings *keys, const tensor_index *stored, model_config *config,
                        bough_error *error) {
     const draft_settings from = {*keys, *keys};
     const settings tokenizer = {.metadata = keys->metadata, .prefix = "tokenizer.ggml"};
     draft_config *out = &config->draft;
-    const stored_tensor *markov = store_find(stored, "markov_w1.weight");
+    const stored_tensor *markov = tensor_index_find(stored, "markov_w1.weight");
     if (markov && markov->columns > MAX_DRAFT_RANK)
         return FAIL(error, BOUGH_INVALID, "the Markov head's rank is over the limit of %d",
                     MAX_DRAFT_RANK);
@@ -222,7 +222,8 @@ static bool read_map(const stored_tensor *map, bool relative, bough_token *token
     uint8_t bytes[CHUNK * sizeof(int64_t)];
     size_t count = (size_t)map->columns / 2;
     for (size_t i = 0; i < count; i++) {
-        if (i % CHUNK == 0 && !store_read(map, 2 * i, 2 * MIN(count - i, CHUNK), bytes, error))
+        if (i % CHUNK == 0 &&
+            !tensor_index_read(map, 2 * i, 2 * MIN(count - i, CHUNK), bytes, error))
             return false;
         uint64_t token = store_number(bytes + i % CHUNK * 8, 8) + (relative ? i : 0);
         if (token >= MAX_VOCABULARY)
@@ -233,10 +234,10 @@ static bool read_map(const stored_tensor *map, bool relative, bough_token *token
     return true;
 }
 
-bool drafter_read_tokens(const store *stored, model_config *config, model_layout *layout,
+bool drafter_read_tokens(const tensor_index *stored, model_config *config, model_layout *layout,
                          bough_token **tokens, bough_error *error) {
     if (config->draft.kind != NETWORK_BLOCK) return true;
-    const stored_tensor *map = store_find(stored, TOKEN_MAP);
+    const stored_tensor *map = tensor_index_find(stored, TOKEN_MAP);
     layout->tied = !map;
     if (!map) return true;
     if (map->type != TYPE_F32 || map->is_words || map->rows != 1 || map->columns % 2 ||

@@ -10,12 +10,12 @@ bool drafter_check_class(const json *root, bough_error *error);
 
 /* Each adds to a config that has its sizes and its kinds of layer. */
 bool drafter_from_json(const json *root, model_config *config, bough_error *error);
-bool drafter_from_gguf(const settings *from, const store *stored, model_config *config,
+bool drafter_from_gguf(const settings *from, const tensor_index *stored, model_config *config,
                        bough_error *error);
 /* Turns a model's config into that of its MTP head. */
 void drafter_from_trunk(model_config *config);
 
 /* If a block drafter maps its head's rows to tokens, sets draft.scored and *tokens, which the
  * caller frees even on failure. Otherwise the layout passes over any head. Errors name the file. */
-bool drafter_read_tokens(const store *stored, model_config *config, model_layout *layout,
+bool drafter_read_tokens(const tensor_index *stored, model_config *config, model_layout *layout,
                          bough_token **tokens, bough_error *error);

@@ -27,7 +27,7 @@ const family *family_find(slice name, bool is_model_type, bough_error *error) {
     }
     if (!found)
         error_set(error, BOUGH_UNSUPPORTED, "the architecture \"%s\" is not supported (known: %s)",
-                  shown(name).text, buffer_view(&known).data);
+                  printable(name).text, buffer_view(&known).data);
     buffer_free(&known);
     return found;
 }

@@ -82,7 +82,7 @@ static void apply(const scaling *how, model_config *config) {
 static bool refuse_kind(slice name, bough_error *error) {
     return FAIL(error, BOUGH_UNSUPPORTED,
                 "the RoPE type \"%s\" is not supported (known: linear, llama3, yarn)",
-                shown(name).text);
+                printable(name).text);
 }
 
 static bool read_positive(const settings *from, const char *key, double *value,

@@ -128,7 +128,7 @@ static bool take_pair(gguf *from, gguf_value *value, bough_error *error) {
     value->owner = from;
     value->key = memory_text(key.data, key.length, error);
     return value->key && (take_value(from, value, error) ||
-                          FAIL_IN(error, "%s", shown(slice_of(value->key)).text));
+                          FAIL_IN(error, "%s", printable(slice_of(value->key)).text));
 }
 
 static int by_key(const void *left, const void *right) {
@@ -158,13 +158,13 @@ static bool take_metadata(gguf *from, bough_error *error) {
     for (size_t i = 1; i < keys; i++)
         if (by_key(&from->values[i - 1], &from->values[i]) == 0)
             return FAIL(error, BOUGH_INVALID, "the key %s is stored twice",
-                        shown(slice_of(from->values[i].key)).text);
+                        printable(slice_of(from->values[i].key)).text);
     return true;
 }
 
 static bool check_magic(const file *in, bough_error *error) {
     uint8_t start[8];
-    if (!store_read_start(in, start, error)) return false;
+    if (!tensor_index_read_start(in, start, error)) return false;
     if (memcmp(start, "GGUF", 4) == 0) return true;
     bool is_part = slice_ends_with(slice_of(in->path), ".safetensors");
     return FAIL(error, BOUGH_INVALID, "%s is not a GGUF file%s", in->path,
@@ -194,23 +194,23 @@ void gguf_close(gguf *metadata) {
 
 /* ---- The list of tensors ---- */
 
-static bool find_type(uint64_t code, store_entry *entry, bough_error *error) {
+static bool find_type(uint64_t code, tensor_index_entry *entry, bough_error *error) {
     const char *name = code < COUNT_OF(TENSOR_TYPES) ? TENSOR_TYPES[code] : NULL;
     if (!name)
         return FAIL(error, BOUGH_UNSUPPORTED, "tensor %s has the unknown type %" PRIu64,
-                    shown(entry->name).text, code);
+                    printable(entry->name).text, code);
     if (store_take_token_map(entry, slice_of(name))) return true;
     for (entry->type = 0; entry->type < TYPE_COUNT; entry->type++)
         if (strcmp(name, TYPE_INFO[entry->type].name) == 0) return true;
     return FAIL(error, BOUGH_UNSUPPORTED, "tensor %s has type %s, which is not supported",
-                shown(entry->name).text, name);
+                printable(entry->name).text, name);
 }
 
 /* The offset stays relative to the data, whose start is known only after the last tensor. */
-static bool take_tensor(gguf *from, uint64_t alignment, store *stored, bough_error *error) {
+static bool take_tensor(gguf *from, uint64_t alignment, tensor_index *stored, bough_error *error) {
     size_t start = from->at;
     uint64_t rank, code;
-    store_entry entry = {0};
+    tensor_index_entry entry = {0};
     bool ok = skip_string(from, error) && take_number(from, 4, &rank, error);
     for (size_t i = 0; ok && i < MIN(rank, MAX_RANK); i++)
         ok = take_number(from, 8, &entry.sides[i], error);
@@ -221,11 +221,11 @@ static bool take_tensor(gguf *from, uint64_t alignment, store *stored, bough_err
     entry.rank = rank;
     if (entry.offset % alignment)
         return FAIL(error, BOUGH_INVALID, "tensor %s is not aligned to %" PRIu64 " bytes",
-                    shown(entry.name).text, alignment);
-    return find_type(code, &entry, error) && store_add(stored, from->in, &entry, error);
+                    printable(entry.name).text, alignment);
+    return find_type(code, &entry, error) && tensor_index_add(stored, from->in, &entry, error);
 }
 
-static bool take_tensors(gguf *from, store *stored, bough_error *error) {
+static bool take_tensors(gguf *from, tensor_index *stored, bough_error *error) {
     const gguf_value *stated = gguf_find(from, "general.alignment");
     uint64_t alignment = stated ? (uint64_t)gguf_integer(stated, 0, 0) : 32;
     if (alignment == 0 || alignment > UINT32_MAX || alignment & (alignment - 1))
@@ -238,7 +238,7 @@ static bool take_tensors(gguf *from, store *stored, bough_error *error) {
     return true;
 }
 
-bool gguf_list_tensors(gguf *metadata, store *stored, bough_error *error) {
+bool gguf_list_tensors(gguf *metadata, tensor_index *stored, bough_error *error) {
     return take_tensors(metadata, stored, error) || FAIL_IN(error, "%s", metadata->in->path);
 }
 

@@ -36,15 +36,15 @@ static bool find_part(const char *path, const split *known, int number, char out
                        known->count);
 }
 
-static gguf *open_file(const char *path, store *stored, split *found, bough_error *error) {
-    const file *in = store_open_file(stored, path, error);
+static gguf *open_file(const char *path, tensor_index *stored, split *found, bough_error *error) {
+    const file *in = tensor_index_open_file(stored, path, error);
     gguf *metadata = in ? gguf_open(in, error) : NULL;
     if (metadata && read_split(metadata, path, found, error)) return metadata;
     gguf_close(metadata);
     return NULL;
 }
 
-static gguf *open_part(const char *known_path, const split *known, int number, store *stored,
+static gguf *open_part(const char *known_path, const split *known, int number, tensor_index *stored,
                        bough_error *error) {
     char path[PATH_BYTES];
     split found;
@@ -59,16 +59,16 @@ static gguf *open_part(const char *known_path, const split *known, int number, s
     return NULL;
 }
 
-gguf *gguf_open_first_part(const char *path, store *stored, bough_error *error) {
+gguf *gguf_open_first_part(const char *path, tensor_index *stored, bough_error *error) {
     split named;
     gguf *metadata = open_file(path, stored, &named, error);
     if (!metadata || named.number == 0) return metadata;
     gguf_close(metadata);
-    store_free(stored);
+    tensor_index_free(stored);
     return open_part(path, &named, 0, stored, error);
 }
 
-bool gguf_list_parts(gguf *first, store *stored, bough_error *error) {
+bool gguf_list_parts(gguf *first, tensor_index *stored, bough_error *error) {
     const char *path = stored->files[0].path;
     split whole;
     bool ok = read_split(first, path, &whole, error) && gguf_list_tensors(first, stored, error);
@@ -80,5 +80,5 @@ bool gguf_list_parts(gguf *first, store *stored, bough_error *error) {
     if (ok && whole.tensors >= 0 && (size_t)whole.tensors != stored->count)
         return FAIL(error, BOUGH_INVALID, "%s: the parts hold %zu tensors, but should hold %d",
                     path, stored->count, whole.tensors);
-    return ok && store_finish(stored, error);
+    return ok && tensor_index_finish(stored, error);
 }

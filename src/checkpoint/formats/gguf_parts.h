@@ -4,7 +4,7 @@
 #include "checkpoint/formats/gguf_reader.h"
 
 /* Opens the file that holds the model's metadata, given any part, as the first of `stored`. */
-gguf *gguf_open_first_part(const char *path, store *stored, bough_error *error);
+gguf *gguf_open_first_part(const char *path, tensor_index *stored, bough_error *error);
 /* Adds the tensors of every part to `stored`, and finishes it. Call it once, and keep no string
  * from the metadata across the call. Errors name the file. */
-bool gguf_list_parts(gguf *first, store *stored, bough_error *error);
+bool gguf_list_parts(gguf *first, tensor_index *stored, bough_error *error);

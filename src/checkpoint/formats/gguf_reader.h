@@ -7,5 +7,5 @@
 gguf *gguf_open(const file *in, bough_error *error);
 /* Adds the file's tensors to `stored`. Call it once, and keep no string from the
  * metadata across the call. */
-bool gguf_list_tensors(gguf *metadata, store *stored, bough_error *error);
+bool gguf_list_tensors(gguf *metadata, tensor_index *stored, bough_error *error);
 void gguf_close(gguf *metadata);

@@ -24,7 +24,7 @@ static bool check_packing(const json *object, const char *place, bough_error *er
     if (!slice_is(mode, "affine"))
         return FAIL(error, BOUGH_UNSUPPORTED,
                     "%s: the MLX mode \"%s\" is not supported (known: affine)", place,
-                    shown(mode).text);
+                    printable(mode).text);
     return mlx_type(bits, group, TYPE_F16, &type) ||
            FAIL(error, BOUGH_UNSUPPORTED,
                 "%s: %d bits in groups of %d are not supported " KNOWN_PACKINGS, place, bits,
@@ -42,34 +42,36 @@ bool mlx_read_config(const json *root, bool *packed, bough_error *error) {
         return FAIL(error, BOUGH_UNSUPPORTED,
                     "%s: the method \"%s\" is not supported; use the original weights, a GGUF file "
                     "or an MLX pack",
-                    key, shown(json_string(method)).text);
+                    key, printable(json_string(method)).text);
     if (!check_packing(all, key, error)) return false;
     if (!json_get(all, "bits"))
         return FAIL(error, BOUGH_UNSUPPORTED, "%s states no bits, so it is not MLX's", key);
     for (json_member module = {0}; json_next(all, &module);)
         if (json_kind_of(module.value) == JSON_OBJECT &&
-            !check_packing(module.value, shown(slice_of(module.key)).text, error))
+            !check_packing(module.value, printable(slice_of(module.key)).text, error))
             return FAIL_IN(error, "%s", key);
     return true;
 }
 
 /* ---- Tensors ---- */
 
-static const stored_tensor *find_sibling(const store *stored, const char *name, const char *field) {
+static const stored_tensor *find_sibling(const tensor_index *stored, const char *name,
+                                         const char *field) {
     const char *dot = strrchr(name, '.');
     char sibling[MAX_TENSOR_NAME + 16];
     snprintf(sibling, sizeof sibling, "%.*s.%s", dot ? (int)(dot - name) : 0, name, field);
-    return store_find(stored, sibling);
+    return tensor_index_find(stored, sibling);
 }
 
-bool mlx_is_companion(const store *stored, const stored_tensor *candidate) {
+bool mlx_is_companion(const tensor_index *stored, const stored_tensor *candidate) {
     slice name = slice_of(candidate->name);
     if (!slice_ends_with(name, ".scales") && !slice_ends_with(name, ".biases")) return false;
     const stored_tensor *owner = find_sibling(stored, candidate->name, "weight");
     return owner && owner->is_words;
 }
 
-bool mlx_unpack(const store *stored, stored_tensor *words, int64_t columns, bough_error *error) {
+bool mlx_unpack(const tensor_index *stored, stored_tensor *words, int64_t columns,
+                bough_error *error) {
     const stored_tensor *scales = find_sibling(stored, words->name, "scales");
     const stored_tensor *biases = find_sibling(stored, words->name, "biases");
     if (!scales || !biases)

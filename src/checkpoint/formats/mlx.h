@@ -8,7 +8,8 @@
 bool mlx_read_config(const json *root, bool *packed, bough_error *error);
 
 /* Whether the tensor is the scales or the biases of a packed matrix. */
-bool mlx_is_companion(const store *stored, const stored_tensor *candidate);
+bool mlx_is_companion(const tensor_index *stored, const stored_tensor *candidate);
 /* Makes a matrix of `columns` inputs out of its words, scales and biases. Their shapes give its
  * bits and group, as they do in mlx-lm, so the config's overrides need no matching by name. */
-bool mlx_unpack(const store *stored, stored_tensor *words, int64_t columns, bough_error *error);
+bool mlx_unpack(const tensor_index *stored, stored_tensor *words, int64_t columns,
+                bough_error *error);

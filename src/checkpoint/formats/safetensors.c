@@ -17,7 +17,7 @@ static uint64_t size_at(const json *array, size_t index) {
     return size < 0 ? INT64_MAX : (uint64_t)size;
 }
 
-static bool find_type(slice name, store_entry *entry, bough_error *error) {
+static bool find_type(slice name, tensor_index_entry *entry, bough_error *error) {
     if (store_take_token_map(entry, name)) return true;
     entry->is_words = slice_is(name, "U32");
     slice sized_as = entry->is_words ? slice_of("F32") : name;
@@ -25,7 +25,7 @@ static bool find_type(slice name, store_entry *entry, bough_error *error) {
         if (type_is_float(entry->type) && slice_is(sized_as, TYPE_INFO[entry->type].name))
             return true;
     return FAIL(error, BOUGH_UNSUPPORTED, "tensor %s has type \"%s\", which is not supported",
-                shown(entry->name).text, shown(name).text);
+                printable(entry->name).text, printable(name).text);
 }
 
 /* TOKEN_MAP's inverse, as flags, and BERT's list of the numbers from 0. */
@@ -34,14 +34,14 @@ static bool is_redundant(slice name) {
 }
 
 /* `data` is where the tensors' bytes start. Adds the tensor's size to *used. */
-static bool add_tensor(store *stored, const file *in, const json_member *member, uint64_t data,
-                       uint64_t *used, bough_error *error) {
+static bool add_tensor(tensor_index *stored, const file *in, const json_member *member,
+                       uint64_t data, uint64_t *used, bough_error *error) {
     const json *shape = json_get(member->value, "shape");
     const json *span = json_get(member->value, "data_offsets");
-    store_entry entry = {.name = slice_of(member->key), .rank = json_count(shape)};
+    tensor_index_entry entry = {.name = slice_of(member->key), .rank = json_count(shape)};
     if (json_kind_of(shape) != JSON_ARRAY || json_count(span) != 2)
         return FAIL(error, BOUGH_INVALID, "tensor %s lacks a shape or two data_offsets",
-                    shown(entry.name).text);
+                    printable(entry.name).text);
     for (size_t i = 0; i < MIN(entry.rank, MAX_RANK); i++)
         entry.sides[i] = size_at(shape, entry.rank - 1 - i);
     entry.offset = data + size_at(span, 0);
@@ -50,7 +50,7 @@ static bool add_tensor(store *stored, const file *in, const json_member *member,
         return true;
     }
     if (!find_type(json_string(json_get(member->value, "dtype")), &entry, error) ||
-        !store_add(stored, in, &entry, error))
+        !tensor_index_add(stored, in, &entry, error))
         return false;
     uint64_t bytes = store_bytes(&stored->tensors[stored->count - 1]);
     if (size_at(span, 1) - size_at(span, 0) != bytes)
@@ -61,7 +61,7 @@ static bool add_tensor(store *stored, const file *in, const json_member *member,
     return true;
 }
 
-static bool add_tensors(store *stored, const file *in, const json *header, uint64_t data,
+static bool add_tensors(tensor_index *stored, const file *in, const json *header, uint64_t data,
                         bough_error *error) {
     if (json_kind_of(header) != JSON_OBJECT)
         return FAIL(error, BOUGH_INVALID, "the header is not a JSON object");
@@ -76,10 +76,10 @@ static bool add_tensors(store *stored, const file *in, const json *header, uint6
     return true;
 }
 
-static bool add_file(store *stored, const char *path, bough_error *error) {
-    const file *in = store_open_file(stored, path, error);
+static bool add_file(tensor_index *stored, const char *path, bough_error *error) {
+    const file *in = tensor_index_open_file(stored, path, error);
     uint8_t start[8];
-    if (!in || !store_read_start(in, start, error)) return false;
+    if (!in || !tensor_index_read_start(in, start, error)) return false;
     uint64_t length = store_number(start, 8);
     if (length > MAX_HEADER_BYTES)
         return FAIL(error, BOUGH_INVALID,
@@ -107,7 +107,7 @@ static bool is_plain_name(slice name) {
     return name.length > 0 && !slice_is(name, ".") && !slice_is(name, "..");
 }
 
-static bool add_shard(store *stored, const char *folder, slice name, bough_error *error) {
+static bool add_shard(tensor_index *stored, const char *folder, slice name, bough_error *error) {
     for (size_t i = stored->file_count; i-- > 0;)
         if (is_named(&stored->files[i], name)) return true;
     char *path = memory_format(error, "%s/%s", folder, name.data);
@@ -116,7 +116,7 @@ static bool add_shard(store *stored, const char *folder, slice name, bough_error
     return ok;
 }
 
-static bool add_shards(store *stored, const char *folder, const char *index, const json *map,
+static bool add_shards(tensor_index *stored, const char *folder, const char *index, const json *map,
                        bough_error *error) {
     if (json_kind_of(map) != JSON_OBJECT || json_count(map) - 1 >= MAX_TENSORS)
         return FAIL(error, BOUGH_INVALID, "%s: weight_map must name from 1 to %d tensors", index,
@@ -125,19 +125,20 @@ static bool add_shards(store *stored, const char *folder, const char *index, con
         slice name = json_string(member.value);
         if (!is_plain_name(name))
             return FAIL(error, BOUGH_INVALID, "%s: the shard \"%s\" is not a file in its folder",
-                        index, shown(name).text);
+                        index, printable(name).text);
         if (!add_shard(stored, folder, name, error)) return false;
     }
-    if (!store_finish(stored, error)) return false;
+    if (!tensor_index_finish(stored, error)) return false;
     for (json_member member = {0}; json_next(map, &member);)
-        if (!store_find(stored, member.key) && !is_redundant(slice_of(member.key)))
+        if (!tensor_index_find(stored, member.key) && !is_redundant(slice_of(member.key)))
             return FAIL(error, BOUGH_INVALID, "%s: tensor %s is not in its shard %s", index,
-                        shown(slice_of(member.key)).text, shown(json_string(member.value)).text);
+                        printable(slice_of(member.key)).text,
+                        printable(json_string(member.value)).text);
     return true;
 }
 
-static shown_text numbered_shard(int number, int count) {
-    shown_text name;
+static printable_text numbered_shard(int number, int count) {
+    printable_text name;
     snprintf(name.text, sizeof name.text, "model-%05d-of-%05d.safetensors", number, count);
     return name;
 }
@@ -156,17 +157,17 @@ static bool count_unlisted(const char *folder, const json *map, int *count, boug
     return ok;
 }
 
-static bool add_series(store *stored, const char *folder, int count, bough_error *error) {
+static bool add_series(tensor_index *stored, const char *folder, int count, bough_error *error) {
     for (int number = 1; number <= count; number++)
         if (!add_shard(stored, folder, slice_of(numbered_shard(number, count).text), error))
             return false;
-    return store_finish(stored, error);
+    return tensor_index_finish(stored, error);
 }
 
-static bool add_folder(store *stored, const char *folder, const char *single, const char *index,
-                       bool is_pack, bough_error *error) {
+static bool add_folder(tensor_index *stored, const char *folder, const char *single,
+                       const char *index, bool is_pack, bough_error *error) {
     if (path_is_file(single) || (stored->opener && !path_is_file(index)))
-        return add_file(stored, single, error) && store_finish(stored, error);
+        return add_file(stored, single, error) && tensor_index_finish(stored, error);
     if (!path_is_file(index))
         return FAIL(error, BOUGH_NOT_FOUND,
                     "%s has neither model.safetensors nor model.safetensors.index.json", folder);
@@ -181,7 +182,7 @@ static bool add_folder(store *stored, const char *folder, const char *single, co
     return ok;
 }
 
-bool safetensors_list(const char *folder, bool is_pack, store *stored, bough_error *error) {
+bool safetensors_list(const char *folder, bool is_pack, tensor_index *stored, bough_error *error) {
     char *single = memory_format(error, "%s/model.safetensors", folder);
     char *index = memory_format(error, "%s/model.safetensors.index.json", folder);
     bool ok = single && index && add_folder(stored, folder, single, index, is_pack, error);

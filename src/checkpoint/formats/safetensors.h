@@ -4,4 +4,4 @@
 #include "checkpoint/tensors/tensor_index.h"
 
 /* Adds every tensor to `stored`, and finishes it. `is_pack`: MLX wrote it. Errors name the file. */
-bool safetensors_list(const char *folder, bool is_pack, store *stored, bough_error *error);
+bool safetensors_list(const char *folder, bool is_pack, tensor_index *stored, bough_error *error);

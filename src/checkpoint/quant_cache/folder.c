@@ -19,7 +19,7 @@
 /* A writer that has added nothing for this long has been stopped, and is not waited for. */
 enum { STALL_SECONDS = 30, POLL_NANOSECONDS = 50000000 };
 
-bool shelf_source(char out[PATH_BYTES], const char *model, bough_error *error) {
+bool quant_cache_source(char out[PATH_BYTES], const char *model, bough_error *error) {
     const char *name = path_is_folder(model) ? "" : path_last_part(model);
     char folder[PATH_BYTES];
     if (!path_format(folder, error, "%.*s", (int)(strlen(model) - strlen(name)), model))
@@ -31,15 +31,17 @@ bool shelf_source(char out[PATH_BYTES], const char *model, bough_error *error) {
     return ok;
 }
 
-bool shelf_locate(shelf_place *out, const char *folder, const char *model, const char *mix,
-                  bough_error *error) {
-    shelf_header *header = &out->header;
-    *header = (shelf_header){MAGIC, SHELF_FORMAT_VERSION};
-    snprintf(header->mix, sizeof header->mix, "%s", mix);
-    if (!shelf_source(header->source, model, error)) return false;
+bool quant_cache_locate(quant_cache_place *out, const char *folder, const char *model,
+                        const char *quant_preset, bough_error *error) {
+    quant_cache_header *header = &out->header;
+    *header = (quant_cache_header){MAGIC, QUANT_CACHE_FORMAT_VERSION};
+    snprintf(header->quant_preset, sizeof header->quant_preset, "%s", quant_preset);
+    if (!quant_cache_source(header->source, model, error)) return false;
     uint64_t hash = XXH3_64bits(header->source, strlen(header->source));
-    return path_format(out->path, error, "%s/%016" PRIx64 "-%s" COMPLETE, folder, hash, mix) &&
-           path_format(out->partial, error, "%s/%016" PRIx64 "-%s" PARTIAL, folder, hash, mix);
+    return path_format(out->path, error, "%s/%016" PRIx64 "-%s" COMPLETE, folder, hash,
+                       quant_preset) &&
+           path_format(out->partial, error, "%s/%016" PRIx64 "-%s" PARTIAL, folder, hash,
+                       quant_preset);
 }
 
 /* ---- Partial files ---- */
@@ -69,7 +71,7 @@ static bool has_stalled(const char *path) {
     return stat(path, &status) == 0 && llabs(time(NULL) - status.st_mtime) > STALL_SECONDS;
 }
 
-int shelf_claim(const shelf_place *place, bough_error *error) {
+int quant_cache_claim(const quant_cache_place *place, bough_error *error) {
     if (!folder_make_parents(place->partial, error)) return -1;
     int descriptor;
     while ((descriptor = try_lock(place->partial, O_CREAT, error)) < 0) {
@@ -82,7 +84,7 @@ int shelf_claim(const shelf_place *place, bough_error *error) {
     return -1;
 }
 
-bool shelf_remove(const shelf_entry *entry, uint64_t *freed, bough_error *error) {
+bool quant_cache_remove(const quant_cache_entry *entry, uint64_t *freed, bough_error *error) {
     if (entry->complete) return folder_remove(entry->path, freed, error);
     int lock = try_lock(entry->path, 0, error);
     if (lock < 0) return error->status == BOUGH_NOT_FOUND;
@@ -91,26 +93,26 @@ bool shelf_remove(const shelf_entry *entry, uint64_t *freed, bough_error *error)
     return ok;
 }
 
-void shelf_sweep(const char *folder) {
-    shelf_entries entries;
+void quant_cache_sweep(const char *folder) {
+    quant_cache_entries entries;
     bough_error ignored;
     uint64_t freed = 0;
-    if (!shelf_list(folder, &entries, &ignored)) return;
+    if (!quant_cache_list(folder, &entries, &ignored)) return;
     for (size_t i = 0; i < entries.count; i++)
-        if (!entries.items[i].complete) shelf_remove(&entries.items[i], &freed, &ignored);
-    shelf_entries_free(&entries);
+        if (!entries.items[i].complete) quant_cache_remove(&entries.items[i], &freed, &ignored);
+    quant_cache_entries_free(&entries);
 }
 
 /* ---- Listing ---- */
 
-static bool is_sound(const shelf_header *header) {
+static bool is_sound(const quant_cache_header *header) {
     return memcmp(header->magic, MAGIC, sizeof header->magic) == 0 && header->source[0] == '/' &&
-           memchr(header->mix, 0, sizeof header->mix) &&
+           memchr(header->quant_preset, 0, sizeof header->quant_preset) &&
            memchr(header->source, 0, sizeof header->source);
 }
 
-/* Only names that shelf_locate could have made count: other files are never removed. */
-static bool add_entry(shelf_entries *out, const char *folder, const char *name,
+/* Only names that quant_cache_locate could have made count: other files are never removed. */
+static bool add_entry(quant_cache_entries *out, const char *folder, const char *name,
                       bough_error *error) {
     bool complete = slice_ends_with(slice_of(name), COMPLETE);
     if (strspn(name, "0123456789abcdef") != 16 || name[16] != '-' ||
@@ -123,11 +125,12 @@ static bool add_entry(shelf_entries *out, const char *folder, const char *name,
         !GROW(out->items, out->capacity, out->count + 1, error))
         return false;
     if (!file_open(&in, path, &ignored)) return true; /* gone meanwhile, or another user's */
-    shelf_entry *entry = &out->items[out->count];
-    *entry = (shelf_entry){memory_text(path, strlen(path), error), .bytes = in.size, complete};
+    quant_cache_entry *entry = &out->items[out->count];
+    *entry =
+        (quant_cache_entry){memory_text(path, strlen(path), error), .bytes = in.size, complete};
     if (!file_read_at(&in, 0, &entry->header, sizeof entry->header, &ignored) ||
         !is_sound(&entry->header)) {
-        entry->header = (shelf_header){0};
+        entry->header = (quant_cache_header){0};
         memcpy(entry->header.source, path, strlen(path));
     }
     file_close(&in);
@@ -136,25 +139,25 @@ static bool add_entry(shelf_entries *out, const char *folder, const char *name,
 }
 
 static int by_source(const void *left, const void *right) {
-    const shelf_entry *a = left, *b = right;
+    const quant_cache_entry *a = left, *b = right;
     int order = strcmp(a->header.source, b->header.source);
     return order ? order : strcmp(a->path, b->path);
 }
 
-bool shelf_list(const char *folder, shelf_entries *out, bough_error *error) {
-    *out = (shelf_entries){0};
+bool quant_cache_list(const char *folder, quant_cache_entries *out, bough_error *error) {
+    *out = (quant_cache_entries){0};
     path_list names = {0};
     bool ok = folder_names(folder, &names, error);
     for (size_t i = 0; ok && i < names.count; i++)
         ok = add_entry(out, folder, names.items[i], error);
     path_list_free(&names);
-    if (!ok) shelf_entries_free(out);
+    if (!ok) quant_cache_entries_free(out);
     if (out->count) qsort(out->items, out->count, sizeof *out->items, by_source);
     return ok;
 }
 
-void shelf_entries_free(shelf_entries *entries) {
+void quant_cache_entries_free(quant_cache_entries *entries) {
     for (size_t i = 0; i < entries->count; i++) free(entries->items[i].path);
     free(entries->items);
-    *entries = (shelf_entries){0};
+    *entries = (quant_cache_entries){0};
 }

@@ -8,47 +8,47 @@
 #include "base/file.h"
 #include "base/folder.h"
 
-enum { SHELF_FORMAT_VERSION = 2 };
+enum { QUANT_CACHE_FORMAT_VERSION = 2 };
 
 /* A copy's first bytes, little-endian. Later versions keep this part, so that any can be listed. */
 typedef struct {
     char magic[8];
     uint64_t version;
     uint64_t key; /* of all that the contents depend on */
-    char mix[16];
-    char source[PATH_BYTES]; /* the model, as shelf_source spells it */
-} shelf_header;
+    char quant_preset[16];
+    char source[PATH_BYTES]; /* the model, as quant_cache_source spells it */
+} quant_cache_header;
 
 /* A model's absolute path. A file's own link is not followed: in a cache it leads to a hash. */
-bool shelf_source(char out[PATH_BYTES], const char *model, bough_error *error);
+bool quant_cache_source(char out[PATH_BYTES], const char *model, bough_error *error);
 
 /* One model's place under one mix. */
 typedef struct {
-    shelf_header header; /* the caller fills in the key */
+    quant_cache_header header; /* the caller fills in the key */
     char path[PATH_BYTES], partial[PATH_BYTES];
-} shelf_place;
+} quant_cache_place;
 
-bool shelf_locate(shelf_place *out, const char *folder, const char *model, const char *mix,
-                  bough_error *error);
+bool quant_cache_locate(quant_cache_place *out, const char *folder, const char *model,
+                        const char *quant_preset, bough_error *error);
 /* Returns a descriptor of the emptied partial file, the caller's alone until closed, or -1.
  * Waits for another writer for as long as that one advances. */
-int shelf_claim(const shelf_place *place, bough_error *error);
+int quant_cache_claim(const quant_cache_place *place, bough_error *error);
 /* Removes the leftovers, as far as it can. */
-void shelf_sweep(const char *folder);
+void quant_cache_sweep(const char *folder);
 
 typedef struct {
     char *path;
-    shelf_header header; /* if it is unreadable, the mix is empty and the source is `path` */
+    quant_cache_header header; /* if it is unreadable, the mix is empty and the source is `path` */
     uint64_t bytes;
     bool complete;
-} shelf_entry;
+} quant_cache_entry;
 
 typedef struct {
-    shelf_entry *items; /* sorted by source and mix */
+    quant_cache_entry *items; /* sorted by source and mix */
     size_t count, capacity;
-} shelf_entries;
+} quant_cache_entries;
 
-bool shelf_list(const char *folder, shelf_entries *out, bough_error *error);
-void shelf_entries_free(shelf_entries *entries);
+bool quant_cache_list(const char *folder, quant_cache_entries *out, bough_error *error);
+void quant_cache_entries_free(quant_cache_entries *entries);
 /* Adds its size to *freed. A copy that is being written gives BOUGH_BUSY. */
-bool shelf_remove(const shelf_entry *entry, uint64_t *freed, bough_error *error);
+bool quant_cache_remove(const quant_cache_entry *entry, uint64_t *freed, bough_error *error);

@@ -23,24 +23,24 @@ enum {
 typedef struct {
     tensor stand_in; /* first, so that a pointer to it leads back here */
     const tensor *original;
-    prepared *copy;
+    quant_cache *copy;
     uint64_t start; /* of its sums, which its rows follow */
     size_t row_bytes;
 } kept_tensor;
 
 /* A copy's first bytes. */
 typedef struct {
-    shelf_header header;
+    quant_cache_header header;
     uint64_t voucher; /* see voucher_for */
 } copy_start;
 
-struct prepared {
+struct quant_cache {
     const checkpoint *files;
     scan_settings scan;
     uint64_t recipe; /* a hash of what the contents depend on, beside the stored weights */
     uint64_t stamp;  /* of the model's files, before any of them was read */
     bool has_key;    /* place.header.key has been worked out from the weights */
-    shelf_place place;
+    quant_cache_place place;
     file disk; /* the complete copy, or the partial one */
     bool is_new;
     kept_tensor *tensors;
@@ -79,7 +79,7 @@ static bool read_run(const row_run *run) {
 }
 
 /* After one failure it writes no more. */
-static void write_at(prepared *copy, uint64_t offset, const void *bytes, size_t length) {
+static void write_at(quant_cache *copy, uint64_t offset, const void *bytes, size_t length) {
     for (size_t done = 0; done < length && !copy->write_errno;) {
         ssize_t wrote = pwrite(copy->disk.descriptor, (const char *)bytes + done, length - done,
                                (off_t)(offset + done));
@@ -89,7 +89,7 @@ static void write_at(prepared *copy, uint64_t offset, const void *bytes, size_t 
 }
 
 static void write_run(const row_run *run) {
-    prepared *copy = run->kept->copy;
+    quant_cache *copy = run->kept->copy;
     uint64_t sums[ROWS_AT_ONCE];
     sum_rows(run, sums);
     write_at(copy, run->rows_at, run->rows, run->count * run->kept->row_bytes);
@@ -115,7 +115,7 @@ static bool read_rows(const tensor *self, int64_t first, int64_t count, void *ou
 
 /* ---- Opening ---- */
 
-static bool lay_out(prepared *copy, const checkpoint *files, bough_error *error) {
+static bool lay_out(quant_cache *copy, const checkpoint *files, bough_error *error) {
     copy->tensors = NEW_ARRAY(kept_tensor, checkpoint_tensor_count(files), error);
     if (!copy->tensors) return false;
     copy->bytes = sizeof(copy_start);
@@ -135,7 +135,7 @@ static bool lay_out(prepared *copy, const checkpoint *files, bough_error *error)
 }
 
 /* Reads all the weights that the copy is made from, unless that has been done. */
-static bool find_key(prepared *copy, bough_error *error) {
+static bool find_key(quant_cache *copy, bough_error *error) {
     if (copy->has_key) return true;
     const tensor **originals = NEW_ARRAY(const tensor *, copy->count, error);
     for (size_t i = 0; originals && i < copy->count; i++) originals[i] = copy->tensors[i].original;
@@ -148,18 +148,18 @@ static bool find_key(prepared *copy, bough_error *error) {
 }
 
 /* Says that the model's files, as they are now, were once found to have this key. */
-static uint64_t voucher_for(const prepared *copy, uint64_t key) {
+static uint64_t voucher_for(const quant_cache *copy, uint64_t key) {
     return fingerprint_add(fingerprint_add(copy->recipe, copy->stamp), key);
 }
 
-static void write_start(prepared *copy) {
+static void write_start(quant_cache *copy) {
     const copy_start start = {copy->place.header, voucher_for(copy, copy->place.header.key)};
     write_at(copy, 0, &start, sizeof start);
 }
 
 /* The model's weights are read to see whether they have changed only if its files may have. */
-static bool is_current(prepared *copy, const copy_start *found) {
-    shelf_header wanted = copy->place.header;
+static bool is_current(quant_cache *copy, const copy_start *found) {
+    quant_cache_header wanted = copy->place.header;
     wanted.key = found->header.key;
     if (memcmp(&found->header, &wanted, sizeof wanted) != 0) return false;
     if (copy->stamp && found->voucher == voucher_for(copy, wanted.key)) {
@@ -173,7 +173,7 @@ static bool is_current(prepared *copy, const copy_start *found) {
 }
 
 /* It is opened for writing too, where that is allowed, so that it can be repaired. */
-static bool open_complete(prepared *copy, bool may_write) {
+static bool open_complete(quant_cache *copy, bool may_write) {
     char *path = copy->place.path;
     int descriptor = open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW), refusal = errno;
     bool writable = descriptor >= 0;
@@ -191,7 +191,7 @@ static bool open_complete(prepared *copy, bool may_write) {
     return false;
 }
 
-static bool check_room(const prepared *copy, int descriptor, bough_error *error) {
+static bool check_room(const quant_cache *copy, int descriptor, bough_error *error) {
     struct statvfs disk;
     /* Some network file systems report no blocks at all. */
     if (fstatvfs(descriptor, &disk) != 0 || !disk.f_blocks) return true;
@@ -203,18 +203,19 @@ static bool check_room(const prepared *copy, int descriptor, bough_error *error)
 }
 
 /* A write past this limit would end the process with SIGXFSZ. */
-static bool check_size_limit(const prepared *copy, bough_error *error) {
+static bool check_size_limit(const quant_cache *copy, bough_error *error) {
     struct rlimit limit;
     return getrlimit(RLIMIT_FSIZE, &limit) != 0 || copy->bytes <= limit.rlim_cur ||
            FAIL(error, BOUGH_IO, "it needs %s, but ulimit -f allows %s",
                 size_in_words(copy->bytes).text, size_in_words(limit.rlim_cur).text);
 }
 
-static bool open_disk(prepared *copy, bough_error *error) {
+static bool open_disk(quant_cache *copy, bough_error *error) {
     bool may_write = check_size_limit(copy, error);
     if (open_complete(copy, may_write)) return true;
     /* This comes before the claim, since others take a writer that adds nothing for a stuck one. */
-    int descriptor = may_write && find_key(copy, error) ? shelf_claim(&copy->place, error) : -1;
+    int descriptor =
+        may_write && find_key(copy, error) ? quant_cache_claim(&copy->place, error) : -1;
     if (descriptor < 0) return false;
     bool finished_meanwhile = open_complete(copy, true);
     if (!finished_meanwhile) unlink(copy->place.path); /* a stale one makes room */
@@ -229,17 +230,17 @@ static bool open_disk(prepared *copy, bough_error *error) {
     return true;
 }
 
-prepared *prepared_open(const checkpoint *files, const char *path, const char *folder,
-                        scan_settings scan, bough_error *why) {
+quant_cache *quant_cache_open(const checkpoint *files, const char *path, const char *folder,
+                              scan_settings scan, bough_error *why) {
     why->status = BOUGH_OK;
-    prepared *copy = checkpoint_mix(files) ? NEW(prepared, why) : NULL;
+    quant_cache *copy = checkpoint_preset(files) ? NEW(quant_cache, why) : NULL;
     if (!copy) return NULL;
     copy->files = files;
     copy->scan = scan;
     copy->stamp = checkpoint_stamp(files);
     if (lay_out(copy, files, why) && copy->count &&
-        shelf_locate(&copy->place, folder, path, checkpoint_mix(files), why)) {
-        shelf_sweep(folder);
+        quant_cache_locate(&copy->place, folder, path, checkpoint_preset(files), why)) {
+        quant_cache_sweep(folder);
         if (open_disk(copy, why)) return copy;
     }
     free(copy->tensors);
@@ -247,9 +248,9 @@ prepared *prepared_open(const checkpoint *files, const char *path, const char *f
     return NULL;
 }
 
-bool prepared_is_complete(const prepared *copy) { return !copy->is_new; }
+bool quant_cache_is_complete(const quant_cache *copy) { return !copy->is_new; }
 
-const tensor *prepared_tensor(const prepared *copy, const tensor *original) {
+const tensor *quant_cache_tensor(const quant_cache *copy, const tensor *original) {
     for (size_t i = 0; i < copy->count; i++)
         if (copy->tensors[i].original == original) return &copy->tensors[i].stand_in;
     return original;
@@ -257,29 +258,29 @@ const tensor *prepared_tensor(const prepared *copy, const tensor *original) {
 
 /* ---- Closing ---- */
 
-static prepared_outcome finish(prepared *copy, bough_error *why) {
-    if (!copy->is_new && !copy->rows_written) return PREPARED_READ;
+static quant_cache_outcome finish(quant_cache *copy, bough_error *why) {
+    if (!copy->is_new && !copy->rows_written) return QUANT_CACHE_READ;
     if (copy->is_new && !copy->write_errno) {
         if (copy->rows_written < copy->rows) {
             error_set(why, BOUGH_CANCELLED, "the load did not finish");
-            return PREPARED_WITHOUT;
+            return QUANT_CACHE_WITHOUT;
         }
         if (checkpoint_stamp(copy->files) != copy->stamp) {
             error_set(why, BOUGH_IO, "the model's files changed during the load");
-            return PREPARED_WITHOUT;
+            return QUANT_CACHE_WITHOUT;
         }
         if (fsync(copy->disk.descriptor) != 0 || rename(copy->disk.path, copy->place.path) != 0)
             copy->write_errno = errno;
     }
-    if (!copy->write_errno) return copy->is_new ? PREPARED_WRITTEN : PREPARED_REPAIRED;
+    if (!copy->write_errno) return copy->is_new ? QUANT_CACHE_WRITTEN : QUANT_CACHE_REPAIRED;
     errno = copy->write_errno;
     error_system(why, "cannot %s %s", copy->is_new ? "write" : "repair", copy->disk.path);
-    return PREPARED_WITHOUT;
+    return QUANT_CACHE_WITHOUT;
 }
 
-prepared_outcome prepared_close(prepared *copy, bough_error *why) {
-    prepared_outcome outcome = finish(copy, why);
-    if (copy->is_new && outcome == PREPARED_WITHOUT) unlink(copy->place.partial);
+quant_cache_outcome quant_cache_close(quant_cache *copy, bough_error *why) {
+    quant_cache_outcome outcome = finish(copy, why);
+    if (copy->is_new && outcome == QUANT_CACHE_WITHOUT) unlink(copy->place.partial);
     close(copy->disk.descriptor);
     free(copy->tensors);
     free(copy);

@@ -12,24 +12,24 @@
 
 #include "checkpoint/fingerprint.h"
 
-typedef struct prepared prepared;
+typedef struct quant_cache quant_cache;
 
 typedef enum {
-    PREPARED_UNUSED,   /* the load quantised nothing, or no copy was asked for */
-    PREPARED_READ,     /* all came from the copy */
-    PREPARED_WRITTEN,  /* there was none, or a stale one */
-    PREPARED_REPAIRED, /* some of its rows were damaged */
-    PREPARED_WITHOUT,  /* it could not be written */
-} prepared_outcome;
+    QUANT_CACHE_UNUSED,   /* the load quantised nothing, or no copy was asked for */
+    QUANT_CACHE_READ,     /* all came from the copy */
+    QUANT_CACHE_WRITTEN,  /* there was none, or a stale one */
+    QUANT_CACHE_REPAIRED, /* some of its rows were damaged */
+    QUANT_CACHE_WITHOUT,  /* it could not be written */
+} quant_cache_outcome;
 
 /* Opens the copy of the model at `path` in `folder`, or starts one. `files` was opened with that
  * path, and must outlive the result. NULL if no tensor is quantised, or with *why set if there can
  * be no copy. */
-prepared *prepared_open(const checkpoint *files, const char *path, const char *folder,
-                        scan_settings scan, bough_error *why);
+quant_cache *quant_cache_open(const checkpoint *files, const char *path, const char *folder,
+                              scan_settings scan, bough_error *why);
 /* False if this load is the one that quantises. */
-bool prepared_is_complete(const prepared *copy);
-/* The tensor to read in place of one of the checkpoint's; it lasts until prepared_close. */
-const tensor *prepared_tensor(const prepared *copy, const tensor *original);
-/* A new copy gets its name only if every row has been read. *why explains PREPARED_WITHOUT. */
-prepared_outcome prepared_close(prepared *copy, bough_error *why);
+bool quant_cache_is_complete(const quant_cache *copy);
+/* The tensor to read in place of one of the checkpoint's; it lasts until quant_cache_close. */
+const tensor *quant_cache_tensor(const quant_cache *copy, const tensor *original);
+/* A new copy gets its name only if every row has been read. *why explains QUANT_CACHE_WITHOUT. */
+quant_cache_outcome quant_cache_close(quant_cache *copy, bough_error *why);

@@ -40,8 +40,8 @@ static const name_pair MODEL_NAMES[] = {
     /* A table of tokens in a block drafter's files is a frozen copy of its target's. */
     {"token_embd", "embed_tokens", DFLASH, PART_UNUSED},
     {"d2t", "d2t", DFLASH, PART_UNUSED, .whole = true},
-    {"fc", "fc", DFLASH, PART_FINE, INPUT_TAPS},
-    {"fc", "encoder.fc", DFLASH, PART_FINE, INPUT_TAPS},
+    {"fc", "fc", DFLASH, PART_FINE, INPUT_HIDDEN_STATES},
+    {"fc", "encoder.fc", DFLASH, PART_FINE, INPUT_HIDDEN_STATES},
     {"enc.output_norm", "hidden_norm", DFLASH},
     {"enc.output_norm", "encoder.output_norm_enc", DFLASH},
     {"selector_hidden", "candidate_selector.hidden_projection", DFLASH, PART_FINE},

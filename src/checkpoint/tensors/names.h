@@ -30,7 +30,7 @@ typedef enum {
     INPUT_INNER,
     INPUT_EXPERT,
     INPUT_SHARED_EXPERT,
-    INPUT_TAPS,
+    INPUT_HIDDEN_STATES,
     INPUT_PAIR,
     INPUT_RANK
 } tensor_input;

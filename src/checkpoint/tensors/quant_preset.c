@@ -5,14 +5,14 @@
 
 #include <strings.h>
 
-struct mix {
+struct quant_preset {
     const char *name, *alias;
     weight_type body, head;
     weight_type raised; /* value and down projections, in about half of the layers */
 };
 
 /* The sizes follow llama-quantize's mixes of the same names. */
-static const mix MIXES[] = {
+static const quant_preset PRESETS[] = {
     {"f32", NULL, TYPE_F32, TYPE_F32, TYPE_F32},
     {"q8_0", NULL, TYPE_Q8_0, TYPE_Q8_0, TYPE_Q8_0},
     {"q6_k", NULL, TYPE_Q6_K, TYPE_Q6_K, TYPE_Q6_K},
@@ -21,22 +21,22 @@ static const mix MIXES[] = {
     {"q4_0", NULL, TYPE_Q4_0, TYPE_Q6_K, TYPE_Q4_0},
 };
 
-const mix DRAFT_MIX = {"draft", NULL, TYPE_Q4_K, TYPE_Q4_K, TYPE_Q8_0};
+const quant_preset DRAFT_PRESET = {"draft", NULL, TYPE_Q4_K, TYPE_Q4_K, TYPE_Q8_0};
 
-const mix *mix_find(const char *name, bough_error *error) {
-    for (const mix *each = MIXES; each < MIXES + COUNT_OF(MIXES); each++)
+const quant_preset *quant_preset_find(const char *name, bough_error *error) {
+    for (const quant_preset *each = PRESETS; each < PRESETS + COUNT_OF(PRESETS); each++)
         if (strcasecmp(name, each->name) == 0 || (each->alias && !strcasecmp(name, each->alias)))
             return each;
     buffer known = {0};
-    for (size_t i = 0; i < COUNT_OF(MIXES); i++)
-        buffer_format(&known, "%s%s", i ? ", " : "", MIXES[i].name);
+    for (size_t i = 0; i < COUNT_OF(PRESETS); i++)
+        buffer_format(&known, "%s%s", i ? ", " : "", PRESETS[i].name);
     error_set(error, BOUGH_INVALID, "unknown quantisation \"%s\" (known: %s)",
-              shown(slice_of(name)).text, buffer_view(&known).data);
+              printable(slice_of(name)).text, buffer_view(&known).data);
     buffer_free(&known);
     return NULL;
 }
 
-const char *mix_name(const mix *found) { return found->name; }
+const char *quant_preset_name(const quant_preset *found) { return found->name; }
 
 /* The first and last eighth of the layers, and every third one between. */
 static bool is_raised(const tensor_identity *identity, int layers) {
@@ -66,7 +66,7 @@ static bool is_fragile(const tensor_identity *identity, const model_config *conf
            strcmp(config->architecture, "llama") == 0;
 }
 
-static weight_type usual_type(const mix *wanted, const tensor_identity *identity,
+static weight_type usual_type(const quant_preset *wanted, const tensor_identity *identity,
                               const model_config *config) {
     if (identity->part == PART_HEAD) return wanted->head;
     if (is_fragile(identity, config) && !type_is_float(wanted->body)) return TYPE_Q8_0;
@@ -81,8 +81,8 @@ static void convert(weight_type type, const tensor_identity *identity, tensor *w
     if (type_is_float(type) || (fits(type, weights) && !is_small)) weights->type = type;
 }
 
-bool mix_apply(const mix *wanted, const tensor_identity *identity, const model_config *config,
-               tensor *weights, bough_error *error) {
+bool quant_preset_apply(const quant_preset *wanted, const tensor_identity *identity,
+                        const model_config *config, tensor *weights, bough_error *error) {
     weight_type type = usual_type(wanted, identity, config);
     if (!type_is_float(type) && !type_is_float(weights->type))
         return FAIL(error, BOUGH_INVALID,
@@ -92,8 +92,9 @@ bool mix_apply(const mix *wanted, const tensor_identity *identity, const model_c
     return true;
 }
 
-bool mix_for_drafter(const tensor_identity *identity, tensor *weights) {
+bool quant_preset_for_drafter(const tensor_identity *identity, tensor *weights) {
     if (!type_is_float(weights->type)) return false;
-    convert(identity->part == PART_FINE ? DRAFT_MIX.raised : DRAFT_MIX.body, identity, weights);
+    convert(identity->part == PART_FINE ? DRAFT_PRESET.raised : DRAFT_PRESET.body, identity,
+            weights);
     return !type_is_float(weights->type);
 }

@@ -20,13 +20,13 @@ static bool read_piece(const tensor *weights, const stored_tensor *piece, size_t
                        size_t count, uint8_t *out, bough_error *error) {
     value_change change = weights->source->change;
     if (weights->type == piece->type && change == CHANGE_NONE)
-        return store_read(piece, first, count, out, error);
+        return tensor_index_read(piece, first, count, out, error);
     uint8_t stored[CHUNK * sizeof(float)];
     float values[CHUNK];
     for (size_t done = 0; done < count; done += CHUNK) {
         size_t part = MIN(count - done, CHUNK);
         uint8_t *place = out + type_bytes(weights->type, done);
-        if (!store_read(piece, first + done, part, stored, error)) return false;
+        if (!tensor_index_read(piece, first + done, part, stored, error)) return false;
         blocks_decode(piece->type, stored, part, values);
         change_values(change, values, part);
         if (weights->type == TYPE_F32)
@@ -45,7 +45,7 @@ typedef struct {
 
 /* Where the tensor's value `at` is stored, and how many of the next `wanted` follow it there. */
 static stretch locate(const tensor *weights, size_t at, size_t wanted) {
-    const tensor_source *source = weights->source;
+    const tensor_transform *source = weights->source;
     if (source->run) {
         size_t within = at % source->run;
         return (stretch){2 * (at - within) + source->turn * source->run + within,
@@ -61,7 +61,7 @@ bool tensor_read(const tensor *weights, int64_t first, int64_t count, void *out,
                  bough_error *error) {
     INVARIANT(first >= 0 && count >= 0 && first + count <= weights->rows);
     if (weights->stand_in) return weights->stand_in(weights, first, count, out, error);
-    const tensor_source *source = weights->source;
+    const tensor_transform *source = weights->source;
     size_t start = (size_t)(first * weights->columns), total = (size_t)(count * weights->columns);
     uint8_t *bytes = out;
     if (source->piece_count == 0) {

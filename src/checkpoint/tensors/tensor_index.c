@@ -12,7 +12,7 @@ static bool open_with(const file_opener *opener, file *out, const char *path, bo
     return opener ? opener->open(opener->context, out, path, error) : file_open(out, path, error);
 }
 
-const file *store_open_file(store *stored, const char *path, bough_error *error) {
+const file *tensor_index_open_file(tensor_index *stored, const char *path, bough_error *error) {
     if (!stored->files) stored->files = NEW_ARRAY(file, MAX_FILES, error);
     bool ok = stored->files &&
               (stored->file_count < MAX_FILES ||
@@ -21,7 +21,7 @@ const file *store_open_file(store *stored, const char *path, bough_error *error)
     return ok ? &stored->files[stored->file_count++] : NULL;
 }
 
-bool store_read_start(const file *in, uint8_t out[8], bough_error *error) {
+bool tensor_index_read_start(const file *in, uint8_t out[8], bough_error *error) {
     if (in->size == 0) return FAIL(error, BOUGH_INVALID, "%s is empty", in->path);
     if (!file_read_at(in, 0, out, 8, error)) return false;
     if (memcmp(out, "version ", 8) != 0) return true;
@@ -29,7 +29,7 @@ bool store_read_start(const file *in, uint8_t out[8], bough_error *error) {
                 in->path);
 }
 
-static bool read_shape(const store_entry *entry, stored_tensor *out, bough_error *error) {
+static bool read_shape(const tensor_index_entry *entry, stored_tensor *out, bough_error *error) {
     if (entry->rank > MAX_RANK)
         return FAIL(error, BOUGH_UNSUPPORTED, "it has %zu dimensions; Bough reads up to %d",
                     entry->rank, MAX_RANK);
@@ -50,7 +50,7 @@ static bool read_shape(const store_entry *entry, stored_tensor *out, bough_error
                 out->columns, info->name);
 }
 
-static bool check_entry(const store_entry *entry, bough_error *error) {
+static bool check_entry(const tensor_index_entry *entry, bough_error *error) {
     if (entry->name.length > MAX_TENSOR_NAME)
         return FAIL(error, BOUGH_INVALID, "its name is longer than %d bytes", MAX_TENSOR_NAME);
     for (size_t i = 0; i < entry->name.length; i++)
@@ -61,20 +61,21 @@ static bool check_entry(const store_entry *entry, bough_error *error) {
     return true;
 }
 
-bool store_take_token_map(store_entry *entry, slice type_name) {
+bool store_take_token_map(tensor_index_entry *entry, slice type_name) {
     if (!slice_is(entry->name, TOKEN_MAP) || !slice_is(type_name, "I64")) return false;
     entry->type = TYPE_F32;
     entry->sides[0] = 2 * MIN(entry->sides[0], MAX_TENSOR_SIDE);
     return true;
 }
 
-bool store_add(store *stored, const file *in, const store_entry *entry, bough_error *error) {
+bool tensor_index_add(tensor_index *stored, const file *in, const tensor_index_entry *entry,
+                      bough_error *error) {
     if (stored->count == MAX_TENSORS)
         return FAIL(error, BOUGH_UNSUPPORTED, "more than %d tensors", MAX_TENSORS);
     stored_tensor added = {NULL,        in,          entry->offset,
                            entry->type, entry->rank, .is_words = entry->is_words};
     if (!check_entry(entry, error) || !read_shape(entry, &added, error))
-        return FAIL_IN(error, "tensor %s", shown(entry->name).text);
+        return FAIL_IN(error, "tensor %s", printable(entry->name).text);
     if (!GROW(stored->tensors, stored->capacity, stored->count + 1, error)) return false;
     added.name = memory_text(entry->name.data, entry->name.length, error);
     if (added.name) stored->tensors[stored->count++] = added;
@@ -93,14 +94,14 @@ static int by_name(const void *left, const void *right) {
 
 /* Files that cannot stay cached beside their loaded weights would only crowd out the huge pages
  * that the weights need. */
-static void spare_the_page_cache(store *stored) {
+static void spare_the_page_cache(tensor_index *stored) {
     uint64_t bytes = 0;
     for (size_t i = 0; i < stored->file_count; i++) bytes += stored->files[i].size;
     bool crowded = bytes > machine_free_memory() / 2;
     for (size_t i = 0; i < stored->file_count; i++) stored->files[i].uncached = crowded;
 }
 
-bool store_finish(store *stored, bough_error *error) {
+bool tensor_index_finish(tensor_index *stored, bough_error *error) {
     stored_tensor *all = stored->tensors;
     if (stored->count == 0) return true;
     spare_the_page_cache(stored);
@@ -124,7 +125,7 @@ bool store_finish(store *stored, bough_error *error) {
     return true;
 }
 
-const stored_tensor *store_find(const store *stored, const char *name) {
+const stored_tensor *tensor_index_find(const tensor_index *stored, const char *name) {
     const stored_tensor key = {.name = (char *)name};
     if (stored->count == 0) return NULL;
     return bsearch(&key, stored->tensors, stored->count, sizeof key, by_name);
@@ -156,16 +157,16 @@ static bool read_packed(const stored_tensor *source, size_t first, size_t count,
     return true;
 }
 
-bool store_read(const stored_tensor *source, size_t first, size_t count, void *out,
-                bough_error *error) {
+bool tensor_index_read(const stored_tensor *source, size_t first, size_t count, void *out,
+                       bough_error *error) {
     return source->is_words ? read_packed(source, first, count, out, error)
                             : read_plain(source, first, count, out, error);
 }
 
-void store_free(store *stored) {
+void tensor_index_free(tensor_index *stored) {
     for (size_t i = 0; i < stored->count; i++) free(stored->tensors[i].name);
     for (size_t i = 0; i < stored->file_count; i++) file_close(&stored->files[i]);
     free(stored->tensors);
     free(stored->files);
-    *stored = (store){.opener = stored->opener};
+    *stored = (tensor_index){.opener = stored->opener};
 }

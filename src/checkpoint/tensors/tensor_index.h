@@ -33,7 +33,7 @@ typedef struct {
     stored_tensor *tensors;
     size_t count, capacity;
     const file_opener *opener; /* NULL: the files are on the disk */
-} store;
+} tensor_index;
 
 /* A tensor as a header describes it, unchecked. */
 typedef struct {
@@ -43,22 +43,23 @@ typedef struct {
     uint64_t sides[MAX_RANK]; /* from the innermost out, as far as they fit */
     uint64_t offset;
     bool is_words;
-} store_entry;
+} tensor_index_entry;
 
 /* Whether a tensor with a type of this name is TOKEN_MAP; if so, fills in its type and length. */
-bool store_take_token_map(store_entry *entry, slice type_name);
+bool store_take_token_map(tensor_index_entry *entry, slice type_name);
 
-const file *store_open_file(store *stored, const char *path, bough_error *error);
+const file *tensor_index_open_file(tensor_index *stored, const char *path, bough_error *error);
 /* Checks the entry and adds it, with no regard yet to the file's size. Errors name the tensor. */
-bool store_add(store *stored, const file *in, const store_entry *entry, bough_error *error);
-/* After the last store_add: every tensor lies inside its file and has its bytes and its name to
- * itself. Sorts the tensors by name. */
-bool store_finish(store *stored, bough_error *error);
-const stored_tensor *store_find(const store *stored, const char *name);
+bool tensor_index_add(tensor_index *stored, const file *in, const tensor_index_entry *entry,
+                      bough_error *error);
+/* After the last tensor_index_add: every tensor lies inside its file and has its bytes and its name
+ * to itself. Sorts the tensors by name. */
+bool tensor_index_finish(tensor_index *stored, bough_error *error);
+const stored_tensor *tensor_index_find(const tensor_index *stored, const char *name);
 /* Reads whole blocks of the tensor's type; `first` counts values from its start. Thread-safe. */
-bool store_read(const stored_tensor *source, size_t first, size_t count, void *out,
-                bough_error *error);
-void store_free(store *stored);
+bool tensor_index_read(const stored_tensor *source, size_t first, size_t count, void *out,
+                       bough_error *error);
+void tensor_index_free(tensor_index *stored);
 
 static inline uint64_t store_bytes(const stored_tensor *source) {
     return (uint64_t)source->rows * type_bytes(source->type, (size_t)source->columns);
@@ -72,4 +73,4 @@ static inline uint64_t store_number(const uint8_t *bytes, size_t size) {
 }
 
 /* Reads a file's first bytes, and explains an empty file or a Git LFS pointer. */
-bool store_read_start(const file *in, uint8_t out[8], bough_error *error);
+bool tensor_index_read_start(const file *in, uint8_t out[8], bough_error *error);

@@ -8,8 +8,8 @@
 #include <stdio.h>
 
 typedef struct {
-    tensor_table *table;
-    store *stored;
+    tensor_map *table;
+    tensor_index *stored;
     const model_config *config;
     const model_layout *layout;
     bool tied, adds_one;
@@ -60,14 +60,14 @@ static bool ones_are_due(const listing *list) {
     return list->layout->in_folder && (!kernel || kernel->columns != 1);
 }
 
-static bool push(const listing *list, const table_entry *entry) {
-    tensor_table *table = list->table;
+static bool push(const listing *list, const tensor_map_entry *entry) {
+    tensor_map *table = list->table;
     if (!GROW(table->entries, table->capacity, table->count + 1, list->error)) return false;
     table->entries[table->count++] = *entry;
     return true;
 }
 
-static void rename_entry(table_entry *entry, const char *stem, const char *ending) {
+static void rename_entry(tensor_map_entry *entry, const char *stem, const char *ending) {
     tensor_identity *identity = &entry->identity;
     snprintf(identity->name, sizeof identity->name, "blk.%d.%s%s", identity->layer, stem, ending);
 }
@@ -84,7 +84,7 @@ static bool check_runs(const listing *list, const stored_tensor *stored, int run
 }
 
 /* Two tensors that take turns in runs of `run` rows, or of a vector's values. */
-static bool push_pair(const listing *list, table_entry entry, int run, const char *what,
+static bool push_pair(const listing *list, tensor_map_entry entry, int run, const char *what,
                       const char *const stems[2]) {
     if (!check_runs(list, entry.stored, 2 * run, what)) return false;
     bool is_vector = entry.weights.rows == 1;
@@ -99,7 +99,7 @@ static bool push_pair(const listing *list, table_entry entry, int run, const cha
 }
 
 /* A third axis counts experts, or is the spare one of a convolution's kernel. */
-static bool check_axes(const listing *list, table_entry *entry) {
+static bool check_axes(const listing *list, tensor_map_entry *entry) {
     const stored_tensor *stored = entry->stored;
     const tensor_identity *identity = &entry->identity;
     bool stacked = identity->of_experts && identity->expert < 0;
@@ -126,8 +126,9 @@ static bool add_identified(const listing *list, const stored_tensor *stored,
     const family *kind = list->layout->kind;
     int head_size = list->config->head_size;
     tensor_part part = identity->part;
-    table_entry entry = {*identity, .weights = {NULL, stored->type, stored->rows, stored->columns},
-                         .stored = stored};
+    tensor_map_entry entry = {*identity,
+                              .weights = {NULL, stored->type, stored->rows, stored->columns},
+                              .stored = stored};
     if (!check_axes(list, &entry)) return false;
     if (part == PART_GATE_UP)
         return push_pair(list, entry, list->config->experts.width, "experts",
@@ -153,7 +154,7 @@ static int input_width(const model_config *config, tensor_input input) {
     case INPUT_INNER: return config->feed_forward;
     case INPUT_EXPERT: return config->experts.width;
     case INPUT_SHARED_EXPERT: return config->experts.shared_width;
-    case INPUT_TAPS: return config->draft.tap_count * config->hidden;
+    case INPUT_HIDDEN_STATES: return config->draft.target_layer_count * config->hidden;
     case INPUT_PAIR: return 2 * config->hidden;
     case INPUT_RANK: return config->draft.selector_rank + config->draft.markov_rank;
     default: return config->hidden;
@@ -189,7 +190,8 @@ static bool add_stored(const listing *list, stored_tensor *stored) {
 /* Muse Glimmer norms its heads without weights, then scales the queries. GGUF stores just that. */
 static bool add_head_norms(const listing *list) {
     if (!list->layout->in_folder || list->layout->kind->design != DESIGN_MUSE) return true;
-    table_entry entry = {{.expert = -1}, .weights = {NULL, TYPE_F32, 1, list->config->head_size}};
+    tensor_map_entry entry = {{.expert = -1},
+                              .weights = {NULL, TYPE_F32, 1, list->config->head_size}};
     for (int i = 0; i < 2 * list->config->layers; i++) {
         entry.identity.layer = i / 2;
         entry.source.constant = i % 2 ? 1 : list->layout->query_scale;
@@ -201,16 +203,17 @@ static bool add_head_norms(const listing *list) {
 
 /* An entry starts with its name, so a bare name serves as a key too. */
 static int by_name(const void *left, const void *right) { return strcmp(left, right); }
-_Static_assert(offsetof(table_entry, identity.name) == 0, "by_name reads an entry as its name");
+_Static_assert(offsetof(tensor_map_entry, identity.name) == 0,
+               "by_name reads an entry as its name");
 
 static int by_name_and_expert(const void *left, const void *right) {
-    const table_entry *a = left, *b = right;
+    const tensor_map_entry *a = left, *b = right;
     int order = by_name(a, b);
     return order ? order : a->identity.expert - b->identity.expert;
 }
 
 /* Entries of one name must be one for each expert, and alike. */
-static bool check_pieces(const listing *list, const table_entry *first, size_t count) {
+static bool check_pieces(const listing *list, const tensor_map_entry *first, size_t count) {
     const char *name = first->identity.name;
     if (first->identity.expert < 0)
         return count == 1 || FAIL(list->error, BOUGH_INVALID, "tensor %s is stored twice", name);
@@ -220,7 +223,7 @@ static bool check_pieces(const listing *list, const table_entry *first, size_t c
         return FAIL(list->error, BOUGH_INVALID,
                     "tensor %s needs one part for each of %d experts; expert %d breaks that", name,
                     experts, MIN(found, experts));
-    for (const table_entry *each = first; each < first + count; each++) {
+    for (const tensor_map_entry *each = first; each < first + count; each++) {
         INVARIANT(each->stored); /* only a head norm is made from nothing */
         if (each->stored->type != first->stored->type ||
             each->stored->rows != first->stored->rows ||
@@ -233,8 +236,8 @@ static bool check_pieces(const listing *list, const table_entry *first, size_t c
 
 /* Sorts the entries, and makes one of those that share a name. */
 static bool join_pieces(const listing *list) {
-    tensor_table *table = list->table;
-    table_entry *all = table->entries;
+    tensor_map *table = list->table;
+    tensor_map_entry *all = table->entries;
     size_t total = table->count;
     table->pieces = NEW_ARRAY(const stored_tensor *, total, list->error);
     if (!table->pieces) return false;
@@ -246,7 +249,7 @@ static bool join_pieces(const listing *list) {
         const stored_tensor *named = all[first].stored ? all[first].stored : all[end - 1].stored;
         if (named && !check_pieces(list, &all[first], end - first))
             return FAIL_IN(list->error, "%s", named->in->path);
-        table_entry *joined = &all[table->count++];
+        tensor_map_entry *joined = &all[table->count++];
         *joined = all[first];
         joined->source.pieces = table->pieces + first;
         joined->source.piece_count = joined->stored ? end - first : 0;
@@ -257,20 +260,21 @@ static bool join_pieces(const listing *list) {
     return true;
 }
 
-static bool choose_types(const listing *list, const mix *wanted) {
+static bool choose_types(const listing *list, const quant_preset *wanted) {
     for (size_t i = 0; i < list->table->count; i++) {
-        table_entry *entry = &list->table->entries[i];
+        tensor_map_entry *entry = &list->table->entries[i];
         if (entry->source.change != CHANGE_NONE)
             entry->weights.type = TYPE_F32;
         else if (wanted && entry->stored &&
-                 !mix_apply(wanted, &entry->identity, list->config, &entry->weights, list->error))
+                 !quant_preset_apply(wanted, &entry->identity, list->config, &entry->weights,
+                                     list->error))
             return FAIL_IN(list->error, "%s", entry->stored->in->path);
     }
     return true;
 }
 
-bool tensor_table_build(tensor_table *table, store *stored, const model_config *config,
-                        const model_layout *layout, const mix *wanted, bough_error *error) {
+bool tensor_map_build(tensor_map *table, tensor_index *stored, const model_config *config,
+                      const model_layout *layout, const quant_preset *wanted, bough_error *error) {
     listing list = {table, stored, config, layout, .error = error};
     list.adds_one = ones_are_due(&list);
     table->has_mtp = holds_mtp(&list);
@@ -281,13 +285,14 @@ bool tensor_table_build(tensor_table *table, store *stored, const model_config *
     return add_head_norms(&list) && join_pieces(&list) && choose_types(&list, wanted);
 }
 
-const tensor *tensor_table_find(const tensor_table *table, const char *name) {
+const tensor *tensor_map_find(const tensor_map *table, const char *name) {
     if (table->count == 0) return NULL;
-    const table_entry *found = bsearch(name, table->entries, table->count, sizeof *found, by_name);
+    const tensor_map_entry *found =
+        bsearch(name, table->entries, table->count, sizeof *found, by_name);
     return found ? &found->weights : NULL;
 }
 
-void tensor_table_free(tensor_table *table) {
+void tensor_map_free(tensor_map *table) {
     free(table->entries);
     free((void *)table->pieces);
 }

@@ -8,21 +8,21 @@
 
 typedef struct {
     tensor_identity identity;
-    tensor_source source;
+    tensor_transform source;
     tensor weights;
     const stored_tensor *stored; /* the first piece, or NULL */
-} table_entry;
+} tensor_map_entry;
 
 /* Start from {0}. */
 typedef struct {
-    table_entry *entries; /* sorted by name */
+    tensor_map_entry *entries; /* sorted by name */
     size_t count, capacity;
     const stored_tensor **pieces;
     bool has_mtp; /* among the tensors that it leaves out */
-} tensor_table;
+} tensor_map;
 
 /* `wanted` is NULL for "as stored". `stored` must outlive the table. Errors name the file. */
-bool tensor_table_build(tensor_table *table, store *stored, const model_config *config,
-                        const model_layout *layout, const mix *wanted, bough_error *error);
-const tensor *tensor_table_find(const tensor_table *table, const char *name);
-void tensor_table_free(tensor_table *table);
+bool tensor_map_build(tensor_map *table, tensor_index *stored, const model_config *config,
+                      const model_layout *layout, const quant_preset *wanted, bough_error *error);
+const tensor *tensor_map_find(const tensor_map *table, const char *name);
+void tensor_map_free(tensor_map *table);

@@ -5,7 +5,7 @@
 
 typedef enum { CHANGE_NONE, CHANGE_ADD_ONE, CHANGE_NEGATED_EXP } value_change;
 
-struct tensor_source {
+struct tensor_transform {
     /* Of one type and size, one after another. Without any, every value is `constant`. */
     const stored_tensor *const *pieces;
     size_t piece_count;

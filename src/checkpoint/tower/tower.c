@@ -21,7 +21,7 @@ typedef struct {
     tower_identity identity;
     stored_tensor *stored;
     int third; /* of fused queries, keys and values */
-    tensor_source source;
+    tensor_transform source;
     tensor weights;
 } entry;
 
@@ -36,7 +36,7 @@ typedef struct {
 struct tower {
     char *path;
     bool in_folder;
-    store stored;
+    tensor_index stored;
     tower_config config;
     entry *entries;             /* sorted by name */
     uint64_t *hashes;           /* of each entry, once tower_fingerprint has been taken */
@@ -160,7 +160,7 @@ static bool describe(const tower *files, entry *each, bough_error *error) {
         return false;
     if (stored->rows == 1 && !type_is_float(stored->type))
         return FAIL(error, BOUGH_UNSUPPORTED, "tensor %s is a quantised vector", stored->name);
-    each->source = (tensor_source){(const stored_tensor *const *)&each->stored, 1};
+    each->source = (tensor_transform){(const stored_tensor *const *)&each->stored, 1};
     each->weights =
         (tensor){each->identity.name, stored->type, stored->rows, stored->columns, &each->source};
     if (part == TOWER_ROTATED && config->family == TOWER_MUSE && !files->in_folder)
@@ -277,7 +277,7 @@ tower *tower_open(const char *path, bough_error *error) {
 
 void tower_close(tower *files) {
     if (!files) return;
-    store_free(&files->stored);
+    tensor_index_free(&files->stored);
     free(files->entries);
     free(files->hashes);
     free(files->positions);

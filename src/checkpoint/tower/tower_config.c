@@ -115,7 +115,7 @@ static bool read_gelu(const settings *from, const char *key, bool *exact, bough_
     *exact = slice_is(name, "gelu");
     return *exact || slice_is(name, "gelu_pytorch_tanh") || slice_is(name, "gelu_new") ||
            FAIL(error, BOUGH_UNSUPPORTED, "%s \"%s\" is not supported in a vision tower", key,
-                shown(name).text);
+                printable(name).text);
 }
 
 static bool read_windows(const settings *from, tower_config *out, bough_error *error) {
@@ -183,7 +183,7 @@ static bool read_mode(const settings *from, bool *merges_twice, bough_error *err
     *merges_twice = slice_is(mode, "16x");
     return *merges_twice || slice_is(mode, "4x") ||
            FAIL(error, BOUGH_UNSUPPORTED,
-                "downsample_mode \"%s\" is not supported (known: 16x, 4x)", shown(mode).text);
+                "downsample_mode \"%s\" is not supported (known: 16x, 4x)", printable(mode).text);
 }
 
 /* The numbers are Pillow's. */
@@ -268,14 +268,15 @@ static bool find_projector(const gguf *metadata, tower_family *kind, bough_error
     if (!slice_is(architecture, "clip"))
         return FAIL(error, BOUGH_INVALID,
                     "this is not an mmproj file: its architecture is \"%s\", not \"clip\"",
-                    shown(architecture).text);
+                    printable(architecture).text);
     slice type = gguf_string(gguf_find(metadata, "clip.vision.projector_type"), 0);
     if (!type.data) type = gguf_string(gguf_find(metadata, "clip.projector_type"), 0);
     for (*kind = 0; *kind < TOWER_FAMILIES; (*kind)++)
         if (slice_is(type, FAMILIES[*kind].projector_type)) return true;
     return FAIL(error, BOUGH_UNSUPPORTED,
-                "the projector type \"%s\" is not supported (known: %s, %s, %s)", shown(type).text,
-                FAMILIES[0].projector_type, FAMILIES[1].projector_type, FAMILIES[2].projector_type);
+                "the projector type \"%s\" is not supported (known: %s, %s, %s)",
+                printable(type).text, FAMILIES[0].projector_type, FAMILIES[1].projector_type,
+                FAMILIES[2].projector_type);
 }
 
 /* llama.cpp's converter puts these under keys that mean other things elsewhere. */

@@ -115,7 +115,7 @@ bool trial_run(const runner *running, const workload *chosen, const trial_option
         out->shapes[shape] = result_of(runs, options->repeats, shape);
     out->prompt_tokens = first.usage.prompt_tokens;
     out->reply_tokens = first.usage.reply_tokens;
-    out->loops = is_looping(first.tokens.items, (int)first.tokens.count);
+    out->loops = has_repetition(first.tokens.items, (int)first.tokens.count);
     out->text = first.text;
     free(first.tokens.items);
     free(prompt.items);

@@ -131,7 +131,7 @@ int command_doctor(int count, char **arguments) {
     print_machine(free_memory);
     print_devices(&choice);
     print_folder("downloads", hub_cache_folder);
-    print_folder("prepared", hub_prepared_folder);
+    print_folder("prepared", hub_quant_cache_folder);
     print_prompts();
     printf("PDFs      %s\n",
            recipe_can_find("pdftotext") ? "read by pdftotext" : "not read; install poppler-utils");

@@ -10,12 +10,12 @@
 
 #include <stdlib.h>
 
-static bool is_copy_of(const shelf_entry *copy, const hub_entry *model) {
+static bool is_copy_of(const quant_cache_entry *copy, const hub_entry *model) {
     return strcmp(copy->header.source, model->path) == 0;
 }
 
 /* Such a copy has no line of its own: the name that `rm` takes for it would be a long path. */
-static bool is_of_a_download(const shelf_entry *copy, const hub_entries *models) {
+static bool is_of_a_download(const quant_cache_entry *copy, const hub_entries *models) {
     for (size_t i = 0; i < models->count; i++)
         if (is_copy_of(copy, &models->items[i])) return true;
     return false;
@@ -26,12 +26,13 @@ static void print_start(const char *name, size_t width, uint64_t bytes) {
     printf("%*s  %8s", (int)(width - strlen(name)), "", size_in_words(bytes).text);
 }
 
-static void print_copy(const shelf_entry *copy) {
+static void print_copy(const quant_cache_entry *copy) {
     printf("  %sprepared ", copy->complete ? "" : "partly ");
-    terminal_write(stdout, slice_of(*copy->header.mix ? copy->header.mix : "(unreadable)"));
+    terminal_write(
+        stdout, slice_of(*copy->header.quant_preset ? copy->header.quant_preset : "(unreadable)"));
 }
 
-static void print_model(const hub_entry *model, size_t width, const shelf_entries *copies) {
+static void print_model(const hub_entry *model, size_t width, const quant_cache_entries *copies) {
     print_start(model->name, width, model->bytes);
     if (!model->complete) fputs("  incomplete", stdout);
     size_t repo = strcspn(model->name, ":");
@@ -63,7 +64,7 @@ static void print_prompts(size_t width) {
     putchar('\n');
 }
 
-static void print_all(const hub_entries *models, const shelf_entries *copies) {
+static void print_all(const hub_entries *models, const quant_cache_entries *copies) {
     size_t width = 0;
     for (size_t i = 0; i < models->count; i++) width = MAX(width, strlen(models->items[i].name));
     for (size_t i = 0; i < copies->count; i++)
@@ -71,7 +72,7 @@ static void print_all(const hub_entries *models, const shelf_entries *copies) {
             width = MAX(width, strlen(copies->items[i].header.source));
     for (size_t i = 0; i < models->count; i++) print_model(&models->items[i], width, copies);
     for (size_t i = 0; i < copies->count; i++) {
-        const shelf_entry *copy = &copies->items[i];
+        const quant_cache_entry *copy = &copies->items[i];
         if (is_of_a_download(copy, models)) continue;
         print_start(copy->header.source, width, copy->bytes);
         print_copy(copy);
@@ -89,11 +90,11 @@ int command_list(int count, char **arguments) {
                 "names that --model and rm take, and then the prompt cache, if it holds anything."};
     options_parse(&syntax, count, arguments);
     hub_entries models;
-    shelf_entries copies = {0};
+    quant_cache_entries copies = {0};
     bough_error error;
     bool ok = hub_list(&models, &error) && hub_list_copies(&copies, &error);
     if (ok) print_all(&models, &copies);
     hub_entries_free(&models);
-    shelf_entries_free(&copies);
+    quant_cache_entries_free(&copies);
     return ok ? EXIT_SUCCESS : cli_fail(&error);
 }

@@ -15,7 +15,7 @@ int command_pull(int count, char **arguments) {
     hub_model model, drafter = {0};
     bough_error error;
     if (!cli_resolve(arguments[0],
-                     (hub_request){.pull = true, .with_drafter = true, .with_sight = true}, &model,
+                     (hub_request){.pull = true, .with_drafter = true, .with_vision = true}, &model,
                      &error))
         return cli_fail(&error);
     hub_request companion = {.pull = true, .as_drafter = true};

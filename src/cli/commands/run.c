@@ -130,7 +130,7 @@ static bool check_thinking(const char *setting, bough_error *error) {
 static bool converse(const runner *running, const run_options *options, slice prompt,
                      bough_error *error) {
     if (!runner_check_chat(running, error) ||
-        (options->images.count && !engine_check_sight(running->engine, error)))
+        (options->images.count && !engine_check_vision(running->engine, error)))
         return false;
     dialogue talk = {.running = running,
                      .system = options->system,

@@ -18,7 +18,7 @@ static const char *key_of(const launch_target *server) { return server->key ? se
 static const char *flag(bool value) { return value ? "true" : "false"; }
 
 static const char *inputs_of(const launch_target *server) {
-    return server->sees ? "[\"text\",\"image\"]" : "[\"text\"]";
+    return server->has_vision ? "[\"text\",\"image\"]" : "[\"text\"]";
 }
 
 /* Agents set this much of the context aside when they judge whether to compact. */
@@ -120,7 +120,7 @@ static void configure_opencode(recipe *out, const launch_target *server, word_li
                "\"modalities\":{\"input\":%s,\"output\":[\"text\"]},"
                "\"limit\":{\"context\":%d,\"output\":%d}}}}}}",
                server->model, server->model, server->url, server->model, flag(server->reasons),
-               flag(server->sees), inputs_of(server), server->context, reply_limit(server));
+               flag(server->has_vision), inputs_of(server), server->context, reply_limit(server));
     if (opencode_version() < 2) return;
     /* Its background service would not see the variables. The flag follows a subcommand. */
     if (own->count && strcmp(own->items[0], "run") == 0) {
@@ -146,7 +146,7 @@ static void configure_aider(recipe *out, const launch_target *server, word_list 
                   "{\"openai/%s\":{\"max_input_tokens\":%d,\"max_output_tokens\":%d,"
                   "\"input_cost_per_token\":0,\"output_cost_per_token\":0,"
                   "\"litellm_provider\":\"openai\",\"mode\":\"chat\",\"supports_vision\":%s}}",
-                  server->model, server->context, server->context, flag(server->sees));
+                  server->model, server->context, server->context, flag(server->has_vision));
     recipe_add_file(out, "--model-metadata-file", "metadata.json");
 }
 

@@ -62,7 +62,7 @@ static bool read_props(launch_target *out, long status, const json *props, bough
     set_model(out, json_string(json_get(props, "model_alias")));
     out->reasons =
         json_flag(json_get(json_get(props, "chat_template_caps"), "supports_thinking"), false);
-    out->sees = json_flag(json_get(json_get(props, "modalities"), "vision"), false);
+    out->has_vision = json_flag(json_get(json_get(props, "modalities"), "vision"), false);
     return true;
 }
 

@@ -8,8 +8,8 @@ typedef struct {
     const char *key; /* NULL if it needs none */
     char model[256]; /* only characters that no agent's settings treat as syntax */
     int context;
-    bool reasons; /* the model can think before it answers */
-    bool sees;    /* it takes images */
+    bool reasons;    /* the model can think before it answers */
+    bool has_vision; /* it takes images */
 } launch_target;
 
 /* Waits while the server loads its model. BOUGH_NOT_FOUND: nothing listens there. */

@@ -125,14 +125,15 @@ static bool check_wanted(const bough_embed_options *options, bough_error *error)
 
 static bool run_job(const embedding_call *call, bough_error *error) {
     bough_model *beside = call->self->beside;
-    encodings *queue = beside ? &beside->encodings : &call->self->own_queue;
+    encoder_queue *queue = beside ? &beside->encoder_queue : &call->self->own_queue;
     text_rows rows = {call->self, call->tokens, call->texts};
     encoding job = {&call->self->network, call->job, embedder_write_rows, &rows, call->rows};
-    encodings_add(queue, &job);
+    encoder_queue_add(queue, &job);
     bool ended = false;
     while (!ended && check_wanted(call->options, error))
-        ended = (beside ? encodings_await : encodings_help)(queue, &job, LONE_SLICE_SECONDS);
-    encodings_drop(queue, &job);
+        ended =
+            (beside ? encoder_queue_await : encoder_queue_help)(queue, &job, LONE_SLICE_SECONDS);
+    encoder_queue_drop(queue, &job);
     if (ended && job.error.status) *error = job.error;
     return ended && !job.error.status;
 }

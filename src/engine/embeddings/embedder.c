@@ -80,8 +80,8 @@ static bool open_device(bough_embedder *self, const bough_embedder_options *opti
     /* Nothing checks a GPU's embeddings at the start, so one is used only if it is named. */
     bool is_named = options->device && strcmp(options->device, "auto") != 0;
     device_choice choice;
-    if (!loaded_check_threads(options->threads, error) ||
-        !encodings_open(&self->own_queue, error) ||
+    if (!model_check_threads(options->threads, error) ||
+        !encoder_queue_open(&self->own_queue, error) ||
         !device_choose(&(device_wish){is_named ? options->device : "cpu"}, &choice, error))
         return false;
     const device_settings settings = {options->threads, options->shader_folder};
@@ -117,7 +117,7 @@ static bool load(bough_embedder *self, const bough_embedder_options *options, bo
     if (!self->files || !model_build_embedder(self->files, &self->network.steps, error))
         return false;
     describe(self);
-    self->vocabulary = loaded_tokenizer(self->files, error);
+    self->vocabulary = model_tokenizer(self->files, error);
     return self->vocabulary && check_memory(self, options->max_memory, error) &&
            load_table(steps, steps->encoder.tokens, &self->tokens, error) &&
            load_table(steps, steps->encoder.types, &self->types, error) &&
@@ -150,7 +150,7 @@ void bough_embedder_close(bough_embedder *embedder) {
         embedder->beside->encoder_bytes -= embedder->budget_bytes;
         embedder->beside->encoder_bytes_taken -= embedder->info.weight_bytes;
     }
-    encodings_close(&embedder->own_queue);
+    encoder_queue_close(&embedder->own_queue);
     encoder_close(&embedder->network);
     model_free_plan(&embedder->network.steps);
     free(embedder->tokens.data);

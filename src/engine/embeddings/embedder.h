@@ -17,8 +17,8 @@ struct bough_embedder {
     host_table tokens, types, positions;
     encoder network;
     uint64_t budget_bytes;
-    bough_model *beside; /* whose engine runs its jobs; */
-    encodings own_queue; /* without one, its callers run them from here */
+    bough_model *beside;     /* whose engine runs its jobs; */
+    encoder_queue own_queue; /* without one, its callers run them from here */
 };
 
 /* An input_writer for a job of whole texts. */

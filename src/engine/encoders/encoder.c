@@ -42,7 +42,7 @@ static double row_cost(const encoding *self, int first, int end) {
     const plan *steps = &self->network->steps;
     double cost = 1;
     for (const step *next = steps->steps + first; next < steps->steps + end; next++) {
-        if (next->kind == STEP_MIX) {
+        if (next->kind == STEP_ENCODER_ATTEND) {
             row_range seen = self->job.views[next->mix.view][self->row];
             cost += 2.0 * steps->widths[BUFFER_KEY] * (seen.to - seen.from);
         }

@@ -3,20 +3,20 @@
 #include "base/clock.h"
 #include "base/condition.h"
 
-bool encodings_open(encodings *queue, bough_error *error) {
-    *queue = (encodings){.lock = PTHREAD_MUTEX_INITIALIZER};
+bool encoder_queue_open(encoder_queue *queue, bough_error *error) {
+    *queue = (encoder_queue){.lock = PTHREAD_MUTEX_INITIALIZER};
     queue->open = condition_open(&queue->changed, error);
     return queue->open;
 }
 
-void encodings_close(encodings *queue) {
+void encoder_queue_close(encoder_queue *queue) {
     if (!queue->open) return;
     INVARIANT(!queue->first);
     pthread_cond_destroy(&queue->changed);
     pthread_mutex_destroy(&queue->lock);
 }
 
-void encodings_start(encodings *queue, callback added) {
+void encoder_queue_start(encoder_queue *queue, callback added) {
     pthread_mutex_lock(&queue->lock);
     queue->added = added;
     queue->stopped = false;
@@ -24,7 +24,7 @@ void encodings_start(encodings *queue, callback added) {
 }
 
 /* Called with the lock held. */
-static void fail_jobs(encodings *queue) {
+static void fail_jobs(encoder_queue *queue) {
     for (; queue->first; queue->first = queue->first->next) {
         error_set(&queue->first->error, BOUGH_CANCELLED, "the model's engine has stopped");
         queue->first->ended = true;
@@ -32,7 +32,7 @@ static void fail_jobs(encodings *queue) {
     pthread_cond_broadcast(&queue->changed);
 }
 
-void encodings_stop(encodings *queue) {
+void encoder_queue_stop(encoder_queue *queue) {
     pthread_mutex_lock(&queue->lock);
     queue->added = (callback){0};
     queue->stopped = true;
@@ -41,13 +41,13 @@ void encodings_stop(encodings *queue) {
 }
 
 /* The link that points at a job, or else the one that ends the queue. */
-static encoding **link_to(encodings *queue, const encoding *job) {
+static encoding **link_to(encoder_queue *queue, const encoding *job) {
     encoding **link = &queue->first;
     while (*link && *link != job) link = &(*link)->next;
     return link;
 }
 
-void encodings_add(encodings *queue, encoding *job) {
+void encoder_queue_add(encoder_queue *queue, encoding *job) {
     pthread_mutex_lock(&queue->lock);
     job->next = NULL;
     *link_to(queue, NULL) = job;
@@ -57,7 +57,7 @@ void encodings_add(encodings *queue, encoding *job) {
     pthread_mutex_unlock(&queue->lock);
 }
 
-bool encodings_await(encodings *queue, const encoding *job, double seconds) {
+bool encoder_queue_await(encoder_queue *queue, const encoding *job, double seconds) {
     double deadline = clock_seconds() + seconds;
     pthread_mutex_lock(&queue->lock);
     while (!job->ended && seconds > 0 &&
@@ -68,7 +68,7 @@ bool encodings_await(encodings *queue, const encoding *job, double seconds) {
     return ended;
 }
 
-void encodings_drop(encodings *queue, encoding *job) {
+void encoder_queue_drop(encoder_queue *queue, encoding *job) {
     pthread_mutex_lock(&queue->lock);
     encoding **link = link_to(queue, job);
     if (*link) *link = job->next;
@@ -77,14 +77,14 @@ void encodings_drop(encodings *queue, encoding *job) {
 }
 
 /* The first job of an encoder that did not have the last turn, or else the first of all. */
-static encoding *next_job(const encodings *queue) {
+static encoding *next_job(const encoder_queue *queue) {
     for (encoding *job = queue->first; job; job = job->next)
         if (job->network != queue->last_served) return job;
     return queue->first;
 }
 
 /* Called with the lock held, which it lets go meanwhile. False if the job has left the queue. */
-static bool run_piece(encodings *queue, encoding *job, double seconds) {
+static bool run_piece(encoder_queue *queue, encoding *job, double seconds) {
     queue->running = job;
     queue->last_served = job->network;
     pthread_mutex_unlock(&queue->lock);
@@ -99,7 +99,7 @@ static bool run_piece(encodings *queue, encoding *job, double seconds) {
 }
 
 /* Called with the lock held, and with a job in the queue. */
-static void run_slice(encodings *queue, double seconds) {
+static void run_slice(encoder_queue *queue, double seconds) {
     double deadline = clock_seconds() + seconds, left = seconds;
     while (run_piece(queue, next_job(queue), left)) {
         left = deadline - clock_seconds();
@@ -108,7 +108,7 @@ static void run_slice(encodings *queue, double seconds) {
     pthread_cond_broadcast(&queue->changed);
 }
 
-bool encodings_run(encodings *queue, double seconds) {
+bool encoder_queue_run(encoder_queue *queue, double seconds) {
     pthread_mutex_lock(&queue->lock);
     bool has_work = queue->first != NULL;
     if (has_work) run_slice(queue, seconds);
@@ -116,7 +116,7 @@ bool encodings_run(encodings *queue, double seconds) {
     return has_work;
 }
 
-bool encodings_help(encodings *queue, const encoding *job, double seconds) {
+bool encoder_queue_help(encoder_queue *queue, const encoding *job, double seconds) {
     double deadline = clock_seconds() + seconds;
     pthread_mutex_lock(&queue->lock);
     while (!job->ended && queue->running &&

@@ -17,24 +17,24 @@ typedef struct {
     const encoder *last_served;
     bool open, stopped;
     callback added; /* wakes the thread that runs them */
-} encodings;
+} encoder_queue;
 
-bool encodings_open(encodings *queue, bough_error *error);
+bool encoder_queue_open(encoder_queue *queue, bough_error *error);
 /* A zeroed one may be closed too. */
-void encodings_close(encodings *queue);
+void encoder_queue_close(encoder_queue *queue);
 /* An engine will run the jobs, and is to be told of each new one. */
-void encodings_start(encodings *queue, callback added);
+void encoder_queue_start(encoder_queue *queue, callback added);
 /* Its thread has ended. The waiting jobs fail, as do new ones until the next start. */
-void encodings_stop(encodings *queue);
+void encoder_queue_stop(encoder_queue *queue);
 
 /* The job, and all that it points to, is the queue's until it has ended or is dropped. */
-void encodings_add(encodings *queue, encoding *job);
+void encoder_queue_add(encoder_queue *queue, encoding *job);
 /* Whether the job has ended, well or with its `error`, within so many seconds; 0 only looks. */
-bool encodings_await(encodings *queue, const encoding *job, double seconds);
+bool encoder_queue_await(encoder_queue *queue, const encoding *job, double seconds);
 /* Takes a job out, if it is still in, after at most one piece. */
-void encodings_drop(encodings *queue, encoding *job);
+void encoder_queue_drop(encoder_queue *queue, encoding *job);
 
 /* Runs pieces for about so long, or until a job ends. False if there was nothing to run. */
-bool encodings_run(encodings *queue, double seconds);
-/* encodings_await for a device that no thread owns: those who wait take turns to run it. */
-bool encodings_help(encodings *queue, const encoding *job, double seconds);
+bool encoder_queue_run(encoder_queue *queue, double seconds);
+/* encoder_queue_await for a device that no thread owns: those who wait take turns to run it. */
+bool encoder_queue_help(encoder_queue *queue, const encoding *job, double seconds);

@@ -10,19 +10,19 @@
 typedef struct {
     bough_model *model;
     scheduler *queue; /* its `seen` has the key of `image`, and the rows once they are there */
-    enum { VIEWER_IDLE, VIEWER_PREPARING, VIEWER_ENCODING } stage;
+    enum { IMAGE_IDLE, IMAGE_PREPARING, IMAGE_ENCODING } stage;
     prompt_image image; /* with its own copy of the file, since a request may leave at any time */
-    errand preparer;
+    background_job preparer;
     image_job *patches;
     encoding job;
     uint64_t encoded; /* images so far */
-} viewer;
+} image_encoder_queue;
 
-/* `stirred` is called from another thread when viewer_tend has something to collect. */
-bool viewer_open(viewer *self, bough_model *model, scheduler *queue, callback stirred,
-                 bough_error *error);
+/* `stirred` is called from another thread when image_queue_poll has something to collect. */
+bool image_queue_open(image_encoder_queue *self, bough_model *model, scheduler *queue,
+                      callback wake, bough_error *error);
 /* A zeroed one may be closed and tended too. */
-void viewer_close(viewer *self);
+void image_queue_close(image_encoder_queue *self);
 
 /* After each planned pass has run. True if requests that waited can now go on, or have failed. */
-bool viewer_tend(viewer *self);
+bool image_queue_poll(image_encoder_queue *self);

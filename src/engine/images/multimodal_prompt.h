@@ -18,29 +18,30 @@ typedef struct {
     prompt_image *images;
     size_t image_count;
     prompt_layout layout;
-} pictured;
+} multimodal_prompt;
 
 /* The embeddings that passes can use now. */
 typedef struct {
     image_key key;
     const float *rows; /* NULL if there are none */
-} seen_image;
+} encoded_image;
 
-bool pictured_check_count(uint64_t images, bough_error *error);
+bool multimodal_check_count(uint64_t images, bough_error *error);
 /* Checks the images and lays the prompt out. Close it after a failure too. */
-bool pictured_open(pictured *out, loaded_tower *eyes, const bough_request_options *options,
-                   bough_error *error);
-void pictured_close(pictured *self);
+bool multimodal_open(multimodal_prompt *out, loaded_tower *vision_tower,
+                     const bough_request_options *options, bough_error *error);
+void multimodal_close(multimodal_prompt *self);
 
 /* The path's token, for a position in the layout. */
-bough_token pictured_token(const pictured *self, int position);
+bough_token multimodal_token(const multimodal_prompt *self, int position);
 
 /* These take any position, in the reply too. */
-cache_mark pictured_mark(const pictured *self, int position, bough_token token);
+cache_mark multimodal_mark(const multimodal_prompt *self, int position, bough_token token);
 /* Fills in the row's shifts, and any embedding, which is `width` floats and must be in `seen`. */
-void pictured_place(const pictured *self, int position, const seen_image *seen, int width,
-                    batch_row *row);
+void multimodal_place(const multimodal_prompt *self, int position, const encoded_image *seen,
+                      int width, batch_row *row);
 /* The image that the position lies in, or NULL. */
-const prompt_image *pictured_image_at(const pictured *self, int position);
+const prompt_image *multimodal_image_at(const multimodal_prompt *self, int position);
 /* How many of so many rows come before the first whose embedding `seen` lacks. */
-int pictured_readable(const pictured *self, const seen_image *seen, int position, int rows);
+int multimodal_readable(const multimodal_prompt *self, const encoded_image *seen, int position,
+                        int rows);

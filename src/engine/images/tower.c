@@ -12,7 +12,7 @@ void tower_free(loaded_tower *self) {
     encoder_close(&self->network);
     model_free_plan(&self->network.steps);
     prefetch_close(self->prefetch);
-    if (self->sight) vision_close(self->sight);
+    if (self->processor) vision_close(self->processor);
     pthread_mutex_destroy(&self->decoding);
     pthread_mutex_destroy(&self->lock);
     free(self->mmproj);
@@ -25,11 +25,11 @@ static loaded_tower *open_tower(const checkpoint *model, const tokenizer *vocabu
     if (!self) return NULL;
     self->decoding = self->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     if (mmproj) self->mmproj = memory_text(mmproj, strlen(mmproj), error);
-    if (self->mmproj || !mmproj) self->sight = vision_open(model, vocabulary, mmproj, error);
+    if (self->mmproj || !mmproj) self->processor = vision_open(model, vocabulary, mmproj, error);
     plan *steps = &self->network.steps;
-    if (self->sight && model_build_tower(self->sight, steps, error) &&
-        vision_fingerprint(self->sight, threads, &self->fingerprint, error))
-        self->prefetch = prefetch_open(vision_tower(self->sight), steps, error);
+    if (self->processor && model_build_tower(self->processor, steps, error) &&
+        vision_fingerprint(self->processor, threads, &self->fingerprint, error))
+        self->prefetch = prefetch_open(vision_tower(self->processor), steps, error);
     if (self->prefetch) {
         self->bytes = budget_encoder(steps);
         return self;

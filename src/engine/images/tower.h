@@ -27,7 +27,7 @@ typedef struct {
 enum { KNOWN_FILES = 1024 };
 
 typedef struct {
-    vision *sight;
+    vision *processor;
     encoder network; /* its owner sets `host` */
     weight_prefetch *prefetch;
     uint64_t fingerprint;

@@ -6,17 +6,18 @@
 int pages_needed(int positions) { return DIVIDE_UP(positions, PAGE_TOKENS); }
 
 uint64_t pages_size(const bough_model *model) {
-    return model->device->page_bytes + (model->guesser ? model->guesser->page_bytes : 0);
+    return model->device->page_bytes + (model->draft_model ? model->draft_model->page_bytes : 0);
 }
 
 /* NULL unless the drafter has a part in each page. */
 static backend *drafter_device(const bough_model *model) {
-    return model->guesser && model->guesser->page_bytes ? model->guesser->device : NULL;
+    return model->draft_model && model->draft_model->page_bytes ? model->draft_model->device : NULL;
 }
 
 static bool reserve(const bough_model *model, int pages, int states, bough_error *error) {
     return model->device->reserve(model->device, pages, states, error) &&
-           (!model->guesser || model->guesser->reserve(model->guesser, pages, states, error));
+           (!model->draft_model ||
+            model->draft_model->reserve(model->draft_model, pages, states, error));
 }
 
 bool pages_open(page_pool *pool, const bough_model *model, int pages, int states,
@@ -24,11 +25,11 @@ bool pages_open(page_pool *pool, const bough_model *model, int pages, int states
     *pool =
         (page_pool){model, pages_size(model), model->device->state_bytes, pages, pages, NO_PAGE};
     pool->links = NEW_ARRAY(int32_t, (size_t)pages, error);
-    pool->soiled = NEW_ARRAY(bool, (size_t)pages, error);
+    pool->dirty = NEW_ARRAY(bool, (size_t)pages, error);
     pool->free_states = NEW_ARRAY(int32_t, (size_t)states, error);
     pool->stretch_bytes = model->placed->gpu_count ? GPU_STRETCH_BYTES : STRETCH_BYTES;
     pool->stretch = NEW_ARRAY(uint8_t, pool->stretch_bytes, error);
-    if (!pool->links || !pool->soiled || !pool->free_states || !pool->stretch) return false;
+    if (!pool->links || !pool->dirty || !pool->free_states || !pool->stretch) return false;
     for (int state = states - 1; state >= 0; state--) pages_give_state(pool, state);
     return reserve(model, pages, states, error);
 }
@@ -37,7 +38,7 @@ void pages_close(page_pool *pool) {
     bough_error ignored; /* at worst the memory stays until the model closes */
     if (pool->model) reserve(pool->model, 0, 0, &ignored);
     free(pool->links);
-    free(pool->soiled);
+    free(pool->dirty);
     free(pool->free_states);
     free(pool->stretch);
     *pool = (page_pool){0};
@@ -54,8 +55,8 @@ int32_t pages_take(page_pool *pool) {
     return page;
 }
 
-void pages_give(page_pool *pool, int32_t page, bool soiled) {
-    pool->soiled[page] = soiled;
+void pages_give(page_pool *pool, int32_t page, bool dirty) {
+    pool->dirty[page] = dirty;
     pool->links[page] = pool->returned;
     pool->returned = page;
     pool->free_count++;
@@ -106,15 +107,15 @@ size_t pages_bytes_at(const page_pool *pool, place where) {
     return where.kind == PLACE_PAGE ? pool->page_bytes : pool->state_bytes;
 }
 
-void pages_carry(const page_pool *pool, place where, transfer move) {
+void pages_transfer(const page_pool *pool, place where, transfer move) {
     backend *device = pool->model->device, *beside = drafter_device(pool->model);
     if (where.kind == PLACE_STATE) {
-        device->carry_state(device, where.index, &move);
+        device->transfer_state(device, where.index, &move);
         return;
     }
     for (int32_t page = where.index; move.left;) {
-        device->carry_page(device, page, &move);
-        if (beside) beside->carry_page(beside, page, &move);
+        device->transfer_page(device, page, &move);
+        if (beside) beside->transfer_page(beside, page, &move);
         if (move.left) page = pool->links[page];
     }
 }
@@ -126,8 +127,8 @@ static transfer stretch_at(const page_pool *pool, size_t offset, size_t total, b
 void pages_copy(page_pool *pool, place to, place from) {
     size_t total = pages_bytes_at(pool, from);
     for (size_t offset = 0; offset < total; offset += pool->stretch_bytes) {
-        pages_carry(pool, from, stretch_at(pool, offset, total, false));
-        pages_carry(pool, to, stretch_at(pool, offset, total, true));
+        pages_transfer(pool, from, stretch_at(pool, offset, total, false));
+        pages_transfer(pool, to, stretch_at(pool, offset, total, true));
     }
 }
 
@@ -135,12 +136,12 @@ void pages_zero(const page_pool *pool, place where, uint8_t *stretch, size_t str
     size_t total = pages_bytes_at(pool, where);
     memset(stretch, 0, MIN(total, stretch_bytes));
     for (size_t offset = 0; offset < total; offset += stretch_bytes)
-        pages_carry(pool, where,
-                    (transfer){stretch, offset, MIN(total - offset, stretch_bytes), true});
+        pages_transfer(pool, where,
+                       (transfer){stretch, offset, MIN(total - offset, stretch_bytes), true});
 }
 
 /* Stray bytes could be read as numbers that are not finite, or be saved with another's text. */
 void pages_clean(page_pool *pool, int32_t page) {
-    if (pool->soiled[page])
+    if (pool->dirty[page])
         pages_zero(pool, (place){PLACE_PAGE, page}, pool->stretch, pool->stretch_bytes);
 }

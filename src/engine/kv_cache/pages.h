@@ -19,7 +19,7 @@ typedef struct {
     /* Pages that were used before go first, so memory follows use. */
     int32_t returned, untouched;
     int32_t *links;       /* [page]: the next returned page, or the next of a chain */
-    bool *soiled;         /* [page]: it holds another sequence's KV, or part of a state */
+    bool *dirty;          /* [page]: it holds another sequence's KV, or part of a state */
     int32_t *free_states; /* a stack */
     int free_state_count;
     uint8_t *stretch;
@@ -51,7 +51,7 @@ void pages_close(page_pool *pool);
 int32_t pages_take(page_pool *pool);
 void pages_clean(page_pool *pool, int32_t page);
 /* `soiled` may be false for a page that was cleaned, and has since held only guesses. */
-void pages_give(page_pool *pool, int32_t page, bool soiled);
+void pages_give(page_pool *pool, int32_t page, bool dirty);
 /* Hands the free pages' memory back to the system. */
 void pages_discard_free(page_pool *pool);
 
@@ -64,6 +64,6 @@ void pages_give_state(page_pool *pool, int state);
 
 size_t pages_bytes_at(const page_pool *pool, place where);
 /* Any thread may call these two for a place that no pass is using, and that stays taken. */
-void pages_carry(const page_pool *pool, place where, transfer move);
+void pages_transfer(const page_pool *pool, place where, transfer move);
 void pages_zero(const page_pool *pool, place where, uint8_t *stretch, size_t stretch_bytes);
 void pages_copy(page_pool *pool, place to, place from);

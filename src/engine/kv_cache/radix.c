@@ -2,7 +2,7 @@
 
 bool radix_open(radix_tree *tree, page_pool *pool, bough_error *error) {
     *tree = (radix_tree){pool, .root = {.start = -PAGE_TOKENS, PAGE_TOKENS, 1, NO_PAGE}};
-    ring_start(&tree->idle);
+    list_init(&tree->idle);
     return region_open(&tree->entries, (size_t)pool->count * sizeof(radix_entry), false, error);
 }
 
@@ -66,18 +66,18 @@ radix_entry *radix_child(const radix_entry *parent, const cache_mark *tokens, in
 
 void radix_use(radix_tree *tree, radix_entry *entry) {
     if (entry->users++) return;
-    ring_leave(&entry->idle);
+    list_unlink(&entry->idle);
     tree->idle_pages--;
 }
 
 void radix_leave(radix_tree *tree, radix_entry *entry) {
     if (--entry->users) return;
-    ring_move_before(&entry->idle, &tree->idle);
+    list_move_before(&entry->idle, &tree->idle);
     tree->idle_pages += pages_of(tree, entry);
 }
 
 void radix_touch(radix_tree *tree, radix_entry *entry) {
-    if (!entry->users) ring_move_before(&entry->idle, &tree->idle);
+    if (!entry->users) list_move_before(&entry->idle, &tree->idle);
 }
 
 void radix_remove(radix_tree *tree, radix_entry *entry) {
@@ -85,8 +85,8 @@ void radix_remove(radix_tree *tree, radix_entry *entry) {
     radix_entry **link = &entry->parent->children;
     while (*link != entry) link = &(*link)->sibling;
     *link = entry->sibling;
-    ring_leave(&entry->idle);
-    ring_leave(&entry->unsaved);
+    list_unlink(&entry->idle);
+    list_unlink(&entry->unsaved);
     tree->idle_pages -= pages_of(tree, entry);
     pages_give_chain(tree->pool, entry->state);
     pages_give(tree->pool, radix_page(tree, entry), true);
@@ -116,5 +116,5 @@ radix_entry *radix_add(radix_tree *tree, radix_entry *parent, const cache_mark *
 }
 
 radix_entry *radix_oldest(const radix_tree *tree) {
-    return ring_is_empty(&tree->idle) ? NULL : RING_ITEM(tree->idle.next, radix_entry, idle);
+    return list_is_empty(&tree->idle) ? NULL : LIST_ITEM(tree->idle.next, radix_entry, idle);
 }

@@ -15,13 +15,13 @@ typedef struct radix_entry {
     int start, count; /* positions */
     int users;        /* running sequences; 0 unless it is whole */
     int32_t state;    /* a snapshot's chain of pages, or NO_PAGE */
-    bool landmark;    /* a snapshot where conversations part, which thinning leaves alone */
+    bool pinned;      /* a snapshot where conversations part, which thinning leaves alone */
     bool resumed;     /* a snapshot from which a sequence has gone on */
-    ring idle;        /* linked while it has no users */
+    list_link idle;   /* linked while it has no users */
 
     /* For the disk. */
     cache_key key;
-    ring unsaved;
+    list_link unsaved;
     bool saving;       /* it is in the batch that is being written */
     bool checked;      /* its file, if there is one, has been read or written since it was added */
     bool worth_saving; /* a snapshot that is likely to be resumed; pages are always saved */
@@ -34,7 +34,7 @@ typedef struct {
     page_pool *pool;
     region entries;   /* [page] */
     radix_entry root; /* whole, and ends at position 0 */
-    ring idle;        /* least recently used first, and so every entry before its parent */
+    list_link idle;   /* least recently used first, and so every entry before its parent */
     int idle_pages;
 } radix_tree;
 

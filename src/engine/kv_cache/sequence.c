@@ -31,7 +31,7 @@ static void take_pages(cache_store *cache, kv_sequence *self, int total) {
 static void clean_page(cache_store *cache, const kv_sequence *self, int32_t page) {
     uint64_t borrower = cache->borrowers[page];
     if (cache->disk && needs_state(cache) && borrower && borrower != self->serial)
-        cache->pool.soiled[page] = true;
+        cache->pool.dirty[page] = true;
     pages_clean(&cache->pool, page);
     cache->borrowers[page] = self->serial;
 }
@@ -44,9 +44,8 @@ bool sequence_cover(cache_store *cache, kv_sequence *self, int positions) {
     return true;
 }
 
-static void give_pages(cache_store *cache, kv_sequence *self, int kept, bool soiled) {
-    while (self->kv.count > kept)
-        pages_give(&cache->pool, self->kv.pages[--self->kv.count], soiled);
+static void give_pages(cache_store *cache, kv_sequence *self, int kept, bool dirty) {
+    while (self->kv.count > kept) pages_give(&cache->pool, self->kv.pages[--self->kv.count], dirty);
 }
 
 /* Makes the path to `last` its own, and all that it holds. */
@@ -92,7 +91,7 @@ static void publish_pages(cache_store *cache, kv_sequence *self, bool from_disk)
 
 /* A drafter may have put off its part of the page that is not yet full. */
 static bool flush_drafter(const cache_store *cache, const kv_sequence *self) {
-    drafter *network = cache->pool.model->guesser;
+    drafter *network = cache->pool.model->draft_model;
     const draft_sequence sequence = {self->path, self->computed, self->kv.pages, self->kv.state};
     bough_error ignored; /* the drafter's next call reports it */
     return !network || !network->page_bytes || self->moved ||
@@ -166,24 +165,24 @@ static void consider_saving(const kv_sequence *self, radix_entry *snapshot, bool
 /* A conversation resumes each of its snapshots once. At a landmark, or at a snapshot that has been
  * resumed before, different requests part, which says nothing of this one's future. */
 static void note_resumed(cache_store *cache, kv_sequence *self, radix_entry *snapshot) {
-    self->follows_up |= !snapshot->landmark && !snapshot->resumed;
+    self->follows_up |= !snapshot->pinned && !snapshot->resumed;
     snapshot->resumed = true;
     consider_saving(self, snapshot, true);
     save(cache, self, snapshot);
 }
 
-static radix_entry *keep_snapshot(cache_store *cache, kv_sequence *self, bool landmark) {
+static radix_entry *keep_snapshot(cache_store *cache, kv_sequence *self, bool pinned) {
     radix_entry *snapshot = keep_rest(cache, self, false);
     plan_snapshot(cache, self);
-    if (snapshot) snapshot->landmark |= landmark;
+    if (snapshot) snapshot->pinned |= pinned;
     return snapshot;
 }
 
-static void make_snapshot(cache_store *cache, kv_sequence *self, bool landmark) {
-    radix_entry *snapshot = keep_snapshot(cache, self, landmark);
+static void make_snapshot(cache_store *cache, kv_sequence *self, bool pinned) {
+    radix_entry *snapshot = keep_snapshot(cache, self, pinned);
     if (!snapshot) return;
     bool ends_prompt = self->next.position == INT_MAX;
-    consider_saving(self, snapshot, (landmark || ends_prompt) && is_costly(self));
+    consider_saving(self, snapshot, (pinned || ends_prompt) && is_costly(self));
     save(cache, self, snapshot);
 }
 
@@ -195,7 +194,7 @@ void sequence_advance(cache_store *cache, kv_sequence *self) {
     give_pages(cache, self, pages_needed(self->computed), false);
     if (self->uncached) return;
     publish_pages(cache, self, false);
-    if (self->computed == self->next.position) make_snapshot(cache, self, self->next.landmark);
+    if (self->computed == self->next.position) make_snapshot(cache, self, self->next.pinned);
 }
 
 /* ---- Resuming from memory ---- */
@@ -203,19 +202,19 @@ void sequence_advance(cache_store *cache, kv_sequence *self) {
 typedef struct {
     int position;
     radix_entry *last, *rest; /* as in a match */
-} foothold;
+} resume_point;
 
-static foothold foothold_in(cache_store *cache, radix_match match) {
-    if (!needs_state(cache)) return (foothold){match.length, match.last, match.rest};
-    if (!match.snapshot) return (foothold){0, &cache->tree.root};
-    return (foothold){radix_end(match.snapshot), match.snapshot->parent, match.snapshot};
+static resume_point resume_point_in(cache_store *cache, radix_match match) {
+    if (!needs_state(cache)) return (resume_point){match.length, match.last, match.rest};
+    if (!match.snapshot) return (resume_point){0, &cache->tree.root};
+    return (resume_point){radix_end(match.snapshot), match.snapshot->parent, match.snapshot};
 }
 
 static radix_match match_of(cache_store *cache, const kv_sequence *self, int length) {
     return radix_find(&cache->tree, self->marks, self->uncached ? 0 : length - 1);
 }
 
-static void resume_at(cache_store *cache, kv_sequence *self, foothold from) {
+static void resume_at(cache_store *cache, kv_sequence *self, resume_point from) {
     page_pool *pool = &cache->pool;
     share_path(cache, self, from.last);
     if (from.rest) {
@@ -238,7 +237,7 @@ static void resume_at(cache_store *cache, kv_sequence *self, foothold from) {
 
 int sequence_demand(cache_store *cache, const kv_sequence *self, int length) {
     if (self->last) return MAX(pages_needed(length) - self->kv.count, 0);
-    const radix_entry *in_use = foothold_in(cache, match_of(cache, self, length)).last;
+    const radix_entry *in_use = resume_point_in(cache, match_of(cache, self, length)).last;
     while (!in_use->users) in_use = in_use->parent;
     return pages_needed(length) - radix_end(in_use) / PAGE_TOKENS;
 }
@@ -259,7 +258,7 @@ void sequence_start(cache_store *cache, kv_sequence *self, int length) {
     self->disk_tries = cache->disk && !self->uncached ? DISK_TRIES : 0;
     self->started_at = cache_folder_now();
     forget_answer(self);
-    resume_at(cache, self, foothold_in(cache, match));
+    resume_at(cache, self, resume_point_in(cache, match));
     /* A window still holds an earlier sequence's keys, which a snapshot would take to the disk. */
     page_pool *pool = &cache->pool;
     if (self->disk_tries && !self->computed && pool->model->steps.window)
@@ -296,7 +295,7 @@ void sequence_finish_load(cache_store *cache, kv_sequence *self, int length) {
     if (!collect_load(cache, self)) {
         /* The next look-up must not find the same snapshot behind the same missing page. */
         self->disk_limit = self->computed + PAGE_TOKENS - 1;
-        resume_at(cache, self, foothold_in(cache, match_of(cache, self, length)));
+        resume_at(cache, self, resume_point_in(cache, match_of(cache, self, length)));
         return;
     }
     self->disk_tries = 0;
@@ -350,7 +349,7 @@ static sequence_readiness try_disk(cache_store *cache, kv_sequence *self, radix_
 sequence_readiness sequence_ready(cache_store *cache, kv_sequence *self, int length) {
     if (self->loading) return SEQUENCE_WAITING;
     radix_match match = match_of(cache, self, length);
-    foothold further = foothold_in(cache, match);
+    resume_point further = resume_point_in(cache, match);
     if (further.position >= self->computed + LEAST_GAIN) {
         resume_at(cache, self, further);
         match = match_of(cache, self, length); /* taking a page may have evicted a part of it */
@@ -380,7 +379,7 @@ static void keep_end(cache_store *cache, kv_sequence *self) {
 static void leave_path(cache_store *cache, const kv_sequence *self) {
     saver *saving = cache->disk ? &cache->disk->saving : NULL;
     double now = cache_folder_now();
-    ring *later = NULL;
+    list_link *later = NULL;
     for (radix_entry *entry = self->last; entry; entry = entry->parent) {
         for (radix_entry *child = entry->children; child; child = child->sibling) {
             if (!radix_is_snapshot(child) || !radix_is_on(child, self->marks, self->computed))

@@ -8,7 +8,7 @@ enum {
     OPENING_TOKENS = 32,
     PLAIN_TAIL = 4,
     TAIL_GAP = 16,
-    LANDMARK_GAP = 64,
+    PINNED_GAP = 64,
     MESSAGE_GAP = 128,
     THINNED_GAP = 256,
     ANYWHERE_GAP = 512,
@@ -49,7 +49,7 @@ bool spacing_ends_first_message(const spaced_prompt *prompt, int position) {
 snapshot_site spacing_next(const spaced_prompt *prompt, int from) {
     int tail = tail_of(prompt), system = first_message_end(prompt);
     if (tail - from < TAIL_GAP) return (snapshot_site){INT_MAX};
-    for (int at = from + LANDMARK_GAP; at < tail; at++) {
+    for (int at = from + PINNED_GAP; at < tail; at++) {
         int gap = at - from, ahead = prompt->length - at;
         if (at == system || (at == prompt->fork && tail - at >= TAIL_GAP))
             return (snapshot_site){at, true};
@@ -84,7 +84,7 @@ int spacing_crowded(radix_entry *last, const cache_mark *path, int length,
     int count = list_snapshots(last, path, length, all), crowded = 0;
     for (int i = 0, later = length; i < count; i++) {
         int earlier = i + 1 < count ? radix_end(all[i + 1]) : 0;
-        if (i >= NEWEST_KEPT && !all[i]->landmark &&
+        if (i >= NEWEST_KEPT && !all[i]->pinned &&
             later - earlier <= MAX(THINNED_GAP, (length - later) / 2))
             out[crowded++] = all[i];
         else

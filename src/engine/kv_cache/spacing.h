@@ -14,7 +14,7 @@ typedef struct {
 
 typedef struct {
     int position; /* INT_MAX if there is none */
-    bool landmark;
+    bool pinned;
 } snapshot_site;
 
 /* The first after `from`, which has one or is the start. */

@@ -18,14 +18,14 @@ static void close_disk(cache_store *cache) {
     cache->disk = NULL;
 }
 
-void cache_open_disk(cache_store *cache, const char *folder, uint64_t bound, callback stirred) {
+void cache_open_disk(cache_store *cache, const char *folder, uint64_t bound, callback wake) {
     bough_error *why = &cache->why_no_disk;
     disk_tier *disk = cache->disk = NEW(disk_tier, why);
     if (!disk || !files_open(&disk->files, &cache->pool, folder, why) ||
         !key_of_model(&cache->pool, &cache->tree.root.key, why) ||
-        !saver_open(&disk->saving, &cache->tree, &disk->files, bound, stirred, why) ||
-        !loader_open(&disk->loading, &disk->files, stirred, why) ||
-        !finder_open(&disk->finding, &disk->files, stirred, why))
+        !saver_open(&disk->saving, &cache->tree, &disk->files, bound, wake, why) ||
+        !loader_open(&disk->loading, &disk->files, wake, why) ||
+        !finder_open(&disk->finding, &disk->files, wake, why))
         close_disk(cache);
     else
         disk->bound = quota_limit(&disk->saving.quota);
@@ -40,10 +40,10 @@ void cache_close(cache_store *cache) {
     free(cache->borrowers);
 }
 
-void cache_tend(cache_store *cache) {
+void cache_poll(cache_store *cache) {
     if (!cache->disk) return;
     finder_send(&cache->disk->finding);
-    saver_tend(&cache->disk->saving);
+    saver_poll(&cache->disk->saving);
 }
 
 int cache_available(const cache_store *cache) {

@@ -32,14 +32,14 @@ typedef struct {
 bool cache_open(cache_store *cache, const bough_model *model, int pages, int states,
                 bough_error *error);
 /* Trouble with the folder only means going without. `stirred` is called from another thread when
- * cache_tend or a sequence has something to collect. A bound of 0 is chosen from the disk's size.
+ * cache_poll or a sequence has something to collect. A bound of 0 is chosen from the disk's size.
  */
-void cache_open_disk(cache_store *cache, const char *folder, uint64_t bound, callback stirred);
+void cache_open_disk(cache_store *cache, const char *folder, uint64_t bound, callback wake);
 /* Finishes writing first. No sequence may be left. */
 void cache_close(cache_store *cache);
 
 /* Before each pass: sends the look-ups that its planning has asked for, and keeps writing. */
-void cache_tend(cache_store *cache);
+void cache_poll(cache_store *cache);
 /* Shrinks the cache, or lets it grow, so that the system keeps `spare` bytes free. */
 void cache_fit_system(cache_store *cache, uint64_t free_memory, uint64_t spare);
 

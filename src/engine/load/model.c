@@ -12,7 +12,7 @@
 
 enum { MAX_THREADS = 1024 };
 
-bool loaded_check_threads(int threads, bough_error *error) {
+bool model_check_threads(int threads, bough_error *error) {
     return (threads >= 0 && threads <= MAX_THREADS) ||
            FAIL(error, BOUGH_INVALID, "threads must be from 0 to %d, not %d", MAX_THREADS, threads);
 }
@@ -37,7 +37,7 @@ static bool add_token(token_list *list, bough_token token, bough_error *error) {
     return true;
 }
 
-tokenizer *loaded_tokenizer(const checkpoint *files, bough_error *error) {
+tokenizer *model_tokenizer(const checkpoint *files, bough_error *error) {
     tokenizer *vocabulary = tokenizer_load(files, error);
     int rows = checkpoint_config(files)->vocabulary;
     if (!vocabulary || tokenizer_size(vocabulary) <= rows) return vocabulary;
@@ -49,7 +49,7 @@ tokenizer *loaded_tokenizer(const checkpoint *files, bough_error *error) {
 }
 
 static bool load_vocabulary(bough_model *model, const checkpoint *files, bough_error *error) {
-    model->vocabulary = loaded_tokenizer(files, error);
+    model->vocabulary = model_tokenizer(files, error);
     if (!model->vocabulary) return false;
     int size = tokenizer_size(model->vocabulary), rows = model->config.vocabulary;
     for (bough_token token = 0; token < rows; token++) {
@@ -63,27 +63,27 @@ static bool load_vocabulary(bough_model *model, const checkpoint *files, bough_e
 }
 
 /* Has a plan read its quantised tensors through a prepared copy, if there can be one. */
-static prepared *use_prepared(plan *steps, const checkpoint *files, const char *path,
-                              const bough_model_options *options, load_progress progress,
-                              bough_error *why) {
+static quant_cache *use_quant_cache(plan *steps, const checkpoint *files, const char *path,
+                                    const bough_model_options *options, load_progress progress,
+                                    bough_error *why) {
     const char *folder = options->prepared_folder;
     const scan_settings scan = {.threads = options->threads, .progress = progress};
-    prepared *copy = folder ? prepared_open(files, path, folder, scan, why) : NULL;
+    quant_cache *copy = folder ? quant_cache_open(files, path, folder, scan, why) : NULL;
     for (size_t i = 0; copy && i < steps->weight_count; i++)
-        steps->weights[i].source = prepared_tensor(copy, steps->weights[i].source);
+        steps->weights[i].source = quant_cache_tensor(copy, steps->weights[i].source);
     return copy;
 }
 
-static bool quantises(const plan *steps, const checkpoint *files, const prepared *copy) {
-    return checkpoint_mix(files) && plan_is_quantised(steps) &&
-           !(copy && prepared_is_complete(copy));
+static bool quantises(const plan *steps, const checkpoint *files, const quant_cache *copy) {
+    return checkpoint_preset(files) && plan_is_quantised(steps) &&
+           !(copy && quant_cache_is_complete(copy));
 }
 
-static bool add_to_identity(bough_model *model, const checkpoint *files, uint64_t weights,
-                            bough_error *error) {
+static bool add_to_fingerprint(bough_model *model, const checkpoint *files, uint64_t weights,
+                               bough_error *error) {
     uint64_t settings;
     if (!fingerprint_settings(files, &settings, error)) return false;
-    model->identity = fingerprint_add(fingerprint_add(model->identity, settings), weights);
+    model->fingerprint = fingerprint_add(fingerprint_add(model->fingerprint, settings), weights);
     return true;
 }
 
@@ -91,19 +91,19 @@ static bool load_weights(bough_model *model, const checkpoint *files, const draf
                          const bough_model_options *options, load_progress progress,
                          bough_error *error) {
     /* This may wait for another process that loads the same model, so memory is looked at after. */
-    prepared *copy = use_prepared(&model->steps, files, options->path, options, progress,
-                                  &model->why_unprepared);
-    if (!copy && model->why_unprepared.status) model->prepared = PREPARED_WITHOUT;
+    quant_cache *copy = use_quant_cache(&model->steps, files, options->path, options, progress,
+                                        &model->why_no_quant_cache);
+    if (!copy && model->why_no_quant_cache.status) model->quant_cache = QUANT_CACHE_WITHOUT;
     if (!quantises(&model->steps, files, copy)) progress.report = NULL;
     weight_watch *watch = weight_watch_open(&model->steps, progress, error);
     const placement_job job = draft_placement_job(model, draft, options);
     const device_settings settings = {options->threads, options->shader_folder};
     if (watch) model->device = placement_open(model->placed, &job, &settings, error);
     uint64_t weights = watch ? weight_watch_close(watch) : 0;
-    if (copy) model->prepared = prepared_close(copy, &model->why_unprepared);
+    if (copy) model->quant_cache = quant_cache_close(copy, &model->why_no_quant_cache);
     if (!model->device) return false;
-    model->identity = placement_identity(model->placed);
-    return add_to_identity(model, files, weights, error);
+    model->fingerprint = placement_fingerprint(model->placed);
+    return add_to_fingerprint(model, files, weights, error);
 }
 
 /* A drafter counts in the identity if its keys and values are cached with the model's. */
@@ -112,15 +112,15 @@ static bool load_drafter(bough_model *model, const draft_choice *draft,
                          bough_error *error) {
     if (!draft->files) return true;
     bough_error ignored; /* a drafter is small, and soon quantised again */
-    prepared *copy =
-        use_prepared(&model->draft_steps, draft->files, draft->path, options, progress, &ignored);
+    quant_cache *copy = use_quant_cache(&model->draft_steps, draft->files, draft->path, options,
+                                        progress, &ignored);
     if (!quantises(&model->draft_steps, draft->files, copy)) progress.report = NULL;
     weight_watch *watch = weight_watch_open(&model->draft_steps, progress, error);
     bool ok = watch && draft_load(model, draft, error);
     uint64_t weights = watch ? weight_watch_close(watch) : 0;
-    if (copy) prepared_close(copy, &ignored);
-    return ok &&
-           (!model->guesser->page_bytes || add_to_identity(model, draft->files, weights, error));
+    if (copy) quant_cache_close(copy, &ignored);
+    return ok && (!model->draft_model->page_bytes ||
+                  add_to_fingerprint(model, draft->files, weights, error));
 }
 
 static void describe(bough_model *model, const checkpoint *files, const draft_choice *draft) {
@@ -135,12 +135,12 @@ static void describe(bough_model *model, const checkpoint *files, const draft_ch
         .weight_bytes = model->device->weight_bytes,
         .kv_bytes_per_token = model->device->page_bytes / PAGE_TOKENS,
         .sampling = model->text.sampling,
-        .draft = model->guesser ? model->guesser->kind
-                 : draft->off   ? "off"
-                                : "lookup",
+        .draft = model->draft_model ? model->draft_model->kind
+                 : draft->off       ? "off"
+                                    : "lookup",
         .key_type = kv_type_name(model->steps.kv.keys),
         .value_type = kv_type_name(model->steps.kv.values),
-        .image_token = model->tower ? vision_placeholder(model->tower->sight) : -1,
+        .image_token = model->tower ? vision_placeholder(model->tower->processor) : -1,
         .device_note = note->status ? note->message : NULL,
     };
 }
@@ -148,7 +148,7 @@ static void describe(bough_model *model, const checkpoint *files, const draft_ch
 static bool load(bough_model *model, const bough_model_options *options, load_progress progress,
                  bough_error *error) {
     if (!options->path) return FAIL(error, BOUGH_INVALID, "the model's path is missing");
-    if (!loaded_check_threads(options->threads, error)) return false;
+    if (!model_check_threads(options->threads, error)) return false;
     const device_wish wish = {options->device, options->gpu_layers};
     model->placed = NEW(placement, error);
     if (!model->placed || !kv_check_names(options, error) ||
@@ -175,10 +175,11 @@ static bool load(bough_model *model, const bough_model_options *options, load_pr
     return ok;
 }
 
-bough_model *loaded_open(const bough_model_options *options, load_progress progress,
-                         bough_error *error) {
+bough_model *model_open(const bough_model_options *options, load_progress progress,
+                        bough_error *error) {
     bough_model *model = NEW(bough_model, error);
-    if (model && encodings_open(&model->encodings, error) && load(model, options, progress, error))
+    if (model && encoder_queue_open(&model->encoder_queue, error) &&
+        load(model, options, progress, error))
         return model;
     bough_model_close(model);
     return NULL;
@@ -186,14 +187,14 @@ bough_model *loaded_open(const bough_model_options *options, load_progress progr
 
 bough_model *bough_model_open(const bough_model_options *options, bough_error *error) {
     if (!CHECK_OPTIONS(options, error)) return NULL;
-    return loaded_open(options, (load_progress){0}, error);
+    return model_open(options, (load_progress){0}, error);
 }
 
 void bough_model_close(bough_model *model) {
     if (!model) return;
     INVARIANT(!atomic_load(&model->has_engine));
     tower_free(model->tower);
-    if (model->guesser) model->guesser->close(model->guesser);
+    if (model->draft_model) model->draft_model->close(model->draft_model);
     model_free_plan(&model->draft_steps);
     if (model->device) model->device->close(model->device);
     model_free_plan(&model->steps);
@@ -204,13 +205,13 @@ void bough_model_close(bough_model *model) {
     free(model->stops.items);
     free((char *)model->text.chat_template);
     free((char *)model->text.tool_chat_template);
-    encodings_close(&model->encodings);
+    encoder_queue_close(&model->encoder_queue);
     free(model);
 }
 
 const bough_model_info *bough_model_describe(const bough_model *model) { return &model->info; }
 
-const lexicon *loaded_lexicon(const bough_model *model, bough_error *error) {
+const lexicon *model_lexicon(const bough_model *model, bough_error *error) {
     _Atomic(lexicon *) *shared = &((bough_model *)model)->words;
     lexicon *known = atomic_load(shared);
     lexicon *made = known ? NULL : lexicon_new(model->vocabulary, error);
@@ -219,18 +220,18 @@ const lexicon *loaded_lexicon(const bough_model *model, bough_error *error) {
     return known;
 }
 
-bool loaded_check_sight(const bough_model *model, bough_error *error) {
+bool model_check_vision(const bough_model *model, bough_error *error) {
     return model->tower || FAIL(error, BOUGH_UNSUPPORTED, "this model takes no images: %s",
                                 model->why_no_tower.reason);
 }
 
-bool loaded_check_devices(const bough_model *model, bough_error *error) {
-    backend *beside = model->guesser ? model->guesser->device : NULL;
+bool model_check_devices(const bough_model *model, bough_error *error) {
+    backend *beside = model->draft_model ? model->draft_model->device : NULL;
     return backend_works(model->device, error) && (!beside || backend_works(beside, error));
 }
 
-bool loaded_check_token(const bough_model *model, bough_token token, const char *field,
-                        size_t index, bough_error *error) {
+bool model_check_token(const bough_model *model, bough_token token, const char *field, size_t index,
+                       bough_error *error) {
     if (token >= 0 && token < model->info.vocabulary) return true;
     return FAIL(error, BOUGH_INVALID, "%s[%zu] is token %d, but this model's ids run from 0 to %d",
                 field, index, token, model->info.vocabulary - 1);
@@ -251,7 +252,7 @@ bool bough_tokenize(const bough_model *model, const char *text, size_t length, u
 bool bough_detokenize(const bough_model *model, const bough_token *tokens, size_t count,
                       char **text, size_t *length, bough_error *error) {
     for (size_t i = 0; i < count; i++)
-        if (!loaded_check_token(model, tokens[i], "tokens", i, error)) return false;
+        if (!model_check_token(model, tokens[i], "tokens", i, error)) return false;
     buffer out = {0};
     buffer_add_text(&out, "");
     tokenizer_decode(model->vocabulary, tokens, count, &out);

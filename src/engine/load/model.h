@@ -17,41 +17,41 @@ struct bough_model {
     token_list unused;        /* rows of the logits that have no token */
     token_list stops;         /* tokens that end a reply */
     size_t longest_piece;     /* in bytes */
-    _Atomic(lexicon *) words; /* see loaded_lexicon */
+    _Atomic(lexicon *) words; /* see model_lexicon */
     /* A fingerprint of the config and of every weight as loaded, the drafter's too, and of the
      * GPUs. It keys the disk cache. The tower's is in the keys of images instead. */
-    uint64_t identity;
+    uint64_t fingerprint;
     plan steps;
     struct placement *placed; /* see engine/load/placement.h */
     backend *device;
     plan draft_steps;
-    drafter *guesser;       /* NULL if look-up drafts alone, or nothing does */
+    drafter *draft_model;   /* NULL if look-up drafts alone, or nothing does */
     bough_error why_no_mtp; /* set if "auto" found a head, but could not use it */
-    prepared_outcome prepared;
-    bough_error why_unprepared;   /* for PREPARED_WITHOUT */
-    encodings encodings;          /* of the encoders beside it, which its engine runs */
-    uint64_t encoder_bytes;       /* the sum of their budget_encoder */
-    uint64_t encoder_bytes_taken; /* the part that is in memory already */
-    loaded_tower *tower;          /* NULL if it takes no images */
+    quant_cache_outcome quant_cache;
+    bough_error why_no_quant_cache; /* for QUANT_CACHE_WITHOUT */
+    encoder_queue encoder_queue;    /* of the encoders beside it, which its engine runs */
+    uint64_t encoder_bytes;         /* the sum of their budget_encoder */
+    uint64_t encoder_bytes_taken;   /* the part that is in memory already */
+    loaded_tower *tower;            /* NULL if it takes no images */
     no_tower why_no_tower;
     atomic_bool has_engine;
 };
 
 /* bough_model_open, with progress reports if it has to quantise the model or its drafter. */
-bough_model *loaded_open(const bough_model_options *options, load_progress progress,
-                         bough_error *error);
+bough_model *model_open(const bough_model_options *options, load_progress progress,
+                        bough_error *error);
 /* Fails if it has more tokens than the model. */
-tokenizer *loaded_tokenizer(const checkpoint *files, bough_error *error);
-bool loaded_check_threads(int threads, bough_error *error);
+tokenizer *model_tokenizer(const checkpoint *files, bough_error *error);
+bool model_check_threads(int threads, bough_error *error);
 
 /* Made when a grammar first needs it. Thread-safe. */
-const lexicon *loaded_lexicon(const bough_model *model, bough_error *error);
+const lexicon *model_lexicon(const bough_model *model, bough_error *error);
 
 /* Fails, saying why, unless the model has a vision tower. */
-bool loaded_check_sight(const bough_model *model, bough_error *error);
+bool model_check_vision(const bough_model *model, bough_error *error);
 /* Fails for good once a device of the model or its drafter has. Thread-safe. */
-bool loaded_check_devices(const bough_model *model, bough_error *error);
+bool model_check_devices(const bough_model *model, bough_error *error);
 
 /* Fails unless the token is a row of the model. The message names it as "FIELD[INDEX]". */
-bool loaded_check_token(const bough_model *model, bough_token token, const char *field,
-                        size_t index, bough_error *error);
+bool model_check_token(const bough_model *model, bough_token token, const char *field, size_t index,
+                       bough_error *error);

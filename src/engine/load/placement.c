@@ -265,7 +265,7 @@ backend *placement_open(placement *self, const placement_job *job, const device_
 
 /* ---- Questions ---- */
 
-uint64_t placement_identity(const placement *self) {
+uint64_t placement_fingerprint(const placement *self) {
     uint64_t hash = 0;
     for (const gpu_load *each = self->gpus; each < self->gpus + self->gpu_count; each++)
         hash = XXH3_64bits_withSeed(&each->device->gpu.identity, sizeof hash, hash);

@@ -43,6 +43,6 @@ backend *placement_open(placement *self, const placement_job *job, const device_
                         bough_error *error);
 
 /* A hash of the GPUs, their drivers and the shaders, on which the arithmetic depends. */
-uint64_t placement_identity(const placement *self);
+uint64_t placement_fingerprint(const placement *self);
 /* Whether any of the KV lies in memory that the host shares. */
 bool placement_pages_on_host(const placement *self);

@@ -20,7 +20,7 @@ uint64_t budget_activations(const plan *steps) {
     /* Only drafts have many rows of logits, or go on a recurrence's tape. */
     uint64_t drafted =
         (uint64_t)steps->widths[BUFFER_LOGITS] +
-        2 * (uint64_t)steps->recurrent_layers * (uint64_t)steps->widths[BUFFER_MIXED];
+        2 * (uint64_t)steps->recurrent_layers * (uint64_t)steps->widths[BUFFER_CONV_INPUT];
     return (floats * 2 * MAX_BATCH_ROWS + drafted * MAX_DRAFT_NODES) * sizeof(float);
 }
 
@@ -32,7 +32,7 @@ static uint64_t recurrent_bytes(const plan *steps) {
     if (!steps->recurrent_layers) return 0;
     const recurrent_config *shape = &steps->recurrent;
     uint64_t matrices = (uint64_t)shape->value_heads * shape->key_size * shape->value_size;
-    uint64_t history = (uint64_t)(shape->conv_width - 1) * steps->widths[BUFFER_MIXED];
+    uint64_t history = (uint64_t)(shape->conv_width - 1) * steps->widths[BUFFER_CONV_INPUT];
     return steps->recurrent_layers * (matrices + history) * sizeof(float);
 }
 

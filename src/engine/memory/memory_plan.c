@@ -29,7 +29,7 @@ typedef struct {
 
 /* What a running request takes whatever its length. */
 static uint64_t request_bytes(const bough_model *model) {
-    return model->device->state_bytes + (model->guesser ? model->guesser->state_bytes : 0) +
+    return model->device->state_bytes + (model->draft_model ? model->draft_model->state_bytes : 0) +
            (uint64_t)model->info.vocabulary * sizeof(float) + LOOKUP_BYTES;
 }
 
@@ -41,21 +41,21 @@ static uint64_t page_cost(const bough_model *model) {
 typedef struct {
     const char *name;
     uint64_t room, page, request;
-} bank;
+} memory_domain;
 
 typedef struct {
-    bank items[MAX_DEVICES + 3];
+    memory_domain items[MAX_DEVICES + 3];
     int count;
-} bank_list;
+} memory_domain_list;
 
 static uint64_t less(uint64_t bytes, uint64_t taken) { return bytes - MIN(taken, bytes); }
 
 /* What a GPU holds in the host's memory counts against both, and once in the cap. */
-static bank_list banks_of(const bough_model *model, const memory_plan *memory, uint64_t allowed,
-                          system_room system) {
+static memory_domain_list domains_of(const bough_model *model, const memory_plan *memory,
+                                     uint64_t allowed, system_room system) {
     const placement *placed = model->placed;
-    bank_list banks = {0};
-    bank all = {"memory", 0, page_cost(model), request_bytes(model)}, host = all;
+    memory_domain_list domains = {0};
+    memory_domain all = {"memory", 0, page_cost(model), request_bytes(model)}, host = all;
     uint64_t encoders_on_host = memory->encoders;
     uint64_t with_head = memory->tower_on_cpu ? model->encoder_bytes : memory->encoders;
     for (const gpu_load *each = placed->gpus; each < placed->gpus + placed->gpu_count; each++) {
@@ -63,8 +63,9 @@ static bank_list banks_of(const bough_model *model, const memory_plan *memory, u
         uint64_t encoders = each->device == placed->shares[0].device ? with_head : 0;
         uint64_t room = budget_room(less(gpu->free_memory, each->needs.weights),
                                     each->needs.scratch + encoders);
-        bank own = {each->device->id, room, each->needs.kv * PAGE_TOKENS, each->needs.state};
-        banks.items[banks.count++] = own;
+        memory_domain own = {each->device->id, room, each->needs.kv * PAGE_TOKENS,
+                             each->needs.state};
+        domains.items[domains.count++] = own;
         if (gpu->unified) continue;
         host.page = less(host.page, own.page);
         host.request = less(host.request, own.request);
@@ -72,21 +73,22 @@ static bank_list banks_of(const bough_model *model, const memory_plan *memory, u
     }
     host.room = budget_room(system.memory,
                             memory->scratch + less(encoders_on_host, model->encoder_bytes_taken));
-    banks.items[banks.count++] = host;
-    banks.items[banks.count++] = (bank){.name = "address space (ulimit -v or -d)",
-                                        .room = system.address_space,
-                                        .page = host.page,
-                                        .request = host.request};
+    domains.items[domains.count++] = host;
+    domains.items[domains.count++] = (memory_domain){.name = "address space (ulimit -v or -d)",
+                                                     .room = system.address_space,
+                                                     .page = host.page,
+                                                     .request = host.request};
     all.room = budget_room(less(allowed, memory->weights + memory->drafter),
                            memory->scratch + memory->encoders);
-    if (allowed) banks.items[banks.count++] = all;
-    return banks;
+    if (allowed) domains.items[domains.count++] = all;
+    return domains;
 }
 
 /* States never crowd out so many positions. */
-static int default_parallel(const bank_list *banks, int positions) {
+static int default_parallel(const memory_domain_list *domains, int positions) {
     uint64_t parallel = MANY_PARALLEL;
-    for (const bank *each = banks->items; each < banks->items + banks->count; each++) {
+    for (const memory_domain *each = domains->items; each < domains->items + domains->count;
+         each++) {
         if (!each->request) continue;
         uint64_t left = less(each->room, (uint64_t)pages_needed(positions) * each->page);
         uint64_t wanted = MAX(each->room / STATES_SHARE / each->request, FEW_PARALLEL);
@@ -95,18 +97,18 @@ static int default_parallel(const bank_list *banks, int positions) {
     return (int)parallel;
 }
 
-static uint64_t room_for_pages(const bank *own, int parallel) {
+static uint64_t room_for_pages(const memory_domain *own, int parallel) {
     return less(own->room, (uint64_t)parallel * own->request);
 }
 
-static uint64_t pages_in(const bank *own, int parallel) {
+static uint64_t pages_in(const memory_domain *own, int parallel) {
     return own->page ? MIN(room_for_pages(own, parallel) / own->page, INT32_MAX) : INT32_MAX;
 }
 
-static bool share_room(memory_plan *memory, const bough_model *model, const bank_list *banks,
-                       bough_error *error) {
-    const bank *tightest = banks->items;
-    for (const bank *each = banks->items; each < banks->items + banks->count; each++)
+static bool share_room(memory_plan *memory, const bough_model *model,
+                       const memory_domain_list *domains, bough_error *error) {
+    const memory_domain *tightest = domains->items;
+    for (const memory_domain *each = domains->items; each < domains->items + domains->count; each++)
         if (pages_in(each, memory->parallel) < pages_in(tightest, memory->parallel))
             tightest = each;
     uint64_t affordable = pages_in(tightest, memory->parallel);
@@ -142,7 +144,7 @@ static bool plan_beside(memory_plan *out, const bough_model *model, tower_place 
     if (options->parallel < 0 || options->parallel > MAX_PARALLEL)
         return FAIL(error, BOUGH_INVALID, "parallel must be from 1 to %d, not %d", MAX_PARALLEL,
                     options->parallel);
-    const backend *beside = model->guesser ? model->guesser->device : NULL;
+    const backend *beside = model->draft_model ? model->draft_model->device : NULL;
     *out = (memory_plan){
         .context = options->context,
         .parallel = options->parallel,
@@ -153,10 +155,10 @@ static bool plan_beside(memory_plan *out, const bough_model *model, tower_place 
         .tower_on_cpu = where == TOWER_ON_CPU,
         .spare = placement_pages_on_host(model->placed) ? system.memory / SPARE_SHARE : 0,
     };
-    const bank_list banks = banks_of(model, out, options->max_memory, system);
+    const memory_domain_list domains = domains_of(model, out, options->max_memory, system);
     if (!out->parallel)
-        out->parallel = default_parallel(&banks, protected_context(model, out->context));
-    return share_room(out, model, &banks, error);
+        out->parallel = default_parallel(&domains, protected_context(model, out->context));
+    return share_room(out, model, &domains, error);
 }
 
 static bool has_room_to_see(memory_plan *out, const bough_model *model, tower_place where,
@@ -178,12 +180,12 @@ bool memory_plan_make(memory_plan *out, const bough_model *model,
                       bough_error *error) {
     bool has_gpu = model->placed->gpu_count > 0;
     system_room seeing = find_room(free_memory, model->tower ? model->tower->bytes : 0);
-    bool sees =
+    bool has_vision =
         model->tower && (has_room_to_see(out, model, TOWER_WITH_HEAD, options, seeing) ||
                          (has_gpu && has_room_to_see(out, model, TOWER_ON_CPU, options, seeing)));
-    if (!sees)
+    if (!has_vision)
         return plan_beside(out, model, WITHOUT_TOWER, options, find_room(free_memory, 0), error);
-    out->sees = true;
+    out->has_vision = true;
     if (has_gpu) return true; /* only the host's pages can be handed back */
     const bough_engine_options same = {out->context, out->parallel, options->max_memory};
     memory_plan blind;

@@ -10,7 +10,7 @@ typedef struct {
     uint64_t weights, drafter, scratch, states, pool;
     uint64_t encoders; /* weights and scratch of an image encoder and an embedding model */
     uint64_t spare;    /* the cache shrinks to leave the system this much free; 0: it never looks */
-    bool sees;         /* there is a vision tower, and room for it among the `encoders` */
+    bool has_vision;   /* there is a vision tower, and room for it among the `encoders` */
     bool tower_on_cpu; /* a GPU has the head, but no room for the tower */
     int loan;          /* of the pages: those that are the tower's once an image arrives */
 } memory_plan;

@@ -6,66 +6,67 @@ static reasoning_mark mark_of(const bough_token *tokens, size_t count) {
     return mark;
 }
 
-bool guide_open(guide *self, const bough_request_options *options, const lexicon *words,
-                bough_error *error) {
+bool constraint_open(token_constraint *self, const bough_request_options *options,
+                     const lexicon *words, bough_error *error) {
     const bough_reasoning *reasoning = &options->reasoning;
-    *self = (guide){
+    *self = (token_constraint){
         words, .answer_fits = true, .open = mark_of(reasoning->open, reasoning->open_count),
         .close = mark_of(reasoning->close, reasoning->close_count), .budget = reasoning->budget};
     if (reasoning->close_count)
-        self->phase = reasoning->open_count ? GUIDE_OPENING : GUIDE_REASONING;
+        self->phase = reasoning->open_count ? CONSTRAINT_OPENING : CONSTRAINT_REASONING;
     if (options->grammar) self->answer = matcher_new(options->grammar, words, error);
     return self->answer || !options->grammar;
 }
 
-void guide_close(guide *self) {
+void constraint_close(token_constraint *self) {
     matcher_free(self->answer);
-    *self = (guide){0};
+    *self = (token_constraint){0};
 }
 
 static bough_token next_of(const reasoning_mark *mark) { return mark->tokens[mark->matched]; }
 
-bough_token guide_forced(const guide *self) {
-    if (self->phase == GUIDE_OPENING && !self->answer_fits) return next_of(&self->open);
+bough_token constraint_forced(const token_constraint *self) {
+    if (self->phase == CONSTRAINT_OPENING && !self->answer_fits) return next_of(&self->open);
     bool out_of_budget =
-        self->phase == GUIDE_REASONING && self->budget && self->spent >= self->budget;
+        self->phase == CONSTRAINT_REASONING && self->budget && self->spent >= self->budget;
     return out_of_budget ? next_of(&self->close) : -1;
 }
 
 /* A reply that owes an answer may not end while it reasons. */
-bool guide_allows(guide *self, bough_token token) {
+bool constraint_allows(token_constraint *self, bough_token token) {
     if (!self->answer) return true;
-    if (self->phase == GUIDE_REASONING) return !tokenizer_is_stop(self->words->vocabulary, token);
-    return (self->phase == GUIDE_OPENING && token == next_of(&self->open)) ||
+    if (self->phase == CONSTRAINT_REASONING)
+        return !tokenizer_is_stop(self->words->vocabulary, token);
+    return (self->phase == CONSTRAINT_OPENING && token == next_of(&self->open)) ||
            matcher_allows(self->answer, token);
 }
 
-void guide_mask(guide *self, uint8_t *allowed) {
+void constraint_mask(token_constraint *self, uint8_t *allowed) {
     const lexicon *words = self->words;
-    if (self->phase == GUIDE_REASONING) {
+    if (self->phase == CONSTRAINT_REASONING) {
         memset(allowed, 1, (size_t)tokenizer_size(words->vocabulary));
         for (size_t i = 0; i < words->stops.count; i++) allowed[words->stops.items[i]] = 0;
         return;
     }
     matcher_mask(self->answer, allowed);
-    if (self->phase == GUIDE_OPENING) allowed[next_of(&self->open)] = 1;
+    if (self->phase == CONSTRAINT_OPENING) allowed[next_of(&self->open)] = 1;
 }
 
-bool guide_mask_is_quick(const guide *self) {
-    return self->phase == GUIDE_REASONING || matcher_mask_is_quick(self->answer);
+bool constraint_mask_is_quick(const token_constraint *self) {
+    return self->phase == CONSTRAINT_REASONING || matcher_mask_is_quick(self->answer);
 }
 
-static void follow_opening(guide *self, bough_token token) {
+static void follow_opening(token_constraint *self, bough_token token) {
     if (self->answer) self->answer_fits = self->answer_fits && matcher_accept(self->answer, token);
     if (token != next_of(&self->open)) {
-        self->phase = GUIDE_ANSWERING;
+        self->phase = CONSTRAINT_ANSWERING;
     } else if (++self->open.matched == self->open.count) {
-        self->phase = GUIDE_REASONING;
+        self->phase = CONSTRAINT_REASONING;
         if (self->answer) matcher_restart(self->answer);
     }
 }
 
-static void follow_reasoning(guide *self, bough_token token) {
+static void follow_reasoning(token_constraint *self, bough_token token) {
     reasoning_mark *close = &self->close;
     /* The longest start of the mark that the matched tokens and this one end with. */
     size_t length = close->matched + 1;
@@ -75,21 +76,23 @@ static void follow_reasoning(guide *self, bough_token token) {
         length--;
     close->matched = length;
     self->spent++;
-    if (length == close->count) self->phase = GUIDE_ANSWERING;
+    if (length == close->count) self->phase = CONSTRAINT_ANSWERING;
 }
 
-bool guide_accept(guide *self, bough_token token) {
-    if (self->phase == GUIDE_OPENING)
+bool constraint_accept(token_constraint *self, bough_token token) {
+    if (self->phase == CONSTRAINT_OPENING)
         follow_opening(self, token);
-    else if (self->phase == GUIDE_REASONING)
+    else if (self->phase == CONSTRAINT_REASONING)
         follow_reasoning(self, token);
     else if (self->answer)
         matcher_accept(self->answer, token);
-    return self->phase == GUIDE_ANSWERING && self->answer && matcher_exhausted(self->answer);
+    return self->phase == CONSTRAINT_ANSWERING && self->answer && matcher_exhausted(self->answer);
 }
 
-long guide_work(const guide *self) { return self->answer ? matcher_work(self->answer) : 0; }
+long constraint_work(const token_constraint *self) {
+    return self->answer ? matcher_work(self->answer) : 0;
+}
 
-bool guide_check(const guide *self, bough_error *error) {
+bool constraint_check(const token_constraint *self, bough_error *error) {
     return !self->answer || matcher_check(self->answer, error);
 }

@@ -7,10 +7,10 @@
 enum { MAX_REASONING_MARK = 64 };
 
 typedef enum {
-    GUIDE_ANSWERING,
-    GUIDE_OPENING, /* at the start, where either the reasoning or the answer may come */
-    GUIDE_REASONING,
-} guide_phase;
+    CONSTRAINT_ANSWERING,
+    CONSTRAINT_OPENING, /* at the start, where either the reasoning or the answer may come */
+    CONSTRAINT_REASONING,
+} constraint_phase;
 
 /* A run of tokens, and how many of them the reply ends with. */
 typedef struct {
@@ -23,26 +23,26 @@ typedef struct {
     const lexicon *words;
     matcher *answer;  /* NULL without a grammar */
     bool answer_fits; /* while OPENING: the reply so far could be the answer's start */
-    guide_phase phase;
+    constraint_phase phase;
     reasoning_mark open, close;
     int budget, spent;
-} guide;
+} token_constraint;
 
 /* The options have been checked. `words` may be NULL without a grammar. Close it after a failure
  * too. Nothing else allocates. */
-bool guide_open(guide *self, const bough_request_options *options, const lexicon *words,
-                bough_error *error);
-void guide_close(guide *self);
+bool constraint_open(token_constraint *self, const bough_request_options *options,
+                     const lexicon *words, bough_error *error);
+void constraint_close(token_constraint *self);
 
 /* The token that must come next, or -1. Unless there is one, the next two apply. */
-bough_token guide_forced(const guide *self);
-bool guide_allows(guide *self, bough_token token);
+bough_token constraint_forced(const token_constraint *self);
+bool constraint_allows(token_constraint *self, bough_token token);
 /* With a grammar only: allowed[tokenizer_size] becomes 0 or 1. */
-void guide_mask(guide *self, uint8_t *allowed);
-bool guide_mask_is_quick(const guide *self);
+void constraint_mask(token_constraint *self, uint8_t *allowed);
+bool constraint_mask_is_quick(const token_constraint *self);
 
 /* Moves past an allowed token. Returns whether the reply has to end with it. */
-bool guide_accept(guide *self, bough_token token);
+bool constraint_accept(token_constraint *self, bough_token token);
 /* See matcher_work and matcher_check. */
-long guide_work(const guide *self);
-bool guide_check(const guide *self, bough_error *error);
+long constraint_work(const token_constraint *self);
+bool constraint_check(const token_constraint *self, bough_error *error);

@@ -135,13 +135,13 @@ typedef struct {
     scored_token best;
     float temperature;
     uint64_t key; /* of the seed and the position */
-} race;
+} gumbel_max;
 
-static double scaled(const race *field, float value) {
+static double scaled(const gumbel_max *field, float value) {
     return ((double)value - field->best.value) / field->temperature;
 }
 
-static bough_token run_race(const race *field, float floor) {
+static bough_token run_gumbel_max(const gumbel_max *field, float floor) {
     const scores *row = field->row;
     bough_token winner = field->best.token;
     double record = gumbel(field->key, winner);
@@ -164,21 +164,22 @@ static bough_token run_race(const race *field, float floor) {
 }
 
 /* The score whose probability is `ratio` times the best one's. */
-static float floor_at(const race *field, double ratio) {
+static float floor_at(const gumbel_max *field, double ratio) {
     return (float)(field->best.value + field->temperature * log(ratio));
 }
 
-static double mass_from(const race *field, float floor) {
+static double mass_from(const gumbel_max *field, float floor) {
     return scores_mass(field->row, field->best.value, field->temperature, floor);
 }
 
 /* The winner among more tokens is also the winner among fewer, if it is one of them. So rather
  * than sort to find the nucleus, test the winner, and race again above it if it lies outside. */
-static bough_token race_in_nucleus(const race *field, float top_p, float top_k_floor, float floor) {
+static bough_token gumbel_max_in_nucleus(const gumbel_max *field, float top_p, float top_k_floor,
+                                         float floor) {
     /* The likely tokens' mass is a cheap lower bound on the total, and settles most tests. */
     double likely = mass_from(field, fmaxf(top_k_floor, floor_at(field, 1e-3))), total = 0;
     for (;;) {
-        bough_token winner = run_race(field, floor);
+        bough_token winner = run_gumbel_max(field, floor);
         float value = field->row->values[winner];
         if (value == field->best.value) return winner;
         floor = nextafterf(value, INFINITY);
@@ -192,27 +193,27 @@ static bough_token race_in_nucleus(const race *field, float top_p, float top_k_f
 static bough_token draw(sampler *picker, const bough_sampling *settings, scored_token best,
                         int position) {
     const scores *row = &picker->row;
-    race field = {row, best, settings->temperature, position_key(settings->seed, position)};
+    gumbel_max field = {row, best, settings->temperature, position_key(settings->seed, position)};
     float top_k_floor = -FLT_MAX;
     if (settings->top_k > 0 && settings->top_k < row->count)
         top_k_floor = picker->ranked[scores_top(row, settings->top_k, picker->ranked) - 1].value;
     float floor = fmaxf(top_k_floor, floor_at(&field, settings->min_p));
-    if (settings->top_p >= 1) return run_race(&field, floor);
-    return race_in_nucleus(&field, settings->top_p, top_k_floor, floor);
+    if (settings->top_p >= 1) return run_gumbel_max(&field, floor);
+    return gumbel_max_in_nucleus(&field, settings->top_p, top_k_floor, floor);
 }
 
 /* ---- Keeping to a grammar. Each short cut gives what masking the row first would ---- */
 
-static void mask(sampler *picker, guide *limits) {
-    guide_mask(limits, picker->allowed);
+static void mask(sampler *picker, token_constraint *limits) {
+    constraint_mask(limits, picker->allowed);
     scores_keep(&picker->row, picker->allowed);
 }
 
 /* Rules out refused tokens until the best is allowed. Returns whether that took the mask. */
-static bool settle_best(sampler *picker, guide *limits) {
+static bool settle_best(sampler *picker, token_constraint *limits) {
     for (int tries = 0; tries < TRIES_BEFORE_MASK; tries++) {
         scored_token best = scores_best(&picker->row);
-        if (best.value == -INFINITY || guide_allows(limits, best.token)) return false;
+        if (best.value == -INFINITY || constraint_allows(limits, best.token)) return false;
         scores_set(&picker->row, best.token, -INFINITY);
     }
     mask(picker, limits);
@@ -221,12 +222,12 @@ static bool settle_best(sampler *picker, guide *limits) {
 
 /* Rules out the refused among so many of the likeliest tokens. Returns the floor from which all
  * that remain are allowed, and counts those. */
-static float settle_likeliest(sampler *picker, guide *limits, int wanted, int *allowed) {
+static float settle_likeliest(sampler *picker, token_constraint *limits, int wanted, int *allowed) {
     int count = scores_top(&picker->row, wanted, picker->ranked);
     float floor = count < wanted ? -FLT_MAX : nextafterf(picker->ranked[count - 1].value, INFINITY);
     *allowed = 0;
     for (int i = 0; i < count && picker->ranked[i].value >= floor; i++) {
-        if (guide_allows(limits, picker->ranked[i].token))
+        if (constraint_allows(limits, picker->ranked[i].token))
             ++*allowed;
         else
             scores_set(&picker->row, picker->ranked[i].token, -INFINITY);
@@ -236,13 +237,13 @@ static float settle_likeliest(sampler *picker, guide *limits, int wanted, int *a
 
 /* The allowed mass lies between that of the settled tokens and that of all. Returns -1 unless both
  * bounds keep the nucleus among the settled, and give the same winner. */
-static bough_token race_between_bounds(const race *field, const bough_sampling *settings,
-                                       float settled) {
+static bough_token gumbel_max_between_bounds(const gumbel_max *field,
+                                             const bough_sampling *settings, float settled) {
     double known = mass_from(field, settled), least = settings->top_p * known;
     double most = settings->top_p * mass_from(field, -FLT_MAX);
     if (known < most) return -1;
     for (float floor = fmaxf(settled, floor_at(field, settings->min_p));;) {
-        bough_token winner = run_race(field, floor);
+        bough_token winner = run_gumbel_max(field, floor);
         float value = field->row->values[winner];
         floor = nextafterf(value, INFINITY);
         double above = mass_from(field, floor);
@@ -252,27 +253,27 @@ static bough_token race_between_bounds(const race *field, const bough_sampling *
 }
 
 /* Returns -1 if the draw depends on more tokens than it pays to ask about one by one. */
-static bough_token draw_unmasked(sampler *picker, const bough_sampling *settings, guide *limits,
-                                 scored_token best, int position) {
-    race field = {&picker->row, best, settings->temperature,
-                  position_key(settings->seed, position)};
+static bough_token draw_unmasked(sampler *picker, const bough_sampling *settings,
+                                 token_constraint *limits, scored_token best, int position) {
+    gumbel_max field = {&picker->row, best, settings->temperature,
+                        position_key(settings->seed, position)};
     /* No filter drops the best token, and the winner among all is the winner among fewer. */
-    bough_token winner = run_race(&field, fmaxf(-FLT_MAX, floor_at(&field, settings->min_p)));
+    bough_token winner = run_gumbel_max(&field, fmaxf(-FLT_MAX, floor_at(&field, settings->min_p)));
     bool unfiltered = !settings->top_k && settings->top_p >= 1;
-    if (winner == best.token || (unfiltered && guide_allows(limits, winner))) return winner;
-    if (unfiltered || guide_mask_is_quick(limits)) return -1;
+    if (winner == best.token || (unfiltered && constraint_allows(limits, winner))) return winner;
+    if (unfiltered || constraint_mask_is_quick(limits)) return -1;
     int allowed;
     float settled = settle_likeliest(picker, limits, FEW_LIKELIEST, &allowed);
     if (settings->top_k)
         return allowed >= settings->top_k ? draw(picker, settings, best, position) : -1;
-    winner = race_between_bounds(&field, settings, settled);
+    winner = gumbel_max_between_bounds(&field, settings, settled);
     if (winner >= 0 || allowed < FEW_LIKELIEST / 8) return winner; /* few allowed: a cheap mask */
-    return race_between_bounds(&field, settings,
-                               settle_likeliest(picker, limits, MANY_LIKELIEST, &allowed));
+    return gumbel_max_between_bounds(&field, settings,
+                                     settle_likeliest(picker, limits, MANY_LIKELIEST, &allowed));
 }
 
 /* Returns -1 if every token is ruled out. `limits` is NULL without a grammar. */
-static bough_token choose(sampler *picker, const bough_sampling *settings, guide *limits,
+static bough_token choose(sampler *picker, const bough_sampling *settings, token_constraint *limits,
                           int position) {
     bool masked = !limits || settle_best(picker, limits);
     scored_token best = scores_best(&picker->row);
@@ -308,7 +309,7 @@ bool sampler_score(sampler *picker, const float *logits, bough_token token, int 
 }
 
 bool sampler_pick(sampler *picker, const float *logits, const bough_request_options *options,
-                  guide *limits, const bough_token *path, int length, sampled *out,
+                  token_constraint *limits, const bough_token *path, int length, sampled *out,
                   bough_error *error) {
     double log_total = 0;
     if (!load_row(picker, logits, options->top_logprobs, options->logprobs ? &log_total : NULL, out,
@@ -316,9 +317,9 @@ bool sampler_pick(sampler *picker, const float *logits, const bough_request_opti
         return false;
     apply_settings(picker, options, path, length);
     bool has_grammar = limits && limits->answer;
-    bough_token token = limits ? guide_forced(limits) : -1;
+    bough_token token = limits ? constraint_forced(limits) : -1;
     if (token < 0) token = choose(picker, &options->sampling, has_grammar ? limits : NULL, length);
-    if (has_grammar && !guide_check(limits, error)) return false;
+    if (has_grammar && !constraint_check(limits, error)) return false;
     if (token < 0)
         return FAIL(error, BOUGH_INVALID,
                     has_grammar ? "no token that may be picked fits the required format"

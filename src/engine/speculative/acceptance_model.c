@@ -5,7 +5,7 @@
 
 /* Where learning starts: a network is believed, and a match of 1, 4 and 32 tokens goes on 15%, 50%
  * and 94% of the time. */
-static const float FIRST_WEIGHTS[PROPOSERS][CLUES] = {
+static const float FIRST_WEIGHTS[PROPOSERS][FEATURE_COUNT] = {
     // clang-format off
     /*                     one    network noise depth match  share votes streak */
     [BY_LOOKUP] =         {-1.7F, 0,      0.3F, 0,    1.3F,  1.2F, 0.2F, 1},
@@ -18,35 +18,38 @@ static const float FIRST_WEIGHTS[PROPOSERS][CLUES] = {
 /* A weight's variance at first, and what each answer adds to it so that old ones fade. */
 static const float FIRST_VARIANCE = 0.1F, DRIFT = 2e-5F;
 
-void odds_start(odds *table) {
-    *table = (odds){0};
+void acceptance_start(acceptance_model *table) {
+    *table = (acceptance_model){0};
     for (proposer from = 0; from < PROPOSERS; from++) {
         memcpy(table->cases[from].weights, FIRST_WEIGHTS[from], sizeof FIRST_WEIGHTS[from]);
-        for (clue i = 0; i < CLUES; i++) table->cases[from].covariance[i][i] = FIRST_VARIANCE;
-        table->cases[from].covariance[CLUE_ONE][CLUE_ONE] = 1;
+        for (feature i = 0; i < FEATURE_COUNT; i++)
+            table->cases[from].covariance[i][i] = FIRST_VARIANCE;
+        table->cases[from].covariance[FEATURE_ONE][FEATURE_ONE] = 1;
     }
 }
 
 static float dot(const float *a, const float *b) {
     float sum = 0;
-    for (clue i = 0; i < CLUES; i++) sum += a[i] * b[i];
+    for (feature i = 0; i < FEATURE_COUNT; i++) sum += a[i] * b[i];
     return sum;
 }
 
-float odds_of(const odds *table, const evidence *seen) {
-    return 1 / (1 + expf(-dot(table->cases[seen->from].weights, seen->clues)));
+float acceptance_predict(const acceptance_model *table, const evidence *seen) {
+    return 1 / (1 + expf(-dot(table->cases[seen->from].weights, seen->features)));
 }
 
 /* One step of the extended Kalman filter: Newton's method, an answer at a time. */
-void odds_learn(odds *table, const evidence *seen, bool was_right) {
+void acceptance_learn(acceptance_model *table, const evidence *seen, bool was_right) {
     float *weights = table->cases[seen->from].weights;
-    float(*covariance)[CLUES] = table->cases[seen->from].covariance;
-    float expected = odds_of(table, seen), slope = expected * (1 - expected), spread[CLUES];
-    for (clue i = 0; i < CLUES; i++) spread[i] = dot(covariance[i], seen->clues);
-    float gain = 1 / (1 + slope * dot(spread, seen->clues));
-    for (clue i = 0; i < CLUES; i++) {
+    float(*covariance)[FEATURE_COUNT] = table->cases[seen->from].covariance;
+    float expected = acceptance_predict(table, seen), slope = expected * (1 - expected),
+          spread[FEATURE_COUNT];
+    for (feature i = 0; i < FEATURE_COUNT; i++) spread[i] = dot(covariance[i], seen->features);
+    float gain = 1 / (1 + slope * dot(spread, seen->features));
+    for (feature i = 0; i < FEATURE_COUNT; i++) {
         weights[i] += ((float)was_right - expected) * gain * spread[i];
-        for (clue j = 0; j < CLUES; j++) covariance[i][j] -= slope * gain * (spread[i] * spread[j]);
+        for (feature j = 0; j < FEATURE_COUNT; j++)
+            covariance[i][j] -= slope * gain * (spread[i] * spread[j]);
         if (covariance[i][i] < FIRST_VARIANCE) covariance[i][i] += DRIFT;
     }
 }

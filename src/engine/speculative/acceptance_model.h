@@ -14,28 +14,28 @@ typedef enum {
 } proposer;
 
 typedef enum {
-    CLUE_ONE,
-    CLUE_NETWORK, /* the logit of the network's probability, after the sampler's noise */
-    CLUE_NOISE,   /* the sampler's noise for the token, times the temperature */
-    CLUE_DEPTH,   /* logarithm */
-    CLUE_MATCH,   /* logarithm of the length of its match; for BY_NETWORK, of a rival's */
-    CLUE_SHARE,   /* logarithm of its share among the matches */
-    CLUE_VOTES,   /* logarithm of their number */
-    CLUE_STREAK,  /* how often look-up has lately been right in this reply, less a half */
-    CLUES
-} clue;
+    FEATURE_ONE,
+    FEATURE_NETWORK, /* the logit of the network's probability, after the sampler's noise */
+    FEATURE_NOISE,   /* the sampler's noise for the token, times the temperature */
+    FEATURE_DEPTH,   /* logarithm */
+    FEATURE_MATCH,   /* logarithm of the length of its match; for BY_NETWORK, of a rival's */
+    FEATURE_SHARE,   /* logarithm of its share among the matches */
+    FEATURE_VOTES,   /* logarithm of their number */
+    FEATURE_STREAK,  /* how often look-up has lately been right in this reply, less a half */
+    FEATURE_COUNT
+} feature;
 
 typedef struct {
     proposer from;
-    float clues[CLUES];
+    float features[FEATURE_COUNT];
 } evidence;
 
 typedef struct {
     struct {
-        float weights[CLUES], covariance[CLUES][CLUES];
+        float weights[FEATURE_COUNT], covariance[FEATURE_COUNT][FEATURE_COUNT];
     } cases[PROPOSERS];
-} odds;
+} acceptance_model;
 
-void odds_start(odds *table);
-float odds_of(const odds *table, const evidence *seen);
-void odds_learn(odds *table, const evidence *seen, bool was_right);
+void acceptance_start(acceptance_model *table);
+float acceptance_predict(const acceptance_model *table, const evidence *seen);
+void acceptance_learn(acceptance_model *table, const evidence *seen, bool was_right);

@@ -7,7 +7,7 @@
 enum { MARKOV_TOP = 128 };
 
 typedef struct {
-    tapped shared;
+    feature_drafter shared;
     bough_token mask;
     int first_guess; /* the row that guesses the anchor's children */
     lattice heads;
@@ -20,7 +20,7 @@ typedef struct {
 
 static bool start(drafter *self, const draft_sequence *sequence, bough_error *error) {
     block_drafter *block = (block_drafter *)self;
-    if (!tapped_start(&block->shared, sequence, error)) return false;
+    if (!feature_drafter_start(&block->shared, sequence, error)) return false;
     int rows = block->first_guess + self->depth;
     for (int row = 0; row < rows; row++) {
         block->shared.rows[row] =
@@ -28,18 +28,19 @@ static bool start(drafter *self, const draft_sequence *sequence, bough_error *er
                         .wants_logits = row >= block->first_guess};
         block->searched[row] = false;
     }
-    block->logits = tapped_run(&block->shared, rows, error);
+    block->logits = feature_drafter_run(&block->shared, rows, error);
     return block->logits != NULL;
 }
 
 static void search(block_drafter *block, int depth) {
-    tapped *shared = &block->shared;
+    feature_drafter *shared = &block->shared;
     const int *widths = shared->steps->widths;
     const float *logits = block->logits + (size_t)depth * (size_t)widths[BUFFER_LOGITS];
-    const float *taps = shared->base.device->taps + (size_t)depth * (size_t)widths[BUFFER_TAPS];
+    const float *taps =
+        shared->base.device->taps + (size_t)depth * (size_t)widths[BUFFER_HIDDEN_STATES];
     block->searched[depth] = true;
     lattice_set_row(&block->heads, depth, shared, logits, taps);
-    if (!block->heads.rank) tapped_candidates(shared, logits, &block->plain[depth]);
+    if (!block->heads.rank) feature_drafter_candidates(shared, logits, &block->plain[depth]);
 }
 
 static bool expand(drafter *self, const draft_node *nodes, const int *wanted, int count,
@@ -58,12 +59,12 @@ static bool expand(drafter *self, const draft_node *nodes, const int *wanted, in
 
 static void close_block(drafter *self) {
     block_drafter *block = (block_drafter *)self;
-    tapped_close(&block->shared);
+    feature_drafter_close(&block->shared);
     lattice_close(&block->heads);
     free(block);
 }
 
-drafter *block_drafter_open(const tapped_parts *parts, bough_error *error) {
+drafter *block_drafter_open(const feature_drafter_parts *parts, bough_error *error) {
     block_drafter *block = NEW(block_drafter, error);
     if (!block) return NULL;
     const draft_config *config = &checkpoint_config(parts->files)->draft;
@@ -72,7 +73,7 @@ drafter *block_drafter_open(const tapped_parts *parts, bough_error *error) {
     block->first_guess = !config->from_anchor;
     int depth = MIN(config->block - block->first_guess, MAX_DRAFT_NODES - 1);
     int top = config->selector_rank ? config->selector_top : MARKOV_TOP;
-    if (!tapped_open(&block->shared, parts, error) ||
+    if (!feature_drafter_open(&block->shared, parts, error) ||
         !lattice_open(&block->heads, parts, depth, top, error)) {
         close_block(self);
         return NULL;

@@ -4,4 +4,4 @@
 #include "engine/speculative/feature_drafter.h"
 
 /* Its `depth` may be lowered between trees, which shortens the block and so its pass. */
-drafter *block_drafter_open(const tapped_parts *parts, bough_error *error);
+drafter *block_drafter_open(const feature_drafter_parts *parts, bough_error *error);

@@ -101,7 +101,8 @@ static budget drafter_needs(const plan *steps, network_kind kind) {
     budget own = budget_of(steps, 0);
     if (kind == NETWORK_MODEL)
         return (budget){own.weights, .state = own.state + SMALL_MODEL_SLOTS * own.kv};
-    return (budget){own.weights, .state = own.state + tapped_backlog_bytes(steps), .kv = own.kv};
+    return (budget){own.weights, .state = own.state + feature_drafter_backlog_bytes(steps),
+                    .kv = own.kv};
 }
 
 placement_job draft_placement_job(const bough_model *model, const draft_choice *choice,
@@ -124,13 +125,14 @@ static drafter *load_small_model(bough_model *model, const model_config *config,
 
 bool draft_load(bough_model *model, const draft_choice *choice, bough_error *error) {
     if (!choice->files) return true;
-    const tapped_parts parts = {choice->files, &model->draft_steps, choice->heads, model->device};
+    const feature_drafter_parts parts = {choice->files, &model->draft_steps, choice->heads,
+                                         model->device};
     switch (kind_of(choice)) {
     case NETWORK_MODEL:
-        model->guesser = load_small_model(model, checkpoint_config(choice->files), error);
+        model->draft_model = load_small_model(model, checkpoint_config(choice->files), error);
         break;
-    case NETWORK_MTP: model->guesser = mtp_open(&parts, error); break;
-    case NETWORK_BLOCK: model->guesser = block_drafter_open(&parts, error); break;
+    case NETWORK_MTP: model->draft_model = mtp_open(&parts, error); break;
+    case NETWORK_BLOCK: model->draft_model = block_drafter_open(&parts, error); break;
     }
-    return model->guesser != NULL;
+    return model->draft_model != NULL;
 }

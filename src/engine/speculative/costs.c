@@ -22,19 +22,19 @@ static void add_doubt(cost_curve *curve, double level, double shape) {
         for (int j = 0; j < COST_KNOTS; j++) curve->covariance[i][j] += level + shape * MIN(i, j);
 }
 
-static const cost_curve *nearest_learnt(const pass_costs *costs, int band) {
-    for (int away = 1; away < COST_BANDS; away++)
-        for (int other = band - away; other <= band + away; other += 2 * away)
-            if (other >= 0 && other < COST_BANDS && costs->bands[other].passes)
-                return &costs->bands[other];
+static const cost_curve *nearest_learnt(const pass_costs *costs, int bucket) {
+    for (int away = 1; away < COST_BUCKETS; away++)
+        for (int other = bucket - away; other <= bucket + away; other += 2 * away)
+            if (other >= 0 && other < COST_BUCKETS && costs->buckets[other].passes)
+                return &costs->buckets[other];
     return NULL;
 }
 
 cost_curve *costs_at(pass_costs *costs, int context) {
-    int band = band_of(context, COST_BANDS);
-    cost_curve *curve = &costs->bands[band];
+    int bucket = context_bucket(context, COST_BUCKETS);
+    cost_curve *curve = &costs->buckets[bucket];
     if (curve->passes) return curve;
-    const cost_curve *near = nearest_learnt(costs, band);
+    const cost_curve *near = nearest_learnt(costs, bucket);
     *curve = (cost_curve){0};
     for (int i = 0; i < COST_KNOTS; i++)
         curve->mean[i] = near ? near->mean[i] : log(1 + FIRST_ROW_COST * (KNOTS[i] - 1));

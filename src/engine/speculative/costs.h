@@ -1,7 +1,7 @@
 /* What a pass of n rows costs on this machine, learnt from the passes that run anyway. */
 #pragma once
 
-enum { COSTED_ROWS = 64, COST_KNOTS = 10, COST_BANDS = 10 };
+enum { COSTED_ROWS = 64, COST_KNOTS = 10, COST_BUCKETS = 10 };
 
 /* Belief about the logarithm of the seconds at a few row counts. */
 typedef struct {
@@ -11,7 +11,7 @@ typedef struct {
 
 /* A curve for each doubling of the context. Start from {0}. */
 typedef struct {
-    cost_curve bands[COST_BANDS];
+    cost_curve buckets[COST_BUCKETS];
 } pass_costs;
 
 /* `context` is the mean length of a pass's sequences. A new curve starts from its neighbour's. */

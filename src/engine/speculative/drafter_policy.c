@@ -37,8 +37,9 @@ static void blend(float *average, float sample, float weight) {
 }
 
 /* Lists the nodes whose answers would repay their rows; none unless they repay the call too. */
-static int choose_questions(const network_use *use, const drafter *network, const draft_tree *tree,
-                            const pass_outlook *outlook, float spent, int *nodes) {
+static int choose_questions(const drafter_policy *use, const drafter *network,
+                            const draft_tree *tree, const pass_outlook *outlook, float spent,
+                            int *nodes) {
     best_cut cut = cut_tree(tree, outlook, spent);
     int rows = MIN(outlook->rows + cut.size, outlook->most_rows), count = 0;
     const float *seconds = outlook->seconds;
@@ -53,7 +54,7 @@ static int choose_questions(const network_use *use, const drafter *network, cons
     return gain > cut.speed * use->ask_cost ? count : 0;
 }
 
-static bool ask_stepwise(network_use *use, drafter *network, draft_tree *tree,
+static bool ask_stepwise(drafter_policy *use, drafter *network, draft_tree *tree,
                          const pass_outlook *outlook, bough_error *error) {
     double first = outlook->clock();
     int nodes[MOST_ASKED_AT_ONCE] = {0};
@@ -75,7 +76,7 @@ static bool ask_stepwise(network_use *use, drafter *network, draft_tree *tree,
 }
 
 /* A long block is dear where rows are, so it is cut short while most trees end above that depth. */
-static bool ask_block(network_use *use, drafter *network, draft_tree *tree,
+static bool ask_block(drafter_policy *use, drafter *network, draft_tree *tree,
                       const pass_outlook *outlook, bough_error *error) {
     double start = outlook->clock();
     int whole = network->depth;
@@ -88,13 +89,13 @@ static bool ask_block(network_use *use, drafter *network, draft_tree *tree,
     return ok;
 }
 
-bool network_improve(network_use *use, drafter *network, draft_tree *tree,
+bool network_improve(drafter_policy *use, drafter *network, draft_tree *tree,
                      const pass_outlook *outlook, bough_error *error) {
     float alone = cut_tree(tree, outlook, 0).speed;
     float plain = outlook->tokens * outlook->seconds[1] / outlook->seconds[outlook->rows];
-    int band = MIN((int)(2.5F * log2f(alone / plain)), WORTH_BANDS - 1);
-    band = MAX(band, 0);
-    bool pays = use->tries[band] < FIRST_TRIES || use->worth[band] > 0;
+    int bucket = MIN((int)(2.5F * log2f(alone / plain)), WORTH_BUCKETS - 1);
+    bucket = MAX(bucket, 0);
+    bool pays = use->tries[bucket] < FIRST_TRIES || use->worth[bucket] > 0;
     use->allowance = fminf(use->allowance + PROBING_SHARE, MOST_ALLOWANCE);
     if (!pays && use->allowance < 0) return true;
 
@@ -106,8 +107,8 @@ bool network_improve(network_use *use, drafter *network, draft_tree *tree,
         return false;
 
     float gain = logf(cut_tree(tree, outlook, steps_since(outlook, start)).speed / alone);
-    use->tries[band]++;
-    blend(&use->worth[band], gain, pays ? fmaxf(1 / (float)use->tries[band], 0.06F) : 0.3F);
-    if (use->worth[band] <= 0) use->allowance -= steps_since(outlook, begun);
+    use->tries[bucket]++;
+    blend(&use->worth[bucket], gain, pays ? fmaxf(1 / (float)use->tries[bucket], 0.06F) : 0.3F);
+    if (use->worth[bucket] <= 0) use->allowance -= steps_since(outlook, begun);
     return true;
 }

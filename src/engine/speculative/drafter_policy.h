@@ -3,7 +3,7 @@
 
 #include "engine/speculative/tree.h"
 
-enum { WORTH_BANDS = 4 };
+enum { WORTH_BUCKETS = 4 };
 
 /* What a pass would cost and yield without this tree's guesses. */
 typedef struct {
@@ -17,14 +17,14 @@ typedef struct {
 typedef struct {
     /* The logarithm of the speed-up that the network has lately added to look-up's, by how large
      * that was; hope, until it has been tried. */
-    float worth[WORTH_BANDS];
-    int tries[WORTH_BANDS];
+    float worth[WORTH_BUCKETS];
+    int tries[WORTH_BUCKETS];
     float allowance;  /* time that may yet be lost on trying a network that has not paid */
     float ask_cost;   /* of one call of a stepwise network */
     float top_chance; /* of its best candidate */
     float shallow;    /* the share of recent trees that a short block would have served */
-} network_use;
+} drafter_policy;
 
 /* Adds the network's guesses to a tree that look-up has grown, unless they would not pay. */
-bool network_improve(network_use *use, drafter *network, draft_tree *tree,
+bool network_improve(drafter_policy *use, drafter *network, draft_tree *tree,
                      const pass_outlook *outlook, bough_error *error);

@@ -11,30 +11,32 @@ enum { LATEST_TOKENS = 128, MISSED_SHARE = 16 };
 
 /* ---- Following the model ---- */
 
-static size_t feature_count(const tapped *self) {
+static size_t feature_count(const feature_drafter *self) {
     return (size_t)self->steps->widths[BUFFER_FEATURES];
 }
 
-static float *waiting_row(const tapped *self, int state, int index) {
+static float *waiting_row(const feature_drafter *self, int state, int index) {
     return (float *)self->waiting.data +
            (size_t)(state * BACKLOG_ROWS + index) * feature_count(self);
 }
 
 static bool reserve(drafter *base, int pages, int states, bough_error *error) {
-    tapped *self = (tapped *)base;
+    feature_drafter *self = (feature_drafter *)base;
     free(self->backlogs);
     region_close(&self->waiting);
     self->backlogs = NEW_ARRAY(backlog, (size_t)states, error);
     return self->backlogs &&
-           region_open(&self->waiting, (size_t)states * tapped_backlog_bytes(self->steps), false,
-                       error) &&
+           region_open(&self->waiting, (size_t)states * feature_drafter_backlog_bytes(self->steps),
+                       false, error) &&
            base->device->reserve(base->device, pages, states, error);
 }
 
-static void restart(drafter *base, int state) { ((tapped *)base)->backlogs[state].begun = false; }
+static void restart(drafter *base, int state) {
+    ((feature_drafter *)base)->backlogs[state].begun = false;
+}
 
 /* A sequence may begin after positions that were computed for another, whose taps are gone. */
-static backlog *backlog_at(tapped *self, int state, int position) {
+static backlog *backlog_at(feature_drafter *self, int state, int position) {
     backlog *log = &self->backlogs[state];
     if (!log->begun) {
         *log = (backlog){true, position, 0};
@@ -45,7 +47,7 @@ static backlog *backlog_at(tapped *self, int state, int position) {
 }
 
 static bool flush(drafter *base, const draft_sequence *sequence, bough_error *error) {
-    tapped *self = (tapped *)base;
+    feature_drafter *self = (feature_drafter *)base;
     int state = sequence->state;
     backlog *log = &self->backlogs[state];
     if (!log->begun || !log->count) return true;
@@ -66,7 +68,7 @@ static bool flush(drafter *base, const draft_sequence *sequence, bough_error *er
 
 static bool follow(drafter *base, const draft_sequence *sequence, int first, const int *rows,
                    int count, bough_error *error) {
-    tapped *self = (tapped *)base;
+    feature_drafter *self = (feature_drafter *)base;
     backlog *log = backlog_at(self, sequence->state, first);
     size_t width = feature_count(self);
     for (int i = 0; i < count; i++) {
@@ -79,7 +81,7 @@ static bool follow(drafter *base, const draft_sequence *sequence, int first, con
 
 /* ---- Drafting ---- */
 
-static bool shortlist_serves(const tapped *self, const draft_sequence *sequence) {
+static bool shortlist_serves(const feature_drafter *self, const draft_sequence *sequence) {
     int count = MIN(sequence->length, LATEST_TOKENS), missed = 0;
     for (int i = sequence->length - count; i < sequence->length; i++)
         missed += sequence->path[i] >= self->gap_start &&
@@ -87,39 +89,40 @@ static bool shortlist_serves(const tapped *self, const draft_sequence *sequence)
     return self->gap_rows && missed * MISSED_SHARE <= count;
 }
 
-bool tapped_start(tapped *self, const draft_sequence *sequence, bough_error *error) {
+bool feature_drafter_start(feature_drafter *self, const draft_sequence *sequence,
+                           bough_error *error) {
     backlog_at(self, sequence->state, sequence->length - 1);
     self->current = *sequence;
     self->kind = shortlist_serves(self, sequence) ? PASS_SHORTLIST : PASS_WHOLE;
     return flush(&self->base, sequence, error);
 }
 
-const float *tapped_waiting(const tapped *self) {
+const float *feature_drafter_waiting(const feature_drafter *self) {
     return waiting_row(self, self->current.state, 0);
 }
 
-const float *tapped_run(tapped *self, int count, bough_error *error) {
+const float *feature_drafter_run(feature_drafter *self, int count, bough_error *error) {
     int state = self->current.state;
     const batch_sequence place = {self->backlogs[state].first, self->current.pages, state};
     backend *device = self->base.device;
     return device->run(device, &(batch){self->rows, count, &place, 1, self->kind}, error);
 }
 
-bough_token tapped_token(const tapped *self, int logit) {
+bough_token feature_drafter_token(const feature_drafter *self, int logit) {
     if (self->scored) return self->scored[logit];
     return self->kind == PASS_SHORTLIST && logit >= self->gap_start ? logit + self->gap_rows
                                                                     : logit;
 }
 
-void tapped_candidates(tapped *self, const float *logits, candidates *out) {
-    candidates_from_logits(tapped_scores(self), logits, out);
+void feature_drafter_candidates(feature_drafter *self, const float *logits, candidates *out) {
+    candidates_from_logits(feature_drafter_scores(self), logits, out);
     for (int i = 0; i < out->count; i++)
-        out->items[i].token = tapped_token(self, out->items[i].token);
+        out->items[i].token = feature_drafter_token(self, out->items[i].token);
 }
 
 /* ---- Opening ---- */
 
-static bool copy_scored(tapped *self, const checkpoint *files, bough_error *error) {
+static bool copy_scored(feature_drafter *self, const checkpoint *files, bough_error *error) {
     size_t count = (size_t)checkpoint_config(files)->draft.scored;
     if (!count) return true;
     self->scored = NEW_ARRAY(bough_token, count, error);
@@ -128,7 +131,8 @@ static bool copy_scored(tapped *self, const checkpoint *files, bough_error *erro
     return self->scored != NULL;
 }
 
-bool tapped_open(tapped *self, const tapped_parts *parts, bough_error *error) {
+bool feature_drafter_open(feature_drafter *self, const feature_drafter_parts *parts,
+                          bough_error *error) {
     backend *device = parts->model->open_beside(parts->model, parts->steps, error);
     if (!device) return false;
     self->steps = parts->steps;
@@ -137,7 +141,7 @@ bool tapped_open(tapped *self, const tapped_parts *parts, bough_error *error) {
     self->gap_rows = parts->heads.gap_rows;
     self->base = (drafter){.device = device,
                            .page_bytes = device->page_bytes,
-                           .state_bytes = tapped_backlog_bytes(self->steps),
+                           .state_bytes = feature_drafter_backlog_bytes(self->steps),
                            .reserve = reserve,
                            .restart = restart,
                            .follow = follow,
@@ -150,7 +154,7 @@ bool tapped_open(tapped *self, const tapped_parts *parts, bough_error *error) {
             scores_open(&self->rows_of[PASS_SHORTLIST], logits - self->gap_rows, error));
 }
 
-void tapped_close(tapped *self) {
+void feature_drafter_close(feature_drafter *self) {
     if (self->base.device) self->base.device->close(self->base.device);
     for (size_t i = 0; i < COUNT_OF(self->rows_of); i++) scores_close(&self->rows_of[i]);
     region_close(&self->waiting);

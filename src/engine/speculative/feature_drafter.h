@@ -12,7 +12,7 @@
 enum { STORE_ROWS = 32, BACKLOG_ROWS = STORE_ROWS + 1 };
 _Static_assert(PAGE_TOKENS % STORE_ROWS == 0, "a page that has been followed has been stored");
 
-static inline size_t tapped_backlog_bytes(const plan *steps) {
+static inline size_t feature_drafter_backlog_bytes(const plan *steps) {
     return BACKLOG_ROWS * (size_t)steps->widths[BUFFER_FEATURES] * sizeof(float);
 }
 
@@ -22,7 +22,7 @@ typedef struct {
     const plan *steps;
     draft_heads heads;
     backend *model;
-} tapped_parts;
+} feature_drafter_parts;
 
 /* Positions [first, first + count) have been followed, but not stored. */
 typedef struct {
@@ -47,21 +47,25 @@ typedef struct {
     draft_sequence current;
     pass_kind kind;
     batch_row rows[MAX_DRAFT_NODES];
-} tapped;
+} feature_drafter;
 
 /* Fills in all of a zeroed drafter but its kind, depth, `start`, `expand` and `close`. It needs
- * tapped_close after a failure too. */
-bool tapped_open(tapped *self, const tapped_parts *parts, bough_error *error);
-void tapped_close(tapped *self);
+ * feature_drafter_close after a failure too. */
+bool feature_drafter_open(feature_drafter *self, const feature_drafter_parts *parts,
+                          bough_error *error);
+void feature_drafter_close(feature_drafter *self);
 
 /* Begins a tree, with every position but the anchor's stored. */
-bool tapped_start(tapped *self, const draft_sequence *sequence, bough_error *error);
+bool feature_drafter_start(feature_drafter *self, const draft_sequence *sequence,
+                           bough_error *error);
 /* With a lag, the taps that led to the anchor. */
-const float *tapped_waiting(const tapped *self);
+const float *feature_drafter_waiting(const feature_drafter *self);
 /* Runs self->rows after the stored positions, and keeps none of them. */
-const float *tapped_run(tapped *self, int count, bough_error *error);
+const float *feature_drafter_run(feature_drafter *self, int count, bough_error *error);
 
 /* For the logits of that run: the scratch that fits a row of them, and the token of each. */
-static inline scores *tapped_scores(tapped *self) { return &self->rows_of[self->kind]; }
-bough_token tapped_token(const tapped *self, int logit);
-void tapped_candidates(tapped *self, const float *logits, candidates *out);
+static inline scores *feature_drafter_scores(feature_drafter *self) {
+    return &self->rows_of[self->kind];
+}
+bough_token feature_drafter_token(const feature_drafter *self, int logit);
+void feature_drafter_candidates(feature_drafter *self, const float *logits, candidates *out);

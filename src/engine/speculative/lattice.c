@@ -26,19 +26,19 @@ static float *child_at(const lattice *self, int depth, int index) {
     return self->children + (size_t)(depth * self->top + index) * (size_t)self->rank;
 }
 
-void lattice_set_row(lattice *self, int depth, tapped *source, const float *logits,
+void lattice_set_row(lattice *self, int depth, feature_drafter *source, const float *logits,
                      const float *taps) {
     lattice_row *row = &self->rows[depth];
     if (self->confidence)
         row->confidence =
             dot(self->confidence, taps, self->hidden) + self->confidence[self->hidden + self->rank];
     bough_error ignored;
-    scores *all = tapped_scores(source);
+    scores *all = feature_drafter_scores(source);
     bool usable = self->rank && scores_load(all, logits, &ignored);
     row->count = usable ? scores_top(all, self->top, row->best) : 0;
     for (int i = 0; i < row->count; i++) {
         int logit = row->best[i].token;
-        row->best[i].token = tapped_token(source, logit);
+        row->best[i].token = feature_drafter_token(source, logit);
         float *child = child_at(self, depth, i);
         decode_row(&self->after, source->scored ? logit : row->best[i].token, child);
         for (int j = 0; self->gated && j < self->rank; j++) child[j] *= taps[j];
@@ -99,7 +99,7 @@ static bool read_vector(const plan *steps, weight_id id, float *out, bough_error
     return ok;
 }
 
-static bool read_confidence(lattice *self, const tapped_parts *parts, bough_error *error) {
+static bool read_confidence(lattice *self, const feature_drafter_parts *parts, bough_error *error) {
     if (!parts->heads.confidence) return true;
     size_t width = (size_t)self->hidden + (size_t)self->rank;
     self->confidence = NEW_ARRAY(float, width + 1, error);
@@ -108,7 +108,7 @@ static bool read_confidence(lattice *self, const tapped_parts *parts, bough_erro
            read_vector(parts->steps, parts->heads.confidence_bias, self->confidence + width, error);
 }
 
-bool lattice_open(lattice *self, const tapped_parts *parts, int depth, int top,
+bool lattice_open(lattice *self, const feature_drafter_parts *parts, int depth, int top,
                   bough_error *error) {
     const model_config *config = checkpoint_config(parts->files);
     self->rank = config->draft.selector_rank + config->draft.markov_rank;

@@ -30,11 +30,12 @@ typedef struct {
 } lattice;
 
 /* Start from {0}, and close it after a failure too. */
-bool lattice_open(lattice *self, const tapped_parts *parts, int depth, int top, bough_error *error);
+bool lattice_open(lattice *self, const feature_drafter_parts *parts, int depth, int top,
+                  bough_error *error);
 void lattice_close(lattice *self);
 
 /* Takes in one row of the drafter's last pass. */
-void lattice_set_row(lattice *self, int depth, tapped *source, const float *logits,
+void lattice_set_row(lattice *self, int depth, feature_drafter *source, const float *logits,
                      const float *taps);
 /* With a rank, replaces the candidates: their probabilities are shares of the row's best tokens.
  * With a confidence head, then multiplies those by the confidence. */

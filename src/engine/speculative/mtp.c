@@ -10,51 +10,51 @@
 enum { DEPTH = 12 };
 
 typedef struct {
-    tapped shared;
+    feature_drafter shared;
     float *states; /* [node][hidden] */
 } mtp_head;
 
 static bool start(drafter *self, const draft_sequence *sequence, bough_error *error) {
-    return tapped_start((tapped *)self, sequence, error);
+    return feature_drafter_start((feature_drafter *)self, sequence, error);
 }
 
 static float *state_of(const mtp_head *head, int node) {
-    return head->states + (size_t)node * (size_t)head->shared.steps->widths[BUFFER_TAPS];
+    return head->states + (size_t)node * (size_t)head->shared.steps->widths[BUFFER_HIDDEN_STATES];
 }
 
 static bool expand(drafter *self, const draft_node *nodes, const int *wanted, int count,
                    candidates *out, bough_error *error) {
     mtp_head *head = (mtp_head *)self;
-    tapped *shared = &head->shared;
+    feature_drafter *shared = &head->shared;
     int row_nodes[MAX_DRAFT_NODES];
     int rows = branches_as_rows(nodes, wanted, count, 0, shared->rows, row_nodes);
     for (int row = 0; row < rows; row++)
         shared->rows[row].features =
-            row ? state_of(head, nodes[row_nodes[row]].parent) : tapped_waiting(shared);
-    const float *logits = tapped_run(shared, rows, error);
-    size_t hidden = (size_t)shared->steps->widths[BUFFER_TAPS];
+            row ? state_of(head, nodes[row_nodes[row]].parent) : feature_drafter_waiting(shared);
+    const float *logits = feature_drafter_run(shared, rows, error);
+    size_t hidden = (size_t)shared->steps->widths[BUFFER_HIDDEN_STATES];
     for (int i = 0; logits && i < count; i++) {
         memcpy(state_of(head, wanted[i]), self->device->taps + i * hidden, hidden * sizeof(float));
-        tapped_candidates(shared, logits + (size_t)i * shared->steps->widths[BUFFER_LOGITS],
-                          &out[i]);
+        feature_drafter_candidates(
+            shared, logits + (size_t)i * shared->steps->widths[BUFFER_LOGITS], &out[i]);
     }
     return logits != NULL;
 }
 
 static void close_head(drafter *self) {
     mtp_head *head = (mtp_head *)self;
-    tapped_close(&head->shared);
+    feature_drafter_close(&head->shared);
     free(head->states);
     free(head);
 }
 
-drafter *mtp_open(const tapped_parts *parts, bough_error *error) {
+drafter *mtp_open(const feature_drafter_parts *parts, bough_error *error) {
     mtp_head *head = NEW(mtp_head, error);
     if (!head) return NULL;
     drafter *self = &head->shared.base;
-    head->states =
-        NEW_ARRAY(float, MAX_DRAFT_NODES *(size_t)parts->steps->widths[BUFFER_TAPS], error);
-    if (!head->states || !tapped_open(&head->shared, parts, error)) {
+    head->states = NEW_ARRAY(
+        float, MAX_DRAFT_NODES *(size_t)parts->steps->widths[BUFFER_HIDDEN_STATES], error);
+    if (!head->states || !feature_drafter_open(&head->shared, parts, error)) {
         close_head(self);
         return NULL;
     }

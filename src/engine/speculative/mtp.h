@@ -3,4 +3,4 @@
 
 #include "engine/speculative/feature_drafter.h"
 
-drafter *mtp_open(const tapped_parts *parts, bough_error *error);
+drafter *mtp_open(const feature_drafter_parts *parts, bough_error *error);

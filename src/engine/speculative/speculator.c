@@ -10,9 +10,9 @@ enum { PROBE_PERIOD = 64 };
 /* Scopes whose statistics are kept, beside one for each state. */
 enum { IDLE_SCOPES = 32 };
 
-bool planner_open(planner *self, drafter *network, int vocabulary, int states, int context,
-                  bough_error *error) {
-    *self = (planner){network, vocabulary, clock_seconds};
+bool speculator_open(speculator *self, drafter *network, int vocabulary, int states, int context,
+                     bough_error *error) {
+    *self = (speculator){network, vocabulary, clock_seconds};
     self->statistics = NEW_ARRAY(scope_statistics, (size_t)states + IDLE_SCOPES, error);
     self->drafts = NEW_ARRAY(sequence_draft, (size_t)states, error);
     if (!self->drafts || !self->statistics) return false;
@@ -22,7 +22,7 @@ bool planner_open(planner *self, drafter *network, int vocabulary, int states, i
     return reply_memory_open(&self->replies, error);
 }
 
-void planner_close(planner *self) {
+void speculator_close(speculator *self) {
     for (int state = 0; state < self->states; state++)
         suffixes_close(&self->drafts[state].copies.index);
     free(self->drafts);
@@ -30,20 +30,20 @@ void planner_close(planner *self) {
     reply_memory_close(&self->replies);
 }
 
-void planner_forget(planner *self) {
+void speculator_forget(speculator *self) {
     suffixes_clear(&self->replies.index);
     for (int state = 0; self->network && self->network->forget && state < self->states; state++)
         self->network->forget(self->network, state);
 }
 
-static bool is_held(const planner *self, const scope_statistics *learnt) {
+static bool is_held(const speculator *self, const scope_statistics *learnt) {
     for (int state = 0; state < self->states; state++)
         if (self->drafts[state].learnt == learnt) return true;
     return false;
 }
 
 /* A scope that is not known takes the place of the least recently used one that no state holds. */
-static scope_statistics *statistics_of(planner *self, uint64_t scope) {
+static scope_statistics *statistics_of(speculator *self, uint64_t scope) {
     scope_statistics *oldest = NULL, *end = self->statistics + self->states + IDLE_SCOPES;
     for (scope_statistics *each = self->statistics; each < end; each++) {
         if (each->last_used && each->scope == scope) return each;
@@ -51,11 +51,11 @@ static scope_statistics *statistics_of(planner *self, uint64_t scope) {
     }
     INVARIANT(oldest);
     *oldest = (scope_statistics){.scope = scope};
-    for (size_t i = 0; i < COUNT_OF(oldest->tables); i++) odds_start(&oldest->tables[i]);
+    for (size_t i = 0; i < COUNT_OF(oldest->tables); i++) acceptance_start(&oldest->tables[i]);
     return oldest;
 }
 
-void planner_restart(planner *self, int state, uint64_t scope) {
+void speculator_restart(speculator *self, int state, uint64_t scope) {
     sequence_draft *draft = &self->drafts[state];
     drafter *network = self->network;
     if (network && network->forget && draft->copies.scope != scope) network->forget(network, state);
@@ -66,11 +66,11 @@ void planner_restart(planner *self, int state, uint64_t scope) {
     draft->learnt->last_used = ++self->restarts;
 }
 
-void planner_remember(planner *self, int state, const bough_token *reply, int count) {
+void speculator_remember(speculator *self, int state, const bough_token *reply, int count) {
     reply_memory_add(&self->replies, self->drafts[state].copies.scope, reply, count);
 }
 
-bool planner_begin(planner *self, int rows, int context) {
+bool speculator_begin(speculator *self, int rows, int context) {
     if (rows >= COSTED_ROWS) return false;
     self->curve = costs_at(&self->costs, context);
     costs_predict(self->curve, self->seconds);
@@ -80,11 +80,12 @@ bool planner_begin(planner *self, int rows, int context) {
     return true;
 }
 
-static odds *table_for(const sequence_draft *draft, const bough_sampling *sampling) {
+static acceptance_model *table_for(const sequence_draft *draft, const bough_sampling *sampling) {
     return &draft->learnt->tables[sampling->temperature > 0];
 }
 
-sequence_draft *planner_draft(planner *self, const draft_request *request, bough_error *error) {
+sequence_draft *speculator_draft(speculator *self, const draft_request *request,
+                                 bough_error *error) {
     const draft_sequence *sequence = &request->sequence;
     sequence_draft *draft = &self->drafts[sequence->state];
     self->active[self->active_count++] = draft;
@@ -121,20 +122,20 @@ static float next_score(const sequence_draft *draft) {
     return draft->size < draft->tree.count ? draft->tree.nodes[draft->size].score : 0;
 }
 
-static sequence_draft *most_promising(const planner *self) {
+static sequence_draft *most_promising(const speculator *self) {
     sequence_draft *best = NULL;
     for (int i = 0; i < self->active_count; i++)
         if (next_score(self->active[i]) > (best ? next_score(best) : 0)) best = self->active[i];
     return best;
 }
 
-static int with_probes(planner *self, int guesses) {
+static int with_probes(speculator *self, int draft_rows) {
     unsigned turn = ++self->passes % PROBE_PERIOD;
-    if (turn == PROBE_PERIOD / 4) return guesses + guesses / 2 + 1;
-    return turn == PROBE_PERIOD * 3 / 4 ? guesses / 3 : guesses;
+    if (turn == PROBE_PERIOD / 4) return draft_rows + draft_rows / 2 + 1;
+    return turn == PROBE_PERIOD * 3 / 4 ? draft_rows / 3 : draft_rows;
 }
 
-void planner_share(planner *self) {
+void speculator_share(speculator *self) {
     sequence_draft *order[COSTED_ROWS];
     int count = 0, best = 0;
     const float *seconds = self->seconds + self->plain_rows;
@@ -152,16 +153,16 @@ void planner_share(planner *self) {
     for (int kept = with_probes(self, best); count > kept;) order[--count]->size--;
 }
 
-void planner_timed(planner *self, int rows, double seconds) {
+void speculator_timed(speculator *self, int rows, double seconds) {
     costs_learn(self->curve, rows, seconds);
 }
 
-void planner_learn(sequence_draft *draft, int node, bough_token token) {
+void speculator_learn(sequence_draft *draft, int node, bough_token token) {
     draft_tree *tree = &draft->tree;
     const tree_node *at = &tree->nodes[node];
     bool offered = false, copied = false;
     for (const offer *next = at->offers; next < at->offers + at->offer_count; next++) {
-        odds_learn(table_for(draft, tree->sampling), &next->seen, next->token == token);
+        acceptance_learn(table_for(draft, tree->sampling), &next->seen, next->token == token);
         offered = offered || next->matches;
         copied = copied || (next->matches && next->token == token);
     }

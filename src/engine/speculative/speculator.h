@@ -10,9 +10,9 @@
  * scopes do not share it. */
 typedef struct {
     uint64_t scope;
-    uint64_t last_used; /* in restarts; 0 if it is free */
-    odds tables[2];     /* for greedy replies, and for sampled ones */
-    network_use use;
+    uint64_t last_used;         /* in restarts; 0 if it is free */
+    acceptance_model tables[2]; /* for greedy replies, and for sampled ones */
+    drafter_policy use;
 } scope_statistics;
 
 typedef struct {
@@ -41,7 +41,7 @@ typedef struct {
     float seconds[COSTED_ROWS + 1], drafting_seconds;
     sequence_draft *active[COSTED_ROWS];
     int active_count, plain_rows;
-} planner;
+} speculator;
 
 typedef struct {
     draft_sequence sequence;
@@ -51,25 +51,26 @@ typedef struct {
 } draft_request;
 
 /* Close it after a failure too. */
-bool planner_open(planner *self, drafter *network, int vocabulary, int states, int context,
-                  bough_error *error);
-void planner_close(planner *self);
+bool speculator_open(speculator *self, drafter *network, int vocabulary, int states, int context,
+                     bough_error *error);
+void speculator_close(speculator *self);
 
 /* Forgets the text of all earlier requests, but not what it has learnt. */
-void planner_forget(planner *self);
+void speculator_forget(speculator *self);
 /* A sequence starts, or resumes elsewhere. */
-void planner_restart(planner *self, int state, uint64_t scope);
+void speculator_restart(speculator *self, int state, uint64_t scope);
 /* Later replies of the same scope may be drafted from this one. */
-void planner_remember(planner *self, int state, const bough_token *reply, int count);
+void speculator_remember(speculator *self, int state, const bough_token *reply, int count);
 
 /* Planning a pass that has `rows` rows without guesses, at this mean context. False if it has too
  * many to be given more; then leave out the next three calls. */
-bool planner_begin(planner *self, int rows, int context);
-/* Returns NULL on failure. The draft's size is set by planner_share. */
-sequence_draft *planner_draft(planner *self, const draft_request *request, bough_error *error);
-void planner_share(planner *self);
+bool speculator_begin(speculator *self, int rows, int context);
+/* Returns NULL on failure. The draft's size is set by speculator_share. */
+sequence_draft *speculator_draft(speculator *self, const draft_request *request,
+                                 bough_error *error);
+void speculator_share(speculator *self);
 /* Only for a pass in which every row wanted logits. */
-void planner_timed(planner *self, int rows, double seconds);
+void speculator_timed(speculator *self, int rows, double seconds);
 
 /* The model's token after a node of the draft turned out to be this one. */
-void planner_learn(sequence_draft *draft, int node, bough_token token);
+void speculator_learn(sequence_draft *draft, int node, bough_token token);

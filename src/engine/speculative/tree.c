@@ -20,9 +20,9 @@ static float noise_after(const draft_tree *tree, const tree_node *node, bough_to
 static offer *add_offer(const draft_tree *tree, tree_node *node, bough_token token, proposer from) {
     offer *added = &node->offers[node->offer_count++];
     *added = (offer){token, .seen = {from}};
-    added->seen.clues[CLUE_ONE] = 1;
-    added->seen.clues[CLUE_NOISE] = noise_after(tree, node, token);
-    added->seen.clues[CLUE_DEPTH] = logf((float)node->depth + 1);
+    added->seen.features[FEATURE_ONE] = 1;
+    added->seen.features[FEATURE_NOISE] = noise_after(tree, node, token);
+    added->seen.features[FEATURE_DEPTH] = logf((float)node->depth + 1);
     return added;
 }
 
@@ -39,12 +39,12 @@ static void offer_answers(const draft_tree *tree, tree_node *node, const candida
         float probability = answer->items[i].probability;
         if (answer->items[i].token >= tree->vocabulary || !(probability > 1e-3F)) continue;
         const offer *added = add_offer(tree, node, answer->items[i].token, BY_NETWORK);
-        tilted[node->offer_count - 1] = probability * expf(added->seen.clues[CLUE_NOISE]);
+        tilted[node->offer_count - 1] = probability * expf(added->seen.features[FEATURE_NOISE]);
         tilted_mass += tilted[node->offer_count - 1];
         mass += probability;
     }
     for (int i = 0; i < node->offer_count; i++)
-        node->offers[i].seen.clues[CLUE_NETWORK] = logit(tilted[i] / tilted_mass * mass);
+        node->offers[i].seen.features[FEATURE_NETWORK] = logit(tilted[i] / tilted_mass * mass);
 }
 
 static void offer_copies(const draft_tree *tree, tree_node *node, match_set matches) {
@@ -52,7 +52,7 @@ static void offer_copies(const draft_tree *tree, tree_node *node, match_set matc
     int count = lookup_next(tree->copies, matches, node->depth, copies);
     int answered = node->offer_count;
     for (int i = 0; i < answered && count; i++)
-        node->offers[i].seen.clues[CLUE_MATCH] = logf((float)copies[0].length);
+        node->offers[i].seen.features[FEATURE_MATCH] = logf((float)copies[0].length);
     for (const copied_token *copy = copies; copy < copies + count; copy++) {
         offer *same = node->offers;
         while (same < node->offers + answered && same->token != copy->token) same++;
@@ -62,10 +62,10 @@ static void offer_copies(const draft_tree *tree, tree_node *node, match_set matc
             same = add_offer(tree, node, copy->token,
                              node->asked == NOT_ASKED ? BY_LOOKUP : BY_LOOKUP_DOUBTED);
         same->matches = copy->matches;
-        same->seen.clues[CLUE_MATCH] = logf((float)copy->length);
-        same->seen.clues[CLUE_SHARE] = logf(fmaxf(copy->share, 0.01F));
-        same->seen.clues[CLUE_VOTES] = logf((float)__builtin_popcount(copy->matches));
-        same->seen.clues[CLUE_STREAK] = tree->streak;
+        same->seen.features[FEATURE_MATCH] = logf((float)copy->length);
+        same->seen.features[FEATURE_SHARE] = logf(fmaxf(copy->share, 0.01F));
+        same->seen.features[FEATURE_VOTES] = logf((float)__builtin_popcount(copy->matches));
+        same->seen.features[FEATURE_STREAK] = tree->streak;
     }
 }
 
@@ -74,7 +74,7 @@ static void weigh_offers(const draft_tree *tree, tree_node *node) {
     float total = 0;
     for (int i = 0; i < node->offer_count; i++) {
         offer next = node->offers[i];
-        next.chance = odds_of(tree->table, &next.seen);
+        next.chance = acceptance_predict(tree->table, &next.seen);
         total += next.chance;
         int at = i;
         for (; at > 0 && node->offers[at - 1].chance < next.chance; at--)

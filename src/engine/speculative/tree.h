@@ -29,12 +29,12 @@ typedef struct {
     /* Set these before growing. */
     const lookup *copies;
     match_set all_matches;
-    const odds *table;
+    const acceptance_model *table;
     const bough_sampling *sampling;
     draft_sequence sequence;
     int vocabulary, most_nodes, deepest;
     bool chain;   /* at most one child each */
-    float streak; /* see CLUE_STREAK */
+    float streak; /* see FEATURE_STREAK */
 
     /* The nodes that the network has been asked about. They outlast regrowing. */
     draft_node questions[MAX_DRAFT_NODES];

@@ -40,9 +40,9 @@ static void leave(builder *build, const half *names) {
 
 static void selector(builder *build) {
     int rank = build->config->draft.selector_rank, logits = build->out->widths[BUFFER_LOGITS];
-    build->out->widths[BUFFER_TAPS] = rank;
+    build->out->widths[BUFFER_HIDDEN_STATES] = rank;
     project_step gates = of_normed_residual(build, OUTPUT_NORM);
-    add_product(build, &gates, "selector_hidden", BUFFER_TAPS);
+    add_product(build, &gates, "selector_hidden", BUFFER_HIDDEN_STATES);
     emit(build, (step){STEP_PROJECT, .project = gates});
     build->heads->before =
         bind_on_host(build, "selector_predecessor.weight", build->config->vocabulary, rank);
@@ -58,8 +58,8 @@ static void markov_head(builder *build) {
 static void confidence_head(builder *build) {
     int hidden = build->config->hidden;
     bool alone = builder_find(build, "conf_proj.weight")->columns == hidden;
-    build->out->widths[BUFFER_TAPS] = hidden;
-    emit_copy(build, BUFFER_RESIDUAL, OUTPUT_NORM, BUFFER_TAPS, 0);
+    build->out->widths[BUFFER_HIDDEN_STATES] = hidden;
+    emit_copy(build, BUFFER_RESIDUAL, OUTPUT_NORM, BUFFER_HIDDEN_STATES, 0);
     build->heads->confidence = bind_on_host(
         build, "conf_proj.weight", 1, hidden + (alone ? 0 : build->config->draft.markov_rank));
     if (builder_has(build, "conf_proj.bias"))
@@ -70,7 +70,7 @@ void build_dflash(builder *build) {
     const model_config *config = build->config;
     const draft_config *draft = &config->draft;
     int *widths = build->out->widths;
-    widths[BUFFER_FEATURES] = draft->tap_count * config->hidden;
+    widths[BUFFER_FEATURES] = draft->target_layer_count * config->hidden;
     if (draft->conv_taps) {
         widths[BUFFER_PREPARED] = config->hidden;
         widths[BUFFER_KERNELS] = 2 * draft->conv_taps * (config->hidden / draft->conv_group);

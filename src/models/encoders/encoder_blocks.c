@@ -42,7 +42,7 @@ void emit_activated(builder *build, const char *name, buffer_id in, buffer_id ou
 }
 
 void emit_mixing(builder *build, const char *prefix, const char *norm, float epsilon,
-                 mix_step mix) {
+                 encoder_attend_step mix) {
     size_t first = build->out->step_count;
     if (norm) emit_layer_norm(build, norm, BUFFER_RESIDUAL, BUFFER_PREPARED, epsilon);
     project_step inputs = {norm ? BUFFER_PREPARED : BUFFER_RESIDUAL};
@@ -53,7 +53,7 @@ void emit_mixing(builder *build, const char *prefix, const char *norm, float eps
     /* No row may replace what is kept while another still has the last MIX before it. */
     if (!build->failed) build->out->steps[first].waits = true;
     emit(build, (step){STEP_KEEP, .mix = mix});
-    emit(build, (step){STEP_MIX, .mix = mix, .waits = true});
+    emit(build, (step){STEP_ENCODER_ATTEND, .mix = mix, .waits = true});
     emit_output(build, join(prefix, "attn_output").text, BUFFER_ATTENDED, BUFFER_RESIDUAL);
 }
 

@@ -29,7 +29,7 @@ typedef struct {
 
 /* A prompt as it grows. After a failure every call does nothing. */
 typedef struct {
-    const vision *sight;
+    const vision *processor;
     prompt_layout *out;
     size_t capacity, most_rows;
     int image;       /* the one being written, or the next */
@@ -48,7 +48,7 @@ typedef struct {
     const char *foreign_marker; /* only another family's model has it; may be NULL */
     bool rotates;
 
-    image_cut (*cut)(const vision *sight, image_size size);
+    image_cut (*cut)(const vision *processor, image_size size);
     /* Of the patch at row y and column x of a crop of `patches`. */
     patch_position (*place)(const tower_config *config, grid patches, int y, int x);
     void (*write_image)(prompt_writer *to, const image_cut *cut);
@@ -68,7 +68,7 @@ struct vision {
 };
 
 /* Checks the size, and the limits on what it becomes. */
-bool vision_cut(const vision *sight, image_size size, image_cut *out, bough_error *error);
+bool vision_cut(const vision *processor, image_size size, image_cut *out, bough_error *error);
 
 static inline int cut_cells(const image_cut *cut) {
     return grid_area(cut->whole) + grid_area(cut->slices) * grid_area(cut->slice);
@@ -76,7 +76,7 @@ static inline int cut_cells(const image_cut *cut) {
 
 /* The tower takes a crop's windows row by row, and a window's cells likewise. This is the place of
  * the cell at row y and column x in that order. */
-int cell_index(const vision *sight, grid cells, int y, int x);
+int cell_index(const vision *processor, grid cells, int y, int x);
 
 typedef struct {
     int time, row, column;

@@ -24,7 +24,7 @@ void put_marker(prompt_writer *to, bough_token token, rope_position at) {
 }
 
 void put_embedding(prompt_writer *to, int row, rope_position at) {
-    put(to, (prompt_row){vision_placeholder(to->sight), to->image, row}, at);
+    put(to, (prompt_row){vision_placeholder(to->processor), to->image, row}, at);
 }
 
 rope_position take_position(prompt_writer *to) {
@@ -36,27 +36,27 @@ void put_text(prompt_writer *to, bough_token token) { put_marker(to, token, take
 
 static void put_image(prompt_writer *to, image_size size) {
     image_cut cut;
-    to->failed = !vision_cut(to->sight, size, &cut, to->error);
-    if (!to->failed) to->sight->family->write_image(to, &cut);
+    to->failed = !vision_cut(to->processor, size, &cut, to->error);
+    if (!to->failed) to->processor->family->write_image(to, &cut);
     to->image++;
 }
 
-bool vision_lay_out(const vision *sight, const bough_token *tokens, size_t count,
+bool vision_lay_out(const vision *processor, const bough_token *tokens, size_t count,
                     const image_size *images, size_t image_count, size_t most_rows,
                     prompt_layout *out, bough_error *error) {
     *out = (prompt_layout){0};
-    bough_token placeholder = vision_placeholder(sight);
+    bough_token placeholder = vision_placeholder(processor);
     size_t places = 0;
     for (size_t i = 0; i < count; i++) places += tokens[i] == placeholder;
     if (places != image_count)
         return FAIL(error, BOUGH_INVALID, "there are %zu images, but the prompt has %s %zu times",
-                    image_count, sight->family->markers[0], places);
-    prompt_writer to = {sight, out, .most_rows = most_rows, .open_canvas = -1, .error = error};
+                    image_count, processor->family->markers[0], places);
+    prompt_writer to = {processor, out, .most_rows = most_rows, .open_canvas = -1, .error = error};
     for (size_t i = 0; i < count && !to.failed; i++)
         if (tokens[i] == placeholder)
             put_image(&to, images[to.image]);
         else
-            sight->family->write_text(&to, tokens[i]);
+            processor->family->write_text(&to, tokens[i]);
     out->next_shift = to.next - (int)out->count;
     if (!to.failed) return true;
     free(out->rows);

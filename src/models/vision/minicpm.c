@@ -14,9 +14,9 @@ enum { PAD, SLICE_START, SLICE_END, IMAGE_START, IMAGE_END, NEWLINE, ID_START, I
 static double whole_units(double length, double unit) { return fmax(rint(length / unit), 1); }
 
 /* A crop of these proportions, with about slice_side squared pixels. */
-static grid fit_crop(const vision *sight, double height, double width) {
-    double side = sight->cell * sight->config->patch, ratio = width / height;
-    double fitted = floor(sight->config->slice_side / sqrt(ratio));
+static grid fit_crop(const vision *processor, double height, double width) {
+    double side = processor->cell * processor->config->patch, ratio = width / height;
+    double fitted = floor(processor->config->slice_side / sqrt(ratio));
     return (grid){(int)whole_units(fitted, side), (int)whole_units(floor(fitted * ratio), side)};
 }
 
@@ -36,14 +36,14 @@ static grid choose_slices(image_size size, int wanted, int most) {
     return best;
 }
 
-static image_cut cut_image(const vision *sight, image_size size) {
-    const tower_config *config = sight->config;
+static image_cut cut_image(const vision *processor, image_size size) {
+    const tower_config *config = processor->config;
     double share = (double)size.width * size.height / (config->slice_side * config->slice_side);
     int wanted = (int)fmin(ceil(share), config->most_slices);
-    image_cut cut = {fit_crop(sight, size.height, size.width)};
+    image_cut cut = {fit_crop(processor, size.height, size.width)};
     if (wanted <= 1) return cut;
     cut.slices = choose_slices(size, wanted, config->most_slices);
-    cut.slice = fit_crop(sight, whole_units(size.height, cut.slices.rows),
+    cut.slice = fit_crop(processor, whole_units(size.height, cut.slices.rows),
                          whole_units(size.width, cut.slices.columns));
     return cut;
 }
@@ -66,7 +66,7 @@ static rope_position on(const canvas *sheet, int y, int x) {
 }
 
 static void pin(const canvas *sheet, int marker, int y, int x) {
-    put_marker(sheet->to, sheet->to->sight->markers[marker], on(sheet, y, x));
+    put_marker(sheet->to, sheet->to->processor->markers[marker], on(sheet, y, x));
 }
 
 /* Point `index` of `count`, spread evenly from 0 to length - 1. Halves fall as in torch.linspace,
@@ -99,7 +99,7 @@ static void draw_slice(canvas *sheet, grid cells, int top, int left) {
 
 /* The tokenizer gives each digit a token of its own. */
 static void write_number(prompt_writer *to) {
-    const bough_token *markers = to->sight->markers;
+    const bough_token *markers = to->processor->markers;
     char digits[16];
     snprintf(digits, sizeof digits, "%d", to->image);
     put_text(to, markers[ID_START]);
@@ -108,7 +108,7 @@ static void write_number(prompt_writer *to) {
 }
 
 static void write_image(prompt_writer *to, const image_cut *cut) {
-    if (to->sight->config->numbered) write_number(to);
+    if (to->processor->config->numbered) write_number(to);
     grid each = cut->slice;
     grid tiled = {cut->slices.rows * each.rows, cut->slices.columns * each.columns};
     grid extent = tiled.rows ? tiled : cut->whole;
@@ -126,7 +126,7 @@ static void write_image(prompt_writer *to, const image_cut *cut) {
 /* Newlines and markers right after an image count as its own, and sit at its origin. */
 static void write_text(prompt_writer *to, bough_token token) {
     for (int marker = SLICE_START; to->open_canvas >= 0 && marker <= NEWLINE; marker++)
-        if (token == to->sight->markers[marker]) {
+        if (token == to->processor->markers[marker]) {
             pin(&(canvas){to, to->open_canvas}, marker, 0, 0);
             return;
         }

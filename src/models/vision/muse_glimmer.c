@@ -35,9 +35,9 @@ static void add_to_set(grid slots[SLOTS], unsigned *taken, grid pair) {
 }
 
 /* Each side is rounded up or down, whichever keeps the proportions best. */
-static image_cut cut_image(const vision *sight, image_size size) {
-    double side = sight->cell * sight->config->patch;
-    double most = MIN(sight->config->most_rows, MAX_IMAGE_ROWS);
+static image_cut cut_image(const vision *processor, image_size size) {
+    double side = processor->cell * processor->config->patch;
+    double most = MIN(processor->config->most_rows, MAX_IMAGE_ROWS);
     double rows = size.height / side, columns = size.width / side, ratio = columns / rows;
     if (rows * columns > most) {
         rows = sqrt(most / ratio);
@@ -77,11 +77,11 @@ static patch_position place_patch(const tower_config *config, grid patches, int 
 }
 
 static void write_image(prompt_writer *to, const image_cut *cut) {
-    put_text(to, to->sight->markers[IMAGE_START]);
+    put_text(to, to->processor->markers[IMAGE_START]);
     for (int y = 0; y < cut->whole.rows; y++)
         for (int x = 0; x < cut->whole.columns; x++)
-            put_embedding(to, cell_index(to->sight, cut->whole, y, x), take_position(to));
-    put_text(to, to->sight->markers[IMAGE_END]);
+            put_embedding(to, cell_index(to->processor, cut->whole, y, x), take_position(to));
+    put_text(to, to->processor->markers[IMAGE_END]);
 }
 
 const vision_family VISION_MUSE = {

@@ -8,7 +8,8 @@ void build_muse_glimmer_tower(builder *build) {
     emit_patches(build);
     emit_norm_in_place(build, "pre_ln", config->norm_epsilon);
     for (int layer = 0; layer < config->layers; layer++) {
-        mix_step mix = {config->windowed[layer] ? VIEW_WINDOW : VIEW_CROP, .rotated = true};
+        encoder_attend_step mix = {config->windowed[layer] ? VIEW_WINDOW : VIEW_CROP,
+                                   .rotated = true};
         emit_tower_layer(build, layer, mix, 1e-5F);
     }
     emit_norm_in_place(build, "post_ln", config->norm_epsilon);

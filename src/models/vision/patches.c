@@ -16,7 +16,7 @@ typedef struct {
 } patch;
 
 struct image_job {
-    const vision *sight;
+    const vision *processor;
     uint8_t *pictures[2]; /* the whole crop, and the picture that the slices tile */
     patch *patches;
     int count;
@@ -42,33 +42,33 @@ static void write_rotation(const tower_config *config, const int turns[2], float
 }
 
 /* The rows of the window that a cell lies in, counted from its crop's first. */
-static row_range window_around(const vision *sight, grid cells, int y, int x) {
-    int side = sight->window, top = y - y % side, left = x - x % side;
+static row_range window_around(const vision *processor, grid cells, int y, int x) {
+    int side = processor->window, top = y - y % side, left = x - x % side;
     int bottom = MIN(top + side, cells.rows), right = MIN(left + side, cells.columns);
-    int area = sight->cell * sight->cell;
-    return (row_range){cell_index(sight, cells, top, left) * area,
-                       (cell_index(sight, cells, bottom - 1, right - 1) + 1) * area};
+    int area = processor->cell * processor->cell;
+    return (row_range){cell_index(processor, cells, top, left) * area,
+                       (cell_index(processor, cells, bottom - 1, right - 1) + 1) * area};
 }
 
 /* A cell's side is 2 or 4 patches; in the larger, they go square by square. */
 static int index_in_cell(int y, int x) { return y / 2 * 8 + x / 2 * 4 + y % 2 * 2 + x % 2; }
 
 static void add_crop(image_job *self, grid cells, const uint8_t *corner, size_t stride) {
-    const vision *sight = self->sight;
-    const tower_config *config = sight->config;
-    int side = sight->cell, first = self->count;
+    const vision *processor = self->processor;
+    const tower_config *config = processor->config;
+    int side = processor->cell, first = self->count;
     grid patches = {cells.rows * side, cells.columns * side};
     self->count += grid_area(patches);
     for (int y = 0; y < patches.rows; y++)
         for (int x = 0; x < patches.columns; x++) {
-            int row = first + cell_index(sight, cells, y / side, x / side) * side * side +
+            int row = first + cell_index(processor, cells, y / side, x / side) * side * side +
                       index_in_cell(y % side, x % side);
-            patch_position at = sight->family->place(config, patches, y, x);
+            patch_position at = processor->family->place(config, patches, y, x);
             size_t offset = (y * stride + 3 * (size_t)x) * config->patch;
             self->patches[row] = (patch){corner + offset, stride, at.learned};
             if (self->rotations)
                 write_rotation(config, at.turns, self->rotations + row * head_size(config));
-            row_range window = window_around(sight, cells, y / side, x / side);
+            row_range window = window_around(processor, cells, y / side, x / side);
             self->views[VIEW_CROP][row] = (row_range){first, self->count};
             self->views[VIEW_WINDOW][row] = (row_range){first + window.from, first + window.to};
             self->views[VIEW_SQUARE][row] = (row_range){row / 4 * 4, row / 4 * 4 + 4};
@@ -79,8 +79,8 @@ static void add_crop(image_job *self, grid cells, const uint8_t *corner, size_t 
 /* Resizes the image so that crops of `cells` tile it, and adds them. */
 static bool add_picture(image_job *self, const uint8_t *rgb, image_size size, grid crops,
                         grid cells, uint8_t **picture, bough_error *error) {
-    const tower_config *config = self->sight->config;
-    int side = self->sight->cell * config->patch;
+    const tower_config *config = self->processor->config;
+    int side = self->processor->cell * config->patch;
     image_size crop = {cells.columns * side, cells.rows * side};
     image_size resized = {crops.columns * crop.width, crops.rows * crop.height};
     size_t stride = 3 * (size_t)resized.width;
@@ -100,20 +100,20 @@ static bool make_room(image_job *self, size_t rows, bough_error *error) {
         self->views[view] = NEW_ARRAY(row_range, rows, error);
         ok = self->views[view] != NULL;
     }
-    if (!ok || !self->sight->family->rotates) return ok;
-    self->rotations = NEW_ARRAY(float, rows *head_size(self->sight->config), error);
+    if (!ok || !self->processor->family->rotates) return ok;
+    self->rotations = NEW_ARRAY(float, rows *head_size(self->processor->config), error);
     return self->rotations != NULL;
 }
 
-image_job *vision_prepare(const vision *sight, const uint8_t *rgb, image_size size,
+image_job *vision_prepare(const vision *processor, const uint8_t *rgb, image_size size,
                           bough_error *error) {
     image_cut cut;
-    image_job *self = vision_cut(sight, size, &cut, error) ? NEW(image_job, error) : NULL;
+    image_job *self = vision_cut(processor, size, &cut, error) ? NEW(image_job, error) : NULL;
     if (!self) return NULL;
-    self->sight = sight;
-    self->table = tower_positions(sight->files, error);
+    self->processor = processor;
+    self->table = tower_positions(processor->files, error);
     if (self->table &&
-        make_room(self, (size_t)cut_cells(&cut) * sight->cell * sight->cell, error) &&
+        make_room(self, (size_t)cut_cells(&cut) * processor->cell * processor->cell, error) &&
         add_picture(self, rgb, size, (grid){1, 1}, cut.whole, &self->pictures[0], error) &&
         (!cut.slices.rows ||
          add_picture(self, rgb, size, cut.slices, cut.slice, &self->pictures[1], error)))
@@ -153,7 +153,7 @@ static void write_pixels(const tower_config *config, const patch *from, float *o
 
 /* Bilinear, with zeros beyond the table's edge. */
 static void write_learned(const image_job *self, table_point at, float *out) {
-    const tower_config *config = self->sight->config;
+    const tower_config *config = self->processor->config;
     int side = config->table_side, top = (int)floorf(at.row), left = (int)floorf(at.column);
     size_t width = (size_t)config->hidden;
     memset(out, 0, width * sizeof *out);
@@ -169,7 +169,7 @@ bool image_job_write(void *context, int first, int count, float *residual, float
                      bough_error *error) {
     (void)error;
     const image_job *self = context;
-    const tower_config *config = self->sight->config;
+    const tower_config *config = self->processor->config;
     size_t pixels = 3 * (size_t)config->patch * (size_t)config->patch;
     for (size_t i = 0; i < (size_t)count; i++) {
         const patch *each = self->patches + first + i;
@@ -179,13 +179,13 @@ bool image_job_write(void *context, int first, int count, float *residual, float
     return true;
 }
 
-void vision_finish(const vision *sight, float *output, int rows) {
-    size_t width = (size_t)sight->config->output;
-    for (size_t i = 0; sight->norm_epsilon > 0 && i < (size_t)rows; i++) {
+void vision_finish(const vision *processor, float *output, int rows) {
+    size_t width = (size_t)processor->config->output;
+    for (size_t i = 0; processor->norm_epsilon > 0 && i < (size_t)rows; i++) {
         float *row = output + i * width;
         double squares = 0;
         for (size_t c = 0; c < width; c++) squares += (double)row[c] * row[c];
-        float scale = (float)(1 / sqrt(squares / (double)width + sight->norm_epsilon));
+        float scale = (float)(1 / sqrt(squares / (double)width + processor->norm_epsilon));
         for (size_t c = 0; c < width; c++) row[c] *= scale;
     }
 }

@@ -17,7 +17,7 @@ typedef struct image_job image_job;
 
 /* Resizes and slices `rgb`, which is [height][width][3] and is not kept. `sight` must outlive the
  * result. The tower gives vision_measure's count of rows, each as wide as the model's residual. */
-image_job *vision_prepare(const vision *sight, const uint8_t *rgb, image_size size,
+image_job *vision_prepare(const vision *processor, const uint8_t *rgb, image_size size,
                           bough_error *error);
 void image_job_free(image_job *self);
 
@@ -27,4 +27,4 @@ encoder_job image_job_shape(const image_job *self);
 bool image_job_write(void *context, int first, int count, float *residual, float *features,
                      bough_error *error);
 /* Turns the tower's whole output into embeddings, in place. Call it once. */
-void vision_finish(const vision *sight, float *output, int rows);
+void vision_finish(const vision *processor, float *output, int rows);

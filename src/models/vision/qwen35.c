@@ -6,10 +6,10 @@
 
 #include <math.h>
 
-static image_cut cut_image(const vision *sight, image_size size) {
-    double side = sight->cell * sight->config->patch, limit = MAX_IMAGE_ROWS * side * side;
-    double most = MIN(sight->config->most_pixels, limit);
-    double least = MIN(sight->config->least_pixels, limit / 2);
+static image_cut cut_image(const vision *processor, image_size size) {
+    double side = processor->cell * processor->config->patch, limit = MAX_IMAGE_ROWS * side * side;
+    double most = MIN(processor->config->most_pixels, limit);
+    double least = MIN(processor->config->least_pixels, limit / 2);
     double height = size.height, width = size.width;
     double rows = rint(height / side), columns = rint(width / side);
     if (rows * columns * side * side > most) {

@@ -9,7 +9,7 @@ void emit_patches(builder *build) {
     emit_output(build, "patch", BUFFER_FEATURES, BUFFER_RESIDUAL);
 }
 
-void emit_tower_layer(builder *build, int layer, mix_step mix, float epsilon) {
+void emit_tower_layer(builder *build, int layer, encoder_attend_step mix, float epsilon) {
     bool exact = tower_shape(build->tower)->exact_gelu;
     build->layer = layer;
     emit_mixing(build, "", "ln1", epsilon, mix);

@@ -18,17 +18,18 @@ static bough_token sole_token(const tokenizer *vocabulary, const char *text) {
     return token;
 }
 
-static bool find_markers(vision *sight, const tokenizer *vocabulary, int rows, bough_error *error) {
-    const vision_family *family = sight->family;
-    const char *name = tower_family_name(sight->config->family);
+static bool find_markers(vision *processor, const tokenizer *vocabulary, int rows,
+                         bough_error *error) {
+    const vision_family *family = processor->family;
+    const char *name = tower_family_name(processor->config->family);
     if (family->foreign_marker && tokenizer_marker(vocabulary, family->foreign_marker) >= 0)
         return FAIL(error, BOUGH_INVALID,
                     "this vision tower is for %s, but the model's token %s is another family's",
                     name, family->foreign_marker);
     for (size_t i = 0; i < MAX_MARKERS && family->markers[i]; i++) {
         const char *text = family->markers[i];
-        sight->markers[i] = sole_token(vocabulary, text);
-        if (sight->markers[i] < 0 || sight->markers[i] >= rows)
+        processor->markers[i] = sole_token(vocabulary, text);
+        if (processor->markers[i] < 0 || processor->markers[i] >= rows)
             return FAIL(error, BOUGH_INVALID,
                         "this vision tower is for %s, but the model has no token for %s", name,
                         text[0] == '\n' ? "a newline" : text);
@@ -36,15 +37,15 @@ static bool find_markers(vision *sight, const tokenizer *vocabulary, int rows, b
     return true;
 }
 
-static bool fit(vision *sight, const model_config *model, const tokenizer *vocabulary,
+static bool fit(vision *processor, const model_config *model, const tokenizer *vocabulary,
                 bough_error *error) {
-    const tower_config *config = sight->config = tower_shape(sight->files);
+    const tower_config *config = processor->config = tower_shape(processor->files);
     bool is_muse = config->family == TOWER_MUSE;
-    sight->family = FAMILIES[config->family];
-    sight->cell = config->merged_after < 0 ? 2 : 4;
-    sight->window = is_muse ? config->table_side / sight->cell : MAX_IMAGE_ROWS;
-    sight->norm_epsilon = is_muse ? model->norm_epsilon : 0;
-    if (!slice_starts_with(slice_of(model->architecture), sight->family->architecture))
+    processor->family = FAMILIES[config->family];
+    processor->cell = config->merged_after < 0 ? 2 : 4;
+    processor->window = is_muse ? config->table_side / processor->cell : MAX_IMAGE_ROWS;
+    processor->norm_epsilon = is_muse ? model->norm_epsilon : 0;
+    if (!slice_starts_with(slice_of(model->architecture), processor->family->architecture))
         return FAIL(error, BOUGH_INVALID, "this vision tower is for %s, not for a %s model",
                     tower_family_name(config->family), model->architecture);
     if (config->output != model->hidden)
@@ -52,7 +53,7 @@ static bool fit(vision *sight, const model_config *model, const tokenizer *vocab
             error, BOUGH_INVALID,
             "this vision tower is for a model whose hidden size is %d, but this one's is %d",
             config->output, model->hidden);
-    return find_markers(sight, vocabulary, model->vocabulary, error);
+    return find_markers(processor, vocabulary, model->vocabulary, error);
 }
 
 bool vision_is_built_in(const checkpoint *model) { return tower_is_in(model); }
@@ -64,52 +65,53 @@ vision *vision_open(const checkpoint *model, const tokenizer *vocabulary, const 
         error_set(error, BOUGH_INVALID, "a GGUF model needs an mmproj file to see images");
         return NULL;
     }
-    vision *sight = NEW(vision, error);
-    if (sight) sight->files = tower_open(path, error);
-    if (sight && sight->files &&
-        (fit(sight, checkpoint_config(model), vocabulary, error) || FAIL_IN(error, "%s", path)))
-        return sight;
-    vision_close(sight);
+    vision *processor = NEW(vision, error);
+    if (processor) processor->files = tower_open(path, error);
+    if (processor && processor->files &&
+        (fit(processor, checkpoint_config(model), vocabulary, error) || FAIL_IN(error, "%s", path)))
+        return processor;
+    vision_close(processor);
     return NULL;
 }
 
-void vision_close(vision *sight) {
-    if (sight) tower_close(sight->files);
-    free(sight);
+void vision_close(vision *processor) {
+    if (processor) tower_close(processor->files);
+    free(processor);
 }
 
-bool vision_fingerprint(vision *sight, int threads, uint64_t *out, bough_error *error) {
-    return tower_fingerprint(sight->files, threads, out, error);
+bool vision_fingerprint(vision *processor, int threads, uint64_t *out, bough_error *error) {
+    return tower_fingerprint(processor->files, threads, out, error);
 }
 
-const tower *vision_tower(const vision *sight) { return sight->files; }
-bough_token vision_placeholder(const vision *sight) { return sight->markers[0]; }
+const tower *vision_tower(const vision *processor) { return processor->files; }
+bough_token vision_placeholder(const vision *processor) { return processor->markers[0]; }
 
 static int64_t wide_area(grid size) { return (int64_t)size.rows * size.columns; }
 
-bool vision_cut(const vision *sight, image_size size, image_cut *out, bough_error *error) {
+bool vision_cut(const vision *processor, image_size size, image_cut *out, bough_error *error) {
     int shorter = MIN(size.width, size.height), longer = MAX(size.width, size.height);
     if (shorter < 1 || longer > (int64_t)shorter * MAX_ASPECT_RATIO)
         return FAIL(error, BOUGH_INVALID,
                     "an image of %d x %d pixels is too thin: one side may be %d times the other",
                     size.width, size.height, MAX_ASPECT_RATIO);
-    *out = sight->family->cut(sight, size);
+    *out = processor->family->cut(processor, size);
     int64_t cells = wide_area(out->whole) + wide_area(out->slices) * wide_area(out->slice);
-    return cells * sight->cell * sight->cell <= MAX_IMAGE_PATCHES ||
+    return cells * processor->cell * processor->cell <= MAX_IMAGE_PATCHES ||
            FAIL(error, BOUGH_UNSUPPORTED,
                 "this model's settings make more than %d patches of an image of %d x %d pixels",
                 MAX_IMAGE_PATCHES, size.width, size.height);
 }
 
-bool vision_measure(const vision *sight, image_size size, image_extent *out, bough_error *error) {
+bool vision_measure(const vision *processor, image_size size, image_extent *out,
+                    bough_error *error) {
     image_cut cut;
-    if (!vision_cut(sight, size, &cut, error)) return false;
-    *out = (image_extent){cut_cells(&cut) * sight->cell * sight->cell, cut_cells(&cut)};
+    if (!vision_cut(processor, size, &cut, error)) return false;
+    *out = (image_extent){cut_cells(&cut) * processor->cell * processor->cell, cut_cells(&cut)};
     return true;
 }
 
-int cell_index(const vision *sight, grid cells, int y, int x) {
-    int side = sight->window, top = y - y % side, left = x - x % side;
+int cell_index(const vision *processor, grid cells, int y, int x) {
+    int side = processor->window, top = y - y % side, left = x - x % side;
     int height = MIN(side, cells.rows - top), width = MIN(side, cells.columns - left);
     return top * cells.columns + left * height + (y - top) * width + x - left;
 }

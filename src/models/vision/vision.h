@@ -19,14 +19,14 @@ bool vision_is_built_in(const checkpoint *model);
  * the model. It reads headers only, and keeps no pointer to the other arguments. */
 vision *vision_open(const checkpoint *model, const tokenizer *vocabulary, const char *mmproj,
                     bough_error *error);
-void vision_close(vision *sight);
+void vision_close(vision *processor);
 /* tower_fingerprint, which changes whenever the same pixels may give other embeddings. Call it
  * before other threads use `sight`. */
-bool vision_fingerprint(vision *sight, int threads, uint64_t *out, bough_error *error);
+bool vision_fingerprint(vision *processor, int threads, uint64_t *out, bough_error *error);
 
-const tower *vision_tower(const vision *sight);
+const tower *vision_tower(const vision *processor);
 /* The token that a chat template writes, once, for each image. */
-bough_token vision_placeholder(const vision *sight);
+bough_token vision_placeholder(const vision *processor);
 
 typedef struct {
     int width, height;
@@ -48,7 +48,7 @@ typedef struct {
 /* Replaces the nth placeholder with the markers and rows of the nth image. A row depends only on
  * the tokens and images up to its own. It fails if the counts differ, if an image's sides are more
  * unequal than MAX_ASPECT_RATIO, or past `most_rows`, and then with BOUGH_TOO_LONG. */
-bool vision_lay_out(const vision *sight, const bough_token *tokens, size_t count,
+bool vision_lay_out(const vision *processor, const bough_token *tokens, size_t count,
                     const image_size *images, size_t image_count, size_t most_rows,
                     prompt_layout *out, bough_error *error);
 
@@ -57,4 +57,5 @@ typedef struct {
 } image_extent;
 
 /* Fails for an image that vision_lay_out would refuse. */
-bool vision_measure(const vision *sight, image_size size, image_extent *out, bough_error *error);
+bool vision_measure(const vision *processor, image_size size, image_extent *out,
+                    bough_error *error);

@@ -94,7 +94,7 @@ static const char *why_no_image(const content_reader *reader) {
         !transcript_has_role(reader->script, "tool"))
         return "only a user's message or a tool's result can show one";
     if (reader->newest) return NULL;
-    if (!engine_check_sight(reader->call->served->engine, &ignored))
+    if (!engine_check_vision(reader->call->served->engine, &ignored))
         return "this model cannot see images";
     return reader->images < MAX_IMAGES ? NULL : "the conversation has too many images";
 }

@@ -17,7 +17,7 @@ typedef struct {
 } cache_key;
 
 typedef struct {
-    ring link;
+    list_link link;
     cache_key key;
     pdf_outcome outcome;
     size_t length;
@@ -27,12 +27,12 @@ typedef struct {
 /* One for the process: an outcome depends on nothing but the file. */
 static struct {
     pthread_mutex_t lock;
-    ring entries; /* the least recently used comes first */
+    list_link entries; /* the least recently used comes first */
     size_t bytes;
 } cache = {.lock = PTHREAD_MUTEX_INITIALIZER, .entries = {&cache.entries, &cache.entries}};
 
 /* One pdftotext runs at a time, which bounds the memory and the cores that PDFs take. */
-static turnstile extraction = {
+static fifo_semaphore extraction = {
     .width = 1, .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
 
 bool is_pdf(slice contents) {
@@ -57,13 +57,14 @@ static bool make_key(const api_call *call, slice contents, cache_key *out, bough
 static bool recall(const cache_key *key, pdf_outcome *outcome, buffer *text) {
     bool found = false;
     pthread_mutex_lock(&cache.lock);
-    for (ring *at = cache.entries.previous; !found && at != &cache.entries; at = at->previous) {
-        const cache_entry *entry = RING_ITEM(at, cache_entry, link);
+    for (list_link *at = cache.entries.previous; !found && at != &cache.entries;
+         at = at->previous) {
+        const cache_entry *entry = LIST_ITEM(at, cache_entry, link);
         found = memcmp(&entry->key, key, sizeof *key) == 0;
         if (!found) continue;
         *outcome = entry->outcome;
         buffer_add(text, entry->text, entry->length);
-        ring_move_before(at, &cache.entries);
+        list_move_before(at, &cache.entries);
     }
     pthread_mutex_unlock(&cache.lock);
     return found;
@@ -77,13 +78,13 @@ static bool remember(const cache_key *key, pdf_outcome outcome, slice text, boug
     *entry = (cache_entry){.key = *key, .outcome = outcome, .length = text.length};
     memcpy(entry->text, text.data, text.length);
     pthread_mutex_lock(&cache.lock);
-    ring_move_before(&entry->link, &cache.entries);
+    list_move_before(&entry->link, &cache.entries);
     cache.bytes += charge_of(entry);
-    for (ring *at = cache.entries.next; cache.bytes > CACHE_BYTES;) {
-        cache_entry *oldest = RING_ITEM(at, cache_entry, link);
+    for (list_link *at = cache.entries.next; cache.bytes > CACHE_BYTES;) {
+        cache_entry *oldest = LIST_ITEM(at, cache_entry, link);
         at = at->next;
         cache.bytes -= charge_of(oldest);
-        ring_leave(&oldest->link);
+        list_unlink(&oldest->link);
         free(oldest);
     }
     pthread_mutex_unlock(&cache.lock);
@@ -95,11 +96,11 @@ bool pdf_read(const api_call *call, slice contents, pdf_outcome *outcome, buffer
     cache_key key;
     if (!make_key(call, contents, &key, error)) return false;
     if (recall(&key, outcome, text)) return buffer_check(text, error);
-    turnstile_enter(&extraction);
+    fifo_semaphore_acquire(&extraction);
     /* A request that was ahead may have brought the same file. Poppler may yet be installed. */
     bool ok = recall(&key, outcome, text) ||
               (pdftotext_run(call->exchange, contents, outcome, text, error) &&
                (*outcome == PDF_NO_POPPLER || remember(&key, *outcome, buffer_view(text), error)));
-    turnstile_leave(&extraction);
+    fifo_semaphore_release(&extraction);
     return ok && buffer_check(text, error);
 }

@@ -19,8 +19,8 @@ static const struct {
 
 void lanes_init(lanes *out) {
     for (lane_kind kind = 0; kind < LANE_KINDS; kind++) {
-        out->light[kind] = TURNSTILE(LIGHT_AT_ONCE);
-        out->heavy[kind] = TURNSTILE(1);
+        out->light[kind] = FIFO_SEMAPHORE(LIGHT_AT_ONCE);
+        out->heavy[kind] = FIFO_SEMAPHORE(1);
     }
 }
 

@@ -9,7 +9,7 @@
 typedef enum { LANE_TEXT, LANE_IMAGES, LANE_DOCUMENTS, LANE_KINDS } lane_kind;
 
 typedef struct {
-    turnstile light[LANE_KINDS], heavy[LANE_KINDS];
+    fifo_semaphore light[LANE_KINDS], heavy[LANE_KINDS];
 } lanes;
 
 void lanes_init(lanes *out);

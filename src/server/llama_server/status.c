@@ -8,7 +8,7 @@
 
 bool route_health(const api_call *call, bough_error *error) {
     const served_model *served = call->served;
-    if ((served->model && !loaded_check_devices(served->model, error)) ||
+    if ((served->model && !model_check_devices(served->model, error)) ||
         (served->embedder && !backend_works(served->embedder->network.device, error))) {
         api_refuse(call->exchange, 503, "device_failed", error->message);
         return true;
@@ -20,9 +20,9 @@ bool route_health(const api_call *call, bough_error *error) {
     return true;
 }
 
-static bool sees(const served_model *served) {
+static bool has_vision(const served_model *served) {
     bough_error why_not;
-    return engine_check_sight(served->engine, &why_not);
+    return engine_check_vision(served->engine, &why_not);
 }
 
 /* `architecture` is OpenRouter's extension. `meta`, which is left open, is llama-server's, where
@@ -35,7 +35,8 @@ static void open_model(buffer *out, const served_model *served, bool embeds) {
     buffer_format(out,
                   ",\"architecture\":{\"input_modalities\":[\"text\"%s],"
                   "\"output_modalities\":[\"%s\"]},\"meta\":{",
-                  !embeds && sees(served) ? ",\"image\"" : "", embeds ? "embeddings" : "text");
+                  !embeds && has_vision(served) ? ",\"image\"" : "",
+                  embeds ? "embeddings" : "text");
 }
 
 static void close_model(buffer *out, int vocabulary, uint64_t parameters, uint64_t bytes) {
@@ -108,8 +109,8 @@ bool route_props(const api_call *call, bough_error *error) {
                   ",\"modalities\":{\"vision\":%s,\"audio\":false},\"device\":\"%s\","
                   "\"threads\":%d,\"kv_type\":\"%s/%s\","
                   "\"draft\":\"%s\",\"build_info\":\"bough " BOUGH_VERSION "\"}",
-                  sees(served) ? "true" : "false", info->device, info->threads, info->key_type,
-                  info->value_type, info->draft);
+                  has_vision(served) ? "true" : "false", info->device, info->threads,
+                  info->key_type, info->value_type, info->draft);
     http_respond(call->exchange, 200, &body);
     return true;
 }

@@ -246,7 +246,7 @@ bool chat_fields_format(const json *body, chat_fields *out, bough_error *error) 
 static bool take_images(const api_call *call, chat_fields *out, bough_error *error) {
     out->wanted.turns.images = out->script.images.items;
     out->wanted.turns.image_count = out->script.images.count;
-    return !out->script.images.count || engine_check_sight(call->served->engine, error);
+    return !out->script.images.count || engine_check_vision(call->served->engine, error);
 }
 
 /* A history is never refused, so an effort that is unknown here is passed over. */

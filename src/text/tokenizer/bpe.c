@@ -20,7 +20,7 @@ static bool find_merged(const bpe *model, slice name, bough_token *id, bough_err
     *id = table_find(model->table, name);
     return *id >= 0 ||
            FAIL(error, BOUGH_INVALID, "merge %zu needs \"%s\", which is not in the vocabulary",
-                model->count, shown(name).text);
+                model->count, printable(name).text);
 }
 
 bool bpe_add_pair(bpe *model, slice left, slice right, bough_error *error) {

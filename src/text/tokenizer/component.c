@@ -23,7 +23,7 @@ bool component_each(const json *root, const char *list_key, component_reader *re
 bool component_refuse(const json *component, bough_error *error) {
     slice type = json_string(json_get(component, "type"));
     if (!type.length) return FAIL(error, BOUGH_INVALID, "the type is missing");
-    return FAIL(error, BOUGH_UNSUPPORTED, "%s is not supported", shown(type).text);
+    return FAIL(error, BOUGH_UNSUPPORTED, "%s is not supported", printable(type).text);
 }
 
 bool component_check_room(size_t count, bough_error *error) {
@@ -60,5 +60,5 @@ bool component_metaspace(const json *component, literal_text *mark, prepend_sche
         if (slice_is(name, names[i])) return true;
     }
     return FAIL(error, BOUGH_UNSUPPORTED, "the prepend_scheme \"%s\" is not supported",
-                shown(name).text);
+                printable(name).text);
 }

@@ -53,7 +53,7 @@ static bool copy(translation *t, size_t length) {
 static bool refuse(const translation *t, size_t length) {
     slice item = {t->rest.data, MIN(length, t->rest.length)};
     return FAIL(t->error, BOUGH_UNSUPPORTED, "\"%s\" in a regular expression is not supported",
-                shown(item).text);
+                printable(item).text);
 }
 
 /* \p{NAME} or \P{NAME}, for a general category or a script. */

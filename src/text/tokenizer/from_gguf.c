@@ -48,7 +48,7 @@ static bool use_byte_level(tokenizer *parts, const gguf *metadata, bool *adds_bo
     while (i < COUNT_OF(pipelines) && !slice_is(name, pipelines[i].name)) i++;
     if (i == COUNT_OF(pipelines))
         return FAIL(error, BOUGH_UNSUPPORTED, KEY("pre") " \"%s\" is not supported",
-                    shown(name).text);
+                    printable(name).text);
     unsigned traits = pipelines[i].traits;
     *adds_bos = traits & ADDS_BOS;
     parts->model.ignore_merges = traits & IGNORES_MERGES;
@@ -273,7 +273,7 @@ bool tokenizer_read_gguf(tokenizer *parts, const gguf *metadata, bough_error *er
     bool is_bert = slice_is(kind, "bert");
     if (!sentencepiece && !is_bert && !slice_is(kind, "gpt2"))
         return FAIL(error, BOUGH_UNSUPPORTED, KEY("model") " \"%s\" is not supported",
-                    shown(kind).text);
+                    printable(kind).text);
     if (sentencepiece)
         use_sentencepiece(parts, metadata);
     else if (is_bert ? !use_wordpiece(parts, metadata, error)

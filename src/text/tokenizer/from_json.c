@@ -98,7 +98,7 @@ static bool check_model(const outline *found, const json *model, bough_error *er
 
 static bool refuse_unknown(slice name, bough_error *error) {
     return FAIL(error, BOUGH_INVALID, "the unk_token \"%s\" is not in the vocabulary",
-                shown(name).text);
+                printable(name).text);
 }
 
 static bool read_wordpiece(tokenizer *parts, const outline *found, const json *model,

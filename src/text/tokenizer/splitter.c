@@ -47,7 +47,7 @@ static bool read_split(splitter *stage, const json *component, bough_error *erro
             return add_split(stage, pattern_read(json_get(component, "pattern"), error),
                              (split_behavior)i, invert, error);
     return FAIL(error, BOUGH_UNSUPPORTED, "the Split behavior \"%s\" is not supported",
-                shown(name).text);
+                printable(name).text);
 }
 
 static bool read_digits(splitter *stage, const json *component, bough_error *error) {

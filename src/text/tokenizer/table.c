@@ -43,11 +43,11 @@ static bool store(token_table *table, int64_t id, slice text, bough_error *error
 bool table_add(token_table *table, int64_t id, slice name, bough_error *error) {
     if (id < 0 || id >= MAX_TOKENS)
         return FAIL(error, BOUGH_INVALID, "the id of token \"%s\" is not between 0 and %d",
-                    shown(name).text, MAX_TOKENS - 1);
+                    printable(name).text, MAX_TOKENS - 1);
     slice other = table_name(table, id);
     if (other.length)
         return FAIL(error, BOUGH_INVALID, "tokens \"%s\" and \"%s\" share the id %" PRId64,
-                    shown(other).text, shown(name).text, id);
+                    printable(other).text, printable(name).text, id);
     if (!GROW(table->entries, table->capacity, (size_t)id + 1, error)) return false;
     while (table->count <= (size_t)id) table->entries[table->count++] = (token_entry){0};
     uint32_t offset = (uint32_t)table->bytes.length;

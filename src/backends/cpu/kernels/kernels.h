@@ -61,7 +61,7 @@ typedef struct {
     float *state; /* [key_size][STRIP] */
     int key_size; /* even */
     const float *query, *key;
-    float decay, strength;
+    float decay, beta;
     float value[STRIP], out[STRIP];
     const float *ahead; /* a state to prefetch */
 } delta_job;

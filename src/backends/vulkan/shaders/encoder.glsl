@@ -1,4 +1,4 @@
-/* What STEP_KEEP and STEP_MIX share. A head is padded with zeros to whole quads of floats. */
+/* What STEP_KEEP and STEP_ENCODER_ATTEND share. A head is padded with zeros to whole quads of floats. */
 #include "common.glsl"
 
 layout(constant_id = 1) const uint HEAD_SIZE = 64;
@@ -8,7 +8,7 @@ const uint QUERIES = 0, KEYS = 1, VALUES = 2;
 /* As `encoder_push` in encode.c. */
 layout(push_constant) uniform Push {
     /* Queries and keys are [head][quad][job's row], and values [head][job's row][quad], so that
-     * neighbouring threads of STEP_MIX read neighbouring quads. */
+     * neighbouring threads of STEP_ENCODER_ATTEND read neighbouring quads. */
     uvec2 kept[3];
     uvec2 buffers[3]; /* KEEP's sources, or MIX's target first */
     uvec2 table;      /* KEEP's rotations, which may be null, or MIX's view */

@@ -1,5 +1,5 @@
 #version 460
-/* STEP_MIX. 128 threads take 64 queries of one head through each segment that they lie in, 32 keys
+/* STEP_ENCODER_ATTEND. 128 threads take 64 queries of one head through each segment that they lie in, 32 keys
  * at a time, counted from the segment's start. Eight threads share four queries: each scores four
  * keys, and then mixes every eighth quad of the values. Workgroups: [head][tile of queries]. */
 #include "encoder.glsl"

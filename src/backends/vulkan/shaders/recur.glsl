@@ -1,4 +1,4 @@
-/* What the kernels of STEP_RECUR share: see delta.c. */
+/* What the kernels of STEP_DELTANET share: see delta.c. */
 #include "common.glsl"
 
 layout(push_constant) uniform Push {

@@ -73,7 +73,7 @@ static bool ask(attempt *self, question *questions, int count, bough_error *erro
 
 /* Drafting guesses a loop perfectly, so one counts only if the server shows that it did not. */
 static bool check_reply(attempt *self, measure which, const stream *reply) {
-    if (text_is_looping(buffer_view(&reply->text), stream_tokens(reply)) &&
+    if (text_has_repetition(buffer_view(&reply->text), stream_tokens(reply)) &&
         (!reply->has_timings || reply->accepted)) {
         REMARK(self, which, "not counted: the reply loops, which flatters drafting");
         return false;

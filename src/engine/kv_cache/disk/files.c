@@ -76,13 +76,13 @@ static outcome verify_record(open_entry *self, place where, transfer move) {
 static outcome read_record(open_entry *self, place where, transfer move) {
     if (verify_record(self, where, move) != MOVED) return FILE_FAILED;
     move.to_device = true;
-    return lease_carry(self->entry->lease, self->pool, where, move) ? MOVED : ABANDONED;
+    return lease_transfer(self->entry->lease, self->pool, where, move) ? MOVED : ABANDONED;
 }
 
 static outcome write_record(open_entry *self, place where, transfer move) {
     bough_error lost; /* a lost device has given no bytes of its own */
-    if (!lease_carry(self->entry->lease, self->pool, where, move) ||
-        !loaded_check_devices(self->pool->model, &lost) || !sealer_seal(self->cipher, move.left))
+    if (!lease_transfer(self->entry->lease, self->pool, where, move) ||
+        !model_check_devices(self->pool->model, &lost) || !sealer_seal(self->cipher, move.left))
         return ABANDONED;
     size_t length = sizeof(record_header) + move.left;
     return descriptor_write(self->disk.descriptor, &self->cipher->record, length) ? MOVED

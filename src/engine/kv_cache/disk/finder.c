@@ -66,11 +66,11 @@ static void find_batch(void *context) {
 bool finder_open(disk_finder *self, const cache_files *files, callback finished,
                  bough_error *error) {
     self->files = files;
-    return errand_open(&self->searcher, (callback){find_batch, self}, finished, error);
+    return background_job_open(&self->searcher, (callback){find_batch, self}, finished, error);
 }
 
 void finder_close(disk_finder *self) {
-    errand_close(&self->searcher);
+    background_job_close(&self->searcher);
     free(self->marks);
 }
 
@@ -97,11 +97,11 @@ void finder_withdraw(disk_finder *self, const int *answer) {
 void finder_send(disk_finder *self) {
     if (self->sent || !self->job_count) return;
     self->sent = true;
-    errand_send(&self->searcher);
+    background_job_start(&self->searcher);
 }
 
 void finder_collect(disk_finder *self) {
-    if (!self->sent || errand_is_out(&self->searcher)) return;
+    if (!self->sent || background_job_is_running(&self->searcher)) return;
     for (int i = 0; i < self->job_count; i++)
         if (self->jobs[i].query.answer) *self->jobs[i].query.answer = self->jobs[i].found;
     self->sent = false;

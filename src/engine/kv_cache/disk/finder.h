@@ -17,7 +17,7 @@ typedef struct {
 
 typedef struct {
     const cache_files *files;
-    errand searcher;
+    background_job searcher;
     bool sent; /* the batch is out, or its answers have not been handed over */
     struct {
         disk_query query;

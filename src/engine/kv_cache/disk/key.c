@@ -20,7 +20,7 @@ static cache_key key_with_place(cache_key key, const page_pool *pool, place wher
     size_t total = pages_bytes_at(pool, where);
     for (size_t offset = 0; offset < total; offset += STRETCH_BYTES) {
         size_t length = MIN(total - offset, STRETCH_BYTES);
-        pages_carry(pool, where, (transfer){pool->stretch, offset, length});
+        pages_transfer(pool, where, (transfer){pool->stretch, offset, length});
         /* A state is too large for SHA-256 at every start, and these bytes are no secret. */
         XXH128_hash_t hash = XXH3_128bits(pool->stretch, length);
         key = key_with(key, &hash, sizeof hash);
@@ -37,7 +37,7 @@ bool key_of_model(page_pool *pool, cache_key *out, bough_error *error) {
     const float *logits = device->run(device, &work, error);
     if (logits) {
         cache_key key =
-            key_with((cache_key){{model->identity}}, device->device, strlen(device->device));
+            key_with((cache_key){{model->fingerprint}}, device->device, strlen(device->device));
         if (model->tower && model->tower->network.on_cpu) key = key_with(key, "tower", 5);
         key = key_with(key, &model->steps.kv, sizeof model->steps.kv);
         key = key_with(key, logits, (size_t)model->info.vocabulary * sizeof *logits);

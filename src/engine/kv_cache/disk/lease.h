@@ -13,12 +13,12 @@ typedef struct {
 
 #define NEW_LEASE ((page_lease){.lock = PTHREAD_MUTEX_INITIALIZER})
 
-/* pages_carry, unless the lease has been revoked. */
-static inline bool lease_carry(page_lease *lease, const page_pool *pool, place where,
-                               transfer move) {
+/* pages_transfer, unless the lease has been revoked. */
+static inline bool lease_transfer(page_lease *lease, const page_pool *pool, place where,
+                                  transfer move) {
     pthread_mutex_lock(&lease->lock);
     bool held = !lease->revoked;
-    if (held) pages_carry(pool, where, move);
+    if (held) pages_transfer(pool, where, move);
     pthread_mutex_unlock(&lease->lock);
     return held;
 }

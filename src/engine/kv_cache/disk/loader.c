@@ -12,16 +12,16 @@ static void read_job(void *context) {
 bool loader_open(loader *self, const cache_files *files, callback finished, bough_error *error) {
     self->files = files;
     return sealer_open(&self->cipher, error) &&
-           errand_open(&self->reader, (callback){read_job, self}, finished, error);
+           background_job_open(&self->reader, (callback){read_job, self}, finished, error);
 }
 
 void loader_close(loader *self) {
-    errand_close(&self->reader);
+    background_job_close(&self->reader);
     sealer_close(&self->cipher);
     free(self->entries);
 }
 
-bool loader_has_ended(loader *self) { return !errand_is_out(&self->reader); }
+bool loader_has_ended(loader *self) { return !background_job_is_running(&self->reader); }
 bool loader_is_free(loader *self) { return !self->taken && loader_has_ended(self); }
 
 /* With no memory for its list, the job reads nothing. */
@@ -44,7 +44,7 @@ void loader_send(loader *self, load_job job) {
     self->entries_read = 0;
     self->lease = NEW_LEASE;
     self->taken = true;
-    errand_send(&self->reader);
+    background_job_start(&self->reader);
 }
 
 load_result loader_collect(loader *self) {

@@ -20,7 +20,7 @@ typedef struct {
 
 typedef struct {
     const cache_files *files;
-    errand reader;
+    background_job reader;
     bool taken; /* by a job whose result has not been collected */
     /* The job's files, listed beforehand, since its request may end at any time. */
     stored_entry *entries;

@@ -56,18 +56,18 @@ bool saver_open(saver *self, const radix_tree *tree, const cache_files *files, u
     self->tree = tree;
     self->files = files;
     self->refreshed_at = cache_folder_now();
-    ring_start(&self->unsaved);
+    list_init(&self->unsaved);
     quota_open(&self->quota, files->folder, bound);
     return quota_check_disk(&self->quota, files_bytes(files, FILE_SNAPSHOT), error) &&
            sealer_open(&self->cipher, error) &&
-           errand_open(&self->writer, (callback){write_batch, self}, finished, error);
+           background_job_open(&self->writer, (callback){write_batch, self}, finished, error);
 }
 
 /* The most recently used snapshot that is in memory alone, or NULL. */
 static radix_entry *latest_unsaved(const radix_tree *tree) {
     radix_entry *latest = NULL;
-    for (ring *link = tree->idle.next; link != &tree->idle; link = link->next) {
-        radix_entry *entry = RING_ITEM(link, radix_entry, idle);
+    for (list_link *link = tree->idle.next; link != &tree->idle; link = link->next) {
+        radix_entry *entry = LIST_ITEM(link, radix_entry, idle);
         if (!radix_is_snapshot(entry) || entry->worth_saving || radix_end(entry) < PAGE_TOKENS)
             continue;
         if (!latest || entry->used_at > latest->used_at ||
@@ -87,22 +87,22 @@ static void finish_writing(saver *self) {
         saver_queue(self, latest, latest->used_at, NULL);
     }
     do {
-        errand_await(&self->writer);
-        saver_tend(self);
+        background_job_wait(&self->writer);
+        saver_poll(self);
     } while (self->job_count);
 }
 
 void saver_close(saver *self) {
     if (self->writer.open) finish_writing(self);
-    errand_close(&self->writer);
+    background_job_close(&self->writer);
     sealer_close(&self->cipher);
     quota_close(&self->quota);
 }
 
-ring *saver_queue(saver *self, radix_entry *entry, double used_at, ring *later) {
+list_link *saver_queue(saver *self, radix_entry *entry, double used_at, list_link *later) {
     entry->used_at = used_at;
     if (radix_is_snapshot(entry) && !entry->worth_saving) return later;
-    ring_move_before(&entry->unsaved, later ? later : &self->unsaved);
+    list_move_before(&entry->unsaved, later ? later : &self->unsaved);
     return &entry->unsaved;
 }
 
@@ -127,23 +127,23 @@ static void add_job(saver *self, radix_entry *entry) {
         .checked = entry->checked,
         .used_at = entry->used_at - SECONDS_PER_POSITION * (radix_end(entry) + 1),
     };
-    ring_leave(&entry->unsaved);
+    list_unlink(&entry->unsaved);
     entry->saving = entry->checked = true;
 }
 
-void saver_tend(saver *self) {
-    if (errand_is_out(&self->writer)) return;
+void saver_poll(saver *self) {
+    if (background_job_is_running(&self->writer)) return;
     take_back(self);
     while (self->unwanted_count)
         self->jobs[self->job_count++] = (save_job){
             .stored = {.kind = FILE_SNAPSHOT, .key = self->unwanted[--self->unwanted_count]},
             .removing = true};
-    while (!ring_is_empty(&self->unsaved) && self->job_count < SAVED_AT_ONCE)
-        add_job(self, RING_ITEM(self->unsaved.next, radix_entry, unsaved));
+    while (!list_is_empty(&self->unsaved) && self->job_count < SAVED_AT_ONCE)
+        add_job(self, LIST_ITEM(self->unsaved.next, radix_entry, unsaved));
     double now = cache_folder_now();
     self->refreshing = fabs(now - self->refreshed_at) > REFRESH_SECONDS;
     if (self->refreshing) self->refreshed_at = now;
-    if (self->job_count || self->refreshing) errand_send(&self->writer);
+    if (self->job_count || self->refreshing) background_job_start(&self->writer);
 }
 
 void saver_let_go(saver *self, const radix_entry *entry) {

@@ -20,14 +20,14 @@ typedef struct {
 typedef struct {
     const radix_tree *tree;
     const cache_files *files;
-    ring unsaved; /* in the order of writing */
+    list_link unsaved; /* in the order of writing */
     cache_key unwanted[SAVED_AT_ONCE];
     int unwanted_count;
     double refreshed_at;
     bough_error trouble; /* has a status once a write has failed, and keeps the first */
 
     /* The writing thread's, while it is out. */
-    errand writer;
+    background_job writer;
     save_job jobs[SAVED_AT_ONCE];
     int job_count;
     bool refreshing;
@@ -46,9 +46,9 @@ void saver_close(saver *self);
 /* Queues an entry for writing, or for marking as used if the disk has it. It goes before `later`,
  * or last if that is NULL. Returns what a parent should go before. A snapshot that is not
  * `worth_saving` only has the time noted. */
-ring *saver_queue(saver *self, radix_entry *entry, double used_at, ring *later);
+list_link *saver_queue(saver *self, radix_entry *entry, double used_at, list_link *later);
 /* Takes back a finished batch, and sends the next. */
-void saver_tend(saver *self);
+void saver_poll(saver *self);
 /* Before an entry is removed: gives up writing it. */
 void saver_let_go(saver *self, const radix_entry *entry);
 /* The same, and has a snapshot's file removed too. */

@@ -42,7 +42,7 @@ static void delta(delta_job *job) {
                                     vf_all(key[k + i]), sums[i][v]);
     EACH(v, VECTORS) {
         change[v] =
-            (vf_load(job->value + v * LANES) - decay * (sums[0][v] + sums[1][v])) * job->strength;
+            (vf_load(job->value + v * LANES) - decay * (sums[0][v] + sums[1][v])) * job->beta;
         sums[0][v] = sums[1][v] = (vf){0};
     }
     for (int k = 0; k < size; k += 2)
