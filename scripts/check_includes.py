@@ -3,73 +3,109 @@
 
 import re
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 # A folder may include itself and those before it.
 LAYERS = [
     "base",
     "image",
-    "format",
+    "quant",
+    "checkpoint",
     "text",
     "plan",
-    "vision",
-    "cpu",
-    "vulkan",
-    "device",
-    "model",
+    "backends",
+    "models",
     "engine",
     "chat",
     "hub",
     "server",
+    "bench",
     "cli",
 ]
 
-# Narrower rules: folders that a layer may not include, although they come before it.
+BACK_ENDS = ("backends/cpu/", "backends/vulkan/")
+FAMILIES = ("models/model.h", "models/builder.h", "models/families.h")
+
+# What the files of a folder may not reach, directly or through other headers, although it comes
+# before them.
 HIDDEN = {
-    "vulkan": {"cpu"},
-    "model": {"cpu", "vulkan", "device"},
-    "engine": {"cpu", "vulkan", "model"},
-    "chat": {"plan", "cpu", "vulkan", "device", "model"},
-    "hub": {"plan", "cpu", "vulkan", "device", "model"},
-    "server": {"format", "plan", "cpu", "vulkan", "device", "model"},
+    "backends/cpu/": ("backends/vulkan/",),
+    "backends/vulkan/": ("backends/cpu/",),
+    "backends/split/": BACK_ENDS,
+    "models/": ("backends/",),
+    "engine/": BACK_ENDS + FAMILIES,
+    "chat/": BACK_ENDS + FAMILIES,
+    "hub/": BACK_ENDS + FAMILIES,
+    "server/": BACK_ENDS + FAMILIES,
 }
 
-# Loading is where a family is chosen; a download is checked by a trial of it.
-EXCEPTIONS = {
-    ("engine/loaded.c", "model/model.h"),
-    ("engine/embedder.c", "model/model.h"),
-    ("engine/draft/choose.c", "model/model.h"),
-    ("engine/images/tower.c", "model/model.h"),
-    ("hub/preview.c", "model/model.h"),
+# What they may not include themselves. They still reach it through the model's own header.
+INDIRECT_ONLY = {
+    "chat/": ("plan/", "backends/"),
+    "hub/": ("plan/", "backends/"),
+    "server/": ("quant/", "checkpoint/", "plan/", "backends/"),
+}
+
+# These choose a model's family: to load it, or to check it before its download.
+LOADERS = {
+    "engine/load/model.c",
+    "engine/embeddings/embedder.c",
+    "engine/speculative/choose.c",
+    "engine/images/tower.c",
+    "hub/preview.c",
 }
 
 INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
 
 
-def fault(source: str, header: str) -> str | None:
+def is_barred(rules: dict[str, tuple[str, ...]], source: str, header: str) -> bool:
+    return any(source.startswith(key) and header.startswith(rules[key]) for key in rules)
+
+
+def direct_fault(source: str, header: str) -> str | None:
     layer, target = source.split("/")[0], header.split("/")[0]
     if layer not in LAYERS:
         return f"{layer}/ is not a known layer"
     if ".." in header:
         return "name headers from the source root"
-    if target not in LAYERS or (source, header) in EXCEPTIONS:
-        return None
-    if LAYERS.index(target) > LAYERS.index(layer) or target in HIDDEN.get(layer, ()):
+    points_down = target in LAYERS and LAYERS.index(target) > LAYERS.index(layer)
+    if points_down or is_barred(INDIRECT_ONLY, source, header):
         return f"{layer}/ may not include {target}/"
     return None
 
 
+def chains(source: str, includes: dict[str, list[str]]) -> Iterator[list[str]]:
+    """The shortest chain of includes to each header that the source reaches."""
+    seen, queue = {source}, [[source]]
+    for chain in queue:
+        for header in includes.get(chain[-1], []):
+            if header not in seen:
+                seen.add(header)
+                queue.append([*chain, header])
+                yield queue[-1]
+
+
+def faults(source: str, includes: dict[str, list[str]]) -> Iterator[str]:
+    for header in includes[source]:
+        if reason := direct_fault(source, header):
+            yield f"{source}: {header}: {reason}"
+    for chain in chains(source, includes):
+        is_allowed = source in LOADERS and chain[-1] in FAMILIES
+        if is_barred(HIDDEN, source, chain[-1]) and not is_allowed:
+            yield f"{' -> '.join(chain)}: this header is hidden from the first file's folder"
+
+
 def main() -> int:
     root = Path(sys.argv[1])
-    faults = [
-        f"{path}: {header}: {reason}"
+    includes = {
+        path.relative_to(root).as_posix(): INCLUDE.findall(path.read_text(encoding="utf-8"))
         for path in sorted(root.rglob("*.[ch]"))
-        for header in INCLUDE.findall(path.read_text(encoding="utf-8"))
-        if (reason := fault(path.relative_to(root).as_posix(), header))
-    ]
-    for line in faults:
+    }
+    found = [fault for source in includes for fault in faults(source, includes)]
+    for line in found:
         print(line, file=sys.stderr)
-    return 1 if faults else 0
+    return 1 if found else 0
 
 
 if __name__ == "__main__":

@@ -7,12 +7,12 @@
 
 /* ---- auto ---- */
 
-static bool is_real(const device_info *device) { return device->gpu.kind != VULKAN_SOFTWARE; }
+static bool is_real(const device_info *device) { return device->gpu.kind != GPU_SOFTWARE; }
 
 /* A card of its own beats a GPU in the processor, whose memory is far slower. */
-static bool is_better(const vulkan_device *one, const vulkan_device *other) {
-    bool integrated = one->kind == VULKAN_INTEGRATED;
-    if (integrated != (other->kind == VULKAN_INTEGRATED)) return !integrated;
+static bool is_better(const gpu_info *one, const gpu_info *other) {
+    bool integrated = one->kind == GPU_INTEGRATED;
+    if (integrated != (other->kind == GPU_INTEGRATED)) return !integrated;
     return one->memory > other->memory;
 }
 
@@ -25,11 +25,11 @@ static void insert_by_rank(device_choice *out, const device_info *device) {
 
 /* One card can be listed once for each of its drivers, and its memory must not count twice. */
 static void keep_peers_of_best(device_choice *out) {
-    const vulkan_device *best = &out->items[0].gpu;
+    const gpu_info *best = &out->items[0].gpu;
     int kept = MIN(out->count, 1);
     for (int i = 1; i < out->count; i++) {
-        const vulkan_device *other = &out->items[i].gpu;
-        if (other->kind != VULKAN_INTEGRATED && strcmp(other->driver, best->driver) == 0)
+        const gpu_info *other = &out->items[i].gpu;
+        if (other->kind != GPU_INTEGRATED && strcmp(other->driver, best->driver) == 0)
             out->items[kept++] = out->items[i];
     }
     out->count = kept;

@@ -2,6 +2,7 @@
 
 #include "backends/cpu/cpu.h"
 #include "backends/cpu/dispatch.h"
+#include "backends/vulkan/vulkan.h"
 #include "base/machine.h"
 
 #include <stdio.h>
@@ -15,7 +16,7 @@ bool device_cpu(const char *kernels, device_info *out, bough_error *error) {
 }
 
 void device_list_gpus(device_list *out, bough_error *why_none) {
-    vulkan_device found[VULKAN_MAX_DEVICES];
+    gpu_info found[MAX_GPUS];
     out->count = vulkan_list(found, why_none);
     for (int i = 0; i < out->count; i++) {
         device_info *device = &out->items[i];
@@ -25,6 +26,8 @@ void device_list_gpus(device_list *out, bough_error *why_none) {
         if (found[i].memory > machine_memory()) device->gpu.unified = false;
     }
 }
+
+gpu_needs device_gpu_needs(const plan *steps) { return vulkan_needs_of(steps); }
 
 backend *device_open(const device_info *device, const plan *steps, const device_settings *settings,
                      bough_error *error) {

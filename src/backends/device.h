@@ -1,15 +1,16 @@
 /* The CPU or a GPU, and the one place where either becomes a back end. */
 #pragma once
 
-#include "backends/vulkan/vulkan.h"
+#include "backends/gpu_info.h"
+#include "plan/backend.h"
 
-enum { MAX_DEVICES = VULKAN_MAX_DEVICES + 1, DEVICE_ID_BYTES = 24 };
+enum { MAX_DEVICES = MAX_GPUS + 1, DEVICE_ID_BYTES = 24 };
 
 typedef struct {
     char id[DEVICE_ID_BYTES]; /* "cpu:avx2" or "vulkan:0" */
     const char *kernels;      /* the CPU's set; NULL for a GPU */
     int index;                /* the rest is a GPU's */
-    vulkan_device gpu;
+    gpu_info gpu;
 } device_info;
 
 typedef struct {
@@ -23,6 +24,8 @@ static inline bool device_is_gpu(const device_info *device) { return !device->ke
 bool device_cpu(const char *kernels, device_info *out, bough_error *error);
 /* All that Vulkan offers, usable or not. If there is none, it says why. */
 void device_list_gpus(device_list *out, bough_error *why_none);
+
+gpu_needs device_gpu_needs(const plan *steps);
 
 typedef struct {
     int threads;              /* 0: one for each usable core */

@@ -415,7 +415,7 @@ int main(int argc, char **argv) {
         else if (strcmp(argv[i], "cramped") == 0)
             traits->about.shared_bytes = 16384;
         else if (strcmp(argv[i], "unrolled") == 0)
-            traits->about.kind = VULKAN_DISCRETE;
+            traits->about.kind = GPU_DISCRETE;
         else if (starts(argv[i], "bytes="))
             traits->about.largest_allocation = strtoul(strchr(argv[i], '=') + 1, NULL, 10);
         else if (starts(argv[i], "strips="))

@@ -7,20 +7,17 @@
 
 #define GB UINT64_C(1000000000)
 
-static const vulkan_device CARD = {"Card", "maker 1", "", VULKAN_DISCRETE, false, 12 * GB, 11 * GB};
-static const vulkan_device BIG = {"Big", "maker 1", "", VULKAN_DISCRETE, false, 24 * GB, 20 * GB};
-static const vulkan_device BIG_AGAIN = {"Big", "open 2", "",     VULKAN_DISCRETE,
-                                        false, 24 * GB,  20 * GB};
-static const vulkan_device BUILT_IN = {"APU", "maker 1", "",     VULKAN_INTEGRATED,
-                                       true,  64 * GB,   40 * GB};
-static const vulkan_device SOFTWARE = {"llvmpipe", "Mesa",  "",     VULKAN_SOFTWARE,
-                                       true,       99 * GB, 99 * GB};
-static const vulkan_device OLD = {"Old", "maker 0", "it lacks Vulkan 1.2", VULKAN_DISCRETE};
+static const gpu_info CARD = {"Card", "maker 1", "", GPU_DISCRETE, false, 12 * GB, 11 * GB};
+static const gpu_info BIG = {"Big", "maker 1", "", GPU_DISCRETE, false, 24 * GB, 20 * GB};
+static const gpu_info BIG_AGAIN = {"Big", "open 2", "", GPU_DISCRETE, false, 24 * GB, 20 * GB};
+static const gpu_info BUILT_IN = {"APU", "maker 1", "", GPU_INTEGRATED, true, 64 * GB, 40 * GB};
+static const gpu_info SOFTWARE = {"llvmpipe", "Mesa", "", GPU_SOFTWARE, true, 99 * GB, 99 * GB};
+static const gpu_info OLD = {"Old", "maker 0", "it lacks Vulkan 1.2", GPU_DISCRETE};
 
-static const vulkan_device *const *machine;
+static const gpu_info *const *machine;
 static int listings;
 #define MACHINE(...)                                                                               \
-    machine = (const vulkan_device *const[]) { __VA_ARGS__, NULL }
+    machine = (const gpu_info *const[]) { __VA_ARGS__, NULL }
 
 static void list_gpus(device_list *out, bough_error *why_none) {
     listings++;

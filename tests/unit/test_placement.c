@@ -56,7 +56,7 @@ static void list_gpus(device_list *out, bough_error *why_none) {
         uint64_t bytes = free_gib[out->count] * GIB;
         device_info *device = &out->items[out->count];
         *device = (device_info){.index = out->count,
-                                .gpu = {"Card", "", "", VULKAN_DISCRETE, unified, bytes, bytes}};
+                                .gpu = {"Card", "", "", GPU_DISCRETE, unified, bytes, bytes}};
         snprintf(device->id, sizeof device->id, "vulkan:%d", out->count);
     }
 }

@@ -100,7 +100,7 @@ static void free_block(gpu *device, gpu_block *block) {
 /* Shared blocks grow with the arena, so that little is left over. */
 static gpu_block *add_block(gpu_arena *arena, uint64_t bytes, bough_error *error) {
     gpu *device = arena->device;
-    const vulkan_device *about = &gpu_describe(device)->about;
+    const gpu_info *about = &gpu_describe(device)->about;
     uint64_t least = bytes + GPU_ALIGNMENT; /* the buffer's own address may be less aligned */
     if (least > about->largest_allocation) {
         error_set(error, BOUGH_UNSUPPORTED,

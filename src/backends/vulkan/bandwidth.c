@@ -39,8 +39,8 @@ static double measure(gpu *device, gpu_commands *list, uint64_t bytes, bough_err
 double vulkan_bandwidth(int index, bough_error *error) {
     gpu *device = gpu_open(index, NULL, error);
     if (!device) return 0;
-    const vulkan_device *about = &gpu_describe(device)->about;
-    uint64_t bytes = about->kind == VULKAN_SOFTWARE ? SOFTWARE_BYTES : MOST_BYTES;
+    const gpu_info *about = &gpu_describe(device)->about;
+    uint64_t bytes = about->kind == GPU_SOFTWARE ? SOFTWARE_BYTES : MOST_BYTES;
     bytes = MIN(bytes, MIN(about->free_memory, about->largest_allocation) / 2);
     bytes = MAX(bytes / GROUP_BYTES, 1) * GROUP_BYTES;
     gpu_arena arena = {device, GPU_LOCAL};

@@ -73,7 +73,7 @@ bool device_submit(gpu *self, const VkCommandBuffer *commands, int count, VkFenc
 
 /* Seconds are counted, not read from a clock, so a suspended machine has not run out of them. */
 bool device_wait(gpu *self, VkFence fence, bough_error *error) {
-    int left = gpu_describe(self)->about.kind == VULKAN_SOFTWARE ? SOFTWARE_PATIENCE : PATIENCE;
+    int left = gpu_describe(self)->about.kind == GPU_SOFTWARE ? SOFTWARE_PATIENCE : PATIENCE;
     VkResult result = VK_TIMEOUT;
     for (; result == VK_TIMEOUT && left > 0 && !self->stuck; left--)
         result = self->vk.WaitForFences(self->handle, 1, &fence, true, 1000000000);

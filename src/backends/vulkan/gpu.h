@@ -14,7 +14,7 @@ gpu *gpu_open(int index, const char *cache_folder, bough_error *error);
 void gpu_close(gpu *self);
 
 typedef struct {
-    vulkan_device about;
+    gpu_info about;
     uint32_t invocations; /* most in a workgroup: at least 128 */
     uint32_t groups[3];   /* most workgroups in a dispatch: each at least 65535 */
 } gpu_traits;

@@ -37,13 +37,13 @@ static gpu_kernel kernel_for(const gpu *device, bool tiled) {
     static const char *const NAMES[2][2] = {{"product_rows", "product_rows_dot"},
                                             {"product_tiles", "product_tiles_dot"}};
     uint32_t slices = (uint32_t)slices_of(device);
-    const vulkan_device *about = &gpu_describe(device)->about;
+    const gpu_info *about = &gpu_describe(device)->about;
     /* Unrolling hides the latency of shared memory. Software has none, and compiles slowly. */
     return (gpu_kernel){NAMES[tiled][about->integer_dot],
                         {[THREADS] = tiled ? TILE_THREADS : slices * STRIP_OUTPUTS,
                          [SLICES] = slices,
                          [CODEBOOK_WORDS] = 1,
-                         [UNROLLED] = about->kind == VULKAN_SOFTWARE ? 1 : 4}};
+                         [UNROLLED] = about->kind == GPU_SOFTWARE ? 1 : 4}};
 }
 
 /* Matrices of one type share their code, so that a model needs few pipelines. */

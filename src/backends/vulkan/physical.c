@@ -47,17 +47,17 @@ static void chain(void *head, void *link, bool wanted) {
 }
 
 /* The first lack is the one reported. */
-static void require(vulkan_device *about, bool met, const char *what) {
+static void require(gpu_info *about, bool met, const char *what) {
     if (!met && !about->unusable[0])
         snprintf(about->unusable, sizeof about->unusable, "it lacks %s", what);
 }
 
-static vulkan_kind kind_of(VkPhysicalDeviceType type) {
+static gpu_kind kind_of(VkPhysicalDeviceType type) {
     switch (type) {
-    case VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU: return VULKAN_DISCRETE;
-    case VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU: return VULKAN_INTEGRATED;
-    case VK_PHYSICAL_DEVICE_TYPE_CPU: return VULKAN_SOFTWARE;
-    default: return VULKAN_VIRTUAL;
+    case VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU: return GPU_DISCRETE;
+    case VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU: return GPU_INTEGRATED;
+    case VK_PHYSICAL_DEVICE_TYPE_CPU: return GPU_SOFTWARE;
+    default: return GPU_VIRTUAL;
     }
 }
 
@@ -69,7 +69,7 @@ static void read_memory(const vulkan_api *vk, physical_device *out, bool has_bud
     chain(&all, &budget, has_budget);
     vk->GetPhysicalDeviceMemoryProperties2(out->handle, &all);
     out->memory = all.memoryProperties;
-    vulkan_device *about = &out->traits.about;
+    gpu_info *about = &out->traits.about;
     for (uint32_t i = 0; i < out->memory.memoryHeapCount; i++) {
         VkMemoryHeap heap = out->memory.memoryHeaps[i];
         uint64_t allowed = has_budget ? MIN(budget.heapBudget[i], heap.size) : heap.size;
@@ -144,14 +144,14 @@ static void read_properties(const vulkan_api *vk, physical_device *out, extensio
     chain(&all, &dot, has.integer_dot);
     vk->GetPhysicalDeviceProperties2(out->handle, &all);
 
-    vulkan_device *about = &out->traits.about;
+    gpu_info *about = &out->traits.about;
     snprintf(about->driver, sizeof about->driver, "%.100s %.150s", newer.driverName,
              newer.driverInfo);
     about->largest_allocation = older.maxMemoryAllocationSize;
     about->subgroup_size = (int)older.subgroupSize;
     about->integer_dot =
         read_features(vk, out, has) &&
-        (dot.integerDotProduct4x8BitPackedSignedAccelerated || about->kind == VULKAN_SOFTWARE);
+        (dot.integerDotProduct4x8BitPackedSignedAccelerated || about->kind == GPU_SOFTWARE);
     pin_subgroups(out, &sizes);
     require(about,
             older.subgroupSupportedStages & VK_SHADER_STAGE_COMPUTE_BIT &&
@@ -177,10 +177,10 @@ static void describe(const vulkan_api *vk, VkPhysicalDevice handle, physical_dev
     *out = (physical_device){handle};
     vk->GetPhysicalDeviceProperties(handle, &out->properties);
     const VkPhysicalDeviceLimits *limits = &out->properties.limits;
-    vulkan_device *about = &out->traits.about;
+    gpu_info *about = &out->traits.about;
     snprintf(about->name, sizeof about->name, "%s", out->properties.deviceName);
     about->kind = kind_of(out->properties.deviceType);
-    about->unified = about->kind == VULKAN_INTEGRATED || about->kind == VULKAN_SOFTWARE;
+    about->unified = about->kind == GPU_INTEGRATED || about->kind == GPU_SOFTWARE;
     about->allocations = limits->maxMemoryAllocationCount;
     about->shared_bytes = limits->maxComputeSharedMemorySize;
     out->traits.invocations =
@@ -197,7 +197,7 @@ static void describe(const vulkan_api *vk, VkPhysicalDevice handle, physical_dev
 }
 
 static int enumerate(const vulkan_api *vk, VkPhysicalDevice *handles, bough_error *error) {
-    uint32_t count = VULKAN_MAX_DEVICES;
+    uint32_t count = MAX_GPUS;
     VkResult result = vk->EnumeratePhysicalDevices(vk->instance, &count, handles);
     /* The loader reports a driver that finds no hardware as one that failed. */
     if (result == VK_ERROR_INITIALIZATION_FAILED || (result >= 0 && !count))
@@ -205,9 +205,9 @@ static int enumerate(const vulkan_api *vk, VkPhysicalDevice *handles, bough_erro
     return api_check(result, "list the Vulkan devices", error) ? (int)count : 0;
 }
 
-int vulkan_list(vulkan_device out[VULKAN_MAX_DEVICES], bough_error *error) {
+int vulkan_list(gpu_info out[MAX_GPUS], bough_error *error) {
     vulkan_api vk;
-    VkPhysicalDevice handles[VULKAN_MAX_DEVICES];
+    VkPhysicalDevice handles[MAX_GPUS];
     int count = api_open(&vk, error) ? enumerate(&vk, handles, error) : 0;
     for (int i = 0; i < count; i++) {
         physical_device physical;
@@ -219,14 +219,14 @@ int vulkan_list(vulkan_device out[VULKAN_MAX_DEVICES], bough_error *error) {
 }
 
 bool physical_find(const vulkan_api *vk, int index, physical_device *out, bough_error *error) {
-    VkPhysicalDevice handles[VULKAN_MAX_DEVICES];
+    VkPhysicalDevice handles[MAX_GPUS];
     int count = enumerate(vk, handles, error);
     if (!count) return false;
     if (index < 0 || index >= count)
         return FAIL(error, BOUGH_NOT_FOUND, "there is no such device: the last is vulkan:%d",
                     count - 1);
     describe(vk, handles[index], out);
-    const vulkan_device *about = &out->traits.about;
+    const gpu_info *about = &out->traits.about;
     return !about->unusable[0] ||
            FAIL(error, BOUGH_UNSUPPORTED, "%s cannot be used: %s", about->name, about->unusable);
 }

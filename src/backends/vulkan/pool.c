@@ -35,7 +35,7 @@ void device_pool_close(device_pool *self) {
 bool device_pool_reserve(device_pool *self, int count, bough_error *error) {
     clear(self);
     if (!self->item_bytes) return true;
-    const vulkan_device *about = &gpu_describe(self->device)->about;
+    const gpu_info *about = &gpu_describe(self->device)->about;
     uint64_t total = self->item_bytes * (uint64_t)count;
     if (total > about->memory)
         return FAIL(error, BOUGH_NO_MEMORY, "%s is needed, but the device has only %s",

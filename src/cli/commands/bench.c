@@ -1,4 +1,5 @@
 #include "backends/cpu/roofline.h"
+#include "backends/vulkan/vulkan.h"
 #include "base/machine.h"
 #include "base/memory.h"
 #include "base/numbers.h"

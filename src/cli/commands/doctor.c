@@ -32,11 +32,11 @@ static void print_machine(uint64_t free_memory) {
 }
 
 static void print_gpu(const device_info *device) {
-    static const char *const KINDS[] = {[VULKAN_DISCRETE] = "discrete",
-                                        [VULKAN_INTEGRATED] = "integrated",
-                                        [VULKAN_VIRTUAL] = "virtual",
-                                        [VULKAN_SOFTWARE] = "software"};
-    const vulkan_device *gpu = &device->gpu;
+    static const char *const KINDS[] = {[GPU_DISCRETE] = "discrete",
+                                        [GPU_INTEGRATED] = "integrated",
+                                        [GPU_VIRTUAL] = "virtual",
+                                        [GPU_SOFTWARE] = "software"};
+    const gpu_info *gpu = &device->gpu;
     printf("%-9s ", device->id);
     terminal_write(stdout, slice_of(gpu->name));
     printf(", %s, ", KINDS[gpu->kind]);

@@ -25,8 +25,8 @@ static void add_budget(budget *sum, budget more) {
 }
 
 static budget needs_on_gpu(placer *self, bool has_head) {
-    vulkan_needs own = vulkan_needs_of(&self->cut.steps), drafter = {0};
-    if (has_head && self->job->draft_steps) drafter = vulkan_needs_of(self->job->draft_steps);
+    gpu_needs own = device_gpu_needs(&self->cut.steps), drafter = {0};
+    if (has_head && self->job->draft_steps) drafter = device_gpu_needs(self->job->draft_steps);
     self->host.scratch += own.host + drafter.host;
     return (budget){own.weights, own.scratch + drafter.scratch, own.state,
                     DIVIDE_UP(own.page, PAGE_TOKENS)};

@@ -59,7 +59,7 @@ static memory_domain_list domains_of(const bough_model *model, const memory_plan
     uint64_t encoders_on_host = memory->encoders;
     uint64_t with_head = memory->tower_on_cpu ? model->encoder_bytes : memory->encoders;
     for (const gpu_load *each = placed->gpus; each < placed->gpus + placed->gpu_count; each++) {
-        const vulkan_device *gpu = &each->device->gpu;
+        const gpu_info *gpu = &each->device->gpu;
         uint64_t encoders = each->device == placed->shares[0].device ? with_head : 0;
         uint64_t room = budget_room(less(gpu->free_memory, each->needs.weights),
                                     each->needs.scratch + encoders);

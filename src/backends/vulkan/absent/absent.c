@@ -8,7 +8,7 @@ static void explain(bough_error *error) {
               "cmake and build again");
 }
 
-int vulkan_list(vulkan_device out[VULKAN_MAX_DEVICES], bough_error *error) {
+int vulkan_list(gpu_info out[MAX_GPUS], bough_error *error) {
     (void)out;
     explain(error);
     return 0;
@@ -20,9 +20,9 @@ backend *vulkan_open(const plan *model, const vulkan_options *options, bough_err
     return NULL;
 }
 
-vulkan_needs vulkan_needs_of(const plan *model) {
+gpu_needs vulkan_needs_of(const plan *model) {
     (void)model;
-    return (vulkan_needs){0};
+    return (gpu_needs){0};
 }
 
 double vulkan_bandwidth(int index, bough_error *error) {
