@@ -246,6 +246,9 @@ TEST(literal_tags_survive_in_values) {
         CALL(""),
         "So:\n" CALL(ARGUMENT("s", "a") ARGUMENT("i", "2")) "\n" CALL(ARGUMENT("i", "2")) "\nOK",
         "<tool_call>, <function=f> and <parameter=i> open a call",
+        "Write <parameter=KEY> so:\n" CALL(ARGUMENT("x", "1") ARGUMENT("y", "2")) "\nOK",
+        "So:\n" CALL(ARGUMENT("x", "1")) "\nEach <parameter=KEY> is one argument.",
+        "<parameter name=\"a\"/>\n<function>\n<parameter>b</parameter>\n</function>\n<more/>",
     };
     for (size_t i = 0; i < COUNT_OF(values); i++) expect_literal(values[i]);
 }

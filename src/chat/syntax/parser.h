@@ -12,7 +12,9 @@ typedef struct {
     size_t scanned;
     bool has_text; /* some of the value has been used */
     bool has_fallback;
-    size_t fallback; /* the first place that could be the end */
+    size_t fallback;         /* the first place that could be the end */
+    bool fallback_leads_on;  /* to a parameter that the call awaits */
+    bool fallback_is_quoted; /* it seems to be part of the value, so a later one replaces it */
     /* What the value itself holds: tags that it has opened and not closed, and any <function=. */
     size_t open_tags, open_calls;
     bool quotes_function;
