@@ -13,7 +13,7 @@
 
 #include <string.h>
 
-static const char WITHOUT_DRAFTER[] = "going without the catalog's drafter";
+static const char WITHOUT_DRAFTER[] = "continuing without the catalog's drafter";
 
 /* --quant wins over the :QUANT of a safetensors repository, in the model's name too. */
 static bool override_quant(hub_model *found, const char *quant, bough_error *error) {
@@ -61,15 +61,15 @@ bool cli_resolve(const char *model, hub_request request, hub_model *found, bough
 }
 
 static void warn_unprepared(const bough_error *why) {
-    cli_warn("going without a prepared copy (BOUGH_HOME sets its place)", why);
+    cli_warn("continuing without a quantised copy (BOUGH_HOME sets its folder)", why);
 }
 
 static void report_quant_cache(const bough_model *model, const char *folder) {
     if (model->quant_cache == QUANT_CACHE_WITHOUT) warn_unprepared(&model->why_no_quant_cache);
     if (model->quant_cache != QUANT_CACHE_WRITTEN && model->quant_cache != QUANT_CACHE_REPAIRED)
         return;
-    fputs(model->quant_cache == QUANT_CACHE_WRITTEN ? "kept a prepared copy for later starts in "
-                                                    : "repaired the damaged prepared copy in ",
+    fputs(model->quant_cache == QUANT_CACHE_WRITTEN ? "saved a quantised copy for later starts in "
+                                                    : "repaired the damaged quantised copy in ",
           log_stream());
     say(folder);
 }
@@ -86,7 +86,7 @@ static bool find_named_drafter(const char *name, hub_model *found, bough_error *
         return FAIL_IN(error, "--draft takes auto, off, lookup, mtp or a model");
     if (found->quant && strchr(name, ':'))
         fputs(
-            "warning: the drafter's :QUANT is ignored: its float weights get a mix of their own\n",
+            "warning: the drafter's :QUANT is ignored: a drafter has its own quantisation preset\n",
             log_stream());
     return true;
 }
@@ -155,7 +155,7 @@ bough_model *cli_load(const bough_model_options *wanted, found_models *found, bo
     if (!model && found->drafter.path && is_auto(wanted->draft))
         model = open_alone(options, found, error);
     if (model && model->why_no_mtp.status)
-        cli_warn("drafting by look-up alone", &model->why_no_mtp);
+        cli_warn("drafting with prompt lookup only", &model->why_no_mtp);
     if (model) report_quant_cache(model, folder);
     /* A machine without a GPU needs no warning. */
     const bough_error *note = model ? &model->placed->choice.note : NULL;

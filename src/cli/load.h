@@ -18,12 +18,14 @@
      .text = &(wanted).device},                                                                    \
     {"--gpu-layers", "-ngl", "N", "layers on GPUs: auto (those that fit), all or a number",        \
      .text = &(wanted).gpu_layers},                                                                \
-    {"--kv-type", NULL, "T", "of the KV cache: auto (default), f16, q8_0 or q4_0",                 \
+    {"--kv-type", NULL, "T", "KV cache type: auto (default), f16, q8_0 or q4_0",                   \
      .text = &(wanted).kv_type},                                                                   \
-    {"--cache-type-k", "-ctk", "T", "the same, for keys alone", .text = &(wanted).key_type},       \
-    {"--cache-type-v", "-ctv", "T", "the same, for values alone", .text = &(wanted).value_type}
+    {"--cache-type-k", "-ctk", "T", "KV cache type for keys only", .text = &(wanted).key_type},    \
+    {"--cache-type-v", "-ctv", "T", "KV cache type for values only",                               \
+     .text = &(wanted).value_type}
 #define DRAFT_OPTION(wanted)                                                                       \
-    {"--draft", "-md", "D", "who guesses ahead: auto (default), off, lookup, mtp or a model",      \
+    {"--draft", "-md", "D",                                                                        \
+     "the drafter for speculative decoding: auto (default), off, lookup, mtp or a model",          \
      .text = &(wanted).draft}
 #define MMPROJ_OPTION(wanted)                                                                      \
     {"--mmproj", NULL, "FILE", "the vision tower's GGUF, or off (default: the model's own)",       \

@@ -19,10 +19,10 @@ static const struct {
     {"run", "answer a prompt, or chat in the terminal", command_run},
     {"launch", "start a coding agent against the server", command_launch},
     {"pull", "download a model", command_pull},
-    {"list", "list the downloaded models, prepared copies and prompt cache", command_list},
-    {"rm", "remove a downloaded model, a prepared copy or the prompt cache", command_rm},
+    {"list", "list the downloaded models, quantised copies and prompt cache", command_list},
+    {"rm", "remove a downloaded model, a quantised copy or the prompt cache", command_rm},
     {"doctor", "describe this machine, and which models fit it", command_doctor},
-    {"bench", "measure a model's speed, and what drafting gains", command_bench},
+    {"bench", "measure a model's speed, and the gain from speculative decoding", command_bench},
     {"perplexity", "measure perplexity and KL divergence on a text", command_perplexity},
     {"version", "print the version", command_version},
 };

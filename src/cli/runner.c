@@ -12,7 +12,7 @@ static void sweep_unused_folder(void) {
     char folder[PATH_BYTES];
     bough_error why;
     if (hub_prompt_folder(folder, &why) && !cache_folder_sweep(folder, &why))
-        cli_warn("old prompts stay on the disk", &why);
+        cli_warn("expired prompts could not be deleted from the disk cache", &why);
 }
 
 static bool start_engine(runner *out, bough_engine_options limits, bough_error *error) {
@@ -23,14 +23,14 @@ static bool start_engine(runner *out, bough_engine_options limits, bough_error *
     if (limits.cache_disk == DISK_BY_DEFAULT) limits.cache_disk = 0;
     out->engine = bough_engine_start(out->model, &limits, error);
     if (out->engine && limits.cache_folder) engine_disk_bound(out->engine, &why);
-    if (why.status) cli_warn("going without a disk cache (BOUGH_HOME sets its place)", &why);
+    if (why.status) cli_warn("continuing without a disk cache (BOUGH_HOME sets its folder)", &why);
     return out->engine != NULL;
 }
 
 static void warn_if_blind(const runner *running) {
     bough_error why = running->model->why_no_tower.fault;
     if (running->model->tower) engine_check_vision(running->engine, &why);
-    if (why.status) cli_warn("going without images", &why);
+    if (why.status) cli_warn("continuing without image input", &why);
 }
 
 /* --quant is the chat model's, if there is one. */
@@ -138,10 +138,10 @@ static void describe_devices(const bough_model *model, FILE *out) {
 }
 
 static void describe_tower(const loaded_tower *vision_tower, FILE *out) {
-    fputs("images   by ", out);
+    fputs("images   encoded by ", out);
     terminal_write(out, slice_of(vision_tower->mmproj ? path_last_part(vision_tower->mmproj)
-                                                      : "the model's tower"));
-    fprintf(out, "%s, which takes up to %s once one arrives\n",
+                                                      : "the model's vision tower"));
+    fprintf(out, "%s, which uses up to %s once an image arrives\n",
             vision_tower->network.on_cpu ? " on the CPU" : "",
             size_in_words(vision_tower->bytes).text);
 }
@@ -178,7 +178,7 @@ void runner_describe(const runner *running, FILE *out) {
     terminal_write(out, slice_of(running->found.model.name));
     fprintf(out, " (%s, %s)\n", info->architecture, size_in_words(info->weight_bytes).text);
     describe_drafter(&running->found.drafter, info->draft, out);
-    fprintf(out, "KV cache %s keys, %s values, %s a token\n", info->key_type, info->value_type,
+    fprintf(out, "KV cache %s keys, %s values, %s per token\n", info->key_type, info->value_type,
             size_in_words(info->kv_bytes_per_token).text);
     describe_devices(running->model, out);
     fprintf(out, "context  %d tokens\n", bough_engine_context(running->engine));

@@ -9,13 +9,14 @@
 /* The option table entry for a bough_engine_options' context. */
 /* clang-format off */
 #define CONTEXT_OPTION(limits)                                                                     \
-    {"--ctx", "-c", "N", "most tokens in a prompt and its reply (default: from model and memory)", \
+    {"--ctx", "-c", "N", "max tokens of prompt plus reply (default: from model and memory)",       \
      .integer = &(limits).context, .low = 2, .high = 1 << 24}
 /* The entries for its memory and its disk, whose cache_disk starts as DISK_BY_DEFAULT. */
 #define MEMORY_OPTIONS(limits)                                                                     \
-    {"--max-memory", NULL, "SIZE", "for weights, KV and cache together (default: what is free)",   \
+    {"--max-memory", NULL, "SIZE", "limit for weights, KV and cache (default: free memory)",       \
      .bytes = &(limits).max_memory, .low = 1, .high = 1e18},                                       \
-    {"--cache-disk", NULL, "SIZE", "for prompts kept on disk, or 0 (default: up to 20G)",          \
+    {"--cache-disk", NULL, "SIZE",                                                                 \
+     "limit for the prompt cache on disk; 0 turns it off (default: up to 20G)",                    \
      .bytes = &(limits).cache_disk, .low = 0, .high = 1e18}
 /* clang-format on */
 

@@ -239,7 +239,7 @@ static bool remove_quant(const hub_repo *repo, const char *real, hub_removal *ou
     if (out->copies) return true;
     if (!path_is_folder(repo->folder)) return not_cached(error);
     return FAIL(error, BOUGH_NOT_FOUND,
-                "it is not in the cache, as a GGUF file or as a prepared copy (bough list shows "
+                "it is not in the cache, as a GGUF file or as a quantised copy (bough list shows "
                 "what is, and bough rm %s removes the whole download)",
                 repo->id);
 }
@@ -269,8 +269,8 @@ static bool refuse_name(bough_error *error) {
     buffer aliases = {0};
     catalog_write_aliases(&aliases);
     error_set(error, BOUGH_NOT_FOUND,
-              "it has no prepared copy, and is neither OWNER/REPO[:QUANT] nor an alias (%s); only "
-              "downloads and prepared copies are removed, never a local path",
+              "it has no quantised copy, and is neither OWNER/REPO[:QUANT] nor an alias (%s); only "
+              "downloads and quantised copies are removed, never a local path",
               buffer_view(&aliases).data);
     buffer_free(&aliases);
     return false;
@@ -283,7 +283,7 @@ static bool remove_named(const char *model, hub_removal *out, bough_error *error
     if (!hub_is_repo_name(name) && !catalog_find(name)) return refuse_name(error);
     if (access(model, F_OK) == 0)
         return FAIL(error, BOUGH_NOT_FOUND,
-                    "it is a local path, and has no prepared copy; to remove the download of that "
+                    "it is a local path, and has no quantised copy; to remove the download of that "
                     "name, run this in another folder");
     return remove_download(name, out, error);
 }

@@ -21,7 +21,7 @@ static void report_prefill(meter *self, bough_request *request) {
     if (now - self->reported_at < REPORT_SECONDS) return;
     int read = request_progress(request).read, total = self->usage.prompt_tokens;
     if (read <= self->reported_tokens) return;
-    http_log(self->exchange, "reading the prompt: %d of %d tokens (%d%%) after %.0f s", read, total,
+    http_log(self->exchange, "prefill: %d of %d tokens (%d%%) after %.0f s", read, total,
              (int)(100.0 * read / total), now - self->submitted_at);
     self->reported_at = now;
     self->reported_tokens = read;
@@ -57,5 +57,5 @@ void meter_close(const meter *self) {
               usage->prompt_tokens, speed_of_prompt(usage), usage->reply_tokens,
               speed_of_reply(usage));
     if (usage->cached_tokens) http_note(self->exchange, "%d cached", usage->cached_tokens);
-    if (usage->drafted) http_note(self->exchange, "%.2f tokens a pass", tokens_per_pass(usage));
+    if (usage->drafted) http_note(self->exchange, "%.2f tokens per pass", tokens_per_pass(usage));
 }

@@ -85,25 +85,26 @@ static void write_plain(buffer *out, const char *name, double value, const char 
 }
 
 static void write_requests(buffer *out, const sums *all) {
-    write_family(out, "requests_total", "counter", "Requests that the engine took, once ended.");
+    write_family(out, "requests_total", "counter", "Finished requests, by outcome.");
     write_sample(out, "requests_total{outcome=\"completed\"}", all->requests[OUTCOME_COMPLETED]);
     write_sample(out, "requests_total{outcome=\"abandoned\"}", all->requests[OUTCOME_ABANDONED]);
     write_sample(out, "requests_total{outcome=\"failed\"}", all->requests[OUTCOME_FAILED]);
     write_plain(out, "prompt_tokens_total", all->prompt_tokens, "Prompt tokens, cached or not.");
     write_plain(out, "prompt_cached_tokens_total", all->cached_tokens,
                 "Prompt tokens that came from the cache.");
-    write_plain(out, "prompt_seconds_total", all->prompt_seconds, "Time spent on prompts.");
+    write_plain(out, "prompt_seconds_total", all->prompt_seconds, "Time spent on prefill.");
     write_plain(out, "prompt_tokens_per_second", speed_of_prompt(&all->latest),
                 "Prefill speed of the latest completed request.");
-    write_plain(out, "reply_tokens_total", all->reply_tokens, "Tokens of replies.");
+    write_plain(out, "reply_tokens_total", all->reply_tokens, "Generated tokens.");
     write_plain(out, "reply_passes_total", all->reply_passes,
-                "Passes of the model after each reply's first token.");
+                "Forward passes after each reply's first token.");
     write_plain(out, "reply_seconds_total", all->reply_seconds,
                 "Time from each reply's first token to its last.");
     write_plain(out, "reply_tokens_per_second", speed_of_reply(&all->latest),
-                "Decoding speed of the latest completed request.");
-    write_plain(out, "draft_tokens_total", all->drafted, "Guesses that the model checked.");
-    write_plain(out, "draft_accepted_tokens_total", all->accepted, "Guesses that the model kept.");
+                "Decode speed of the latest completed request.");
+    write_plain(out, "draft_tokens_total", all->drafted, "Draft tokens that the model verified.");
+    write_plain(out, "draft_accepted_tokens_total", all->accepted,
+                "Draft tokens that the model accepted.");
 }
 
 static void write_first_tokens(buffer *out, const sums *all) {
@@ -119,18 +120,19 @@ static void write_first_tokens(buffer *out, const sums *all) {
 
 static void write_engine(buffer *out, const served_model *served) {
     engine_load load = engine_stats(served->engine);
-    write_plain(out, "requests_running", load.running, "Requests in the engine's passes.");
+    write_plain(out, "requests_running", load.running, "Requests in prefill or decode.");
     write_plain(out, "requests_waiting", load.waiting, "Requests in the queue.");
     write_plain(out, "images_encoded_total", (double)load.images_encoded,
-                "Images that went through the vision tower.");
-    write_family(out, "memory_bytes", "gauge", "Memory by what holds it.");
+                "Images encoded by the vision tower.");
+    write_family(out, "memory_bytes", "gauge", "Memory in use, by purpose.");
     write_sample(out, "memory_bytes{use=\"weights\"}",
                  (double)bough_model_describe(served->model)->weight_bytes);
     write_sample(out, "memory_bytes{use=\"requests\"}", (double)load.active_bytes);
     write_sample(out, "memory_bytes{use=\"cache\"}", (double)load.cached_bytes);
     write_plain(out, "memory_budget_bytes", (double)load.budget_bytes,
-                "Memory that the engine may use in all.");
-    write_plain(out, "cache_disk_bytes", (double)load.disk_bytes, "Size of the cache's files.");
+                "Total memory that the engine may use.");
+    write_plain(out, "cache_disk_bytes", (double)load.disk_bytes,
+                "Size of the prompt cache on disk.");
 }
 
 bool route_metrics(const api_call *call, bough_error *error) {
@@ -144,9 +146,9 @@ bool route_metrics(const api_call *call, bough_error *error) {
     if (call->served->engine) write_engine(&body, call->served);
     if (call->served->embedder)
         write_plain(&body, "embedded_tokens_total", all.embedded_tokens,
-                    "Tokens of embedded inputs.");
+                    "Input tokens of embedding requests.");
     write_plain(&body, "log_dropped_lines_total", (double)log_dropped_lines(),
-                "Lines of the log that standard error did not take in time.");
+                "Log lines dropped because standard error was too slow.");
     http_skip_log(call->exchange);
     http_respond_as(call->exchange, 200, "text/plain; version=0.0.4; charset=utf-8", &body);
     return true;

@@ -81,8 +81,9 @@ static bool run_all(const runner *running, const workload *chosen, int count,
         print_json(bough_model_describe(running->model), options, buffer_view(&trials));
     if (ok && !as_json && identical) puts("\nEvery run of a workload gave the same reply.");
     buffer_free(&trials);
-    return ok && (identical ||
-                  FAIL(error, BOUGH_INVALID, "drafting changed a reply, which is a bug in Bough"));
+    return ok &&
+           (identical || FAIL(error, BOUGH_INVALID,
+                              "speculative decoding changed a reply, which is a bug in Bough"));
 }
 
 static bool check_depth(const runner *running, int depth, bough_error *error) {

@@ -80,11 +80,11 @@ static void print_table(const report *results) {
     printf("KV      %s keys, %s values\n", model->key_type, model->value_type);
     printf("device  %s, %d threads\n", model->device, model->threads);
     if (results->gpu_layers)
-        printf("limits  reading memory %.1f GB/s\n"
-               "GPU     %d dispatches a token, in %d layers and the head\n",
+        printf("limits  memory bandwidth %.1f GB/s\n"
+               "GPU     %d dispatches per token, in %d layers and the head\n",
                1e-9 * results->limits.read_bytes, results->dispatches, results->gpu_layers);
     else if (results->limits.read_bytes > 0)
-        printf("limits  reading memory %.1f GB/s, 8-bit multiply-adds %.0f GMAC/s\n",
+        printf("limits  memory bandwidth %.1f GB/s, 8-bit multiply-adds %.0f GMAC/s\n",
                1e-9 * results->limits.read_bytes, 1e-9 * results->limits.multiply_adds);
     printf("tests   after %d tokens of context, median of %d\n\n", results->options.depth,
            results->options.repeats);
@@ -153,27 +153,27 @@ int command_bench(int count, char **arguments) {
         MODEL_OPTIONS(wanted),
         {"--depth", NULL, "N", "tokens of context before each test (default: 0)", .integer = &depth,
          .high = 1 << 20},
-        {"--repeats", NULL, "N", "runs of each test (default: 5, or 3 of a workload)",
+        {"--repeats", NULL, "N", "runs of each test (default: 5, or 3 for a workload)",
          .integer = &repeats, .low = 1, .high = MAX_REPEATS},
         {"--json", NULL, NULL, "print JSON instead of a table", .flag = &as_json},
-        {"--prefill", NULL, "N", "passes: tokens to prefill (default: 512)", .integer = &prefill,
+        {"--prefill", NULL, "N", "tokens in the prefill test (default: 512)", .integer = &prefill,
          .low = 1, .high = MAX_BATCH_ROWS},
-        {"--decode", NULL, "N", "passes: tokens to decode (default: 64)", .integer = &decode,
+        {"--decode", NULL, "N", "tokens in the decode test (default: 64)", .integer = &decode,
          .low = 1, .high = 1 << 16},
         {"--workload", NULL, "LIST", "all, or some of agent, code, edit and prose, comma-separated",
          .text = &workloads},
         DRAFT_OPTION(wanted),
-        {"--temperature", NULL, "T", "workloads: of the replies (default: 0)",
+        {"--temperature", NULL, "T", "sampling temperature for workloads (default: 0)",
          .number = &temperature, .high = 100},
-        {"--max-tokens", NULL, "N", "workloads: most tokens in a reply (default: 128)",
+        {"--max-tokens", NULL, "N", "max tokens in a workload's reply (default: 128)",
          .integer = &max_tokens, .low = 2, .high = 1 << 16},
     };
     const command_line syntax = {
         "bench [OPTIONS]",
-        "Times prefill, decode and passes of a few rows, beside the machine's read and multiply\n"
-        "limits. With --workload or --draft, times replies to real text instead: with no drafts,\n"
-        "with a chain and with a tree. With --compare, times servers against each other: see\n"
-        "bough bench --compare --help.",
+        "Times prefill, decode and small batches, and compares them with the machine's memory\n"
+        "bandwidth and compute limits. With --workload or --draft, times speculative decoding on\n"
+        "real text instead: with no drafts, with a draft chain and with a draft tree. With\n"
+        "--compare, times servers against each other: see bough bench --compare --help.",
         options, COUNT_OF(options)};
     options_parse(&syntax, count, arguments);
     bool replies = workloads || wanted.draft;

@@ -86,7 +86,7 @@ static void print_all(const hub_entries *models, const quant_cache_entries *copi
 
 int command_list(int count, char **arguments) {
     const command_line syntax = {
-        "list", "Lists the language models in the Hugging Face cache and the prepared copies, by\n"
+        "list", "Lists the language models in the Hugging Face cache and the quantised copies, by\n"
                 "names that --model and rm take, and then the prompt cache, if it holds anything."};
     options_parse(&syntax, count, arguments);
     hub_entries models;

@@ -20,7 +20,7 @@ static int remove_model(const char *name) {
     hub_removal gone;
     bough_error error;
     if (!hub_remove(name, &gone, &error)) return cli_fail(&error);
-    const char *copies = gone.copies == 1 ? "the prepared copy of " : "the prepared copies of ";
+    const char *copies = gone.copies == 1 ? "the quantised copy of " : "the quantised copies of ";
     printf("removed %s%s, freeing %s\n", gone.downloads ? "" : copies, name,
            size_in_words(gone.freed).text);
     if (gone.drafter) fprintf(stderr, "its drafter stays; bough rm %s removes it\n", gone.drafter);
@@ -30,14 +30,14 @@ static int remove_model(const char *name) {
 int command_rm(int count, char **arguments) {
     bool prompts = false;
     const option options[] = {{"--prompts",
-                               .help = "clear the prompt cache on disk, in place of a model",
+                               .help = "clear the prompt cache on disk instead of removing a model",
                                .flag = &prompts}};
     const command_line syntax = {
         .usage = "rm ALIAS[:QUANT] | OWNER/REPO[:QUANT] | PATH | --prompts",
         .summary =
-            "Removes a repository from the Hugging Face cache, with its prepared copies. With\n"
-            "QUANT, removes just that GGUF model, or the prepared copy that was quantised from\n"
-            "safetensors. For a path, removes only the prepared copies.",
+            "Removes a repository from the Hugging Face cache, with its quantised copies. With\n"
+            "QUANT, removes just that GGUF model, or the quantised copy that was made from\n"
+            "safetensors. For a path, removes only the quantised copies.",
         .options = options,
         .option_count = 1,
         .max_operands = 1};

@@ -40,8 +40,8 @@ function renderFigures({
     { className: "figures" },
     figure(perSecond.toFixed(1), "tokens/s", `${tokens} tokens`),
     figure(`${firstSeconds.toFixed(2)} s`, "to first token", "From sending the message"),
-    figure(`${cached}/${prompt}`, "cached", "Tokens of the prompt that were not read again"),
-    figure(perPass.toFixed(2), "tokens a pass", "Above 1 when the model keeps drafted tokens"),
+    figure(`${cached}/${prompt}`, "cached", "Prompt tokens taken from the prefix cache"),
+    figure(perPass.toFixed(2), "tokens per pass", "Above 1 when draft tokens are accepted"),
   );
 }
 

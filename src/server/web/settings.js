@@ -6,7 +6,7 @@ import { read, write } from "./store.js";
 const KEY = "bough.settings";
 const VERSION = 1;
 const HINT =
-  "Empty fields use the model's own values. Settings and conversations stay in this browser.";
+  "Empty fields use the model's defaults. Settings and conversations stay in this browser.";
 
 const dialog = byId("settings");
 const fields = [...dialog.querySelectorAll("[name]")];

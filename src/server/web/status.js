@@ -5,7 +5,7 @@ import { byId } from "./dom.js";
 import { allowImages } from "./images.js";
 import { askForKey, settings, showDefaults } from "./settings.js";
 
-const DRAFTERS = { off: "no drafts", lookup: "look-up drafts", model: "drafts by a small model" };
+const DRAFTERS = { off: "no speculative decoding", lookup: "prompt lookup", model: "draft model" };
 const count = (number) => number.toLocaleString("en");
 let context = 0;
 let used = 0;
@@ -27,7 +27,7 @@ function showProps(props) {
   context = defaults.n_ctx;
   byId("model").textContent = model_alias.split("/").at(-1);
   byId("model").title = model_alias;
-  const drafting = DRAFTERS[draft] ?? `${draft} drafts`;
+  const drafting = DRAFTERS[draft] ?? `${draft} drafter`;
   byId("facts").textContent = `${count(context)} tokens of context · ${device} · ${drafting}`;
   showDefaults(defaults.params, props.chat_template_caps.supports_thinking);
   allowImages(Boolean(props.modalities?.vision));

@@ -18,7 +18,8 @@ const measure_info MEASURE_INFO[MEASURES] = {
      "Resident memory of the server's processes, over the prompt and its follow-up.", TEST_CONTEXT,
      UNIT_BYTES},
     {"drafting", "Decode on real text",
-     "Tokens after the first, with whatever drafting the server has on. T is the temperature.",
+     "Tokens after the first, with any speculative decoding that the server has on. T is the "
+     "temperature.",
      TEST_WORKLOAD, UNIT_RATE},
     {"throughput", "Concurrent requests",
      "Tokens of all replies, from sending short cold prompts together to the last token.",
@@ -122,7 +123,7 @@ static void add_remark(buffer *out, const char *text) {
 
 static void write_remarks(buffer *out, const figure *shown, measure which, int server) {
     if (shown->drafted > 0 && (which == MEASURE_DECODE || which == MEASURE_DRAFTING))
-        buffer_format(out, "drafts: %.1f guesses a pass, %.0f%% kept",
+        buffer_format(out, "drafts: %.1f tokens per pass, %.0f%% accepted",
                       shown->drafted / shown->passes, 100 * shown->accepted / shown->drafted);
     if (which == MEASURE_DRAFTING && server && shown->ratio_count)
         add_remark(out, shown->same_text ? "same text" : "other text");
