@@ -147,16 +147,16 @@ def time_sharing(server: Server, tokens: int) -> None:
     with ThreadPoolExecutor(2) as pool:
         stream = pool.submit(server.ask, chat, 100_000, done)
         time.sleep(10 * step)
-        reading = pool.submit(server.ask, document, 1)
+        long_prompt = pool.submit(server.ask, document, 1)
         waits: list[float] = []
-        while not reading.done():
+        while not long_prompt.done():
             time.sleep(2)
             question = [{"role": "user", "content": f"What is {len(waits)} squared?"}]
             urgent = server.ask(question, 1, priority=-1)
             waits.append((urgent.first_token - urgent.timings["prompt_ms"] / 1e3) / step)
         done.set()
-    pauses = [(b - a) / step for a, b in pairwise(stream.result().arrivals)]
-    row(f"A stream's pauses during a prefill of {tokens}, in steps", with_range(pauses))
+    gaps = [(b - a) / step for a, b in pairwise(stream.result().arrivals)]
+    row(f"A stream's pauses during a prefill of {tokens}, in steps", with_range(gaps))
     row("An urgent request's wait to start meanwhile, in steps", with_range(waits))
 
 

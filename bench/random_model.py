@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from shapes import SHAPES, Role, Shape, Tensor, config_keys, tensors
 
 # The types of most matrices and of the sensitive ones. The head is Q6_K.
-MIXES = {
+PRESETS = {
     "Q4_K_M": (Type.Q4_K, Type.Q6_K),
     "Q3_K_M": (Type.Q3_K, Type.Q4_K),
     "IQ3_XS": (Type.IQ3_XXS, Type.IQ3_S),
@@ -85,18 +85,20 @@ def random_tensor(rng: np.random.Generator, kind: Type, tensor: Tensor) -> NDArr
     return random_matrix(rng, kind, math.prod(stack), columns, spread)
 
 
-def choose_types(table: list[Tensor], mix: str) -> list[Type]:
+def choose_types(table: list[Tensor], preset: str) -> list[Type]:
     in_turn = itertools.cycle(TYPES)
 
     def choose(tensor: Tensor) -> Type:
         if tensor.role in (Role.FLOAT, Role.NORM, Role.DECAY):
             return Type.F32
-        if mix in MIXES:
+        if preset in PRESETS:
             kind = (
-                Type.Q6_K if tensor.role == Role.HEAD else MIXES[mix][tensor.role == Role.SENSITIVE]
+                Type.Q6_K
+                if tensor.role == Role.HEAD
+                else PRESETS[preset][tensor.role == Role.SENSITIVE]
             )
         else:
-            kind = next(in_turn) if mix == "ALL" else Type[mix]
+            kind = next(in_turn) if preset == "ALL" else Type[preset]
         return Type.Q5_0 if tensor.dimensions[-1] % gguf.GGML_QUANT_SIZES[kind][0] else kind
 
     return [choose(tensor) for tensor in table]
@@ -135,7 +137,7 @@ def add_smollm_tokenizer(writer: gguf.GGUFWriter, size: int, folder: Path) -> No
     gguf.SpecialVocab(folder, load_merges=True).add_to_gguf(writer)
 
 
-def write_model(path: Path, shape: Shape, mix: str, smollm: Path | None = None) -> None:
+def write_model(path: Path, shape: Shape, preset: str, smollm: Path | None = None) -> None:
     rng = np.random.default_rng(0)
     writer = gguf.GGUFWriter(path, shape.architecture)
     add_config(writer, shape)
@@ -144,7 +146,7 @@ def write_model(path: Path, shape: Shape, mix: str, smollm: Path | None = None) 
     else:
         add_tokenizer(writer, shape.vocabulary)
     table = list(tensors(shape))
-    kinds = choose_types(table, mix)
+    kinds = choose_types(table, preset)
     for tensor, kind in zip(table, kinds, strict=True):
         block_values, block_bytes = gguf.GGML_QUANT_SIZES[kind]
         size = math.prod(tensor.dimensions) // block_values * block_bytes
@@ -160,8 +162,8 @@ def write_model(path: Path, shape: Shape, mix: str, smollm: Path | None = None) 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shape", choices=SHAPES)
-    mixes = [*MIXES, "ALL", *(kind.name for kind in TYPES)]
-    parser.add_argument("mix", choices=mixes, help="ALL gives the matrices every type in turn")
+    presets = [*PRESETS, "ALL", *(kind.name for kind in TYPES)]
+    parser.add_argument("preset", choices=presets, help="ALL gives the matrices every type in turn")
     parser.add_argument("output", type=Path)
     parser.add_argument(
         "--chat",
@@ -170,7 +172,7 @@ def main() -> None:
         help="take SmolLM2's tokenizer and chat template from its folder",
     )
     arguments = parser.parse_args()
-    write_model(arguments.output, SHAPES[arguments.shape], arguments.mix, arguments.chat)
+    write_model(arguments.output, SHAPES[arguments.shape], arguments.preset, arguments.chat)
 
 
 if __name__ == "__main__":

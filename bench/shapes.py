@@ -48,7 +48,7 @@ SHAPES = {
 
 class Role(Enum):
     MATRIX = auto()
-    SENSITIVE = auto()  # a matrix to which mixes give more bits
+    SENSITIVE = auto()  # a matrix to which presets give more bits
     HEAD = auto()
     EMBEDDING = auto()  # one that is not the head as well
     FLOAT = auto()  # a small matrix that stays F32
@@ -138,7 +138,7 @@ def feed_forward(shape: Shape, sensitive: Role) -> Iterator[Tensor]:
 
 
 def layer(shape: Shape, index: int) -> Iterator[Tensor]:
-    # As llama-quantize's medium mixes do: the outer eighths, and every third layer between.
+    # As llama-quantize's medium presets do: the outer eighths, and every third layer between.
     eighth = shape.layers // 8
     more_bits = index < eighth or index >= 7 * shape.layers // 8 or (index - eighth) % 3 == 2
     sensitive = Role.SENSITIVE if more_bits else Role.MATRIX

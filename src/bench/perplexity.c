@@ -31,7 +31,7 @@ static estimate exp_of(estimate loss) {
     return (estimate){exp(loss.value), exp(loss.value) * loss.error};
 }
 
-/* ---- One model reading chunks ---- */
+/* ---- Scoring chunks with one model ---- */
 
 typedef struct {
     bough_model *model;
@@ -41,9 +41,9 @@ typedef struct {
     scores row;          /* the row that was scored last */
     double log_total;    /* of `row` */
     tally loss;
-} reader;
+} scorer;
 
-static bool reader_open(reader *self, bough_model *model, int chunk, bough_error *error) {
+static bool scorer_open(scorer *self, bough_model *model, int chunk, bough_error *error) {
     INVARIANT(!atomic_load(&model->has_engine));
     self->model = model;
     const bough_engine_options wanted = {chunk, 1};
@@ -57,14 +57,14 @@ static bool reader_open(reader *self, bough_model *model, int chunk, bough_error
     return self->pages && scores_open(&self->row, model->info.vocabulary, error);
 }
 
-static void reader_close(reader *self) {
+static void scorer_close(scorer *self) {
     scores_close(&self->row);
     free(self->pages);
     pages_close(&self->pool);
 }
 
 /* Runs positions [first, first + count) of a chunk. */
-static bool reader_run(reader *self, const bough_token *chunk, int first, int count,
+static bool scorer_run(scorer *self, const bough_token *chunk, int first, int count,
                        bool wants_logits, bough_error *error) {
     batch_row rows[MAX_BATCH_ROWS];
     for (int i = 0; i < count; i++) rows[i] = (batch_row){chunk[first + i], 0, i - 1, wants_logits};
@@ -75,7 +75,7 @@ static bool reader_run(reader *self, const bough_token *chunk, int first, int co
     return self->logits != NULL;
 }
 
-static bool reader_score(reader *self, bough_token actual, bough_error *error) {
+static bool scorer_score(scorer *self, bough_token actual, bough_error *error) {
     if (!scores_load(&self->row, self->logits, error)) return false;
     self->logits += self->row.count;
     self->log_total = scores_log_total(&self->row);
@@ -86,12 +86,12 @@ static bool reader_score(reader *self, bough_token actual, bough_error *error) {
 /* ---- The model beside its reference ---- */
 
 typedef struct {
-    reader model, reference;
+    scorer model, reference;
     int chunk;
     tally divergence, agreement;
 } trial;
 
-static double divergence(const reader *reference, const reader *model) {
+static double divergence(const scorer *reference, const scorer *model) {
     const float *expected = reference->row.values, *actual = model->row.values;
     double sum = 0;
     for (int i = 0; i < model->row.count; i++) {
@@ -102,9 +102,9 @@ static double divergence(const reader *reference, const reader *model) {
 }
 
 static bool score_row(trial *run, bough_token actual, bough_error *error) {
-    if (!reader_score(&run->model, actual, error)) return false;
+    if (!scorer_score(&run->model, actual, error)) return false;
     if (!run->reference.model) return true;
-    if (!reader_score(&run->reference, actual, error)) return FAIL_IN(error, "reference");
+    if (!scorer_score(&run->reference, actual, error)) return FAIL_IN(error, "reference");
     tally_add(&run->divergence, divergence(&run->reference, &run->model));
     tally_add(&run->agreement,
               scores_best(&run->model.row).token == scores_best(&run->reference.row).token);
@@ -116,9 +116,9 @@ static bool score_chunk(trial *run, const bough_token *tokens, bough_error *erro
     for (int first = 0, count; first < end; first += count) {
         bool scored = first >= half;
         count = scored ? MIN(LOGIT_ROWS, end - first) : MIN(MAX_BATCH_ROWS, half - first);
-        if (!reader_run(&run->model, tokens, first, count, scored, error)) return false;
+        if (!scorer_run(&run->model, tokens, first, count, scored, error)) return false;
         if (run->reference.model &&
-            !reader_run(&run->reference, tokens, first, count, scored, error))
+            !scorer_run(&run->reference, tokens, first, count, scored, error))
             return FAIL_IN(error, "reference");
         for (int i = 0; scored && i < count; i++)
             if (!score_row(run, tokens[first + i + 1], error)) return false;
@@ -156,10 +156,10 @@ static bool trial_open(trial *run, const perplexity_options *options, bough_erro
     if (run->chunk < PERPLEXITY_MIN_CHUNK)
         return FAIL(error, BOUGH_INVALID, "a chunk needs at least %d tokens, not %d",
                     PERPLEXITY_MIN_CHUNK, run->chunk);
-    if (!reader_open(&run->model, model, run->chunk, error)) return false;
+    if (!scorer_open(&run->model, model, run->chunk, error)) return false;
     if (!reference) return true;
     return check_vocabularies(model, reference, error) &&
-           (reader_open(&run->reference, reference, run->chunk, error) ||
+           (scorer_open(&run->reference, reference, run->chunk, error) ||
             FAIL_IN(error, "reference"));
 }
 
@@ -202,7 +202,7 @@ bool perplexity_measure(const perplexity_options *options, slice text, perplexit
     }
     if (ok) *out = summarise(&run, chunks);
     free(tokens.items);
-    reader_close(&run.reference);
-    reader_close(&run.model);
+    scorer_close(&run.reference);
+    scorer_close(&run.model);
     return ok;
 }

@@ -60,12 +60,12 @@ bool cli_resolve(const char *model, hub_request request, hub_model *found, bough
     return ok;
 }
 
-static void warn_unprepared(const bough_error *why) {
+static void warn_no_quant_cache(const bough_error *why) {
     cli_warn("continuing without a quantised copy (BOUGH_HOME sets its folder)", why);
 }
 
 static void report_quant_cache(const bough_model *model, const char *folder) {
-    if (model->quant_cache == QUANT_CACHE_WITHOUT) warn_unprepared(&model->why_no_quant_cache);
+    if (model->quant_cache == QUANT_CACHE_WITHOUT) warn_no_quant_cache(&model->why_no_quant_cache);
     if (model->quant_cache != QUANT_CACHE_WRITTEN && model->quant_cache != QUANT_CACHE_REPAIRED)
         return;
     fputs(model->quant_cache == QUANT_CACHE_WRITTEN ? "saved a quantised copy for later starts in "
@@ -150,7 +150,7 @@ bough_model *cli_load(const bough_model_options *wanted, found_models *found, bo
     if (found->drafter.path) options.draft = found->drafter.path;
     options.shader_folder = hub_shader_folder(shaders, error) ? shaders : NULL;
     options.prepared_folder = hub_quant_cache_folder(folder, error) ? folder : NULL;
-    if (options.quant && !options.prepared_folder) warn_unprepared(error);
+    if (options.quant && !options.prepared_folder) warn_no_quant_cache(error);
     bough_model *model = open_model(&options, error);
     if (!model && found->drafter.path && is_auto(wanted->draft))
         model = open_alone(options, found, error);

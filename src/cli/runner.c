@@ -27,7 +27,7 @@ static bool start_engine(runner *out, bough_engine_options limits, bough_error *
     return out->engine != NULL;
 }
 
-static void warn_if_blind(const runner *running) {
+static void warn_if_no_vision(const runner *running) {
     bough_error why = running->model->why_no_tower.fault;
     if (running->model->tower) engine_check_vision(running->engine, &why);
     if (why.status) cli_warn("continuing without image input", &why);
@@ -78,7 +78,7 @@ bool runner_start_with(runner *out, const bough_model_options *wanted, const cha
     if (!out->chat && out->why_no_chat.status == BOUGH_NO_MEMORY) return FAIL_MEMORY(error);
     if (embed_model && !open_embedder(out, wanted, limits->max_memory, error)) return false;
     if (!start_engine(out, *limits, error)) return false;
-    warn_if_blind(out);
+    warn_if_no_vision(out);
     return true;
 }
 

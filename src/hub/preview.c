@@ -10,7 +10,7 @@
 #include <inttypes.h>
 
 /* A request reaches as far again as it is into its file, within these bounds. */
-enum { LEAST_RANGE = 512 << 10, MOST_RANGE = 4 << 20 };
+enum { MIN_RANGE = 512 << 10, MAX_RANGE = 4 << 20 };
 
 typedef struct preview preview;
 
@@ -57,7 +57,7 @@ static bool read_remote(void *context, uint64_t offset, void *out, size_t bytes,
     for (uint64_t at = offset, end = offset + bytes; at < end;) {
         bool held =
             self->held == entry && at >= self->start && at - self->start < self->bytes.length;
-        uint64_t reach = MIN(MAX(at, LEAST_RANGE), MOST_RANGE);
+        uint64_t reach = MIN(MAX(at, MIN_RANGE), MAX_RANGE);
         if (!held && !fetch_range(self, entry, at, MIN(reach, entry->size - at), error))
             return false;
         size_t part = MIN(end, self->start + self->bytes.length) - at;

@@ -25,15 +25,15 @@ typedef struct {
     test_result tests[SPEED_TESTS];
 } report;
 
-/* `reading` takes the CPU's limit, then each GPU's by its index. */
-static bool measure_limits(const bough_model_options *wanted, double *reading, cpu_limits *cpu,
+/* `bandwidth` takes the CPU's limit, then each GPU's by its index. */
+static bool measure_limits(const bough_model_options *wanted, double *bandwidth, cpu_limits *cpu,
                            bough_error *error) {
     device_choice choice;
     if (!device_choose(&(device_wish){wanted->device, wanted->gpu_layers}, &choice, error))
         return false;
     int threads = wanted->threads ? wanted->threads : machine_cores();
     for (const device_info *each = choice.items; each < choice.items + choice.count; each++) {
-        double *own = &reading[device_is_gpu(each) ? 1 + each->index : 0];
+        double *own = &bandwidth[device_is_gpu(each) ? 1 + each->index : 0];
         if (*own > 0) continue;
         if (!device_is_gpu(each) && !cpu_measure_limits(threads, cpu, error)) return false;
         /* A GPU that fails here fails the load too, or is passed over. */
@@ -42,11 +42,11 @@ static bool measure_limits(const bough_model_options *wanted, double *reading, c
     return true;
 }
 
-static bool measure(bough_model *model, const double *reading, report *out, bough_error *error) {
+static bool measure(bough_model *model, const double *bandwidth, report *out, bough_error *error) {
     double seconds[SPEED_TESTS * MAX_REPEATS];
     int repeats = out->options.repeats;
     out->model = bough_model_describe(model);
-    if (!speed_read_limit(model, reading, &out->limits.read_bytes, error) ||
+    if (!speed_read_limit(model, bandwidth, &out->limits.read_bytes, error) ||
         !speed_measure(model, &out->options, seconds, &out->dispatches, error))
         return false;
     const placement *placed = model->placed;
@@ -105,9 +105,9 @@ static void print_json(const report *results) {
     printf("{\"key_type\": \"%s\", \"value_type\": \"%s\", ", results->model->key_type,
            results->model->value_type);
     const test_result *decode = &results->tests[SPEED_DECODE];
-    double reading = decode->demand.weight_bytes / decode->seconds.median;
+    double bandwidth = decode->demand.weight_bytes / decode->seconds.median;
     printf("\"decode_read_share\": %.4f, \"gpu_layers\": %d, \"dispatches\": %d, ",
-           results->limits.read_bytes > 0 ? reading / results->limits.read_bytes : 0,
+           results->limits.read_bytes > 0 ? bandwidth / results->limits.read_bytes : 0,
            results->gpu_layers, results->dispatches);
     printf("\"device\": \"%s\", \"threads\": %d, \"depth\": %d, \"repeats\": %d, "
            "\"read_gb_s\": %.1f, \"int8_gmac_s\": %.0f, \"tests\": {",
@@ -126,12 +126,12 @@ static bool bench_passes(bough_model_options wanted, const speed_options *option
                          bough_error *error) {
     report results = {.options = *options};
     /* The limits come first, so that their buffer is gone before the weights arrive. */
-    double reading[MAX_DEVICES] = {0};
-    if (!measure_limits(&wanted, reading, &results.limits, error)) return false;
+    double bandwidth[MAX_DEVICES] = {0};
+    if (!measure_limits(&wanted, bandwidth, &results.limits, error)) return false;
     found_models found;
     wanted.draft = "off";
     bough_model *model = cli_load(&wanted, &found, error);
-    bool ok = model && measure(model, reading, &results, error);
+    bool ok = model && measure(model, bandwidth, &results, error);
     if (ok) (as_json ? print_json : print_table)(&results);
     bough_model_close(model);
     found_models_free(&found);

@@ -3,7 +3,7 @@
 
 import { byId, element, iconButton, notify } from "./dom.js";
 
-const MOST_PIXELS = 1600 * 1200;
+const MAX_PIXELS = 1600 * 1200;
 const KEPT_BYTES = 300_000; // a file this small goes as it is
 const KEPT_TYPES = ["image/jpeg", "image/png", "image/webp"];
 
@@ -33,7 +33,7 @@ function redrawn(bitmap, scale) {
 
 async function read(file) {
   const bitmap = await createImageBitmap(file);
-  const scale = Math.min(1, Math.sqrt(MOST_PIXELS / (bitmap.width * bitmap.height)));
+  const scale = Math.min(1, Math.sqrt(MAX_PIXELS / (bitmap.width * bitmap.height)));
   const kept = scale === 1 && file.size <= KEPT_BYTES && KEPT_TYPES.includes(file.type);
   const url = kept ? await dataUrlOf(file) : redrawn(bitmap, scale);
   bitmap.close();

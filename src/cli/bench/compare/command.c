@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { LEAST_CONTEXT = 128, MOST_CONTEXT = 1 << 20, CONCURRENT_PROMPT = 128 };
+enum { MIN_PROMPT_TOKENS = 128, MAX_PROMPT_TOKENS = 1 << 20, CONCURRENT_PROMPT = 128 };
 static const double TEMPERATURES[] = {0, 0.6};
 
 /* The options that take NAME=VALUE. */
@@ -84,14 +84,14 @@ static server_test *add_test(comparison *run, test_kind kind, int context) {
 
 static void add_contexts(const command_line *syntax, comparison *run, const char *list) {
     if (strcmp(list, "none") == 0) return;
-    int least = LEAST_CONTEXT;
+    int least = MIN_PROMPT_TOKENS;
     do {
         slice word = {list, strcspn(list, ",")};
-        int context = whole_number(word, least, MOST_CONTEXT);
+        int context = whole_number(word, least, MAX_PROMPT_TOKENS);
         if (!context || run->test_count == MAX_CONTEXTS)
             options_refuse(syntax,
                            "--contexts takes none, or up to %d rising numbers from %d to %d",
-                           MAX_CONTEXTS, LEAST_CONTEXT, MOST_CONTEXT);
+                           MAX_CONTEXTS, MIN_PROMPT_TOKENS, MAX_PROMPT_TOKENS);
         server_test *added = add_test(run, TEST_CONTEXT, context);
         snprintf(added->label, sizeof added->label, "%d tokens", context);
         least = context + 1;

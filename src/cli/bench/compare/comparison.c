@@ -21,7 +21,7 @@ static const struct {
     {"results.json", report_json}, {"results.md", report_markdown}, {"results.html", report_html}};
 
 /* For servers that count no tokens: about right for vocabularies of 50,000 and more. */
-static const prompt_scale GUESSED_SCALE = {45, 10.5, false};
+static const prompt_scale ESTIMATED_SCALE = {45, 10.5, false};
 
 static void describe_run(comparison *self) {
     struct utsname system = {0};
@@ -34,7 +34,7 @@ static void describe_run(comparison *self) {
     strftime(self->date, sizeof self->date, "%Y-%m-%dT%H:%M:%SZ", gmtime(&now));
     if (!*self->folder) strftime(self->folder, PATH_BYTES, "compare-%Y%m%d-%H%M%S", gmtime(&now));
     self->first_sentence = (uint32_t)random_seed();
-    self->scale = GUESSED_SCALE;
+    self->scale = ESTIMATED_SCALE;
 }
 
 static bool claim_folder(comparison *self, bough_error *error) {
