@@ -1,8 +1,8 @@
 /* Bough: local LLM inference. Open a model, start an engine on it, submit requests, read events.
  *
- * A call that can fail takes a bough_error, and returns false or NULL after filling it in.
- * Text is UTF-8. Start every struct from zero, which in options means "choose for me". Whatever
- * closes, stops or frees accepts NULL.
+ * A call that can fail takes a bough_error, and returns false or NULL after filling it in. Text is
+ * UTF-8. Zero-initialise every struct; an option that is left at zero gets its default. Every
+ * function that closes, stops or frees accepts NULL.
  *
  * The library's soname rises whenever a struct changes, and programs must then be built again. */
 #ifndef BOUGH_H
@@ -49,23 +49,27 @@ typedef struct bough_model bough_model;
 typedef struct {
     const char *path;  /* a GGUF file or a Hugging Face safetensors folder */
     const char *quant; /* quantise float weights at load: "q8_0", "q4_k", ...; NULL: as stored */
-    /* "auto": a GPU that passes a self-check, with the CPU for layers that do not fit. "cpu",
-     * "cpu:" and a kernel set, "vulkan:" and a number, or a list such as "vulkan:0,cpu". A list is
-     * filled in order, or in proportion: "vulkan:0=3,cpu=1". */
+    /* "auto" uses a GPU that passes a self-check, and the CPU for layers that do not fit. The other
+     * values are "cpu", "cpu:" and a kernel set, "vulkan:" and a number, or a list such as
+     * "vulkan:0,cpu". The devices of a list are filled in order, or share the layers in the given
+     * proportions: "vulkan:0=3,cpu=1". */
     const char *device;
     int threads;
-    /* A folder in which to keep what `quant` makes, so that later loads only read it. Trouble with
-     * that copy never fails a load. NULL: nothing is written. */
+    /* A folder for quantised copies of the model, so that later loads need not quantise again. A
+     * copy that cannot be read or written never fails a load. NULL: nothing is written. */
     const char *prepared_folder;
-    /* What the engine will be asked for: a model that cannot have it is refused before it loads. */
+    /* The limits that the engine will be started with. A model that cannot meet them is refused
+     * before its weights are loaded. */
     int context, parallel;
     uint64_t max_memory;
-    /* Who guesses ahead: "off"; "lookup", in the text so far; or, beside look-up, "mtp" for the
-     * model's own head, or the path of a block drafter or of a small model with the same tokenizer.
-     * NULL or "auto": "mtp" if the model has the head, else "lookup". No choice changes a reply. */
+    /* The drafter for speculative decoding: "off"; "lookup" for prompt lookup; "mtp" for the
+     * model's own multi-token prediction head; or the path of a block drafter, or of a small draft
+     * model with the same tokenizer. Prompt lookup also runs alongside "mtp" or a path. NULL or
+     * "auto": "mtp" if the model has the head, else "lookup". No choice changes a reply. */
     const char *draft;
-    /* How keys and values are stored: "f16", "q8_0" or "q4_0". NULL or "auto": "q8_0" beside
-     * quantised weights, else "f16". The other two, if not NULL, win for keys or for values. */
+    /* The KV cache type: "f16", "q8_0" or "q4_0". NULL or "auto": "q8_0" if the weights are
+     * quantised, else "f16"; keys that have a bias stay "f16". If set, `key_type` and `value_type`
+     * override `kv_type`. */
     const char *kv_type, *key_type, *value_type;
     /* The vision tower: the path of an mmproj GGUF file, or "off". NULL or "auto": the one in the
      * model's own files, or in an mmproj file beside its GGUF, if there is one that works. */
@@ -99,13 +103,13 @@ typedef struct {
     const char *device; /* as chosen: "cpu:avx2", or with layers "vulkan:0=40,cpu:avx2=24" */
     int threads;
     int vocabulary;
-    int context; /* positions that the model was trained for */
+    int context; /* the context length that the model was trained for */
     uint64_t parameters, weight_bytes, kv_bytes_per_token;
     bough_sampling sampling; /* the defaults from the model's own files; start from a copy */
     const char *draft;       /* "off", "lookup", "mtp", "model", "dflash", "dflash2" or "dspark" */
     const char *key_type, *value_type; /* as chosen: "f16", "q8_0" or "q4_0" */
     bough_token image_token; /* stands for an image in a prompt; -1 if the model takes none */
-    const char *device_note; /* NULL, or why "auto" took no GPU, or what is amiss with one */
+    const char *device_note; /* NULL, or why "auto" chose no GPU, or a warning about a GPU */
 } bough_model_info;
 
 bough_model *bough_model_open(const bough_model_options *options, bough_error *error);
@@ -114,10 +118,11 @@ const bough_model_info *bough_model_describe(const bough_model *model);
 
 enum {
     BOUGH_ADD_SPECIAL = 1,   /* add what the model puts around a text, such as BOS */
-    BOUGH_PARSE_SPECIAL = 2, /* read control tokens in the text as such */
+    BOUGH_PARSE_SPECIAL = 2, /* parse the text of control tokens into those tokens */
 };
 
-/* Both are thread-safe. Release the result with bough_free. Text ends with an uncounted NUL. */
+/* Both are thread-safe. Release the result with bough_free. The text ends with a NUL, which
+ * `length` does not count. */
 bool bough_tokenize(const bough_model *model, const char *text, size_t length, unsigned flags,
                     bough_token **tokens, size_t *count, bough_error *error);
 bool bough_detokenize(const bough_model *model, const bough_token *tokens, size_t count,
@@ -128,15 +133,16 @@ void bough_free(void *memory);
 
 typedef struct {
     const char *role; /* "system", "user" or "assistant" */
-    const char *text; /* never read as control tokens */
-    /* So many images come before a user's text. The request brings them, in the same order. */
+    const char *text; /* never parsed for control tokens */
+    /* The number of images before a user's text. The request supplies them, in the same order. */
     size_t image_count;
 } bough_message;
 
 typedef struct {
     const bough_message *messages;
     size_t message_count;
-    /* Let a model that can reason do so. Its reasoning then starts the reply's text. */
+    /* Enables reasoning, if the model supports it. The reply's text then starts with the
+     * reasoning. */
     bool thinking;
 } bough_chat_options;
 
@@ -150,12 +156,13 @@ bool bough_chat_prompt(const bough_model *model, const bough_chat_options *optio
 typedef struct bough_engine bough_engine;
 
 typedef struct {
-    int context;  /* most tokens in one request, prompt and reply together */
-    int parallel; /* most requests running at once; the others queue. 0: up to 16, as they fit */
-    /* Bytes for everything: weights, drafter, scratch, KV and the prefix cache. 0: what is free. */
+    int context;  /* max tokens in one request, prompt and reply together */
+    int parallel; /* max concurrent requests; the others queue. 0: up to 16, as they fit */
+    /* The limit in bytes for weights, drafter, scratch, KV and the prefix cache together. 0: the
+     * memory that is free. */
     uint64_t max_memory;
-    /* A folder in which the prefix cache outlives the engine, and the most bytes that it may hold.
-     * Trouble with it only costs time. NULL: nothing is written. */
+    /* A folder that keeps the prefix cache on disk between runs, and its size limit in bytes. A
+     * disk error never fails a request. NULL: nothing is written. */
     const char *cache_folder;
     uint64_t cache_disk;
 } bough_engine_options;
@@ -163,7 +170,7 @@ typedef struct {
 /* A model serves one engine at a time and must outlive it. */
 bough_engine *bough_engine_start(bough_model *model, const bough_engine_options *options,
                                  bough_error *error);
-/* Every request must have been closed. Finishes writing the cache first. */
+/* Every request must have been closed. Waits for writes to the disk cache to finish. */
 void bough_engine_stop(bough_engine *engine);
 int bough_engine_context(const bough_engine *engine);
 
@@ -171,11 +178,12 @@ int bough_engine_context(const bough_engine *engine);
 
 typedef struct bough_grammar bough_grammar;
 
-/* A JSON value that satisfies a JSON Schema. A keyword that cannot be enforced is refused if
- * `strict`, and else ignored. Any number of requests may share the result, on any model. */
+/* Compiles a grammar for JSON values that satisfy a JSON Schema. A keyword that cannot be enforced
+ * is an error if `strict`, and is otherwise ignored. Any number of requests may share the result,
+ * on any model. */
 bough_grammar *bough_grammar_from_schema(const char *schema, size_t length, bool strict,
                                          bough_error *error);
-/* Requests that use it keep it alive. */
+/* Releases the caller's reference. Requests that still use the grammar keep it alive. */
 void bough_grammar_free(bough_grammar *self);
 
 /* ---- Requests and their events ---- */
@@ -184,12 +192,14 @@ typedef struct bough_request bough_request;
 
 enum { BOUGH_MAX_TOP_LOGPROBS = 20 };
 
-/* The reasoning that may come before a reply's answer. Without `close`, there is none. */
+/* The markers around the reasoning that may precede a reply's answer. Without `close`, the reply
+ * has no reasoning. */
 typedef struct {
-    /* The reply reasons if it starts with `open`, or if that is empty: the prompt has opened it. */
+    /* The reply has reasoning if it starts with `open`. An empty `open` means that the prompt has
+     * already opened the reasoning. */
     const bough_token *open, *close;
     size_t open_count, close_count;
-    int budget; /* after so many tokens of it, `close` is forced; 0: no limit */
+    int budget; /* max reasoning tokens, after which `close` is forced; 0: no limit */
 } bough_reasoning;
 
 /* The contents of a JPEG, PNG or WebP file. */
@@ -203,24 +213,24 @@ typedef struct {
     size_t prompt_count;
     int max_tokens;  /* 0: until the model stops or the context is full */
     bool ignore_eos; /* never pick a token that ends the model's turn */
-    /* The reply is a text of its own, such as a chat message, and not the prompt's continuation:
-     * it drops its first space if the tokenizer puts one before every text. */
+    /* The reply starts a new text, such as a chat message, instead of continuing the prompt. Its
+     * first space is dropped if the tokenizer puts a space before every text. */
     bool new_text;
     const char *const *stop; /* the reply ends before the first of these strings */
     size_t stop_count;
-    bool logprobs; /* of the model's own distribution, before any sampling setting */
+    bool logprobs; /* report log-probabilities, taken before any sampling setting applies */
     int top_logprobs;
     bough_sampling sampling;
-    int priority; /* lower runs sooner; 0 is usual. Waiting raises it, so nothing starves */
-    /* Neither read the prefix cache nor add to it, nor draft from this reply later. */
+    int priority; /* lower runs sooner; 0 is usual. A request gains priority while it waits */
+    /* Neither read nor write the prefix cache, and do not use this reply for later drafts. */
     bool no_cache;
-    /* Holds from the first token, or from the end of the reasoning; NULL: any text. The reply ends
-     * with BOUGH_FINISH_END only where the grammar is complete. */
+    /* Constrains the reply from its first token, or from the end of the reasoning; NULL: any text.
+     * The reply ends with BOUGH_FINISH_END only where the grammar is complete. */
     const bough_grammar *grammar;
     bough_reasoning reasoning;
     bool prompt_logprobs; /* see bough_prompt_logprobs. Needs `logprobs`, and implies `no_cache` */
-    /* The nth takes the place of the prompt's nth image_token, with as many tokens as it needs. A
-     * file that cannot be decoded fails bough_submit. */
+    /* The nth image replaces the prompt's nth image_token, and expands to as many tokens as it
+     * needs. bough_submit fails if a file cannot be decoded. */
     const bough_image *images;
     size_t image_count;
     /* Requests share the prefix cache, drafts from earlier replies and decoded images only if this
@@ -241,17 +251,17 @@ typedef enum { BOUGH_EVENT_TOKEN, BOUGH_EVENT_DONE, BOUGH_EVENT_ERROR } bough_ev
 
 typedef enum {
     BOUGH_FINISH_END,    /* the model ended its turn */
-    BOUGH_FINISH_STOP,   /* a stop string */
-    BOUGH_FINISH_LENGTH, /* max_tokens, or the context is full */
+    BOUGH_FINISH_STOP,   /* a stop string or a stop token */
+    BOUGH_FINISH_LENGTH, /* max_tokens was reached, or the context is full */
 } bough_finish;
 
 typedef struct {
     int prompt_tokens, reply_tokens; /* the reply's count includes a token that ended it */
     double prompt_ms;                /* from the start of prefill to the first token */
     double reply_ms;                 /* from the first token to the last */
-    int reply_passes;                /* of the model, after the one that gave the first token */
-    int drafted, accepted;           /* guesses that those passes checked, and kept */
-    int cached_tokens;               /* of the prompt, taken from the prefix cache */
+    int reply_passes;                /* forward passes after the one that gave the first token */
+    int drafted, accepted;           /* draft tokens verified, and accepted, in those passes */
+    int cached_tokens;               /* prompt tokens taken from the prefix cache */
 } bough_usage;
 
 /* Pointers in an event last until the next call on its request. */
@@ -261,11 +271,11 @@ typedef struct {
      * is incomplete or a stop string may be starting. */
     const char *text;
     size_t length;
-    /* TOKEN; the token that ends the model's turn has no event. */
+    /* TOKEN only. The token that ends the model's turn has no event. */
     bough_logprob chosen;
     const bough_logprob *top; /* the likeliest first */
     int top_count;
-    bool drafted; /* it had been guessed, so the pass that picked it also gave the next token */
+    bool drafted; /* the token is an accepted draft, so its pass also gave the next token */
     /* DONE */
     bough_finish finish;
     bough_usage usage;
@@ -276,10 +286,12 @@ typedef struct {
 /* Thread-safe. Checks and copies the options: a bad request fails here, before any event. */
 bough_request *bough_submit(bough_engine *engine, const bough_request_options *options,
                             bough_error *error);
-/* False if no event came within timeout_ms (negative: wait). DONE or ERROR is the last event. */
+/* Waits for the next event. Returns false if none came within timeout_ms (negative: no timeout).
+ * DONE or ERROR is the last event. */
 bool bough_next(bough_request *request, int timeout_ms, bough_event *event);
-/* If they were asked for, once a TOKEN or DONE event has come: the prompt's token at a position
- * from 1 on, then the *top_count likeliest there. The array lasts as long as the request. */
+/* Returns the log-probability of the prompt's token at `position` (1 or more), followed by the
+ * *top_count likeliest tokens there. The request must have set `prompt_logprobs`, and a TOKEN or
+ * DONE event must have come. The array lasts as long as the request. */
 const bough_logprob *bough_prompt_logprobs(const bough_request *request, size_t position,
                                            int *top_count);
 /* Frees the request; unfinished work stops within one pass. */
@@ -291,21 +303,22 @@ typedef struct bough_embedder bough_embedder;
 
 typedef struct {
     const char *path, *quant; /* as for a model */
-    /* If not NULL, it shares this model's device, threads and memory, and runs between the passes
-     * of its engine. Open it before that engine starts, and close it after the engine has stopped.
-     */
+    /* If not NULL, the embedder shares this model's device, threads and memory, and runs between
+     * the passes of its engine. Open the embedder before that engine starts, and close it after the
+     * engine has stopped. */
     bough_model *beside;
-    /* These three count only without `beside`. "auto" is the CPU; of a list, it takes the first. */
+    /* These three apply only without `beside`. "auto" means the CPU, and only the first device of a
+     * list is used. */
     const char *device, *shader_folder;
     int threads;
-    uint64_t max_memory; /* it is refused if it needs more */
+    uint64_t max_memory; /* opening fails if the embedder needs more */
 } bough_embedder_options;
 
 typedef struct {
     const char *architecture, *device;
     const char *pooling; /* "mean", "cls", "last" or "max" */
     int threads, vocabulary, dimensions;
-    int context; /* most tokens in one input */
+    int context; /* max tokens in one input */
     uint64_t parameters, weight_bytes;
 } bough_embedder_info;
 
@@ -313,8 +326,7 @@ bough_embedder *bough_embedder_open(const bough_embedder_options *options, bough
 void bough_embedder_close(bough_embedder *embedder);
 const bough_embedder_info *bough_embedder_describe(const bough_embedder *embedder);
 
-/* Either a text, which gets the model's markers around it, or tokens, which are used as they are.
- */
+/* Either a text, to which the model's special tokens are added, or tokens, used as they are. */
 typedef struct {
     const char *text;
     size_t length;
@@ -325,17 +337,17 @@ typedef struct {
 typedef struct {
     const bough_embed_input *inputs;
     size_t input_count;
-    int dimensions;    /* keep only so many of each vector's first values; 0: all */
+    int dimensions;    /* the number of leading values to keep of each vector; 0: all */
     bool truncate;     /* cut an input that is too long, rather than fail with BOUGH_TOO_LONG */
     bool unnormalized; /* do not scale the vectors to length 1 */
-    /* If not NULL, it is asked some ten times a second; true fails the call with BOUGH_CANCELLED.
-     */
+    /* If not NULL, this is polled about ten times a second. Returning true fails the call with
+     * BOUGH_CANCELLED. */
     bool (*cancelled)(void *user_data);
     void *user_data;
 } bough_embed_options;
 
-/* Thread-safe; it returns when `vectors` holds [input][dimensions]. A vector's bits depend only on
- * its own input and the device. `token_count`, if not NULL, gets the count for all inputs. */
+/* Thread-safe. Blocks until `vectors` holds [input][dimensions]. A vector's bits depend only on its
+ * own input and the device. `token_count`, if not NULL, gets the total for all inputs. */
 bool bough_embed(bough_embedder *embedder, const bough_embed_options *options, float *vectors,
                  size_t *token_count, bough_error *error);
 
