@@ -48,7 +48,8 @@ static void keep_rows(const trial *self, const backend *device, const float *log
                       float *out) {
     size_t stride =
         has_head(self) ? self->width : (size_t)self->cut.steps.widths[BUFFER_HIDDEN_STATES];
-    const float *rows = has_head(self) ? logits : device->taps + self->cut.tap_width;
+    const float *rows =
+        has_head(self) ? logits : device->hidden_states + self->cut.hidden_states_width;
     for (size_t row = 0; row < (size_t)count; row++)
         memcpy(out + row * self->width, rows + row * stride, self->width * sizeof *out);
 }

@@ -54,9 +54,9 @@ enum { MAX_TARGET_LAYERS = 64, MAX_TOP_K = 256 };
  * tokens it borrows, and its head too unless `scored` is set. */
 typedef struct {
     network_kind kind;
-    int target_layer_count,
-        taps[MAX_TARGET_LAYERS]; /* how many of the target's layers the stream has been through */
-    int target_layers;           /* 0 if not stated, as the vocabulary may be */
+    /* Where it reads the target's hidden states: after so many of the target's layers. */
+    int target_layer_count, hidden_state_layers[MAX_TARGET_LAYERS];
+    int target_layers; /* 0 if not stated, as the vocabulary may be */
     /* The rest is a block drafter's. */
     int block;                 /* rows: the anchor, then masks */
     bough_token mask_token;    /* not checked against any vocabulary */

@@ -30,10 +30,10 @@ void emit_embedding(builder *build, bool normed) {
 
 bool next_layer(builder *build) {
     int passed = build->layer + 1, hidden = build->config->hidden;
-    const draft_config *drafter = build->tapped;
+    const draft_config *drafter = build->drafter;
     build->layer = NO_LAYER;
     for (int i = 0; drafter && i < drafter->target_layer_count; i++)
-        if (drafter->taps[i] == passed)
+        if (drafter->hidden_state_layers[i] == passed)
             emit_copy(build, BUFFER_RESIDUAL, drafter->kind == NETWORK_MTP ? OUTPUT_NORM : NULL,
                       BUFFER_HIDDEN_STATES, i * hidden);
     if (passed < build->config->layers)

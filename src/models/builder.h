@@ -11,11 +11,11 @@ typedef struct {
     const checkpoint *files;
     const model_config *config;
     plan *out;
-    const draft_config *tapped; /* a model's: the drafter that reads its residual stream, or NULL */
-    const plan *target;         /* a drafter's: the model that it borrows from */
-    draft_heads *heads;         /* likewise */
-    bool selects_last;          /* every row goes through every layer */
-    unsigned skipped;           /* for the steps to come */
+    const draft_config *drafter; /* a model's: the drafter that reads its hidden states, or NULL */
+    const plan *target;          /* a drafter's: the model that it borrows from */
+    draft_heads *heads;          /* likewise */
+    bool selects_last;           /* every row goes through every layer */
+    unsigned skipped;            /* for the steps to come */
     size_t step_capacity, weight_capacity;
     int layer; /* names are looked up under "blk.LAYER." */
     bool failed;

@@ -39,7 +39,7 @@ static bool run_builder(builder *build, void (*family)(builder *build)) {
     return false;
 }
 
-static bool build_model(const checkpoint *files, const draft_config *tapped, plan *out,
+static bool build_model(const checkpoint *files, const draft_config *drafter, plan *out,
                         bough_error *error) {
     *out = (plan){0};
     const model_config *config = checkpoint_config(files);
@@ -51,10 +51,10 @@ static bool build_model(const checkpoint *files, const draft_config *tapped, pla
         return FAIL(
             error, BOUGH_INVALID,
             "this is an embedding model, which writes no text: serve it with --embed-model");
-    builder build = {files, config, out, tapped, .error = error};
-    for (int i = 0; tapped && i < tapped->target_layer_count; i++) {
+    builder build = {files, config, out, drafter, .error = error};
+    for (int i = 0; drafter && i < drafter->target_layer_count; i++) {
         out->widths[BUFFER_HIDDEN_STATES] += config->hidden;
-        build.selects_last |= tapped->taps[i] == config->layers;
+        build.selects_last |= drafter->hidden_state_layers[i] == config->layers;
     }
     for (size_t i = 0; i < COUNT_OF(FAMILIES); i++)
         if (strcmp(FAMILIES[i].architecture, config->architecture) == 0)
@@ -102,10 +102,10 @@ static bool check_fit(const checkpoint *files, const model_config *model, bough_
         ok = check_token("a token of its head", checkpoint_scored_tokens(files)[i],
                          model->vocabulary, error);
     for (int i = 0; ok && i < draft->target_layer_count; i++)
-        if (draft->taps[i] > model->layers)
+        if (draft->hidden_state_layers[i] > model->layers)
             return FAIL(error, BOUGH_INVALID,
                         "it reads the output of layer %d, but the model's run from 0 to %d",
-                        draft->taps[i] - 1, model->layers - 1);
+                        draft->hidden_state_layers[i] - 1, model->layers - 1);
     return ok;
 }
 
@@ -122,16 +122,16 @@ bool model_build_drafter(const checkpoint *model_files, plan *model, const check
     }
     *out = (plan){0};
     *heads = (draft_heads){0};
-    plan tapped;
+    plan rebuilt;
     if (!check_fit(files, target, error) ||
-        !build_model(model_files, &config.draft, &tapped, error))
+        !build_model(model_files, &config.draft, &rebuilt, error))
         return false;
-    builder build = {files, &config, out, .target = &tapped, .heads = heads, .error = error};
+    builder build = {files, &config, out, .target = &rebuilt, .heads = heads, .error = error};
     bool ok =
         run_builder(&build, config.draft.kind == NETWORK_MTP ? build_qwen35_mtp : build_dflash);
-    tapped.kv = out->kv = model->kv;
-    model_free_plan(ok ? model : &tapped);
-    if (ok) *model = tapped;
+    rebuilt.kv = out->kv = model->kv;
+    model_free_plan(ok ? model : &rebuilt);
+    if (ok) *model = rebuilt;
     return ok;
 }
 

@@ -12,8 +12,9 @@ struct backend {
     const char *device; /* such as "cpu:avx2" */
     int threads;
     uint64_t weight_bytes, page_bytes, state_bytes;
-    const float *taps; /* BUFFER_HIDDEN_STATES, from the end of one run to the start of the next */
-    int dispatches;    /* how many a GPU made for the last run, and for the commits after it */
+    const float
+        *hidden_states; /* BUFFER_HIDDEN_STATES, from the end of one run to the start of the next */
+    int dispatches;     /* how many a GPU made for the last run, and for the commits after it */
 
     /* Replaces the pools of KV pages and sequence states; either count may be 0. Each takes memory
      * once it is used. A sequence of length 0 starts afresh, whatever its state held. */

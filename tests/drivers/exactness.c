@@ -230,7 +230,8 @@ static bool run_schedule(trial *test, int index) {
     return same;
 }
 
-static void add_taps(trial *test, const checkpoint *files, const char *path, const char *draft) {
+static void add_hidden_states(trial *test, const checkpoint *files, const char *path,
+                              const char *draft) {
     bough_error error;
     checkpoint *own = strcmp(draft, "mtp") == 0 ? checkpoint_open_mtp(path, &error)
                                                 : checkpoint_open(draft, NULL, &error);
@@ -255,7 +256,7 @@ int main(int argc, char **argv) {
     if (!test.expected) give_up(&error);
 
     record_expected(&test);
-    if (argc == 5) add_taps(&test, files, argv[1], argv[4]);
+    if (argc == 5) add_hidden_states(&test, files, argv[1], argv[4]);
     bool same = true;
     for (int i = 0; same && i < strtol(argv[3], NULL, 10); i++) same = run_schedule(&test, i);
     /* Equal bits would prove nothing if they were all NaN or all alike. */

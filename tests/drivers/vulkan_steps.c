@@ -156,7 +156,7 @@ static void check_results(const schedule *run) {
     gpu_executor *device = (gpu_executor *)run->device;
     int count = output == BUFFER_HIDDEN_STATES ? device->tables.wanted : run->row_count;
     if (output == BUFFER_HIDDEN_STATES)
-        memcpy(floats, run->device->taps, bytes_of(output, count));
+        memcpy(floats, run->device->hidden_states, bytes_of(output, count));
     else
         need(gpu_read(device->device, &device->scratch[output], 0, floats, bytes_of(output, count),
                       &failure));

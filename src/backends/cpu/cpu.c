@@ -220,7 +220,7 @@ static backend *open_executor(const plan *model, const executor *host, const cha
         return NULL;
     }
     if (host) weights_borrow(&cpu->weights, model, &host->weights);
-    cpu->base.taps = cpu->buffers[BUFFER_HIDDEN_STATES];
+    cpu->base.hidden_states = cpu->buffers[BUFFER_HIDDEN_STATES];
     cpu->base.weight_bytes = cpu->weights.bytes;
     cpu->base.page_bytes = cpu->kv.page_bytes;
     cpu->base.state_bytes = (size_t)cpu->windows.ring_pages * cpu->windows.page_bytes +

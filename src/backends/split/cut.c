@@ -88,13 +88,14 @@ static void renumber(plan *steps, step *next) {
     next->attend.kv_layer = *layers - 1;
 }
 
-static bool writes_taps(const step *next) {
+static bool writes_hidden_states(const step *next) {
     return (next->kind == STEP_COPY && next->copy.out == BUFFER_HIDDEN_STATES) ||
            (next->kind == STEP_PROJECT && next->project.products[0].out == BUFFER_HIDDEN_STATES);
 }
 
 static void add_step(plan_cut *cut, step next) {
-    if (writes_taps(&next)) cut->tap_width = cut->whole->widths[BUFFER_HIDDEN_STATES];
+    if (writes_hidden_states(&next))
+        cut->hidden_states_width = cut->whole->widths[BUFFER_HIDDEN_STATES];
     keep_weights_of(cut, &next);
     renumber(&cut->steps, &next);
     cut->steps.steps[cut->steps.step_count++] = next;
@@ -119,7 +120,7 @@ static void start_empty(plan_cut *cut) {
     for (size_t i = 0; i < empty.weight_count; i++)
         empty.weights[i] = (plan_weight){.on_host = true};
     cut->steps = empty;
-    cut->tap_width = 0;
+    cut->hidden_states_width = 0;
 }
 
 /* The embedding alone needs none of the layers' buffers. */
@@ -135,7 +136,7 @@ static void hand_on(plan_cut *cut) {
     steps->widths[BUFFER_LOGITS] = 0;
     steps->widths[BUFFER_HIDDEN_STATES] += steps->widths[BUFFER_RESIDUAL];
     steps->steps[steps->step_count++] =
-        (step){STEP_COPY, .copy = {BUFFER_RESIDUAL, BUFFER_HIDDEN_STATES, cut->tap_width},
+        (step){STEP_COPY, .copy = {BUFFER_RESIDUAL, BUFFER_HIDDEN_STATES, cut->hidden_states_width},
                .skipped = steps->steps[0].skipped};
     weight_id table = steps->steps[0].embed.table;
     if (table && cut_is_tied(cut->whole)) steps->weights[table - 1].borrowed = table;
@@ -149,7 +150,7 @@ void cut_take(plan_cut *cut, section_range range) {
     size_t end = first_step_of(whole, range.end);
     for (size_t i = first_step_of(whole, range.first); i < end; i++) add_step(cut, whole->steps[i]);
     if (range.end == 1) drop_layer_shapes(&cut->steps);
-    cut->steps.widths[BUFFER_HIDDEN_STATES] = cut->tap_width;
+    cut->steps.widths[BUFFER_HIDDEN_STATES] = cut->hidden_states_width;
     if (end < whole->step_count) hand_on(cut);
 }
 

@@ -16,7 +16,7 @@ typedef struct {
     const plan *whole;
     plan steps;
     /* Floats of the whole plan's taps at the start of each row of its own; 0 if it writes none. */
-    int tap_width;
+    int hidden_states_width;
 } plan_cut;
 
 int cut_sections(const plan *whole);

@@ -19,22 +19,22 @@ typedef struct {
     part parts[MAX_PARTS]; /* the head's first, so a pass goes from the last to the first */
     int count;
     backend *table_holder;
-    region taps; /* the whole plan's, unless the head's part has them all */
+    region hidden_states; /* the whole plan's, unless the head's part has them all */
     batch_row rows[MAX_BATCH_ROWS];
 } split;
 
 /* ---- A pass ---- */
 
-static void gather_taps(split *self, const part *from, int rows) {
+static void gather_hidden_states(split *self, const part *from, int rows) {
     const plan *steps = &from->cut.steps;
-    size_t width = (size_t)from->cut.tap_width,
+    size_t width = (size_t)from->cut.hidden_states_width,
            stride = (size_t)steps->widths[BUFFER_HIDDEN_STATES];
     for (const step *next = steps->steps; next < steps->steps + steps->step_count; next++) {
         if (next->kind != STEP_COPY || next->copy.out != BUFFER_HIDDEN_STATES) continue;
         size_t offset = (size_t)next->copy.offset;
         for (size_t row = 0; offset < width && row < (size_t)rows; row++)
-            memcpy((float *)self->taps.data + row * width + offset,
-                   from->device->taps + row * stride + offset,
+            memcpy((float *)self->hidden_states.data + row * width + offset,
+                   from->device->hidden_states + row * stride + offset,
                    (size_t)steps->widths[next->copy.in] * sizeof(float));
     }
 }
@@ -45,7 +45,7 @@ static void pass_rows(split *self, const batch *work, const part *before, bool t
         batch_row *row = &self->rows[i];
         *row = work->rows[i];
         if (before)
-            row->embedding = before->device->taps + before->cut.tap_width +
+            row->embedding = before->device->hidden_states + before->cut.hidden_states_width +
                              (size_t)i * (size_t)before->cut.steps.widths[BUFFER_HIDDEN_STATES];
         if (to_head) continue;
         row->wants_logits = false;
@@ -72,9 +72,9 @@ static float *run(backend *base, const batch *work, bough_error *error) {
         pass_rows(self, work, before, i == 0);
         logits = device->run(device, &passed, error);
         if (!logits) return NULL;
-        if (self->taps.data) gather_taps(self, &self->parts[i], work->row_count);
+        if (self->hidden_states.data) gather_hidden_states(self, &self->parts[i], work->row_count);
     }
-    if (!self->taps.data) base->taps = self->parts[0].device->taps;
+    if (!self->hidden_states.data) base->hidden_states = self->parts[0].device->hidden_states;
     count_dispatches(self);
     return logits;
 }
@@ -139,7 +139,7 @@ static void close_split(backend *base) {
         if (self->parts[i].device) self->parts[i].device->close(self->parts[i].device);
         cut_close(&self->parts[i].cut);
     }
-    region_close(&self->taps);
+    region_close(&self->hidden_states);
     free(self);
 }
 
@@ -181,18 +181,20 @@ static backend *finish(split *self, bool ok, bough_error *error) {
     bool scattered = false;
     for (int i = 0; ok && i < self->count; i++) {
         const part *each = &self->parts[i];
-        scattered |= i > 0 && each->cut.tap_width > 0;
+        scattered |= i > 0 && each->cut.hidden_states_width > 0;
         base->threads = MAX(base->threads, each->device->threads);
         base->weight_bytes += each->device->weight_bytes;
         base->page_bytes += has_layers(each) ? each->device->page_bytes : 0;
         base->state_bytes += has_layers(each) ? each->device->state_bytes : 0;
     }
     size_t floats = (size_t)MAX_BATCH_ROWS * (size_t)self->whole->widths[BUFFER_HIDDEN_STATES];
-    if (!ok || (scattered && !region_open(&self->taps, floats * sizeof(float), false, error))) {
+    if (!ok ||
+        (scattered && !region_open(&self->hidden_states, floats * sizeof(float), false, error))) {
         close_split(base);
         return NULL;
     }
-    base->taps = scattered ? (const float *)self->taps.data : self->parts[0].device->taps;
+    base->hidden_states =
+        scattered ? (const float *)self->hidden_states.data : self->parts[0].device->hidden_states;
     return base;
 }
 

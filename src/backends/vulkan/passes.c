@@ -36,7 +36,7 @@ static bool fit_rooms(gpu_executor *self, const pass_shape *body, int logits, bo
     for (room_id id = 0; id < ROOMS; id++)
         if ((needed[id] || id == ROOM_LOGITS) && !record_fit_room(self, id, needed[id], error))
             return false;
-    self->base.taps = (const float *)self->rooms[ROOM_HIDDEN_STATES].mapped;
+    self->base.hidden_states = (const float *)self->rooms[ROOM_HIDDEN_STATES].mapped;
     return true;
 }
 

@@ -72,13 +72,13 @@ static void record_steps(const gpu_executor *self, gpu_commands *list, const pas
                          size_t first, size_t end) {
     const plan *model = self->model;
     const frame pass = frame_of(self, list, 0, shape->rows);
-    bool taps = false;
+    bool writes_hidden_states = false;
     for (const step *next = model->steps + first; next < model->steps + end; next++) {
         if (is_skipped(next, shape->kind)) continue;
         record_step(self, &pass, shape, next);
-        taps |= writes(next, BUFFER_HIDDEN_STATES);
+        writes_hidden_states |= writes(next, BUFFER_HIDDEN_STATES);
     }
-    if (taps)
+    if (writes_hidden_states)
         gpu_copy(list, &self->rooms[ROOM_HIDDEN_STATES], 0, &self->scratch[BUFFER_HIDDEN_STATES], 0,
                  rows_bytes(model, BUFFER_HIDDEN_STATES, shape->rows));
 }

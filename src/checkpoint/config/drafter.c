@@ -47,8 +47,8 @@ static bool read_causal(const draft_settings *from, const char *key, draft_confi
 }
 
 /* The list's numbers are `less` below the counts of layers that they stand for. */
-static bool read_taps(const draft_settings *from, const char *key, int less, model_config *config,
-                      bough_error *error) {
+static bool read_target_layers(const draft_settings *from, const char *key, int less,
+                               model_config *config, bough_error *error) {
     const settings *place = holder(from, key);
     if (!settings_require(place, key, error)) return false;
     const gguf_value *numbers = settings_in_metadata(place, key);
@@ -62,7 +62,7 @@ static bool read_taps(const draft_settings *from, const char *key, int less, mod
         int64_t id = numbers ? gguf_integer(numbers, i, -2) : json_integer(json_at(list, i), -2);
         if (id < -less || id > MAX_LAYERS)
             return FAIL(error, BOUGH_INVALID, "%s[%zu] is not the number of a layer", key, i);
-        config->draft.taps[i] = (int)id + less;
+        config->draft.hidden_state_layers[i] = (int)id + less;
     }
     config->draft.target_layer_count = (int)count;
     return true;
@@ -146,7 +146,7 @@ static bool read_speculators(const draft_settings *from, model_config *config, b
     bool two_way = slice_is(json_string(json_get(from->top.object, METHOD)), "dflash2");
     bool ok = read_flag(from, "sliding_window_non_causal", &two_way, error);
     out->causal[LAYER_SLIDING] = !two_way;
-    return ok && read_taps(from, "aux_hidden_state_layer_ids", 0, config, error);
+    return ok && read_target_layers(from, "aux_hidden_state_layer_ids", 0, config, error);
 }
 
 /* vLLM's way to say, without layer_types, that every layer slides and looks both ways. */
@@ -171,8 +171,9 @@ bool drafter_from_json(const json *root, model_config *config, bough_error *erro
     if (!read_integer(&from, "markov_rank", 0, MAX_DRAFT_RANK, &out->markov_rank, error))
         return false;
     out->from_anchor = out->markov_rank || strstr(class_of(root), "DSpark");
-    return (json_get(root, METHOD) ? read_speculators(&from, config, error)
-                                   : read_taps(&from, "target_layer_ids", 1, config, error)) &&
+    return (json_get(root, METHOD)
+                ? read_speculators(&from, config, error)
+                : read_target_layers(&from, "target_layer_ids", 1, config, error)) &&
            read_use_swa(&from, config, error) && read_causal(&from, "is_causal", out, error) &&
            read_causal(&from, "causal", out, error) &&
            read_integer(&from, "num_target_layers", 1, MAX_LAYERS, &out->target_layers, error) &&
@@ -198,7 +199,7 @@ bool drafter_from_gguf(const settings *keys, const tensor_index *stored, model_c
     out->causal[LAYER_SLIDING] = true;
     out->causal_unknown = !settings_has(keys, "attention.causal");
     return settings_expect(keys, "hyper_connection.count", 0, error) &&
-           read_taps(&from, "target_layers", 0, config, error) &&
+           read_target_layers(&from, "target_layers", 0, config, error) &&
            read_causal(&from, "attention.causal", out, error) &&
            require_integer(&(draft_settings){tokenizer, tokenizer}, "mask_token_id", 0, INT32_MAX,
                            &out->mask_token, error) &&

@@ -22,7 +22,8 @@ static bool identify(const listing *list, const stored_tensor *stored, tensor_id
 
 static bool identify_mtp(const listing *list, const stored_tensor *stored, tensor_identity *out) {
     const model_config *config = list->config;
-    int block = config->draft.kind == NETWORK_MTP ? config->draft.taps[0] : config->layers;
+    int block =
+        config->draft.kind == NETWORK_MTP ? config->draft.hidden_state_layers[0] : config->layers;
     return names_identify_mtp(stored->name, block, list->layout->in_folder, out);
 }
 

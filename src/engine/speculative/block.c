@@ -36,10 +36,10 @@ static void search(block_drafter *block, int depth) {
     feature_drafter *shared = &block->shared;
     const int *widths = shared->steps->widths;
     const float *logits = block->logits + (size_t)depth * (size_t)widths[BUFFER_LOGITS];
-    const float *taps =
-        shared->base.device->taps + (size_t)depth * (size_t)widths[BUFFER_HIDDEN_STATES];
+    const float *hidden_states =
+        shared->base.device->hidden_states + (size_t)depth * (size_t)widths[BUFFER_HIDDEN_STATES];
     block->searched[depth] = true;
-    lattice_set_row(&block->heads, depth, shared, logits, taps);
+    lattice_set_row(&block->heads, depth, shared, logits, hidden_states);
     if (!block->heads.rank) feature_drafter_candidates(shared, logits, &block->plain[depth]);
 }
 

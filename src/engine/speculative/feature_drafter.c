@@ -73,7 +73,7 @@ static bool follow(drafter *base, const draft_sequence *sequence, int first, con
     size_t width = feature_count(self);
     for (int i = 0; i < count; i++) {
         memcpy(waiting_row(self, sequence->state, self->lag + log->count++),
-               self->model->taps + (size_t)rows[i] * width, width * sizeof(float));
+               self->model->hidden_states + (size_t)rows[i] * width, width * sizeof(float));
         if ((first + i + 1) % STORE_ROWS == 0 && !flush(base, sequence, error)) return false;
     }
     return true;

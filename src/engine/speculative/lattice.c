@@ -27,11 +27,11 @@ static float *child_at(const lattice *self, int depth, int index) {
 }
 
 void lattice_set_row(lattice *self, int depth, feature_drafter *source, const float *logits,
-                     const float *taps) {
+                     const float *hidden_states) {
     lattice_row *row = &self->rows[depth];
     if (self->confidence)
-        row->confidence =
-            dot(self->confidence, taps, self->hidden) + self->confidence[self->hidden + self->rank];
+        row->confidence = dot(self->confidence, hidden_states, self->hidden) +
+                          self->confidence[self->hidden + self->rank];
     bough_error ignored;
     scores *all = feature_drafter_scores(source);
     bool usable = self->rank && scores_load(all, logits, &ignored);
@@ -41,7 +41,7 @@ void lattice_set_row(lattice *self, int depth, feature_drafter *source, const fl
         row->best[i].token = feature_drafter_token(source, logit);
         float *child = child_at(self, depth, i);
         decode_row(&self->after, source->scored ? logit : row->best[i].token, child);
-        for (int j = 0; self->gated && j < self->rank; j++) child[j] *= taps[j];
+        for (int j = 0; self->gated && j < self->rank; j++) child[j] *= hidden_states[j];
     }
 }
 

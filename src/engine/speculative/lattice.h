@@ -36,7 +36,7 @@ void lattice_close(lattice *self);
 
 /* Takes in one row of the drafter's last pass. */
 void lattice_set_row(lattice *self, int depth, feature_drafter *source, const float *logits,
-                     const float *taps);
+                     const float *hidden_states);
 /* With a rank, replaces the candidates: their probabilities are shares of the row's best tokens.
  * With a confidence head, then multiplies those by the confidence. */
 void lattice_answer(lattice *self, int depth, bough_token parent, candidates *out);

@@ -34,7 +34,8 @@ static bool expand(drafter *self, const draft_node *nodes, const int *wanted, in
     const float *logits = feature_drafter_run(shared, rows, error);
     size_t hidden = (size_t)shared->steps->widths[BUFFER_HIDDEN_STATES];
     for (int i = 0; logits && i < count; i++) {
-        memcpy(state_of(head, wanted[i]), self->device->taps + i * hidden, hidden * sizeof(float));
+        memcpy(state_of(head, wanted[i]), self->device->hidden_states + i * hidden,
+               hidden * sizeof(float));
         feature_drafter_candidates(
             shared, logits + (size_t)i * shared->steps->widths[BUFFER_LOGITS], &out[i]);
     }
