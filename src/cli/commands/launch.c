@@ -78,8 +78,7 @@ int command_launch(int count, char **arguments) {
     const char *url = NULL;
     const option options[] = {
         {"--url", NULL, "URL", "the server (default: " DEFAULT_URL ")", .text = &url},
-        API_KEY_OPTION(job.key,
-                       "the server's API key; if there are several, the agent gets the first"),
+        API_KEY_OPTION(job.key, "the server's API key; if a list, the first is used"),
         {"--print", NULL, NULL, "print the settings as shell commands, and start nothing",
          .flag = &job.print},
         MODEL_OPTIONS(wanted),
