@@ -23,7 +23,7 @@ static const char *const WORDS[][CHOICES] = {
      "caves", "stables", "towers", "marshes", "vineyards", "cliffs", "ruins"},
 };
 
-/* Each step maps the sentences' numbers one to one, so none comes twice. */
+/* Permutes the sentence numbers. Each step is invertible, so no sentence occurs twice. */
 static uint32_t scramble(uint32_t number) {
     const int bits = CHOICE_BITS * COUNT_OF(WORDS);
     for (int round = 0; round < 3; round++) {

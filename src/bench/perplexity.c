@@ -9,12 +9,12 @@
 
 #include <math.h>
 
-enum { LOGIT_ROWS = 64 }; /* in one pass, since a row can take a megabyte */
+enum { LOGIT_ROWS = 64 }; /* rows per pass, since one row's logits can take a megabyte */
 
 /* ---- Running means ---- */
 
 typedef struct {
-    double count, mean, squares; /* of the distances from the mean */
+    double count, mean, squares; /* `squares` sums the squared deviations from the mean */
 } tally;
 
 static void tally_add(tally *sum, double value) {
@@ -39,7 +39,7 @@ typedef struct {
     int32_t *pages;
     const float *logits; /* the last pass's rows that are still to be scored */
     scores row;          /* the row that was scored last */
-    double log_total;    /* of `row` */
+    double log_total;    /* the log-sum-exp of `row` */
     tally loss;
 } scorer;
 

@@ -1,7 +1,6 @@
-/* How well a model predicts a text, and how far it strays from a reference model.
- *
- * The method is llama-perplexity's, so the figures compare: the text is cut into chunks, each
- * starts afresh (with BOS as its first token, if the model uses one), and the predictions made
+/* Measures a model's perplexity on a text, and its KL divergence from a reference model. The method
+ * is llama-perplexity's, so the figures are comparable: the text is cut into chunks, each chunk
+ * starts with an empty context (and with BOS, if the model uses one), and only the predictions made
  * from its second half are scored. */
 #pragma once
 

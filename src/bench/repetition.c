@@ -4,7 +4,7 @@
 
 enum { LEAST_COPIED = 24, LEAST_COPIED_AT_END = 64, EXAMINED_BYTES = 8192 };
 
-/* A token is `per_token` items long. */
+/* `items` are tokens or bytes, and `per_token` is the number of items in a token. */
 static bool repeats(const bough_token *items, int count, double per_token) {
     for (int period = 1; period < count; period++) {
         int copied = 0;

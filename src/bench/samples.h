@@ -1,4 +1,4 @@
-/* Repeated measurements. */
+/* The median and range of repeated measurements. */
 #pragma once
 
 enum { MAX_REPEATS = 100 };
@@ -7,7 +7,7 @@ typedef struct {
     double median, least, most;
 } summary;
 
-/* Sorts the values, of which there is at least one. */
+/* Sorts `values` in place. There must be at least one. */
 summary summarise(double *values, int count);
 
 /* The range, in percent of the median. */

@@ -16,21 +16,21 @@ static int rows_of(const speed_options *options, speed_test test) {
     return test == SPEED_DECODE ? 1 : 1 << (test - SPEED_ROWS_1);
 }
 
-/* The longest chains cover as many tokens as decoding does. */
+/* Every chain test runs as many passes as the longest chain needs to cover `decode_tokens`. */
 static int passes_of(const speed_options *options, speed_test test) {
     if (test == SPEED_PREFILL) return 1;
     return DIVIDE_UP(options->decode_tokens, test == SPEED_DECODE ? 1 : LONGEST_CHAIN);
 }
 
-/* Adds `rows` products with a matrix of `values` weights, of which `copies` different ones are
- * read. */
+/* Adds the cost of multiplying `rows` rows by a matrix of `values` weights. `copies` is how many
+ * different matrices of that size are read, as with MoE experts. */
 static void add_demand(speed_demand *demand, const plan *steps, weight_id matrix, size_t values,
                        double copies, int rows) {
     demand->weight_bytes += copies * (double)type_bytes(steps->weights[matrix - 1].type, values);
     demand->multiply_adds += (double)values * rows;
 }
 
-/* Supposes that rows pick their experts evenly and independently. */
+/* Assumes that the router picks each row's experts uniformly and independently. */
 static void add_experts(speed_demand *demand, const plan *steps, const moe_step *experts,
                         int rows) {
     const expert_config *config = &steps->experts;
@@ -99,8 +99,8 @@ static bool run_chain(bough_model *model, batch_sequence *sequence, int count, b
     return true;
 }
 
-/* Takes the sequence by value, so that the next test starts from the same depth. A recurrent
- * state runs on meanwhile, which changes values but no time. */
+/* Takes the sequence by value, so that the next test starts from the same depth. The DeltaNet state
+ * is not rewound, which changes the values but not the timing. */
 static bool time_test(bough_model *model, const speed_options *options, batch_sequence sequence,
                       speed_test test, double *seconds, bough_error *error) {
     int passes = passes_of(options, test);
@@ -112,8 +112,9 @@ static bool time_test(bough_model *model, const speed_options *options, batch_se
     return true;
 }
 
-/* Time does not depend on what pages hold, so most are copies of the first. Only a ring of pages
- * has to be filled by real passes. */
+/* Fills `depth` tokens of KV cache. Timing does not depend on the pages' contents, so most pages
+ * are copies of the first. Only the ring of pages of sliding-window layers has to be filled by real
+ * passes. */
 static bool fill_context(bough_model *model, batch_sequence *sequence, int depth,
                          bough_error *error) {
     const plan *steps = &model->steps;
@@ -138,8 +139,8 @@ static bool time_all(bough_model *model, const speed_options *options, const int
                      double *seconds, int *dispatches, bough_error *error) {
     batch_sequence sequence = {0, pages, .settled = true};
     if (!fill_context(model, &sequence, options->depth, error)) return false;
-    /* Overwritten below: these runs are to touch the state and the buffer for logits, and to have
-     * a GPU compile its shaders for each number of rows. */
+    /* Warm-up runs, whose times are overwritten below. They fault in the state and the logits
+     * buffer, and make a GPU compile its shaders for each number of rows. */
     for (speed_test test = model->placed->gpu_count ? 0 : SPEED_TESTS - 1; test < SPEED_TESTS;
          test++)
         if (!time_test(model, options, sequence, test, seconds, error)) return false;

@@ -1,9 +1,10 @@
-/* A server's address, as users write it. */
+/* Parses a server's URL from the command line. */
 #pragma once
 
 #include "base/error.h"
 
 enum { ADDRESS_BYTES = 512 };
 
-/* Copies it without a final slash or /v1. False unless it is HTTP or HTTPS in plain characters. */
+/* Copies the URL without a trailing slash or /v1. Returns false unless it is an HTTP or HTTPS URL
+ * whose characters need no escaping. */
 bool address_read(const char *given, char out[ADDRESS_BYTES]);

@@ -7,7 +7,8 @@
 
 int cli_fail(const bough_error *error) {
     fputs("bough: ", log_stream());
-    /* A message may quote a model file or a server, which must not steer the terminal. */
+    /* A message may quote a model file or a server, so its control characters must not reach the
+     * terminal. */
     terminal_write(log_stream(), slice_of(error->message));
     fputc('\n', log_stream());
     return EXIT_FAILURE;

@@ -1,4 +1,4 @@
-/* What the subcommands share. */
+/* The subcommands' entry points, and how they report errors. */
 #pragma once
 
 #include "base/error.h"

@@ -15,7 +15,7 @@
 
 static const char WITHOUT_DRAFTER[] = "continuing without the catalog's drafter";
 
-/* --quant wins over the :QUANT of a safetensors repository, in the model's name too. */
+/* --quant overrides the :QUANT of a safetensors repository, in the model's name too. */
 static bool override_quant(hub_model *found, const char *quant, bough_error *error) {
     char *name =
         memory_format(error, "%.*s:%s", (int)strcspn(found->name, ":"), found->name, quant);
@@ -32,7 +32,8 @@ static void say(const char *line) {
     fputc('\n', log_stream());
 }
 
-/* A drafter is small, and a path needs no choice of file: neither waits for the GPUs' drivers. */
+/* Finds the free memory by which a quantisation is chosen. A drafter is small, and a local path
+ * needs no choice, so neither waits for the GPU drivers to start. */
 static bool find_memory(const char *model, hub_request *request, bough_error *error) {
     const bough_model_options *wanted = request->loading;
     device_wish wish = {wanted ? wanted->device : NULL, wanted ? wanted->gpu_layers : NULL};
@@ -91,7 +92,8 @@ static bool find_named_drafter(const char *name, hub_model *found, bough_error *
     return true;
 }
 
-/* It is downloaded only along with its model, so that a cached model never waits for a network. */
+/* The catalog's drafter is downloaded only if resolving its model contacted the hub, so that a
+ * cached model never waits for the network. */
 static void find_catalog_drafter(found_models *found) {
     const char *name = found->model.drafter;
     hub_request request = {.as_drafter = true, .cache_only = !found->model.asked_hub};
@@ -109,7 +111,7 @@ static bool find_models(const bough_model_options *wanted, found_models *found,
                            .loading = wanted,
                            .with_drafter = is_auto(wanted->draft) || names_a_model(wanted->draft),
                            .with_vision = is_auto(wanted->mmproj)};
-    /* A mistyped drafter is found out before the larger download. */
+    /* The drafter is resolved first, so that a typo is reported before the larger download. */
     if ((wanted->quant && !quant_preset_find(wanted->quant, error)) ||
         !kv_check_names(wanted, error) ||
         (names_a_model(wanted->draft) &&
@@ -129,7 +131,7 @@ static bough_model *open_model(const bough_model_options *options, bough_error *
     return model;
 }
 
-/* The drafter was at fault if the model opens without it. */
+/* Retries a failed load without the catalog's drafter. If that works, the drafter was at fault. */
 static bough_model *open_alone(bough_model_options options, found_models *found,
                                bough_error *error) {
     bough_error why = *error;

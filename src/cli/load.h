@@ -1,4 +1,4 @@
-/* The options that name a model, and loading it: shared by every subcommand that runs one. */
+/* The model options and the loading code that all subcommands that run a model share. */
 #pragma once
 
 #include "cli/options.h"
@@ -32,16 +32,16 @@
      .text = &(wanted).mmproj}
 /* clang-format on */
 
-/* hub_resolve for the memory that is free on the devices that the model is to run on,
- * with its choice and progress on standard error. */
+/* Calls hub_resolve with the free memory of the devices that the model will run on, and reports its
+ * choice and progress on standard error. */
 bool cli_resolve(const char *model, hub_request request, hub_model *found, bough_error *error);
 
 typedef struct {
     hub_model model;
-    hub_model drafter; /* empty unless one with files of its own was loaded */
+    hub_model drafter; /* empty unless a drafter was loaded from files of its own */
 } found_models;
 
-/* Downloads the model and its drafter if need be, and opens them. Trouble with a drafter that the
+/* Downloads the model and its drafter if needed, and opens them. A failure of a drafter that the
  * user did not name is only a warning. The caller frees *found, on failure too. */
 bough_model *cli_load(const bough_model_options *wanted, found_models *found, bough_error *error);
 void found_models_free(found_models *found);

@@ -1,3 +1,4 @@
+/* The entry point of `bough`, which dispatches to a subcommand. */
 #include "base/numbers.h"
 #include "cli/options.h"
 

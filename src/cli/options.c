@@ -42,7 +42,7 @@ static const option *find_option(const command_line *syntax, slice name) {
     options_refuse(syntax, "unknown option %.*s", (int)name.length, name.data);
 }
 
-/* A bare number is refused, but for 0: other programs read it in many different units. */
+/* A number other than 0 needs a unit, because programs disagree on what a bare number means. */
 static void store_size(const command_line *syntax, const option *entry, const char *text) {
     static const char PREFIXES[] = "KMGT";
     char *unit;

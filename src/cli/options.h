@@ -11,7 +11,8 @@ typedef struct {
     int count;
 } option_list;
 
-/* Exactly one of the targets is set. An option that is not given leaves its target alone. */
+/* One row of an option table. Exactly one of the pointers from `flag` to `bytes` is set. An option
+ * that is not given leaves that variable unchanged. */
 typedef struct {
     const char *name;  /* "--threads" */
     const char *alias; /* "-t", or NULL */
@@ -23,7 +24,7 @@ typedef struct {
     int *integer;
     double *number;
     uint64_t *bytes;  /* a size such as 512M or 1.5GiB */
-    double low, high; /* the range of a number of any kind */
+    double low, high; /* the allowed range of a number or size */
 } option;
 
 typedef struct {
@@ -35,7 +36,8 @@ typedef struct {
 } command_line;
 
 /* Accepts "--name value", "--name=value" and "--". Moves the operands to the front of `arguments`
- * and returns their count. Exits after printing the help (status 0) or a fault (EXIT_USAGE). */
+ * and returns their count. Exits after printing the help (status 0) or a usage error
+ * (EXIT_USAGE). */
 int options_parse(const command_line *syntax, int count, char **arguments);
-/* Reports such a fault, and exits. */
+/* Prints a usage error, and exits. */
 _Noreturn void options_refuse(const command_line *syntax, const char *format, ...) PRINTF_LIKE(2);

@@ -7,7 +7,7 @@
 #include "engine/load/placement.h"
 #include "hub/settings.h"
 
-/* What earlier runs have left expires even while the disk cache is off. */
+/* Deletes expired prompts of earlier runs, even though the disk cache is off in this one. */
 static void sweep_unused_folder(void) {
     char folder[PATH_BYTES];
     bough_error why;
@@ -33,7 +33,7 @@ static void warn_if_no_vision(const runner *running) {
     if (why.status) cli_warn("continuing without image input", &why);
 }
 
-/* --quant is the chat model's, if there is one. */
+/* `quant` is NULL if there is a chat model, since --quant then applies to that. */
 static bool find_embedder(runner *out, const char *name, const char *quant, bough_error *error) {
     return cli_resolve(name, (hub_request){.as_embedder = true, .quant = quant},
                        &out->found_embedder, error) ||

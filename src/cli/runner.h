@@ -1,4 +1,4 @@
-/* A model made ready to answer, as `serve`, `run` and `bench` need it. */
+/* A loaded model with its engine and chat template, as `serve`, `run` and `bench` need it. */
 #pragma once
 
 #include "chat/template/prompt.h"
@@ -11,7 +11,7 @@
 #define CONTEXT_OPTION(limits)                                                                     \
     {"--ctx", "-c", "N", "max tokens of prompt plus reply (default: from model and memory)",       \
      .integer = &(limits).context, .low = 2, .high = 1 << 24}
-/* The entries for its memory and its disk, whose cache_disk starts as DISK_BY_DEFAULT. */
+/* The entries for max_memory and cache_disk. Initialise cache_disk to DISK_BY_DEFAULT. */
 #define MEMORY_OPTIONS(limits)                                                                     \
     {"--max-memory", NULL, "SIZE", "limit for weights, KV and cache (default: free memory)",       \
      .bytes = &(limits).max_memory, .low = 1, .high = 1e18},                                       \
@@ -20,15 +20,16 @@
      .bytes = &(limits).cache_disk, .low = 0, .high = 1e18}
 /* clang-format on */
 
-/* To runner_start, a cache_disk of 0 means none, as on the command line. */
+/* For runner_start, as on the command line, a cache_disk of 0 turns the disk cache off. This value
+ * asks for the default size. */
 #define DISK_BY_DEFAULT UINT64_MAX
 
 typedef struct {
     found_models found;
     bough_model *model;
     bough_engine *engine;
-    chat_template *chat;     /* NULL if the model has no template that compiles, */
-    bough_error why_no_chat; /* and then the reason */
+    chat_template *chat;     /* NULL if the model has no template that compiles */
+    bough_error why_no_chat; /* the reason, if `chat` is NULL */
     hub_model found_embedder;
     bough_embedder *embedder; /* may be NULL */
 } runner;
@@ -36,8 +37,8 @@ typedef struct {
 /* Call runner_stop afterwards, on failure too. */
 bool runner_start(runner *out, const bough_model_options *wanted,
                   const bough_engine_options *limits, bough_error *error);
-/* The same with an embedding model, if `embed_model` is not NULL. Unless `wanted` names a model,
- * that is all that runs. */
+/* The same, with an embedding model if `embed_model` is not NULL. If `wanted` then names no model,
+ * only the embedding model runs. */
 bool runner_start_with(runner *out, const bough_model_options *wanted, const char *embed_model,
                        const bough_engine_options *limits, bough_error *error);
 void runner_stop(runner *running);

@@ -8,7 +8,7 @@
 const char *service_default_key(void) { return HUB_SETTING("BOUGH_API_KEY"); }
 
 bool service_listen(service *out, const server_options *options, bough_error *error) {
-    signal(SIGPIPE, SIG_IGN); /* neither a client nor the log's reader may end the server */
+    signal(SIGPIPE, SIG_IGN); /* a closed socket or log pipe must not end the server */
     *out = (service){server_start(options, error)};
     return out->server != NULL;
 }

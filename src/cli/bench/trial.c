@@ -101,7 +101,7 @@ bool trial_run(const runner *running, const workload *chosen, const trial_option
     int count = options->repeats * TRIAL_SHAPES;
     bool ok = workload_prompt(chosen, running, options->depth, &prompt, error);
     for (int run = 0; ok && run < count; run++) {
-        /* Each repeat starts with another shape. */
+        /* Each repeat starts with a different shape. */
         int repeat = run / TRIAL_SHAPES, shape = (run + repeat) % TRIAL_SHAPES;
         answer later = {0}, *reply = run ? &later : &first;
         show_progress(chosen, run, count);

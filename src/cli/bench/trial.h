@@ -1,4 +1,4 @@
-/* One workload, answered with no drafts, with a chain and with a tree. */
+/* Times one workload three ways: with no drafts, with a draft chain and with a draft tree. */
 #pragma once
 
 #include "bench/samples.h"
@@ -14,7 +14,7 @@ typedef struct {
 typedef struct {
     const char *name;
     summary per_pass, per_second;
-    summary ratio; /* of its speed to that with no drafts, within each repeat */
+    summary ratio; /* the speed relative to no drafts, within each repeat */
 } shape_result;
 
 typedef struct {
@@ -25,8 +25,9 @@ typedef struct {
     shape_result shapes[TRIAL_SHAPES];
 } trial;
 
-/* A short reply, so that no timed one pays for first touches. */
+/* Generates a short reply, so that no timed one pays for first-use costs. */
 bool trial_warm_up(const runner *running, bough_error *error);
-/* The shapes take turns, so that a noisy moment hits them alike. Free out->text, on failure too. */
+/* The draft shapes are interleaved, so that noise affects them alike. Free out->text, on failure
+ * too. */
 bool trial_run(const runner *running, const workload *chosen, const trial_options *options,
                trial *out, bough_error *error);

@@ -73,7 +73,7 @@ void workload_write(buffer *out, const workload *chosen, slice filler) {
 
 bool workload_prompt(const workload *chosen, const runner *running, int depth, token_list *out,
                      bough_error *error) {
-    /* A model that thinks first would spend a short reply on that, whatever the workload. */
+    /* With thinking on, a short reply would be all reasoning, whatever the workload. */
     const slice no_thinking = slice_of("{\"enable_thinking\": false}");
     buffer filler = {0}, text = {0};
     json *messages = NULL, *variables = NULL;

@@ -1,3 +1,5 @@
+/* `bough bench`: times forward passes against the machine's limits, or hands over to the workload
+ * benchmark or to --compare. */
 #include "backends/cpu/roofline.h"
 #include "backends/vulkan/vulkan.h"
 #include "base/machine.h"
@@ -20,12 +22,12 @@ typedef struct {
 typedef struct {
     const bough_model_info *model;
     speed_options options;
-    cpu_limits limits; /* of the devices in use together; a GPU's multiply-adds are not known */
+    cpu_limits limits; /* for all devices in use together; a GPU's multiply-add limit is unknown */
     int dispatches, gpu_layers;
     test_result tests[SPEED_TESTS];
 } report;
 
-/* `bandwidth` takes the CPU's limit, then each GPU's by its index. */
+/* Fills `bandwidth` with the CPU's memory bandwidth, then each GPU's by its index. */
 static bool measure_limits(const bough_model_options *wanted, double *bandwidth, cpu_limits *cpu,
                            bough_error *error) {
     device_choice choice;
@@ -36,7 +38,7 @@ static bool measure_limits(const bough_model_options *wanted, double *bandwidth,
         double *own = &bandwidth[device_is_gpu(each) ? 1 + each->index : 0];
         if (*own > 0) continue;
         if (!device_is_gpu(each) && !cpu_measure_limits(threads, cpu, error)) return false;
-        /* A GPU that fails here fails the load too, or is passed over. */
+        /* A GPU's error is ignored here: loading the model will report it, or skip that GPU. */
         *own = device_is_gpu(each) ? vulkan_bandwidth(each->index, error) : cpu->read_bytes;
     }
     return true;
@@ -125,7 +127,7 @@ static void print_json(const report *results) {
 static bool bench_passes(bough_model_options wanted, const speed_options *options, bool as_json,
                          bough_error *error) {
     report results = {.options = *options};
-    /* The limits come first, so that their buffer is gone before the weights arrive. */
+    /* The limits are measured first, so that the test buffer is freed before the weights load. */
     double bandwidth[MAX_DEVICES] = {0};
     if (!measure_limits(&wanted, bandwidth, &results.limits, error)) return false;
     found_models found;

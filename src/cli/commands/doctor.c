@@ -1,3 +1,4 @@
+/* `bough doctor`: describes the machine, and estimates which of the catalog's models fit it. */
 #include "backends/choice.h"
 #include "backends/cpu/dispatch.h"
 #include "base/file.h"

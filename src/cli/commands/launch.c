@@ -1,3 +1,4 @@
+/* `bough launch`: starts a coding agent against a running server, or against one of its own. */
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "cli/launch/agents.h"
@@ -14,7 +15,7 @@ typedef struct {
     word_list own;
     const char *key;
     bool print;
-    int status; /* the agent's */
+    int status; /* the agent's exit status */
 } launch;
 
 static bool start_agent_with(launch *job, const char *url, const char *key, bough_error *error) {
@@ -49,7 +50,7 @@ static bool start_agent(launch *job, const char *url, bough_error *error) {
 
 static void drop_line(const char *line) { (void)line; }
 
-/* The terminal is the agent's, so this server logs nothing. */
+/* The agent uses the terminal, so this server logs nothing. */
 static bool serve_agent(launch *job, const bough_model_options *wanted,
                         const bough_engine_options *limits, bough_error *error) {
     service own;

@@ -1,3 +1,4 @@
+/* `bough list`: lists downloaded models, quantised copies and the prompt cache. */
 #include "base/numbers.h"
 #include "base/units.h"
 #include "cli/options.h"
@@ -14,7 +15,8 @@ static bool is_copy_of(const quant_cache_entry *copy, const hub_entry *model) {
     return strcmp(copy->header.source, model->path) == 0;
 }
 
-/* Such a copy has no line of its own: the name that `rm` takes for it would be a long path. */
+/* A quantised copy of a download is listed on the download's line, since its own name for `rm`
+ * would be a long path. */
 static bool is_of_a_download(const quant_cache_entry *copy, const hub_entries *models) {
     for (size_t i = 0; i < models->count; i++)
         if (is_copy_of(copy, &models->items[i])) return true;
@@ -49,7 +51,7 @@ static void print_model(const hub_entry *model, size_t width, const quant_cache_
     putchar('\n');
 }
 
-/* The line starts with what `rm` takes, as the others do. */
+/* Like the other lines, this one starts with the argument that `rm` takes. */
 static void print_prompts(size_t width) {
     static const char NAME[] = "--prompts";
     char folder[PATH_BYTES];

@@ -1,3 +1,5 @@
+/* `bough perplexity`: measures a model's perplexity on a text, and its KL divergence from a
+ * reference model. */
 #include "bench/perplexity.h"
 
 #include "base/file.h"
@@ -28,7 +30,7 @@ static bool read_text(const char *path, buffer *text, bough_error *error) {
     if (valid < text->length)
         return FAIL(error, BOUGH_INVALID, "%s is not UTF-8 text: see byte %zu", name, valid);
     file_clean_text(text);
-    /* llama-perplexity drops the last line's end too. */
+    /* llama-perplexity drops the final newline too. */
     if (slice_ends_with(buffer_view(text), "\n")) buffer_truncate(text, text->length - 1);
     return true;
 }

@@ -1,3 +1,4 @@
+/* `bough pull`: downloads or updates a model, with its vision tower and drafter. */
 #include "cli/load.h"
 
 #include <stdio.h>

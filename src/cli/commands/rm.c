@@ -1,3 +1,4 @@
+/* `bough rm`: removes a download, a quantised copy or the prompt cache. */
 #include "base/units.h"
 #include "cli/options.h"
 #include "engine/kv_cache/disk/folder.h"

@@ -1,3 +1,4 @@
+/* `bough run`: answers one prompt, or chats in the terminal. */
 #include "base/file.h"
 #include "base/numbers.h"
 #include "base/utf8.h"
@@ -21,7 +22,7 @@ typedef struct {
     bough_engine_options limits;
     const char *system, *thinking;
     double temperature; /* negative: not given */
-    int seed;           /* the same */
+    int seed;           /* negative: not given */
     int max_tokens;
     option_list image_paths;
     image_list images;
@@ -48,7 +49,7 @@ static bool gather_prompt(const char *argument, buffer *out, bough_error *error)
                file_read_stream(STDIN_FILENO, "standard input", MAX_PIPED_BYTES, &piped, error)) &&
               check_text(buffer_view(&piped), "standard input", error);
     file_clean_text(&piped);
-    /* The newline that ends a file or an `echo` is not part of what is said. */
+    /* The newline that ends a file or an `echo` is not part of the prompt. */
     if (slice_ends_with(buffer_view(&piped), "\n")) buffer_truncate(&piped, piped.length - 1);
     buffer_format(out, "%s%s", argument, *argument && piped.length ? "\n\n" : "");
     buffer_add(out, piped.data, piped.length);
@@ -59,7 +60,7 @@ static bool gather_prompt(const char *argument, buffer *out, bough_error *error)
                  "the prompt is empty; give one as an argument or pipe it in"));
 }
 
-/* It is decoded once here, so that a bad one is found before the model loads. */
+/* The image is decoded once here, so that a bad file is reported before the model loads. */
 static bool read_image(const char *path, image_list *out, bough_error *error) {
     buffer contents = {0};
     pixels image = {0};

@@ -1,3 +1,4 @@
+/* `bough serve`: runs the HTTP server until it gets SIGINT or SIGTERM. */
 #include "base/numbers.h"
 #include "cli/service.h"
 #include "cli/terminal/interrupt.h"
@@ -17,7 +18,7 @@ static void print_request(const char *line) {
 }
 
 static void print_ready(const runner *running, const listener *address) {
-    flockfile(log_stream()); /* requests are being logged already */
+    flockfile(log_stream()); /* other threads are already logging requests */
     runner_describe(running, log_stream());
     if (running->model) {
         fprintf(log_stream(), "parallel %d\n", engine_memory(running->engine)->parallel);
@@ -28,7 +29,8 @@ static void print_ready(const runner *running, const listener *address) {
     funlockfile(log_stream());
 }
 
-/* Until the model is loaded there is nothing to finish, and a signal ends the process at once. */
+/* Signals are caught only once the model is loaded. Until then there are no requests to finish, so
+ * a signal ends the process at once. */
 static bool serve(const server_options *options, const bough_model_options *wanted,
                   const char *embed_model, const bough_engine_options *limits, bough_error *error) {
     service own;
@@ -44,7 +46,7 @@ static bool serve(const server_options *options, const bough_model_options *want
     if (ok) {
         print_ready(&own.running, address);
         while (!interrupt_take(-1)) continue;
-        signal(SIGINT, SIG_DFL); /* a second Ctrl-C does not wait */
+        signal(SIGINT, SIG_DFL); /* a second Ctrl-C exits at once */
         fputs("shutting down\n", log_stream());
     }
     service_stop(&own);

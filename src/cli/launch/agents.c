@@ -7,9 +7,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* The URL and the model's name hold nothing that JSON or TOML would need escaped. */
+/* The URL and the model's name contain nothing that needs escaping in JSON or TOML. */
 
-enum { PATIENCE_MS = 3600 * 1000 }; /* a CPU may take this long over an agent's first prompt */
+enum { PATIENCE_MS = 3600 * 1000 }; /* a CPU may need this long for an agent's first prompt */
 
 enum { CLAUDE_LEAST_WINDOW = 100000 }; /* Claude Code complains of a smaller one */
 
@@ -21,14 +21,17 @@ static const char *inputs_of(const launch_target *server) {
     return server->has_vision ? "[\"text\",\"image\"]" : "[\"text\"]";
 }
 
-/* Agents set this much of the context aside when they judge whether to compact. */
+/* The max tokens of a reply. Agents reserve this much of the context when they decide whether to
+ * compact. */
 static int reply_limit(const launch_target *server) {
     return MAX(1, MIN(server->context / 4, 32000));
 }
 
-/* The `env` of the user's settings.json beats real variables, and only --settings beats that. */
+/* The `env` section of the user's settings.json overrides environment variables, and only
+ * --settings overrides that. */
 static void repeat_variables_as_settings(recipe *out) {
-    /* Auto mode needs the server to judge each command's safety, and only Anthropic's does. */
+    /* Auto mode needs the server to judge each command's safety, which only Anthropic's server
+     * does. */
     buffer_add_text(&out->file, "{\"permissions\":{\"deny\":[\"WebSearch\"],"
                                 "\"disableAutoMode\":\"disable\"},\"env\":{");
     for (size_t i = 0; i < out->variables.count; i++) {
@@ -63,8 +66,8 @@ static void configure_claude(recipe *out, const launch_target *server, word_list
     repeat_variables_as_settings(out);
 }
 
-/* An override after a subcommand makes Codex drop all those before it, and turn to its default
- * provider. So the user's join ours. */
+/* A --config after a subcommand makes Codex drop all those before it, and fall back to its default
+ * provider. So the user's overrides are moved next to Bough's. */
 static void take_codex_overrides(recipe *out, word_list *own) {
     int kept = 0;
     bool options = true;
@@ -88,7 +91,8 @@ static void configure_codex(recipe *out, const launch_target *server, word_list 
     recipe_set(out, "BOUGH_API_KEY=%s", key_of(server));
     recipe_add(out, "--config=model=\"%s\"", server->model);
     recipe_add(out, "--config=model_provider=\"bough\"");
-    /* Codex's own way to compact leaves the tools out of the request, which misses the cache. */
+    /* Codex's local compaction leaves the tools out of the request, which misses the prefix
+     * cache. */
     recipe_add(out,
                "--config=model_providers.bough={name=\"Bough\",base_url=\"%s/v1\","
                "env_key=\"BOUGH_API_KEY\",wire_api=\"responses\","
@@ -122,7 +126,8 @@ static void configure_opencode(recipe *out, const launch_target *server, word_li
                server->model, server->model, server->url, server->model, flag(server->reasons),
                flag(server->has_vision), inputs_of(server), server->context, reply_limit(server));
     if (opencode_version() < 2) return;
-    /* Its background service would not see the variables. The flag follows a subcommand. */
+    /* Without --standalone, version 2 uses a background service, which would not see the variables.
+     * The flag must follow any subcommand. */
     if (own->count && strcmp(own->items[0], "run") == 0) {
         recipe_add(out, "run");
         *own = (word_list){own->items + 1, own->count - 1};
@@ -130,12 +135,12 @@ static void configure_opencode(recipe *out, const launch_target *server, word_li
     recipe_add(out, "--standalone");
 }
 
-/* A project's .env beats the OPENAI_ variables, and LiteLLM prefers OPENAI_BASE_URL to aider's own
- * setting, so all go as options. */
+/* A project's .env overrides the OPENAI_ variables, and LiteLLM prefers OPENAI_BASE_URL to aider's
+ * own setting, so the URL and models are passed as options. */
 static void configure_aider(recipe *out, const launch_target *server, word_list *own) {
     (void)own;
     recipe_set(out, "AIDER_OPENAI_API_KEY=%s", key_of(server));
-    recipe_set(out, "LITELLM_LOCAL_MODEL_COST_MAP=True"); /* or it would download one */
+    recipe_set(out, "LITELLM_LOCAL_MODEL_COST_MAP=True"); /* or LiteLLM would download one */
     recipe_add(out, "--openai-api-base=%s/v1", server->url);
     recipe_add(out, "--set-env=OPENAI_BASE_URL=%s/v1", server->url);
     recipe_add(out, "--model=openai/%s", server->model);
@@ -150,8 +155,8 @@ static void configure_aider(recipe *out, const launch_target *server, word_list 
     recipe_add_file(out, "--model-metadata-file", "metadata.json");
 }
 
-/* Pi has no option for another models.json, but an extension can add a provider. Its versions
- * spell a variable in `apiKey` differently, and a command alike. */
+/* Pi has no option for another models.json, but an extension can add a provider. The key is read by
+ * a command, because Pi's versions differ in how `apiKey` names a variable. */
 static void configure_pi(recipe *out, const launch_target *server, word_list *own) {
     (void)own;
     recipe_set(out, "BOUGH_API_KEY=%s", key_of(server));
@@ -183,7 +188,8 @@ const coding_agent *agent_find(const char *name) {
     return NULL;
 }
 
-/* An agent would otherwise send its prompts, and the key, to the proxy. */
+/* Exempts the server from any HTTP proxy. An agent would otherwise send its prompts, and the key,
+ * to the proxy. */
 static void bypass_proxy(recipe *out, const launch_target *server) {
     if (!HUB_SETTING("http_proxy", "HTTP_PROXY", "https_proxy", "HTTPS_PROXY", "all_proxy",
                      "ALL_PROXY"))

@@ -1,4 +1,4 @@
-/* What each coding agent needs in order to use a server, without a change to its own files. */
+/* The settings that point each coding agent at a server, without changing the agent's own files. */
 #pragma once
 
 #include "cli/launch/recipe.h"
@@ -11,7 +11,8 @@ typedef struct {
 
 typedef struct {
     const char *program, *install;
-    /* Adds the settings. It may take some of the user's words, to place them itself. */
+    /* Adds the agent's settings. It may remove some of the user's arguments from `own`, to place
+     * them itself. */
     void (*configure)(recipe *out, const launch_target *server, word_list *own);
 } coding_agent;
 
@@ -19,5 +20,5 @@ typedef struct {
 
 /* NULL if there is none of that name. */
 const coding_agent *agent_find(const char *name);
-/* The user's own words come last, so that they win. */
+/* The user's own arguments come last, so that they override Bough's. */
 recipe agent_recipe(const coding_agent *agent, const launch_target *server, word_list own);

@@ -119,7 +119,8 @@ static bool is_replaced(const recipe *self, const char *variable) {
     return false;
 }
 
-/* Borrows the strings. */
+/* Returns this process's environment with the recipe's variables set. The strings are not
+ * copied. */
 static char **make_environment(const recipe *self, bough_error *error) {
     size_t inherited = 0, count = 0;
     while (environ[inherited]) inherited++;
@@ -131,7 +132,7 @@ static char **make_environment(const recipe *self, bough_error *error) {
     return all;
 }
 
-/* The terminal sends Ctrl-C to both processes, and it is the child's to answer. */
+/* The terminal sends Ctrl-C to both processes. This one ignores it, and leaves it to the child. */
 static bool spawn(char **words, char **environment, bough_error *error) {
     sigset_t usual;
     sigemptyset(&usual);

@@ -1,4 +1,5 @@
-/* How to start a program: its variables, its arguments and perhaps a file of settings. */
+/* Describes how to start a program (its environment, its arguments and perhaps a settings file),
+ * and runs or prints that. */
 #pragma once
 
 #include "base/folder.h"
@@ -9,7 +10,7 @@ typedef struct {
     path_list words;     /* the program, then its arguments */
     buffer file;
     const char *file_name; /* NULL if there is no file */
-    size_t file_word;      /* the word that stands for the file's path */
+    size_t file_word;      /* the index of the word that the file's path replaces */
     bool failed;
 } recipe;
 
@@ -23,6 +24,6 @@ void recipe_free(recipe *self);
 bool recipe_can_find(const char *program);
 /* Prints shell commands that do what recipe_run would. */
 bool recipe_print(const recipe *self, bough_error *error);
-/* Runs the program to its end, and gives its exit status as a shell would. The file is in a private
- * temporary folder for that long. */
+/* Runs the program until it exits, and gives its exit status as a shell would. Meanwhile the
+ * settings file is in a private temporary folder. */
 bool recipe_run(const recipe *self, int *status, bough_error *error);

@@ -37,7 +37,8 @@ static bool get_props(const launch_target *target, long *status, buffer *body, b
     return !result || FAIL(error, BOUGH_IO, "cannot read %s: %s", url, curl_easy_strerror(result));
 }
 
-/* opencode, for one, would expand a {file:...} in the name. Bough answers to any name. */
+/* Replaces special characters, since an agent may interpret them: opencode would expand {file:...}.
+ * Bough accepts any model name in a request. */
 static void set_model(launch_target *out, slice name) {
     snprintf(out->model, sizeof out->model, "%s", name.length ? name.data : "model");
     for (char *c = out->model; *c; c++)

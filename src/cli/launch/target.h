@@ -1,4 +1,4 @@
-/* The server that an agent is pointed at, as it describes itself. */
+/* Reads from /props what an agent needs to know about a server. */
 #pragma once
 
 #include "cli/address.h"
@@ -9,7 +9,7 @@ typedef struct {
     char model[256]; /* only characters that no agent's settings treat as syntax */
     int context;
     bool reasons;    /* the model can think before it answers */
-    bool has_vision; /* it takes images */
+    bool has_vision; /* the model takes images */
 } launch_target;
 
 /* Waits while the server loads its model. BOUGH_NOT_FOUND: nothing listens there. */

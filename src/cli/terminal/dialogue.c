@@ -30,7 +30,7 @@ static bool submit(dialogue *talk, reply *out, bough_error *error) {
     return out->request != NULL;
 }
 
-/* A file or pipe gets the exact text. */
+/* Control characters are replaced only on a terminal. A file or pipe gets the exact text. */
 static bool show(slice text, bough_error *error) {
     if (isatty(STDOUT_FILENO))
         terminal_write(stdout, text);
@@ -39,7 +39,8 @@ static bool show(slice text, bough_error *error) {
     return (fflush(stdout) == 0 && !ferror(stdout)) || FAIL_SYSTEM(error, "cannot write the reply");
 }
 
-/* Dim on a terminal; each piece resets that, so that an interrupt leaves nothing behind. */
+/* Reasoning is dimmed on a terminal. The style is reset after each piece, so that an interrupt
+ * cannot leave the terminal dim. */
 static void show_reasoning(const chat_event *event) {
     bool dim = isatty(STDERR_FILENO) && !getenv("NO_COLOR");
     if (dim) fputs("\x1b[2m", stderr);

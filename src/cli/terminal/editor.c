@@ -15,7 +15,7 @@ enum { HISTORY_SIZE = 1000 };
 struct editor {
     EditLine *line;
     History *past;
-    bool marks_pastes; /* the terminal can be asked to bracket pasted text */
+    bool marks_pastes; /* the terminal supports bracketed paste */
 };
 
 static char *prompt(EditLine *line) {
@@ -24,8 +24,8 @@ static char *prompt(EditLine *line) {
     return text;
 }
 
-/* Runs at the mark that starts a paste, and inserts all up to the mark that ends it. Otherwise
- * each pasted line would be sent as a message of its own. */
+/* Runs at the escape sequence that starts a bracketed paste, and inserts everything up to the one
+ * that ends it. Otherwise each pasted line would be sent as a message of its own. */
 static unsigned char insert_paste(EditLine *line, wint_t key) {
     (void)key;
     static const wchar_t end[] = L"\033[201~";
@@ -87,7 +87,7 @@ void editor_close(editor *input) {
 
 bool editor_read(editor *input, slice *message) {
     int count;
-    interrupt_take(0); /* one that came too late for the last reply */
+    interrupt_take(0); /* discard an interrupt that came after the last reply ended */
     if (input->marks_pastes) fputs("\033[?2004h", stderr);
     const char *text = el_gets(input->line, &count);
     bool interrupted = interrupt_take(0);

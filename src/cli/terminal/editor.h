@@ -8,6 +8,6 @@ typedef struct editor editor;
 
 editor *editor_open(bough_error *error);
 void editor_close(editor *input);
-/* Gives the next message, without its last newline, until the next call. A caught interrupt gives
- * an empty one. False at the end of input. */
+/* Reads the next message, without its last newline. The text lasts until the next call. A caught
+ * interrupt gives an empty message. Returns false at the end of input. */
 bool editor_read(editor *input, slice *message);

@@ -12,7 +12,7 @@ static int ends[2] = {-1, -1};
 static void record(int signal_number) {
     (void)signal_number;
     int saved = errno;
-    ssize_t written = write(ends[1], "", 1); /* a full pipe already says enough */
+    ssize_t written = write(ends[1], "", 1); /* if the pipe is full, a signal is already pending */
     (void)written;
     errno = saved;
 }

@@ -1,4 +1,4 @@
-/* Signals as requests to stop, to be acted on outside the handler. */
+/* Records signals as requests to stop, so that they can be acted on outside the handler. */
 #pragma once
 
 #include "base/error.h"

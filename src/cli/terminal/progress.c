@@ -23,7 +23,8 @@ static int terminal_columns(void) {
     return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col ? size.ws_col : 80;
 }
 
-/* Bytes that an earlier run fetched come before the first sample, and so never count as speed. */
+/* Updates the smoothed speed. Bytes that an earlier run downloaded come before the first sample, so
+ * they do not inflate it. */
 static void measure(progress_bar *bar, uint64_t done, double now) {
     double elapsed = now - bar->sampled_at;
     if (!bar->in_file || done < bar->sampled_bytes) {
@@ -87,7 +88,8 @@ static void draw(const char *name, double fraction, const char *figures, int col
     buffer_free(&line);
 }
 
-/* A terminal gets a bar under the name. Anything else gets the verb too, now and then. */
+/* Shows progress: on a terminal as a bar beside the name, and elsewhere as an occasional line that
+ * starts with the verb. */
 static void advance(progress_bar *bar, const char *verb, const char *name, uint64_t done,
                     uint64_t total) {
     double now = clock_seconds();

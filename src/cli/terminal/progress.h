@@ -14,7 +14,8 @@ typedef struct {
 
 /* A hub_progress whose context is a progress_bar. */
 void progress_show(void *context, const char *file_name, uint64_t done, uint64_t total);
-/* The same for a load_progress. It says nothing of weights that take only a moment. */
+/* The same for a load_progress. It prints nothing for weights that are small enough to load
+ * quickly. */
 void progress_show_load(void *context, const char *doing, uint64_t done, uint64_t total);
 /* Ends a line that a failure left open. */
 void progress_end(progress_bar *bar);

@@ -10,7 +10,7 @@ void terminal_write(FILE *out, slice text) {
         if (code < 0 || (code >= 0x7F && code < 0xA0))
             fputs("\xEF\xBF\xBD", out); /* U+FFFD */
         else if (code < ' ' && code != '\n' && code != '\t')
-            fprintf(out, "\xE2\x90%c", 0x80 + code); /* its picture, from U+2400 on */
+            fprintf(out, "\xE2\x90%c", 0x80 + code); /* its symbol in Unicode's Control Pictures */
         else
             fwrite(text.data + at, 1, size, out);
     }

@@ -11,10 +11,11 @@
 
 enum {
     FOLLOW_UP_TOKENS = 4,
-    SPARE_TOKENS = 256,       /* for a follow-up, and for a prompt that comes out long */
-    WORKLOAD_TOKENS = 2048,   /* more than any workload's prompt */
-    TEMPLATE_TOKENS = 64,     /* may come before a prompt's number, and so from a cache */
-    SENTENCE_STRIDE = 1 << 17 /* more than any prompt has */
+    SPARE_TOKENS = 256,     /* for a follow-up, and for a prompt that comes out long */
+    WORKLOAD_TOKENS = 2048, /* more than any workload's prompt */
+    /* Template tokens before the prompt's random number, which may be cached. */
+    TEMPLATE_TOKENS = 64,
+    SENTENCE_STRIDE = 1 << 17 /* more sentences than any prompt has */
 };
 static const double LEAST_STREAM_SECONDS = 1e-3;
 
@@ -25,7 +26,7 @@ typedef struct {
     int round;
     turn *result;
     stream replies[MAX_CONCURRENT];
-    int reply_count; /* of those that came whole */
+    int reply_count; /* replies that arrived complete */
 } attempt;
 
 #define REMARK(self, which, ...) snprintf((self)->result->remarks[which], REMARK_BYTES, __VA_ARGS__)
@@ -71,7 +72,8 @@ static bool ask(attempt *self, question *questions, int count, bough_error *erro
     return ok;
 }
 
-/* Drafting guesses a loop perfectly, so one counts only if the server shows that it did not. */
+/* A looping reply is drafted perfectly, so it counts only if the server's timings show that no
+ * draft token was accepted. */
 static bool check_reply(attempt *self, measure which, const stream *reply) {
     if (text_has_repetition(buffer_view(&reply->text), stream_tokens(reply)) &&
         (!reply->has_timings || reply->accepted)) {
@@ -82,7 +84,7 @@ static bool check_reply(attempt *self, measure which, const stream *reply) {
     return true;
 }
 
-/* The first token comes out of prefill. */
+/* The first token comes from prefill, so it does not count towards the decode speed. */
 static void score_decode(attempt *self, measure which, const stream *reply) {
     int tokens = stream_tokens(reply);
     double seconds = reply->last - reply->first;
@@ -107,7 +109,7 @@ static void score_prefill(attempt *self, const stream *reply) {
         (tokens - reply->cached_tokens) / (reply->first - reply->sent);
 }
 
-/* Some servers shorten a prompt that does not fit, and say nothing. */
+/* Some servers silently truncate a prompt that does not fit. */
 static bool check_length(const attempt *self, const stream *reply, bough_error *error) {
     return !reply->prompt_tokens || reply->prompt_tokens >= self->test->context * 3 / 4 ||
            FAIL(error, BOUGH_TOO_LONG, "it read only %d tokens of about %d; raise its context",

@@ -13,7 +13,7 @@ typedef struct {
     CURL *curl;
     stream *reply;
     CURLcode result;
-    bough_error fault; /* why the reply was given up, if the result is CURLE_WRITE_ERROR */
+    bough_error fault; /* why the reply was abandoned, if the result is CURLE_WRITE_ERROR */
 } transfer;
 
 bool client_pause(int wait_ms, bough_error *error) {
@@ -58,7 +58,7 @@ static bool check_result(const transfer *self, const endpoint *server, bough_err
                                   curl_easy_strerror(self->result)));
 }
 
-/* A body that holds no events, and its JSON or NULL. */
+/* Returns the body of a response that is not an event stream. *parsed gets its JSON, or NULL. */
 static slice plain_body(stream *reply, json **parsed) {
     bough_error ignored;
     buffer_add(&reply->other, reply->line.data, reply->line.length);
@@ -116,7 +116,7 @@ bool client_chat(const endpoint *server, const buffer *bodies, int count, stream
                  bough_error *error) {
     transfer *transfers = NEW_ARRAY(transfer, count, error);
     CURLM *all = curl_multi_init();
-    /* An empty Expect spares a long prompt a round trip. */
+    /* An empty Expect header saves a long prompt the round trip of "100 Continue". */
     struct curl_slist *headers = curl_slist_append(NULL, "Content-Type: application/json");
     bool ok = (transfers && all && headers && curl_slist_append(headers, "Expect:")) ||
               FAIL_MEMORY(error);

@@ -1,3 +1,4 @@
+/* Parses the options of `bough bench --compare` into a list of servers and tests, and runs it. */
 #include "base/numbers.h"
 #include "base/utf8.h"
 #include "bench/samples.h"
@@ -39,7 +40,8 @@ static void add_server(const command_line *syntax, comparison *run, const char *
     run->server_count++;
 }
 
-/* What a list gives for one server, or NULL. Refuses an item that is for none. */
+/* Returns the value that a list of NAME=VALUE items gives for `server`, or NULL. Exits if an item
+ * names no server. */
 static const char *value_for(const command_line *syntax, comparison *run, const contender *server,
                              const char *option_name, const option_list *list) {
     const char *value = NULL;

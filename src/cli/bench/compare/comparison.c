@@ -20,7 +20,8 @@ static const struct {
 } REPORTS[] = {
     {"results.json", report_json}, {"results.md", report_markdown}, {"results.html", report_html}};
 
-/* For servers that count no tokens: about right for vocabularies of 50,000 and more. */
+/* Used if no server reports token counts. It is about right for vocabularies of 50,000 tokens or
+ * more. */
 static const prompt_scale ESTIMATED_SCALE = {45, 10.5, false};
 
 static void describe_run(comparison *self) {
@@ -89,7 +90,7 @@ static void show_outcome(const turn *taken, const bough_error *failure, double s
     buffer_free(&line);
 }
 
-/* A server that failed a test is not given it again. */
+/* A server that failed a test skips the test's later rounds. */
 static bool has_failed(const comparison *self, int test, int server) {
     for (int round = 0; round < self->rounds; round++)
         if (turn_at(self, test, round, server)->failed) return true;
@@ -127,8 +128,8 @@ static void print_report(const comparison *self) {
     buffer_free(&text);
 }
 
-/* A started server has a process group of its own, so it must be stopped from here. Under nohup,
- * a hang-up stays ignored. */
+/* A server started with --start has its own process group, so the terminal's signals miss it and
+ * this process must stop it. Under nohup, SIGHUP stays ignored. */
 static bool catch_signals(bough_error *error) {
     return interrupt_catch(SIGINT, error) && interrupt_catch(SIGTERM, error) &&
            (signal(SIGHUP, SIG_IGN) == SIG_IGN || interrupt_catch(SIGHUP, error));

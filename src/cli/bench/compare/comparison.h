@@ -1,7 +1,6 @@
-/* `bough bench --compare`: what is to be measured, and what has been.
- *
- * A comparison is a list of tests. Each is run for some rounds, and in a round every server has
- * one turn at it. A turn yields a value for each measure of its test. */
+/* The tests and results of `bough bench --compare`. A comparison is a list of tests. Each test is
+ * run for several rounds, and in a round every server has one turn at it. A turn yields a value for
+ * each measure of its test. */
 #pragma once
 
 #include "base/folder.h"
@@ -22,7 +21,7 @@ typedef enum { TEST_CONTEXT, TEST_WORKLOAD, TEST_CONCURRENT } test_kind;
 typedef struct {
     test_kind kind;
     char label[48];
-    int context; /* tokens in each prompt, but for a workload */
+    int context; /* tokens in each prompt; unused for a workload */
     workload chosen;
     double temperature;
 } server_test;
@@ -42,8 +41,8 @@ typedef enum {
 typedef struct {
     bool taken, failed;
     double values[MEASURES];              /* 0 where there is none */
-    char remarks[MEASURES][REMARK_BYTES]; /* why there is none, or a doubt about it */
-    /* Of the first request. */
+    char remarks[MEASURES][REMARK_BYTES]; /* why a value is missing or doubtful */
+    /* These describe the turn's first request. */
     int prompt_tokens, reply_tokens, drafted, accepted;
     uint64_t text_hash;
 } turn;
@@ -56,7 +55,7 @@ typedef struct {
 
     char date[32];
     buffer machine;
-    uint32_t first_sentence; /* of this run's filler */
+    uint32_t first_sentence; /* the number at which this run's filler sentences start */
     prompt_scale scale;
     turn *turns; /* [test][round][server] */
     buffer raw;  /* the turns so far, as the items of a JSON array */
@@ -66,7 +65,7 @@ static inline turn *turn_at(const comparison *self, int test, int round, int ser
     return &self->turns[(test * self->rounds + round) * self->server_count + server];
 }
 
-/* Runs it, and writes the reports after every turn. Fails at once if a server does not answer to
- * begin with; after any later failure it goes on, and fails at the end. */
+/* Runs the comparison, and rewrites the reports after every turn. Fails at once if a server does
+ * not answer the first check. After any later failure it continues, and fails at the end. */
 bool comparison_run(comparison *self, bough_error *error);
 void comparison_free(comparison *self);

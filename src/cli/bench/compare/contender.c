@@ -11,7 +11,7 @@ const fact_name FACT_NAMES[FACTS] = {
     {"drafter", "Drafter"}, {"device", "Device"}, {"command", "Command"}, {"note", "Note"},
 };
 
-/* Sampling is spelled out, since every server has defaults of its own. */
+/* Every sampling setting is sent, since servers have different defaults. */
 static void write_body(const contender *self, const question *asked, buffer *out) {
     slice model = buffer_view(&self->facts[FACT_MODEL]);
     out->failed = asked->messages.failed;
@@ -98,7 +98,7 @@ static void read_props(contender *self, const json *props) {
                       threads == 1 ? "" : "s");
 }
 
-/* A server need not have either route. */
+/* Reads the server's setup from /v1/models and /props. Either route may be missing. */
 static bool describe(contender *self, bough_error *error) {
     json *models = NULL, *props = NULL;
     bool ok = client_get(&self->address, "/v1/models", &models, error) &&

@@ -1,4 +1,5 @@
-/* One of the servers under comparison: getting it ready, asking it, and describing it. */
+/* One of the servers under comparison: starts it, sends it requests, and collects its setup for the
+ * reports. */
 #pragma once
 
 #include "cli/bench/compare/client.h"
@@ -38,18 +39,19 @@ typedef struct {
     buffer messages; /* JSON */
     int max_tokens, seed;
     double temperature;
-    /* Wishes that a strict server does not get, and others may ignore. */
+    /* Extensions to OpenAI's API. They are not sent to a strict server, and others may ignore
+     * them. */
     bool ignore_eos, uncached;
 } question;
 
-/* Starts it if it has a command, waits while it loads, and has it write a few tokens, so that no
- * timed reply pays for first touches. Call contender_rest afterwards, on failure too. */
+/* Starts the server if it has a command, waits while it loads, and sends a short warm-up request so
+ * that no timed reply pays for first-use costs. Call contender_rest afterwards, on failure too. */
 bool contender_wake(contender *self, int context, const char *log, bough_error *error);
 /* As client_chat. Frees the questions' messages. */
 bool contender_ask(const contender *self, question *questions, int count, stream *out,
                    bough_error *error);
-/* Bytes since it was woken; 0 if unknown. */
+/* The peak resident memory since contender_wake, in bytes; 0 if unknown. */
 uint64_t contender_peak_memory(const contender *self);
-/* Stops it if it was started. */
+/* Stops the server if contender_wake started it. */
 void contender_rest(contender *self);
 void contender_free(contender *self);

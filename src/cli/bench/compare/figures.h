@@ -1,4 +1,5 @@
-/* The turns summed up, and the words that the reports share. */
+/* Aggregates a comparison's turns into figures, and writes the tables and text that the reports
+ * share. */
 #pragma once
 
 #include "bench/samples.h"
@@ -9,7 +10,7 @@ typedef enum { UNIT_RATE, UNIT_SECONDS, UNIT_BYTES } unit;
 typedef struct {
     const char *key, *title, *method;
     test_kind kind;
-    unit counted_in; /* only of a rate is more better */
+    unit counted_in; /* higher is better for a rate, and lower for the others */
 } measure_info;
 extern const measure_info MEASURE_INFO[MEASURES];
 
@@ -21,11 +22,12 @@ typedef struct {
     const char *remark; /* empty if there is none */
     summary prompt_tokens, reply_tokens;
     double drafted, accepted, passes; /* over the counted rounds */
-    bool same_text;                   /* as the first server's, wherever there is a ratio */
+    bool same_text; /* the text equals the first server's in every round that has a ratio */
 } figure;
 
 figure figure_of(const comparison *run, measure which, int test, int server);
-/* Whether a report has a row for it: some server has had a turn. */
+/* Whether the reports have a row for this measure and test, which they do once a server has had a
+ * turn at it. */
 bool figure_is_due(const comparison *run, measure which, int test);
 bool measure_is_due(const comparison *run, measure which);
 
@@ -40,9 +42,9 @@ amount_text amount_in_words(measure which, double value);
     "Spread is the range over the median. Ratios are to the first server within each "             \
     "round, and above 1 is better."
 
-/* How a report writes a table. It escapes the cells. */
+/* Writes one table row in a report's format, and escapes the cells. */
 typedef void row_writer(buffer *out, const char *const *cells, int count, bool heading);
 void write_setup_rows(buffer *out, const comparison *run, row_writer *write);
 void write_figure_rows(buffer *out, const comparison *run, measure which, row_writer *write);
-/* Plain sentences: when, where and how all figures were taken. */
+/* Writes plain sentences that say when, where and how the figures were measured. */
 void write_conditions(buffer *out, const comparison *run);

@@ -100,7 +100,7 @@ static void read_proc(pid_t id, const char *name, buffer *out) {
     file_read_all(path, MAX_PROC_BYTES, out, &ignored);
 }
 
-/* The number after a label in its status, or 0. */
+/* The number after `label` in /proc/ID/status, or 0. */
 static long long status_number(pid_t id, const char *label) {
     buffer text = {0};
     read_proc(id, "status", &text);

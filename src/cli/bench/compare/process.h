@@ -1,4 +1,4 @@
-/* A server's processes: starting and stopping them, and their memory. */
+/* Starts and stops a server's processes, and measures their memory. */
 #pragma once
 
 #include "base/buffer.h"
@@ -6,22 +6,22 @@
 #include <sys/types.h>
 
 typedef struct {
-    pid_t id;     /* 0 if there is none. It leads a process group */
-    int lifeline; /* reads as ended once it and all that it started have gone */
+    pid_t id;     /* 0 if there is none. The child leads its own process group */
+    int lifeline; /* a pipe that reaches EOF once the child and its descendants have exited */
 } child;
 
 /* Runs a shell command with $CONTEXT set, and appends its output to the file `log`. */
 bool child_start(child *out, const char *command, int context, const char *log, bough_error *error);
 bool child_has_ended(const child *self, int wait_ms);
-/* Asks the group to end, and after half a minute makes it. A zeroed one may be stopped too. */
+/* Sends SIGTERM to the group, and SIGKILL after at most 30 seconds. A zeroed child is ignored. */
 void child_stop(child *self);
 
-/* The next two cover a process and its descendants. On macOS, the present use stands in for the
- * peak, and the arguments are unknown. */
+/* The next two functions cover a process and its descendants. On macOS, current use stands in for
+ * the peak, and process_add_command adds nothing. */
 
-/* The sum of their peaks of resident memory, in bytes; 0 if unknown. */
+/* The sum of their peak resident memory, in bytes; 0 if unknown. */
 uint64_t process_peak_memory(pid_t id);
-/* Lets the peaks start again from the present use, where that is permitted. */
+/* Resets the peaks to the current use, where that is permitted. */
 void process_forget_peak(pid_t id);
-/* Appends its arguments, with spaces between them. */
+/* Appends the process's command line, with spaces between the arguments. */
 void process_add_command(pid_t id, buffer *out);

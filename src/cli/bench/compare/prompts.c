@@ -6,8 +6,8 @@
 
 #include <inttypes.h>
 
-/* The number leads a system message, so that only the template's first tokens come before it. It
- * always has 12 digits, so that its tokens are about as many for every server. */
+/* The random number starts the system message, so that only the template's first tokens come before
+ * it. It always has 12 digits, so that every server gets about as many tokens. */
 static void write_conversation(buffer *out, buffer *diary) {
     const uint64_t least = 100000000000;
     buffer system = {0};

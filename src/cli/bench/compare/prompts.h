@@ -1,12 +1,13 @@
-/* Conversations that no server can have cached, as JSON. Each begins with a new random number. */
+/* Writes, as JSON, conversations that no server can have cached: each begins with a new random
+ * number. */
 #pragma once
 
 #include "base/buffer.h"
 
-/* How long they are under a model's tokenizer and template. */
+/* The length of such a conversation under a model's tokenizer and template. */
 typedef struct {
     double fixed, per_sentence; /* tokens */
-    bool counted;               /* by a server, not guessed */
+    bool counted;               /* measured by a server, not estimated */
 } prompt_scale;
 
 /* A diary of that many sentences, from number `first` on, and a request for a long reply. */

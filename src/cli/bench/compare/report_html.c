@@ -1,3 +1,4 @@
+/* Writes results.html: a page with a bar chart and a table for each measure. */
 #include "base/embedded.h"
 #include "base/utf8.h"
 #include "cli/bench/compare/figures.h"
@@ -11,7 +12,7 @@ static const double BAR_LEFT = 23, BAR_SPAN = 76;
 
 extern const embedded_file REPORT_STYLE[];
 
-/* Safe between tags and in a quoted attribute. */
+/* Escapes text for use between tags or in a quoted attribute. */
 static void add_escaped(buffer *out, const char *text) {
     slice rest = slice_of(text);
     for (size_t at = 0, size; at < rest.length; at += size) {
@@ -45,7 +46,7 @@ static void write_bar(buffer *out, const figure *shown, int server, int top, dou
                       middle, middle);
 }
 
-/* Every bar has its name and value in words, so colour carries nothing alone. */
+/* Every bar is labelled with its name and value, so that no information depends on colour. */
 static void write_entry(buffer *out, const comparison *run, measure which, int test, int server,
                         int top, double longest) {
     figure shown = figure_of(run, which, test, server);
@@ -61,7 +62,8 @@ static void write_entry(buffer *out, const comparison *run, measure which, int t
     buffer_add_byte(out, '\n');
 }
 
-/* These grow with the context, so that on one scale the short contexts' bars would vanish. */
+/* Time to first token grows with the context, so on a shared scale the bars of short contexts would
+ * vanish. */
 static bool scales_by_test(measure which) { return which == MEASURE_FIRST_TOKEN; }
 
 static double longest_bar(const comparison *run, measure which, int own_test) {
@@ -72,7 +74,7 @@ static double longest_bar(const comparison *run, measure which, int own_test) {
     return longest;
 }
 
-/* On two lines, to fit a narrow screen. */
+/* Writes the label on two lines, to fit a narrow screen. */
 static void write_label(buffer *out, const char *label, int top) {
     int split = (int)strcspn(label, " ") + 1; /* every label has a space */
     buffer_format(out, "<text class=test y=%d>%.*s<tspan x=0 dy=16>%s</tspan></text>\n",
@@ -101,7 +103,7 @@ static void write_chart(buffer *out, const comparison *run, measure which) {
     buffer_add_text(out, "</svg>\n");
 }
 
-/* Tests in a row with the same remark share a line. */
+/* Consecutive tests with the same remark share a line. */
 static void write_remarks(buffer *out, const comparison *run, measure which, int server) {
     const char *previous = "";
     for (int test = 0; test < run->test_count; test++) {
@@ -119,7 +121,7 @@ static void write_remarks(buffer *out, const comparison *run, measure which, int
     }
 }
 
-/* A chart that is cut out of the page still says what was measured. */
+/* Repeats the setup under each chart, so that a screenshot of it still says what was measured. */
 static void write_small_print(buffer *out, const comparison *run) {
     buffer_add_text(out, "<ul class=setup>");
     for (int i = 0; i < run->server_count; i++) {

@@ -1,3 +1,4 @@
+/* Writes results.json: the servers' setup, the figures and every turn's raw data. */
 #include "cli/bench/compare/figures.h"
 #include "cli/bench/compare/reports.h"
 

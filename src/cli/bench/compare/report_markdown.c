@@ -1,10 +1,11 @@
+/* Writes results.md: a table of the setup, and one for each measure. */
 #include "base/utf8.h"
 #include "cli/bench/compare/figures.h"
 #include "cli/bench/compare/reports.h"
 
 #include <ctype.h>
 
-/* An underscore between letters or digits marks nothing. */
+/* Escapes Markdown. An underscore between letters or digits is not emphasis, and is left alone. */
 static void add_escaped(buffer *out, const char *untrusted) {
     buffer text = {0};
     utf8_add_repaired(&text, slice_of(untrusted), true);

@@ -1,4 +1,4 @@
-/* A comparison as files. Each can be written at any point of the run. */
+/* The report files of a comparison. Each can be written at any point of the run. */
 #pragma once
 
 #include "cli/bench/compare/comparison.h"

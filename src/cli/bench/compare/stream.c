@@ -36,7 +36,8 @@ static bool add_string(buffer *out, const json *value) {
     return text.length > 0;
 }
 
-/* A chunk with only a role does not count: many servers send that before they read the prompt. */
+/* A chunk with only a role does not count as the first token: many servers send it before
+ * prefill. */
 static void read_choice(stream *self, const json *choice, double now) {
     const json *delta = json_get(choice, "delta");
     const json *call = json_get(json_at(json_get(delta, "tool_calls"), 0), "function");
