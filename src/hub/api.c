@@ -1,3 +1,4 @@
+/* Fetches a repository's newest commit and its list of files from the Hugging Face API. */
 #include "hub/remote.h"
 
 enum { MAX_REPLY_VALUES = 2000000, MAX_PAGES = 1000 };
@@ -32,7 +33,7 @@ bool hub_fetch_listing(hub_client *client, const hub_repo *repo, hub_listing *ou
                        bough_error *error) {
     if (!fetch_commit(client, repo, out, error)) return false;
     buffer url = {0};
-    /* Spelled as huggingface_hub spells it, since mirrors and caches key on the whole URL. */
+    /* The query is exactly huggingface_hub's, since mirrors and caches key on the whole URL. */
     buffer_format(&url, "%s/api/models/%s/tree/%s?recursive=true&expand=false",
                   hub_client_endpoint(client), repo->id, out->commit);
     bool ok = buffer_check(&url, error);

@@ -14,7 +14,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* The hub's rule for an owner or a repository. Returns the length, or 0 if the rule is broken. */
+/* Checks an owner's or a repository's name against the hub's rules. Returns its length, or 0 if it
+ * is invalid. */
 static size_t name_part(const char *text) {
     size_t length =
         strspn(text, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-.");
@@ -104,7 +105,8 @@ typedef struct {
     int64_t priority;
 } candidate;
 
-/* Negative for what is no snapshot, or is another branch's. */
+/* The order of hub_cached_commits, highest first. Negative for a folder that is not a snapshot, or
+ * that belongs to another branch. */
 static int64_t priority_of(const hub_repo *repo, const path_list *refs, const char *commit) {
     char path[PATH_BYTES];
     struct stat status;
@@ -188,9 +190,10 @@ bool hub_snapshot_begin(const hub_repo *repo, const hub_listing *listing, bough_
 }
 
 static bool make_link(const char *target, const char *blob, const char *path, bough_error *error) {
-    unlink(path); /* a dangling link, or a file of the wrong size */
+    unlink(path); /* remove a dangling link, or a file of the wrong size */
     if (symlink(target, path) == 0) return true;
-    /* Where there are no links, as on exFAT, the snapshot holds the file itself. */
+    /* On a file system without symbolic links, such as exFAT, the snapshot holds the file
+     * itself. */
     bool no_links = errno == EPERM || errno == ENOTSUP || errno == ENOSYS;
     return (no_links && rename(blob, path) == 0) || FAIL_SYSTEM(error, "cannot create %s", path);
 }
@@ -221,7 +224,7 @@ int hub_lock_file(const char *path, bough_error *error) {
     struct stat status;
     int descriptor = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666);
     bool locked = descriptor >= 0 && flock(descriptor, LOCK_EX | LOCK_NB) == 0;
-    /* A lock on a file that its last holder has just removed would keep nobody out. */
+    /* If the last holder has just removed the file, a lock on it would exclude nobody. */
     if (locked && fstat(descriptor, &status) == 0 && status.st_nlink) return descriptor;
     if (locked || errno == EWOULDBLOCK)
         error_set(error, BOUGH_BUSY, "another process is downloading it");

@@ -16,7 +16,8 @@ enum { HUB_MAX_NAME_PART = 96 };
 #define HUB_LOCK_SUFFIX ".lock"
 #define HUB_CACHE_TAG "CACHEDIR.TAG"
 
-/* Which GGUF files count, where a repository has both. One named in full always does. */
+/* Which GGUF files to consider, where a repository has both models and drafters. A file that is
+ * named by its full path is always considered. */
 typedef enum { HUB_MODELS, HUB_DRAFTERS, HUB_BOTH } hub_scope;
 
 typedef struct {
@@ -26,12 +27,13 @@ typedef struct {
     char cache[PATH_BYTES], folder[PATH_BYTES];
 } hub_repo;
 
-/* Whether this reads as OWNER/REPO[:QUANT], and not as a path. */
+/* Whether the name has the form OWNER/REPO[:QUANT], rather than that of a path. */
 bool hub_is_repo_name(const char *name);
-/* Takes such a name, or the catalog's ALIAS[:QUANT]. Touches no file. */
+/* Fills in the cache paths for such a name, or for the catalog's ALIAS[:QUANT]. It does not access
+ * the disk. */
 bool hub_repo_locate(hub_repo *out, const char *name, bough_error *error);
 
-/* Where a commit's file belongs. An empty `name` gives the snapshot's folder. */
+/* The path of a commit's file in the cache. An empty `name` gives the snapshot's folder. */
 bool hub_snapshot_path(char out[PATH_BYTES], const hub_repo *repo, const hub_listing *listing,
                        const char *name, bough_error *error);
 bool hub_blob_path(char out[PATH_BYTES], const hub_repo *repo, const hub_file *entry,
@@ -45,15 +47,16 @@ bool hub_has_blob(const hub_repo *repo, const hub_file *entry);
 /* The size of an unfinished download of the file, at most the file's own; 0 if there is none. */
 uint64_t hub_partial_bytes(const hub_repo *repo, const hub_file *entry);
 
-/* The cached commits of the main branch: refs/main, then the others, the latest changed first. */
+/* Lists the cached commits of the main branch: refs/main first, then the others by modification
+ * time, newest first. */
 bool hub_cached_commits(const hub_repo *repo, path_list *out, bough_error *error);
-/* A commit's stored listing or, if it has none, what its snapshot holds. */
+/* Loads a commit's stored listing or, if it has none, lists the files in its snapshot. */
 bool hub_cached_listing(const hub_repo *repo, const char *commit, hub_listing *out,
                         bough_error *error);
 
 /* Stores the listing, so that a missing file is noticed without the network. */
 bool hub_snapshot_begin(const hub_repo *repo, const hub_listing *listing, bough_error *error);
-/* Gives a verified blob its name in the snapshot. The caller holds the blob's lock. */
+/* Links a verified blob into the snapshot. The caller holds the blob's lock. */
 bool hub_snapshot_link(const hub_repo *repo, const hub_listing *listing, const hub_file *entry,
                        bough_error *error);
 /* Points refs/main at the snapshot. */

@@ -8,7 +8,8 @@
 enum { MIB = 1 << 20, SCRATCH_BYTES = 384 * MIB /* covers each of these models */ };
 static const double DRAFTER_BITS = 5; /* for each weight, once quantised at load */
 
-/* A token's bytes in q8_0, the default beside quantised weights, for the KV heads of all layers. */
+/* The KV cache bytes per token in q8_0, the default for quantised weights. `heads` counts the KV
+ * heads of all layers. */
 #define KV(heads, head_size) ((heads)*2 * ((head_size) + sizeof(float)))
 
 /* clang-format off */
@@ -21,7 +22,8 @@ static const catalog_entry ENTRIES[] = {
      .parameters = 34.7e9, .kv_bytes = KV(20, 256), .state_bytes = 63 * MIB,
      .context = 262144, .useful_context = 32768,
      .drafter = {"incoai/Qwen3.6-35B-A3B-DFlash2", 0.53e9, .kv_bytes = KV(48, 128), 3 * MIB}},
-    /* Not the official GGUF files: the template of those at the root has thinking turned off. */
+    /* The official GGUF files are avoided: the chat template of those in the repository's root has
+     * thinking turned off. */
     {"minicpm-v-4.7", "bartowski/MiniCPM-V-4.7-35B-A3B-GGUF",
      .parameters = 34.7e9, .kv_bytes = KV(20, 256), .state_bytes = 63 * MIB,
      .context = 262144, .useful_context = 32768,
@@ -54,7 +56,7 @@ static const catalog_entry ENTRIES[] = {
 };
 /* clang-format on */
 
-/* Typical bits for each weight, over a whole file. */
+/* Typical bits per weight, averaged over a whole file. */
 static const struct {
     const char *label;
     double bits;
@@ -122,7 +124,8 @@ static uint64_t memory_for_bits(const catalog_entry *entry, double bits, int con
     return budget_total(&needs, context, 1);
 }
 
-/* Each layer on the CPU slows a GPU down, so the host's memory is used only to reach 4 bits. */
+/* Each layer on the CPU slows down a GPU run, so host memory is counted only if a 4-bit
+ * quantisation would not fit on the GPUs. */
 uint64_t catalog_memory(const catalog_entry *entry, int context, uint64_t gpu_memory,
                         uint64_t free_memory) {
     static const double LEAST_BITS = 4.3, SPILLED_BITS = 5.1;
@@ -141,7 +144,8 @@ bool catalog_is_nearly_lossless(const catalog_offer *offer) {
     return is_one_of(offer, (const char *const[]){"Q8_", "BF16", "F16", "F32", NULL});
 }
 
-/* Among these, a larger file is a better one. Q4_1 is larger than Q4_K_M, and worse. */
+/* Among these types, a larger file is a better one. That is not so for the outdated types: Q4_1 is
+ * larger than Q4_K_M, and worse. */
 static bool is_current(const catalog_offer *offer) {
     return catalog_is_nearly_lossless(offer) ||
            is_one_of(offer,

@@ -13,7 +13,7 @@ bool hub_list_copies(quant_cache_entries *out, bough_error *error) {
 
 typedef bool source_test(const char *source, const char *path);
 
-/* `quant` is the name of the only mix to remove, or NULL for all. */
+/* `quant` is the name of the only quantisation preset to remove, or NULL for all. */
 static bool remove_matching(source_test *matches, const char *path, const char *quant,
                             size_t *count, uint64_t *freed, bough_error *error) {
     quant_cache_entries copies;
@@ -51,7 +51,7 @@ static bool is_snapshot_below(const char *source, const char *folder) {
 
 bool hub_remove_preset(const char *folder, const char *quant, size_t *count, uint64_t *freed,
                        bough_error *error) {
-    bough_error unknown; /* a drafter's mix has a name that no option takes */
+    bough_error unknown; /* a drafter's preset has a name that --quant does not accept */
     const quant_preset *known = quant_preset_find(quant, &unknown);
     return remove_matching(is_snapshot_below, folder, known ? quant_preset_name(known) : quant,
                            count, freed, error);

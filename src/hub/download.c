@@ -1,3 +1,4 @@
+/* Downloads one file into the cache, resuming a partial download and verifying its checksum. */
 #include "hub/remote.h"
 
 #include "base/clock.h"
@@ -11,7 +12,8 @@
 
 static const double REPORT_SECONDS = 0.1;
 
-/* A blob on its way. `digest` has taken in exactly the bytes that the partial file holds. */
+/* A blob that is being downloaded. `digest` covers exactly the bytes that the partial file
+ * holds. */
 typedef struct {
     const hub_source *source;
     const hub_file *entry;
@@ -22,7 +24,7 @@ typedef struct {
     double reported_at;
 } download;
 
-/* Stops short of the total, which is reported only for a verified file. */
+/* Reports progress below 100%. Completion is reported only once the file is verified. */
 static void report(download *job, uint64_t done) {
     const hub_source *source = job->source;
     double now = clock_seconds();
@@ -88,7 +90,8 @@ static bool on_rewind(void *context, bough_error *error) {
     return ftruncate(job->descriptor, 0) == 0 ? start_digest(job, error) : write_failed(job, error);
 }
 
-/* Takes in what an earlier run left, or drops it if it is too long to be a start of this file. */
+/* Hashes the partial file that an earlier run left, or discards it if it is longer than the whole
+ * file. */
 static bool resume(download *job, bough_error *error) {
     if (!start_digest(job, error)) return false;
     report(job, hub_partial_bytes(job->source->repo, job->entry));
@@ -151,7 +154,7 @@ static bool fetch_blob(download *job, bough_error *error) {
     return ok;
 }
 
-/* Meanwhile it reports the progress of the process that holds the lock. */
+/* Waits for the blob's lock, and meanwhile reports the progress of the process that holds it. */
 static int wait_for_lock(download *job, bough_error *error) {
     const hub_repo *repo = job->source->repo;
     for (;; hub_pause(REPORT_SECONDS)) {

@@ -11,9 +11,9 @@
 
 enum {
     MAX_REDIRECTS = 10,
-    MAX_TRIES = 7,         /* in a row that bring nothing new: 16 seconds of waiting in all */
-    MAX_FIRST_TRIES = 3,   /* before the hub has ever answered, when the network is likely absent */
-    MAX_WAIT_SECONDS = 60, /* over such a row of tries */
+    MAX_TRIES = 7,         /* consecutive tries without progress: 16 seconds of waiting in all */
+    MAX_FIRST_TRIES = 3,   /* if the hub has never answered, since the network is probably down */
+    MAX_WAIT_SECONDS = 60, /* the total wait over such consecutive tries */
     MAX_REFUSAL_BYTES = 1 << 20,
     MAX_REPLY_BYTES = 64 << 20,
     CONNECT_SECONDS = 15,
@@ -60,7 +60,7 @@ static void set_text(buffer *out, const char *text) {
     buffer_add_text(out, text);
 }
 
-/* Sets `out` to "scheme://host[:port]". Any URL but an http or https one gets `complaint`. */
+/* Sets `out` to "scheme://host[:port]". Fails with `complaint` unless the URL is http or https. */
 static bool origin_of(const char *url, buffer *out, const char *complaint, bough_error *error) {
     CURLU *parts = curl_url();
     char *scheme = NULL, *host = NULL, *port = NULL;
@@ -113,7 +113,7 @@ static double read_wait(const char *value) {
     return when < 0 ? -1 : (double)MAX(when - now, 0);
 }
 
-/* Keeps the server's words for a message, unless they quote the token. */
+/* Keeps the server's error text for a message, unless it contains the access token. */
 static void keep_reason(hub_client *client, const char *value) {
     if (client->token.length && strstr(value, client->token.data)) return;
     char *out = client->reply.reason;
@@ -184,7 +184,7 @@ static size_t on_body(char *bytes, size_t size, size_t count, void *context) {
     client->sink_failed = !ok || !sink->write(sink->context, (slice){bytes, length}, client->error);
     if (client->sink_failed) return 0;
     sink->have += length;
-    client->last_heard = clock_seconds(); /* a slow disk is no stall */
+    client->last_heard = clock_seconds(); /* time spent on a slow disk is not a network stall */
     return length;
 }
 
@@ -336,7 +336,8 @@ static outcome explain_status(const hub_client *client, bough_error *error) {
         return GIVE_UP;
     }
     error_set(error, BOUGH_IO, "%s answered with %s", origin, answer);
-    /* A file store's 403 is a signed link that has expired; the hub will give a new one. */
+    /* A 403 from the file host means that a signed link has expired. A retry gets a new one from
+     * the hub. */
     return seen->status >= 500 || seen->status == 408 || seen->status == 403 ? TRY_AGAIN : GIVE_UP;
 }
 
@@ -389,7 +390,8 @@ static CURLcode send_with_or_without_token(hub_client *client) {
     return send_request(client);
 }
 
-/* Redirects are followed here, not by libcurl, whose care for the token varies by version. */
+/* Redirects are followed here, because whether libcurl forwards the token to another host varies by
+ * version. */
 static outcome try_once(hub_client *client, const char *url, bough_error *error) {
     for (int redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
         set_text(&client->url, url);

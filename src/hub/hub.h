@@ -1,4 +1,5 @@
-/* Turning what a user calls a model into files on this machine. */
+/* Resolves model names to files on this machine, downloading them if needed. Also lists and removes
+ * downloads. */
 #pragma once
 
 #include "base/error.h"
@@ -12,25 +13,26 @@ typedef void hub_progress(void *context, const char *file_name, uint64_t done, u
 typedef struct {
     char *path;          /* a GGUF file or a safetensors folder */
     char *quant;         /* the :QUANT of a safetensors repository, to apply at load; or NULL */
-    char *name;          /* what to call the model in replies */
+    char *name;          /* the model's name in API responses */
     const char *drafter; /* the repository of the catalog's drafter for it; or NULL */
-    bool asked_hub;      /* the cache alone did not do */
+    bool asked_hub;      /* the hub was contacted, rather than only the cache */
 } hub_model;
 
 typedef struct {
-    /* Fetch the newest revision, whether or not it fits in memory. Otherwise the model is about to
-     * run, and what is already in the Hugging Face cache is used without touching the network. */
+    /* If set, fetch the newest revision, whether or not it fits in memory. Otherwise the model is
+     * about to run, and a copy in the Hugging Face cache is used without touching the network. */
     bool pull;
     bool cache_only; /* fail with BOUGH_NOT_FOUND rather than touch the network */
-    bool as_drafter; /* it is to draft for another model */
+    bool as_drafter; /* the model will be a drafter for another */
     bool as_embedder;
-    /* How it will run, and in how much memory: these pick a file and stop a download. */
+    /* How the model will run, and in how much memory. These choose the quantisation, and stop the
+     * download of a model that would not fit. */
     const char *quant; /* overrides the :QUANT of safetensors; may be NULL */
     bough_engine_options limits;
     uint64_t free_memory;
-    uint64_t gpu_memory; /* the part of it that GPUs have */
-    bool with_drafter;   /* leave room for the catalog's */
-    bool with_vision;    /* a download also brings what the model needs to see images */
+    uint64_t gpu_memory; /* the part of `free_memory` that is on GPUs */
+    bool with_drafter;   /* leave room for the catalog's drafter */
+    bool with_vision;    /* also download the files that image input needs */
 
     const bough_model_options *loading; /* for its KV types; NULL: the defaults */
     void (*say)(const char *line);      /* gets warnings, and the choice of file; may be NULL */
@@ -44,8 +46,8 @@ void hub_model_free(hub_model *model);
 
 /* A language model in the cache. */
 typedef struct {
-    char *name; /* as hub_resolve takes it */
-    char *path; /* as a prepared copy names its source; may be empty */
+    char *name; /* in the form that hub_resolve takes */
+    char *path; /* the source path that its quantised copies record; may be empty */
     uint64_t bytes;
     bool complete;
 } hub_entry;
@@ -60,13 +62,13 @@ void hub_entries_free(hub_entries *entries);
 
 typedef struct {
     uint64_t freed;
-    size_t copies;       /* prepared ones that went */
-    bool downloads;      /* whether downloaded files went too */
-    const char *drafter; /* the catalog's, if it is in the cache and has lost its model */
+    size_t copies;       /* quantised copies removed */
+    bool downloads;      /* whether downloaded files were removed too */
+    const char *drafter; /* the catalog's drafter, if it remains in the cache without its model */
 } hub_removal;
 
-/* Removes all of a repository or an alias from the cache, with its prepared copies. With :QUANT it
- * removes just that GGUF model or, if there is none, just the prepared copies of that mix. For a
- * path, it removes only the prepared copies. No other repository is touched, not even the
- * drafter's: the cache does not record who else uses that. */
+/* Removes a whole repository or alias from the cache, with its quantised copies. With :QUANT it
+ * removes just that GGUF model or, if there is none, just the quantised copies of that preset. For
+ * a path, it removes only the quantised copies. No other repository is touched, not even the
+ * drafter's, because the cache does not record who else uses it. */
 bool hub_remove(const char *model, hub_removal *out, bough_error *error);

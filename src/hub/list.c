@@ -1,3 +1,4 @@
+/* Finds the models in the Hugging Face cache, for `bough list`. */
 #include "hub/hub.h"
 
 #include "base/memory.h"
@@ -27,7 +28,8 @@ static bool is_runnable(const hub_repo *repo, const hub_listing *listing) {
            checkpoint_check_config(config, NULL, &ignored);
 }
 
-/* Takes the entry. Of one name's revisions, the first complete one stands: it is the one used. */
+/* Takes ownership of the entry. If a name has several revisions, the first complete one is listed,
+ * since that is the one that runs. */
 static bool add_entry(hub_entries *out, hub_entry entry, bough_error *error) {
     size_t at = 0;
     while (at < out->count && strcmp(out->items[at].name, entry.name) != 0) at++;
@@ -68,19 +70,19 @@ static bool add_snapshot(void *context, const hub_repo *repo, const hub_snapshot
     return true;
 }
 
-/* Passes over all but a folder named models--OWNER--REPO. */
+/* Adds the models of a folder named models--OWNER--REPO, and skips any other folder. */
 static bool add_folder(hub_entries *out, const char *folder, bough_error *error) {
     if (!slice_starts_with(slice_of(folder), HUB_FOLDER_PREFIX)) return true;
     const char *owner = folder + strlen(HUB_FOLDER_PREFIX), *gap = strstr(owner, "--");
     if (!gap || strchr(folder, ':')) return true;
     char name[PATH_BYTES];
     hub_repo repo;
-    /* With a QUANT, even a repository called "x.gguf" reads as one. */
+    /* The QUANT is added so that even a repository called "x.gguf" is not taken for a file. */
     if (!path_format(name, error, "%.*s/%s:any", (int)(gap - owner), owner, gap + 2)) return false;
     if (!hub_is_repo_name(name)) return true;
     if (!hub_repo_locate(&repo, name, error)) return false;
     repo.scope = HUB_BOTH;
-    /* In a shared cache, a folder that this user cannot read holds no model for them. */
+    /* In a shared cache, a folder that this user cannot read is skipped. */
     return hub_each_snapshot(&repo, add_snapshot, out, error) || error->status == BOUGH_IO;
 }
 

@@ -7,7 +7,7 @@
 #include <inttypes.h>
 
 enum { TREE_FORMAT_VERSION = 1 };
-/* Sums over a whole listing cannot overflow. */
+/* This limit keeps sums over a whole listing from overflowing. */
 static const int64_t MAX_FILE_BYTES = INT64_C(100000000000000);
 
 bool hub_is_hex(slice text, size_t digits) {

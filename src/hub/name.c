@@ -14,7 +14,7 @@ static bool skip(const char **text, const char *prefix) {
     return true;
 }
 
-/* What follows the address of the hub or of the user's mirror, or NULL if there is no such. */
+/* Returns the text after the hub's or the mirror's address, or NULL if it starts with neither. */
 static const char *after_host(const char *text) {
     const char *mirror = HUB_SETTING("HF_ENDPOINT"), *rest = text;
     if (mirror && skip(&rest, mirror) && (rest[-1] == '/' || skip(&rest, "/"))) return rest;
@@ -23,7 +23,7 @@ static const char *after_host(const char *text) {
     return skip(&text, "hf.co/") || skip(&text, "huggingface.co/") ? text : NULL;
 }
 
-/* Takes the text up to the next slash, and the slash too, off the front. */
+/* Removes the first segment and its slash from `path`, and returns the segment. */
 static slice next_segment(slice *path) {
     const char *slash = memchr(path->data, '/', path->length);
     slice segment = {path->data, slash ? (size_t)(slash - path->data) : path->length};
@@ -50,14 +50,14 @@ static bool read_page(slice *path, hub_reading reading, bough_error *error) {
                 (int)revision.length, revision.data);
 }
 
-/* The hub's viewer of a GGUF's metadata puts the file in the link's query. */
+/* The hub's page for a GGUF's metadata has the file's name in its query string. */
 static slice file_in_query(const char *link) {
     static const char KEY[] = "show_file_info=";
     const char *found = strstr(link, KEY), *value = found ? found + strlen(KEY) : "";
     return (slice){value, strcspn(value, "&#")};
 }
 
-/* A split GGUF goes by its first part, whichever part the link leads to. */
+/* A split GGUF is named by its first shard, whichever shard the link points to. */
 static void name_first_shard(char *path) {
     static const char FIRST[] = "-00001-of-", ENDING[] = "-00002-of-00003.gguf";
     if (strlen(path) < strlen(ENDING)) return;
@@ -66,7 +66,7 @@ static void name_first_shard(char *path) {
         memcpy(ending, FIRST, sizeof FIRST - 1);
 }
 
-/* Such a QUANT picks no particular model. */
+/* Whether a QUANT, such as "latest" or "config.json", names no particular model. */
 static bool means_repository(const char *quant) {
     slice text = slice_of(quant);
     return slice_is(text, "latest") ||

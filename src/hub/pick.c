@@ -9,8 +9,8 @@
 typedef enum { ANY, BEGUN, COMPLETE } progress_made;
 
 typedef struct {
-    progress_made least; /* what a variant needs in order to be added */
-    bool only_known;     /* pass over the types that are not ranked */
+    progress_made least; /* how much of a variant must be downloaded for it to be added */
+    bool only_known;     /* skip the quantisation types that have no rank */
     catalog_offer *items;
     size_t count, capacity;
 } offer_list;
@@ -37,7 +37,8 @@ static uint64_t listed_bytes(const hub_repo *repo, const hub_listing *listing,
     return whole ? bytes : 0;
 }
 
-/* Only files that a QUANT names count: of several with one QUANT, that is the plainest. */
+/* Adds only files that a QUANT selects. If several files have the same QUANT, that is the one with
+ * the shortest path. */
 static bool add_offers(void *context, const hub_repo *repo, const hub_snapshot *snapshot,
                        bough_error *error) {
     offer_list *list = context;
@@ -75,7 +76,7 @@ static catalog_offer choose(const catalog_entry *entry, const offer_list *list,
                            memory_for(entry, request));
 }
 
-/* A model can go without its drafter. */
+/* The drafter is optional, so only the model has to fit. */
 static bool check_fit(const catalog_entry *entry, const catalog_offer *offer,
                       const hub_request *request, bough_error *error) {
     catalog_entry alone = catalog_without_drafter(entry);
@@ -125,7 +126,8 @@ bool hub_pick_cached(const catalog_entry *entry, const hub_repo *repo, const hub
     return ok;
 }
 
-/* Free memory varies from one run to the next, and that must not start a second download. */
+/* Prefers a file whose download has begun. Free memory varies from run to run, and that must not
+ * start a second download. */
 static bool pick_begun(const catalog_entry *entry, offer_list *begun, const offer_list *offered,
                        const hub_request *request, catalog_offer *out) {
     size_t kept = 0;
@@ -190,7 +192,8 @@ static void keep_smaller(offer_list *list, uint64_t bytes) {
     list->count = kept;
 }
 
-/* If nothing fits by this estimate, the best ranked file stands, and its header decides. */
+/* If nothing fits by this estimate, the best-ranked file is kept, and hub_preview decides from its
+ * header. */
 static void pick_below(const catalog_entry *entry, catalog_offer best, offer_list *offered,
                        offer_list *begun, const hub_request *request, catalog_offer *out) {
     if (find_offer(begun, best.label)) return;

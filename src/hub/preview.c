@@ -9,7 +9,7 @@
 
 #include <inttypes.h>
 
-/* A request reaches as far again as it is into its file, within these bounds. */
+/* A range request is as long as its offset in the file, so ranges double, within these bounds. */
 enum { MIN_RANGE = 512 << 10, MAX_RANGE = 4 << 20 };
 
 typedef struct preview preview;
@@ -22,7 +22,7 @@ typedef struct {
 struct preview {
     const hub_source *source;
     char snapshot[PATH_BYTES]; /* with a final slash */
-    remote_file *files;        /* one for each of the listing's */
+    remote_file *files;        /* one for each file of the listing */
     /* The range that was fetched last. */
     const hub_file *held;
     uint64_t start;
@@ -83,7 +83,7 @@ static bool open_remote(void *context, file *out, const char *path, bough_error 
 }
 
 static bool check_model(const checkpoint *files, const hub_request *request, bough_error *error) {
-    /* Whether a block drafter suits its model is seen only when both are loaded. */
+    /* Whether a block drafter suits its target model is known only when both are loaded. */
     if (checkpoint_config(files)->draft.kind && (request->as_drafter || request->pull)) return true;
     plan steps;
     bool embeds =
@@ -100,7 +100,7 @@ static bool check_model(const checkpoint *files, const hub_request *request, bou
     return vocabulary != NULL;
 }
 
-/* Files that are not there yet go by their names in the repository. */
+/* Removes the snapshot's folder from an error message, since the files are not there yet. */
 static void drop_folder(char *message, const char *folder) {
     size_t length = strlen(folder);
     for (char *at = message; (at = strstr(at, folder));)

@@ -1,11 +1,11 @@
-/* Asking the hub what a repository holds, and fetching its files into the cache. */
+/* Lists a repository's files on the hub, and downloads them into the cache. */
 #pragma once
 
 #include "hub/cache.h"
 #include "hub/http.h"
 #include "hub/hub.h"
 
-/* The newest commit of the main branch. */
+/* Fetches the listing of the main branch's newest commit. */
 bool hub_fetch_listing(hub_client *client, const hub_repo *repo, hub_listing *out,
                        bough_error *error);
 
@@ -18,6 +18,6 @@ typedef struct {
 } hub_source;
 
 bool hub_file_url(const hub_source *source, const hub_file *entry, buffer *url, bough_error *error);
-/* Puts one file in the snapshot, unless it is there. Resumes what an earlier run left, and waits
- * for another process that is at work on the same file. */
+/* Downloads one file into the snapshot, unless it is already there. Resumes a partial download, and
+ * waits for any other process that is downloading the same file. */
 bool hub_fetch_file(const hub_source *source, const hub_file *entry, bough_error *error);

@@ -1,3 +1,4 @@
+/* Removes downloads and their quantised copies, for `bough rm`. */
 #include "hub/hub.h"
 
 #include "base/file.h"
@@ -12,12 +13,12 @@
 
 enum { MAX_MANIFEST_BYTES = 16 << 20 };
 
-/* What is to go. Nothing does until all of it is known. */
+/* The files to remove. Nothing is removed until the list is complete. */
 typedef struct {
     char gguf[PATH_BYTES]; /* the model's path in the repository; empty until one is found */
     bool exact;      /* the QUANT is that model's label or path, not just a word of its name */
     path_list links; /* under snapshots/ */
-    path_list blobs; /* under blobs/; one that another link needs will stay */
+    path_list blobs; /* under blobs/; a blob that another link needs is kept */
 } removal;
 
 /* False if `path` is not a link. */
@@ -33,7 +34,8 @@ static bool is_same_file(const struct stat *known, const char *path) {
            other.st_ino == known->st_ino;
 }
 
-/* Whether a line of the manifest still leads to the shared file. In doubt, it does. */
+/* Whether any link in the manifest still points to the shared file. If that cannot be determined,
+ * the answer is true. */
 static bool is_still_shared(const hub_repo *repo, const char *shared, const char *manifest) {
     char path[PATH_BYTES], *rest;
     struct stat status;
@@ -49,8 +51,8 @@ static bool is_still_shared(const hub_repo *repo, const char *shared, const char
     return used;
 }
 
-/* huggingface_hub may keep a blob once for all repositories, at CACHE/blobs/XX/HASH, and list the
- * links to it in HASH.refs. It goes with its last link. */
+/* huggingface_hub may store a blob once for all repositories, at CACHE/blobs/XX/HASH, and list the
+ * links to it in HASH.refs. Such a blob is removed with its last link. */
 static bool release_shared(const hub_repo *repo, const char *hash, uint64_t *freed,
                            bough_error *error) {
     char shared[PATH_BYTES], manifest[PATH_BYTES], lock_path[PATH_BYTES];
@@ -61,7 +63,7 @@ static bool release_shared(const hub_repo *repo, const char *hash, uint64_t *fre
         return false;
     if (!path_is_file(shared)) return true;
     int lock = hub_lock_file(lock_path, error);
-    if (lock < 0) return error->status == BOUGH_BUSY; /* it is gaining a link */
+    if (lock < 0) return error->status == BOUGH_BUSY; /* another process is adding a link to it */
     uint64_t uncounted = 0;
     bool ok = is_still_shared(repo, shared, manifest) ||
               (folder_remove(shared, freed, error) && folder_remove(manifest, &uncounted, error));
@@ -78,7 +80,7 @@ static bool remove_blob(const hub_repo *repo, const char *name, uint64_t *freed,
            (!is_link || release_shared(repo, path_last_part(target), freed, error));
 }
 
-/* A partial file's name is its blob's, then a dot. */
+/* A partial file's name is its blob's hash, then a dot and a suffix. */
 static slice hash_of(const char *name) { return (slice){name, strcspn(name, ".")}; }
 
 static bool has_hash(const path_list *hashes, const char *name) {
@@ -87,8 +89,8 @@ static bool has_hash(const path_list *hashes, const char *name) {
     return false;
 }
 
-/* The files in blobs/, partial ones too, that have one of these hashes, or any for NULL. Fails if
- * one of them is being written. */
+/* Lists the files in blobs/, partial ones too, that have one of these hashes, or all of them if
+ * `hashes` is NULL. Fails if one of them is being written. */
 static bool find_blobs(const hub_repo *repo, const path_list *hashes, path_list *out,
                        bough_error *error) {
     char folder[PATH_BYTES];
@@ -126,7 +128,7 @@ static bool plan_file(removal *doomed, const hub_repo *repo, const hub_listing *
            (!*hash || path_list_add(&doomed->blobs, hash, error));
 }
 
-/* The files for images go with the last model that uses them. */
+/* A vision tower's files are removed with the last model that uses them. */
 static bool add_unshared_towers(const hub_repo *repo, const hub_snapshot *snapshot,
                                 const hub_variant *chosen, path_list *out, bough_error *error) {
     const hub_variants *all = &snapshot->variants;
@@ -145,8 +147,8 @@ static bool add_unshared_towers(const hub_repo *repo, const hub_snapshot *snapsh
     return ok;
 }
 
-/* A revision that lacks Q4_K_M may take that QUANT for its UD-Q4_K_M. So the QUANT is turned into
- * one file's path first, and only that file goes, from every revision. */
+/* In a revision that lacks Q4_K_M, that QUANT may match UD-Q4_K_M. So the QUANT is first resolved
+ * to one file's path, and only that file is removed, from every revision. */
 static bool find_gguf(void *context, const hub_repo *repo, const hub_snapshot *snapshot,
                       bough_error *error) {
     removal *doomed = context;
@@ -180,7 +182,7 @@ static bool plan_snapshot(void *context, const hub_repo *repo, const hub_snapsho
     return ok;
 }
 
-/* The blobs that any snapshot links to. *files counts all that the snapshots hold. */
+/* Lists the blobs that any snapshot links to. *files gets the number of files in all snapshots. */
 static bool find_linked(const hub_repo *repo, path_list *out, size_t *files, bough_error *error) {
     char path[PATH_BYTES], target[PATH_BYTES];
     path_list names = {0};
@@ -218,7 +220,8 @@ static bool not_cached(bough_error *error) {
     return FAIL(error, BOUGH_NOT_FOUND, "it is not in the cache (bough list shows what is)");
 }
 
-/* Safetensors are never removed here: all of their QUANTs, and other programs, share them. */
+/* Safetensors files are never removed here, since all their QUANTs and other programs share
+ * them. */
 static bool remove_gguf(const hub_repo *repo, hub_removal *out, bough_error *error) {
     removal doomed = {0};
     bool ok = hub_each_snapshot(repo, find_gguf, &doomed, error);
@@ -230,7 +233,7 @@ static bool remove_gguf(const hub_repo *repo, hub_removal *out, bough_error *err
     return ok;
 }
 
-/* `real` is the repository's folder as prepared copies spell it. */
+/* `real` is the repository's folder in the form that quantised copies record. */
 static bool remove_quant(const hub_repo *repo, const char *real, hub_removal *out,
                          bough_error *error) {
     if (!remove_gguf(repo, out, error)) return false;
@@ -248,7 +251,7 @@ static bool remove_files(const hub_repo *repo, hub_removal *out, bough_error *er
     char real[PATH_BYTES];
     if (!quant_cache_source(real, repo->folder, error)) return not_cached(error);
     if (repo->quant) return remove_quant(repo, real, out, error);
-    /* Another program may have removed the download, and left its prepared copies behind. */
+    /* Another program may have removed the download, and left its quantised copies behind. */
     out->downloads = path_is_folder(repo->folder);
     return (!out->downloads || remove_repo(repo, &out->freed, error)) &&
            hub_remove_orphans(real, &out->copies, &out->freed, error) &&
@@ -276,7 +279,7 @@ static bool refuse_name(bough_error *error) {
     return false;
 }
 
-/* A path that exists wins, as it does for --model, so it never stands for a download. */
+/* As for --model, a name that exists as a local path is never taken for a download. */
 static bool remove_named(const char *model, hub_removal *out, bough_error *error) {
     char name[PATH_BYTES];
     if (!hub_plain_name(name, model, HUB_LITERAL, error)) return false;

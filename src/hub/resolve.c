@@ -1,3 +1,4 @@
+/* Resolves a model's name to a local path: a file or folder, a cached download, or a new one. */
 #include "hub/hub.h"
 
 #include "base/file.h"
@@ -16,7 +17,7 @@
 
 const char HUB_DEFAULT_MODEL[] = "HuggingFaceTB/SmolLM2-1.7B-Instruct:q4_k";
 
-/* A smaller download costs little more than looking at its headers first would. */
+/* Smaller downloads skip hub_preview, which would cost nearly as much as the download. */
 enum { LARGE_DOWNLOAD_BYTES = 32 << 20 };
 
 void hub_model_free(hub_model *model) {
@@ -31,8 +32,8 @@ static bool copy_text(char **out, const char *text, bough_error *error) {
     return *out != NULL;
 }
 
-/* Replies name a local model by its own name alone, not by where it is kept. A file's link is
- * left unresolved: in the cache it leads to a hash. */
+/* API responses name a local model by its file or folder name, without the path. A file's symbolic
+ * link is not resolved, because in the cache it points to a hash. */
 static bool use_local(const char *path, bool is_folder, hub_model *out, bough_error *error) {
     char *real = is_folder ? realpath(path, NULL) : NULL;
     slice name = slice_of(path_last_part(real ? real : path));
@@ -53,9 +54,9 @@ static bool use_variant(const hub_repo *repo, const hub_listing *listing,
 /* ---- From the cache ---- */
 
 typedef struct {
-    hub_model *found; /* its path is NULL until there is one */
+    hub_model *found; /* its path is NULL until a model is found */
     int rank;
-    bough_error miss; /* why a cached listing has no such QUANT, if that is so */
+    bough_error miss; /* set if a cached listing has no such QUANT */
 } search;
 
 /* Without a QUANT, any complete variant will do, and the best of them wins. */
@@ -98,7 +99,8 @@ static bool fetch(const hub_source *source, hub_rollback *rollback, const char *
            hub_fetch_file(source, entry, error);
 }
 
-/* The small files that say whether Bough runs a safetensors model, and what else it needs. */
+/* Fetches the small files that say whether Bough can run a safetensors model, and which other files
+ * it needs. */
 static bool fetch_description(const hub_source *source, hub_rollback *rollback,
                               bough_error *error) {
     char config[PATH_BYTES];
@@ -108,7 +110,7 @@ static bool fetch_description(const hub_source *source, hub_rollback *rollback,
            (!hub_is_sharded(source->listing) || fetch(source, rollback, HUB_INDEX, error));
 }
 
-/* Fails now if a file is not on offer or the disk is too small, rather than an hour from now. */
+/* Fails before a long download if the repository lacks a file or the disk is too small. */
 static bool check_ahead(const hub_source *source, const path_list *paths, uint64_t *needed,
                         bough_error *error) {
     const hub_repo *repo = source->repo;
@@ -138,7 +140,7 @@ static bool fetch_some(const hub_source *source, hub_rollback *rollback, const p
     return true;
 }
 
-/* refs/main moves last, so that an update cut short leaves the old revision in use. */
+/* refs/main is updated last, so that an interrupted update leaves the old revision in use. */
 static bool fetch_variant(const hub_source *source, const hub_variant *variant,
                           const hub_request *request, bough_error *error) {
     path_list paths = {0};
@@ -172,8 +174,9 @@ static const hub_variant *choose_variant(const hub_repo *repo, const catalog_ent
     return hub_variant_choose(&newest->variants, *picked.label ? picked.label : repo->quant, error);
 }
 
-/* `unpicked` is the alias whose file is still to be chosen, or NULL. `miss` is told too if the hub
- * cannot be asked: a mistyped QUANT is then the likelier fault. */
+/* Downloads from the newest revision. `unpicked` is the catalog entry whose file is still to be
+ * chosen, or NULL. If the hub cannot be reached, the error includes `miss`, since a mistyped QUANT
+ * is then the likelier cause. */
 static bool pull(const hub_repo *repo, const catalog_entry *unpicked, const hub_request *request,
                  const bough_error *miss, hub_model *out, bough_error *error) {
     hub_snapshot newest = {0};
@@ -241,7 +244,8 @@ static bool refuse_path(const char *model, bough_error *error) {
     return false;
 }
 
-/* "models/llama", beside a folder called "models", was more likely meant as a path. */
+/* Prefixes the error with the model's name. If a folder called "models" exists, "models/llama" was
+ * probably meant as a path, and the message says so. */
 static void name_the_model(const hub_repo *repo, bough_error *error) {
     char owner[sizeof repo->id];
     snprintf(owner, sizeof owner, "%.*s", (int)strcspn(repo->id, "/"), repo->id);
@@ -251,7 +255,7 @@ static void name_the_model(const hub_repo *repo, bough_error *error) {
         error_prefix(error, "%s", repo->id);
 }
 
-/* `unopened` is the errno of trying the name as a path. */
+/* `unopened` is the errno from trying the name as a path. */
 static bool use_download(const char *model, int unopened, const hub_request *request,
                          hub_model *out, bough_error *error) {
     char name[PATH_BYTES];

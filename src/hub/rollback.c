@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* Notes the path, and the folders between the cache and it, as far as they do not exist yet. */
+/* Records the path and its parent folders inside the cache, if they do not exist yet. */
 static bool note_absent(hub_rollback *rollback, const char *path, bough_error *error) {
     char part[PATH_BYTES];
     struct stat status;
@@ -53,7 +53,8 @@ static bool has_other_download(const hub_rollback *rollback) {
            errno == EWOULDBLOCK;
 }
 
-/* Any other new file is a part of the weights, or the work of another program. */
+/* Any other new file is part of the weights or was written by another program, and rules out a
+ * rollback. */
 static bool gained_only_noted_files(const hub_rollback *rollback) {
     char path[PATH_BYTES];
     path_list now = {0};

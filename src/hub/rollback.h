@@ -1,7 +1,6 @@
-/* Taking back what a failed download added to the shared cache, unless it left something to resume.
- *
- * A model can be refused only after its config and tokenizer have been fetched. Other programs
- * would list such a stub as a model. */
+/* Removes what a failed download added to the shared cache, unless it left something to resume. A
+ * model can be refused only after its config and tokenizer have been fetched, and other programs
+ * would list such a leftover as a model. */
 #pragma once
 
 #include "hub/cache.h"
@@ -13,13 +12,13 @@ typedef struct {
     int folder_lock;   /* shared by all downloads of the repository; or -1 */
 } hub_rollback;
 
-/* Calls hub_snapshot_begin, noting what that creates. hub_rollback_end must follow, even if this
- * fails. */
+/* Calls hub_snapshot_begin, and records what that creates. hub_rollback_end must follow, even if
+ * this fails. */
 bool hub_rollback_begin(hub_rollback *out, const hub_repo *repo, const hub_listing *listing,
                         bough_error *error);
-/* Notes a file that is about to be fetched. Weights are never taken back, and once any have
- * arrived, neither is anything else. */
+/* Records a file that is about to be fetched. Weights are never rolled back, and once any have
+ * arrived, nothing else is either. */
 bool hub_rollback_note(hub_rollback *rollback, const hub_listing *listing, const hub_file *entry,
                        bool is_weights, bough_error *error);
-/* After a failure, removes what was noted, unless another process has come to rely on it. */
+/* After a failure, removes what was recorded, unless another process may be relying on it. */
 void hub_rollback_end(hub_rollback *rollback, bool failed);

@@ -26,7 +26,7 @@ static bool is_on(const char *value) {
 
 bool hub_is_offline(void) { return is_on(HUB_SETTING("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE")); }
 
-/* Joins the two, with a leading "~" read as the home folder: service files leave it unexpanded. */
+/* Joins `start` and `rest`, and expands a leading "~", which service files leave unexpanded. */
 static bool expand(char out[PATH_BYTES], const char *start, const char *rest, bough_error *error) {
     if (start[0] != '~' || (start[1] && start[1] != '/'))
         return path_format(out, error, "%s%s", start, rest);

@@ -1,4 +1,5 @@
-/* The variables that huggingface_hub reads, and BOUGH_HOME. An empty one counts as unset. */
+/* Folders, the access token and other settings, from the environment variables of huggingface_hub
+ * and from BOUGH_HOME. An empty variable counts as unset. */
 #pragma once
 
 #include "base/folder.h"

@@ -11,8 +11,8 @@
 
 #define WEIGHTS "model.safetensors"
 
-/* The quantisations that Bough runs, from the best default downwards: 4 bits and more by their
- * trade of size for quality, and then the smaller ones by quality. */
+/* The quantisations that Bough runs, best default first: those of 4 bits and more by their
+ * trade-off of size and quality, and then the smaller ones by quality. */
 /* clang-format off */
 static const char *const PREFERRED[] = {
     "Q4_K_M", "Q4_K_XL", "Q4_K", "Q4_K_S", "Q5_K_M", "Q5_K_XL", "Q5_K", "Q5_K_S",
@@ -30,7 +30,7 @@ static bool begins_word(slice text, size_t at) {
     return at == 0 || !isalnum((uint8_t)text.data[at - 1]);
 }
 
-/* An underscore may come before a word, but within one it joins: Q4_K is no word of Q4_K_M. */
+/* An underscore may precede a word, but does not end one: Q4_K is not a word of Q4_K_M. */
 static size_t word_end(slice text, size_t at) {
     while (at < text.length && (isalnum((uint8_t)text.data[at]) || text.data[at] == '_')) at++;
     return at;
@@ -54,7 +54,8 @@ static bool names_a_type(const char *word) {
     return false;
 }
 
-/* The last word that names a weight type, with the "UD-" that marks a mix of its own. */
+/* Finds the last word that names a weight type, including the "UD-" prefix of Unsloth's dynamic
+ * quantisations. */
 static slice find_quant(slice stem) {
     slice found = {stem.data, 0};
     for (size_t at = 0; at < stem.length; at++) {
@@ -103,7 +104,7 @@ static bool read_shards(hub_variant *out) {
     return shard == 1;
 }
 
-/* Names are shown on a terminal, to which U+0080 to U+009F are controls too. */
+/* Names are printed on a terminal, which also treats U+0080 to U+009F as control characters. */
 static bool is_printable(const char *name) {
     for (const uint8_t *c = (const uint8_t *)name; *c; c++)
         if (*c < ' ' || *c == 0x7F || (*c == 0xC2 && c[1] < 0xA0)) return false;
@@ -114,7 +115,8 @@ static bool is_named(const hub_variant *variant, const char *start) {
     return slice_starts_with(slice_of(path_last_part(variant->gguf->path)), start);
 }
 
-/* Vision projectors, loose draft heads and importance matrices are GGUF files too. */
+/* Whether a GGUF file is not a model, but a vision projector, a separate draft head or an
+ * importance matrix. */
 static bool is_companion(const hub_variant *variant) {
     const char *name = path_last_part(variant->gguf->path);
     return is_named(variant, "mtp-") || is_named(variant, "eagle3-") ||
@@ -135,7 +137,7 @@ static bool read_gguf_name(const hub_file *entry, hub_variant *out) {
     return !is_companion(out);
 }
 
-/* Files of one type end up side by side, the one with the plainest name first. */
+/* Sorts files of one type next to each other, the one with the shortest path first. */
 static int by_preference(const void *left, const void *right) {
     const hub_variant *a = left, *b = right;
     if (a->rank != b->rank) return a->rank - b->rank;
@@ -281,8 +283,8 @@ static model_config config_of(const hub_repo *repo, const hub_listing *listing) 
     return config;
 }
 
-/* Without these an embedding model would run, but might pool wrongly. So, unless a whole listing
- * says otherwise, they are needed. */
+/* Without these files an embedding model would run, but might pool wrongly. So they are required
+ * unless a complete listing shows that they do not exist. */
 static bool add_pooling_files(const hub_listing *listing, path_list *out, bough_error *error) {
     static const char *const usual[] = {"modules.json", "sentence_bert_config.json",
                                         "1_Pooling/config.json"};
@@ -295,7 +297,7 @@ static bool add_pooling_files(const hub_listing *listing, path_list *out, bough_
 
 static bool add_text_files(const hub_listing *listing, path_list *out, bough_error *error) {
     bool ok = path_list_add(out, "tokenizer.json", error);
-    /* Nearly every model has this one, so only a whole listing can say that it is not needed. */
+    /* Nearly every model has this file, so it is required unless a complete listing lacks it. */
     if (ok && (!listing->whole || hub_listing_find(listing, "tokenizer_config.json")))
         ok = path_list_add(out, "tokenizer_config.json", error);
     for (size_t i = 0; ok && i < listing->count; i++)
@@ -316,7 +318,7 @@ bool hub_variant_files(const hub_repo *repo, const hub_listing *listing, const h
            add_indexed_shards(repo, listing, out, error);
 }
 
-/* The listing is sorted, so of equals this takes the one that loading will. */
+/* The listing is sorted, so on a tie this picks the same mmproj file that the loader will. */
 static bool add_mmproj(const hub_listing *listing, const char *model, path_list *out,
                        bough_error *error) {
     const char *chosen = NULL;

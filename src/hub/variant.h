@@ -1,4 +1,5 @@
-/* The models that a repository offers, which of them a QUANT means, and the files of each. */
+/* Works out which models (variants) a repository offers, which of them a QUANT selects, and which
+ * files each needs. */
 #pragma once
 
 #include "hub/cache.h"
@@ -12,10 +13,10 @@ typedef struct {
     int shards;           /* 0 unless the name ends like -00001-of-00003.gguf */
     slice stem;           /* the path without that ending or ".gguf" */
     slice quant;          /* "Q4_K_M", "UD-Q4_K_XL"; empty if the name has none */
-    slice label;          /* the QUANT that picks it: `quant` if that does, or else the path */
-    bool drafter;         /* its file is named like a block drafter's */
-    bool known;           /* its name has a quantisation that Bough runs */
-    int rank;             /* lower is a better default */
+    slice label;  /* the QUANT that selects it: `quant` if that is unique, or else the path */
+    bool drafter; /* its file is named like a block drafter's */
+    bool known;   /* its name has a quantisation that Bough runs */
+    int rank;     /* lower is a better default */
 } hub_variant;
 
 typedef struct {
@@ -23,7 +24,7 @@ typedef struct {
     size_t count;
 } hub_variants;
 
-/* What is opened to run it: the first GGUF file or, as "", the snapshot's folder. */
+/* The path to load, relative to the snapshot: the first GGUF file, or "" for the folder itself. */
 static inline const char *hub_variant_name(const hub_variant *variant) {
     return variant->gguf ? variant->gguf->path : "";
 }
@@ -33,21 +34,23 @@ bool hub_variants_of(const hub_repo *repo, const hub_listing *listing, hub_varia
                      bough_error *error);
 /* Whether `quant` is a GGUF's label or its whole path, and not just a word of its name. */
 bool hub_variant_is_called(const hub_variant *variant, const char *quant);
-/* The one that `quant` means, or the default for NULL. An error says what is on offer. */
+/* Returns the variant that `quant` selects, or the default for NULL. An error lists the available
+ * ones. */
 const hub_variant *hub_variant_choose(const hub_variants *variants, const char *quant,
                                       bough_error *error);
-/* Appends the paths of its files, the weights last. Safetensors shards are named by their index,
- * and so only once that is in the snapshot. On failure, `out` has those found so far. */
+/* Appends the paths of the variant's files, the weights last. Safetensors shards are named by their
+ * index file, so they are listed only once that is in the snapshot. On failure, `out` has the paths
+ * found so far. */
 bool hub_variant_files(const hub_repo *repo, const hub_listing *listing, const hub_variant *variant,
                        path_list *out, bough_error *error);
-/* Appends the paths of what it needs only for images: a GGUF's mmproj, or the settings for
- * preprocessing. It is complete without them. */
+/* Appends the paths of the files that only image input needs: a GGUF's mmproj, or the preprocessor
+ * settings. A variant counts as complete without them. */
 bool hub_variant_tower_files(const hub_listing *listing, const hub_variant *variant, path_list *out,
                              bough_error *error);
-/* Whether all its files are in the cache. *bytes is how much of it is. */
+/* Whether all the variant's files are in the cache. *bytes gets the size of what is there. */
 bool hub_variant_is_cached(const hub_repo *repo, const hub_listing *listing,
                            const hub_variant *variant, uint64_t *bytes);
-/* Whether a safetensors model's index, rather than one model.safetensors, gives its weights. */
+/* Whether a safetensors model has an index of shards rather than one model.safetensors. */
 bool hub_is_sharded(const hub_listing *listing);
 
 /* One cached commit and what it offers. */
