@@ -34,7 +34,8 @@ static lane_kind lane_of_part(const json *part) {
     slice type = json_string(json_get(part, "type"));
     for (size_t i = 0; i < COUNT_OF(SLOW_PARTS); i++)
         if (slice_is(type, SLOW_PARTS[i].type)) return SLOW_PARTS[i].lane;
-    return json_get(part, "image_url") ? LANE_IMAGES : LANE_TEXT;
+    bool has_image = json_get(part, "image_url") || json_count(json_get(part, "images"));
+    return has_image ? LANE_IMAGES : LANE_TEXT;
 }
 
 /* Parts may be nested, as in a tool's result. */
