@@ -1,4 +1,4 @@
-/* A thread that runs one function, each time that its owner sends it. */
+/* A background job: a thread that runs one function each time that its owner starts it. */
 #pragma once
 
 #include "base/error.h"
@@ -11,8 +11,8 @@ typedef struct {
 } callback;
 
 typedef struct {
-    callback work, returned; /* the second is called after the first, once background_job_is_running
-                                is false */
+    /* `returned` is called after `work`, once background_job_is_running is false. */
+    callback work, returned;
     bool open, out, closing;
     pthread_t thread;
     pthread_mutex_t lock;
@@ -21,10 +21,10 @@ typedef struct {
 
 bool background_job_open(background_job *self, callback work, callback returned,
                          bough_error *error);
-/* Waits for it first. A zeroed one may be closed too. */
+/* Waits for the work to finish first. It is safe to close a zeroed job. */
 void background_job_close(background_job *self);
 
-/* What the work reads and writes is its own until it is no longer out. */
+/* While the job is running, no other thread may touch the data that its work uses. */
 void background_job_start(background_job *self);
 bool background_job_is_running(background_job *self);
 void background_job_wait(background_job *self);

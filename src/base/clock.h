@@ -1,3 +1,4 @@
+/* The monotonic clock, in seconds. */
 #pragma once
 
 #include <time.h>

@@ -3,7 +3,7 @@
 
 #include "base/buffer.h"
 
-/* A table of them ends with a NULL name. */
+/* An array of embedded files ends with a NULL name. */
 typedef struct {
     const char *name; /* without its folder */
     slice contents;   /* followed by a NUL */

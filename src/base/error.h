@@ -11,7 +11,7 @@ void error_prefix(bough_error *error, const char *format, ...) PRINTF_LIKE(2);
 /* Sets "WHAT: strerror(errno)", with a status that fits errno. */
 void error_system(bough_error *error, const char *format, ...) PRINTF_LIKE(2);
 
-/* The same as expressions that are visibly false, for `return FAIL(...)`. */
+/* The same calls as expressions whose value is false, for `return FAIL(...)`. */
 #define FAIL(...) (error_set(__VA_ARGS__), fail_result())
 #define FAIL_IN(...) (error_prefix(__VA_ARGS__), fail_result())
 #define FAIL_SYSTEM(...) (error_system(__VA_ARGS__), fail_result())

@@ -1,4 +1,4 @@
-/* Lets so many threads in at a time, in order of arrival. */
+/* A counting semaphore that admits up to `width` threads at a time, in order of arrival. */
 #pragma once
 
 #include <pthread.h>

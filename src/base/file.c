@@ -34,8 +34,8 @@ void file_close(file *source) {
     *source = (file){0};
 }
 
-/* The cache holds a file in pieces of up to 2 MiB, and drops only whole ones. So a piece goes with
- * the read that reaches its end. */
+/* The page cache holds a file in pieces of up to 2 MiB, and drops only whole pieces. So each piece
+ * is dropped by the read that reaches its end. */
 static void drop_from_cache(const file *source, uint64_t offset, size_t bytes) {
 #ifdef POSIX_FADV_DONTNEED
     const uint64_t piece = 2 << 20;

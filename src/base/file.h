@@ -14,12 +14,12 @@ typedef struct {
     int descriptor;
     uint64_t size;
     bool uncached; /* file_read_at drops what it has read from the page cache */
-    /* If set, the bytes are not on this machine: this serves file_read_at, from one thread. */
+    /* If set, the file is remote, and file_read_at calls this to read it, from one thread. */
     bool (*fetch)(void *context, uint64_t offset, void *out, size_t bytes, bough_error *error);
     void *context;
 } file;
 
-/* Stands in for file_open. */
+/* A replacement for file_open, for files that are not on the local disk. */
 typedef struct {
     bool (*open)(void *context, file *out, const char *path, bough_error *error);
     void *context;
@@ -35,7 +35,7 @@ bool file_read_stream(int descriptor, const char *name, size_t limit, buffer *ou
                       bough_error *error);
 /* Appends a whole file of at most `limit` bytes. A missing one gives BOUGH_NOT_FOUND. */
 bool file_read_all(const char *path, size_t limit, buffer *out, bough_error *error);
-/* Drops a BOM and turns CRLF into LF, so that text reads alike however it was saved. */
+/* Drops a BOM and turns CRLF into LF, so that a text is the same whichever editor saved it. */
 void file_clean_text(buffer *text);
 
 bool path_is_file(const char *path);

@@ -20,9 +20,9 @@ bool path_list_add(path_list *list, const char *path, bough_error *error);
 bool path_list_has(const path_list *list, const char *path);
 void path_list_free(path_list *list);
 
-/* Appends the names in a folder, in no order. A missing folder is an empty one. */
+/* Appends the names in a folder, in no particular order. A missing folder counts as empty. */
 bool folder_names(const char *folder, path_list *out, bough_error *error);
-/* The same for all below it but folders, as relative paths. Links inside are not followed. */
+/* Appends the relative path of every file under a folder, recursively, without following links. */
 bool folder_files(const char *folder, path_list *out, bough_error *error);
 /* Makes the folders that lead to `path`. */
 bool folder_make_parents(const char *path, bough_error *error);
@@ -31,5 +31,6 @@ bool folder_remove(const char *path, uint64_t *freed, bough_error *error);
 
 /* Writes all the bytes. On failure errno says why. */
 bool descriptor_write(int descriptor, const void *bytes, size_t length);
-/* Gives `path` new contents in one step, making its folders: no reader sees a part. */
+/* Replaces the file's contents atomically, so that no reader sees a partial file. Creates its
+ * folders if necessary. */
 bool path_replace(const char *path, slice contents, bough_error *error);

@@ -1,4 +1,4 @@
-/* A doubly linked list whose links lie inside its items. A zeroed link is on no list. */
+/* An intrusive doubly linked list: each item contains its link. A zeroed link is on no list. */
 #pragma once
 
 #include <stdbool.h>
@@ -20,7 +20,7 @@ static inline void list_unlink(list_link *link) {
     *link = (list_link){0};
 }
 
-/* Before the head is the end of its list. */
+/* Moves `link` to just before `next`. If `next` is the list's head, that appends it. */
 static inline void list_move_before(list_link *link, list_link *next) {
     list_unlink(link);
     *link = (list_link){next->previous, next};

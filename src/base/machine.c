@@ -38,7 +38,7 @@ int machine_cores_under(const char *root) {
     return MAX(cores, 1);
 }
 
-/* macOS compresses and pages out other programs on demand, so most of its memory can be had. */
+/* macOS compresses and pages out other programs on demand, so most of its memory is available. */
 uint64_t machine_free_memory_under(const char *root) {
     (void)root;
     return (uint64_t)system_value("hw.memsize") / 4 * 3;
@@ -54,7 +54,7 @@ bool machine_may_have_gpu_under(const char *root) {
 
 bool machine_has_dotprod(void) { return system_value("hw.optional.arm.FEAT_DotProd") != 0; }
 
-/* Apple's cores are reported to multiply no faster with it. */
+/* Apple's cores are reported to run matmuls no faster with i8mm. */
 bool machine_has_i8mm(void) { return false; }
 
 #else
@@ -65,7 +65,7 @@ bool machine_has_i8mm(void) { return false; }
 
 enum { PATH_SIZE = 4096, MAX_STATUS_BYTES = 1 << 20 };
 
-/* Linux names no model on most Arm machines. */
+/* On most Arm machines, /proc/cpuinfo has no model name. */
 void machine_add_name(buffer *out) {
     enum { MAX_CPUINFO_BYTES = 16 << 20 };
     buffer text = {0};
@@ -96,7 +96,7 @@ static double read_number(const char *folder, const char *name, const char *labe
     return value;
 }
 
-/* What one cgroup allows, in version 2 or 1; NAN if it sets no limit. */
+/* Reads one limit from a cgroup's folder (cgroup v2 or v1). Returns NAN if it sets none. */
 typedef double cgroup_limit(const char *folder);
 
 static double cpu_quota(const char *folder) {
@@ -106,7 +106,7 @@ static double cpu_quota(const char *folder) {
     return cores > 0 ? cores : NAN;
 }
 
-/* Page cache counts as used, but is given up on demand. */
+/* A cgroup's usage includes the page cache, which is reclaimed on demand and so counts as free. */
 static double memory_left(const char *folder) {
     double limit = fmin(read_number(folder, "memory.max", ""),
                         read_number(folder, "memory.limit_in_bytes", ""));
@@ -162,7 +162,7 @@ static int physical_cores(const char *root) {
     return CPU_COUNT(&cores);
 }
 
-/* A quota is rounded down: threads that spin past it are all throttled together. */
+/* A CPU quota is rounded down, because spinning threads that exceed it are all throttled. */
 int machine_cores_under(const char *root) {
     return (int)fmax(fmin(physical_cores(root), tightest_limit(root, cpu_quota)), 1);
 }
@@ -173,7 +173,7 @@ uint64_t machine_free_memory_under(const char *root) {
     return (uint64_t)fmax(fmin(available, tightest_limit(root, memory_left)), 0);
 }
 
-/* `label` is that of the line in /proc/self/status which the kernel holds against the limit. */
+/* `label` names the line of /proc/self/status that the kernel compares with this limit. */
 static uint64_t left_under(int resource, const char *label) {
     struct rlimit limit;
     if (getrlimit(resource, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return UINT64_MAX;
@@ -186,7 +186,8 @@ uint64_t machine_address_space_left(void) {
     return MIN(all, data);
 }
 
-/* NVIDIA's files are made on first use, so its module counts too. dxg is WSL's. */
+/* NVIDIA's device files are created on first use, so its kernel module counts too. /dev/dxg is the
+ * GPU device under WSL. */
 bool machine_may_have_gpu_under(const char *root) {
     static const char *const SIGNS[] = {"dev/dri/renderD*", "dev/nvidia*", "sys/module/nvidia",
                                         "dev/nv*gpu",       "dev/dxg",     "dev/kgsl*",

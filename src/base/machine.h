@@ -1,4 +1,4 @@
-/* What this process may use of the machine. */
+/* The cores, memory and instruction sets that this process may use. */
 #pragma once
 
 #include "base/buffer.h"
@@ -14,10 +14,10 @@ uint64_t machine_free_memory(void);
 /* Bytes that can still be mapped under ulimit -v and ulimit -d, whether or not they are ever
  * touched. UINT64_MAX if neither is set. */
 uint64_t machine_address_space_left(void);
-/* False only if the system has none of the files through which a GPU's driver reaches it. */
+/* False only if the system has no device file or module that a GPU driver would need. */
 bool machine_may_have_gpu(void);
 
-/* The same on Linux, with /dev, /proc and /sys read from under `root`, as tests need. */
+/* The same, but on Linux they read /dev, /proc and /sys from under `root`, for tests. */
 int machine_cores_under(const char *root);
 uint64_t machine_free_memory_under(const char *root);
 bool machine_may_have_gpu_under(const char *root);
@@ -27,4 +27,4 @@ bool machine_has_avx2(void); /* with FMA and F16C */
 bool machine_has_avxvnni(void);
 bool machine_has_avx512(void);  /* F, BW, DQ, VL and VNNI */
 bool machine_has_dotprod(void); /* Arm NEON with the dot-product extension */
-bool machine_has_i8mm(void);    /* and with the 8-bit matrix one, where that is the faster */
+bool machine_has_i8mm(void);    /* also Arm's int8 matmul extension, where that is faster */

@@ -30,7 +30,7 @@ typedef struct {
 /* `huge` asks for huge pages: faster to stream, but committed 2 MiB at a time. */
 bool region_open(region *out, size_t bytes, bool huge, bough_error *error);
 void region_close(region *memory);
-/* Hands a part's memory back to the system. What it held is then undefined. */
+/* Returns the memory of a part of the region to the system. Its contents are then undefined. */
 void region_discard(const region *memory, size_t offset, size_t bytes);
 
 /* Hands freed heap memory back to the system, after a load that needed much of it. */

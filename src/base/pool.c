@@ -11,9 +11,11 @@
 
 enum {
     CACHE_LINE = 128,
-    CLAIM_SHARE = 6, /* of what is left of a run; a core this much slower holds nobody up */
-    PAUSES = 1000,   /* some tens of microseconds: covers the gap between two steps */
-    YIELDS = 3000,   /* a millisecond or two: covers the gap between two passes */
+    /* A worker claims one in this many of a range's remaining tasks, so a core that is up to this
+     * many times slower delays no other. */
+    CLAIM_SHARE = 6,
+    PAUSES = 1000, /* spins for some tens of microseconds: the gap between two steps */
+    YIELDS = 3000, /* yields for a millisecond or two: the gap between two passes */
 };
 
 /* Padded so that claiming a task disturbs no other core. */
@@ -30,8 +32,8 @@ struct pool {
     void *context;
     int threads;
     member *members;
-    /* Odd while a loop is open. The caller waits only for workers that came in, so one that has
-     * lost its core or is asleep holds nobody up. */
+    /* Odd while a parallel loop is running. The caller waits only for workers that have joined the
+     * loop, so a worker that is descheduled or asleep does not delay it. */
     atomic_uint round;
     char padding[CACHE_LINE];
     atomic_int inside, sleepers;
@@ -52,7 +54,8 @@ static void wait_a_little(int tries) {
 #endif
 }
 
-/* A claim stalls the core until its stores are done, so claims are large while much is left. */
+/* The atomic add that claims tasks stalls the core until its stores are done, so a worker claims
+ * many tasks at once while many are left. */
 static void run_tasks(pool *workers, int worker) {
     for (int i = 0; i < workers->threads; i++) {
         member *run = &workers->members[(worker + i) % workers->threads];

@@ -1,4 +1,4 @@
-/* Text from a model file, made fit for a message: short, and free of terminal controls. */
+/* Makes text from a model file safe for a message: short, and without terminal control codes. */
 #pragma once
 
 #include "base/buffer.h"
@@ -9,7 +9,7 @@ typedef struct {
 
 static inline bool shown_as_is(char byte) { return byte >= ' ' && byte <= '~'; }
 
-/* For use within one expression: `FAIL(error, status, "%s", shown(name).text)`. */
+/* Use the result within one expression: `FAIL(error, status, "%s", printable(name).text)`. */
 static inline printable_text printable(slice from) {
     printable_text out = {{0}};
     for (size_t i = 0; i < from.length && i + 1 < sizeof out.text; i++)

@@ -1,11 +1,12 @@
+/* Random seeds from the system. */
 #pragma once
 
 #include <stdint.h>
 #include <sys/random.h>
 #include <time.h>
 
-/* A different number on every call, for seeds and ids. Not for secrets: it falls back on the
- * clock where the system refuses. */
+/* Returns a different number on every call, for seeds and ids. Do not use it for secrets: it falls
+ * back on the clock if getentropy fails. */
 static inline uint64_t random_seed(void) {
     uint64_t value;
     if (getentropy(&value, sizeof value) == 0) return value;

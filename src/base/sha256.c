@@ -1,6 +1,7 @@
 #include "base/sha256.h"
 
-/* The calls that OpenSSL 3 prefers allocate memory, which a decode step must not. */
+/* Use OpenSSL's older calls: those that OpenSSL 3 prefers allocate memory, and a decode step must
+ * not allocate. */
 #define OPENSSL_API_COMPAT 10101
 #include <openssl/sha.h>
 

@@ -1,4 +1,4 @@
-/* Rates from a request's usage; 0 where there was nothing to time. */
+/* Prefill and decode speeds from a request's usage. Each is 0 if there was nothing to time. */
 #pragma once
 
 #include "bough.h"

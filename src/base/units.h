@@ -1,4 +1,4 @@
-/* Quantities as people read them. */
+/* Formatting sizes for people to read. */
 #pragma once
 
 #include <stdint.h>

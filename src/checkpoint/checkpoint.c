@@ -26,7 +26,8 @@ static bool open_gguf(checkpoint *files, const char *path, bough_error *error) {
     files->metadata = gguf_open_first_part(path, &files->stored, error);
     if (!files->metadata) return false;
     const char *first = files->stored.files[0].path;
-    /* First, since an unknown family explains any odd tensor that follows. */
+    /* The family is checked first, since "unknown family" is a clearer error than one about a
+     * tensor of that family. */
     const family *kind = config_gguf_family(files->metadata, error);
     if (!kind) return FAIL_IN(error, "%s", first);
     if (!gguf_list_parts(files->metadata, &files->stored, error)) return false;

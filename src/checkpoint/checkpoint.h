@@ -10,12 +10,14 @@
 
 enum { MAX_LAYERS = 1024, MAX_HEAD_SIZE = 512, MAX_CONV_WIDTH = 8, MAX_USED_EXPERTS = 32 };
 
-/* Pair j turns by its position on axis[j] times frequency[j]; cosine and sine are then multiplied
- * by `scale`. Any llama3, linear or YaRN scaling is already in both. */
+/* RoPE rotates pair j by the position on axis[j] times frequency[j]. The cosine and sine are then
+ * multiplied by `scale`. `frequency` and `scale` already include any llama3, linear or YaRN
+ * scaling. */
 typedef struct {
     int dimensions; /* even, and at most the head size */
     float frequency[MAX_HEAD_SIZE / 2];
-    uint8_t axis[MAX_HEAD_SIZE / 2]; /* 0 time, 1 height, 2 width; all 0 in a model with one */
+    /* M-RoPE's axis for each pair: 0 time, 1 height, 2 width. All are 0 under plain RoPE. */
+    uint8_t axis[MAX_HEAD_SIZE / 2];
     float scale;
 } rope_config;
 
@@ -25,24 +27,26 @@ typedef enum { LAYER_ATTENTION, LAYER_SLIDING, LAYER_RECURRENT } layer_kind;
  * MAX_HEAD_SIZE; conv_width is from 2 to MAX_CONV_WIDTH. All zero in a model without it. */
 typedef struct {
     int key_heads, value_heads, key_size, value_size, conv_width;
-    /* Value head j uses key head j % key_heads, as GGUF has it, rather than j / ratio. The order
-     * stays, because quantised blocks of ssm_out span several heads. */
+    /* Value head j uses key head j % key_heads, as in GGUF, rather than j / ratio. The heads are
+     * not reordered at load, because quantised blocks of ssm_out span several heads. */
     bool tiled;
 } recurrent_config;
 
-/* Routed experts beside a shared one. A tensor of experts has their rows one after another.
- * `used` is at most `count` and MAX_USED_EXPERTS. All zero in a dense model. */
+/* A mixture of experts (MoE): `count` routed experts, of which the router picks `used` for each
+ * token, and one shared expert. An expert tensor has the rows of each expert in turn. `used` is at
+ * most `count` and MAX_USED_EXPERTS. All zero in a dense model. */
 typedef struct {
     int count, used, width, shared_width;
 } expert_config;
 
-/* How a text's rows become one vector. */
+/* How an embedding model pools the vectors of a text's tokens into one. */
 typedef enum { POOLING_MEAN = 1, POOLING_FIRST, POOLING_LAST, POOLING_MAX } pooling_kind;
 
 /* All zero in a model that generates text. */
 typedef struct {
     pooling_kind pooling;
-    int positions; /* in its table; `context` is the longest input, which may be less */
+    /* Rows of the position embedding table. `context`, the longest input, may be less. */
+    int positions;
     bool tanh_gelu;
 } embedding_config;
 
@@ -50,36 +54,39 @@ typedef enum { NETWORK_MODEL, NETWORK_MTP, NETWORK_BLOCK } network_kind;
 
 enum { MAX_TARGET_LAYERS = 64, MAX_TOP_K = 256 };
 
-/* What sets a drafter apart from a model. It reads the residual stream of a target, whose table of
- * tokens it borrows, and its head too unless `scored` is set. */
+/* The settings of a drafter for speculative decoding. A drafter reads hidden states from the
+ * residual stream of a target model. It borrows the target's embedding table, and its output head
+ * too unless `scored` is set. */
 typedef struct {
     network_kind kind;
-    /* Where it reads the target's hidden states: after so many of the target's layers. */
+    /* The hidden states that it reads, each named by the number of target layers before it. */
     int target_layer_count, hidden_state_layers[MAX_TARGET_LAYERS];
-    int target_layers; /* 0 if not stated, as the vocabulary may be */
-    /* The rest is a block drafter's. */
-    int block;                 /* rows: the anchor, then masks */
-    bough_token mask_token;    /* not checked against any vocabulary */
-    bool from_anchor;          /* a row guesses the position after its own */
-    bool causal[2];            /* by layer_kind: a row does not see the block's later rows */
-    bool causal_unknown;       /* a GGUF that does not say; `causal` then has the usual values */
-    float embedding_scale;     /* 0: none */
-    int conv_taps, conv_group; /* DFlash 2's convolutions; conv_group divides `hidden` */
-    int selector_rank, selector_top; /* DFlash 2's */
-    int markov_rank;                 /* DSpark's; at most one of the ranks is not 0 */
-    int scored;                      /* rows of a head of its own */
+    /* The target's layer count, or 0 if not stated. The vocabulary's size may be 0 likewise. */
+    int target_layers;
+    /* The remaining fields are for block drafters (DFlash and DSpark). */
+    int block; /* Rows in a draft block: the anchor (the last known token), then mask tokens. */
+    bough_token mask_token;          /* not checked against any vocabulary */
+    bool from_anchor;                /* each row drafts the token after its own position */
+    bool causal[2];                  /* by layer_kind: a row does not see the block's later rows */
+    bool causal_unknown;             /* the GGUF does not say, so `causal` has the usual values */
+    float embedding_scale;           /* 0: none */
+    int conv_taps, conv_group;       /* DFlash 2's convolutions; conv_group divides `hidden` */
+    int selector_rank, selector_top; /* DFlash 2's selector */
+    int markov_rank; /* DSpark's Markov head. At most one of the two ranks is nonzero. */
+    int scored;      /* rows of the drafter's own output head, if any */
 } draft_config;
 
-/* Every size is positive and within the limits in docs/limits.md; kv_heads divides heads. */
+/* Every size is positive and within the limits in docs/reference/limits.md, and kv_heads divides
+ * heads. */
 typedef struct {
     char architecture[64]; /* GGUF's name: "llama", "qwen35moe", "muse-glimmer" */
     int layers, hidden, feed_forward, heads, kv_heads, head_size, vocabulary, context;
     float norm_epsilon;
     rope_config rope;
     uint8_t layer_kinds[MAX_LAYERS]; /* layer_kind */
-    int window;                      /* keys that a sliding layer sees, the query's own included */
+    int window; /* keys that sliding-window attention sees, the query's own included */
     recurrent_config recurrent;
-    expert_config experts; /* with experts, feed_forward is unused and may be 0 */
+    expert_config experts; /* in an MoE model, feed_forward is unused and may be 0 */
     /* Muse Glimmer: the norms on each branch's output; logits = cap * tanh(scale * x / cap). */
     float post_norm_epsilon, logit_scale, logit_cap;
     draft_config draft;
@@ -89,7 +96,7 @@ typedef struct {
 /* What the files say about generating text. */
 typedef struct {
     bough_sampling sampling;
-    bough_token stop_tokens[16]; /* every end-of-text or end-of-turn id that they name */
+    bough_token stop_tokens[16]; /* every end-of-text or end-of-turn id that the files name */
     int stop_count;
     const char *chat_template;      /* NULL if there is none */
     const char *tool_chat_template; /* the variant named "tool_use", or NULL */
@@ -103,7 +110,7 @@ typedef struct tensor {
     weight_type type; /* as tensor_read gives it: after quantising at load */
     int64_t rows, columns;
     const tensor_transform *source;
-    /* If set, this does tensor_read's work: how a prepared copy, say, stands in for a tensor. */
+    /* If set, tensor_read calls this instead. The quant cache replaces a tensor in this way. */
     bool (*stand_in)(const struct tensor *self, int64_t first, int64_t count, void *out,
                      bough_error *error);
 } tensor;
@@ -118,22 +125,23 @@ static inline size_t tensor_bytes(const tensor *weights) {
 
 typedef struct checkpoint checkpoint;
 
-/* `path` is a GGUF file, any part of a split one, or a safetensors folder. `quant` names a mix, or
- * is NULL for "as stored". */
+/* `path` is a GGUF file, any part of a split one, or a safetensors folder. `quant` names a
+ * quantisation preset, or is NULL to keep the stored types. */
 checkpoint *checkpoint_open(const char *path, const char *quant, bough_error *error);
-/* The same, with the files of weights opened by `opener`: they need not be on the disk. */
+/* The same, but `opener` opens the weight files, so they may be remote. */
 checkpoint *checkpoint_open_with(const char *path, const char *quant, const file_opener *opener,
                                  bough_error *error);
-/* Whether the files hold a head for multi-token prediction beside the model. */
+/* Whether the files hold a multi-token prediction (MTP) head as well as the model. */
 bool checkpoint_has_mtp(const checkpoint *files);
-/* That head alone, as stored, as a drafter of one layer. */
+/* Opens only the MTP head, in its stored types, as a drafter with one layer. */
 checkpoint *checkpoint_open_mtp(const char *path, bough_error *error);
-/* Has a drafter's float weights read as about 4 bits. Call it before anything binds them. */
+/* Makes tensor_read quantise a drafter's float weights to about 4 bits. Call it before building the
+ * drafter's plan. */
 void checkpoint_quantise_drafter(checkpoint *files);
-/* The name of the mix that tensors are converted to, or NULL. */
+/* The name of the quantisation preset that tensors are converted to, or NULL. */
 const char *checkpoint_preset(const checkpoint *files);
 void checkpoint_close(checkpoint *files);
-/* The files of weights; NULL past the last. */
+/* The weight file with this index, or NULL past the last. */
 const file *checkpoint_file(const checkpoint *files, size_t index);
 
 /* Where the first tensor starts in the first file. */
@@ -143,8 +151,8 @@ const model_config *checkpoint_config(const checkpoint *files);
 const text_config *checkpoint_text_config(const checkpoint *files);
 /* NULL if there is no such tensor. A tied head has no "output.weight". */
 const tensor *checkpoint_find(const checkpoint *files, const char *name);
-/* The model's own weights: tables that the config has absorbed, image encoders and draft layers
- * are left out. */
+/* These cover the model's own weights. They leave out tables that were read into the config, vision
+ * towers and MTP layers. */
 size_t checkpoint_tensor_count(const checkpoint *files);
 const tensor *checkpoint_tensor(const checkpoint *files, size_t index);
 uint64_t checkpoint_parameters(const checkpoint *files);
@@ -163,6 +171,6 @@ bool tensor_read(const tensor *weights, int64_t first, int64_t count, void *out,
 /* Reads all of a vector or a small table as floats, [column][row]. */
 bool tensor_read_table(const tensor *table, float *out, bough_error *error);
 
-/* Whether Bough runs the model that this config.json describes: lets a download stop early.
- * `out` may be NULL. */
+/* Checks that Bough can run the model that this config.json describes, so that a download can stop
+ * early. `out` may be NULL. */
 bool checkpoint_check_config(const char *config_path, model_config *out, bough_error *error);

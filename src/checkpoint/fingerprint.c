@@ -161,7 +161,7 @@ bool fingerprint_sources(const tensor *const *tensors, size_t count, scan_settin
 
 /* ---- Files ---- */
 
-/* Chains a file's first bytes. */
+/* Folds a file's first bytes into a hash. */
 static bool add_start(uint64_t *hash, const file *in, uint64_t bytes, bough_error *error) {
     uint8_t chunk[1 << 16];
     for (uint64_t at = 0; at < bytes; at += sizeof chunk) {
@@ -172,7 +172,7 @@ static bool add_start(uint64_t *hash, const file *in, uint64_t bytes, bough_erro
     return true;
 }
 
-/* A GGUF may keep RoPE's factors in a tensor, which the config has absorbed. */
+/* A GGUF may keep RoPE's factors in a tensor, so the resulting frequencies are hashed too. */
 bool fingerprint_settings(const checkpoint *files, uint64_t *out, bough_error *error) {
     const rope_config *rope = &checkpoint_config(files)->rope;
     *out = XXH3_64bits(rope->frequency, (size_t)rope->dimensions / 2 * sizeof *rope->frequency);
@@ -188,10 +188,10 @@ bool fingerprint_settings(const checkpoint *files, uint64_t *out, bough_error *e
     return ok;
 }
 
-/* No program can set the time of the last status change, so a file that keeps it and its inode has
- * kept its contents. Where that time is in whole seconds, it is too coarse or it is made up, as in
- * images of file systems that give all files one date. The device's number is left out, because
- * overlayfs, btrfs and NFS get a new one at each mount. */
+/* No program can set a file's ctime, so a file with the same ctime and inode has the same contents.
+ * A ctime in whole seconds is not trusted: it is too coarse, or it is made up, as in file system
+ * images that give all files one date. The device number is left out, because overlayfs, btrfs and
+ * NFS get a new one at each mount. */
 uint64_t checkpoint_stamp(const checkpoint *files) {
     uint64_t hash = 0;
     const file *in;

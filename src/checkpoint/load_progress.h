@@ -1,4 +1,4 @@
-/* How far a slow part of a load has come. */
+/* Progress reports from the slow parts of loading a model. */
 #pragma once
 
 #include <stdint.h>

@@ -4,15 +4,17 @@
 
 #include <inttypes.h>
 
-/* libpng holds two rows of up to 8 bytes a pixel, which in a thin image outweigh the pixels. With a
- * longer side, an image within MAX_IMAGE_PIXELS is too thin for any tower. */
+/* A side is limited because libpng holds two rows of up to 8 bytes a pixel, which in a thin image
+ * take more memory than the pixels. With a longer side, an image within MAX_IMAGE_PIXELS would be
+ * too thin for any vision tower. */
 enum { MAX_SIDE = 1 << 17 };
 
 typedef struct {
     const char *name;
     size_t offset;
     slice bytes;
-    bool (*read)(slice contents, raw_image *out, bough_error *error); /* NULL: only named */
+    /* NULL for an unsupported format, which is listed so that the error can name it. */
+    bool (*read)(slice contents, raw_image *out, bough_error *error);
 } signature;
 
 #define BYTES(literal)                                                                             \
@@ -70,7 +72,7 @@ static uint8_t share_of(unsigned value, unsigned share) {
     return (uint8_t)((value * share + 127) / 255);
 }
 
-/* Four channels to three, in place. */
+/* Converts RGBA or inverted CMYK to RGB, in place. */
 static void flatten(raw_image *image) {
     uint8_t *bytes = image->stored.bytes;
     size_t count = (size_t)image->stored.width * (size_t)image->stored.height;

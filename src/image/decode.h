@@ -1,4 +1,5 @@
-/* Image files to pixels. The files are untrusted, and no library prints or exits. Thread-safe. */
+/* Decodes image files to RGB pixels. The files are untrusted, and no library is allowed to print or
+ * exit. Thread-safe. */
 #pragma once
 
 #include "base/buffer.h"
@@ -10,6 +11,7 @@ typedef struct {
     uint8_t *bytes; /* [row][column][red, green, blue]; release with free() */
 } pixels;
 
-/* Takes JPEG, PNG and WebP, known by their first bytes. The result is upright by the file's EXIF
- * orientation, and what was transparent lies on white. The size is checked before decoding. */
+/* Decodes JPEG, PNG and WebP, recognised by their first bytes. The result is rotated by the file's
+ * EXIF orientation, and transparent pixels are blended onto white. The size is checked before
+ * decoding. */
 bool image_decode(slice contents, pixels *out, bough_error *error);

@@ -3,7 +3,7 @@
 
 enum { ORIENTATION_TAG = 0x112, TYPE_LONG = 4, ENTRY_BYTES = 12 };
 
-/* 0 past the end. */
+/* Reads a number in the TIFF header's byte order. Returns 0 past the end. */
 static uint32_t number_at(slice tiff, size_t at, size_t bytes) {
     if (at > tiff.length || bytes > tiff.length - at) return 0;
     uint32_t value = 0;

@@ -1,4 +1,4 @@
-/* Between decode.c and the reader of each format. */
+/* The interface between decode.c and the reader of each image format. */
 #pragma once
 
 #include "image/decode.h"

@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 #include <jpeglib.h>
-/* It needs the header above. */
+/* jerror.h needs jpeglib.h to be included first. */
 #include <jerror.h>
 
 typedef struct {
@@ -36,8 +36,8 @@ static void give_up(j_common_ptr decoder) {
     longjmp(reader->escape, 1);
 }
 
-/* The library only warns when it makes up pixels. Cameras cause these other warnings, in files that
- * are whole. */
+/* libjpeg only warns when it makes up missing pixels, so warnings are treated as errors. The
+ * exceptions are those that cameras cause in intact files. */
 static void judge_message(j_common_ptr decoder, int level) {
     int code = decoder->err->msg_code;
     if (level < 0 && code != JWRN_EXTRANEOUS_DATA && code != JWRN_NOT_SEQUENTIAL &&
@@ -45,7 +45,7 @@ static void judge_message(j_common_ptr decoder, int level) {
         give_up(decoder);
 }
 
-/* A scan of a few bytes costs a pass over the whole image. */
+/* Limits the number of scans, because one of a few bytes costs a pass over the whole image. */
 static void count_scans(j_common_ptr decoder) {
     jpeg_reader *reader = (jpeg_reader *)decoder;
     if (reader->decoder.input_scan_number <= MAX_JPEG_SCANS) return;
@@ -82,7 +82,7 @@ static bool read_pixels(jpeg_reader *reader, slice contents) {
     jpeg_set_marker_processor(decoder, JPEG_APP0 + 1, read_app1);
     jpeg_read_header(decoder, TRUE);
 
-    /* Every program that writes inks inverts them, as Photoshop does. */
+    /* Every program that writes CMYK JPEGs inverts the values, as Photoshop does. */
     bool inks = decoder->num_components == 4;
     decoder->out_color_space = inks ? JCS_CMYK : JCS_RGB;
     if (!raw_allocate(out, decoder->image_width, decoder->image_height,

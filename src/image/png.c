@@ -21,7 +21,7 @@ static void take_bytes(png_structp decoder, png_bytep out, size_t count) {
 
 static void read_header(png_structp decoder, png_infop info) {
     png_set_user_limits(decoder, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
-    /* Texts and colour profiles are passed over, and so never inflated. */
+    /* Text chunks and colour profiles are skipped, so they are never decompressed. */
     png_set_keep_unknown_chunks(decoder, PNG_HANDLE_CHUNK_NEVER, NULL, -1);
     png_set_keep_unknown_chunks(decoder, PNG_HANDLE_CHUNK_AS_DEFAULT, (png_const_bytep) "eXIf", 1);
     png_read_info(decoder, info);

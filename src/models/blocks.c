@@ -65,7 +65,8 @@ attend_step emit_attention_of(builder *build, project_step inputs, attention_opt
     attend_step attend = {build->config->layer_kinds[build->layer] == LAYER_SLIDING,
                           .rotated = options.rotated, .gated = options.gated,
                           .two_way = options.two_way, .first_key = options.first_key};
-    /* A drafter keeps everything in pages, so that it can go on from any that the model can. */
+    /* A drafter keeps even its sliding-window KV in pages, so that it can resume from any cached
+     * page that the model can. */
     attend.in_ring = attend.sliding && !build->target;
     attend.kv_layer = attend.in_ring ? build->out->sliding_layers++ : build->out->kv_layers++;
     if (options.head_norms) {

@@ -9,10 +9,11 @@ void declare_decoder(const model_config *config, plan *out);
 /* Declares the plan's shapes, and emits x = table[token]. */
 void emit_embedding(builder *build, bool normed);
 
-/* Moves on to the first layer, or the next; false after the last. A drafter's taps go between. */
+/* Moves on to the first layer, or the next, and returns false after the last. Between layers, it
+ * emits the steps that copy out hidden states for a drafter. */
 bool next_layer(builder *build);
 
-/* A step that will multiply norm(x), to which products are then added. */
+/* Starts a projection whose input is norm(x). add_product then adds its matmuls. */
 project_step of_normed_residual(builder *build, const char *norm);
 void add_product(builder *build, project_step *projection, const char *name, buffer_id out);
 
@@ -25,14 +26,15 @@ typedef struct {
 attend_step emit_attention(builder *build, attention_options options);
 attend_step emit_attention_of(builder *build, project_step inputs, attention_options options);
 
-/* In the last layer, once its state is stored, a row matters only for its own logits. */
+/* In the last layer, drops the rows that want no logits. Once that layer's KV or state is stored,
+ * nothing else needs them. */
 void emit_selection(builder *build, buffer_id mixed);
 
-/* INNER = silu(gate(n)) * up(n), likewise */
+/* INNER = silu(gate(n)) * up(n), which is SwiGLU, with n as for attention */
 void emit_gated(builder *build, const char *norm, const char *gate, const char *up);
 void emit_gated_of(builder *build, project_step inputs, const char *gate, const char *up);
 
-/* x += name(in), or into BUFFER_BRANCH, branch = name(in) */
+/* x += name(in), or branch = name(in) if `out` is BUFFER_BRANCH */
 void emit_output(builder *build, const char *name, buffer_id in, buffer_id out);
 
 /* out[offset...] = norm(in), for inputs as wide as x; `norm` may be NULL */

@@ -11,11 +11,12 @@ typedef struct {
     const checkpoint *files;
     const model_config *config;
     plan *out;
-    const draft_config *drafter; /* a model's: the drafter that reads its hidden states, or NULL */
-    const plan *target;          /* a drafter's: the model that it borrows from */
-    draft_heads *heads;          /* likewise */
-    bool selects_last;           /* every row goes through every layer */
-    unsigned skipped;            /* for the steps to come */
+    /* For a model: the drafter that reads its hidden states, or NULL. */
+    const draft_config *drafter;
+    const plan *target; /* for a drafter: the model whose weights it borrows */
+    draft_heads *heads; /* for a drafter */
+    bool selects_last;  /* no row is dropped until after the last layer */
+    unsigned skipped;   /* copied to each step that is emitted */
     size_t step_capacity, weight_capacity;
     int layer; /* names are looked up under "blk.LAYER." */
     bool failed;
@@ -34,7 +35,7 @@ weight_id bind_table(builder *build, const char *name, int rows, int columns);
 static inline weight_id bind_vector(builder *build, const char *name, int length) {
     return bind_table(build, name, 1, length);
 }
-/* A matrix that no step reads; see draft_heads. */
+/* Binds a matrix that no step reads, because the engine applies it itself; see draft_heads. */
 weight_id bind_on_host(builder *build, const char *name, int rows, int columns);
 weight_id borrow(builder *build, weight_id lent, int gap_start, int gap_rows);
 /* NAME.weight, with NAME.bias if the file has it; the buffers' widths give the shape. */

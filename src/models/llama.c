@@ -1,4 +1,5 @@
-/* The Llama decoder. Qwen2 is the same with biases on Q, K and V; Qwen3 norms each Q and K head. */
+/* The Llama decoder, with RoPE, GQA and SwiGLU. Qwen2 is the same with biases on Q, K and V; Qwen3
+ * norms each Q and K head. */
 #include "models/families.h"
 
 static void decoder(builder *build, bool head_norms) {

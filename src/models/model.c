@@ -20,7 +20,8 @@ static bool plan_uses(const plan *built, const tensor *source) {
     return false;
 }
 
-/* A tensor that no step reads means that the file holds maths which the family leaves out. */
+/* If no step reads a tensor, the model has an operation that the family's code leaves out, and its
+ * output would be wrong. */
 static bool check_all_used(const checkpoint *files, const plan *built, bough_error *error) {
     const model_config *config = checkpoint_config(files);
     for (size_t i = 0; i < checkpoint_tensor_count(files); i++)
@@ -92,7 +93,7 @@ static bool check_token(const char *what, bough_token token, int vocabulary, bou
 static bool check_fit(const checkpoint *files, const model_config *model, bough_error *error) {
     const model_config *own = checkpoint_config(files);
     const draft_config *draft = &own->draft;
-    /* Some count the MTP head as a layer. */
+    /* Some drafters' configs count the target's MTP head as one of its layers. */
     int layers = draft->target_layers - (draft->target_layers == model->layers + 1);
     bool ok = check_same("hidden size", own->hidden, model->hidden, error) &&
               check_same("vocabulary size", own->vocabulary, model->vocabulary, error) &&
@@ -114,8 +115,8 @@ bool model_build_drafter(const checkpoint *model_files, plan *model, const check
     const model_config *target = checkpoint_config(model_files);
     model_config config = *checkpoint_config(files);
     config.vocabulary = target->vocabulary;
-    /* llama.cpp's converter leaves it unsaid that Muse Glimmer's assistant looks both ways, and
-     * counts its window without the query. */
+    /* llama.cpp's converter does not record that Muse Glimmer's assistant has bidirectional
+     * attention, and its window does not count the query's own position. */
     if (config.draft.causal_unknown && strcmp(target->architecture, "muse-glimmer") == 0) {
         config.draft.causal[LAYER_SLIDING] = false;
         config.window++;

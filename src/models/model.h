@@ -8,10 +8,11 @@
 bool model_build_plan(const checkpoint *files, plan *out, bough_error *error);
 /* The same for an embedding model, as an encoder. */
 bool model_build_embedder(const checkpoint *files, plan *out, bough_error *error);
-/* Builds an MTP head or a block drafter, if it fits the model, and builds the model's plan again
- * with the taps that it reads. Both have its KV types. On failure it stays as it was. */
+/* Builds the plan of an MTP head or a block drafter, if it fits the model, and rebuilds the model's
+ * plan so that it outputs the hidden states that the drafter reads. Both plans get the model's KV
+ * types. On failure the model's plan is unchanged. */
 bool model_build_drafter(const checkpoint *model_files, plan *model, const checkpoint *files,
                          plan *out, draft_heads *heads, bough_error *error);
-/* Builds a vision tower, likewise checked. Its weights point into `sight`. */
+/* Builds a vision tower's plan, with the same checks. Its weights point into `processor`. */
 bool model_build_tower(const vision *processor, plan *out, bough_error *error);
 void model_free_plan(plan *built);

@@ -1,5 +1,5 @@
 /* Qwen3.5 and its successors: Gated DeltaNet layers between gated attention ones, each followed by
- * a dense feed-forward block or by experts. */
+ * a dense feed-forward block or an MoE block. */
 #include "models/drafters/draft_blocks.h"
 #include "models/families.h"
 
@@ -89,8 +89,8 @@ void build_qwen35(builder *build) {
     emit_head(build);
 }
 
-/* A row's features are the normed state that led to its token: the model's, or this head's own.
- * No state leads to the first token, so position 0 is masked. */
+/* A row's features are the normed hidden state from which its token was predicted, by the model or
+ * by this head. The first token has no such state, so position 0 is masked. */
 void build_qwen35_mtp(builder *build) {
     int hidden = build->config->hidden, *widths = build->out->widths;
     declare_experts(build->config, build->out);

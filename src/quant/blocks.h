@@ -18,8 +18,8 @@
     EACH_MLX_GROUP(X, 3)                                                                           \
     EACH_MLX_GROUP(X, 4) EACH_MLX_GROUP(X, 5) EACH_MLX_GROUP(X, 6) EACH_MLX_GROUP(X, 8)
 
-/* X(name, values, bytes) for each of GGUF's block types. A block's bytes are given in
- * order; d and m are F16. */
+/* X(name, values, bytes) for each of GGUF's block types. Each comment lists a block's fields in
+ * order, with their sizes in bytes. d (the scale) and m (the min) are F16. */
 #define EACH_GGUF_BLOCK_TYPE(X)                                                                    \
     X(Q8_0, 32, 34)     /* d, 32 signed bytes */                                                   \
     X(Q4_0, 32, 18)     /* d, 16 of nibbles */                                                     \
@@ -70,8 +70,8 @@ static inline size_t type_bytes(weight_type type, size_t values) {
     return values / (size_t)TYPE_INFO[type].block_values * (size_t)TYPE_INFO[type].block_bytes;
 }
 
-/* A quantised block spelled out. Value i, in group g = i / group_values, is
- * scale * group_scale[g] * (code_base + code[i]) + offset * group_offset[g]. */
+/* A quantised block, unpacked. Value i, in group g = i / group_values, is scale * group_scale[g] *
+ * (code_base + code[i]) + offset * group_offset[g]. */
 typedef struct {
     float scale, offset;
     bool has_offset;
@@ -87,5 +87,5 @@ static inline int bits_at(const uint8_t *bytes, int first, int count) {
 }
 
 void block_open(weight_type type, const uint8_t *block, open_block *out);
-/* Decodes `count` values, a whole number of blocks. */
+/* Dequantises `count` values, a whole number of blocks. */
 void blocks_decode(weight_type type, const void *blocks, size_t count, float *out);

@@ -12,7 +12,8 @@ extern const uint32_t CODEBOOK_IQ3_S[512], CODEBOOK_IQ3_XXS[256], CODEBOOK_IQ2_S
 extern const uint16_t FOLDED_IQ3_S[512], FOLDED_IQ3_XXS[256], FOLDED_IQ2_S[1024],
     FOLDED_IQ2_XS[512], FOLDED_IQ2_XXS[256];
 
-/* A weight's code, by its level + 8 * its sign bit. IQ1's sign is that of a shift by 1/8. */
+/* A weight's code, indexed by its level + 8 * its sign bit. In IQ1, the sign is that of a shift by
+ * 1/8. */
 static const int8_t LEVELS_IQ3_S[16] = {1,  3,  5,  7,  9,  11,  13,  15, //
                                         -1, -3, -5, -7, -9, -11, -13, -15};
 static const int8_t LEVELS_IQ3_XXS[16] = {2,  6,  10,  14,  18,  22,  26,  31,

@@ -14,7 +14,7 @@ static iq_octet xxs_octet(int first, int second, const uint8_t *word, int n) {
     return (iq_octet){{first, second}, even_signs(bits_at(word, n % 4 * 7, 7)), word[3] >> 4};
 }
 
-/* `data` follows d. */
+/* `data` points just past the block's scale d. */
 static iq_octet octet_at(weight_type type, const uint8_t *data, int n) {
     switch (type) {
     case TYPE_IQ3_S:

@@ -5,7 +5,7 @@
 
 enum { IQ_OCTETS = MAX_BLOCK_VALUES / 8 };
 
-/* What a block says of 8 neighbouring values. */
+/* The fields of a block that describe 8 consecutive values. */
 typedef struct {
     int index[2]; /* into the codebook; IQ3 has two */
     unsigned signs;

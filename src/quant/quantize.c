@@ -10,8 +10,9 @@
 /* Values encoded at a time: one K block, or eight of the small ones. */
 enum { SPAN = MAX_BLOCK_VALUES };
 
-/* Each list was grown from a fine grid, by adding the guess that cut the error most on a matrix of
- * SmolLM2. Each takes a pass over the values, and the next would gain under 0.5%. */
+/* Starting points for the scale search. Each list was built greedily from a fine grid, by adding
+ * the point that cut the error most on a matrix of SmolLM2. Each point costs a pass over the
+ * values, and one more would gain under 0.5%. */
 static const scale_search_guess CENTRED_4[] = {{0.2F}, {-0.3F}, {0.6F}, {-0.9F}, {0}, {0.9F}};
 static const scale_search_guess CENTRED_5[] = {{0.1F}, {-0.9F}, {0.5F}, {-0.2F}, {-2}, {-1.2F}};
 static const scale_search_guess CENTRED_FINE[] = {{0}, {-1}, {-2}, {-3}, {-4}, {-5}, {0.4F}};

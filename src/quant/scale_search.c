@@ -68,7 +68,8 @@ __attribute__((always_inline)) static inline sums add_up(const scale_search_grou
     return total;
 }
 
-/* Both take the codes that a first guess gives, and return their least-squares fit. */
+/* Both quantise with the given scale and offset, and return the least-squares fit to those
+ * codes. */
 static scale_fit refit_scale(const scale_search_groups *groups, lanes scale) {
     sums t = add_up(groups, scale, ZERO);
     lanes slope = t.rq * inverse(t.qq);
@@ -95,7 +96,8 @@ scale_fit scale_search(const scale_search_groups *groups) {
         most = larger(most, groups->value[i]);
         squares += groups->value[i] * groups->value[i];
     }
-    /* Without an offset, the value furthest from 0 takes the negative end: it has a code more. */
+    /* Without an offset, the value furthest from 0 maps to the negative end, which has one more
+     * code. */
     lanes peak = pick(most > -least, most, least);
     scale_fit best = {.error = ZERO + INFINITY};
     for (int i = 0; i < grid->guess_count; i++) {
@@ -108,8 +110,8 @@ scale_fit scale_search(const scale_search_groups *groups) {
         lanes offset = smaller(least + scale * guess.below, ZERO);
         best = better(best, refit_line(groups, scale, offset));
     }
-    /* Least squares leaves every group a little short, by error / squares. Unlike rounding noise,
-     * that adds up from layer to layer, so stretch it back. */
+    /* Least squares shrinks every group a little, by the fraction error / squares. Unlike rounding
+     * noise, that bias adds up from layer to layer, so it is undone here. */
     lanes stretch = squares * inverse(squares - best.error);
     return (scale_fit){best.scale * stretch, best.offset * stretch};
 }

@@ -1,7 +1,7 @@
-/* Fitting value = scale * code + offset to groups of weights, several groups at once.
+/* The scale search: fits value = scale * code + offset to several groups of weights at once.
  *
- * Each group has a lane of its own, so no sum is reordered and every machine gets the same result.
- * Four lanes fill the vectors that every x86-64 and Arm processor has. */
+ * Each group has a SIMD lane of its own, so no sum is reordered and every machine gets the same
+ * result. Four lanes fill the vectors that every x86-64 and Arm processor has. */
 #pragma once
 
 #include <stdint.h>
@@ -10,8 +10,8 @@ enum { SCALE_SEARCH_LANES = 4, SCALE_SEARCH_MAX_GROUP = 32 };
 
 typedef float lanes __attribute__((vector_size(SCALE_SEARCH_LANES * sizeof(float))));
 
-/* A first guess: how many steps beyond the lowest and the highest code a group's extreme values
- * fall. Without an offset, `below` alone counts, and is for the value furthest from 0. */
+/* A starting point for the search: how many steps beyond the lowest and the highest code a group's
+ * extreme values fall. Without an offset, only `below` is used, for the value furthest from 0. */
 typedef struct {
     float below, above;
 } scale_search_guess;

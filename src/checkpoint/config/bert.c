@@ -35,7 +35,7 @@ static bool read_json(const settings *from, model_config *config, bough_error *e
            settings_float(from, "layer_norm_eps", 0, 1, &config->norm_epsilon, error);
 }
 
-/* GGUF does not say which GELU; BERT's own is the exact one. */
+/* GGUF does not say which GELU to use, so the exact one is assumed, as in the original BERT. */
 static bool read_metadata(const settings *from, model_config *config, bough_error *error) {
     static const pooling_kind kinds[] = {POOLING_MEAN, POOLING_MEAN, POOLING_FIRST, POOLING_LAST};
     int number = 0;
@@ -111,7 +111,7 @@ static bool read_module(const char *folder, const json *module, pooling_kind *ou
                 folder, printable(type).text);
 }
 
-/* Without the file, sentence-transformers takes the mean too. */
+/* Without modules.json the pooling is the mean, as in sentence-transformers. */
 static bool read_modules(const char *folder, pooling_kind *out, bough_error *error) {
     char *path = memory_format(error, "%s/modules.json", folder);
     json *modules = NULL;

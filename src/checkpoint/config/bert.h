@@ -4,7 +4,7 @@
 #include "checkpoint/config/config.h"
 #include "checkpoint/config/settings.h"
 
-/* After the sizes. */
+/* Call it after the model's sizes have been read. */
 bool bert_read_settings(const settings *from, model_config *config, bough_error *error);
-/* The pooling and the longest input. Errors name the file. */
+/* Reads the pooling mode and the longest input. Errors name the file. */
 bool bert_read_folder(const char *folder, model_config *config, bough_error *error);

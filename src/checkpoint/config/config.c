@@ -65,7 +65,7 @@ static const family *find_text_model(const settings *top, settings *text, bough_
     *text = (settings){json_get(top->object, "text_config"), .prefix = "text_config"};
     bool is_nested = json_kind_of(text->object) == JSON_OBJECT;
     if (!is_nested) *text = *top;
-    /* MiniCPM-V has no text model of its own, and says which one it wraps. */
+    /* MiniCPM-V wraps another family's text model, which its text_config names. */
     bool wraps = slice_is(json_string(json_get(top->object, "model_type")), "minicpmv4_7");
     return read_family(wraps && is_nested ? text : top, "model_type", error);
 }
@@ -94,7 +94,8 @@ static bool check_class(const json *root, bough_error *error) {
                 printable(head).text);
 }
 
-/* transformers goes by the flag at the top. MLX goes by the text model's, and drops a tied head. */
+/* transformers obeys the top-level tie_word_embeddings. MLX obeys the one in text_config, and does
+ * not store a tied head. */
 static bool read_tying(const settings *top, const settings *text, model_layout *layout,
                        bough_error *error) {
     if (!settings_flag(text, "tie_word_embeddings", &layout->tied, error)) return false;

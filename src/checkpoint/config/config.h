@@ -13,9 +13,9 @@ typedef struct {
     bool in_folder;    /* in the conventions of transformers or MLX, not GGUF's */
     bool packed;       /* quantised by MLX */
     bool tied;         /* the head is the embedding table, whatever else is stored */
-    bool may_tie;      /* it is so if no head is stored */
-    int draft_layers;  /* GGUF blocks after the last layer, which predict further tokens */
-    float query_scale; /* Muse Glimmer's, in a folder */
+    bool may_tie;      /* the head is tied if none is stored */
+    int draft_layers;  /* GGUF's MTP blocks, which follow the last layer */
+    float query_scale; /* Muse Glimmer's scale for queries, in a folder */
 } model_layout;
 
 bool config_from_json(const json *root, model_config *out, model_layout *layout,

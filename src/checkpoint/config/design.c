@@ -80,7 +80,7 @@ static bool read_layer_flags(const settings *from, const char *key, layer_kind o
 
 /* ---- Llama, Qwen2, Qwen3 ---- */
 
-/* A window as long as the context hides nothing. */
+/* A sliding window that covers the whole context masks nothing, so it is accepted. */
 static bool refuse_window(const settings *from, const char *key, int window, int context,
                           bough_error *error) {
     if (!settings_integer(from, key, 0, INT_MAX, &window, error)) return false;
@@ -116,7 +116,8 @@ static bool read_recurrent(const settings *from, recurrent_config *out, bough_er
         {"linear_conv_kernel_dim", "ssm.conv_kernel", 2, MAX_CONV_WIDTH, &out->conv_width},
     };
     if (!read_required(from, sizes, COUNT_OF(sizes), error)) return false;
-    int heads = from->metadata ? out->value_heads : 1; /* GGUF states the size of all together */
+    /* GGUF states the total size of all value heads. */
+    int heads = from->metadata ? out->value_heads : 1;
     if (out->value_size % heads || out->value_size / heads > MAX_HEAD_SIZE)
         return FAIL(error, BOUGH_INVALID, "%s must give each value head a size from 1 to %d",
                     key_of(from, sizes[3].json_key, sizes[3].gguf_key), MAX_HEAD_SIZE);
@@ -154,9 +155,9 @@ static bool has_tensor(const tensor_index *stored, int block, const char *stem) 
     return tensor_index_find(stored, name) != NULL;
 }
 
-/* block_count includes the draft layers, even where the file has dropped them. If their number is
- * not stated, one block after whole periods of layers is one, unless it is stored as a plain layer.
- */
+/* block_count includes the MTP layers, even where the file has dropped them. If their number is not
+ * stated, a single block left over after whole periods of the layer pattern is taken for an MTP
+ * layer, unless it is stored as an ordinary layer. */
 static bool set_drafts_apart(const settings *from, const tensor_index *stored, int period,
                              model_config *config, model_layout *layout, bough_error *error) {
     int last = config->layers - 1;

@@ -46,7 +46,8 @@ static bool read_causal(const draft_settings *from, const char *key, draft_confi
            read_flag(from, key, &out->causal[LAYER_SLIDING], error);
 }
 
-/* The list's numbers are `less` below the counts of layers that they stand for. */
+/* Reads which of the target's hidden states the drafter takes. Adding `less` to a number in the
+ * list gives the count of layers that precede that hidden state. */
 static bool read_target_layers(const draft_settings *from, const char *key, int less,
                                model_config *config, bough_error *error) {
     const settings *place = holder(from, key);
@@ -149,7 +150,8 @@ static bool read_speculators(const draft_settings *from, model_config *config, b
     return ok && read_target_layers(from, "aux_hidden_state_layer_ids", 0, config, error);
 }
 
-/* vLLM's way to say, without layer_types, that every layer slides and looks both ways. */
+/* use_swa is how vLLM says, without layer_types, that every layer has bidirectional sliding-window
+ * attention. */
 static bool read_use_swa(const draft_settings *from, model_config *config, bough_error *error) {
     bool slides = false;
     if (!read_flag(from, "use_swa", &slides, error)) return false;
@@ -165,7 +167,7 @@ bool drafter_from_json(const json *root, model_config *config, bough_error *erro
     const draft_settings from = settings_in(root);
     draft_config *out = &config->draft;
     bool is_muse = strcmp(class_of(root), MUSE_CLASS) == 0;
-    /* Muse Glimmer's assistant counts its window without the query. */
+    /* The window of Muse Glimmer's assistant does not count the query's own position. */
     if (is_muse && config->window) config->window++;
     out->causal[LAYER_SLIDING] = !is_muse;
     if (!read_integer(&from, "markov_rank", 0, MAX_DRAFT_RANK, &out->markov_rank, error))
@@ -216,7 +218,7 @@ void drafter_from_trunk(model_config *config) {
     config->layer_kinds[0] = LAYER_ATTENTION;
 }
 
-/* A folder holds each token less its row's number, and GGUF the token. */
+/* Reads the d2t map. A folder stores each token minus its row's index; GGUF stores the token. */
 static bool read_map(const stored_tensor *map, bool relative, bough_token *tokens,
                      bough_error *error) {
     enum { CHUNK = 1024 };

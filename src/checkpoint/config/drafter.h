@@ -1,4 +1,4 @@
-/* A drafter's own settings, beside those that it shares with a model. Errors name the key. */
+/* Reads the settings that only drafters have. Errors name the key. */
 #pragma once
 
 #include "checkpoint/config/config.h"
@@ -8,14 +8,15 @@
 bool drafter_find_backbone(const json *root, settings *backbone);
 bool drafter_check_class(const json *root, bough_error *error);
 
-/* Each adds to a config that has its sizes and its kinds of layer. */
+/* Each completes a config whose sizes and kinds of layer have been read. */
 bool drafter_from_json(const json *root, model_config *config, bough_error *error);
 bool drafter_from_gguf(const settings *from, const tensor_index *stored, model_config *config,
                        bough_error *error);
 /* Turns a model's config into that of its MTP head. */
 void drafter_from_trunk(model_config *config);
 
-/* If a block drafter maps its head's rows to tokens, sets draft.scored and *tokens, which the
- * caller frees even on failure. Otherwise the layout passes over any head. Errors name the file. */
+/* If a block drafter maps the rows of its output head to tokens, this sets draft.scored and
+ * *tokens, which the caller frees even on failure. Otherwise it sets the layout so that any stored
+ * head is ignored. Errors name the file. */
 bool drafter_read_tokens(const tensor_index *stored, model_config *config, model_layout *layout,
                          bough_token **tokens, bough_error *error);

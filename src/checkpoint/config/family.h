@@ -1,4 +1,4 @@
-/* The model families that Bough knows, and what sets each apart at load. */
+/* The model families that Bough knows, and how they differ at load. */
 #pragma once
 
 #include "base/buffer.h"
@@ -9,7 +9,7 @@ typedef enum {
     DESIGN_QWEN35 = 2,
     DESIGN_MUSE = 4,
     DESIGN_DFLASH = 8, /* every block drafter */
-    DESIGN_MTP = 16,   /* no family's: names that Qwen3.5's MTP head has beyond its trunk's */
+    DESIGN_MTP = 16,   /* not a family: the extra tensor names of Qwen3.5's MTP head */
     DESIGN_BERT = 32,
 } family_design;
 
@@ -23,8 +23,9 @@ typedef struct {
     bool has_experts;
 } family;
 
-/* It is no model, so family_find does not know it. */
+/* The block drafters. They cannot run alone, so family_find does not list them. */
 extern const family FAMILY_DFLASH;
 
-/* By model_type, or else by architecture. The error lists the known ones. */
+/* Looks `name` up as config.json's model_type or as GGUF's architecture. The error lists the known
+ * names. */
 const family *family_find(slice name, bool is_model_type, bough_error *error);

@@ -35,7 +35,7 @@ static bool add_stop(int64_t id, int vocabulary, text_config *out, bough_error *
     return true;
 }
 
-/* The first template found for a place wins. An empty text counts as none. */
+/* Sets *place unless it is already set, so the first template wins. An empty text is ignored. */
 static bool keep_template(slice text, const char **place, bough_error *error) {
     if (*place || text.length == 0) return true;
     if (text.length > MAX_TEMPLATE_BYTES)

@@ -10,5 +10,5 @@ bool generation_from_folder(const char *folder, const json *config, int vocabula
 /* Errors name the key. */
 bool generation_from_gguf(const gguf *metadata, int vocabulary, text_config *out,
                           bough_error *error);
-/* Needed after a failure too. */
+/* Call it even if reading failed. */
 void generation_free(text_config *text);

@@ -31,7 +31,8 @@ static scaling scaling_defaults(const model_config *config) {
                      .truncate = true};
 }
 
-/* Long waves are slowed by the factor, short ones are kept, and those between are blended. */
+/* Llama 3's scaling divides low frequencies by the factor, keeps high ones, and interpolates
+ * between them. */
 static float llama3_frequency(const scaling *how, float plain) {
     float wavelength = 1 / plain * (float)(2 * M_PI), factor = (float)how->factor;
     if (wavelength > (float)(how->trained / how->low_factor)) return plain / factor;
@@ -41,7 +42,7 @@ static float llama3_frequency(const scaling *how, float plain) {
     return (1 - kept) * plain / factor + kept * plain;
 }
 
-/* The pair that makes this many turns over the trained context. */
+/* The index of the pair that makes this many full rotations over the trained context. */
 static double yarn_pair(const scaling *how, int dimensions, double turns) {
     return dimensions * log(how->trained / (turns * 2 * M_PI)) / (2 * log(how->base));
 }
@@ -101,8 +102,8 @@ static bool check_dimensions(const scaling *how, bough_error *error) {
                 "RoPE would turn %d dimensions; it needs an even number from 2", how->dimensions);
 }
 
-/* Qwen3.5 deals the pairs out to the three axes in turn, until an axis has had its section. The
- * pairs that are left go to the first. */
+/* Interleaved M-RoPE: Qwen3.5 assigns the pairs to the three axes in turn, until an axis has as
+ * many as its section states. The remaining pairs go to the first axis. */
 static bool deal_axes(const settings *from, const char *key, rope_config *rope,
                       bough_error *error) {
     static const int usual[] = {11, 11, 10};
@@ -121,8 +122,9 @@ static bool deal_axes(const settings *from, const char *key, rope_config *rope,
 
 /* ---- config.json ---- */
 
-/* Only Qwen3.5 turns a part of each head: a quarter, unless stated. A block drafter turns all of
- * it, whatever share its config has inherited from its target's. */
+/* Only Qwen3.5 has partial RoPE: it rotates a quarter of each head, unless the config says
+ * otherwise. A block drafter rotates the whole head, whatever partial_rotary_factor it has
+ * inherited from its target's config. */
 static bool read_share(const settings *from, family_design design, double *share,
                        bough_error *error) {
     const char *key = "partial_rotary_factor";
@@ -214,7 +216,7 @@ static bool read_gguf_yarn(const settings *from, scaling *how, bough_error *erro
               read_positive(from, "rope.scaling.yarn_attn_factor", &how->scale, error) &&
               settings_expect(from, "rope.scaling.yarn_ext_factor", 1, error) &&
               settings_expect(from, "rope.scaling.yarn_log_multiplier", 0, error);
-    /* The converter files two settings under this key: transformers' attention_factor, which YaRN
+    /* The converter stores two settings under this key: transformers' attention_factor, which YaRN
      * keeps at 1 or more, and an attn_factor below 1, which transformers ignores. */
     if (how->scale < 1) how->scale = 0;
     return ok;
@@ -258,7 +260,7 @@ bool rope_from_gguf(const settings *from, family_design design, const stored_ten
         design == DESIGN_QWEN35
             ? settings_integer(from, count, 2, config->head_size, &how.dimensions, error)
             : design == DESIGN_DFLASH || settings_expect(from, count, config->head_size, error);
-    /* In Muse Glimmer only the sliding layers turn. */
+    /* In Muse Glimmer, only the sliding-window layers use RoPE. */
     bool sliding = design == DESIGN_MUSE && settings_has(from, "rope.freq_base_swa");
     const char *base = sliding ? "rope.freq_base_swa" : "rope.freq_base";
     if (!counted || !check_dimensions(&how, error) ||

@@ -1,4 +1,5 @@
-/* RoPE settings from either format, turned into frequencies as transformers does it in float32. */
+/* Reads RoPE settings from either format, and computes frequencies in float32, as transformers
+ * does. */
 #pragma once
 
 #include "checkpoint/config/family.h"

@@ -30,7 +30,7 @@ bool settings_require(const settings *from, const char *key, bough_error *error)
            FAIL(error, BOUGH_INVALID, "%s is missing", spell(from, key).text);
 }
 
-/* NaN for anything but one number. */
+/* Returns NaN unless the value is a single number. */
 static double number_of(const settings *from, const char *key) {
     const gguf_value *value = settings_in_metadata(from, key);
     if (gguf_count(value) == 1) return gguf_number(value, 0, NAN);

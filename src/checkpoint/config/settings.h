@@ -1,4 +1,4 @@
-/* Checked reading of named values, alike from a JSON object and from GGUF metadata. */
+/* Reads and checks named settings, with the same calls for a JSON object and GGUF metadata. */
 #pragma once
 
 #include "base/json.h"

@@ -10,7 +10,7 @@ enum { MAX_HEADER_BYTES = 128 << 20, MAX_KEYS = 65536, MAX_KEY_BYTES = 1024, REA
 
 typedef enum { UNSIGNED, SIGNED, REAL, STRING, ARRAY } value_kind;
 
-/* By GGUF's code for a value's type. A string takes at least the 8 bytes of its length. */
+/* Indexed by GGUF's code for a value's type. A string takes at least the 8 bytes of its length. */
 static const struct {
     value_kind kind;
     size_t size;
@@ -18,7 +18,7 @@ static const struct {
                    {SIGNED, 4},   {REAL, 4},   {UNSIGNED, 1}, {STRING, 8}, {ARRAY, 0},
                    {UNSIGNED, 8}, {SIGNED, 8}, {REAL, 8}};
 
-/* By GGML's code for a tensor's type. Bough reads those whose names are in TYPE_INFO. */
+/* Indexed by GGML's code for a tensor's type. Bough reads the types that TYPE_INFO names. */
 static const char *const TENSOR_TYPES[] = {
     [0] = "F32",     [1] = "F16",      [2] = "Q4_0",   [3] = "Q4_1",    [6] = "Q5_0",
     [7] = "Q5_1",    [8] = "Q8_0",     [9] = "Q8_1",   [10] = "Q2_K",   [11] = "Q3_K",
@@ -34,7 +34,7 @@ struct gguf_value {
     value_kind kind;
     size_t size, count;
     size_t start;      /* of the items in the header */
-    uint32_t *strings; /* where each string starts, at its length */
+    uint32_t *strings; /* the offset of each string's length field */
 };
 
 struct gguf {

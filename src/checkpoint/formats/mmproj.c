@@ -22,7 +22,7 @@ static bool has_word(const char *text, slice wanted) {
     return false;
 }
 
-/* The types of a tower, from the worst choice to the best; 0 for another word. */
+/* Ranks a word that names a weight type, with the best type highest. Any other word gets 0. */
 static int type_merit(slice word) {
     static const char *const starts[] = {"IQ", "Q", "FP32", "F32", "Q8", "BF16", "FP16", "F16"};
     if (strcspn(word.data, "0123456789") > strlen("BF")) return 0;
@@ -31,7 +31,7 @@ static int type_merit(slice word) {
     return 0;
 }
 
-/* A word with a digit is a version or a size, and must be the model's. */
+/* A word with a digit is a version or a size, so the model's name must have it too. */
 static int name_merit(const char *name, const char *model) {
     enum { SHARED_WORD = 16 };
     const char *extension = strrchr(name, '.');
@@ -50,7 +50,7 @@ static int name_merit(const char *name, const char *model) {
     return 1 + shared + type;
 }
 
-/* With its last slash. */
+/* The folder of a path, including its last slash. */
 static slice folder_of(slice path) {
     while (path.length && path.data[path.length - 1] != '/') path.length--;
     return path;
@@ -67,7 +67,7 @@ int mmproj_merit(const char *candidate, const char *model) {
     return 2 * merit + slice_equal(own, models);
 }
 
-/* A folder that cannot be read offers nothing. */
+/* A folder that cannot be read counts as empty. */
 static void look_in(slice folder, const char *model, int *best, char out[PATH_BYTES]) {
     char path[PATH_BYTES];
     path_list names = {0};

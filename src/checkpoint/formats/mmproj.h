@@ -1,10 +1,11 @@
-/* Which of several files is a GGUF model's vision tower, going by their names. */
+/* Picks the mmproj file, which holds the vision tower, for a GGUF model by the files' names. */
 #pragma once
 
 #include "base/folder.h"
 
-/* Both are paths with the same start. Higher is better, and 0 means that `candidate` is no mmproj
- * file, names another model, or lies neither in the model's folder nor in the one above it. */
+/* Scores `candidate` as the model's mmproj. Both paths must have the same root. Higher is better,
+ * and 0 means that `candidate` is not an mmproj file, names another model, or is neither in the
+ * model's folder nor in its parent. */
 int mmproj_merit(const char *candidate, const char *model);
 
 /* Looks in the model's folder and, inside the Hugging Face cache, in the one above it. */

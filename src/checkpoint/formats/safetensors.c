@@ -28,7 +28,7 @@ static bool find_type(slice name, tensor_index_entry *entry, bough_error *error)
                 printable(entry->name).text, printable(name).text);
 }
 
-/* TOKEN_MAP's inverse, as flags, and BERT's list of the numbers from 0. */
+/* These tensors are ignored: t2d, the inverse of TOKEN_MAP, and BERT's list of position ids. */
 static bool is_redundant(slice name) {
     return slice_is(name, "t2d") || slice_ends_with(name, "embeddings.position_ids");
 }
@@ -143,8 +143,9 @@ static printable_text numbered_shard(int number, int count) {
     return name;
 }
 
-/* Old releases of mlx-vlm copied the source's index over a pack's own, which mlx-lm never reads.
- * If the index names no file that is here, *count is the length of a numbered series that is. */
+/* Old releases of mlx-vlm overwrote a pack's index with the source model's, which mlx-lm never
+ * reads. If none of the files that the index names exists, *count is set to the number of shards in
+ * the numbered series that does. */
 static bool count_unlisted(const char *folder, const json *map, int *count, bough_error *error) {
     path_list names = {0};
     bool ok = folder_names(folder, &names, error), is_stale = json_count(map) > 0;

@@ -16,7 +16,7 @@
 #define COMPLETE ".prepared"
 #define PARTIAL ".partial"
 
-/* A writer that has added nothing for this long has been stopped, and is not waited for. */
+/* A writer that has written nothing for this long is taken to be stopped, and is not waited for. */
 enum { STALL_SECONDS = 30, POLL_NANOSECONDS = 50000000 };
 
 bool quant_cache_source(char out[PATH_BYTES], const char *model, bough_error *error) {

@@ -14,17 +14,18 @@
 #include <xxhash.h>
 
 enum {
-    /* Raise it whenever tensor_read gives other bytes for the same files, shapes and types. */
+    /* Raise this whenever tensor_read starts to give different bytes for the same files, shapes and
+     * types. */
     QUANTISER_VERSION = 1,
     ROWS_AT_ONCE = 256,
-    DISK_SPARE_BYTES = 256 << 20, /* a copy never takes the last of a disk */
+    DISK_SPARE_BYTES = 256 << 20, /* free space that a copy must leave on the disk */
 };
 
 typedef struct {
-    tensor stand_in; /* first, so that a pointer to it leads back here */
+    tensor stand_in; /* first, so that a pointer to it is also one to this struct */
     const tensor *original;
     quant_cache *copy;
-    uint64_t start; /* of its sums, which its rows follow */
+    uint64_t start; /* the offset of its checksums, which its rows follow */
     size_t row_bytes;
 } kept_tensor;
 
@@ -37,7 +38,7 @@ typedef struct {
 struct quant_cache {
     const checkpoint *files;
     scan_settings scan;
-    uint64_t recipe; /* a hash of what the contents depend on, beside the stored weights */
+    uint64_t recipe; /* a hash of all that the contents depend on, except the stored weights */
     uint64_t stamp;  /* of the model's files, before any of them was read */
     bool has_key;    /* place.header.key has been worked out from the weights */
     quant_cache_place place;
@@ -78,7 +79,7 @@ static bool read_run(const row_run *run) {
     return memcmp(stored, found, run->count * sizeof *stored) == 0;
 }
 
-/* After one failure it writes no more. */
+/* After one failed write, later calls do nothing. */
 static void write_at(quant_cache *copy, uint64_t offset, const void *bytes, size_t length) {
     for (size_t done = 0; done < length && !copy->write_errno;) {
         ssize_t wrote = pwrite(copy->disk.descriptor, (const char *)bytes + done, length - done,
@@ -147,7 +148,8 @@ static bool find_key(quant_cache *copy, bough_error *error) {
     return copy->has_key;
 }
 
-/* Says that the model's files, as they are now, were once found to have this key. */
+/* A voucher records that the model's files, with their present stamp, were found to have this key.
+ * It saves hashing the weights again. */
 static uint64_t voucher_for(const quant_cache *copy, uint64_t key) {
     return fingerprint_add(fingerprint_add(copy->recipe, copy->stamp), key);
 }
@@ -157,7 +159,7 @@ static void write_start(quant_cache *copy) {
     write_at(copy, 0, &start, sizeof start);
 }
 
-/* The model's weights are read to see whether they have changed only if its files may have. */
+/* The model's weights are hashed again only if the files' stamp no longer matches the voucher. */
 static bool is_current(quant_cache *copy, const copy_start *found) {
     quant_cache_header wanted = copy->place.header;
     wanted.key = found->header.key;
@@ -213,12 +215,13 @@ static bool check_size_limit(const quant_cache *copy, bough_error *error) {
 static bool open_disk(quant_cache *copy, bough_error *error) {
     bool may_write = check_size_limit(copy, error);
     if (open_complete(copy, may_write)) return true;
-    /* This comes before the claim, since others take a writer that adds nothing for a stuck one. */
+    /* The key is computed before the file is claimed, because other processes take a writer that
+     * writes nothing for a stuck one. */
     int descriptor =
         may_write && find_key(copy, error) ? quant_cache_claim(&copy->place, error) : -1;
     if (descriptor < 0) return false;
     bool finished_meanwhile = open_complete(copy, true);
-    if (!finished_meanwhile) unlink(copy->place.path); /* a stale one makes room */
+    if (!finished_meanwhile) unlink(copy->place.path); /* frees a stale copy's space */
     if (finished_meanwhile || !check_room(copy, descriptor, error)) {
         unlink(copy->place.partial);
         close(descriptor);

@@ -21,7 +21,7 @@ typedef struct {
     unsigned designs;
     tensor_part part;
     tensor_input input;
-    unsigned centred; /* the designs in which it is */
+    unsigned centred; /* the designs in which this norm is stored minus 1 */
     bool whole;
 } name_pair;
 
@@ -37,7 +37,7 @@ static const name_pair MODEL_NAMES[] = {
     {"nextn.embed_tokens", "nextn.embed_tokens", MTP, PART_UNUSED},
     {"nextn.shared_head_head", "nextn.shared_head_head", MTP, PART_UNUSED},
 
-    /* A table of tokens in a block drafter's files is a frozen copy of its target's. */
+    /* An embedding table in a block drafter's files is a frozen copy of its target's. */
     {"token_embd", "embed_tokens", DFLASH, PART_UNUSED},
     {"d2t", "d2t", DFLASH, PART_UNUSED, .whole = true},
     {"fc", "fc", DFLASH, PART_FINE, INPUT_HIDDEN_STATES},
@@ -144,7 +144,7 @@ static int take_number(const char **name, const char *prefix) {
 }
 
 typedef struct {
-    const char *name; /* what is left of it */
+    const char *name; /* the part that is still to be matched */
     unsigned design;
     bool in_folder;
 } query;
@@ -174,7 +174,7 @@ static bool look_up(const query *wanted, const name_pair *pairs, size_t count,
     return false;
 }
 
-/* What a folder holds beside the text model. */
+/* Whether a folder's tensor belongs to the vision tower or the MTP head. */
 static bool is_other_network(const char *name) { return tower_owns(name) || take(&name, "mtp."); }
 
 /* transformers has "model.language_model.", MLX the reverse, and a text model "model.". */
@@ -203,7 +203,7 @@ bool names_identify(const char *name, family_design design, bool in_folder, tens
     if (in_folder && design != DESIGN_LLAMA && is_other_network(name)) return true;
     bool is_bert = in_folder && design == DESIGN_BERT;
     if (is_bert) take(&name, "bert.");
-    /* The heads that it was trained with. */
+    /* BERT's pretraining heads are not used. */
     if (is_bert && (take(&name, "pooler.") || take(&name, "cls."))) return true;
     out->layer = take_number(&name, is_bert ? "encoder.layer." : in_folder ? "layers." : "blk.");
     query wanted = {name, design, in_folder};
@@ -211,7 +211,8 @@ bool names_identify(const char *name, family_design design, bool in_folder, tens
                           : look_up_in_layer(wanted, out);
 }
 
-/* Further layers of a head guess further ahead; the first serves every depth. */
+/* An MTP head's later layers draft further ahead. They are ignored, and the first layer is used at
+ * every depth. */
 bool names_identify_mtp(const char *name, int block, bool in_folder, tensor_identity *out) {
     *out = UNUSED;
     if (in_folder) name = without_wrappers(name);

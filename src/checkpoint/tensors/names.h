@@ -14,12 +14,12 @@ typedef enum {
     PART_HEAD_NORM, /* of each query or key head */
     PART_DOWN,
     PART_GATE_UP, /* each expert's gate rows, then its up rows */
-    PART_CONTROL, /* a small matrix that steers others: routes, decays, gates, positions */
+    PART_CONTROL, /* a small, sensitive matrix: a router, decays, gates or positions */
     PART_CONVOLUTION,
     PART_DECAY_RATE,
     PART_FINE, /* a drafter's matrix that 4 bits would hurt, or would not make faster */
     PART_BASE_KERNEL,
-    PART_UNUSED, /* a table that the config replaces, or part of an image encoder or a drafter */
+    PART_UNUSED, /* a table that the config replaces, or part of a vision tower or a drafter */
 } tensor_part;
 
 /* The width of a matrix's input. */
@@ -40,13 +40,13 @@ typedef struct {
     tensor_part part;
     tensor_input input;
     int layer;       /* -1 outside the layers */
-    int expert;      /* -1 unless the tensor is one expert's share of `name` */
+    int expert;      /* -1 unless the tensor is one expert's part of `name` */
     bool of_experts; /* `name` has the rows of all experts */
-    bool centred;    /* a norm that transformers stores as its weights less 1 */
+    bool centred;    /* a norm that transformers stores as its weights minus 1 */
 } tensor_identity;
 
-/* False if the name, a folder's or else GGUF's, is not one of this design; `layer` is set even so.
- */
+/* Identifies a tensor by its name in a folder or in a GGUF. Returns false if this design has no
+ * such tensor, but sets `layer` even then. */
 bool names_identify(const char *name, family_design design, bool in_folder, tensor_identity *out);
 /* The same for a tensor of the MTP head, whose layer becomes layer 0; in GGUF it is `block`. Any
  * other tensor is PART_UNUSED. */

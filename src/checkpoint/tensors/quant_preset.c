@@ -11,7 +11,7 @@ struct quant_preset {
     weight_type raised; /* value and down projections, in about half of the layers */
 };
 
-/* The sizes follow llama-quantize's mixes of the same names. */
+/* The sizes follow llama-quantize's presets of the same names. */
 static const quant_preset PRESETS[] = {
     {"f32", NULL, TYPE_F32, TYPE_F32, TYPE_F32},
     {"q8_0", NULL, TYPE_Q8_0, TYPE_Q8_0, TYPE_Q8_0},
@@ -38,7 +38,8 @@ const quant_preset *quant_preset_find(const char *name, bough_error *error) {
 
 const char *quant_preset_name(const quant_preset *found) { return found->name; }
 
-/* The first and last eighth of the layers, and every third one between. */
+/* Value and down projections get more bits in the first and last eighth of the layers, and in every
+ * third layer between. */
 static bool is_raised(const tensor_identity *identity, int layers) {
     if (identity->part != PART_VALUE && identity->part != PART_DOWN) return false;
     int past_first = identity->layer - layers / 8;

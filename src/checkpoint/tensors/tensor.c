@@ -1,4 +1,4 @@
-/* Reading a tensor's rows: in Hugging Face's order, and in the type that was asked for. */
+/* Reads a tensor's rows, in Hugging Face's order, and converts them to the requested type. */
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "checkpoint/tensors/tensor_transform.h"
@@ -6,8 +6,7 @@
 
 #include <math.h>
 
-/* Values converted at a time: whole blocks of every type, and little enough for a thread's stack.
- */
+/* Values converted at a time: whole blocks of every type, and few enough for a thread's stack. */
 enum { CHUNK = 16 * MAX_BLOCK_VALUES };
 
 static void change_values(value_change change, float *values, size_t count) {
@@ -15,7 +14,7 @@ static void change_values(value_change change, float *values, size_t count) {
         values[i] = change == CHANGE_ADD_ONE ? values[i] + 1 : -expf(values[i]);
 }
 
-/* Reads whole blocks that lie side by side in one stored tensor. */
+/* Reads whole blocks that are contiguous in one stored tensor. */
 static bool read_piece(const tensor *weights, const stored_tensor *piece, size_t first,
                        size_t count, uint8_t *out, bough_error *error) {
     value_change change = weights->source->change;
@@ -38,7 +37,7 @@ static bool read_piece(const tensor *weights, const stored_tensor *piece, size_t
     return true;
 }
 
-/* Values that lie side by side, counted through all the pieces. */
+/* A contiguous range of values, counted across all the pieces. */
 typedef struct {
     size_t first, count;
 } stretch;

@@ -92,8 +92,8 @@ static int by_name(const void *left, const void *right) {
     return strcmp(((const stored_tensor *)left)->name, ((const stored_tensor *)right)->name);
 }
 
-/* Files that cannot stay cached beside their loaded weights would only crowd out the huge pages
- * that the weights need. */
+/* If the files would not fit in the page cache beside the loaded weights, they are not cached: that
+ * would only crowd out the huge pages that the weights need. */
 static void spare_the_page_cache(tensor_index *stored) {
     uint64_t bytes = 0;
     for (size_t i = 0; i < stored->file_count; i++) bytes += stored->files[i].size;
@@ -139,7 +139,7 @@ static bool read_plain(const stored_tensor *source, size_t first, size_t count, 
 
 static bool read_packed(const stored_tensor *source, size_t first, size_t count, uint8_t *out,
                         bough_error *error) {
-    enum { CHUNK = 1 << 16, SMALLEST_GROUP = 32 }; /* few reads, yet little for a thread's stack */
+    enum { CHUNK = 1 << 16, SMALLEST_GROUP = 32 }; /* makes few reads, yet fits a thread's stack */
     uint8_t codes[CHUNK];
     float scales[CHUNK / SMALLEST_GROUP], biases[CHUNK / SMALLEST_GROUP];
     size_t bits = (size_t)TYPE_INFO[source->type].mlx_bits;

@@ -1,5 +1,5 @@
-/* Where tensors lie in a model's files. Each format fills a store; nothing here is format-specific.
- */
+/* An index of where tensors are stored in a model's files. Each format's reader fills one; nothing
+ * here depends on the format. */
 #pragma once
 
 #include "base/file.h"
@@ -14,10 +14,10 @@ typedef struct stored_tensor {
     uint64_t offset;
     weight_type type;
     size_t rank;
-    int64_t rows, columns; /* rows: of all axes but the innermost */
-    int64_t outermost;     /* the length of that axis, in a rank above 1 */
-    /* U32 in the file: MLX's codes. Until mlx_unpack gives them their companions, their type and
-     * their columns, they count as F32. */
+    int64_t rows, columns; /* `rows` is the product of all axes but the innermost */
+    int64_t outermost;     /* the length of the outermost axis, if the rank is above 1 */
+    /* The file stores it as U32, which means MLX's packed codes. It counts as F32 until mlx_unpack
+     * sets its scales, biases, type and columns. */
     bool is_words;
     const struct stored_tensor *scales, *biases;
 } stored_tensor;
@@ -52,8 +52,8 @@ const file *tensor_index_open_file(tensor_index *stored, const char *path, bough
 /* Checks the entry and adds it, with no regard yet to the file's size. Errors name the tensor. */
 bool tensor_index_add(tensor_index *stored, const file *in, const tensor_index_entry *entry,
                       bough_error *error);
-/* After the last tensor_index_add: every tensor lies inside its file and has its bytes and its name
- * to itself. Sorts the tensors by name. */
+/* Call it after the last tensor_index_add. It checks that every tensor lies inside its file,
+ * overlaps no other and has a unique name, and sorts the tensors by name. */
 bool tensor_index_finish(tensor_index *stored, bough_error *error);
 const stored_tensor *tensor_index_find(const tensor_index *stored, const char *name);
 /* Reads whole blocks of the tensor's type; `first` counts values from its start. Thread-safe. */
@@ -72,5 +72,5 @@ static inline uint64_t store_number(const uint8_t *bytes, size_t size) {
     return number;
 }
 
-/* Reads a file's first bytes, and explains an empty file or a Git LFS pointer. */
+/* Reads a file's first bytes, with a clear error for an empty file or a Git LFS pointer. */
 bool tensor_index_read_start(const file *in, uint8_t out[8], bough_error *error);

@@ -44,7 +44,7 @@ static const stored_tensor *find_part(const listing *list, tensor_part part) {
     return NULL;
 }
 
-/* Without a stored head, a model that is not tied must not pass for one that is. */
+/* A missing output head is an error unless the config allows tied embeddings. */
 static bool decide_head(listing *list) {
     bool has_head = find_part(list, PART_HEAD) != NULL;
     const stored_tensor *embedding = find_part(list, PART_EMBEDDING);
@@ -55,7 +55,8 @@ static bool decide_head(listing *list) {
                 embedding->in->path);
 }
 
-/* MLX adds Qwen's ones when it turns the convolution's kernel from [C, 1, taps] to [C, taps, 1]. */
+/* Whether 1 must still be added to the norm weights that are stored minus 1. MLX has already added
+ * it if it has transposed Qwen's convolution kernel from [C, 1, taps] to [C, taps, 1]. */
 static bool ones_are_due(const listing *list) {
     const stored_tensor *kernel = find_part(list, PART_CONVOLUTION);
     return list->layout->in_folder && (!kernel || kernel->columns != 1);
@@ -84,7 +85,8 @@ static bool check_runs(const listing *list, const stored_tensor *stored, int run
            FAIL(list->error, BOUGH_UNSUPPORTED, "tensor %s is a quantised vector", stored->name);
 }
 
-/* Two tensors that take turns in runs of `run` rows, or of a vector's values. */
+/* Splits a stored tensor into two, which alternate in it in runs of `run` rows, or of `run` values
+ * in a vector. */
 static bool push_pair(const listing *list, tensor_map_entry entry, int run, const char *what,
                       const char *const stems[2]) {
     if (!check_runs(list, entry.stored, 2 * run, what)) return false;
@@ -99,7 +101,8 @@ static bool push_pair(const listing *list, tensor_map_entry entry, int run, cons
     return true;
 }
 
-/* A third axis counts experts, or is the spare one of a convolution's kernel. */
+/* A third axis is allowed only for stacked experts, or as the axis of length 1 in a convolution's
+ * kernel. */
 static bool check_axes(const listing *list, tensor_map_entry *entry) {
     const stored_tensor *stored = entry->stored;
     const tensor_identity *identity = &entry->identity;
@@ -188,7 +191,8 @@ static bool add_stored(const listing *list, stored_tensor *stored) {
            add_identified(list, stored, &identity);
 }
 
-/* Muse Glimmer norms its heads without weights, then scales the queries. GGUF stores just that. */
+/* Muse Glimmer's Q and K norms have no weights, and the queries are then scaled. GGUF stores that
+ * as constant norm weights, so the same are made up here for a folder. */
 static bool add_head_norms(const listing *list) {
     if (!list->layout->in_folder || list->layout->kind->design != DESIGN_MUSE) return true;
     tensor_map_entry entry = {{.expert = -1},
@@ -213,7 +217,7 @@ static int by_name_and_expert(const void *left, const void *right) {
     return order ? order : a->identity.expert - b->identity.expert;
 }
 
-/* Entries of one name must be one for each expert, and alike. */
+/* Entries may share a name only if there is one for each expert, all of one type and shape. */
 static bool check_pieces(const listing *list, const tensor_map_entry *first, size_t count) {
     const char *name = first->identity.name;
     if (first->identity.expert < 0)
@@ -225,7 +229,7 @@ static bool check_pieces(const listing *list, const tensor_map_entry *first, siz
                     "tensor %s needs one part for each of %d experts; expert %d breaks that", name,
                     experts, MIN(found, experts));
     for (const tensor_map_entry *each = first; each < first + count; each++) {
-        INVARIANT(each->stored); /* only a head norm is made from nothing */
+        INVARIANT(each->stored); /* only a head norm has no stored tensor */
         if (each->stored->type != first->stored->type ||
             each->stored->rows != first->stored->rows ||
             each->stored->columns != first->stored->columns)
@@ -235,7 +239,7 @@ static bool check_pieces(const listing *list, const tensor_map_entry *first, siz
     return true;
 }
 
-/* Sorts the entries, and makes one of those that share a name. */
+/* Sorts the entries, and merges those that share a name. */
 static bool join_pieces(const listing *list) {
     tensor_map *table = list->table;
     tensor_map_entry *all = table->entries;

@@ -1,5 +1,4 @@
-/* The table of a model's tensors: what the files store, renamed, split and joined into what
- * src/models binds. */
+/* The tensor map: renames, splits and joins the stored tensors into those that src/models binds. */
 #pragma once
 
 #include "checkpoint/config/config.h"
@@ -18,10 +17,11 @@ typedef struct {
     tensor_map_entry *entries; /* sorted by name */
     size_t count, capacity;
     const stored_tensor **pieces;
-    bool has_mtp; /* among the tensors that it leaves out */
+    bool has_mtp; /* the files hold an MTP head, which the map leaves out */
 } tensor_map;
 
-/* `wanted` is NULL for "as stored". `stored` must outlive the table. Errors name the file. */
+/* `wanted` is NULL to keep the stored types. `stored` must outlive the map. Errors name the
+ * file. */
 bool tensor_map_build(tensor_map *table, tensor_index *stored, const model_config *config,
                       const model_layout *layout, const quant_preset *wanted, bough_error *error);
 const tensor *tensor_map_find(const tensor_map *table, const char *name);

@@ -20,17 +20,17 @@
 typedef struct {
     tower_identity identity;
     stored_tensor *stored;
-    int third; /* of fused queries, keys and values */
+    int third; /* which third of a fused QKV tensor */
     tensor_transform source;
     tensor weights;
 } entry;
 
-/* The kernel that meets a patch. Its frames are in one stored tensor, or each in its own. */
+/* The kernel of the patch embedding. Its frames are in one stored tensor, or each in its own. */
 typedef struct {
     tensor summed;
     tensor pieces[MAX_FRAMES];
     int piece_count, frames;                     /* frames in each piece */
-    size_t channel_step, frame_step, pixel_step; /* between values in a row of a piece */
+    size_t channel_step, frame_step, pixel_step; /* strides within a row of a piece */
 } patch_kernel;
 
 struct tower {
@@ -116,7 +116,7 @@ static bool count_rows(const tower *files, const char *name, int *rows, bough_er
     return *rows <= MAX_WIDTH || refuse_shape(found->stored, error);
 }
 
-/* An mmproj file states none of these. */
+/* Takes these sizes from the tensors' shapes, because an mmproj file does not state them. */
 static bool measure(tower *files, bough_error *error) {
     tower_config *config = &files->config;
     int positions;
@@ -125,7 +125,8 @@ static bool measure(tower *files, bough_error *error) {
         !count_rows(files, TOWER_POSITIONS, &positions, error))
         return false;
     int side = config->table_side = (int)lround(sqrt(positions));
-    /* Muse Glimmer's windows are as large as its table, and hold whole merges. */
+    /* Muse Glimmer's attention windows are as large as its table, and must hold whole 2 x 2
+     * merges. */
     return (side * side == positions && side <= MAX_TABLE_SIDE &&
             (config->family != TOWER_MUSE || side % 2 == 0)) ||
            refuse_shape(find_entry(files, TOWER_POSITIONS)->stored, error);

@@ -48,7 +48,7 @@ static void start_with_usual(tower_family kind, tower_config *out) {
     for (int c = 0; c < 3; c++) out->mean[c] = out->deviation[c] = 0.5F;
 }
 
-/* In each format: layers, hidden, feed_forward, heads. */
+/* `keys` are the format's names for layers, hidden, feed_forward and heads. */
 static bool read_sizes(const settings *from, const char *const keys[4], tower_config *out,
                        bough_error *error) {
     if (!settings_integer(from, keys[0], 1, MAX_LAYERS, &out->layers, error) ||
@@ -81,7 +81,7 @@ static bool read_colours(const settings *from, const char *key, double low, floa
     return true;
 }
 
-/* Both formats spell these alike. */
+/* Both formats use the same keys for these. */
 static bool read_preparation(const settings *from, tower_config *out, bough_error *error) {
     return read_colours(from, "image_mean", -1e3, out->mean, error) &&
            read_colours(from, "image_std", 1e-3, out->deviation, error) &&
@@ -186,7 +186,7 @@ static bool read_mode(const settings *from, bool *merges_twice, bough_error *err
                 "downsample_mode \"%s\" is not supported (known: 16x, 4x)", printable(mode).text);
 }
 
-/* The numbers are Pillow's. */
+/* `resample` has Pillow's numbers for the filters. */
 static bool read_filter(const settings *from, bool *lanczos, bough_error *error) {
     enum { LANCZOS = 1, BICUBIC = 3 };
     int filter = *lanczos ? LANCZOS : BICUBIC;

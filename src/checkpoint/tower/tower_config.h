@@ -1,5 +1,5 @@
-/* A vision tower's shape and its way of preparing images, from a folder's JSON files or from the
- * metadata of an mmproj GGUF. */
+/* A vision tower's shape and its image preprocessing settings, from a folder's JSON files or from
+ * the metadata of an mmproj GGUF. */
 #pragma once
 
 #include "base/json.h"
@@ -9,7 +9,8 @@ typedef enum { TOWER_QWEN35, TOWER_MINICPM, TOWER_MUSE, TOWER_FAMILIES } tower_f
 
 enum { MAX_PATCH_SIDE = 64, MAX_FRAMES = 2, MAX_TABLE_SIDE = 256, MAX_SLICES = 63 };
 
-/* Every size that the family uses is positive; heads divides hidden, into multiples of 4. */
+/* Every size that the family uses is positive. The head size, hidden / heads, is a multiple of
+ * 4. */
 typedef struct {
     tower_family family;
     int layers, hidden, feed_forward, heads;
@@ -17,7 +18,7 @@ typedef struct {
     int table_side;    /* of the square table of learned positions; tower.c fills it in */
     int output;        /* the width of an embedding */
     float norm_epsilon, rope_theta;
-    bool exact_gelu; /* in the layers; if not, GELU by tanh */
+    bool exact_gelu; /* in the layers; otherwise GELU's tanh approximation */
     bool lanczos;    /* the filter for resizing; if not, bicubic */
     float mean[3], deviation[3];
     /* Qwen3.5 */
@@ -25,10 +26,10 @@ typedef struct {
     /* MiniCPM-V */
     int slice_side, most_slices;
     int merged_after; /* the layer that the first merge follows, or -1 */
-    bool numbered;    /* each image follows its number */
+    bool numbered;    /* the prompt has each image's number before it */
     /* Muse Glimmer */
     int most_rows;
-    int adapter; /* the width inside it; tower.c fills it in */
+    int adapter; /* the adapter's inner width; tower.c fills it in */
     bool windowed[MAX_LAYERS];
 } tower_config;
 

@@ -35,7 +35,7 @@ static const spelling OUTSIDE[] = {
      {"pos_embed", "embeddings.position_embedding", "patch_embedder.position_embedding_table"}},
     {"pre_ln", "v.pre_ln", {NULL, NULL, "ln_pre"}},
     {"post_ln", "v.post_ln", {"merger.norm", "post_layernorm", "ln_post"}},
-    /* What follows the last merge */
+    /* The adapter, which follows the last merge */
     {"adapter.ln", "mm.input_norm", {NULL, "merger.mlp.0.pre_norm"}},
     {"adapter.up", "mm.0", {"merger.linear_fc1", NULL, "vision_adapter.fc1"}, TOWER_OF_MERGED},
     {"adapter.up", "mm.up", {NULL, "merger.mlp.0.linear_1"}, TOWER_OF_MERGED},

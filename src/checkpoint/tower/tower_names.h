@@ -3,7 +3,7 @@
 
 #include "checkpoint/tower/tower_config.h"
 
-/* What sets a tensor apart at load. For a plain matrix, that is the width of its input. */
+/* How a tensor is treated at load. For an ordinary matrix, this gives the width of its input. */
 typedef enum {
     TOWER_OF_HIDDEN,
     TOWER_OF_INNER,

@@ -1,10 +1,11 @@
-/* The block drafters. Qwen3 layers read a block of the anchor and masks, and attend to keys and
- * values that are made straight from the target's taps. DFlash 2 adds a convolution around each
- * half of a layer, and a selector; DSpark adds a Markov head and a confidence head. */
+/* The block drafters, which draft several tokens in one pass. Qwen3 layers run on a block of the
+ * anchor token and mask tokens, and attend to keys and values that are projected straight from the
+ * target's hidden states. DFlash 2 adds a convolution around each half of a layer, and a selector;
+ * DSpark adds a Markov head and a confidence head. */
 #include "models/drafters/draft_blocks.h"
 #include "models/families.h"
 
-/* The names in one half of a layer. */
+/* The tensor names in one half of a layer: its attention or its feed-forward block. */
 typedef struct {
     const char *norm, *kernels, *base, *output;
     buffer_id mixed;

@@ -1,6 +1,7 @@
 #include "models/drafters/draft_blocks.h"
 
-/* Byte-pair ids run from common tokens to rare ones, and control tokens come last. */
+/* The shortlist keeps the first and last tokens of the vocabulary, because BPE ids run from common
+ * tokens to rare ones, and control tokens come last. */
 enum { COMMON_TOKENS = 98304, LAST_TOKENS = 2048, LEAST_GAP = 16384 };
 _Static_assert(COMMON_TOKENS % GAP_UNIT == 0, "a gap starts at a whole unit");
 

@@ -4,7 +4,7 @@
 #include "models/blocks.h"
 #include "plan/batch.h"
 
-/* For builder.skipped */
+/* Values for builder.skipped: the kinds of pass that leave a step out. */
 enum { UNLESS_STORING = 1 << PASS_STORE, ONLY_STORING = 1 << PASS_WHOLE | 1 << PASS_SHORTLIST };
 
 /* Declares the plan's shapes, and emits x = table[token], with the target's table. */

@@ -1,4 +1,4 @@
-/* BERT: each norm comes after its block's residual sum. */
+/* BERT, which is post-norm: each layer norm comes after its block's residual sum. */
 #include "models/encoders/encoder_blocks.h"
 #include "models/families.h"
 #include "plan/batch.h"

@@ -50,7 +50,8 @@ void emit_mixing(builder *build, const char *prefix, const char *norm, float eps
     add_product(build, &inputs, join(prefix, "attn_k").text, BUFFER_KEY);
     add_product(build, &inputs, join(prefix, "attn_v").text, BUFFER_VALUE);
     emit(build, (step){STEP_PROJECT, .project = inputs});
-    /* No row may replace what is kept while another still has the last MIX before it. */
+    /* Start a new stage, so that no row overwrites its kept keys and values while another row still
+     * needs them for the previous layer's attention. */
     if (!build->failed) build->out->steps[first].waits = true;
     emit(build, (step){STEP_KEEP, .mix = mix});
     emit(build, (step){STEP_ENCODER_ATTEND, .mix = mix, .waits = true});

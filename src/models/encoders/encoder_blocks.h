@@ -6,7 +6,8 @@
 typedef struct {
     int hidden, feed_forward, heads; /* heads divides hidden */
     int most_rows;
-    buffer_id output; /* set its width, and those of FEATURES and of what follows a merge */
+    /* The caller sets the width of this buffer, of FEATURES, and of the buffers after a merge. */
+    buffer_id output;
 } encoder_shape;
 
 void declare_encoder(builder *build, encoder_shape shape);

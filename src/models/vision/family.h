@@ -1,5 +1,5 @@
-/* What sets a family's images apart: their sizes, their place in a prompt, and their patches'
- * positions. Each is a pure function of the image's size. */
+/* How vision families differ: the size that an image is scaled to, its layout in a prompt, and its
+ * patches' positions. Each is a pure function of the image's size. */
 #pragma once
 
 #include "models/vision/vision.h"
@@ -11,7 +11,7 @@ typedef struct {
 
 static inline int grid_area(grid size) { return size.rows * size.columns; }
 
-/* The crops that the tower sees, each alone: the whole image, then its slices row by row. */
+/* The crops that the tower encodes separately: the whole image, then its slices row by row. */
 typedef struct {
     grid whole, slice; /* in cells */
     grid slices;       /* 0 x 0 if there are none */
@@ -24,17 +24,18 @@ typedef struct {
 
 typedef struct {
     table_point learned;
-    int turns[2]; /* the positions that the two halves of RoPE's pairs turn by */
+    int turns[2]; /* the positions for the two halves of RoPE's pairs */
 } patch_position;
 
-/* A prompt as it grows. After a failure every call does nothing. */
+/* Builds a prompt's layout row by row. After a failure every call does nothing. */
 typedef struct {
     const vision *processor;
     prompt_layout *out;
     size_t capacity, most_rows;
-    int image;       /* the one being written, or the next */
-    int next;        /* the position of the next text */
-    int open_canvas; /* MiniCPM-V: the origin of an image that only markers have followed, or -1 */
+    int image; /* the index of the image being written, or of the next */
+    int next;  /* the RoPE position of the next text token */
+    /* MiniCPM-V: the first position of the last image if only markers have followed it, or -1. */
+    int open_canvas;
     bool failed;
     bough_error *error;
 } prompt_writer;
@@ -42,14 +43,15 @@ typedef struct {
 enum { MAX_MARKERS = 18 };
 
 typedef struct {
-    const char *architecture; /* what that of its text models starts with */
-    /* Texts that must each be one token, which `vision.markers` then has; first the placeholder. */
+    const char *architecture; /* a prefix of its text models' architecture names */
+    /* Texts that must each be one token, the image placeholder first. `vision.markers` has their
+     * ids. */
     const char *markers[MAX_MARKERS];
-    const char *foreign_marker; /* only another family's model has it; may be NULL */
+    const char *foreign_marker; /* a token that reveals another family's model; may be NULL */
     bool rotates;
 
     image_cut (*cut)(const vision *processor, image_size size);
-    /* Of the patch at row y and column x of a crop of `patches`. */
+    /* The position of the patch at row y and column x of a crop whose size is `patches`. */
     patch_position (*place)(const tower_config *config, grid patches, int y, int x);
     void (*write_image)(prompt_writer *to, const image_cut *cut);
     void (*write_text)(prompt_writer *to, bough_token token);
@@ -62,20 +64,22 @@ struct vision {
     const tower_config *config;
     const vision_family *family;
     bough_token markers[MAX_MARKERS];
-    int cell;           /* its side, in patches */
-    int window;         /* its side, in cells; at least any crop's, if the tower has no windows */
+    int cell; /* the side of a cell, in patches */
+    /* The side of an attention window, in cells. If the tower has no windows, it is at least the
+     * side of any crop. */
+    int window;
     float norm_epsilon; /* of an RMS norm on each embedding; 0: there is none */
 };
 
-/* Checks the size, and the limits on what it becomes. */
+/* Works out an image's crops, and checks its size and theirs against the limits. */
 bool vision_cut(const vision *processor, image_size size, image_cut *out, bough_error *error);
 
 static inline int cut_cells(const image_cut *cut) {
     return grid_area(cut->whole) + grid_area(cut->slices) * grid_area(cut->slice);
 }
 
-/* The tower takes a crop's windows row by row, and a window's cells likewise. This is the place of
- * the cell at row y and column x in that order. */
+/* The tower takes a crop's windows row by row, and each window's cells row by row. This returns the
+ * index, in that order, of the cell at row y and column x. */
 int cell_index(const vision *processor, grid cells, int y, int x);
 
 typedef struct {
@@ -83,8 +87,8 @@ typedef struct {
 } rope_position;
 
 void put_marker(prompt_writer *to, bough_token token, rope_position at);
-/* `row` counts in the tower's output for the image. */
+/* `row` is an index into the tower's output for the image. */
 void put_embedding(prompt_writer *to, int row, rope_position at);
-/* The next position for text, which it uses up. */
+/* Returns the next text position, and advances it. */
 rope_position take_position(prompt_writer *to);
 void put_text(prompt_writer *to, bough_token token);

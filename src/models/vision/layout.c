@@ -1,4 +1,4 @@
-/* A prompt's rows: its text, and what each family makes of an image in it. */
+/* Lays out a prompt's rows: its text tokens, and the markers and embeddings of each image. */
 #include "models/vision/family.h"
 
 #include "base/memory.h"

@@ -69,8 +69,8 @@ static void pin(const canvas *sheet, int marker, int y, int x) {
     put_marker(sheet->to, sheet->to->processor->markers[marker], on(sheet, y, x));
 }
 
-/* Point `index` of `count`, spread evenly from 0 to length - 1. Halves fall as in torch.linspace,
- * which counts in F32 from the nearer end. */
+/* Point `index` of `count`, spread evenly from 0 to length - 1. Ties round as they do after
+ * torch.linspace, which computes in F32 from the nearer end. */
 static int spread(int index, int count, int length) {
     if (count == 1) return 0;
     float last = (float)(length - 1), step = last / (float)(count - 1);
@@ -123,7 +123,7 @@ static void write_image(prompt_writer *to, const image_cut *cut) {
     to->next = sheet.origin + MAX(extent.rows, extent.columns) + 1;
 }
 
-/* Newlines and markers right after an image count as its own, and sit at its origin. */
+/* Newlines and markers right after an image belong to it, and take its origin as their position. */
 static void write_text(prompt_writer *to, bough_token token) {
     for (int marker = SLICE_START; to->open_canvas >= 0 && marker <= NEWLINE; marker++)
         if (token == to->processor->markers[marker]) {

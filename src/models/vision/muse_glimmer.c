@@ -7,8 +7,9 @@
 
 enum { PATCH, IMAGE_START, IMAGE_END };
 
-/* Grids often tie, as those of any square image do. transformers then takes the first of a Python
- * set, so these two functions fill the eight slots of such a set, as 64-bit CPython does. */
+/* Candidate grids often tie, as those of any square image do. transformers then takes the first
+ * item of a Python set, so these two functions reproduce the order in which 64-bit CPython fills
+ * the eight slots of such a set. */
 enum { SLOTS = 8 };
 
 static uint64_t hash_of_pair(grid pair) {
@@ -65,8 +66,8 @@ static float edge_to_edge(int index, int count, int side) {
     return ((float)index + 0.5F) * (float)side / (float)count - 0.5F;
 }
 
-/* The learned positions are those of a grid with rows and columns exchanged, dealt out to the
- * patches in reading order. It is odd unless the image is square, but transformers does so, after
+/* The learned positions are computed for the transposed grid, and then assigned to the patches in
+ * reading order. That looks wrong unless the image is square, but transformers does it, following
  * the model's own code. */
 static patch_position place_patch(const tower_config *config, grid patches, int y, int x) {
     int index = y * patches.columns + x;

@@ -1,5 +1,5 @@
-/* Muse Glimmer's vision tower: most layers attend within windows, all with RoPE over columns and
- * rows, and the adapter has three products. */
+/* Muse Glimmer's vision tower. Most layers attend within windows, all use RoPE over columns and
+ * rows, and the adapter has three matmuls. */
 #include "models/families.h"
 #include "models/vision/tower_blocks.h"
 

@@ -1,5 +1,5 @@
-/* The tower's rows are patches, ordered so that each crop, window, cell and square of 2 x 2 is a
- * run of them. */
+/* The tower's rows are patches, ordered so that the patches of each crop, window, cell and 2 x 2
+ * square are contiguous. */
 #include "models/vision/patches.h"
 
 #include "base/memory.h"
@@ -41,7 +41,7 @@ static void write_rotation(const tower_config *config, const int turns[2], float
     }
 }
 
-/* The rows of the window that a cell lies in, counted from its crop's first. */
+/* The rows of the window that contains a cell, counted from the first row of its crop. */
 static row_range window_around(const vision *processor, grid cells, int y, int x) {
     int side = processor->window, top = y - y % side, left = x - x % side;
     int bottom = MIN(top + side, cells.rows), right = MIN(left + side, cells.columns);
@@ -151,7 +151,7 @@ static void write_pixels(const tower_config *config, const patch *from, float *o
     }
 }
 
-/* Bilinear, with zeros beyond the table's edge. */
+/* Interpolates the learned positions bilinearly, with zeros beyond the table's edge. */
 static void write_learned(const image_job *self, table_point at, float *out) {
     const tower_config *config = self->processor->config;
     int side = config->table_side, top = (int)floorf(at.row), left = (int)floorf(at.column);

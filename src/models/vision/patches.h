@@ -1,10 +1,10 @@
-/* An image's pixels as a job for its model's tower. */
+/* Image preprocessing: turns an image's pixels into an encoder job for the vision tower. */
 #pragma once
 
 #include "models/vision/vision.h"
 #include "plan/encoder.h"
 
-/* The job's sets of segments: what a tower's attention may stay within. */
+/* The job's views. Each divides the patches into segments that attention stays within. */
 enum {
     VIEW_CROP,
     VIEW_WINDOW,
@@ -15,15 +15,16 @@ enum {
 
 typedef struct image_job image_job;
 
-/* Resizes and slices `rgb`, which is [height][width][3] and is not kept. `sight` must outlive the
- * result. The tower gives vision_measure's count of rows, each as wide as the model's residual. */
+/* Resizes and slices `rgb`, which is [height][width][3] and is not kept. `processor` must outlive
+ * the result. The tower outputs as many rows as vision_measure gives, each as wide as the model's
+ * residual. */
 image_job *vision_prepare(const vision *processor, const uint8_t *rgb, image_size size,
                           bough_error *error);
 void image_job_free(image_job *self);
 
-/* It points into `self`. */
+/* The result points into `self`. */
 encoder_job image_job_shape(const image_job *self);
-/* An encoding's input_writer, whose context is the image_job. */
+/* The input_writer callback for the encoder queue. Its context is the image_job. */
 bool image_job_write(void *context, int first, int count, float *residual, float *features,
                      bough_error *error);
 /* Turns the tower's whole output into embeddings, in place. Call it once. */

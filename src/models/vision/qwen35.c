@@ -1,5 +1,5 @@
-/* Qwen3.5: one crop, near the image's own size. Its cells keep their rows and columns in the
- * prompt, and share one time. */
+/* Qwen3.5: one crop, near the image's own size. In the prompt, each cell has its row and column as
+ * M-RoPE positions, and all share one time position. */
 #include "models/vision/family.h"
 
 #include "base/numbers.h"
@@ -35,7 +35,7 @@ static patch_position place_patch(const tower_config *config, grid patches, int 
                             {y, x}};
 }
 
-/* The template writes the markers around it. */
+/* The chat template writes the markers around the image. */
 static void write_image(prompt_writer *to, const image_cut *cut) {
     int origin = to->next, row = 0;
     for (int y = 0; y < cut->whole.rows; y++)
@@ -47,7 +47,7 @@ static void write_image(prompt_writer *to, const image_cut *cut) {
 const vision_family VISION_QWEN35 = {
     .architecture = "qwen35",
     .markers = {"<|image_pad|>"},
-    .foreign_marker = "<slice>", /* MiniCPM-V's text model is alike in all else */
+    .foreign_marker = "<slice>", /* MiniCPM-V's text model is otherwise identical */
     .rotates = true,
     .cut = cut_image,
     .place = place_patch,

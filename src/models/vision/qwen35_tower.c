@@ -1,4 +1,5 @@
-/* Qwen3.5's vision tower: every patch sees the whole image, with RoPE over rows and columns. */
+/* Qwen3.5's vision tower: every patch attends to the whole image, with RoPE over rows and
+ * columns. */
 #include "models/families.h"
 #include "models/vision/tower_blocks.h"
 

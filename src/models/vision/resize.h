@@ -1,4 +1,4 @@
-/* Resizing 8-bit RGB, to the same bytes as torchvision with antialiasing. */
+/* Resizes 8-bit RGB images, giving the same bytes as torchvision with antialiasing. */
 #pragma once
 
 #include "models/vision/vision.h"

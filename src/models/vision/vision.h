@@ -1,4 +1,4 @@
-/* How a model sees images: its tower's files, and what an image becomes in a prompt. Once open, it
+/* A model's vision support: its tower's files, and what an image becomes in a prompt. Once open, it
  * is read-only, and any thread may use it. */
 #pragma once
 
@@ -20,8 +20,8 @@ bool vision_is_built_in(const checkpoint *model);
 vision *vision_open(const checkpoint *model, const tokenizer *vocabulary, const char *mmproj,
                     bough_error *error);
 void vision_close(vision *processor);
-/* tower_fingerprint, which changes whenever the same pixels may give other embeddings. Call it
- * before other threads use `sight`. */
+/* Returns tower_fingerprint, which changes whenever the same pixels may give different embeddings.
+ * Call it before other threads use `processor`. */
 bool vision_fingerprint(vision *processor, int threads, uint64_t *out, bough_error *error);
 
 const tower *vision_tower(const vision *processor);
@@ -34,26 +34,29 @@ typedef struct {
 
 typedef struct {
     bough_token token; /* the placeholder, if the row is an embedding */
-    int image, row;    /* this row of the tower's output for that image, in any order; or -1, -1 */
-    int shift[3];      /* its position on each of RoPE's axes, less its place in the prompt */
+    /* For an embedding: its image, and its row in the tower's output, which may come in any order.
+     * Otherwise both are -1. */
+    int image, row;
+    int shift[3]; /* its position on each RoPE axis, minus its index in the prompt */
 } prompt_row;
 
 /* Release `rows` with free(). */
 typedef struct {
     prompt_row *rows;
     size_t count;
-    int next_shift; /* on all axes, for every token that follows the prompt */
+    int next_shift; /* the shift, on all axes, of every token after the prompt */
 } prompt_layout;
 
 /* Replaces the nth placeholder with the markers and rows of the nth image. A row depends only on
- * the tokens and images up to its own. It fails if the counts differ, if an image's sides are more
- * unequal than MAX_ASPECT_RATIO, or past `most_rows`, and then with BOUGH_TOO_LONG. */
+ * the tokens and images up to its own. It fails if the numbers of placeholders and images differ,
+ * or if an image's aspect ratio is over MAX_ASPECT_RATIO. More than `most_rows` rows give
+ * BOUGH_TOO_LONG. */
 bool vision_lay_out(const vision *processor, const bough_token *tokens, size_t count,
                     const image_size *images, size_t image_count, size_t most_rows,
                     prompt_layout *out, bough_error *error);
 
 typedef struct {
-    int patches, rows; /* what the tower takes in, and gives out */
+    int patches, rows; /* the number of the tower's inputs, and of its outputs */
 } image_extent;
 
 /* Fails for an image that vision_lay_out would refuse. */
