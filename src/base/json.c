@@ -12,7 +12,8 @@
 #include <stdlib.h>
 
 enum { MAX_FILE_BYTES = 256 << 20, MAX_FILE_VALUES = 8000000 };
-/* What json-c takes: for a value with its place in its parent, and more for a table or a list. */
+/* The memory that json-c takes for a value and its entry in its parent, and the extra for an object
+ * or an array. */
 enum { VALUE_BYTES = 200, OBJECT_BYTES = 800, ARRAY_BYTES = 300 };
 
 /* Moves `at` from a string's opening quote to its closing one. True if the string holds \u0000. */
@@ -116,7 +117,8 @@ size_t json_weight(const json *value) {
     return bytes;
 }
 
-/* Before 0.17, json-c drops members or crashes when memory runs out. So it is asked for first. */
+/* Before 0.17, json-c drops members or crashes when memory runs out. So a trial allocation first
+ * checks that there is enough. */
 static bool memory_is_there(size_t bytes, bough_error *error) {
     void *volatile trial = malloc(bytes);
     bool there = trial != NULL;
@@ -295,7 +297,8 @@ static void write_number(buffer *out, const json *value) {
         buffer_add_text(out, isnan(number) ? "NaN" : number < 0 ? "-Infinity" : "Infinity");
 }
 
-/* json-c's own writer keeps its text inside the tree, and leaves out what it has no memory for. */
+/* json-c's own writer is not used, because it keeps its text inside the tree and silently leaves
+ * out what it has no memory for. */
 void json_write(buffer *out, const json *value) {
     json_kind kind = json_kind_of(value);
     if (kind == JSON_NULL) buffer_add_text(out, "null");

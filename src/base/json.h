@@ -1,6 +1,6 @@
-/* JSON: the one place that knows json-c. Reading gives a tree; writing appends to a buffer.
+/* JSON, in the only module that calls json-c. Parsing gives a tree; writing appends to a buffer.
  *
- * JSON's null is the NULL pointer, so an absent member and a null one read alike, and every
+ * JSON's null is the NULL pointer, so an absent member and a null one look the same, and every
  * accessor accepts NULL or a value of another kind. Only the root is freed. */
 #pragma once
 
@@ -23,14 +23,16 @@ enum { JSON_MAX_DEPTH = 256 };
 /* Parses valid UTF-8, with or without a BOM. The tree takes some 100 bytes a value and 800 an
  * object, so `max_values` bounds its memory; it is checked before anything is built. */
 bool json_parse(slice text, size_t max_values, json **out, bough_error *error);
-/* Only those checks, and the most memory that parsing would take. */
+/* Makes json_parse's first checks without building a tree, and sets *bytes to the most memory that
+ * parsing would take. */
 bool json_weigh(slice text, size_t max_values, size_t *bytes, bough_error *error);
-/* The most memory that a parsed value holds. */
+/* An upper bound on the memory that a parsed value holds. */
 size_t json_weight(const json *value);
 /* Parses a file of at most 256 MiB and 8 million values. Errors name the file. */
 bool json_load(const char *path, json **out, bough_error *error);
 void json_free(json *root);
-/* Makes a value outlast its root, until its own json_free. For one thread at a time. */
+/* Takes a reference, so that a value outlives its root until it is given to json_free itself. It is
+ * not thread-safe. */
 json *json_keep(const json *value);
 
 json_kind json_kind_of(const json *value);

@@ -52,7 +52,7 @@ static double real_arithmetic(jinja_run *run, operation op, double a, double b) 
     if (op == OP_POWER) return real_power(run, a, b);
     if (b == 0) jinja_fail(run, "division by zero");
     if (op == OP_DIVIDE) return a / b;
-    jinja_spend(run, 100); /* fmod takes a round for each bit between the exponents */
+    jinja_spend(run, 100); /* fmod iterates once for each bit between the exponents */
     double rest = fmod(a, b);
     bool rounded_up = rest != 0 && (rest < 0) != (b < 0);
     if (op == OP_MODULO) return rounded_up ? rest + b : copysign(rest, b);
@@ -107,7 +107,7 @@ static value add(jinja_run *run, value left, value right) {
                                     : add_lists(run, left, right);
 }
 
-/* By doubling, so that a huge count meets a limit at once. */
+/* Repeats by doubling, so that a huge count reaches a limit quickly. */
 static value repeat(jinja_run *run, value unit, int64_t times) {
     value result = jinja_slice(run, unit, jinja_none(), jinja_integer(0), jinja_none());
     for (; times > 0; times /= 2) {

@@ -3,8 +3,8 @@
 
 #include "text/jinja/value.h"
 
-/* A builtin that names its parameters finds one item for each, KIND_MISSING where the template
- * gave none. A variadic one gets the arguments as they were written. */
+/* The arguments of a call. A builtin that names its parameters gets one item for each, KIND_MISSING
+ * where the template gave none. A variadic one gets the arguments as they were written. */
 typedef struct {
     value self; /* what is filtered or tested, or the method's object */
     const value *items;
@@ -16,7 +16,8 @@ typedef struct {
 /* A table ends with a NULL name. */
 typedef struct {
     const char *name;
-    value (*apply)(jinja_run *run, const call *c); /* NULL: Python has it, Bough does not */
+    /* NULL if Python has it but Bough does not implement it. */
+    value (*apply)(jinja_run *run, const call *c);
     const char *parameters; /* separated by spaces; "*" is variadic; NULL is none */
     int required, variant;
 } builtin;
@@ -44,7 +45,7 @@ const builtin *jinja_find_test(slice name);
 const builtin *jinja_need_filter(jinja_run *run, const string *name);
 const builtin *jinja_need_test(jinja_run *run, const string *name);
 
-/* The tables, and what their files lend each other. */
+/* The tables of builtins, and the functions that their files share. */
 
 extern const builtin jinja_scalar_filters[], jinja_sequence_filters[], jinja_tests[],
     jinja_string_methods[];
@@ -52,17 +53,17 @@ extern const builtin jinja_scalar_filters[], jinja_sequence_filters[], jinja_tes
 /* subject.name, bound; KIND_MISSING if Python's type has no such attribute. */
 value jinja_method(jinja_run *run, value subject, const string *name);
 void jinja_add_globals(jinja_run *run, dict *variables);
-/* Fails for a name that transformers keeps out of namespaces. */
+/* Fails for an attribute name that transformers does not allow in a namespace. */
 void jinja_check_member(jinja_run *run, value name);
 
 value jinja_filter_tojson(jinja_run *run, const call *c);
 value jinja_method_format(jinja_run *run, const call *c);
-/* These three also take what is not a string, as filters do. Their variants are a side, a
- * case_change, and the side that the text keeps to. */
+/* These three also accept values that are not strings, as filters do. Their variants are, in order,
+ * the side to strip, a case_change, and the side that the text is aligned to. */
 value jinja_method_strip(jinja_run *run, const call *c);
 value jinja_method_case(jinja_run *run, const call *c);
 value jinja_method_justify(jinja_run *run, const call *c);
 /* A string as it is, or that many spaces. */
 const string *jinja_indentation(jinja_run *run, value width);
-/* The items in the order of their keys; equal ones stay in their order. */
+/* A stable sort of the items by their keys. */
 list *jinja_sorted(jinja_run *run, const list *items, const list *keys, bool reverse);

@@ -15,7 +15,8 @@ bool jinja_is_hashable(value key) {
            key.kind != KIND_ITEMS;
 }
 
-/* FNV-1a. Collisions cost steps, so crafted keys end in the step limit. */
+/* FNV-1a. Each collision counts as a step, so keys that are crafted to collide reach the step
+ * limit. */
 static uint64_t hash_bytes(jinja_run *run, const void *data, size_t length) {
     jinja_spend(run, length / 4);
     uint64_t hash = 0xCBF29CE484222325;

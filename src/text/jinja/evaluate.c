@@ -3,7 +3,8 @@
 
 #include "text/jinja/text.h"
 
-/* Evaluates a part of an expression, and leaves errors pointing at the whole. */
+/* Evaluates a subexpression, then restores the line number so that errors point at the whole
+ * expression. */
 static value operand(jinja_run *run, const node *part, frame *locals) {
     int line = run->line;
     value result = jinja_evaluate(run, part, locals);

@@ -16,8 +16,8 @@ frame *jinja_new_frame(jinja_run *run, const scope *layout, frame *outer) {
     return locals;
 }
 
-/* A namespace may be older than the loop round that sets it, so the round's memory must stay if
- * the namespace grows or now points into it. */
+/* A namespace may be older than the loop iteration that sets its member. So that iteration's memory
+ * is pinned if the namespace grows or now points into it. */
 static void set_member(jinja_run *run, value owner, value name, value v) {
     if (owner.kind != KIND_NAMESPACE)
         jinja_fail(run, "only a namespace's attributes can be set, not those of %s",

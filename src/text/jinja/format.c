@@ -114,7 +114,8 @@ value jinja_format_percent(jinja_run *run, const string *pattern, value argument
         if (!peek(&in)) jinja_fail(run, "the format ends too soon");
         write_field(run, shape, pattern->data[in.at++], field);
     }
-    /* Python takes whatever has subscripts for a mapping, which need not be used. */
+    /* Python treats any subscriptable argument as a mapping, and does not complain if a mapping is
+     * unused. */
     bool optional = names || arguments.kind == KIND_LIST || arguments.kind == KIND_UNDEFINED;
     if (used < fields.count && !optional)
         jinja_fail(run, "the format has fewer fields than values");

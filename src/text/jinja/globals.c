@@ -76,7 +76,7 @@ static size_t write_directive(jinja_run *run, const string *format, size_t from,
     if (!letter || !strchr("aAbBcCdDeFgGhHIjklmMnpRStTuUVwWxXyYzZ%", letter))
         jinja_unsupported(run, "the time format '%s'", directive);
     jinja_spend(run, 20);
-    /* Python's time has no zone. */
+    /* transformers passes a naive datetime, so the time zone is empty. */
     size_t size = letter == 'z' || letter == 'Z' ? 0 : strftime(text, sizeof text, directive, now);
     jinja_write(run, (slice){text, size}, jinja_mark_at(format, from + length - 1));
     return from + length;

@@ -22,7 +22,7 @@ typedef struct {
     void *context;
 } rendering;
 
-/* Every kind of line end becomes LF, and the last one goes, as in Jinja. */
+/* Converts every line ending to LF and drops a trailing one, as Jinja does. */
 static slice clean_source(jinja_run *run, slice source) {
     char *clean = jinja_allocate(run, source.length);
     size_t length = 0;

@@ -1,5 +1,5 @@
-/* Jinja templates, rendered as transformers renders a chat template. docs/templates.md says what
- * is supported. A compiled template is immutable, so threads can share it. Compiling and
+/* Jinja templates, rendered as transformers renders a chat template. docs/reference/models.md says
+ * what is supported. A compiled template is immutable, so threads can share it. Compiling and
  * rendering each fit in a 512 KiB stack. */
 #pragma once
 
@@ -9,15 +9,16 @@ typedef struct jinja_template jinja_template;
 struct jinja_run;
 struct dict;
 
-/* Start from {0}. `plain` has a byte for each byte of the text: non-zero where that byte came
- * from a value marked plain, and not from the template. */
+/* Start from {0}. `plain` has a byte for each byte of the text. It is nonzero where that byte came
+ * from the user's data (see value.h) and not from the template, so that the tokenizer does not read
+ * special tokens there. */
 typedef struct {
     buffer text, plain;
-    bool over_limit; /* the render failed for its steps, its memory or a text's length */
+    bool over_limit; /* the render exceeded its limit of steps, memory or text */
 } jinja_output;
 
-/* Adds the template's variables with the functions of value.h. Any of those may fail and not
- * return, so whatever needs freeing must be reachable from `context`. */
+/* A callback that adds the template's variables with the functions of value.h. Any of those may
+ * fail by longjmp, so whatever needs freeing must be reachable from `context`. */
 typedef void jinja_binder(struct jinja_run *run, struct dict *variables, void *context);
 
 jinja_template *jinja_compile(slice source, bough_error *error);

@@ -37,7 +37,8 @@ static token cut_token(lexer *in, token_kind kind, size_t from, size_t to) {
     return (token){kind, in->run->line, jinja_text(jinja_cut(in->run, in->source, from, to))};
 }
 
-/* Takes "}}", "%}" or "#}" with its sign, and the white space that it swallows. */
+/* Consumes "}}", "%}" or "#}" with any whitespace control sign, and the white space that it
+ * strips. */
 static bool accept_closer(const lexer *in, size_t *at, const char *closer) {
     bool is_block = closer[0] != '}';
     char sign = byte_at(in, *at);
@@ -151,7 +152,8 @@ static void read_escape(lexer *in) {
         in->at++;
         jinja_write_code(run, meanings[strchr(letters, c) - letters], false);
     } else if (c & 0x80) {
-        /* Jinja escapes the character first, so this backslash only shields that one's. */
+        /* Jinja first turns a non-ASCII character into an escape, so this backslash only escapes
+         * that escape's backslash. */
         jinja_write_escape(run, jinja_next(run, in->source, &in->at), false);
     } else if (!accept(in, &in->at, "\n")) {
         jinja_write_ascii(run, "\\", false);
@@ -209,7 +211,7 @@ static token read_symbol(lexer *in) {
         if (accept(in, &in->at, *pair)) return cut_token(in, TOKEN_SYMBOL, from, in->at);
     char c = byte_at(in, from);
     in->brackets += is_one_of(c, "([{") - is_one_of(c, ")]}");
-    jinja_next(in->run, in->source, &in->at); /* the parser refuses one that means nothing */
+    jinja_next(in->run, in->source, &in->at); /* the parser refuses an unknown symbol */
     return cut_token(in, TOKEN_SYMBOL, from, in->at);
 }
 

@@ -2,8 +2,8 @@
 #include "text/jinja/evaluate.h"
 #include "text/jinja/text.h"
 
-/* A loop's `if` is tested only as far as the body looks ahead, since the body may change what it
- * tests. */
+/* A loop's `if` filter is evaluated lazily, only as far as the body looks ahead, since the body may
+ * change what it tests. */
 typedef struct loop {
     const node *each;
     frame *outer;
@@ -38,7 +38,7 @@ static bool passes(jinja_run *run, const loop *state, value item) {
     return passed;
 }
 
-/* Whether the loop has a round with this index. */
+/* Whether the loop has an iteration with this index. */
 static bool reaches(jinja_run *run, loop *state, size_t index) {
     while (state->count <= index && state->tested < state->source.count) {
         value item = state->source.items[state->tested++];
@@ -66,7 +66,7 @@ flow jinja_run_loop(jinja_run *run, const node *each, value items, frame *outer,
     loop *state = jinja_allocate(run, sizeof *state);
     *state = (loop){each, outer, jinja_iterate(run, items), .depth = depth};
     state->passed = (each->test ? jinja_new_list(run, state->source.count) : &state->source)->items;
-    bool finished_one = false; /* Jinja runs `else` unless some round reached its end */
+    bool finished_one = false; /* Jinja runs `else` unless some iteration reached its end */
     jinja_enter(run);
     for (size_t index = 0; reaches(run, state, index); index++) {
         state->index = index;

@@ -3,7 +3,8 @@
 #include "text/jinja/operators.h"
 #include "text/jinja/text.h"
 
-/* Variants of entries without a function: the sandbox hides the one; the other is no method. */
+/* Variants of entries that have no function. The sandbox hides a method that MUTATES its object,
+ * and a PROPERTY is not a method. */
 enum { MUTATES = -1, PROPERTY = -2 };
 
 static value get(jinja_run *run, const call *c) {
@@ -17,7 +18,7 @@ static value view(jinja_run *run, const call *c) {
 
 static value copy(jinja_run *run, const call *c) {
     (void)run;
-    return c->self; /* neither can change */
+    return c->self; /* lists and dicts are immutable */
 }
 
 static value count(jinja_run *run, const call *c) {
@@ -51,7 +52,7 @@ static const builtin dict_methods[] = {
     {NULL},
 };
 
-enum { LIST_ONLY = 9 }; /* how many of these a tuple lacks */
+enum { LIST_ONLY = 9 }; /* a tuple lacks this many of the first methods */
 static const builtin list_methods[] = {
     {"append", .variant = MUTATES},
     {"clear", .variant = MUTATES},

@@ -1,5 +1,5 @@
-/* Numbers to text and back, as Python spells them. The C library is never shown a decimal point,
- * and the one that it prints is never kept, so the locale does not matter. */
+/* Numbers to text and back, as Python spells them. The C library is never given a decimal point to
+ * parse, and the one that it prints is never kept, so the locale does not matter. */
 #include "base/numbers.h"
 #include "text/jinja/text.h"
 
@@ -121,7 +121,7 @@ static slice number_text(jinja_run *run, const string *text) {
     return jinja_bytes(text);
 }
 
-/* Takes 0x, 0o or 0b if it fits the base, where 0 fits all. Returns the base to use. */
+/* Consumes 0x, 0o or 0b if it matches the base; base 0 matches any. Returns the base to use. */
 static int take_prefix(slice *text, int base) {
     int letter = text->length > 2 && text->data[0] == '0' ? text->data[1] | 0x20 : 0;
     int named = letter == 'x' ? 16 : letter == 'o' ? 8 : letter == 'b' ? 2 : 0;

@@ -20,7 +20,7 @@ static bool at_string(const parser *p) {
     return p->now.kind == TOKEN_LITERAL && p->now.content.kind == KIND_STRING;
 }
 
-/* Strings side by side are one. */
+/* Adjacent string literals are concatenated. */
 static node *parse_literal(parser *p) {
     node *literal = new_constant(p, p->now.content);
     if (!at_string(p)) {
@@ -134,8 +134,8 @@ static node *parse_postfix(parser *p, node *subject) {
     }
 }
 
-/* An unknown filter or test fails only when it is reached: real templates keep some for other
- * engines, in branches that they do not take here. */
+/* An unknown filter or test fails only when it is evaluated, because real templates use other
+ * engines' filters in branches that are not taken here. */
 node *jinja_parse_filter(parser *p, node *subject) {
     node *filter = new_named(p, NODE_FILTER, subject);
     filter->entry = jinja_find_filter(jinja_bytes(filter->constant.string));

@@ -1,4 +1,5 @@
-/* Tags. Several are sugar: a macro definition sets a name, and a call block prints a call. */
+/* Parses block tags. Several are syntactic sugar: a macro definition is an assignment, and a call
+ * block prints a call. */
 #include "base/numbers.h"
 #include "text/jinja/parser.h"
 #include "text/jinja/text.h"
@@ -147,7 +148,7 @@ static bool has_parameter(parser *p, const node *macro, value name) {
     return false;
 }
 
-/* What an inner macro mentions, the macros around it mention too. */
+/* If an inner macro mentions caller, varargs or kwargs, so do the macros around it. */
 static void parse_macro_body(parser *p, node *macro, const char *end) {
     node *outer[EXTRA_COUNT];
     memcpy(outer, p->extras, sizeof outer);

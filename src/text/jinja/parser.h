@@ -10,7 +10,7 @@ typedef struct {
     token now, next;
     int nesting;
     bool in_loop;
-    node *extras[EXTRA_COUNT]; /* those that the macro being read has mentioned */
+    node *extras[EXTRA_COUNT]; /* those that the current macro has mentioned */
 } parser;
 
 /* parser.c */
@@ -23,7 +23,7 @@ bool jinja_accept(parser *p, const char *text);
 void jinja_expect(parser *p, const char *text);
 value jinja_expect_name(parser *p);
 _Noreturn void jinja_unexpected(parser *p, const char *wanted);
-/* Every recursive rule goes between these two. */
+/* Every recursive rule calls these two, which limit the depth of nesting. */
 void jinja_nest(parser *p);
 void jinja_unnest(parser *p);
 node *jinja_new_node(parser *p, node_kind kind, node *subject);

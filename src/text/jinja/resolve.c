@@ -1,4 +1,4 @@
-/* Gives each name a slot, by Jinja's rules. A loop's round, a macro's call and a captured block
+/* Gives each name a slot, by Jinja's rules. A loop iteration, a macro call and a captured block
  * each have a scope; `if` has none. A name that is set anywhere in a scope belongs to it
  * throughout, and starts as a copy of the outer one, so no assignment is seen outside. */
 #include "base/numbers.h"

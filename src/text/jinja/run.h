@@ -1,7 +1,7 @@
-/* One compilation or rendering: its limits, its memory and its way out.
+/* The state of one compilation or rendering: its limits, its arena and its error handling.
  *
- * The run owns all memory, so a failure can jump straight back to jinja_attempt. No function that
- * takes a run returns an error. */
+ * The run owns all memory, so a failure can longjmp straight back to jinja_attempt. No function
+ * that takes a run returns an error. */
 #pragma once
 
 #include "base/buffer.h"
@@ -28,8 +28,9 @@ typedef struct jinja_run {
     size_t steps, memory;
     bool over_limit;
     arena_block *blocks;
-    size_t pins; /* counts the times that an old value was made to point at a new one */
-    /* The output, and on top of it any strings that are still being written. */
+    /* Counts the times that an old value was made to point at a newer one; see jinja_reclaim. */
+    size_t pins;
+    /* The output so far, followed by any strings that are still being built. */
     buffer text, plain;
     const struct dict *variables;
 } jinja_run;
@@ -44,7 +45,8 @@ _Noreturn void jinja_unsupported(jinja_run *run, const char *format, ...) PRINTF
 /* Fails with the error that is already in run->error. */
 _Noreturn void jinja_escape(jinja_run *run);
 
-/* A step is about the work of one operator, or of one character read alone. */
+/* Charges steps against the run's limit. A step is about the work of one operator, or of reading
+ * one character. */
 static inline void jinja_spend(jinja_run *run, size_t steps) {
     run->steps += steps;
     if (run->steps > JINJA_MAX_STEPS)
@@ -56,7 +58,7 @@ static inline void jinja_spend_bytes(jinja_run *run, size_t bytes) {
     jinja_spend(run, 1 + bytes / 16);
 }
 
-/* Every recursive function goes between these two. */
+/* Every recursive function calls these two, which limit the depth of recursion. */
 static inline void jinja_enter(jinja_run *run) {
     jinja_spend(run, 1);
     if (++run->depth > JINJA_MAX_DEPTH)
@@ -65,7 +67,7 @@ static inline void jinja_enter(jinja_run *run) {
 }
 static inline void jinja_leave(jinja_run *run) { run->depth--; }
 
-/* Not zeroed. It lasts until the run ends, or is reclaimed. */
+/* The memory is not zeroed. It lasts until the run ends or jinja_reclaim frees it. */
 void *jinja_allocate(jinja_run *run, size_t bytes) __attribute__((returns_nonnull));
 void jinja_free_blocks(arena_block *blocks);
 
@@ -78,8 +80,8 @@ arena_mark jinja_mark(const jinja_run *run);
 /* Frees what was allocated since the mark, unless something was pinned since. */
 void jinja_reclaim(jinja_run *run, arena_mark mark);
 
-/* Spare space around a string's bytes or a list's items. Whichever value reaches an edge of the
- * filled part may grow there in place, so adding to a value again and again takes linear time. */
+/* Spare space around a string's bytes or a list's items. A value that touches either end of the
+ * filled part may grow there in place, so repeated concatenation takes linear time. */
 typedef struct {
     char *base, *start, *end;
     size_t capacity;
@@ -91,6 +93,6 @@ typedef struct {
     room *home; /* may be NULL */
 } extent;
 
-/* Finds space for `left` followed by `right`, in a room of `planes` times its capacity. The caller
- * copies each one that is not already in its place. */
+/* Finds space for `left` followed by `right`, in a room that has `planes` parallel arrays of its
+ * capacity. The caller copies each of the two unless it is already in place. */
 char *jinja_place(jinja_run *run, extent left, extent right, size_t planes, room **home);

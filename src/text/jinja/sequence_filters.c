@@ -1,5 +1,5 @@
-/* The filters that take a sequence or a mapping. Those that are lazy in Jinja work at once here,
- * but still give a generator: always true, without a length, and empty once read. */
+/* The filters that take a sequence or a mapping. Those that are lazy in Jinja are eager here, but
+ * still return a generator: it is always true, has no length, and is empty once read. */
 #include "base/numbers.h"
 #include "text/jinja/evaluate.h"
 #include "text/jinja/text.h"

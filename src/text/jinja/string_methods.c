@@ -94,7 +94,7 @@ static value join(jinja_run *run, const call *c) {
 }
 
 /* The part of the string between the arguments `start` and `end`, and the index where it starts.
- * NULL if they cross, when not even an empty string is found. */
+ * Returns NULL if `start` is past `end`, where Python does not find even an empty string. */
 static const string *window(jinja_run *run, const call *c, int64_t *start) {
     value from = c->items[1], to = c->items[2], none = jinja_none();
     *start = jinja_slice(run, c->self, none, jinja_given(from) ? from : jinja_integer(0), none)

@@ -31,7 +31,8 @@ static value compares(jinja_run *run, const call *c) {
     return jinja_bool(jinja_compare(run, c->variant, c->self, c->items[0]));
 }
 
-/* The variant is the remainder, after division by the argument or by 2. */
+/* Tests whether dividing by the argument, or by 2 if there is none, leaves the variant as
+ * remainder. */
 static value leaves(jinja_run *run, const call *c) {
     value divisor = c->count > 0 ? c->items[0] : jinja_integer(2);
     value rest = jinja_arithmetic(run, OP_MODULO, c->self, divisor);

@@ -79,7 +79,7 @@ string *jinja_end(jinja_run *run, size_t begin) {
     return built;
 }
 
-/* Counts what is kept or what is dropped, whichever is less. */
+/* Scans the part that is kept or the parts that are dropped, whichever is shorter. */
 static size_t characters_between(jinja_run *run, const string *text, size_t from, size_t to) {
     if (text->characters == text->length) return to - from;
     if (to - from < text->length / 2) return count_characters(run, text->data + from, to - from);
@@ -97,7 +97,7 @@ string *jinja_cut(jinja_run *run, const string *text, size_t from, size_t to) {
     return part;
 }
 
-/* A room's second plane holds the marks. */
+/* Copies a string to its place in a room, whose second array holds the plain marks. */
 static void settle(jinja_run *run, const string *text, char *place, const room *home) {
     if (text->data == place && text->home == home) return;
     jinja_spend_bytes(run, text->length);

@@ -1,5 +1,5 @@
-/* Strings. Every operation keeps each byte's plain mark. Offsets count bytes, indexes characters.
- */
+/* Strings. Every operation keeps each byte's plain mark (see value.h). Offsets count bytes, and
+ * indexes count characters. */
 #pragma once
 
 #include "text/jinja/value.h"
@@ -14,8 +14,8 @@ static inline bool jinja_mark_at(const string *text, size_t offset) {
 
 /* text.c: making strings */
 
-/* To build a string, note jinja_begin, write its parts, then take them with jinja_end. What is
- * written and never taken is the output. */
+/* To build a string, call jinja_begin, write its parts, then take them with jinja_end. Whatever is
+ * written and never taken becomes the template's output. */
 static inline size_t jinja_begin(const jinja_run *run) { return run->text.length; }
 void jinja_write(jinja_run *run, slice bytes, bool plain);
 void jinja_write_ascii(jinja_run *run, const char *text, bool plain);

@@ -64,7 +64,7 @@ typedef struct node {
     int line;
     operation op;
     bool recursive;      /* a for loop that `loop` can call */
-    uint32_t hops, slot; /* a variable: so many scopes out, and its place there */
+    uint32_t hops, slot; /* a variable: how many scopes out it is, and its slot there */
     value constant;
     const builtin *entry;
     struct node *subject, *target, *test, *otherwise;

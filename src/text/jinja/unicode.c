@@ -86,7 +86,7 @@ bool jinja_is_class(jinja_run *run, const string *text, text_class wanted) {
     return any;
 }
 
-/* Whether the next character that matters, from `at` towards `limit`, is a cased one. */
+/* Whether the next character from `at` towards `limit` that is not case-ignorable is cased. */
 static bool cased_beside(jinja_run *run, const string *text, size_t at, size_t limit) {
     while (at != limit) {
         int32_t code = at < limit ? jinja_next(run, text, &at) : jinja_previous(run, text, &at);

@@ -1,7 +1,8 @@
 /* The values that a template works on, with Python's behaviour. They live in a run's memory.
  *
- * "Plain" marks what came from the user's data. Strings carry the mark byte by byte; any other
- * value carries it whole, and hands it to the text that it prints as. */
+ * A value is marked "plain" if it came from the user's data, so that special tokens in it stay
+ * ordinary text. A string has the mark for each byte. Any other value has one mark, and passes it
+ * to the text that it prints as. */
 #pragma once
 
 #include "base/json.h"

@@ -104,7 +104,8 @@ static size_t before(slice text, size_t at, bool (*test)(int32_t)) {
     return after(text, at, test);
 }
 
-/* Where the search goes on if the token at `start` is to be read as ordinary text; else 0. */
+/* If the token at `start` must be read as ordinary text, returns where the search resumes.
+ * Otherwise returns 0. */
 static size_t ordinary_until(const added_walk *walk, const added_token *token, size_t start) {
     slice text = walk->input.text;
     size_t end = start + token->text.length;

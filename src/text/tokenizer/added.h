@@ -9,9 +9,9 @@ typedef struct {
     slice text;
     bough_token id;
     bool control;
-    bool single_word;    /* only where no letter or digit touches it */
-    bool lstrip, rstrip; /* takes the whitespace on that side with it */
-    bool marker;         /* never read in text that is marked plain */
+    bool single_word;    /* matches only as a whole word */
+    bool lstrip, rstrip; /* also consumes the whitespace on that side */
+    bool marker;         /* never matched in text that is marked plain */
 } added_token;
 
 /* Start from {0}. */
@@ -28,7 +28,7 @@ void added_finish(added_set *set);
 bough_token added_find(const added_set *set, slice text);
 void added_free(added_set *set);
 
-/* A walk over a text. Set the first two members and zero the rest. */
+/* An iterator over a text's added tokens. Set the first two members and zero the rest. */
 typedef struct {
     masked_text input;
     bool parse_control;

@@ -81,7 +81,8 @@ bool bpe_finish(bpe *model, bough_error *error) {
     if (!slots) return false;
     model->merges = slots;
     model->capacity = slot_count;
-    /* Without an unknown token, marks may meet across a character that is dropped. */
+    /* Without an unknown token, two marks can become neighbours when the character between them is
+     * dropped. */
     model->cuts_at_marks = model->unknown >= 0 && table_find(table, slice_of(SPACE_MARK)) >= 0;
     for (size_t i = 0; i < model->count; i++) {
         if (table_has_flag(table, list[i].result, TOKEN_MARKER)) continue;
@@ -233,7 +234,8 @@ static size_t length_to_mark(slice word) {
 bool bpe_encode(const bpe *model, slice word, bpe_work *work, token_list *out, bough_error *error) {
     bough_token named = model->ignore_merges ? token_named(model, word) : -1;
     if (named >= 0) return token_list_add(out, named, error);
-    /* To SentencePiece a whole text is one word. Short parts give the same tokens sooner. */
+    /* SentencePiece treats a whole text as one word. Cutting it at space marks gives the same
+     * tokens faster. */
     while (word.length) {
         size_t length = model->cuts_at_marks ? length_to_mark(word) : word.length;
         if (!encode_part(model, (slice){word.data, length}, work, out, error)) return false;

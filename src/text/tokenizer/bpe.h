@@ -1,4 +1,5 @@
-/* Byte-pair encoding: a word starts as its characters, and the best pair merges until none can. */
+/* Byte-pair encoding (BPE): a word starts as its characters, and the pair with the lowest rank is
+ * merged until no pair can be. */
 #pragma once
 
 #include "text/tokenizer/alphabet.h"
@@ -23,9 +24,11 @@ typedef struct {
     bpe_merge *merges; /* a list; once finished, a hash table in which rank 0 is an empty slot */
     size_t count, capacity;
     bough_token characters[ALPHABET_END], bytes[256];
-    bool cuts_at_marks; /* no merge joins a space mark to something other than marks before it */
-    /* For each token, whether merging its name is known to give that token. Learnt as texts go
-     * by; it only saves time, so threads may race on it. */
+    /* Every merge whose right side starts with a space mark has a left side that ends with one, so
+     * a text can be cut before each run of marks. */
+    bool cuts_at_marks;
+    /* For each token, whether running BPE on its name is known to give that token. This cache fills
+     * as texts are encoded. It only saves time, so threads may race on it. */
     _Atomic bool *whole;
 } bpe;
 

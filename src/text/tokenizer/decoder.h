@@ -1,4 +1,4 @@
-/* Tokens back to text. Each token's piece is worked out once, at load. */
+/* Decodes tokens to text. Each token's piece, the bytes that it adds, is computed once at load. */
 #pragma once
 
 #include "text/tokenizer/component.h"
@@ -10,7 +10,8 @@ typedef struct {
     literal_text mark;  /* stands for a space; may be empty */
     bool byte_fallback; /* "<0xNN>" is a byte */
     enum { STRIP_NOTHING, STRIP_FIRST_SPACE, STRIP_FIRST_TOKENS_MARKS } strip;
-    /* WordPiece: a token starts a word unless it has the prefix, or is punctuation to tidy up. */
+    /* WordPiece: a token starts a word unless it has `prefix`, or `tidies` is set and it is
+     * punctuation. */
     literal_text prefix;
     bool tidies;
 } decoder;

@@ -17,7 +17,8 @@ enum { MAX_REPEAT = 1024 };
     "\\x{200B}-\\x{2027}\\x{202A}-\\x{202E}\\x{2030}-\\x{205E}\\x{2060}-\\x{2FFF}"                 \
     "\\x{3001}-\\x{10FFFF}"
 
-/* From 10.40 on, a bare \p{Han} also takes what scripts share, such as CJK punctuation. */
+/* From PCRE2 10.40 on, a bare \p{Han} also matches characters that scripts share, such as CJK
+ * punctuation. */
 #define SCRIPT_PREFIX (PCRE2_MAJOR > 10 || PCRE2_MINOR >= 40 ? "sc=" : "")
 
 typedef struct {
@@ -97,7 +98,8 @@ static bool group(translation *t) {
     return is_one_of(peek(t, 1), "?*") ? refuse(t, 3) : copy(t, 1);
 }
 
-/* A count in braces. To Oniguruma {,n} is {0,n}, {n,m}+ is not possessive and {n}? not lazy. */
+/* Translates a count in braces. In Oniguruma, {,n} is {0,n}, {n,m}+ is not possessive and {n}? is
+ * not lazy. */
 static bool repeat(translation *t) {
     size_t comma = span(t, 1, "0123456789");
     size_t end = peek(t, comma) == ',' ? span(t, comma + 1, "0123456789") : comma;
@@ -106,7 +108,8 @@ static bool repeat(translation *t) {
         return copy(t, 1);
     }
     if (is_one_of(peek(t, end + 1), end == comma ? "+?" : "+")) return refuse(t, end + 2);
-    /* A run that falls short of its least count is work that the searcher's budget cannot see. */
+    /* The minimum count is limited, because a run that falls short of it is work that the
+     * searcher's budget does not count. */
     for (size_t i = 1, least = 0; i < comma; i++) {
         least = 10 * least + (size_t)(peek(t, i) - '0');
         if (least > MAX_REPEAT) return refuse(t, end + 1);

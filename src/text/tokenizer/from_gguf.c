@@ -13,7 +13,7 @@ enum { MAX_SCORED_BYTES = 256 };
 
 enum { TYPE_NORMAL = 1, TYPE_UNKNOWN, TYPE_CONTROL, TYPE_USER_DEFINED, TYPE_UNUSED, TYPE_BYTE };
 
-/* ---- Pipelines. A GGUF holds only a name for what its tokenizer.json spelt out. ---- */
+/* ---- Pre-tokenizers. A GGUF has only a name for what its tokenizer.json spelt out. ---- */
 
 enum { USES_NFC = 1, SPLITS_DIGITS = 2, IGNORES_MERGES = 4, ADDS_BOS = 8 };
 
@@ -61,8 +61,9 @@ static bool use_byte_level(tokenizer *parts, const gguf *metadata, bool *adds_bo
            splitter_add_bytes(&parts->splitting, error);
 }
 
-/* add_space_prefix does not tell Llama 2's way, a mark before every stretch of text, from a mark
- * at the very start only. Nanbeige needs the latter, and only its vocabulary gives it away. */
+/* add_space_prefix does not distinguish Llama 2's behaviour, a space mark before every stretch of
+ * text, from a mark at the very start only. Nanbeige needs the latter, and can be recognised only
+ * by its vocabulary. */
 static bool marks_only_the_start(const gguf *metadata) {
     const gguf_value *names = gguf_find(metadata, KEY("tokens"));
     return slice_is(gguf_string(names, 166100), "<|im_start|>") &&
@@ -136,7 +137,8 @@ static bool read_tokens(tokenizer *parts, const gguf *metadata, buffer *scratch,
         bool control = type == TYPE_CONTROL || type == TYPE_UNKNOWN;
         if (!control && type != TYPE_USER_DEFINED) continue;
         slice name = own_name(parts, gguf_string(names, id), type, scratch);
-        /* Older converters left <|im_end|> and its like as user-defined; newer ones do this. */
+        /* Older converters stored <|im_end|> and the like as user-defined tokens. Newer ones make
+         * them control tokens by this rule. */
         control |= slice_starts_with(name, "<|") && slice_ends_with(name, "|>");
         added_token token = {name, (bough_token)id, control};
         if (!tokenizer_add_token(parts, token, false, error)) return false;
@@ -177,7 +179,7 @@ static void read_frame(tokenizer *parts, const gguf *metadata, bool adds_bos) {
         parts->frame[parts->frame_count++] = eos;
 }
 
-/* The key is spelt as GGUF has it. */
+/* "seperator" is GGUF's own spelling of the key. */
 static bool read_bert_frame(tokenizer *parts, const gguf *metadata, bough_error *error) {
     static const struct {
         const char *key, *usual;
@@ -238,7 +240,8 @@ static bool add_splits(bpe *model, bough_token id, uint32_t rank, bough_error *e
     return true;
 }
 
-/* A file converted from a tokenizer.json has one score for all; its ids give the order. */
+/* A file converted from a tokenizer.json gives all tokens the same score, and their ids then give
+ * the order of merges. */
 static bool scores_differ(const token_table *table, const gguf_value *scores) {
     double lowest = INFINITY, highest = -INFINITY;
     for (bough_token id = 0; (size_t)id < table->count; id++) {

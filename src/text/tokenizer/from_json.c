@@ -132,7 +132,7 @@ static bool read_model(tokenizer *parts, const outline *found, bough_error *erro
     parts->model.ignore_merges = json_flag(json_get(model, "ignore_merges"), false);
     slice unknown = json_string(json_get(model, "unk_token"));
     parts->model.unknown = table_find(&parts->table, unknown);
-    /* Byte-level files may name one that they lack, since they never need it. */
+    /* A byte-level file may name an unknown token that it lacks, since it never needs one. */
     if (unknown.length && parts->model.unknown < 0 && !parts->splitting.has_byte_level)
         return refuse_unknown(unknown, error);
     return true;
@@ -173,7 +173,8 @@ static bool read_added_list(tokenizer *parts, const json *list, bough_error *err
     return true;
 }
 
-/* tokenizer_config.json may list more of them. Where the two differ, tokenizer.json is right. */
+/* tokenizer_config.json may list more added tokens. Where it disagrees with tokenizer.json, the
+ * latter wins. */
 static bool read_added_map(tokenizer *parts, const json *map, bough_error *error) {
     for (json_member member = {0}; json_next(map, &member);) {
         char *end;
@@ -283,7 +284,8 @@ static bough_token find_role(const token_table *table, const json *value) {
     return -1;
 }
 
-/* As in transformers, the map overrides only a config from before added_tokens_decoder. */
+/* As in transformers, special_tokens_map.json overrides only a config that is too old to have
+ * added_tokens_decoder. */
 static void read_roles(tokenizer *parts, const json *config, const json *map) {
     static const char *const keys[ROLE_COUNT] = {"bos_token", "eos_token", "pad_token",
                                                  "unk_token"};
@@ -295,7 +297,7 @@ static void read_roles(tokenizer *parts, const json *config, const json *map) {
     }
 }
 
-/* sentence-transformers may lower a text before a cased tokenizer sees it. */
+/* sentence-transformers may lowercase a text before a cased tokenizer sees it. */
 static bool read_lowering(tokenizer *parts, const char *folder, bough_error *error) {
     json *config = NULL;
     bool ok = load_if_there(folder, "sentence_bert_config.json", &config, error) &&

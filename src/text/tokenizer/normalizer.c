@@ -75,7 +75,8 @@ static void keep(const rewrite *job, size_t start, size_t end) {
     if (job->in.plain) buffer_add(&job->out->plain, job->in.plain + start, end - start);
 }
 
-/* Gives the output that has no mask yet that of the input from `start` to `end`. */
+/* Extends the output's mask over its new bytes. They are plain if any input byte from `start` to
+ * `end` is. */
 static void mask_like(const rewrite *job, size_t start, size_t end) {
     if (!job->in.plain) return;
     bool plain = false;
@@ -132,7 +133,7 @@ static bool write_cluster(const normalizer_step *step, normalizer_work *work, bu
     return true;
 }
 
-/* Normalises from `start` to `end`, where nothing joins across either. */
+/* Normalises from `start` to `end`. No character may combine across either boundary. */
 static bool normalize_run(const normalizer_step *step, const rewrite *job, size_t start, size_t end,
                           normalizer_work *work, bough_error *error) {
     utf8proc_option_t options = UTF8PROC_DECOMPOSE | (step->compatible ? UTF8PROC_COMPAT : 0);

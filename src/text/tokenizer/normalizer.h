@@ -1,11 +1,11 @@
-/* The rewriting of a text before it is cut into words: Unicode forms, Prepend, Replace and BERT's.
- */
+/* The normaliser rewrites a text before it is split into words: Unicode normal forms, Prepend,
+ * Replace and BertNormalizer. */
 #pragma once
 
 #include "text/tokenizer/component.h"
 #include "text/tokenizer/pattern.h"
 
-/* A text with tokenizer_encode's mask. */
+/* A text with the `plain` mask that tokenizer_encode takes. */
 typedef struct {
     slice text;
     const uint8_t *plain; /* NULL, or a byte for each byte of the text */

@@ -9,7 +9,7 @@
 
 enum { MAX_FRAME_TOKENS = 16 };
 
-/* In the order in which a text meets them. */
+/* The stages are listed in the order in which a text passes through them. */
 struct tokenizer {
     token_table table;
     added_set raw_added;

@@ -84,8 +84,8 @@ void pattern_free(pattern *compiled) {
     free(compiled);
 }
 
-/* Runs before each item of an expression. PCRE2's own limit is for one match and misses the
- * bytes that a repeat passes over, so it would let a text take quadratic time. */
+/* A callout that runs before each item of an expression. PCRE2's own limit applies to one match and
+ * misses the bytes that a repeat passes over, so it would let a text take quadratic time. */
 static int count_step(pcre2_callout_block *step, void *context) {
     searcher *work = context;
     size_t now = step->current_position;

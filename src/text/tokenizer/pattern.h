@@ -41,7 +41,7 @@ typedef struct searcher searcher;
 searcher *searcher_new(size_t text_length, bough_error *error);
 void searcher_free(searcher *work);
 
-/* A walk over the matches in a text. Start from {.text = TEXT}. */
+/* An iterator over the matches in a text. Start from {.text = TEXT}. */
 typedef struct {
     slice text;
     size_t start, end; /* of the latest match */

@@ -70,7 +70,7 @@ static int32_t escaped(scanner *in) {
     return low >= 0xDC00 && low <= 0xDFFF ? 0x10000 + ((high - 0xD800) << 10) + low - 0xDC00 : -1;
 }
 
-/* `out` is NULL for a string that is only passed. */
+/* `out` is NULL to skip the string. */
 bool scan_string(scanner *in, buffer *out) {
     if (!accept(in, '"')) return expected(in, "a string");
     if (out) buffer_truncate(out, 0);

@@ -5,7 +5,7 @@
 #include "base/buffer.h"
 
 /* After a failure `failed` stays set and nothing more is read, so a loop checks once, at its end.
- * A copy of a scanner is a bookmark. */
+ * Copy a scanner to save its position. */
 typedef struct {
     slice text; /* valid UTF-8 */
     size_t at;
@@ -22,5 +22,6 @@ bool scan_item(scanner *in, size_t index);
 bool scan_member(scanner *in, size_t index, buffer *key);
 /* Replaces the contents of `out` with a string's. */
 bool scan_string(scanner *in, buffer *out);
-/* Passes a value of any kind. Gives it if it is a whole number of up to 15 digits, else -1. */
+/* Skips a value of any kind. Returns it if it is a whole number of up to 15 digits, and otherwise
+ * -1. */
 int64_t scan_value(scanner *in);

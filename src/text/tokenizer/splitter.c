@@ -15,7 +15,7 @@ static bool add_step(splitter *stage, splitter_step step, bough_error *error) {
     return true;
 }
 
-/* Takes over `delimiter`, which is NULL if making it failed. */
+/* Takes ownership of `delimiter`, which is NULL if compiling it failed. */
 static bool add_split(splitter *stage, pattern *delimiter, split_behavior behavior, bool invert,
                       bough_error *error) {
     return delimiter &&
@@ -76,7 +76,8 @@ static bool read_metaspace(splitter *stage, const json *component, bough_error *
     return add_split(stage, mark, SPLIT_WITH_NEXT, false, error);
 }
 
-/* The steps that lengthen a text come once each, or a file could make it grow without bound. */
+/* A step that lengthens the text is allowed only once, or a file could make it grow without
+ * bound. */
 static bool once(bool *seen, const char *type, bough_error *error) {
     if (*seen) return FAIL(error, BOUGH_UNSUPPORTED, "a second %s is not supported", type);
     *seen = true;

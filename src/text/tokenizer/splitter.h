@@ -13,7 +13,8 @@ typedef enum {
     SPLIT_CONTIGUOUS,
 } split_behavior;
 
-/* A step turns each word into any number of words. One component may take several steps. */
+/* A step turns each word into any number of words. One component of tokenizer.json may become
+ * several steps. */
 typedef struct {
     enum { WORDS_SPLIT, WORDS_MARK_SPACES, WORDS_SPELL_BYTES } kind;
     pattern *delimiter; /* SPLIT */

@@ -1,4 +1,5 @@
-/* The tokens by id and by name. A name is the token as its file spells it: "Ġthe", "<0x0A>". */
+/* The vocabulary, by id and by name. A name is the token as its file spells it: "Ġthe", "<0x0A>". A
+ * piece is the bytes that it decodes to. */
 #pragma once
 
 #include "base/buffer.h"
@@ -40,7 +41,7 @@ bool table_index(token_table *table, bough_error *error);
 bough_token table_find(const token_table *table, slice name);
 void table_free(token_table *table);
 
-/* Each takes any id, and gives nothing for one without a token. */
+/* Each accepts any id, and returns an empty slice or false for an id without a token. */
 slice table_name(const token_table *table, int64_t id);
 slice table_piece(const token_table *table, int64_t id);
 bool table_has_flag(const token_table *table, int64_t id, unsigned flag);

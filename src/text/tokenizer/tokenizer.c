@@ -45,8 +45,8 @@ bool tokenizer_add_token(tokenizer *parts, added_token token, bool normalized, b
     return ok;
 }
 
-/* Files often name only one of a model's stop tokens, so these count wherever they are control
- * tokens. */
+/* Files often name only one of a model's stop tokens, so these names also stop a reply in any model
+ * that has them as control tokens. */
 static bool is_known_stop(slice name) {
     static const char *const names[] = {
         "<|im_end|>",    "<|endoftext|>", "<|end_of_text|>",

@@ -12,7 +12,8 @@ static bool is_too_long(const wordpiece *model, slice word) {
     return characters > model->longest_word;
 }
 
-/* The longest token that `lead` and a start of `rest` spell, and that start's length; or -1. */
+/* The longest token that is `lead` plus a prefix of `rest`, or -1. Sets *length to that prefix's
+ * length. */
 static bough_token longest_start(const token_table *table, slice lead, slice rest, size_t *length) {
     char name[MAX_LITERAL_BYTES + 4 * MAX_WORD_CHARACTERS];
     memcpy(name, lead.data, lead.length);

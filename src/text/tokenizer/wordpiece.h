@@ -1,4 +1,5 @@
-/* WordPiece: a word becomes its longest known start, then the longest known continuations. */
+/* WordPiece: a word becomes its longest prefix in the vocabulary, then the longest
+ * continuations. */
 #pragma once
 
 #include "text/tokenizer/component.h"
@@ -10,7 +11,7 @@ enum { USUAL_WORD_CHARACTERS = 100, MAX_WORD_CHARACTERS = 256 };
 typedef struct {
     int longest_word;    /* in characters; 0: the tokenizer is not of this kind */
     literal_text prefix; /* of a continuation's name */
-    bough_token unknown; /* stands for a whole word that is longer, or has an unknown part */
+    bough_token unknown; /* replaces a whole word that is too long, or has an unknown part */
 } wordpiece;
 
 bool wordpiece_encode(const wordpiece *model, const token_table *table, slice word, token_list *out,
