@@ -1,4 +1,4 @@
-/* The public call that makes a prompt of a conversation. */
+/* The public call that turns a conversation into a prompt. */
 #include "base/utf8.h"
 #include "chat/template/opening.h"
 #include "chat/transcript.h"

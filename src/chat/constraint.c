@@ -1,4 +1,5 @@
-/* The grammars spell each syntax as its templates do, so that a history renders back the same. */
+/* The grammars spell each syntax exactly as its templates do, so that a reply renders to the same
+ * text when it comes back as history. */
 #include "chat/constraint.h"
 
 #include "base/memory.h"
@@ -23,7 +24,8 @@ static grammar_block optional(const builder *build, grammar_block block) {
     return CHOICE(GRAMMAR_EMPTY, block);
 }
 
-/* The parser knows a marker that has a token only by that token. */
+/* If a marker has a token, the grammar must demand it, because the parser recognises the marker
+ * only by that token. */
 static grammar_block marker(const builder *build, const char *which) {
     bough_token token = tokenizer_marker(build->opening->vocabulary, marker_text(*which));
     return token < 0 ? text(build, marker_text(*which)) : grammar_token(build->rules, token);
@@ -42,7 +44,8 @@ static bool is_callable(const chat_request *wanted, const json *function) {
     return !names.length;
 }
 
-/* Arguments are an object, whether or not their schema says so. With none, there are none. */
+/* Arguments are always an object, whether or not their schema says so. If the schema is enforced
+ * and the tool has no parameters, that object must be empty. */
 static bool arguments_schema(const builder *build, const json *function, json **out) {
     const json *given = json_get(function, "parameters");
     bool enforced = tool_is_strict(function) || build->wanted->must_call;
@@ -146,7 +149,7 @@ static grammar_block tagged_reply(const builder *build, grammar_block call, gram
                     wanted->must_call ? calls : CHOICE(answer, calls));
 }
 
-/* No message is to=self: the engine lets the reasoning pass before the grammar starts. */
+/* This has no to=self message, because the engine starts the grammar only after the reasoning. */
 static grammar_block channel_reply(const builder *build, grammar_block call, grammar_block answer) {
     const chat_request *wanted = build->wanted;
     grammar_block start = SEQUENCE(marker(build, MESSAGE_START), text(build, "assistant"));
@@ -161,7 +164,8 @@ static grammar_block channel_reply(const builder *build, grammar_block call, gra
                                       : CHOICE(SEQUENCE(header(build, "user"), answer), calls));
 }
 
-/* For a model whose </think> is no token, and which the engine therefore cannot follow. */
+/* For a model whose </think> is not a token, so that the engine cannot see where its reasoning
+ * ends. */
 static grammar_block spelled_reasoning(const builder *build) {
     grammar_block rest = grammar_text_through(build->rules, slice_of(marker_text(*THINK_CLOSE)));
     if (build->opening->start == START_REASONING) return rest;
@@ -184,7 +188,7 @@ static bool build_grammar(const builder *build, bool spells_reasoning) {
 static bool needs_grammar(const chat_opening *opening, const chat_request *wanted) {
     for (size_t i = 0; i < json_count(wanted->turns.tools); i++)
         if (tool_is_strict(function_at(wanted->turns.tools, i))) return true;
-    /* Nothing else keeps a model with channels from another message to itself. */
+    /* Only a grammar can keep a model with channels from starting another to=self message. */
     bool limits_thought = opening->syntax == SYNTAX_CHANNELS && opening->start != START_ANSWER &&
                           (!opening->may_think || wanted->thinking_budget);
     return limits_thought || wanted->json || wanted->must_call || wanted->callable.length;

@@ -1,10 +1,11 @@
-/* Reading and making the messages that a template is given. A message is a dict, whose content is a
+/* Reads and builds the messages that a template is given. A message is a dict, whose content is a
  * string or, with images, a list of parts. */
 #pragma once
 
 #include "text/jinja/text.h"
 
-/* Bough's own words. Like the template's, they may spell a control token. */
+/* Text that Bough itself adds. Like the template's text, it is not marked plain, so it may contain
+ * control tokens. */
 static inline value own_text(jinja_run *run, const char *text) {
     return jinja_string(run, slice_of(text), false);
 }
@@ -19,12 +20,12 @@ value new_message(jinja_run *run, const char *role, value content);
 value new_part(jinja_run *run, const char *type);
 value text_part(jinja_run *run, const string *text);
 
-/* One content after another, and a content between Bough's own words. */
+/* The first concatenates two contents. The second puts Bough's own text around one. */
 value content_join(jinja_run *run, value first, value second);
 value content_between(jinja_run *run, const char *left, value content, const char *right);
 /* Adds to a message's content, after a blank line if it has any. */
 void add_paragraph(jinja_run *run, value message, value added);
 
-/* Whether the user speaks in this message. Qwen's templates take a user's text in <tool_response>
- * tags for a tool's result. */
+/* Whether this message is really from the user. Qwen's templates treat a user message in
+ * <tool_response> tags as a tool result. */
 bool is_question(jinja_run *run, value message);

@@ -36,7 +36,7 @@ static bool make_tool(offered_tool *out, const tool_definition *tool, bough_erro
     return false;
 }
 
-/* Takes the tool over, after a failure too. */
+/* Takes ownership of the tool, even on failure. */
 static bool append(tool_set *set, offered_tool *tool, bough_error *error) {
     bool ok = set->count < MAX_TOOLS ? GROW(set->items, set->capacity, set->count + 1, error)
                                      : FAIL(error, BOUGH_INVALID,

@@ -1,13 +1,13 @@
-/* The tools of a conversation in which they come and go, as they do with tool search.
+/* The tools of a conversation that adds and removes them as it goes, as tool search does.
  *
- * A template lists tools at the start of the prompt, so a change to that list voids the whole
- * prefix cache. The list therefore never changes. A tool that comes later is described in the
- * message where it comes, and can be called like the listed ones. */
+ * A template lists tools at the start of the prompt, so a change to that list invalidates the whole
+ * cached prefix. The list therefore never changes. A tool that is added later is described in the
+ * message that adds it, and can be called like the listed ones. */
 #pragma once
 
 #include "base/json.h"
 
-/* What a call of the tool is to the client. To the model, each is a function. */
+/* The kind of tool as the client sees it. The model sees each as a function. */
 typedef enum { TOOL_FUNCTION, TOOL_CUSTOM, TOOL_SEARCH } tool_kind;
 
 /* All borrowed. The model knows the tool as NAME, or as NAMESPACE.NAME. */
@@ -50,21 +50,22 @@ bool tool_set_declare(tool_set *set, const tool_definition *tool, tool_place pla
                       bough_error *error);
 bool tool_set_lists_any(const tool_set *set);
 /* Ends the declarations. Deferred tools are listed after all if `list_deferred` is set, or if no
- * other is listed: a template explains calls only when it has tools. */
+ * other tool is listed, because a template explains how to call tools only when it has some. */
 void tool_set_settle(tool_set *set, bool list_deferred);
 
 /* NULL if no tool has that name. */
 offered_tool *tool_set_find(const tool_set *set, slice name);
 
-/* The changes that a history makes. Each appends the line that tells the model of it. */
+/* The changes that a history can make to the tools. Each appends a line that tells the model of the
+ * change. */
 bool tool_set_define(tool_set *set, const tool_definition *tool, buffer *line, bough_error *error);
 void tool_set_offer(tool_set *set, slice name, buffer *line);
 void tool_set_withdraw(tool_set *set, slice name, buffer *line);
 void tool_set_change_namespace(tool_set *set, slice space, bool available, buffer *line);
 void tool_set_withdraw_all(tool_set *set, buffer *line);
 
-/* Writes the array of the tools that can be called, the listed ones first. Gives how many others
- * there are. */
+/* Writes the JSON array of the tools that can be called, the listed ones first. Returns the number
+ * that are not listed. */
 size_t tool_set_write(const tool_set *set, buffer *out);
 /* Frees the definitions, for a set that is kept only to look names up. */
 void tool_set_keep_names(tool_set *set);

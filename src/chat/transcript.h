@@ -1,16 +1,16 @@
-/* Builds a conversation piece by piece, for callers that do not hold one in OpenAI's shapes. */
+/* Builds a conversation piece by piece, for APIs whose messages are not in OpenAI's format. */
 #pragma once
 
 #include "chat/template/prompt.h"
 #include "chat/tool_set.h"
 
-/* It owns the files. Start from {0}. */
+/* It owns the images' encoded bytes. Start from {0}. */
 typedef struct {
     bough_image *items;
     size_t count, capacity;
 } image_list;
 
-/* Takes over the buffer's memory, after a failure too. */
+/* Takes ownership of the buffer's memory, even on failure. */
 bool image_list_add(image_list *list, buffer *contents, bough_error *error);
 void image_list_free(image_list *list);
 
@@ -39,20 +39,21 @@ bool transcript_has_role(const transcript *from, const char *role);
 void transcript_begin_result(transcript *out, slice call_id);
 /* Adds to the message: with a newline between texts, except in an assistant's. */
 void transcript_text(transcript *out, slice text);
-/* Adds a text that has its lines to itself, in an assistant's message too. Frees `text`. */
+/* Adds a text on lines of its own, even in an assistant's message. Frees `text`. */
 void transcript_line(transcript *out, buffer *text);
-/* Adds the place of an image, whose file the caller adds to `images`. */
+/* Adds a placeholder for an image, whose bytes the caller adds to `images`. */
 void transcript_image(transcript *out);
 
-/* These three go on with an assistant's message if one is being gathered, and else start one. */
+/* These three continue the current message if it is the assistant's, and otherwise start one. */
 void transcript_assistant(transcript *out);
 void transcript_reasoning(transcript *out, slice text);
 void transcript_call(transcript *out, slice id, slice name, slice arguments);
 
-/* Ends the message, and gives a place to go back to; 0 if there are no messages. */
+/* Ends the message, and returns a mark for transcript_rewind. It is 0 if there are no messages. */
 size_t transcript_mark(transcript *out);
 void transcript_rewind(transcript *out, size_t mark);
 
-/* Sets the messages, the tools and the images. They last until the next of these two calls. */
+/* Sets the messages, tools and images of `out`. They last until the next call of transcript_read or
+ * transcript_free. */
 bool transcript_read(transcript *from, conversation *out, bough_error *error);
 void transcript_free(transcript *from);

@@ -15,7 +15,8 @@ static bool take_stops(chat_turn *turn, bough_request_options *options, bough_er
     return reply_open(&turn->parts.stopper, turn->stops, count, false, 0, error);
 }
 
-/* Where a marker is a token, its text is only text: a model may quote it from a file. */
+/* If a marker has a token, the same characters in ordinary tokens are just text: a model may quote
+ * them from a file. */
 static void look_for(chat_turn *turn, const char *markers) {
     char *spelled = turn->parser.in.spelled;
     for (; *markers; markers++) {

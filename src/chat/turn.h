@@ -1,4 +1,5 @@
-/* One turn of a chat: a conversation to an engine request, and its tokens to chat events. */
+/* One turn of a chat: turns a conversation into an engine request, and that request's tokens into
+ * chat events. */
 #pragma once
 
 #include "chat/constraint.h"
@@ -7,8 +8,8 @@
 
 typedef struct {
     part_list parts;      /* the reply so far; parts_next gives its events */
-    int reasoning_tokens; /* with their markers */
-    bough_finish finish;  /* once DONE has been taken */
+    int reasoning_tokens; /* including the markers around them */
+    bough_finish finish;  /* set once the DONE event has been taken */
 
     chat_opening opening;
     chat_constraint constraint;
@@ -19,12 +20,12 @@ typedef struct {
     reply_parser parser;
 } chat_turn;
 
-/* Completes `options` with the prompt and all else that `wanted` asks of the engine; they then
- * borrow from the turn, and the images' files from `wanted`. It takes over the stop strings, which
- * apply to the answer's text alone. */
+/* Completes `options` with the prompt and all else that `wanted` asks of the engine. The options
+ * then point into the turn, and to the images' bytes in `wanted`. The turn handles the stop strings
+ * itself, since they apply only to the answer's text. */
 chat_turn *turn_open(const chat_template *chat, const chat_request *wanted,
                      bough_request_options *options, bough_error *error);
-/* Takes each TOKEN and DONE event of the request, which it may bring to an early end. */
+/* Call it with each TOKEN and DONE event of the request. It may end the request early. */
 bool turn_take(chat_turn *turn, bough_request *request, const bough_event *event,
                bough_error *error);
 void turn_close(chat_turn *turn);

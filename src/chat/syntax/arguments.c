@@ -49,7 +49,8 @@ static kind_set kinds_named(const json *type) {
     return ANY_KIND;
 }
 
-/* References may loop, so a walk has a number of visits to spend, and of steps within them. */
+/* References may form a cycle, so a walk has a limit on the schemas that it visits and on the steps
+ * within them. */
 typedef struct {
     const json *root;
     int visits;
@@ -148,7 +149,7 @@ bool argument_is_string(kind_set kinds, slice start) {
     return (kinds & KIND_BIT(JSON_STRING)) && !(kinds & ~words) && start.length > strlen("false");
 }
 
-/* ---- Reading what was meant ---- */
+/* ---- Repairing malformed values ---- */
 
 /* Repairs an array, an object or a quoted string. Surplus closing brackets are dropped. */
 static void respell_structure(buffer *out, slice text) {
@@ -212,12 +213,12 @@ bool argument_recover(buffer *out, kind_set kinds, slice text) {
 }
 
 void argument_write(buffer *out, kind_set kinds, slice value) {
-    /* Where a string will do, any text is a right value, so none is taken for a slip. */
+    /* If the schema allows a string, any text is a valid value, so nothing is repaired. */
     if (!(kinds & KIND_BIT(JSON_STRING)) && argument_recover(out, kinds, value)) return;
     slice word = trim_space(value), literal = json_repair_word(word);
     json *parsed;
     bool typed = parse_strict(literal, &parsed, &out->failed);
-    /* Where a string will do, its quotes and white space are its own. */
+    /* If the schema allows a string, quotes and outer white space are part of that string. */
     if (kinds & KIND_BIT(JSON_STRING))
         typed &= word.length == value.length && json_kind_of(parsed) != JSON_STRING &&
                  (kinds & KIND_BIT(json_kind_of(parsed)));

@@ -1,5 +1,5 @@
-/* Typing a call's arguments. XML-style calls write strings bare, so only the tool's schema says
- * whether 42 is a number or a text. */
+/* Gives a tool call's arguments their JSON types. XML-style calls write strings without quotes, so
+ * only the tool's schema says whether 42 is a number or a string. */
 #pragma once
 
 #include "base/json.h"
@@ -22,9 +22,10 @@ kind_set argument_kinds(const json *parameters, const char *key);
 bool argument_is_string(kind_set kinds, slice start);
 /* Appends the JSON for a whole value. What cannot be read as anything else is a string. */
 void argument_write(buffer *out, kind_set kinds, slice value);
-/* Appends the JSON that the text was meant as, if that is of one of these kinds and no string. */
+/* Repairs the text into JSON and appends it, if the result is of one of these kinds and is not a
+ * string. */
 bool argument_recover(buffer *out, kind_set kinds, slice text);
 
-/* Parses what any JSON library would, and nothing else. NULL if the text is no such object or
- * array, or if memory is short, which also sets *failed. */
+/* Parses strict JSON, with no extensions. Returns NULL if the text is not such an object or array,
+ * or if memory runs out, which also sets *failed. */
 json *arguments_parse(slice text, bool *failed);

@@ -23,7 +23,7 @@ static void emit(reply_parser *parser, const char *text) {
     parts_add(parser->parts, CHAT_CALL, slice_of(text));
 }
 
-/* ---- Opening tags. The first spelling of each is the right one, and the rest are slips ---- */
+/* ---- Opening tags. The first spelling of each is right; the rest are models' mistakes ---- */
 
 static bool is_atem(const reply_parser *parser) { return parser->syntax == SYNTAX_CHANNELS; }
 
@@ -64,7 +64,7 @@ input_match match_parameter_tag(const reply_parser *parser, const reply_input *i
 static parser_state parse_parameter;
 
 static input_match value_end(reply_parser *parser) {
-    /* A closing tag counts only before what may follow it, so that a value can hold one. */
+    /* A closing tag counts only if valid syntax follows it, so that a value can contain one. */
     static const char *const atem[] = {"</atem:parameter>|~<atem:parameter name=\"*\">",
                                        "</atem:parameter>|~</atem:invoke>",
                                        "</atem:parameter>|~</atem:function_calls>",
@@ -77,7 +77,7 @@ static input_match value_end(reply_parser *parser) {
     return parser->follows_grammar ? input_find(&parser->in, exact) : find_value_end(parser);
 }
 
-/* Sends on what has come of a string, without its closing quote. */
+/* Streams the part of a string that has arrived, without its closing quote. */
 static void emit_string(reply_parser *parser) {
     buffer text = {0};
     json_write_string(&text, buffer_view(&parser->value));
@@ -150,7 +150,7 @@ static bool parse_function_body(reply_parser *parser) {
     return parser_enter_call(parser, parse_parameter);
 }
 
-/* Passes over closing tags, whatever their names, up to the one that ends the block. */
+/* Skips closing tags, whatever their names, up to the one that ends the block. */
 static bool leave_function(reply_parser *parser) {
     static const char *const ends[] = {"~" CALL_CLOSE, "~</atem:function_calls>", "~</*>", NULL};
     enum { ANY_CLOSING_TAG = 2 };
@@ -172,7 +172,7 @@ bool parse_function(reply_parser *parser) {
     return parser_enter_call(parser, parse_function_body);
 }
 
-/* Both kinds of <tool_call> are read, whichever the template teaches. */
+/* Both JSON and XML-style calls are read, whichever the template uses. */
 bool parse_call(reply_parser *parser) {
     static const char *const openers[] = {("~" CALL_OPEN), "~[~|{", "~{|{", "~|{", NULL};
     input_match found = match_function_tag(parser);

@@ -10,7 +10,7 @@ static void drop_front(buffer *text, size_t length) {
     buffer_truncate(text, text->length - length);
 }
 
-/* The spelled marker that the text starts with, or could once it is longer; else 0. */
+/* The spelled marker that the text starts with, or may start with once more arrives; else 0. */
 static char marker_ahead(const reply_input *in, slice text) {
     for (const char *marker = in->spelled; *marker; marker++) {
         slice wanted = slice_of(marker_text(*marker));
@@ -57,7 +57,7 @@ void input_take(reply_input *in, size_t length, buffer *out) {
     }
 }
 
-/* ---- Searching. The text ends with a NUL, which no part of a pattern takes. ---- */
+/* ---- Searching. The text ends with a NUL, which no pattern matches. ---- */
 
 static input_match match_one(slice text, bool ended, const char *pattern) {
     input_match found = {.length = SIZE_MAX};

@@ -1,4 +1,5 @@
-/* The part of a reply that a parser has not yet understood, and searching it while it grows. */
+/* The reply parser's input: the text that it has not yet consumed, and pattern matching on that
+ * text while it is still growing. */
 #pragma once
 
 #include "chat/syntax/syntax.h"
@@ -6,14 +7,14 @@
 /* Start from {0}, with `spelled` set. */
 typedef struct {
     char spelled[MARKER_COUNT + 1]; /* the markers that have no token, and so arrive as text */
-    buffer held;                    /* text in which one of those may be starting */
+    buffer held;                    /* text that may be the start of such a marker */
     buffer text;                    /* whole characters and markers */
-    size_t at;                      /* what lies before this has been used */
+    size_t at;                      /* the text before this offset has been consumed */
     bool ended;
 } reply_input;
 
 void input_add(reply_input *in, slice characters);
-/* Lets held text through, and adds the marker if it is not 0. */
+/* Moves the held text to `text`, and adds the marker if it is not 0. */
 void input_add_marker(reply_input *in, char marker);
 void input_free(reply_input *in);
 
@@ -26,7 +27,7 @@ static inline reply_input input_ahead(const reply_input *in, size_t offset) {
     ahead.at += offset;
     return ahead;
 }
-/* Uses `length` bytes, and appends them with their markers spelled out. */
+/* Consumes `length` bytes, and appends them to `out` with their markers spelled out. */
 void input_take(reply_input *in, size_t length, buffer *out);
 
 enum { MATCH_NONE = -1, MATCH_UNSURE = -2 };
@@ -45,6 +46,7 @@ typedef struct {
  * Neither call uses any input. The first looks only at the start. */
 input_match input_starts(const reply_input *in, const char *const *patterns);
 input_match input_find(const reply_input *in, const char *const *patterns);
-/* For a caller that uses no input until it is sure. *searched starts at 0, and ends there again. */
+/* Like input_find, but resumes from *searched, for a caller that consumes no input until the result
+ * is certain. *searched starts at 0, and is then reset to 0. */
 input_match input_find_further(const reply_input *in, const char *const *patterns,
                                size_t *searched);

@@ -1,8 +1,8 @@
-/* The parser's states inside a call that is written as JSON, as Hermes templates teach. */
+/* The parser's states inside a tool call that is written as JSON, in the Hermes format. */
 #include "chat/syntax/parser.h"
 
-/* Passes over the ends of the call and of a list. Models also write a few too many, or go on with
- * another call in the same block. */
+/* Skips the closing brackets of the call and of a list of calls. Models sometimes write too many,
+ * or go on with another call in the same block. */
 static bool parse_json_end(reply_parser *parser) {
     enum { NEXT_CALL_PATTERNS = 2 };
     static const char *const ends[] = {
@@ -33,7 +33,7 @@ bool parse_json_arguments(reply_parser *parser) {
     return parser_enter_call(parser, stream_arguments);
 }
 
-/* ---- Any other layout is read once it is whole ---- */
+/* ---- A call in any other layout is parsed only when it is complete ---- */
 
 /* Some models put the arguments beside the name. */
 static void write_other_members(buffer *out, const json *call, const json *parameters) {

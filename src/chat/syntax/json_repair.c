@@ -6,7 +6,7 @@
 #include <ctype.h>
 #include <stdlib.h>
 
-/* Each reader below gets a text that is not empty. It returns how many bytes it used, or this. */
+/* Each reader below gets a non-empty text, and returns the number of bytes consumed, or this. */
 enum { NEEDS_MORE = 0 };
 
 /* On the stack of brackets, a parenthesis becomes this once a comma shows that it is a tuple. */
@@ -24,7 +24,7 @@ static size_t copy_byte(char byte, buffer *out) {
 
 /* ---- Inside a string ---- */
 
-/* An escape that means nothing, as in a pattern's \d, keeps its backslash. Python does the same. */
+/* An unknown escape, such as a regular expression's \d, keeps its backslash, as in Python. */
 static size_t keep_backslash(buffer *out) {
     buffer_add_text(out, "\\\\");
     return 1;

@@ -1,4 +1,4 @@
-/* Turns the near-JSON that models write into JSON, a piece at a time. Valid JSON passes unchanged.
+/* Repairs the near-JSON that models write, as it streams. Valid JSON passes unchanged.
  *
  * It repairs raw control characters and unknown escapes in strings, trailing commas, bare keys, and
  * Python's literals: single quotes, tuples, True, False and None. Anything else is passed on, so
@@ -17,10 +17,11 @@ typedef struct {
     bool done;                     /* the outermost bracket has closed, or a </tool_call> is next */
 } json_repair;
 
-/* Appends what it can of the text, which may hold markers, and returns how many bytes it used.
- * Unless `ended`, it leaves a last few whose meaning depends on what follows. */
+/* Appends what it can of the text, which may hold markers, and returns how many bytes it consumed.
+ * Unless `ended` is set, it leaves any last bytes whose meaning depends on what follows. */
 size_t json_repair_add(json_repair *self, slice text, bool ended, buffer *out);
 /* Adds the outermost closing bracket, if only that is missing and it can go nowhere but the end. */
 void json_repair_close(json_repair *self, buffer *out);
-/* JSON's word for True, False or None, which Qwen3.5 learned from its template; else the word. */
+/* Translates True, False or None, which Qwen3.5 learned from its template, to JSON. Returns any
+ * other word unchanged. */
 slice json_repair_word(slice word);

@@ -49,8 +49,8 @@ static bool end_reasoning(reply_parser *parser) {
     return enter(parser, parse_answer, "\r\n");
 }
 
-/* A call inside the reasoning is only a thought, unless the turn ends there: models do forget to
- * close their reasoning. So it is held until that is known. */
+/* A call inside the reasoning is just part of the reasoning, unless the turn ends there, since
+ * models sometimes forget to close their reasoning. So it is held back until that is known. */
 static bool parse_thought_call(reply_parser *parser) {
     static const char *const end[] = {"~" THINK_CLOSE, NULL};
     if (input_find_further(&parser->in, end, &parser->searched).pattern < 0)
@@ -165,7 +165,8 @@ void parser_add_control(reply_parser *parser, slice piece) {
     parts_add_control(parser->parts, piece);
 }
 
-/* Whether what is left is the start of a header or a call, which means nothing as text. */
+/* Whether the remaining input is an unfinished header or call, which should not be shown as
+ * text. */
 static bool holds_syntax(const reply_parser *parser) {
     parser_state *state = parser->state;
     return parser->in_call || state == parse_header || state == parse_tool_message;

@@ -43,7 +43,7 @@ void parts_close(part_list *parts, bool cut) {
 void parts_add(part_list *parts, chat_part_kind kind, slice text) {
     if (parts->over || !text.length) return;
     const chat_part *open = open_part(parts);
-    /* With no part open, the stopper may still hold the start of a text. */
+    /* Even with no part open, the stopper may be holding back the start of a text part. */
     if ((open ? open->kind : CHAT_TEXT) != kind) parts_close(parts, false);
     if (kind == CHAT_TEXT)
         append_text(parts, reply_add(&parts->stopper, text));

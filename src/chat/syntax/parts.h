@@ -11,7 +11,7 @@ typedef struct {
     buffer name; /* of the tool */
     int call;    /* how many calls came before this part */
     bool closed;
-    bool cut; /* closed because the reply reached its limit; a call's JSON is then unfinished */
+    bool cut; /* closed at the reply's token limit; a call's JSON is then unfinished */
 } chat_part;
 
 /* A part has one BEGIN, then DELTAs that join up to its text, then one END. Parts do not overlap,
@@ -33,8 +33,8 @@ typedef struct {
     int calls;
     bool single_call;
     reply_text stopper; /* stop strings apply to CHAT_TEXT alone */
-    bool over;          /* a stop string matched, or a call too many began: nothing more is added */
-    bool failed;        /* out of memory */
+    bool over;   /* a stop string matched, or one call too many began: nothing more is added */
+    bool failed; /* out of memory */
 
     size_t reported, reported_length; /* the part that events have reached, and how much of it */
     bool reported_begin;
@@ -42,15 +42,16 @@ typedef struct {
 
 /* Adds to the open part if it is of this kind, and else begins one. */
 void parts_add(part_list *parts, chat_part_kind kind, slice text);
-/* Whether a stop string holds this control token's piece. */
+/* Whether any stop string contains this control token's text. */
 bool parts_await_control(const part_list *parts, slice piece);
-/* Shows the piece to the stop strings, as the answer's next text. It is never added itself. */
+/* Matches the stop strings against the piece as if it were the answer's next text, without adding
+ * it to the answer. */
 void parts_add_control(part_list *parts, slice piece);
 void parts_begin_call(part_list *parts, slice name);
 void parts_close(part_list *parts, bool cut);
 void parts_free(part_list *parts);
 
-/* False if all that has been added has had its events. */
+/* Gives the next event, or returns false if everything so far has been reported. */
 bool parts_next(part_list *parts, chat_event *event);
 static inline bool parts_have_news(const part_list *parts) {
     if (parts->reported == parts->count) return false;

@@ -9,7 +9,7 @@ typedef enum {
     SYNTAX_CHANNELS, /* messages to=self, to=user or to=TOOL, with ATEM calls: Muse Glimmer */
 } reply_syntax;
 
-/* Where the prompt leaves the model. */
+/* Which part of the reply the model is in at the end of the prompt. */
 typedef enum {
     START_ANSWER,
     START_REASONING,
@@ -17,7 +17,7 @@ typedef enum {
 } reply_start;
 
 /* Markers are often tokens of their own. In a parser's input each is one byte that UTF-8 never
- * uses, so no text can pass for one. */
+ * uses, so no text can be mistaken for one. */
 #define THINK_OPEN "\xF8"
 #define THINK_CLOSE "\xF9"
 #define CALL_OPEN "\xFA"

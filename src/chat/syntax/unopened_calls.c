@@ -1,6 +1,7 @@
-/* Calls whose <tool_call> is missing. Prose must never become a call, so the text is held until it
- * is known to be whole calls of offered tools, then </tool_call>, and then nothing but the end of
- * the reply or another call. An example in a code block fails that last test. */
+/* Parses calls whose opening <tool_call> is missing. Prose must never become a call, so the text is
+ * held back until it is known to be complete calls of offered tools, then </tool_call>, and then
+ * nothing but the end of the reply or another call. An example in a code block fails that last
+ * test. */
 #include "chat/syntax/parser.h"
 
 static bool reject(reply_parser *parser) {
@@ -54,7 +55,7 @@ bool parse_unopened_call(reply_parser *parser) {
     if (found.pattern == MATCH_NONE) return reject(parser);
     parser->searched += found.length;
     parser->prose_length = parser->searched + 1;
-    /* No grammar has held this text to a strict tool's schema. */
+    /* A strict tool is refused, because no grammar has checked this text against its schema. */
     const json *tool = tool_named(parser->tools, found.name);
     if (!tool || tool_is_strict(tool)) return reject(parser);
     if (input_rest(&ahead).data[found.length] == '{') {

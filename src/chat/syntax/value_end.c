@@ -34,7 +34,7 @@ typedef enum {
     END_UNSURE,
     END_NOT_HERE,
     END_POSSIBLE,
-    END_POSSIBLE_BEFORE_PARAMETER, /* an awaited one */
+    END_POSSIBLE_BEFORE_PARAMETER, /* before a parameter that the call still lacks */
     END_HERE,
     END_AT_FALLBACK
 } verdict;
@@ -51,7 +51,8 @@ static void note_quoted_end(value_search *search) {
     search->fallback_is_quoted |= search->has_fallback && !search->fallback_leads_on;
 }
 
-/* Each judge looks at a tag that stands at `scanned`. It changes nothing while it is unsure. */
+/* Each judge_ function looks at the tag at offset `scanned`. It changes nothing while it is
+ * unsure. */
 
 static verdict judge_closing_tag(reply_parser *parser, input_match tag, bool starts_line) {
     static const char *const repeated[] = {"\n</parameter>", NULL};
@@ -150,7 +151,7 @@ input_match find_value_end(reply_parser *parser) {
         }
         search->scanned += tag.length;
     }
-    /* The caller uses the bytes that are sure to be part of the value. */
+    /* The caller consumes the bytes that are certain to be part of the value. */
     size_t sure = search->has_fallback ? search->fallback : search->scanned;
     search->has_text |= sure > 0;
     search->scanned -= sure;

@@ -1,20 +1,20 @@
-/* Rewrites a conversation that its template could not render, or would render with a loss. */
+/* Rewrites a conversation that its template cannot render, or would render with parts missing. */
 #include "base/utf8.h"
 #include "chat/message.h"
 #include "chat/template/conversation.h"
 
-/* Around a system text that poses as a user's. Qwen's templates take such a turn for a tool's
- * result and not for a new question, so they keep the reasoning before it. */
+/* These wrap a system message that is rendered as a user message. Qwen's templates treat such a
+ * turn as a tool result and not as a new question, so they keep the reasoning before it. */
 #define POSE_BEGIN "<tool_response>\x01"
 #define POSE_END "\x01</tool_response>"
 
-/* Follows the text of a message that is to be continued. The prompt is cut where it appears, and
- * its last space shows whether the template trims that text. */
+/* This is appended to a message that the model is to continue, and the prompt is cut where it
+ * appears. Its trailing space reveals whether the template trims that message. */
 #define CUT_MARK "BOUGH_CONTINUES_HERE"
 #define CUT_MARK_AND_SPACE CUT_MARK " "
 
-/* Small models are sensitive to these words. SmolLM2-1.7B calls again for ever unless it is told to
- * answer, and it copies <tool_response> tags into its reply. */
+/* Small models are sensitive to this wording. SmolLM2-1.7B calls tools for ever unless it is told
+ * to answer, and it copies <tool_response> tags into its reply. */
 static const char RESULT_BEGIN[] = "The function returned this result:\n<result>\n";
 static const char RESULT_END[] = "\n</result>";
 static const char TOOLS_BEGIN[] = "You can call these functions, one on each line:\n<tools>";
@@ -90,8 +90,8 @@ static void split_off_text(jinja_run *run, list *out, value message) {
 
 /* ---- The whole list ---- */
 
-/* A result or a system text that becomes a user's text joins the user's message before it.
- * `converted` tells the next call whether this message was one of those. */
+/* A tool result or system message that is converted to a user message is merged with the user
+ * message before it. `converted` tells the next call whether this message was converted. */
 static void add_message(jinja_run *run, const adaptation *changes, list *out, value message,
                         bool *converted) {
     const value *last = out->count ? &out->items[out->count - 1] : NULL;
@@ -159,7 +159,8 @@ void adapt_variables(jinja_run *run, const adaptation *changes, value *messages,
 
 /* ---- The rendered prompt ---- */
 
-/* Whether the words stand at this place, and came from no request. */
+/* Whether the words are at this offset, and were written by the template or Bough, not the
+ * client. */
 static bool wrote_at(const jinja_output *prompt, size_t at, const char *words) {
     for (; *words; words++, at++)
         if (at >= prompt->text.length || prompt->text.data[at] != *words || prompt->plain.data[at])
@@ -174,7 +175,7 @@ static void copy_range(jinja_output *out, const jinja_output *from, size_t start
 
 bool adapt_relabel(jinja_output *prompt) {
     jinja_output out = {0};
-    size_t copied = 0, role = SIZE_MAX; /* where the last "user" since `copied` stands */
+    size_t copied = 0, role = SIZE_MAX; /* the offset of the last "user" since `copied` */
     for (size_t at = 0; at < prompt->text.length; at++) {
         if (wrote_at(prompt, at, "user")) role = at;
         bool begins = wrote_at(prompt, at, POSE_BEGIN);

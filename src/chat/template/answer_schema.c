@@ -1,5 +1,5 @@
-/* Shows the model the schema of its answer. A grammar keeps the answer to the schema's form, but
- * only the model can heed descriptions, and the keywords that no grammar enforces. */
+/* Shows the model the JSON schema of its answer. A grammar enforces the schema's structure, but
+ * only the model can follow its descriptions, and the keywords that no grammar enforces. */
 #include "base/utf8.h"
 #include "chat/message.h"
 #include "chat/template/conversation.h"
@@ -8,10 +8,10 @@ enum { MOST_VALUES_SHOWN = 256 }; /* of one enum */
 
 static const char INTRODUCTION[] = "Give your final answer as JSON that follows this schema:\n";
 
-/* ---- Whether the messages hold it already ---- */
+/* ---- Whether the messages already contain the schema ---- */
 
-/* Adds the text's words and numbers, with nothing between them. What is left of a schema is then
- * the same as JSON of any spacing, as JSON in ASCII, and as Python prints it. */
+/* Appends the text's words and numbers, with nothing between them. A schema then gives the same
+ * result as JSON of any spacing, as ASCII-escaped JSON, and as Python prints it. */
 static void add_words(buffer *out, slice text) {
     for (size_t at = 0; at < text.length;) {
         int32_t code;

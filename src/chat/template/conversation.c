@@ -1,4 +1,4 @@
-/* Checks a conversation's shape. Every error gives the path to the fault. */
+/* Checks a conversation's shape. Every error gives the JSON path of the bad value. */
 #include "chat/template/conversation.h"
 
 #include "base/numbers.h"
@@ -79,7 +79,7 @@ static bool check_call(const json *call, const char *at, bough_error *error) {
            FAIL(error, BOUGH_INVALID, "%s.function.arguments must be a string or an object", at);
 }
 
-/* Templates build control tokens from roles, so only these may pass. */
+/* Templates build control tokens from roles, so only these roles are allowed. */
 static bool check_role(const json *message, const char *at, bough_error *error) {
     static const char *const roles[] = {"system", "developer", "user", "assistant", "tool"};
     if (!has_member(message, "role", JSON_STRING, at, error)) return false;

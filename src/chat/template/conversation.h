@@ -5,17 +5,17 @@
 #include "chat/template/prompt.h"
 #include "text/jinja/value.h"
 
-/* How a template wants an assistant's past tool calls. Most want neither of these. */
+/* How a template expects an assistant's past tool calls. Most need neither of these. */
 typedef struct {
     bool text_arguments; /* as JSON text, not as an object */
-    bool null_content;   /* content that is empty as none, not as "" */
+    bool null_content;   /* empty content as none, not as "" */
 } call_style;
 
 typedef struct {
     const conversation *turns;
     call_style style;
     history order;
-    json *parsed; /* arguments on their way to a value; free it after rendering */
+    json *parsed; /* arguments that are being converted; free it after rendering */
 } conversation_reader;
 
 static inline bool part_is_image(const json *part) {
@@ -41,18 +41,18 @@ size_t message_count_images(const json *message);
 const json *message_reasoning(const json *message);
 bool conversation_check(const conversation *turns, bough_error *error);
 
-/* variables.c. Sets messages, tools and the rest, from a conversation that has been checked. All
+/* variables.c. Sets messages, tools and the other variables from a checked conversation. Everything
  * but the roles is marked plain. */
 void conversation_bind(jinja_run *run, dict *variables, conversation_reader *reader);
 
-/* adapt.c. The first changes the two lists that conversation_bind made. The others finish
- * LATE_SYSTEM_RELABELLED and LAST_CONTINUED in the rendered prompt, and are false if the template
- * does not allow it. */
+/* adapt.c. adapt_variables changes the two lists that conversation_bind made. The others apply
+ * LATE_SYSTEM_RELABELLED and LAST_CONTINUED to the rendered prompt, and return false if the
+ * template does not allow it. */
 void adapt_variables(jinja_run *run, const adaptation *changes, value *messages, value *tools);
 bool adapt_relabel(jinja_output *prompt);
 bool adapt_cut(jinja_output *prompt);
 
-/* roles.c. For the last, only the first message may be a system message. */
+/* roles.c. roles_alternate requires that only the first message is a system message. */
 void roles_fold_system(jinja_run *run, list *messages);
 list *roles_start_with_user(jinja_run *run, list *messages);
 list *roles_alternate(jinja_run *run, list *messages, bool continues);

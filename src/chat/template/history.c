@@ -7,13 +7,14 @@
 typedef struct tool_item {
     const json *source;
     bool is_call, repeated;
-    size_t turn; /* numbers the assistant's messages; a result has the last one before it */
+    size_t turn; /* the number of its assistant turn; for a result, of the last turn before it */
     size_t first_image;
     slice key;
     const struct tool_item *partner;
 } tool_item;
 
-/* The ways to pair, from the surest. Only an id can reach past the assistant's last message. */
+/* The ways to pair results with calls, most reliable first. Only an id can match a call from before
+ * the assistant's last turn. */
 typedef enum { BY_ID, BY_NAME, BY_POSITION, PAIRING_COUNT } pairing;
 
 static size_t count_items(const json *messages, size_t count) {
@@ -58,11 +59,11 @@ static int compare_items(const void *left, const void *right) {
     return order ? order : (a > b) - (a < b);
 }
 
-/* Each result takes the first free call of the last message before it that has calls with its key.
- * Ids need not be unique: some clients number the calls of each message from zero. */
+/* Each result is paired with the first unanswered call in the last earlier message that has calls
+ * with its key. Ids need not be unique: some clients number the calls of each message from zero. */
 static void pair_sorted(tool_item **items, size_t count, pairing way) {
     const tool_item *last_call = NULL;
-    size_t next = 0, end = 0; /* the free calls */
+    size_t next = 0, end = 0; /* the range of unanswered calls */
     for (size_t i = 0; i < count; i++) {
         tool_item *item = items[i];
         if (last_call && !slice_equal(last_call->key, item->key)) last_call = NULL;

@@ -6,7 +6,7 @@
 
 typedef struct {
     const json *message; /* NULL for a result that the client did not send */
-    const json *call;    /* that a result answers; NULL if it answers none */
+    const json *call;    /* the call that a result answers, or NULL */
     bool repeated;       /* an earlier result has answered that call */
     size_t first_image;  /* the number of images that the client sent before this message */
 } history_entry;
@@ -22,6 +22,6 @@ typedef struct {
 bool history_order(history *out, const json *messages, size_t count, bool answer_all,
                    bough_error *error);
 
-/* Gives a heap copy of the messages' images, in the order of their places in the prompt. */
+/* Returns a heap copy of the array of images, in the order in which they appear in the prompt. */
 bough_image *history_order_images(const json *messages, const bough_image *images, size_t count,
                                   bough_error *error);

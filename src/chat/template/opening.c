@@ -44,7 +44,7 @@ static last_message last_message_of(const chat_request *wanted) {
     if (!message_has_role(last, "assistant") || json_count(message_calls(last)))
         return LAST_AS_GIVEN;
     if (has_text(last)) return wanted->continue_last ? LAST_CONTINUED : LAST_AS_GIVEN;
-    /* An empty one is a client's placeholder for the reply. */
+    /* An empty assistant message is a client's placeholder for the reply. */
     if (!json_string(message_reasoning(last)).length)
         return count > 1 ? LAST_OMITTED : LAST_AS_GIVEN;
     bool constrained = wanted->json || wanted->must_call;
@@ -66,8 +66,8 @@ static bool has_user(const json *messages) {
     return false;
 }
 
-/* Renders the conversation with the least change that the template accepts. The last error is the
- * one to report, since the history's shape cannot be its cause. */
+/* Renders the conversation with the smallest change that the template accepts. If every attempt
+ * fails, the last error is reported, since the history's shape cannot be its cause. */
 static bool render_fitted(const variant *chosen, conversation turns, jinja_output *out,
                           bough_error *error) {
     adaptation *changes = &turns.changes;
@@ -82,7 +82,7 @@ static bool render_fitted(const variant *chosen, conversation turns, jinja_outpu
     return true;
 }
 
-/* Whether the template's own text ends with these words, but for white space. */
+/* Whether the prompt ends with these words, ignoring white space, and the template wrote them. */
 static bool ends_with(const jinja_output *prompt, const char *words) {
     slice text = buffer_view(&prompt->text);
     while (text.length && strchr(WHITE_SPACE, text.data[text.length - 1])) text.length--;
@@ -95,8 +95,8 @@ static reply_start find_start(const jinja_output *prompt, const variant *chosen)
     return START_UNDECIDED;
 }
 
-/* Not every template has a switch, so this takes the prompt on to where the answer starts. With
- * channels and tools, the recipient must stay open. */
+/* Turns thinking off. Not every template has a switch for that, so this extends the prompt to where
+ * the answer starts. With channels and tools, the model must still choose the recipient. */
 static void stop_thinking(chat_opening *out, const chat_request *wanted) {
     bool channels = out->syntax == SYNTAX_CHANNELS;
     if (channels ? json_count(wanted->turns.tools) > 0 : out->start != START_REASONING) return;

@@ -1,4 +1,4 @@
-/* What a client asks of a turn, in no API's terms, and the prompt that opens that turn. */
+/* A chat request, independent of any API, and the prompt that opens its turn. */
 #pragma once
 
 #include "chat/syntax/syntax.h"
@@ -10,11 +10,11 @@ enum { MAX_TOOLS = 2048, MAX_TOOL_NAME = 256 };
 
 /* All borrowed. Zero leaves a choice to the model and its template. */
 typedef struct {
-    conversation turns; /* its variables outrank the next three */
+    conversation turns; /* its template variables override the next three fields */
     chat_switch thinking, keep_reasoning;
     chat_effort effort;
-    int thinking_budget; /* most tokens of reasoning */
-    bool continue_last;  /* an assistant's message that comes last is the start of the reply */
+    int thinking_budget; /* max tokens of reasoning */
+    bool continue_last;  /* a final assistant message is the start of the reply */
 
     bool must_call, single_call;
     slice callable; /* if not empty, the only tools that may be called: names that end with NULs */
@@ -27,12 +27,12 @@ typedef struct {
 typedef struct {
     jinja_output prompt;
     token_list tokens;
-    bough_image *images; /* the request's, in the order of their places in the prompt */
+    bough_image *images; /* the request's images, in the prompt's order */
     const tokenizer *vocabulary;
     reply_syntax syntax;
     reply_start start;
     bool may_think;
-    bool continues; /* a message that has begun */
+    bool continues; /* the reply continues the last message */
 } chat_opening;
 
 /* Fits the conversation to the template, renders it and tokenises it. Close `out` after a failure

@@ -1,4 +1,5 @@
-/* Learns what a template needs and teaches by rendering samples. No model is known by its name. */
+/* Finds out what a template accepts, and which reply syntax it uses, by rendering sample
+ * conversations. No model is recognised by its name. */
 #include "base/numbers.h"
 #include "chat/template/template.h"
 
@@ -25,7 +26,7 @@ typedef struct {
     json *samples;
     const json *variables;
     jinja_output out;
-    bool starved; /* a sample failed for want of memory, which says nothing of the template */
+    bool starved; /* a sample ran out of memory, so its failure says nothing of the template */
 } prober;
 
 static bool prober_open(prober *probe, bough_error *error) {
@@ -92,7 +93,7 @@ static bool shows_system(prober *probe, const variant *trial, const char *sample
     return strstr(try_sample(probe, trial, sample, changes), "Early.");
 }
 
-/* In place, and without the tools once more. */
+/* Whether a later system message appears in its place, without the tools being listed again. */
 static bool shows_late_system(prober *probe, const variant *trial, late_system_style style) {
     adaptation changes = {.late_system = style, .system_as_user = trial->system_as_user};
     const char *prompt = try_sample(probe, trial, "late", changes);
@@ -102,7 +103,8 @@ static bool shows_late_system(prober *probe, const variant *trial, late_system_s
            !strstr(after(prompt, "Finds."), "Finds.");
 }
 
-/* Of two that are as near, the greater. */
+/* Maps each reasoning effort to the nearest one that the template accepts. A tie goes to the
+ * greater. */
 static void find_efforts(prober *probe, variant *out) {
     static const char *const names[TEMPLATE_EFFORTS] = {"low", "medium", "high", "xhigh"};
     bool accepted[TEMPLATE_EFFORTS];

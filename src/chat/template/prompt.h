@@ -1,4 +1,5 @@
-/* A conversation to prompt tokens, through the model's chat template. Thread-safe once loaded. */
+/* Turns a conversation into prompt tokens, through the model's chat template. Thread-safe once
+ * loaded. */
 #pragma once
 
 #include "base/json.h"
@@ -16,22 +17,23 @@ typedef enum {
     LATE_SYSTEM_AS_USER,    /* as a user's text, joined to its neighbours */
 } late_system_style;
 
-/* How far a conversation is reshaped for a template that refuses it. Each includes those before. */
+/* How far a conversation is reshaped for a template that refuses it. Each level includes those
+ * before it. */
 typedef enum {
     FIT_AS_GIVEN,
     FIT_USER_FIRST,  /* a user's message follows the system text */
     FIT_ALTERNATING, /* the roles alternate, no text is empty, and each call has a result */
-    FIT_ONLY_TEXT,   /* there are only texts of the user and the assistant */
+    FIT_ONLY_TEXT,   /* there are only text messages from the user and the assistant */
 } fit_level;
 
 typedef enum {
     LAST_AS_GIVEN,
     LAST_OMITTED,
-    LAST_CONTINUED, /* the prompt ends where its text does */
+    LAST_CONTINUED, /* the prompt ends with its text, which the model continues */
 } last_message;
 
-/* Changes that fit a conversation to a template; opening.c chooses them. Zero changes nothing but
- * the order of tools' results. */
+/* Changes that fit a conversation to a template; opening.c chooses them. A zeroed one changes
+ * nothing but the order of tool results. */
 typedef struct {
     chat_switch thinking, keep_reasoning;
     const char *effort;
@@ -41,7 +43,7 @@ typedef struct {
     bool channels; /* text beside calls is a message of its own; tools have all their members */
     fit_level fit;
     last_message last;
-    const json *schema; /* of the answer, to be shown after the last message */
+    const json *schema; /* the answer's schema, to be shown after the last message */
 } adaptation;
 
 /* Borrowed JSON in the shapes of OpenAI's Chat Completions; all but `messages` may be NULL. */
@@ -53,8 +55,8 @@ typedef struct {
     /* One for each part of the type "image_url", in order; such a part's URL is not looked at. */
     const bough_image *images;
     size_t image_count;
-    /* The last so many of `tools` can be called, but the template is not given them, since a
-     * message describes them. */
+    /* This many tools at the end of `tools` can be called, but are not given to the template,
+     * because a message describes them. */
     size_t unlisted_tools;
 } conversation;
 
@@ -66,9 +68,9 @@ void chat_template_free(chat_template *chat);
 /* Whether replies may hold reasoning. */
 bool chat_template_thinks(const chat_template *chat);
 
-/* Checks the messages, renders them with the prompt for the assistant's turn, and appends the
- * tokens. Text from the conversation never becomes a control token. A fault in the conversation,
- * or one that the template raises, is BOUGH_INVALID and names the message. */
+/* Checks the messages, renders them with the generation prompt, and appends the tokens. Text from
+ * the conversation never becomes a control token. An error in the conversation, or one that the
+ * template raises, is BOUGH_INVALID and names the message. */
 bool chat_prompt(const chat_template *chat, const conversation *turns, token_list *out,
                  bough_error *error);
 /* The same prompt as text. The caller frees `out`, also after a failure. */

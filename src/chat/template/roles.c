@@ -49,7 +49,7 @@ list *roles_start_with_user(jinja_run *run, list *messages) {
 
 /* ---- Alternation ---- */
 
-/* `first` has no calls, since their results would stand between the two. */
+/* `first` has no calls, or their results would lie between the two messages. */
 static void merge(jinja_run *run, value first, value second) {
     add_paragraph(run, first, content_of(run, second));
     value calls = member_of(run, second, "tool_calls");

@@ -1,10 +1,10 @@
-/* Inside a loaded chat template: what Bough has found out about it. */
+/* The inside of a loaded chat template: what probe.c has found out about it. */
 #pragma once
 
 #include "chat/syntax/syntax.h"
 #include "chat/template/conversation.h"
 
-/* The efforts that templates know, from the least. */
+/* The number of reasoning efforts that templates know: low, medium, high and xhigh. */
 enum { TEMPLATE_EFFORTS = 4 };
 
 typedef struct {
@@ -12,12 +12,13 @@ typedef struct {
     const tokenizer *vocabulary;
     call_style style;
     reply_syntax syntax;
-    bool has_tools;      /* it shows tools, and calls in that syntax */
+    bool has_tools;      /* it renders tools, and calls in `syntax` */
     bool thinks;         /* its replies may hold reasoning */
     bool system_as_user; /* it refuses or drops even a first system message */
-    bool needs_user;     /* it refuses or drops the system text unless a user speaks */
+    bool needs_user;     /* it refuses or drops the system text if there is no user message */
     late_system_style late_system;
-    const char *efforts[TEMPLATE_EFFORTS]; /* for each, the nearest that it accepts, or NULL */
+    /* For each effort, the nearest that it accepts, or NULL. */
+    const char *efforts[TEMPLATE_EFFORTS];
 } variant;
 
 struct chat_template {
@@ -25,14 +26,14 @@ struct chat_template {
     variant usual, with_tools;
 };
 
-/* prompt.c. The first checks the conversation. */
+/* prompt.c. variant_for also checks the conversation. */
 const variant *variant_for(const chat_template *chat, const conversation *turns,
                            bough_error *error);
 bool variant_render(const variant *chosen, const conversation *turns, jinja_output *out,
                     bough_error *error);
 
-/* probe.c. The first fills in all that follows `vocabulary`. The second is for templates whose
- * variables choose a syntax. */
+/* probe.c. variant_probe fills in every field after `vocabulary`. variant_syntax is for templates
+ * whose variables choose a syntax. */
 bool variant_probe(variant *out, const char *source, bough_error *error);
 bool variant_syntax(const variant *chosen, const json *variables, reply_syntax *out,
                     bough_error *error);

@@ -18,8 +18,9 @@ static value user_dict(dict *object) { return jinja_marked(jinja_mapping(object)
 
 static value user_list(list *items) { return jinja_marked(jinja_sequence(KIND_LIST, items), true); }
 
-/* A blank text holds no arguments. One that holds no object is a call that the model got wrong or
- * could not finish; it stays in the client's history, so it is shown and not refused. */
+/* Blank text means no arguments. Text that is not a JSON object comes from a call that the model
+ * got wrong or could not finish. It stays in the client's history, so it is shown and not
+ * refused. */
 static value convert_arguments(jinja_run *run, conversation_reader *reader, const json *source) {
     if (json_kind_of(source) == JSON_OBJECT) return jinja_from_json(run, source, true);
     slice text = json_string(source);
@@ -100,7 +101,7 @@ static value convert_role(jinja_run *run, slice role) {
     return jinja_string(run, slice_is(role, "developer") ? slice_of("system") : role, false);
 }
 
-/* As in transformers, null members go, and reasoning is offered under two names. */
+/* As in transformers, null members are dropped, and reasoning is offered under two names. */
 static value convert_message(jinja_run *run, conversation_reader *reader, const json *source) {
     const json *reasoning = message_reasoning(source);
     value thought = jinja_from_json(run, reasoning, true);
@@ -124,7 +125,7 @@ static value convert_message(jinja_run *run, conversation_reader *reader, const 
     return user_dict(message);
 }
 
-/* Some templates name a result by looking its id up, which fails where ids repeat. */
+/* Some templates find a result's tool name by looking up its id, which fails where ids repeat. */
 static void label_result(jinja_run *run, const adaptation *changes, value result,
                          const json *call) {
     const json *id = json_get(call, "id"), *name = json_get(json_get(call, "function"), "name");

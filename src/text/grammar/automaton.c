@@ -1,13 +1,13 @@
-/* A state is a formula over a program's SET steps, each read as "the rest of the text passes this
- * step", and one more variable for "no text is left". Look-ahead and negation then cost nothing
- * extra, and reading a character is a substitution. */
+/* A state is a Boolean formula. It has a variable for each SET step of the program, which means
+ * "the rest of the text passes this step", and one more for "no text is left". Look-ahead and
+ * negation then cost nothing extra, and reading a character is a substitution. */
 #include "text/grammar/automaton.h"
 
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "text/grammar/formula.h"
 
-enum { AT_END = 0 }; /* step 0 is no SET, so its number is free */
+enum { AT_END = 0 }; /* step 0 is never a SET, so its number is free */
 
 typedef struct {
     uint32_t visit;
@@ -56,7 +56,7 @@ static formula formula_of(builder *self, int step, bool at_start) {
     return expand(self, step, at_start);
 }
 
-/* Whether the step's set has the code. Lowers *last to where that stops being so. */
+/* Whether the step's set contains the code. Lowers *last to the last code with the same answer. */
 static bool set_has(const builder *self, int index, uint32_t code, uint32_t *last) {
     const regex_step *step = &self->program.steps[index];
     const code_range *ranges = self->program.ranges.items + step->first_range;
@@ -74,7 +74,7 @@ static bool set_has(const builder *self, int index, uint32_t code, uint32_t *las
     return inside;
 }
 
-/* What must hold after the code. All codes up to *last give the same. */
+/* The formula that must hold after reading the code. All codes up to *last give the same one. */
 static formula after(builder *self, formula before, uint32_t code, uint32_t *last) {
     formula_table *table = &self->table;
     formula_node node = table->nodes[before];
@@ -181,7 +181,7 @@ automaton *automaton_build(const condition *conditions, size_t count, long *work
     builder self = {.table.work_left = allowed, .out = NEW(automaton, error), .error = error};
     int *entries = NEW_ARRAY(int, count, error);
     bool ok = self.out && entries && build(&self, conditions, count, entries);
-    /* What is kept counts too, which bounds a grammar's memory. */
+    /* The edges that are kept count as work too, which bounds a grammar's memory. */
     *work_left -= allowed - self.table.work_left + (ok ? 8 * (long)self.out->edge_count : 0);
     free(entries);
     free(self.meanings);

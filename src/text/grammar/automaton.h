@@ -1,5 +1,5 @@
-/* A deterministic automaton over code points, for the texts that meet several conditions at once.
- */
+/* A deterministic finite automaton (DFA) over code points, for the texts that meet several regular
+ * expressions at once. */
 #pragma once
 
 #include "text/grammar/regex.h"
@@ -12,7 +12,7 @@ enum {
 enum { NO_WAY = INT32_MAX };
 
 typedef struct {
-    slice pattern; /* is found somewhere in the text */
+    slice pattern; /* a regular expression that matches somewhere in the text */
     bool negated;
 } condition;
 
@@ -23,7 +23,7 @@ typedef struct {
 
 typedef struct {
     uint32_t first_edge, edge_count; /* sorted */
-    uint32_t shortest;               /* characters until it accepts, or NO_WAY */
+    uint32_t shortest;               /* the fewest characters to an accepting state, or NO_WAY */
     bool open;                       /* no run of plain characters leads to a dead end */
 } automaton_state;
 
@@ -36,14 +36,15 @@ typedef struct {
     uint32_t slack; /* the greatest `shortest` of an open state */
 } automaton;
 
-/* BOUGH_UNSUPPORTED comes with a clause about the pattern, such as "it looks behind". */
+/* On BOUGH_UNSUPPORTED, the message is a clause about the pattern, such as "it looks behind". */
 automaton *automaton_build(const condition *conditions, size_t count, long *work_left,
                            bough_error *error);
 void automaton_free(automaton *machine);
 
-/* Sets `shortest`, which is 0 or NO_WAY until then, `open` and `slack`. */
+/* Computes `shortest`, `open` and `slack`. Before the call, `shortest` must be 0 in accepting
+ * states and NO_WAY in the rest. */
 bool automaton_measure(automaton *machine, bough_error *error);
 
-/* Most tokens hold only plain characters: no controls, and none of these, which end a JSON string
- * or a line, or mark a tag. */
+/* Most tokens hold only "plain" characters. Those are all but the control characters and these,
+ * which end a JSON string or a line, or mark a tag. */
 static const uint32_t NOT_PLAIN[] = {'"', '\\', '<', '>', 0x2028, 0x2029};

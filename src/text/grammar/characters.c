@@ -2,10 +2,12 @@
 
 #include "base/numbers.h"
 
-/* A character that is partly read stands for a range of codes; `left` counts what it lacks. */
+/* A partly read character stands for a range of codes. `left` counts the bytes or hex digits that
+ * it still lacks. */
 enum { BETWEEN, IN_UTF8, AFTER_BACKSLASH, IN_HEX, BEFORE_PAIR, BEFORE_PAIR_U, IN_PAIR_HEX };
 
-/* The state after some code of the range from which the run can end in time, or -1. */
+/* The state after some code from `low` to `high` from which the run can still end within its
+ * maximum length, or -1 if there is none. */
 static int64_t follow(const character_rule *rule, const grammar_item *item, uint32_t low,
                       uint32_t high) {
     if (low > high || item->count >= rule->most) return -1;
@@ -58,7 +60,7 @@ static void enter(grammar_item *item, uint32_t phase, uint32_t left, uint32_t co
     item->character.code = code;
 }
 
-/* The codes that can still come of `left` more units of so many bits. */
+/* The codes that are still possible after `left` more units of `bits` bits each. */
 static code_range reachable(const grammar_item *item, uint32_t bits) {
     uint32_t shift = bits * item->character.left, low = item->character.code << shift;
     return (code_range){low, low + (1U << shift) - 1};

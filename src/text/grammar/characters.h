@@ -1,5 +1,5 @@
-/* The leaf that reads a run of characters: bare UTF-8, or a JSON string after its opening quote.
- * It takes a byte only if the run can still be completed. */
+/* The grammar leaf that matches a run of characters: bare UTF-8, or a JSON string after its opening
+ * quote. It accepts a byte only if the run can still be completed. */
 #pragma once
 
 #include "text/grammar/automaton.h"
@@ -7,8 +7,10 @@
 
 typedef struct {
     const automaton *machine; /* NULL: any text */
-    uint32_t least, most;     /* characters. With a machine, `least` is 0: make it a condition */
-    bool quoted;              /* reads escapes, and ends with a quote */
+    /* Bounds on the length in characters. With a machine, `least` must be 0: make the minimum one
+     * of the machine's conditions. */
+    uint32_t least, most;
+    bool quoted; /* reads escapes, and ends with a quote */
 } character_rule;
 
 bool characters_possible(const character_rule *rule);
@@ -18,5 +20,5 @@ int characters_step(const character_rule *rule, grammar_item *item, uint8_t byte
 
 /* Whether the rule allows this value, which has no quotes or escapes. */
 bool characters_allow(character_rule rule, slice text);
-/* A number of plain characters that are sure to be taken from here, whichever they are. */
+/* How many more plain characters are certain to be accepted, whichever they are. */
 uint32_t characters_room(const character_rule *rule, const grammar_item *item);

@@ -2,7 +2,7 @@
 
 #include "base/numbers.h"
 
-/* Lists run through indices, and 0 ends one. */
+/* Lists are linked by indices, and 0 ends one. */
 struct chart_link {
     grammar_item item;
     uint32_t next;
@@ -11,7 +11,7 @@ struct chart_link {
 struct chart_call {
     uint32_t first_waiter;
     uint32_t moved_to; /* while reclaiming */
-    /* The rest holds for one set. */
+    /* The remaining fields are valid only for the set with this stamp. */
     uint64_t stamp;
     uint32_t first_resumed; /* in the agenda */
     bool ended;
@@ -92,7 +92,7 @@ static bool is_possible(const chart *self, grammar_block block) {
     return self->rules->nodes[block].possible;
 }
 
-/* Enters a node here; `then` goes on wherever it ends. */
+/* Enters a node at this position. The item `then` is resumed wherever the node ends. */
 static void enter(chart *self, grammar_block block, const grammar_item *then) {
     chart_set *next = &self->next;
     if (!is_possible(self, block) || !has_room(self, MAX(next->calls, next->waiters))) return;
@@ -116,10 +116,12 @@ static void place_leaf(chart *self, const grammar_item *item, int flags) {
 
 /* ---- Expanding the agenda ---- */
 
-/* For members, `at` counts the required ones so far, doubled, plus AFTER_SEPARATOR. */
+/* In a NODE_MEMBERS item, `at` is twice the number of required members so far, plus
+ * AFTER_SEPARATOR. */
 enum { AFTER_SEPARATOR = 1 };
 
-/* Enters each member that may come next, or if `asking`, only says whether one may. */
+/* Enters each member that may come next. If `asking` is set, it only returns whether there is
+ * one. */
 static bool offer_members(chart *self, const grammar_node *node, grammar_item item, bool asking) {
     const member_rule *rule = &node->members;
     const grammar_block *members = self->rules->children + node->first;

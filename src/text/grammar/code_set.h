@@ -21,7 +21,7 @@ typedef struct {
 } code_set;
 
 /* Reads a character, an escape, a dot or a [class] from the front of a non-empty pattern, and
- * appends its ranges, sorted and apart from each other. */
+ * appends its ranges, sorted and disjoint. */
 bool code_set_read(code_set *out, slice *pattern, long *work_left, bough_error *error);
 
 /* Drops the prefix from the front of the pattern, if it is there. */

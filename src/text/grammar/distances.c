@@ -1,4 +1,5 @@
-/* What lies ahead of each state of an automaton, found by walking its edges backwards. */
+/* Computes, for each state of an automaton, its distance to an accepting state and whether it is
+ * open, by walking the edges backwards. */
 #include "text/grammar/automaton.h"
 
 #include "base/memory.h"

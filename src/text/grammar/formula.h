@@ -1,4 +1,5 @@
-/* Boolean formulas as reduced, ordered decision diagrams: equal formulas have equal numbers. */
+/* Boolean formulas as reduced, ordered binary decision diagrams (BDDs): equal formulas have equal
+ * numbers. */
 #pragma once
 
 #include "base/error.h"
@@ -11,13 +12,13 @@ typedef struct {
     int variable;
     formula yes, no;
     formula next; /* in its bucket */
-    /* For the owner. */
+    /* The remaining fields are for the table's owner to use. */
     int state;
     uint32_t visit;
     formula result;
 } formula_node;
 
-/* Once a limit is passed `spent` is set, and results mean nothing. */
+/* Once a limit is exceeded, `spent` is set and all results are invalid. */
 typedef struct {
     formula_node *nodes;
     size_t count, capacity;
@@ -27,14 +28,15 @@ typedef struct {
     } cache[FORMULA_CACHE];
     long work_left;
     int depth;
-    bool spent, starved; /* the second: for want of memory */
+    bool spent, starved; /* `starved`: memory ran out */
 } formula_table;
 
 /* Start from {0} with `work_left` set. Close it after a failure too. */
 bool formulas_open(formula_table *table, bough_error *error);
 void formulas_close(formula_table *table);
 
-/* Counts a step of work one level down; if true, the caller lowers `depth` again when done. */
+/* Counts a step of work and one level of recursion. If it returns true, the caller must decrement
+ * `depth` when it is done. */
 bool formulas_descend(formula_table *table);
 
 formula formula_variable(formula_table *table, int variable);

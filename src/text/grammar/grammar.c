@@ -172,7 +172,7 @@ grammar_block grammar_members(grammar *self, const grammar_block *members, size_
 
 /* ---- Free text ---- */
 
-/* Takes the key over if it is new. */
+/* Takes ownership of the key if it is new. */
 static const automaton *find_or_build(grammar *self, buffer *key, const condition *conditions,
                                       size_t count, bough_error *why) {
     for (size_t i = 0; i < self->automaton_count; i++) {

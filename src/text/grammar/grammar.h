@@ -1,11 +1,12 @@
-/* What a reply may say: a context-free grammar, built from blocks. Any nesting or ambiguity works.
- * Set it as bough_request_options.grammar once finished, and release it with bough_grammar_free.
+/* A context-free grammar for constrained decoding, built from blocks. Any nesting or ambiguity
+ * works. Set it as bough_request_options.grammar once finished, and release it with
+ * bough_grammar_free.
  *
  * Text matches the bytes of ordinary tokens, however they are cut; that includes added tokens that
- * are not control tokens, as <tool_call> usually is. A control token matches only grammar_token.
- * A token that ends the turn may come wherever the root is complete, and needs no block.
+ * are not control tokens, as <tool_call> usually is. A control token matches only grammar_token. A
+ * token that ends the turn may come wherever the root is complete, and needs no block.
  *
- * The first failure sticks and later calls do nothing, so a builder checks once, at the end. */
+ * After the first failure, later calls do nothing, so a builder checks once, at the end. */
 #pragma once
 
 #include "base/json.h"
@@ -23,7 +24,7 @@ bool grammar_check(const grammar *self, bough_error *error);
 /* Also fails if the root matches nothing, or has more alternatives than a matcher can follow at
  * once. Afterwards the grammar is read-only and thread-safe. */
 bool grammar_finish(grammar *self, grammar_block root, bough_error *error);
-/* The memory that it holds. */
+/* The bytes of memory that the grammar holds. */
 size_t grammar_weight(const grammar *self);
 /* Takes one more reference, for bough_grammar_free to release. */
 grammar *grammar_keep(const grammar *self);
@@ -58,12 +59,13 @@ grammar_block grammar_text_without(grammar *self, slice delimiter);
 grammar_block grammar_space(grammar *self);
 
 /* A JSON value that the schema allows, with no space around it; NULL allows any. A keyword that
- * cannot be enforced is a failure if `strict`, and else ignored: see docs/structured-output.md. */
+ * cannot be enforced is a failure if `strict` is set, and is otherwise ignored: see
+ * docs/reference/structured-output.md. */
 grammar_block grammar_json(grammar *self, const json *schema, bool strict);
 grammar_block grammar_json_object(grammar *self);
 
-/* An object written as a run of BEFORE_NAME name AFTER_NAME value AFTER_VALUE. A value that is a
- * string stands bare, and never holds AFTER_VALUE less its outer white space; others are JSON. */
+/* An object written as a run of BEFORE_NAME name AFTER_NAME value AFTER_VALUE. A string value has
+ * no quotes, and never contains AFTER_VALUE (trimmed of white space). Other values are JSON. */
 typedef struct {
     const char *before_name, *after_name, *after_value;
 } parameter_format;

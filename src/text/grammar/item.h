@@ -1,4 +1,4 @@
-/* A place within one node of a grammar. Every node starts from all zeros. */
+/* An Earley item: a position within one node of a grammar. Every node starts from all zeros. */
 #pragma once
 
 #include <stdint.h>
@@ -21,8 +21,9 @@ typedef struct {
     };
     uint32_t at, count;
     int32_t node;
-    int32_t call; /* the matcher's record of who waits for this node to end */
+    int32_t call; /* the chart's record of the items that wait for this node to end */
 } grammar_item;
 
-/* What a byte does to a leaf: neither if it is refused, or both. */
+/* The result of giving a leaf a byte. Both flags may be set, and neither is if the byte is
+ * refused. */
 enum { LEAF_GOES_ON = 1, LEAF_ENDS = 2 };

@@ -1,4 +1,5 @@
-/* A vocabulary in the order of its bytes, so that tokens with a common start are tried together. */
+/* The vocabulary sorted by bytes, like a flattened trie, so that tokens with a common prefix are
+ * tried together. */
 #pragma once
 
 #include "text/tokenizer/tokenizer.h"
@@ -8,12 +9,12 @@ enum { MAX_PLAIN_CHARACTERS = 24 };
 typedef struct {
     bough_token token;
     uint32_t shared, length; /* bytes in common with the entry before it, and in all */
-    uint32_t tail;           /* where the rest of them are in `tails` */
-    uint32_t skip;           /* the next entry that shares fewer */
+    uint32_t tail;           /* the offset of its unshared bytes in `tails` */
+    uint32_t skip;           /* the next entry with a smaller `shared` */
 } lexicon_entry;
 
-/* Tokens that are text: not control tokens, nor those that end a reply. The plain ones, which
- * hold up to MAX_PLAIN_CHARACTERS whole plain characters and nothing else, come first. */
+/* The tokens that are text, which excludes control and stop tokens. The plain tokens come first:
+ * those made only of up to MAX_PLAIN_CHARACTERS whole plain characters (see automaton.h). */
 typedef struct {
     const tokenizer *vocabulary; /* borrowed */
     lexicon_entry *entries;

@@ -41,7 +41,7 @@ void matcher_free(matcher *self) {
 
 long matcher_work(const matcher *self) { return self->work_done; }
 
-/* ---- Budgets. The chart borrows one for each use ---- */
+/* ---- Work budgets. Each use of the chart draws on one of the two ---- */
 
 static void next_position(matcher *self) {
     self->work_left = MAX_MATCHER_WORK;
@@ -54,7 +54,8 @@ static void settle_work(matcher *self, long *budget) {
     *budget = self->parser.work_left;
 }
 
-/* Ends a use of `work_left`. False if the room or the work ran out, which is then no failure. */
+/* Ends a trial that drew on `work_left`. Returns false if memory or work ran out, which does not
+ * make the matcher fail. */
 static bool end_trial(matcher *self) {
     settle_work(self, &self->work_left);
     bool finished = !self->parser.overflowed;
@@ -95,8 +96,8 @@ static bool was_approved(const matcher *self, bough_token token) {
     return false;
 }
 
-/* An answer is never taken back, even once the matcher has failed: the sampler's search for a token
- * would not end if the mask dropped one that it had been told is allowed. */
+/* An approved token stays approved, even once the matcher has failed. The sampler's search for a
+ * token would never end if the mask dropped one that it had been told is allowed. */
 bool matcher_allows(matcher *self, bough_token token) {
     if (ends_reply(self, token)) return true;
     chart_set after;
@@ -136,8 +137,8 @@ bool matcher_check(const matcher *self, bough_error *error) {
 
 /* ---- The mask ---- */
 
-/* Tries the entries from `first` to before `end`, leaving out all that share a refused start. False
- * if there was no room or time for them all. */
+/* Tries the entries in [first, end), skipping all that share a refused prefix. Returns false if
+ * memory or work ran out first. */
 static bool try_entries(matcher *self, uint32_t first, uint32_t end, uint8_t *allowed) {
     if (!may_try(self)) return false;
     self->parser.work_left = self->work_left;
@@ -156,7 +157,7 @@ static bool try_entries(matcher *self, uint32_t first, uint32_t end, uint8_t *al
     return end_trial(self);
 }
 
-/* Replaces what try_entries found, since a part of that would favour the start of the alphabet. */
+/* Replaces the partial result of try_entries, which would favour the start of the alphabet. */
 static void try_single_bytes(matcher *self, uint32_t first, uint32_t end, uint8_t *allowed) {
     for (uint32_t i = first; i < end; i++) {
         const lexicon_entry *entry = &self->words->entries[i];
@@ -165,8 +166,9 @@ static void try_single_bytes(matcher *self, uint32_t first, uint32_t end, uint8_
     for (int i = 0; i < self->approved_count; i++) allowed[self->approved[i]] = 1;
 }
 
-/* The length up to which plain tokens are allowed, and longer ones are not; -1 if it takes trying
- * them. That is the common case inside a string, where trying would visit the whole vocabulary. */
+/* Returns a length such that plain tokens are allowed if and only if they are no longer, or -1 if
+ * each must be tried. There usually is such a length inside a string, where trying would visit the
+ * whole vocabulary. */
 static int plain_limit(const matcher *self) {
     uint32_t longest = 0;
     bool only_length_counts = true;

@@ -1,4 +1,4 @@
-/* A grammar's insides, shared by its builders and its matcher. */
+/* A grammar's internal structure, shared by its builders and its matcher. */
 #pragma once
 
 #include "text/grammar/characters.h"
@@ -9,12 +9,12 @@
 
 enum { MAX_GRAMMAR_PARTS = 1 << 20, MAX_GRAMMAR_BYTES = 16 << 20, MAX_GRAMMAR_WORK = 30000000 };
 
-/* The parts that may be open at one place in a reply. The matcher has room for these, for those of
+/* How many parts may be open at one place in a reply. The matcher has room for these, for those of
  * the next byte, and for some nesting. */
 enum { MAX_GRAMMAR_WIDTH = 100000 };
 
-/* A step is some tens of nanoseconds: comparing so many bytes, and a share of finding a fraction's
- * shortest decimal. */
+/* A step of work is some tens of nanoseconds. Comparing BYTES_A_STEP bytes costs one step, and
+ * finding a fraction's shortest decimal costs DECIMAL_STEPS. */
 enum { BYTES_A_STEP = 256, DECIMAL_STEPS = 200 };
 
 typedef enum {
@@ -33,7 +33,7 @@ typedef enum {
  * optional ones keep their order among themselves. */
 enum { MAX_LOOSE_MEMBERS = 96 };
 typedef struct {
-    uint32_t required; /* so many of the children, from the first */
+    uint32_t required; /* this many of the first children are required */
     grammar_block extra, separator;
     uint32_t least, most;
 } member_rule;
@@ -99,5 +99,5 @@ const automaton *grammar_automaton(grammar *self, const condition *conditions, s
 
 /* Sets `possible` in every node. */
 bool grammar_find_possible(grammar *self, bough_error *error);
-/* Fails if more than MAX_GRAMMAR_WIDTH parts might be open at once, nesting apart. */
+/* Fails if more than MAX_GRAMMAR_WIDTH parts might be open at once, not counting recursion. */
 bool grammar_check_width(const grammar *self, grammar_block root, bough_error *error);

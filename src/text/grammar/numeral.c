@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 enum { WHOLE_DIGITS = 20, FRACTION_DIGITS = 18, EXPONENT_DIGITS = 3, MAX_EXPONENT = 308 };
-/* An item's `at` is a phase, plus NEGATIVE; its `count` is of the phase's digits. */
+/* An item's `at` is a phase, plus NEGATIVE. Its `count` is the number of digits in that phase. */
 enum { IN_WHOLE, IN_FRACTION, AFTER_E, IN_EXPONENT, PHASE = 3, NEGATIVE = 4 };
 
 static fixed power_of_ten(int exponent) {
@@ -66,7 +66,7 @@ static int whole_digit(const number_rule *rule, grammar_item *item, int digit) {
     return 0;
 }
 
-/* Whether the digits so far and then some from this place on can make an allowed number. */
+/* Whether the digits so far, with any further fraction digits, can make an allowed number. */
 static bool fraction_fits(const number_rule *rule, const grammar_item *item) {
     fixed value = (fixed)item->magnitude, span = power_of_ten(FRACTION_DIGITS - (int)item->count);
     return allows(rule, item->at & NEGATIVE, value, value + span - 1);

@@ -1,5 +1,5 @@
-/* Showing that oneOf means the same as anyOf: its schemas differ in type, in their listed values,
- * or in a required property. */
+/* Tries to prove that a oneOf's schemas are disjoint, so that it means the same as anyOf. They may
+ * differ in type, in their listed values, or in a required property. */
 #include "text/grammar/schema.h"
 
 enum { MAX_OVERLAP_DEPTH = 8 };
@@ -30,7 +30,7 @@ static bool apart_at(compiler *self, const conjunction *a, const conjunction *b,
     return apart(self, &in_a, &in_b, depth + 1);
 }
 
-/* By a property that `a` requires. */
+/* Whether a property that `a` requires tells `a` and `b` apart. */
 static bool objects_apart(compiler *self, const conjunction *a, const conjunction *b, int depth) {
     for (int i = 0; i < a->count; i++) {
         const json *required = terms_get(a, i, "required");
@@ -43,7 +43,7 @@ static bool objects_apart(compiler *self, const conjunction *a, const conjunctio
     return false;
 }
 
-/* By the values that `a` lists. */
+/* Whether `a` lists its values, and `b` allows none of them. */
 static bool values_apart(compiler *self, const conjunction *a, const conjunction *b,
                          unsigned types) {
     value_list list = values_of(a);
@@ -54,7 +54,8 @@ static bool values_apart(compiler *self, const conjunction *a, const conjunction
     return list.owner;
 }
 
-/* By each of the alternatives of `a`'s first term that has any. */
+/* Whether each alternative of `a` is disjoint from `b`. It splits the first term of `a` that has
+ * alternatives. */
 static bool branches_apart(compiler *self, const conjunction *a, const conjunction *b, int depth) {
     conjunction rest = {0};
     const json *list = NULL;
@@ -86,7 +87,7 @@ static bool apart(compiler *self, const conjunction *a, const conjunction *b, in
 
 bool schema_alternatives_apart(compiler *self, const json *schema, const conjunction *beside) {
     const json *list = json_get(schema, "oneOf");
-    /* The tag goes first, as the likeliest difference. */
+    /* The discriminator goes first, as the likeliest difference. */
     conjunction shared = {0};
     if (schema_tag(schema)) terms_push(self, &shared, (term){schema, TERM_TAGGED});
     for (int i = 0; i < beside->count; i++) terms_push(self, &shared, beside->terms[i]);

@@ -14,7 +14,7 @@ typedef struct {
     uint32_t next;
 } use;
 
-/* How many of the node's first children bear on it. */
+/* How many of the node's first children decide whether it is possible. */
 static uint32_t deciding_children(const grammar_node *node) {
     switch (node->kind) {
     case NODE_SEQUENCE:

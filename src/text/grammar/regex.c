@@ -13,7 +13,7 @@ typedef struct {
     bough_error *error;
 } parser;
 
-/* Steps that are entered at one, and left by the `next` of one, which is still OPEN. */
+/* A part of a program with one entry step, and one exit step whose `next` is still OPEN. */
 typedef struct {
     int entry, exit;
 } fragment;

@@ -82,7 +82,7 @@ grammar_block schema_brackets(compiler *self, const char *pair, grammar_block in
                             grammar_text(out, (slice){pair + 1, 1}));
 }
 
-/* Older drafts write a tuple as "items" and "additionalItems". */
+/* Older drafts of JSON Schema write a tuple as "items" and "additionalItems". */
 static const json *tuple_of(const conjunction *all, int index, const json **rest) {
     const json *items = terms_get(all, index, "items");
     bool is_old = json_kind_of(items) == JSON_ARRAY;
@@ -157,7 +157,8 @@ static grammar_block alternatives(compiler *self, const conjunction *all, int in
     return choice;
 }
 
-/* A schema that describes an object or an array, and names no type, is meant as one. */
+/* A schema that has an object's or an array's keywords, but names no type, is taken to mean that
+ * type. */
 static unsigned meant_types(compiler *self, const conjunction *all) {
     unsigned types = terms_types(self, all), described = 0;
     if (terms_have(all, "properties") || terms_have(all, "required")) described |= TYPE_OBJECT;

@@ -1,8 +1,8 @@
-/* The JSON Schema compiler's insides.
+/* The internals of the JSON Schema compiler.
  *
  * What a value must satisfy is a conjunction of terms. $ref and allOf only add terms; a term with
  * alternatives makes a choice between conjunctions. Each distinct conjunction is compiled once,
- * from a queue, so recursion in a schema is none here. */
+ * from a queue, so a recursive schema causes no recursion here. */
 #pragma once
 
 #include "text/grammar/nodes.h"
@@ -70,7 +70,7 @@ typedef struct {
 grammar_block schema_block(compiler *self, const conjunction *all, value_style style,
                            const char *where);
 void schema_fail(compiler *self, bough_status status, const char *format, ...) PRINTF_LIKE(3);
-/* Fails in strict mode. `why` may be NULL. */
+/* Notes a keyword that cannot be enforced, which is a failure in strict mode. `why` may be NULL. */
 void schema_unenforced(compiler *self, const char *keyword, const char *why);
 /* OPEN space INSIDE space CLOSE, or if it may be empty, OPEN space CLOSE. */
 grammar_block schema_brackets(compiler *self, const char *pair, grammar_block inside,
@@ -121,7 +121,8 @@ typedef struct {
 } condition_list;
 
 void conditions_add(compiler *self, condition_list *list, slice pattern, bool negated);
-/* Adds the terms' patterns and formats to `needed`. What cannot be built of those is unenforced. */
+/* Adds the terms' patterns and formats to `needed`. Any that cannot be compiled goes to
+ * schema_unenforced. */
 character_rule schema_string_rule(compiler *self, const conjunction *all,
                                   const condition_list *needed);
 /* The same for a value in this style. */

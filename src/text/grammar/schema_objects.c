@@ -52,7 +52,7 @@ static int by_name(const void *left, const void *right) {
     return order ? order : by_place(left, right);
 }
 
-/* Each name keeps its first place. */
+/* Merges properties of the same name, keeping the position of the first. */
 static void merge_properties(object *self) {
     if (!self->count) return;
     property *list = self->properties, *last = list;
@@ -144,7 +144,8 @@ static character_rule name_rule(object *self, condition_list conditions) {
 
 /* ---- Members ---- */
 
-/* The value under a listed name, or else under one that only the patterns in `matched` find. */
+/* The value of the listed property `name`. If that is NULL, the value of a property whose name
+ * matches only the patterns in the bitmask `matched`. */
 static grammar_block value_of(object *self, const char *name, unsigned matched) {
     compiler *owner = self->owner;
     const char *outer = owner->where, *where = name ? name : outer;
@@ -193,7 +194,7 @@ static grammar_block listed_member(object *self, const char *name, character_rul
     return member_of(self, schema_take_text(self->owner, &key), value);
 }
 
-/* A member whose name is not listed, and is found by one pattern alone or, for -1, by none. */
+/* A member whose name is not listed, and matches only this pattern, or none if `pattern` is -1. */
 static grammar_block extra_member(object *self, int pattern, slice listed) {
     grammar_block value = value_of(self, NULL, pattern < 0 ? 0 : 1U << pattern);
     if (value == GRAMMAR_NOTHING) return value;
@@ -205,7 +206,7 @@ static grammar_block extra_member(object *self, int pattern, slice listed) {
     return member_of(self, schema_string(self->owner, name_rule(self, conditions)), value);
 }
 
-/* A schema that lists its properties, and is silent on others, is meant to have just those. */
+/* A schema that lists its properties, and says nothing of others, is taken to allow only those. */
 static grammar_block extra_members(object *self, uint32_t least) {
     bool open = terms_have(self->all, "additionalProperties") ||
                 (!terms_have(self->all, "properties") && !self->pattern_count) ||

@@ -102,7 +102,8 @@ static fixed exact_integer(const json *value) {
 static void tighten(fixed *exact, double *nearest, const json *bound, int sign, bool exclusive) {
     if (!json_is_number(bound)) return;
     double value = sign * json_number(bound, 0);
-    /* A reader rounds to a double, so an exclusive bound keeps clear of all that round to it. */
+    /* A JSON parser rounds to a double, so an exclusive bound must also exclude every number that
+     * rounds to it. */
     if (exclusive) value = nextafter(value, INFINITY);
     fixed edge = fixed_from(value, true);
     if (json_kind_of(bound) == JSON_INTEGER && fabs(value) >= 0x1p53 && fabs(value) < 1e20)
@@ -111,7 +112,7 @@ static void tighten(fixed *exact, double *nearest, const json *bound, int sign, 
     *nearest = fmax(*nearest, value);
 }
 
-/* Draft 4 writes an exclusive bound as a flag beside the other. */
+/* JSON Schema draft 4 writes an exclusive bound as a flag beside the inclusive keyword. */
 static fixed bound_of(const conjunction *all, const char *inclusive, const char *exclusive,
                       int sign, double *nearest) {
     fixed exact = -FIXED_MAX;

@@ -77,7 +77,7 @@ static void write_real(buffer *out, double number) {
         snprintf(text, sizeof text, "%.*g", digits, number);
         if (strtod(text, NULL) == number) break;
     }
-    char *comma = strchr(text, ','); /* the point, in the locale of some callers */
+    char *comma = strchr(text, ','); /* the decimal point in some callers' locales */
     if (comma) *comma = '.';
     buffer_format(out, "%s%s", text, strpbrk(text, ".e") ? "" : ".0");
 }
@@ -119,7 +119,7 @@ static grammar_block spell(compiler *self, const json *value) {
                            !json_count(value));
 }
 
-/* ---- Holding them to the other keywords ---- */
+/* ---- Checking them against the other keywords ---- */
 
 static bool number_fits(const number_rule *rule, const json *value) {
     double number = json_number(value, 0);

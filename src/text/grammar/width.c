@@ -6,7 +6,8 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 
-/* The parts that a member or a branch of a trie opens before its first bytes tell it apart. */
+/* The parts that a member or a branch of a trie opens before its first bytes distinguish it from
+ * the others. */
 enum { PARTS_OF_A_START = 2 };
 
 /* A node of the depth-first walk, which has its own stack since grammars can be very deep. */
