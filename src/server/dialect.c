@@ -75,7 +75,8 @@ static bool open_stream(http_exchange *exchange, event_stream settings, bough_er
     if (!stream) return false;
     stream->last_sent = clock_seconds();
     http_add_header(exchange, "Cache-Control", slice_of("no-cache"));
-    http_add_header(exchange, "X-Accel-Buffering", slice_of("no")); /* for nginx in front */
+    /* Stops a proxying nginx from buffering. */
+    http_add_header(exchange, "X-Accel-Buffering", slice_of("no"));
     http_stream(exchange, "text/event-stream", (http_source){read_stream, close_stream, stream});
     return true;
 }

@@ -58,8 +58,8 @@ static void respond(http_exchange *exchange, error_class kind, const char *messa
     http_respond(exchange, kind.status, &body);
 }
 
-/* What follows the last ": ". The contexts that callers put before a cause may name parts of the
- * request. */
+/* Returns the text after the last ": ". The prefixes that callers add to a cause may quote parts of
+ * the request. */
 static const char *root_cause(const char *message) {
     for (const char *colon; (colon = strstr(message, ": "));) message = colon + 2;
     return message;
@@ -67,7 +67,8 @@ static const char *root_cause(const char *message) {
 
 void api_note_error(http_exchange *exchange, const bough_error *error) {
     http_note(exchange, "%s", classify(error).code);
-    /* These two come from the machine and the connection, and never from what a request says. */
+    /* These two errors come from the machine or the connection, never from the request's content,
+     * so their cause is safe to log. */
     if (error->status == BOUGH_IO || error->status == BOUGH_CANCELLED)
         http_note(exchange, "%s", root_cause(error->message));
 }

@@ -1,5 +1,5 @@
-/* Errors: in Anthropic's shape under /v1/messages, and else in OpenAI's. A message may quote the
- * request, so only the client gets it. The log gets the error's code. */
+/* Error responses: in Anthropic's format under /v1/messages, and otherwise in OpenAI's. A message
+ * may quote the request, so only the client gets it. The log gets the error's code. */
 #pragma once
 
 #include "server/http/http.h"
@@ -9,5 +9,5 @@ void api_refuse(http_exchange *exchange, int status, const char *code, const cha
 void api_fail(http_exchange *exchange, const bough_error *error);
 /* Appends the same body, for a stream that is already open. */
 void api_write_error(http_exchange *exchange, buffer *out, const bough_error *error);
-/* Only notes the error in the log, as the others do too. */
+/* Only adds the error's code to the log line, which the functions above also do. */
 void api_note_error(http_exchange *exchange, const bough_error *error);

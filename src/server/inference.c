@@ -60,7 +60,8 @@ bool inference_start_chat(inference *out, const api_call *call, const chat_reque
     return false;
 }
 
-/* Counts the characters that end before this token, whose bytes may complete one. */
+/* Returns the number of complete characters before this token. Its first bytes may finish a
+ * character that an earlier token began. */
 static size_t place_token(inference *job, slice piece) {
     size_t start = job->bytes.length;
     buffer_add(&job->bytes, piece.data, piece.length);

@@ -1,4 +1,4 @@
-/* Watches an engine request for the log and the metrics. */
+/* Tracks an engine request's progress and usage, for the log and the metrics. */
 #pragma once
 
 #include "server/routes.h"
@@ -7,11 +7,11 @@ typedef struct {
     http_exchange *exchange;
     metrics *totals;
     double submitted_at, reported_at;
-    int reported_tokens; /* of the prompt */
+    int reported_tokens; /* the prefill progress that was logged last */
     bool answering;      /* the first token has come */
-    bool drafted;        /* the latest event is a token that a draft had guessed */
+    bool drafted;        /* the latest event is an accepted draft token */
     request_outcome outcome;
-    bough_usage usage; /* only the counts until the end */
+    bough_usage usage; /* until the end, only the token counts are valid */
 } meter;
 
 meter meter_start(const api_call *call, size_t prompt_tokens);

@@ -13,7 +13,7 @@ const embedded_file *page_find(const char *path) {
     if (strcmp(path, "/") == 0)
         path = "/page/index.html";
     else if (strcmp(path, "/page/index.html") == 0)
-        return NULL; /* its links start from "/" */
+        return NULL; /* its relative links only work from "/" */
     if (!slice_starts_with(slice_of(path), "/page/")) return NULL;
     for (const embedded_file *one = PAGE_FILES; one->name; one++)
         if (strcmp(path + strlen("/page/"), one->name) == 0) return one;

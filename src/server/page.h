@@ -1,4 +1,4 @@
-/* The chat page: the files of web/, which the build compiles in. */
+/* Serves the chat page from the files of web/, which the build embeds. */
 #pragma once
 
 #include "base/embedded.h"

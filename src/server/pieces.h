@@ -1,4 +1,4 @@
-/* Token pieces in responses. */
+/* Writes token pieces in responses. */
 #pragma once
 
 #include "base/buffer.h"

@@ -1,4 +1,4 @@
-/* The handlers behind the table in server.c. */
+/* The route handlers that the table in server.c dispatches to. */
 #pragma once
 
 #include "server/http/http.h"
@@ -13,8 +13,9 @@ typedef struct {
     slice key; /* the API key that it came with; empty if the server has none */
 } api_call;
 
-/* A handler either responds, or returns false and leaves the refusal to its caller. Others may be
- * waiting to be parsed, so one that must wait for the engine uses http_respond_later. */
+/* A handler either responds, or returns false and leaves the error response to its caller. It runs
+ * while it holds a lane (see http/lanes.h), so one that must wait for the engine uses
+ * http_respond_later. */
 typedef bool route_handler(const api_call *call, bough_error *error);
 
 route_handler route_chat_completions, route_completions, route_apply_template;

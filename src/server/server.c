@@ -1,3 +1,4 @@
+/* Routes requests: checks access, queues a request in its lane, and calls its handler. */
 #include "server/server.h"
 
 #include "base/memory.h"
@@ -25,7 +26,7 @@ typedef struct {
     const char *path;
     bool post; /* otherwise GET and HEAD */
     route_handler *handle;
-    bool on_any_server; /* on one with only an embedding model too */
+    bool on_any_server; /* also works with only an embedding model */
 } route;
 
 static const route ROUTES[] = {
@@ -59,7 +60,7 @@ static void refuse_path(http_exchange *exchange) {
     buffer_free(&message);
 }
 
-/* Responds to any method but the route's own, and then gives false. */
+/* Returns true for the route's own method. For any other, it responds and returns false. */
 static bool check_method(http_exchange *exchange, const route *found) {
     slice method = slice_of(http_method(exchange));
     if (found->post ? slice_is(method, "POST")
@@ -78,14 +79,15 @@ static void serve_page(http_exchange *exchange, const embedded_file *page) {
     if (check_method(exchange, &(route){.post = false})) page_respond(exchange, page);
 }
 
-/* The message is one of a few fixed ones, so the log may have it too. */
+/* The message is a fixed text, so it is safe to log. */
 static void refuse_key(http_exchange *exchange, const bough_error *error) {
     api_refuse(exchange, 401, "invalid_api_key", error->message);
     http_note(exchange, "%s", error->message);
 }
 
-/* The page needs neither the key nor the model. Its scripts are served whatever their Origin, so
- * that under a name which is not allowed yet it still starts, and shows the refusal. */
+/* Checks a request by its headers. The chat page needs neither a key nor a model. Its scripts are
+ * served to any Origin, so that under a host name that is not yet allowed the page still starts,
+ * and can show the error. */
 static void admit(void *context, http_exchange *exchange) {
     const api_server *server = context;
     const route *found = find_route(exchange);
@@ -111,8 +113,8 @@ static bool parse_body(slice text, json **out, bough_error *error) {
                 json_kind_name(*out));
 }
 
-/* Only a parsed body shows what it carries. One that belongs in another lane is freed, so that it
- * waits there as bytes, and is parsed again when its turn comes. */
+/* A request's lane is known only after parsing, so every request starts in the text lane. One that
+ * belongs in another lane frees its JSON, waits there as plain bytes, and is parsed again. */
 static bool handle_post(api_server *server, const route *found, api_call call, slice text,
                         bough_error *error) {
     size_t weight;

@@ -4,13 +4,14 @@
 #include "chat/template/prompt.h"
 #include "server/http/listener.h"
 
-/* What a server offers; all borrowed. With only an embedder, the first five are NULL. */
+/* The models that a server serves; all pointers are borrowed. With only an embedding model, the
+ * first five are NULL. */
 typedef struct {
     const char *name;
     const bough_model *model;
     bough_engine *engine;
-    const chat_template *chat; /* NULL if the model cannot chat, */
-    const char *why_no_chat;   /* and then the reason */
+    const chat_template *chat; /* NULL if the model cannot chat */
+    const char *why_no_chat;   /* the reason, if `chat` is NULL */
     int64_t loaded_at;         /* Unix time */
     const char *embedder_name;
     bough_embedder *embedder; /* may be NULL */
@@ -22,7 +23,7 @@ typedef struct {
     int port;                                /* 0: any free one */
     const char *allow_origins, *allow_hosts; /* comma-separated, or NULL */
     const char *api_key;                     /* NULL if none is needed */
-    void (*log)(const char *line);           /* one for each request, from any thread */
+    void (*log)(const char *line);           /* gets a line for each request, from any thread */
 } server_options;
 
 typedef struct api_server api_server;

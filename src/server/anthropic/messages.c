@@ -1,4 +1,4 @@
-/* Anthropic's POST /v1/messages and POST /v1/messages/count_tokens */
+/* Serves Anthropic's POST /v1/messages and POST /v1/messages/count_tokens. */
 #include "server/anthropic/messages.h"
 
 #include "base/memory.h"
@@ -65,7 +65,7 @@ static void write_stop(buffer *out, const inference *job) {
         buffer_add_text(out, "null");
 }
 
-/* Unlike OpenAI's, the count of input leaves out what came from the cache. */
+/* Unlike OpenAI's prompt_tokens, input_tokens excludes the cached tokens. */
 static void write_usage(buffer *out, const bough_usage *usage) {
     buffer_format(out,
                   ",\"usage\":{\"input_tokens\":%d,\"cache_creation_input_tokens\":0,"
@@ -193,8 +193,8 @@ static bool start(reply *out, const api_call *call, bough_error *error) {
               controls_from_call(call, &options, error) &&
               chat_fields_read(call, messages_read, &fields, error) &&
               inference_start_chat(&out->job, call, &fields.wanted, options, error);
-    /* "updates" and "titles" ask for notes in place of the reasoning, and a model here writes none.
-     */
+    /* "updates" and "titles" ask for short notes in place of the reasoning. Local models write no
+     * such notes, so both just hide it. */
     out->hides_thinking = display && !slice_is(json_string(display), "summarized");
     chat_fields_free(&fields);
     controls_free(&options);
@@ -209,7 +209,7 @@ bool route_messages(const api_call *call, bough_error *error) {
     answer->id = random_seed();
     if (start(answer, call, error))
         return dialect_respond(&words, answer, &answer->job, answer->stream, error);
-    /* Claude Code compacts its history when it reads these words. */
+    /* Claude Code compacts its history when an error says "prompt is too long". */
     int prompt = answer->job.usage.prompt_tokens;
     if (error->status == BOUGH_TOO_LONG && !prompt) /* too long even to be counted */
         error_prefix(error, "prompt is too long");

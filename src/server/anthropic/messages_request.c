@@ -1,4 +1,4 @@
-/* A request of Anthropic's Messages API as a conversation. */
+/* Translates a request of Anthropic's Messages API into a conversation. */
 #include "server/anthropic/messages.h"
 #include "server/content/content.h"
 #include "server/content/stand_in.h"
@@ -10,7 +10,7 @@ static bool has_role(const json *message, const char *role) {
 
 /* ---- Blocks ---- */
 
-/* One that means the same in any message. */
+/* Reads a block whose meaning does not depend on the message's role. */
 static bool read_block(content_reader *reader, const json *block, bough_error *error) {
     if (has_type(block, "tool_reference") || has_type(block, "tool_addition") ||
         has_type(block, "tool_removal"))
@@ -19,7 +19,8 @@ static bool read_block(content_reader *reader, const json *block, bough_error *e
         json_count(json_get(json_get(block, "content"), "tool_references")))
         return content_read(reader, json_get(block, "content"), "tool_references", read_block,
                             error);
-    /* These say nothing to a model. Of compactions, only a failed one gets here. */
+    /* These blocks hold nothing for the model. The only compaction that gets here is a failed
+     * one. */
     if (has_type(block, "redacted_thinking") || has_type(block, "fallback") ||
         has_type(block, "compaction"))
         return true;
@@ -46,7 +47,7 @@ static bool read_tool_result(content_reader *reader, const json *block, bough_er
     return content_read(reader, block, "content", read_block, error);
 }
 
-/* Each result is a message of its own. */
+/* Each tool result becomes a message of its own. */
 static bool read_user_block(content_reader *reader, const json *block, bough_error *error) {
     if (has_type(block, "tool_result")) return read_tool_result(reader, block, error);
     transcript_continue(reader->script, "user");
@@ -89,7 +90,8 @@ static bool has_content(const json *object, const char *name) {
     return json_text(object, name).length || json_count(json_get(object, name));
 }
 
-/* `answered`: a user's message comes later, which ends a system message that asks for that. */
+/* `answered` means that a user's message comes later. A system message that asks to be cleared at
+ * that point is then dropped. */
 static bool read_system_message(content_reader *reader, const json *message, bool answered,
                                 bough_error *error) {
     if (answered && slice_is(json_text(message, "clear_at"), "next_user_message")) return true;
@@ -97,7 +99,7 @@ static bool read_system_message(content_reader *reader, const json *message, boo
     return content_read(reader, message, "content", read_block, error);
 }
 
-/* A summary is the user's turn, and what follows it in its message is the answer. */
+/* The summary becomes a user's message, and the blocks after it keep their message's role. */
 static bool read_compacted(content_reader *reader, const json *message, const json *summary,
                            bough_error *error) {
     stand_in_summary(reader->script, json_text(summary, "content"));
@@ -130,12 +132,12 @@ static bool read_message(content_reader *reader, const json *message, bool answe
            content_read(reader, message, "content", read_user_block, error);
 }
 
-/* What must be known of a history before it is read. */
+/* What a first pass over the history finds out, before its messages are read. */
 typedef struct {
-    size_t first;        /* the message with the last summary, which replaces all before it */
+    size_t first;        /* the message with the last summary, which replaces all earlier ones */
     const json *summary; /* that "compaction" block, or NULL */
     size_t last_user;
-    bool is_new; /* that message is content_reader's `newest` */
+    bool is_new; /* the last user message counts as content_reader's `newest` */
 } history_outline;
 
 static history_outline outline_of(const json *messages) {
@@ -176,8 +178,8 @@ static bool read_history(content_reader *reader, const json *messages, chat_fiel
 bool messages_read(const json *body, chat_fields *out, bough_error *error) {
     const json *messages = NULL;
     transcript *script = &out->script;
-    /* Claude Code joins a refused message to the user's next one, unless it reads these words: it
-     * then drops the image. */
+    /* Claude Code resends a refused message along with the user's next one. If the error has these
+     * words, it drops the image instead. */
     content_reader reader = {
         .call = out->call, .script = script, .image_refusal = "Could not process image"};
     out->wanted.thinking = SWITCH_OFF; /* unless "thinking" asks for it */

@@ -1,11 +1,11 @@
-/* The tools of a Messages request, and the blocks by which its history changes them. */
+/* Reads the tools of a Messages request, and the history blocks that add or remove tools. */
 #include "server/anthropic/messages.h"
 #include "server/content/content.h"
 #include "server/content/stand_in.h"
 #include "server/request/fields.h"
 
-/* Tools that Anthropic hosts or defines have a type of their own and no schema. They leave
- * `out->parameters` NULL, and are passed over. */
+/* Tools that Anthropic hosts or defines have their own type and no schema. They leave
+ * `out->parameters` NULL, and are skipped. */
 static bool read_definition(const json *tool, tool_definition *out, bough_error *error) {
     slice type = json_text(tool, "type");
     *out = (tool_definition){.kind = TOOL_FUNCTION, .description = json_text(tool, "description")};
@@ -29,7 +29,7 @@ bool messages_declare_tools(const json *tools, tool_set *out, bough_error *error
             return FAIL_IN(error, "tools[%zu]", i);
         hosted_search |= slice_starts_with(json_text(tool, "type"), "tool_search_tool");
     }
-    /* No search runs on this server, so the model is shown all that one could find. */
+    /* This server runs no tool search, so if the request has one, deferred tools are listed too. */
     tool_set_settle(out, hosted_search);
     return true;
 }

@@ -2,7 +2,7 @@
 
 #include <strings.h>
 
-/* -1 for a character of neither the usual alphabet nor the one for URLs. */
+/* The value of a digit in the standard or the URL-safe alphabet, or -1. */
 static int digit_of(char c) {
     if (c >= 'A' && c <= 'Z') return c - 'A';
     if (c >= 'a' && c <= 'z') return c - 'a' + 26;
@@ -13,7 +13,7 @@ static int digit_of(char c) {
 
 static bool is_blank(char c) { return c == ' ' || c == '\n' || c == '\r' || c == '\t'; }
 
-/* Lines may be wrapped, and padding is optional. Returns the length of what is base64. */
+/* Lines may be wrapped, and padding is optional. Returns the length of the valid prefix. */
 static size_t decode_base64(slice text, buffer *out) {
     size_t at = 0;
     for (unsigned bits = 0, count = 0; at < text.length; at++) {

@@ -1,9 +1,9 @@
-/* Files as requests bring them: base64, bare or in a data URL. */
+/* Decodes the files in requests, which come as base64, bare or in a data URL. */
 #pragma once
 
 #include "base/buffer.h"
 
-/* Each text here must end with a NUL. */
+/* Every text passed to these functions must be NUL-terminated. */
 bool is_data_url(slice text);
 /* Whether the text has only base64's digits and padding, with no white space. */
 bool is_base64(slice text);

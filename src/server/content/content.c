@@ -12,7 +12,8 @@
 #include "server/request/fields.h"
 #include "server/request/scope.h"
 
-/* For one request. A small PDF can hold much text, so the size of the body does not bound it. */
+/* Limits for one request. A small PDF can expand to much text, so the body's size limit is not
+ * enough. */
 enum { MAX_PDFS = 1024, MAX_PDF_TEXT = 8 << 20 };
 
 static bool leave_out(content_reader *reader, const char *what, const char *why) {
@@ -24,7 +25,8 @@ static bool is_files_fault(const bough_error *error) {
     return error->status == BOUGH_INVALID || error->status == BOUGH_UNSUPPORTED;
 }
 
-/* After a failure that is the file's fault, the model is told the cause. Others stay failures. */
+/* If the file itself is at fault, the model is told why it was left out. Any other error fails the
+ * request. */
 static bool leave_out_bad_file(content_reader *reader, const char *what, const bough_error *error) {
     return is_files_fault(error) && leave_out(reader, what, error->message);
 }
@@ -62,7 +64,7 @@ static bool read_search_result(content_reader *reader, const json *part, bough_e
 
 /* ---- Images ---- */
 
-/* Has the engine examine the image that was added last, and drops it if it is of no use. */
+/* Has the engine validate the image that was added last, and drops the image if that fails. */
 static bool check_last_image(content_reader *reader, bough_error *error) {
     const api_call *call = reader->call;
     image_list *images = &reader->script->images;
@@ -78,7 +80,7 @@ static bool check_last_image(content_reader *reader, bough_error *error) {
     ok = ok && engine_count_prompt(call->served->engine, &alone, &tokens, error);
     if (!ok) free((void *)images->items[--images->count].data);
     buffer_free(&scope);
-    /* The engine counts the images of its own request, which means nothing here. */
+    /* The engine numbers the images of this one-image request, which would mislead the client. */
     static const char numbering[] = "image 1 of 1: ";
     if (!ok && slice_starts_with(slice_of(error->message), numbering)) {
         const bough_error numbered = *error;
@@ -87,7 +89,7 @@ static bool check_last_image(content_reader *reader, bough_error *error) {
     return ok;
 }
 
-/* NULL if an image can stand here. */
+/* Why an image cannot be used at this place, or NULL if it can. */
 static const char *why_no_image(const content_reader *reader) {
     bough_error ignored;
     if (!transcript_has_role(reader->script, "user") &&
@@ -140,7 +142,7 @@ static bool read_pdf(content_reader *reader, slice contents, bough_error *error)
     return ok && (outcome == PDF_READ || leave_out(reader, "A PDF", causes[outcome]));
 }
 
-/* The file's own bytes say what it is, whatever its name or its stated type. */
+/* The file's type is detected from its bytes, whatever its name or stated type. */
 static bool read_decoded_file(content_reader *reader, slice contents, bough_error *error) {
     bool is_text =
         strlen(contents.data) == contents.length && utf8_valid_length(contents) == contents.length;
@@ -163,7 +165,7 @@ static bool read_encoded_file(content_reader *reader, const json *data, bough_er
     return ok;
 }
 
-/* Anthropic's block. */
+/* Reads Anthropic's "document" block. */
 static bool read_document(content_reader *reader, const json *part, bough_error *error) {
     const json *source = json_get(part, "source");
     slice type = json_text(source, "type"), url = json_text(source, "url");
@@ -175,7 +177,7 @@ static bool read_document(content_reader *reader, const json *part, bough_error 
     return read_encoded_file(reader, json_get(source, is_data_url(url) ? "url" : "data"), error);
 }
 
-/* OpenAI's part, whose members Chat Completions nests. */
+/* Reads OpenAI's file part. Chat Completions nests its members under "file". */
 static bool read_file(content_reader *reader, const json *part, bough_error *error) {
     if (json_get(part, "file")) part = json_get(part, "file");
     bool in_url = is_data_url(json_text(part, "file_url"));
@@ -188,7 +190,7 @@ static bool read_file(content_reader *reader, const json *part, bough_error *err
 static const struct {
     const char *type;
     part_reader *read;
-    const char *what, *why; /* if it is always left out */
+    const char *what, *why; /* set for parts that are always left out */
 } PARTS[] = {
     {"text", read_text},
     {"input_text", read_text},

@@ -1,23 +1,25 @@
-/* The parts of a message, in the shapes of all three APIs, as text and images. */
+/* Converts a message's content parts, in the formats of all three APIs, into text and images. */
 #pragma once
 
 #include "chat/transcript.h"
 #include "server/routes.h"
 
-/* One for a whole request. */
+/* The state of reading one request's content. */
 typedef struct {
     const api_call *call;
     transcript *script;
-    /* Set for the last message if it is a user's that neither holds nor follows a tool's result.
-     * The user can still change that one, so an image in it that cannot be shown is an error. */
+    /* Set while reading the last message, if that is a user's and neither holds nor follows a tool
+     * result. The user can still change that message, so an unusable image in it is an error.
+     * Elsewhere a line of text replaces the image. */
     bool newest;
-    /* If set, that error comes at once, after these words. Otherwise the engine gives it later. */
+    /* If set, such an error is raised at once, with this prefix. Otherwise the engine raises it
+     * later. */
     const char *image_refusal;
-    size_t images, pdfs, pdf_text; /* so far; they start at 0 */
+    size_t images, pdfs, pdf_text; /* totals so far; they start at 0 */
 } content_reader;
 
-/* Adds a part to the message that is being gathered. A line of text stands in for a part that the
- * model cannot be given, or whose type is unknown. */
+/* Adds a part to the current message. A line of text replaces a part that the model cannot take, or
+ * whose type is unknown. */
 bool content_read_part(content_reader *reader, const json *part, bough_error *error);
 
 /* Reads a member that is absent, a string or an array. `read` gets each part of an array. */

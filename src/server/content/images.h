@@ -1,7 +1,7 @@
-/* Images as requests bring them: data URLs and base64. Nothing is ever fetched or opened. */
+/* Reads the images in requests, as data URLs or base64. No URL is fetched and no file is opened. */
 #pragma once
 
 #include "chat/transcript.h"
 
-/* Adds the file of an image part, in the shape of any of the APIs. */
+/* Decodes the base64 of an image part, in any of the APIs' formats, and adds the file to `out`. */
 bool image_read_part(const json *part, image_list *out, bough_error *error);

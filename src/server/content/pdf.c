@@ -24,7 +24,7 @@ typedef struct {
     char text[];
 } cache_entry;
 
-/* One for the process: an outcome depends on nothing but the file. */
+/* The process has one cache, since a result depends on nothing but the file. */
 static struct {
     pthread_mutex_t lock;
     list_link entries; /* the least recently used comes first */
@@ -97,7 +97,8 @@ bool pdf_read(const api_call *call, slice contents, pdf_outcome *outcome, buffer
     if (!make_key(call, contents, &key, error)) return false;
     if (recall(&key, outcome, text)) return buffer_check(text, error);
     fifo_semaphore_acquire(&extraction);
-    /* A request that was ahead may have brought the same file. Poppler may yet be installed. */
+    /* A request ahead of this one may have sent the same file, so look again. PDF_NO_POPPLER is not
+     * cached, since Poppler may be installed later. */
     bool ok = recall(&key, outcome, text) ||
               (pdftotext_run(call->exchange, contents, outcome, text, error) &&
                (*outcome == PDF_NO_POPPLER || remember(&key, *outcome, buffer_view(text), error)));

@@ -15,20 +15,20 @@
 
 enum { WAIT_MS = 100, COMMAND_NOT_FOUND = 127 };
 
-/* posix_spawn cannot set limits, so a shell sets them and then becomes the program. */
+/* posix_spawn cannot set resource limits, so a shell sets them and then execs pdftotext. */
 #define COMMAND                                                                                    \
     "ulimit -c 0; ulimit -t " PDF_CPU_SECONDS "; ulimit -v " PDF_MEMORY_KIB                        \
     "; exec pdftotext -q -layout -nopgbrk -enc UTF-8 - -"
 
 typedef struct {
     pid_t id;
-    int socket; /* joined to both its input and its output */
+    int socket; /* connected to both its standard input and output */
     slice unsent;
     bool output_ended, ended;
     int status; /* from waitpid, once it has ended */
 } child_process;
 
-/* The child gets no variable but PATH, since others may hold keys. */
+/* The child gets no environment variable but PATH, since others may hold keys. */
 static bool spawn_on(int socket, pid_t *id, bough_error *error) {
     const char *folders = getenv("PATH");
     char *path = memory_format(error, "PATH=%s", folders ? folders : "/usr/bin:/bin");
@@ -65,7 +65,8 @@ static bool start(child_process *child, bough_error *error) {
 
 static bool should_retry(void) { return errno == EAGAIN || errno == EINTR; }
 
-/* Moves what can be moved in each direction, after a short wait. */
+/* Waits briefly, then writes to the child and reads from it as much as is possible without
+ * blocking. */
 static void transfer(child_process *child, buffer *text) {
     struct pollfd watched = {.fd = child->socket,
                              .events = child->unsent.length ? POLLIN | POLLOUT : POLLIN};

@@ -17,7 +17,7 @@ typedef enum {
     PDF_TOO_COSTLY,
 } pdf_outcome;
 
-/* `text` must be empty, and holds the PDF's if the outcome is PDF_READ. This fails only if the
- * system refuses something, the client leaves or the server stops. */
+/* `text` must be empty, and gets the PDF's text if the outcome is PDF_READ. The call fails only on
+ * a system error, or if the client disconnects or the server stops. */
 bool pdftotext_run(const http_exchange *exchange, slice contents, pdf_outcome *outcome,
                    buffer *text, bough_error *error);

@@ -31,7 +31,8 @@ static slice host_name(slice host) {
     return (slice){host.data, end ? (size_t)(end - host.data) : host.length};
 }
 
-/* Whether the host is one that a stranger's DNS cannot have pointed here. */
+/* Whether the Host header is safe from DNS rebinding: an allowed name, localhost, the name that the
+ * server listens on, or an IP address. */
 static bool is_our_host(const access_rules *rules, const char *host) {
     slice name = host_name(slice_of(host)), entry;
     for (const char *list = rules->hosts; next_entry(&list, &entry);)
@@ -72,7 +73,8 @@ bool access_admit(const access_rules *rules, http_exchange *exchange, bough_erro
     for (const char *list = rules->origins; next_entry(&list, &entry);) {
         bool any = slice_is(entry, "*");
         if (!any && !same_name(entry, slice_of(origin))) continue;
-        /* Browsers want their own spelling back, which differs from the entry only in case. */
+        /* Browsers expect their own spelling of the origin, which may differ from the entry in
+         * case. */
         add_cors_headers(exchange, any ? entry : slice_of(origin));
         return true;
     }
@@ -89,7 +91,7 @@ static bool next_key(const char **list, slice *key) {
     return true;
 }
 
-/* Takes the same time wherever the two differ. */
+/* Compares in constant time, so that timing does not reveal a key's bytes. */
 static bool is_key(slice key, const char *given) {
     return given && strlen(given) == key.length && CRYPTO_memcmp(given, key.data, key.length) == 0;
 }

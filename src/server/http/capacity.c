@@ -12,7 +12,7 @@
 
 enum {
     OTHER_FILES = 512, /* the model's shards, the cache's files and a GPU driver's */
-    /* Connections leave so much free, for the requests that are already running. */
+    /* New connections must leave this much free for the requests that are already running. */
     SPARE_FILES = 64,
     SPARE_ADDRESS_SPACE = 64 << 20,
 };
@@ -30,7 +30,7 @@ void capacity_prepare(int connections) {
 #endif
 }
 
-/* A new descriptor gets the lowest free number, so connections never take the highest ones. */
+/* A new descriptor gets the lowest free number, so that number shows how close the limit is. */
 static bool has_spare_files(int descriptor) {
     struct rlimit files;
     int lowest_free = fcntl(descriptor, F_DUPFD_CLOEXEC, 0);

@@ -1,5 +1,5 @@
-/* Cuts off connections that take too long over sending a request. An idle time-out alone would let
- * a client hold one for ever, with a byte now and then. */
+/* Closes connections that take too long to send a request. An idle timeout alone would let a client
+ * hold a connection for ever by sending a byte now and then. */
 #pragma once
 
 #include "base/error.h"
@@ -14,7 +14,7 @@ void deadlines_stop(deadlines *all);
 
 /* The socket is shut down once clock_seconds() passes `at`. NULL if memory is short. */
 deadline *deadline_add(deadlines *all, int socket, double at);
-/* INFINITY suspends it. */
+/* Changes the deadline's time. INFINITY suspends it. */
 void deadline_move(deadline *one, double at);
-/* Must come before the socket is closed. */
+/* Call this before the socket is closed. */
 void deadline_remove(deadlines *all, deadline *one);

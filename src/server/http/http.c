@@ -22,8 +22,9 @@
 enum {
     STACK_BYTES = 8 << 20,        /* templates and JSON recurse, and macOS gives only 512 KiB */
     CONNECTION_BYTES = 128 << 10, /* holds the request's headers and the transfer buffers */
-    /* Closing on a client that is still sending resets the connection, and it may never see the
-     * refusal. So a refused body is read and thrown away, up to this size. */
+    /* Closing on a client that is still sending resets the connection, and the client may never see
+     * the error response. So the body of a refused request is read and discarded, up to this
+     * size. */
     MAX_DISCARDED = 256 << 20,
     MAX_HEADERS = 8,
     STOP_GRACE_SECONDS = 2,
@@ -34,7 +35,7 @@ struct http_server {
     struct MHD_Daemon *daemon;
     http_handlers handlers;
     int patience;
-    deadlines *arrivals; /* by when each connection must have sent its next request */
+    deadlines *arrivals; /* each connection's deadline for sending its next request */
     atomic_int open_exchanges;
     atomic_size_t held;
     atomic_bool stopping;
@@ -52,7 +53,7 @@ struct http_exchange {
     uint64_t body_bytes; /* what the client sent or announced, kept or not */
 
     size_t held;
-    bool crowded_out; /* its body was dropped, because others hold too much */
+    bool crowded_out; /* the body was dropped, since other exchanges hold too much memory */
 
     callback respond_later;
     int status; /* 0 until there is a response */
@@ -61,7 +62,7 @@ struct http_exchange {
         buffer value;
     } headers[MAX_HEADERS];
     int header_count;
-    buffer output;      /* the response's body, or the part of a stream that is on its way */
+    buffer output;      /* the response's body, or the part of a stream being sent */
     size_t output_sent; /* streams only, as are the next two */
     http_source source;
     bool source_ended;
@@ -225,7 +226,8 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
         deadline_remove(server->arrivals, *state);
 }
 
-/* Sets when the rest of the request, or the next one, is due: at `start` plus the patience. */
+/* Sets the deadline for the rest of the request, or for the next one, to `start` plus the server's
+ * patience. */
 static void expect_bytes(const http_exchange *exchange, double start) {
     const union MHD_ConnectionInfo *info =
         MHD_get_connection_info(exchange->connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT);
@@ -250,7 +252,7 @@ static ssize_t read_stream(void *context, uint64_t position, char *out, size_t r
     return (ssize_t)length;
 }
 
-/* MHD_NO, when memory is short, closes the connection. */
+/* Returns MHD_NO, which closes the connection, if memory is short. */
 static enum MHD_Result queue_response(http_exchange *exchange) {
     INVARIANT(exchange->status);
     if (exchange->output.failed) return MHD_NO;

@@ -3,8 +3,8 @@
 #include "base/numbers.h"
 
 enum { LIGHT_AT_ONCE = 8, HEAVY_BYTES = 32 << 20 };
-/* What a request takes beside its JSON, on its way to tokens: copies of the tree, and of each byte.
- */
+/* An estimate of the memory that turning a request into tokens takes: this many copies of its JSON
+ * tree, and this many bytes for each byte of its body. */
 enum { TREE_COPIES = 2, BYTES_A_BYTE = 16 };
 
 static const struct {

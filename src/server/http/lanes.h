@@ -1,6 +1,6 @@
-/* Where a request waits its turn to be parsed, rendered and tokenised. A few run at a time, which
- * bounds their memory. Decoding images and reading documents can take seconds, so requests that
- * carry those have lanes of their own, and never stand in the way of plain text. */
+/* Lanes are the queues in which requests wait to be parsed, rendered and tokenised. Only a few run
+ * at a time, which bounds their memory. Decoding images and reading documents can take seconds, so
+ * requests with those have their own lanes, and never delay plain text. */
 #pragma once
 
 #include "base/fifo_semaphore.h"
@@ -16,5 +16,5 @@ void lanes_init(lanes *out);
 /* Whether a body of this length, whose JSON tree takes `weight` bytes, must run alone in its lane.
  */
 bool lane_is_heavy(size_t length, size_t weight);
-/* The lane for the slowest thing that a request's body carries, in any of the APIs. */
+/* The lane for the slowest kind of content in a request's body, in any of the APIs. */
 lane_kind lane_of(const json *body);

@@ -23,7 +23,7 @@ bool listener_read_address(const char *text, bool *loopback) {
     return true;
 }
 
-/* Fills in what the bound socket says of itself. */
+/* Fills in `url` and `loopback` from the address that the socket is bound to. */
 static bool describe(listener *out) {
     struct sockaddr_storage address;
     socklen_t size = sizeof address;
@@ -54,7 +54,7 @@ static bool listen_at(listener *out, const struct addrinfo *at) {
     return false;
 }
 
-/* A name's IPv4 address if it has one: clients given "localhost" may try only that. */
+/* Prefers a name's IPv4 address, since clients that are given "localhost" may try only that. */
 static const struct addrinfo *preferred(const struct addrinfo *list) {
     for (const struct addrinfo *at = list; at; at = at->ai_next)
         if (at->ai_family == AF_INET) return at;

@@ -13,7 +13,7 @@ enum { QUEUE_BYTES = 128 << 10, FLUSH_SECONDS = 2 };
 typedef struct {
     char text[QUEUE_BYTES];
     size_t length;
-    uint64_t dropped; /* lines that came after the text, and found no room */
+    uint64_t dropped; /* lines after `text` that did not fit */
 } log_batch;
 
 /* Lines are added to one batch while the thread writes the other. */
@@ -35,7 +35,7 @@ static uint64_t count_lines(const char *text, size_t length) {
 
 static bool has_news(void) { return queue.filling->length || queue.filling->dropped; }
 
-/* The stream is line-buffered, so this gets whole lines. Once one is dropped, so are the rest of
+/* The stream is line-buffered, so this gets whole lines. Once a line is dropped, so is the rest of
  * its batch, which leaves a single gap. */
 static ssize_t add_lines(void *cookie, const char *text, size_t length) {
     (void)cookie;
@@ -53,7 +53,7 @@ static ssize_t add_lines(void *cookie, const char *text, size_t length) {
     return (ssize_t)length;
 }
 
-/* It avoids dprintf, whose stream glibc would flush at exit, waiting for the reader after all. */
+/* This avoids dprintf: glibc would flush its stream at exit, and so block on a stalled reader. */
 static void write_notice(uint64_t dropped) {
     char line[80];
     snprintf(line, sizeof line, "warning: the log fell behind, and dropped %" PRIu64 " lines\n",

@@ -1,4 +1,4 @@
-/* GET /health, /v1/models and /props */
+/* Serves GET /health, /v1/models and /props. */
 #include "engine/embeddings/embedder.h"
 #include "engine/engine.h"
 #include "server/errors.h"
@@ -25,8 +25,8 @@ static bool has_vision(const served_model *served) {
     return engine_check_vision(served->engine, &why_not);
 }
 
-/* `architecture` is OpenRouter's extension. `meta`, which is left open, is llama-server's, where
- * tools look for the context. */
+/* Writes the start of a model's entry, and leaves `meta` open. `architecture` is OpenRouter's
+ * extension, and `meta` is llama-server's, where tools look for the context size. */
 static void open_model(buffer *out, const served_model *served, bool embeds) {
     buffer_add_text(out, "{\"id\":");
     json_write_string(out, slice_of(embeds ? served->embedder_name : served->name));
@@ -78,7 +78,7 @@ static void write_sampling(buffer *out, const bough_sampling *defaults) {
                   defaults->frequency_penalty);
 }
 
-/* Any template can be given tools, if need be as text. */
+/* Every chat template supports tools: if it has no format for them, they are described in text. */
 static void write_capabilities(buffer *out, const chat_template *chat) {
     const char *tools = chat ? "true" : "false";
     buffer_format(out,
@@ -86,7 +86,8 @@ static void write_capabilities(buffer *out, const chat_template *chat) {
                   tools, tools, chat && chat_template_thinks(chat) ? "true" : "false");
 }
 
-/* llama-server's route. `supports_thinking`, and `device` to `draft`, are our own. */
+/* llama-server's route. `supports_thinking` and the fields from `device` to `draft` are Bough's
+ * extensions. */
 bool route_props(const api_call *call, bough_error *error) {
     (void)error;
     const served_model *served = call->served;
@@ -99,7 +100,7 @@ bool route_props(const api_call *call, bough_error *error) {
     buffer_format(&body,
                   "},\"total_slots\":%d,\"model_alias\":", engine_memory(served->engine)->parallel);
     json_write_string(&body, slice_of(served->name));
-    buffer_add_text(&body, ",\"model_path\":"); /* where the files are is no caller's business */
+    buffer_add_text(&body, ",\"model_path\":"); /* the real path is not disclosed */
     json_write_string(&body, slice_of(served->name));
     buffer_add_text(&body, ",\"chat_template\":");
     json_write_string(&body, slice_of(template ? template : ""));

@@ -1,4 +1,4 @@
-/* POST /tokenize and POST /detokenize, in llama-server's shapes. */
+/* Serves POST /tokenize and POST /detokenize, in llama-server's formats. */
 #include "base/utf8.h"
 #include "engine/embeddings/embedder.h"
 #include "server/pieces.h"
@@ -22,7 +22,7 @@ static const tokenizer *served_vocabulary(const served_model *served) {
     return served->model ? served->model->vocabulary : served->embedder->vocabulary;
 }
 
-/* These responses can be far larger than their requests. */
+/* These responses can be far larger than their requests, so they count against the memory limit. */
 static bool respond(const api_call *call, buffer *body, bough_error *error) {
     bool ok = http_hold(call->exchange, body->length, error);
     if (ok) http_respond(call->exchange, 200, body);

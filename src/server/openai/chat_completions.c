@@ -1,4 +1,4 @@
-/* POST /v1/chat/completions, and llama-server's POST /apply-template */
+/* Serves POST /v1/chat/completions, and llama-server's POST /apply-template. */
 #include "server/openai/chat_messages.h"
 #include "server/openai/openai.h"
 #include "server/pieces.h"
@@ -52,7 +52,7 @@ static bool start_chat(const api_call *call, bough_request_options *options, inf
 
 /* ---- The response ---- */
 
-/* What has come since the last chunk, as a message's members. */
+/* The output since the last chunk, split into a message's members. */
 typedef struct {
     buffer reasoning, content;
     buffer calls; /* JSON objects, with commas between */

@@ -8,12 +8,12 @@
 
 /* ---- Content ---- */
 
-/* "function" is the role that results had before there were tools. */
+/* "function" is the deprecated role for tool results. */
 static bool is_result(const json *message) {
     return message_has_role(message, "tool") || message_has_role(message, "function");
 }
 
-/* The role as far as it decides how parts are read. */
+/* The role that decides how the message's parts are read. Any other role counts as "system". */
 static const char *reading_role(const json *message) {
     if (message_has_role(message, "user")) return "user";
     if (message_has_role(message, "assistant")) return "assistant";
@@ -64,7 +64,7 @@ static bool gather_content(content_reader *reader, const json *message, bough_er
     return true;
 }
 
-/* Writes the content that has been gathered, and leaves the transcript with no message. */
+/* Moves the transcript's current message into `out`, as its "content" and any reasoning. */
 static void move_content(buffer *out, transcript *from, const json *message) {
     buffer_add_text(out, "\"content\":");
     if (from->parts.length)
@@ -84,7 +84,8 @@ static void move_content(buffer *out, transcript *from, const json *message) {
 
 /* ---- Calls ---- */
 
-/* A custom tool takes one text. As in Responses, it is shown as a function of one argument. */
+/* A custom tool takes one string. As in Responses, the model sees it as a function of one
+ * argument. */
 static void write_call(buffer *out, const json *call) {
     const json *custom = json_get(call, "custom");
     if (!has_type(call, "custom") || !custom) {
@@ -156,9 +157,9 @@ static bool write_message(buffer *out, content_reader *reader, const json *messa
     return true;
 }
 
-/* The index of the user's last message, or SIZE_MAX if tools have been used since. One that
- * directly follows a result does not count: clients whose results hold only text send a tool's
- * image there. */
+/* The index of the user's last message, or SIZE_MAX if tools have been used since. A message that
+ * directly follows a tool result does not count, because clients whose results hold only text put a
+ * tool's image there. */
 static size_t find_newest_question(const json *messages) {
     for (size_t i = json_count(messages); i-- > 0;) {
         const json *message = json_at(messages, i);

@@ -1,4 +1,4 @@
-/* POST /v1/completions */
+/* Serves POST /v1/completions. */
 #include "base/numbers.h"
 #include "base/utf8.h"
 #include "engine/load/model.h"
@@ -63,7 +63,7 @@ static bool check_tools(const json *body, bough_error *error) {
 static bool read_completion(const api_call *call, bough_request_options *options,
                             token_list *prompt, bough_error *error) {
     const json *body = call->body;
-    /* A count here, and a flag in chat; clients of both send false for "none". */
+    /* "logprobs" is a count here, but a flag in chat, so some clients send false for none. */
     options->logprobs = json_flag(json_get(body, "logprobs"), json_get(body, "logprobs") != NULL);
     return field_table_check(call, error) && read_format(body, options, error) &&
            check_tools(body, error) &&
@@ -109,7 +109,7 @@ static void write_text(buffer *out, const inference *job, uint64_t id, reply_par
     json_write_string(out, part == PART_NO_TEXT ? slice_of("") : buffer_view(&job->text));
 }
 
-/* Tokens are keys here, so parts of characters are spelled out: "bytes:\\xe2\\x80". */
+/* Tokens are JSON keys here, so one that is not valid UTF-8 is escaped: "bytes:\\xe2\\x80". */
 static void write_token(buffer *out, slice piece) {
     if (utf8_valid_length(piece) == piece.length) {
         json_write_string(out, piece);

@@ -1,4 +1,4 @@
-/* POST /v1/embeddings. Truncating and normalising are extensions to OpenAI's shape. */
+/* Serves POST /v1/embeddings. The fields for truncating and normalising extend OpenAI's API. */
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/numbers.h"
@@ -14,7 +14,7 @@
 enum { MAX_INPUTS = 2048, BYTES_A_VALUE = 24 /* as a float, and as text */ };
 enum { AS_FLOATS, AS_BASE64 };
 
-/* It outlasts the request's body. */
+/* The state of one request, which outlives the request's body. */
 typedef struct {
     api_call call;
     bough_embed_options options;
@@ -32,8 +32,8 @@ static void free_call(embeddings_call *job) {
 
 /* ---- The request ---- */
 
-/* Ids of another tokenizer would give vectors that look right and mean nothing. This model's own
- * are known by the markers that it puts around every text. */
+/* Ids from another tokenizer would give vectors that look right but mean nothing. This model's ids
+ * are recognised by the special tokens that it puts around every text. */
 static bool check_own_ids(const json *ids, const char *name, const tokenizer *vocabulary,
                           bough_error *error) {
     token_list markers = {0};
@@ -109,7 +109,7 @@ static bool read_normalize(const json *body, bough_embed_options *options, bough
     return ok;
 }
 
-/* vLLM's field gives the length to cut to, or -1 for the model's own. */
+/* vLLM's field gives the length to truncate to, or -1 for the model's context. */
 static bool read_truncate(const json *body, int context, bough_embed_options *options,
                           bough_error *error) {
     const json *value = json_get(body, "truncate_prompt_tokens");
@@ -143,7 +143,8 @@ static bool make_room(embeddings_call *job, bough_error *error) {
 
 /* ---- The response ---- */
 
-/* Little-endian F32. Only the last part can need padding. */
+/* Encodes little-endian F32 in parts that are multiples of 3 bytes, so that only the last can need
+ * padding. */
 static void write_base64(buffer *out, const float *vector, int count) {
     enum { PART = 3 * 64 };
     buffer_add_byte(out, '"');
@@ -156,7 +157,7 @@ static void write_base64(buffer *out, const float *vector, int count) {
     buffer_add_byte(out, '"');
 }
 
-/* Nine digits give back the same float. */
+/* Nine significant digits round-trip any float. */
 static void write_floats(buffer *out, const float *vector, int count) {
     for (int i = 0; i < count; i++) buffer_format(out, "%c%.9g", i ? ',' : '[', vector[i]);
     buffer_add_byte(out, ']');

@@ -26,7 +26,7 @@ typedef struct {
 
 /* ---- The request ---- */
 
-/* One model is served, so any name will do. */
+/* Only one model is served, so any "model" is accepted. */
 static bool read_common(const json *body, reply *out, bough_error *error) {
     const json *stream_options = NULL;
     return field_of_kind(body, "model", JSON_STRING, NULL, error) &&
@@ -132,7 +132,7 @@ static void begin_chunk(buffer *out, const reply *answer, reply_part part, bool 
         buffer_add_text(out, ",\"usage\":null");
 }
 
-/* Sends what has come since the last chunk. The stream's last chunk always has the timings. */
+/* Sends the output since the last chunk. The stream's last chunk always has the timings. */
 static void write_chunk(buffer *out, reply *answer, reply_part part, bool last) {
     inference *job = &answer->job;
     bool running = job->usage.reply_tokens && !job->done &&
@@ -146,8 +146,8 @@ static void write_chunk(buffer *out, reply *answer, reply_part part, bool last) 
     if (part == PART_CHUNK) inference_consume(job);
 }
 
-/* llama-server's "prompt_progress": a chunk without text whenever the prefill has moved on. The
- * last one, for the whole prompt, comes before the reply's first. */
+/* llama-server's "prompt_progress": a chunk without text whenever the prefill has advanced. The
+ * last one, for the whole prompt, comes before the reply's first chunk. */
 static void write_prompt_progress(buffer *out, reply *answer) {
     const inference *job = &answer->job;
     int total = job->usage.prompt_tokens;
@@ -156,7 +156,7 @@ static void write_prompt_progress(buffer *out, reply *answer) {
                                                           .read = total,
                                                           .ms = job->usage.prompt_ms}
                                      : request_progress(job->request);
-    if (job->usage.reply_tokens) now.read = total; /* a preempted request starts to read again */
+    if (job->usage.reply_tokens) now.read = total; /* a preempted request prefills again */
     bool queued = now.ms == 0 && now.read < total;
     if (queued || now.read <= answer->progress.read) return;
     answer->progress = now;
@@ -170,7 +170,8 @@ static void write_prompt_progress(buffer *out, reply *answer) {
     sse_end(out);
 }
 
-/* The chunk with the role waits for the first token: benchmarks time the prompt by it. */
+/* The chunk with the role waits for the first token, since benchmarks take it as the time to first
+ * token. */
 static void write_progress(void *context, buffer *out) {
     reply *answer = context;
     const inference *job = &answer->job;

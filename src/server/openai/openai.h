@@ -4,10 +4,11 @@
 
 #include "server/inference.h"
 
-/* PART_NO_TEXT is a chunk before the reply's text, which in a chat has the role. */
+/* PART_WHOLE is an unstreamed response, and PART_CHUNK a chunk of a stream. PART_NO_TEXT is a chunk
+ * before the reply's text, which in a chat has the role. */
 typedef enum { PART_WHOLE, PART_NO_TEXT, PART_CHUNK } reply_part;
 
-/* Writes the member of a choice that holds what has come. `id` is the response's. */
+/* Writes the member of a choice that holds the new output. `id` is the response's. */
 typedef void openai_text_writer(buffer *out, const inference *job, uint64_t id, reply_part part);
 
 typedef struct {
@@ -22,7 +23,7 @@ typedef struct {
     void (*write_logprobs)(buffer *out, const inference *job);
 } openai_route;
 
-/* Does a route_handler's work. */
+/* Does all the work of a route_handler for such a route. */
 bool openai_generate(const openai_route *route, const api_call *call, bough_error *error);
 
 void openai_write_logprob(buffer *out, float logprob);

@@ -1,4 +1,4 @@
-/* OpenAI's POST /v1/responses */
+/* Serves OpenAI's POST /v1/responses. */
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "base/random.h"
@@ -14,7 +14,7 @@
 typedef struct {
     inference job;
     item_writer items;
-    buffer head; /* the response's object, with the members that never change */
+    buffer head; /* the start of the response's JSON, with the members that never change */
     bool stream;
     bool compacts; /* the output is one "compaction" item, which comes at the end */
 } reply;
@@ -64,7 +64,8 @@ static void write_error(buffer *out, const bough_error *error) {
     buffer_add_byte(out, '}');
 }
 
-/* A summary that was cut off says so itself, and serves an agent better than no summary. */
+/* A truncated summary still counts as complete: its text says that it was cut off, and it serves an
+ * agent better than no summary. */
 static bool is_cut(const reply *answer) {
     return answer->job.done && answer->job.finish == BOUGH_FINISH_LENGTH && !answer->compacts;
 }
@@ -75,7 +76,8 @@ static const char *status_of(const reply *answer, const bough_error *failure) {
     return is_cut(answer) ? "incomplete" : "completed";
 }
 
-/* For a reply that is done. The client would replace its history even with an empty summary. */
+/* For a finished reply, returns an error if a compaction produced no text, or else NULL. The client
+ * would otherwise replace its history with an empty summary. */
 static const bough_error *missing_summary(const reply *answer) {
     static const bough_error failure = {.status = BOUGH_IO,
                                         .message = "the model wrote no summary"};
@@ -126,7 +128,7 @@ static void write_state(buffer *out, reply *answer, const char *type, const boug
     sse_end_typed(out);
 }
 
-/* Codex's idle timer takes no notice of comments. */
+/* This is also the keep-alive, because SSE comments do not reset Codex's idle timer. */
 static void write_in_progress(void *context, buffer *out) {
     write_state(out, context, "response.in_progress", NULL);
 }
@@ -203,7 +205,7 @@ bool route_responses(const api_call *call, bough_error *error) {
     if (!answer) return false;
     if (start(answer, call, error))
         return dialect_respond(&words, answer, &answer->job, answer->stream, error);
-    /* Codex knows an overflow only as a stream that fails. */
+    /* Codex recognises a context overflow only as a failure event inside a stream. */
     if (error->status == BOUGH_TOO_LONG && answer->stream) {
         answer->job.exchange = call->exchange; /* the job may have failed before it had one */
         return dialect_stream_failure(&words, answer, call->exchange, error);

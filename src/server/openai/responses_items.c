@@ -15,8 +15,8 @@ typedef enum {
     ITEM_SEARCH
 } item_kind;
 
-/* How each kind is spelled. Those without a `part` hold their text themselves, and one without
- * `events` comes only whole. */
+/* The API's names for each kind of item. An item without a `part` holds its text directly, and one
+ * without `events` has no deltas. */
 static const struct {
     const char *type, *id_prefix;
     const char *events, *member; /* of the text */
@@ -166,7 +166,7 @@ static void write_text_event(buffer *out, item_writer *writer, const item *self,
     sse_end_typed(out);
 }
 
-/* A custom tool's text is inside JSON until the call is whole, so it comes as one delta. */
+/* A custom tool's input is a JSON string until the call is complete, so it is sent as one delta. */
 void items_write_event(buffer *out, item_writer *writer, const chat_event *event) {
     item self = item_open(writer, event->part, event->index, event->kind == CHAT_END, &out->failed);
     if (event->kind == CHAT_BEGIN) {

@@ -1,4 +1,4 @@
-/* A request of OpenAI's Responses API as a conversation. */
+/* Translates a request of OpenAI's Responses API into a conversation. */
 #include "base/numbers.h"
 #include "server/content/content.h"
 #include "server/content/stand_in.h"
@@ -20,7 +20,7 @@ static bool read_message(content_reader *reader, const json *item, bough_error *
     return content_read(reader, item, "content", content_read_part, error);
 }
 
-/* What one of Codex's agents tells another. */
+/* Reads a message that one of Codex's agents sent to another. */
 static bool read_agent_message(content_reader *reader, const json *item, bough_error *error) {
     buffer line = {0};
     buffer_format(&line, "[A message from the agent %s:]", json_text(item, "author").data);
@@ -29,7 +29,8 @@ static bool read_agent_message(content_reader *reader, const json *item, bough_e
     return content_read(reader, item, "content", content_read_part, error);
 }
 
-/* Another server's encrypted reasoning means nothing here. */
+/* Reads the reasoning's text or else its summary. Another server's encrypted reasoning is
+ * ignored. */
 static bool read_reasoning(content_reader *reader, const json *item, bough_error *error) {
     const json *parts = json_get(item, "content");
     (void)error;
@@ -102,7 +103,7 @@ static bool read_output(content_reader *reader, const json *item, bough_error *e
     return content_read(reader, item, "output", content_read_part, error);
 }
 
-/* These have many shapes: a text, one part such as a screenshot, or a record. */
+/* A built-in tool's output may be a string, one part such as a screenshot, or any other object. */
 static bool read_builtin_output(content_reader *reader, const json *item, bough_error *error) {
     const json *output = json_get(item, "output");
     begin_output(reader->script, item);
@@ -189,8 +190,9 @@ bool responses_wants_compaction(const json *body) {
     return has_type(json_at(input, json_count(input) - 1), "compaction_trigger");
 }
 
-/* The prompt keeps its tools, or it would miss the cache. The reply is begun for the model, so that
- * it writes text and not a call, and spends none of a nearly full context on reasoning. */
+/* Starts the assistant's reply for a compaction, so that the model writes text and not a tool call,
+ * and spends none of a nearly full context on reasoning. The prompt keeps its tools, or it would
+ * miss the prefix cache. */
 static void begin_summary(chat_fields *out) {
     transcript_begin(&out->script, "assistant");
     transcript_text(&out->script, slice_of("Summary of the work so far:"));
@@ -199,7 +201,8 @@ static void begin_summary(chat_fields *out) {
 
 /* ---- Any item ---- */
 
-/* Without a reader, an item is a line in a message of `role`: `text`, or else its members. */
+/* How to read an item of one type. If `read` is NULL, the item becomes a line in a message of
+ * `role`: `text` if that is set, or else the item's members. */
 typedef struct {
     const char *type;
     part_reader *read;
@@ -236,8 +239,8 @@ static slice type_of(const json *item) {
     return slice_of(json_get(item, "id") && !json_get(item, "role") ? "item_reference" : "message");
 }
 
-/* Other types are told apart by their names. A call without a "call_id" was run by the server, as
- * "web_search_call" is, and holds its own results. */
+/* Types that RULES does not list are classified by their suffix. A call without a "call_id", such
+ * as "web_search_call", was run by the server and holds its own results. */
 static item_rule rule_for(const json *item) {
     slice type = type_of(item);
     for (size_t i = 0; i < COUNT_OF(RULES); i++)
@@ -300,7 +303,7 @@ static bool read_input(const json *body, chat_fields *out, bough_error *error) {
         if (json_get(item, "text")) out->updated_text = json_get(item, "text");
     }
     if (responses_wants_compaction(body)) begin_summary(out);
-    /* Items that only set something leave no message. */
+    /* An input of only configuration items has no message, so an empty one is added. */
     if (!script->role && !script->messages.length) transcript_begin(script, "user");
     return true;
 }

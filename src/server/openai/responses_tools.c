@@ -1,4 +1,4 @@
-/* The tools of a Responses request, and the items by which its history changes them. */
+/* Reads the tools of a Responses request, and the history items that add or remove tools. */
 #include "server/content/content.h"
 #include "server/openai/responses.h"
 #include "server/request/fields.h"
@@ -6,7 +6,7 @@
 typedef struct {
     tool_set *set;
     buffer *lines; /* NULL: the tools go into the prompt's list */
-    bool defers;   /* "defer_loading" counts */
+    bool defers;   /* "defer_loading" is obeyed */
 } tool_reader;
 
 static bool is_client_search(const json *tool) {
@@ -71,7 +71,7 @@ static bool read_callable(const tool_reader *reader, const json *tool, const jso
 static bool read_tools(const tool_reader *reader, const json *tools, const json *space,
                        bough_error *error);
 
-/* Hosted tools are passed over. */
+/* Hosted tools are skipped. */
 static bool read_tool(const tool_reader *reader, const json *tool, const json *space,
                       bough_error *error) {
     const json *nested = NULL;
@@ -95,14 +95,16 @@ static bool read_tools(const tool_reader *reader, const json *tools, const json 
 }
 
 bool responses_declare_tools(const json *tools, tool_set *out, bough_error *error) {
-    /* No search runs on this server, so a tool is held back only if the client can find it. */
+    /* This server runs no tool search, so a tool is deferred only if the client can search for
+     * it. */
     tool_reader reader = {.set = out};
     for (size_t i = 0; i < json_count(tools); i++)
         reader.defers |= is_client_search(json_at(tools, i));
     return read_tools(&reader, tools, NULL, error);
 }
 
-/* A conversation's first tools make the prompt's list, wherever they come. */
+/* The first tools of a conversation form the prompt's tool list, wherever they appear. Later ones
+ * are announced in `lines`. */
 static tool_reader history_reader(tool_set *set, buffer *lines) {
     return (tool_reader){.set = set, .lines = tool_set_lists_any(set) ? lines : NULL};
 }

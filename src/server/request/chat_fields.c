@@ -46,7 +46,8 @@ static bool read_budget(const json *object, const char *name, chat_request *out,
     return true;
 }
 
-/* Responses' object, which OpenRouter's clients also send to Chat Completions. */
+/* The "reasoning" object of the Responses API, which OpenRouter's clients also send to Chat
+ * Completions. */
 static bool read_reasoning_object(const json *object, chat_request *out, bough_error *error) {
     static const char *const contexts[] = {
         [SWITCH_UNSET] = "auto", [SWITCH_ON] = "all_turns", [SWITCH_OFF] = "current_turn", NULL};
@@ -61,7 +62,7 @@ static bool read_reasoning_object(const json *object, chat_request *out, bough_e
     return ok || FAIL_IN(error, "'reasoning'");
 }
 
-/* Messages' object. */
+/* The "thinking" object of the Messages API. */
 static bool read_thinking_object(const json *object, chat_request *out, bough_error *error) {
     static const char *const types[] = {"disabled", "enabled", "adaptive", "between_tools", NULL};
     int type = -1;
@@ -182,7 +183,8 @@ static bool read_format(const json *object, const char *name, bool strict, chat_
     return true;
 }
 
-/* A schema with nothing around it. vLLM and SGLang also take its JSON text; "" is none. */
+/* Reads a field that holds a schema directly. vLLM and SGLang also take it as JSON text, where ""
+ * means none. */
 static bool read_bare_schema(const json *object, const char *name, chat_fields *out,
                              bough_error *error) {
     enum { MAX_SCHEMA_VALUES = 1 << 16 };
@@ -226,8 +228,8 @@ static bool read_structured_outputs(const json *body, chat_fields *out, bough_er
     return true;
 }
 
-/* Of two schemas, the one that is read later counts. "json_schema" is llama-server's and SGLang's.
- * Messages has no "strict": it promises the whole schema. */
+/* If several fields give a schema, the one that is read last wins. "json_schema" is llama-server's
+ * and SGLang's. The Messages API has no "strict", since it always promises the whole schema. */
 bool chat_fields_format(const json *body, chat_fields *out, bough_error *error) {
     chat_request *wanted = &out->wanted;
     return read_ollama_format(body, out, error) &&
@@ -242,14 +244,15 @@ bool chat_fields_format(const json *body, chat_fields *out, bough_error *error) 
 
 /* ---- All of them ---- */
 
-/* Before the template, which may not know what an image is. */
+/* Checks for vision support before the template is rendered, since the template may not handle
+ * images. */
 static bool take_images(const api_call *call, chat_fields *out, bough_error *error) {
     out->wanted.turns.images = out->script.images.items;
     out->wanted.turns.image_count = out->script.images.count;
     return !out->script.images.count || engine_check_vision(call->served->engine, error);
 }
 
-/* A history is never refused, so an effort that is unknown here is passed over. */
+/* A history is never refused, so an unknown effort in it is ignored. */
 static bool read_updates(chat_fields *out, bough_error *error) {
     chat_request updated = {0};
     bough_error unknown;
@@ -273,7 +276,7 @@ bool chat_fields_read(const api_call *call, chat_reader *read, chat_fields *out,
     if (!call->served->chat)
         return FAIL(error, BOUGH_UNSUPPORTED, "only /v1/completions works with this model: %s",
                     call->served->why_no_chat);
-    /* One model is served, so any name will do. */
+    /* Only one model is served, so any "model" is accepted. */
     return field_table_check(call, error) &&
            field_of_kind(body, "model", JSON_STRING, NULL, error) &&
            field_of_kind(body, "tools", JSON_ARRAY, NULL, error) && read(body, out, error) &&

@@ -57,9 +57,9 @@ static char sampler_letter(slice name) {
     return '?';
 }
 
-/* "samplers" is an order, as names or as a string of letters. Front ends send llama-server's
- * default one unasked, so that counts as none. Samplers that can only be off here may stand
- * anywhere. */
+/* "samplers" gives the samplers' order, as names or as a string of letters. Only Bough's own order
+ * is accepted, and llama-server's default one, which front ends send unasked. Samplers that are
+ * always off here may appear anywhere. */
 static bool check_sampler_order(const json *body, bough_error *error) {
     const json *value = json_get(body, "samplers");
     slice letters = json_string(value);
@@ -99,7 +99,7 @@ static bool read_stop(const json *body, bough_request_options *out, bough_error 
     if (!value) return true;
     bool several = json_kind_of(value) == JSON_ARRAY;
     size_t count = several ? json_count(value) : 1;
-    free((void *)out->stop); /* those of Ollama's "options" */
+    free((void *)out->stop); /* these replace any from Ollama's "options" */
     out->stop_count = 0;
     const char **strings = NEW_ARRAY(const char *, count, error);
     out->stop = strings;
@@ -111,7 +111,7 @@ static bool read_stop(const json *body, bough_request_options *out, bough_error 
             return field_mismatch(name, "a string or an array of strings", item, error);
         if (strlen(text.data) < text.length)
             return FAIL(error, BOUGH_UNSUPPORTED, "'%s' cannot hold \\u0000", name);
-        if (text.length) strings[out->stop_count++] = text.data; /* a form's empty box */
+        if (text.length) strings[out->stop_count++] = text.data; /* forms may send "" */
     }
     return true;
 }
@@ -142,7 +142,7 @@ static bool read_scheduling(const json *body, bough_request_options *out, bough_
     return ok;
 }
 
-/* The fields that may stand in the body or in Ollama's "options". */
+/* Reads the fields that may appear in the body or in Ollama's "options". */
 static bool read_settings(const json *object, bough_request_options *out, bough_error *error) {
     return read_max_tokens(object, &out->max_tokens, error) &&
            read_sampling(object, &out->sampling, error) && read_stop(object, out, error);

@@ -5,7 +5,7 @@
 
 #include <stdio.h>
 
-/* The places where a field may stand. */
+/* The places where a field may appear. */
 enum {
     CHAT = 1 << 0,
     COMPLETIONS = 1 << 1,
@@ -139,7 +139,8 @@ static const field_row TABLE[] = {
     {REFUSED, PROMPTED | EMBEDDINGS, LIST("mm_processor_kwargs", "media_io_kwargs", "images_config",
         "video_config", "doc_split_options", "max_dynamic_patch", "min_dynamic_patch"), LIST("{}")},
     {REFUSED, CHAT_PROMPT, LIST("use_audio_in_video"), LIST("false")},
-    /* These say how to cut a text that outgrows the context, which here is an error or its end. */
+    /* These say how to truncate a text that outgrows the context. Bough never truncates: a prompt
+     * is refused, and a reply ends. */
     {NO_EFFECT, SAMPLING, LIST("num_ctx", "num_keep", "n_keep", "n_discard", "truncate", "shift",
         "truncation_side")},
     {NO_EFFECT, ANTHROPIC, LIST("context_management")},
@@ -273,7 +274,7 @@ static bool check_refusals(const json *object, unsigned place, bough_error *erro
         for (const char *const *name = row->names; *name; name++) {
             const json *value = value_at(object, *name);
             if (!value || is_neutral(value, row->neutral)) continue;
-            /* An empty value is no better advice than leaving the field out. */
+            /* An empty value is not worth suggesting, since leaving the field out does the same. */
             bool has_advice = row->neutral && !strchr("[{", row->neutral[0][0]) &&
                               strcmp(row->neutral[0], "\"\"") != 0;
             return FAIL(error, BOUGH_UNSUPPORTED, "'%s' is not supported; leave it out%s%s", *name,
@@ -285,7 +286,8 @@ static bool check_refusals(const json *object, unsigned place, bough_error *erro
 
 /* ---- Unknown fields ---- */
 
-/* With `as_start`, whether any listed name starts with `name`. */
+/* Whether the table lists `name` for this place or, with `as_start`, any name that starts with
+ * it. */
 static bool is_listed(const char *name, bool as_start, unsigned place) {
     size_t length = strlen(name) + !as_start;
     for (const field_row *row = TABLE; row < TABLE + COUNT_OF(TABLE); row++)
@@ -294,8 +296,9 @@ static bool is_listed(const char *name, bool as_start, unsigned place) {
     return false;
 }
 
-/* Looks inside an object only if the table lists members of it. `prefix` is "" or ends with a dot.
- * No client sends more than MAX_MEMBERS fields, and a body that does must not cost much. */
+/* Logs the fields that the table does not list, looking inside an object only if the table lists
+ * members of it. `prefix` is "" or ends with a dot. Only the first MAX_MEMBERS fields are checked,
+ * which bounds the cost of a huge body. */
 static void log_unknown(http_exchange *exchange, const json *object, const char *prefix,
                         unsigned place) {
     json_member member = {0};

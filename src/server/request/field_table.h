@@ -1,6 +1,6 @@
-/* What becomes of each field of a request, on each route: it is read, it cannot matter, or it is
- * refused. The table covers the OpenAI and Anthropic SDKs, vLLM, SGLang, llama-server and Ollama.
- */
+/* The table of what happens to each request field on each route: it is read, it has no effect, or
+ * it is refused. The table covers the OpenAI and Anthropic SDKs, vLLM, SGLang, llama-server and
+ * Ollama. */
 #pragma once
 
 #include "server/routes.h"

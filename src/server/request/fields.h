@@ -10,7 +10,7 @@ bool field_integer(const json *object, const char *name, int low, int high, int 
                    bough_error *error);
 bool field_number(const json *object, const char *name, double low, double high, float *out,
                   bough_error *error);
-/* A string out of a list that ends with NULL; gives its index. */
+/* Reads a string that must be one of `choices`, which ends with NULL, and gives its index. */
 bool field_choice(const json *object, const char *name, const char *const *choices, int *out,
                   bough_error *error);
 /* A string that is required. */

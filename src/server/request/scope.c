@@ -11,7 +11,7 @@ static bool check_field(const json *body, const char *name, bough_error *error) 
             FAIL(error, BOUGH_INVALID, "'%s' is longer than %d bytes", name, MAX_FIELD_BYTES));
 }
 
-/* Quoted, so that no value can pass for several. */
+/* Values are quoted, so that one value cannot imitate several. */
 static void add_part(buffer *out, const char *name, slice value) {
     if (!value.length) return;
     buffer_add_text(out, name);
@@ -27,7 +27,7 @@ bool scope_read(const api_call *call, buffer *out, bough_error *error) {
     slice identifier = json_string(json_get(call->body, "safety_identifier"));
     add_part(out, "key", call->key);
     add_part(out, "salt", json_string(json_get(call->body, "cache_salt")));
-    /* The second is OpenAI's newer name for the first. */
+    /* `safety_identifier` is OpenAI's newer name for `user`. */
     add_part(out, "user", user);
     if (!slice_equal(user, identifier)) add_part(out, "user", identifier);
     return buffer_check(out, error);

@@ -1,4 +1,4 @@
-/* Who a request comes from, as far as sharing the engine's caches goes. */
+/* Derives a request's scope. Only requests with the same scope share the engine's caches. */
 #pragma once
 
 #include "server/routes.h"

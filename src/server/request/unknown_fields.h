@@ -3,5 +3,5 @@
 
 #include "server/http/http.h"
 
-/* The name may be anyone's text. Only so many names are remembered, and later ones are left out. */
+/* The name is untrusted. After a fixed number of different names, new ones are no longer logged. */
 void unknown_field_log(http_exchange *exchange, const char *name);
