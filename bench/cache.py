@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times the prefix cache and the scheduler over HTTP, with drafting off. Linux only.
+"""Times the prefix cache and the scheduler over HTTP, without speculative decoding. Linux only.
 
 It starts its own servers, with a cache folder that it removes. The model needs a chat template.
 """

@@ -79,8 +79,8 @@ def random_tensor(rng: np.random.Generator, kind: Type, tensor: Tensor) -> NDArr
     if tensor.role in (Role.NORM, Role.DECAY):
         low, high = (0.8, 1.6) if tensor.role == Role.NORM else (-0.5, -0.01)
         return rng.uniform(low, high, columns).astype(np.float32).view(np.uint8)
-    # Products keep their input's size. A large embedding keeps tokens distinct through all layers,
-    # so that they spread over the experts.
+    # Each matmul keeps the scale of its input. A large embedding keeps tokens distinct through all
+    # layers, so that the router spreads them over the experts.
     spread = 8.0 if tensor.role == Role.EMBEDDING else columns**-0.5
     return random_matrix(rng, kind, math.prod(stack), columns, spread)
 

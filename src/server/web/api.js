@@ -1,4 +1,4 @@
-// The server. Addresses are relative, so that the page works under a proxy's prefix.
+// Requests to the server. URLs are relative, so that the page works under a proxy's path prefix.
 
 /** Throws an Error with the server's message and the `status`, which is 0 if there was no answer. */
 async function call(path, key, options = {}) {

@@ -1,4 +1,4 @@
-// The page's state, and what each control does to it. The address's fragment names the conversation.
+// The page's state, and what each control does to it. The URL's fragment names the conversation.
 
 import { addMessage, branch, choose, newConversation, titleOf } from "./conversation.js";
 import { byId, notify } from "./dom.js";
@@ -122,7 +122,7 @@ function onKey(event) {
   }
 }
 
-/** A reply that this tab is writing wins. */
+/** Applies another tab's change, unless this tab is generating a reply in that conversation. */
 function onOtherTab(id) {
   if (underWay.has(id)) conversations.set(id, underWay.get(id).conversation);
   else if (id === current.id) current = conversations.get(id) ?? newConversation();

@@ -1,5 +1,5 @@
-// Markdown's blocks: CommonMark's, with tables and without HTML or link definitions.
-// A line is {text, start}, where `start` is its place in the reply, so that drafts can be tinted.
+// Parses Markdown's blocks: CommonMark's, with tables and without HTML or link definitions.
+// A line is {text, start}, where `start` is its offset in the reply, to highlight draft tokens.
 
 const MAX_DEPTH = 16;
 const FENCE = /^( {0,3})(`{3,}(?=[^`]*$)|~{3,})\s*(\S*)/;
@@ -30,7 +30,7 @@ function skip(lines, from, test) {
   return at;
 }
 
-// Each reader gives the block that starts at lines[at], with the index of its `end`, or nothing.
+// Each parser returns the block that starts at lines[at], with the index of its `end`, or nothing.
 
 function fenced(lines, at) {
   const [, indent, fence, language] = FENCE.exec(lines[at].text) ?? [];
@@ -72,7 +72,7 @@ function quote(lines, at, depth) {
   return { kind: "blockquote", blocks: readBlocks(inner, depth + 1), end };
 }
 
-/** Models often indent by two whatever the marker's width, so two is enough. */
+/** Models often indent a list item by two spaces whatever the marker's width, so two is enough. */
 function item(lines, at, depth) {
   const [marker, indent] = ITEM.exec(lines[at].text);
   const belongs = (line, i) =>

@@ -67,7 +67,7 @@ function isMessage(message, at) {
   );
 }
 
-/** Gives back a conversation from storage or a file, or throws the reason why it is none. */
+/** Validates a conversation from storage or a file and returns it, or throws the reason. */
 export function checked(value) {
   if (value?.version > VERSION) throw new Error("it was saved by a newer version of Bough");
   const sound =

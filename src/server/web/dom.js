@@ -1,4 +1,4 @@
-// Building elements. Strings only ever become text nodes.
+// Helpers that build DOM elements. Strings only ever become text nodes, never HTML.
 
 export const byId = (id) => document.getElementById(id);
 
@@ -50,7 +50,7 @@ export function copyButton(label, text) {
 
 let noticeTimer;
 
-/** Shows a remark for a while, perhaps with a way to take back what it reports. */
+/** Shows a notice for a while, with an Undo button if `undo` is given. */
 export function notify(text, undo) {
   const notice = byId("notice");
   const clear = () => notice.replaceChildren();

@@ -1,4 +1,4 @@
-// Conversations to and from files.
+// Exports and imports conversations as files.
 
 import { branch, checked, newConversation, titleOf, VERSION } from "./conversation.js";
 import { element, notify } from "./dom.js";
@@ -25,7 +25,7 @@ export function exportAll() {
   download("bough-conversations.json", "application/json", JSON.stringify(file));
 }
 
-/** A conversation that is here already, but differs, comes in beside it. */
+/** An imported conversation that differs from a stored one with its id is added as a copy. */
 export async function importAll(file) {
   let found;
   try {

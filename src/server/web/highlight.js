@@ -1,4 +1,4 @@
-// Colours for code, by a pattern for each family of languages. A group's name is its CSS class.
+// Syntax highlighting, with a pattern per family of languages. A group's name is its CSS class.
 
 const raw = String.raw;
 const quoted = (quote) => raw`${quote}(?:\\.|[^${quote}\\\n])*${quote}?`;

@@ -20,7 +20,7 @@ function dataUrlOf(file) {
   });
 }
 
-/** Upright and on white, as the server would see it. */
+/** Redraws the image upright and on a white background, as the server would decode it. */
 function redrawn(bitmap, scale) {
   const [width, height] = [bitmap.width, bitmap.height].map((side) => Math.ceil(side * scale));
   const canvas = element("canvas", { width, height });
@@ -68,7 +68,7 @@ function add(files) {
   for (const file of files) reading = reading.then(() => addOne(file));
 }
 
-/** Hands them over, once all have been read. */
+/** Returns the attached images once all have been read, and clears the list. */
 export async function takeImages() {
   await reading;
   const taken = waiting;

@@ -1,4 +1,4 @@
-// Markdown within a paragraph, in one pass. A node is a range {from, to} of the text, or
+// Parses inline Markdown in one pass. A node is a range {from, to} of the text, or
 // {tag, children} and perhaps an `href`.
 
 const MAX_OPEN = 32;
@@ -57,7 +57,7 @@ class Parser {
     else this.nodes.push({ from, to });
   }
 
-  /** Gives where to go on. */
+  /** Parses a code span, and returns the index at which to continue. */
   code(from, to) {
     const closing = new RegExp(`(?<!\`)\`{${to - from}}(?!\`)`, "g");
     closing.lastIndex = to;
@@ -72,7 +72,7 @@ class Parser {
     return closing.lastIndex;
   }
 
-  /** A picture becomes a link too: fetching it would tell its host what the model wrote. */
+  /** An image becomes a link too: fetching it would tell its host what the model wrote. */
   closeBracket(from, to, href) {
     const opener = this.open.findLast((node) => node.mark === "[");
     if (opener && /^(https?:\/\/|mailto:)/i.test(href ?? "")) {
@@ -97,7 +97,7 @@ class Parser {
     return to;
   }
 
-  /** Takes the token, and gives where to go on. */
+  /** Consumes the token, and returns the index at which to continue. */
   take({ 0: token, 1: href, index: from }) {
     const to = from + token.length;
     if (token[0] === "`") return this.code(from, to);

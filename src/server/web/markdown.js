@@ -1,4 +1,4 @@
-// Markdown as elements, with the text that came from drafts in spans of its own.
+// Renders Markdown as elements, with the text of accepted draft tokens in spans of its own.
 
 import { parseBlocks } from "./blocks.js";
 import { copyButton, element } from "./dom.js";

@@ -1,4 +1,4 @@
-// Asking the model, and filling a message with its answer.
+// Sends a chat request, and fills a message with the streamed reply.
 
 import { streamChat } from "./api.js";
 import { branch } from "./conversation.js";
@@ -9,7 +9,7 @@ function withImages(text, images) {
   return text ? [...parts, { type: "text", text }] : parts;
 }
 
-/** Reasoning goes back too: the template decides, and the prefix cache may depend on it. */
+/** Reasoning is sent back too: the template may use it, and the prefix cache then depends on it. */
 function history(conversation, end) {
   const said = branch(conversation, end).filter(({ content, images }) => content.text || images);
   const messages = said.map(({ role, content, reasoning, images }) => ({
@@ -29,7 +29,7 @@ function extend(part, text, drafted) {
   else part.drafted.push([from, part.text.length]);
 }
 
-/** The first token comes out of prefill; each later one took a pass, unless it had been drafted. */
+/** The first token comes from prefill. Each later one took a pass, unless it was a draft token. */
 function figuresOf(timings) {
   const later = timings.predicted_n - 1;
   const passes = later - (timings.draft_n_accepted ?? 0);

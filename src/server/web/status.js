@@ -1,4 +1,4 @@
-// What the page says of the server: its model, and how full the context is.
+// Shows the server's model, and how full the context is.
 
 import { fetchProps } from "./api.js";
 import { byId } from "./dom.js";
@@ -34,7 +34,7 @@ function showProps(props) {
   showContext();
 }
 
-/** Tries again for as long as the server is loading or away. */
+/** Tries again for as long as the server is loading or unreachable. */
 export async function connect(mayAsk) {
   clearTimeout(retry);
   try {

@@ -1,4 +1,4 @@
-// What the browser keeps. Each conversation has a key of its own, so that tabs do not undo each
+// Storage in the browser. Each conversation has a key of its own, so that tabs do not undo each
 // other's work. One that cannot be read is left where it is.
 
 import { checked } from "./conversation.js";
@@ -34,7 +34,7 @@ function storedKeys() {
   }
 }
 
-/** By id. */
+/** All conversations, by id. */
 export const conversations = new Map();
 
 function load(key) {
@@ -46,7 +46,7 @@ function load(key) {
   }
 }
 
-/** False if it is kept only until the page closes. */
+/** Returns false if it could not be stored, and so lasts only until the page closes. */
 export function save(conversation) {
   conversations.set(conversation.id, conversation);
   return write(PREFIX + conversation.id, conversation);
