@@ -1,17 +1,12 @@
 """Fixtures for all end-to-end tests. BOUGH_BUILD names the build folder under test."""
 
 import os
-import runpy
 import subprocess
 from pathlib import Path
 
 import pytest
 from huggingface_hub import snapshot_download
-
-ROOT = Path(__file__).resolve().parents[2]
-SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
-MINILM = "sentence-transformers/all-MiniLM-L6-v2"
-read_messages = runpy.run_path(str(ROOT / "bench" / "cache.py"))["read_messages"]
+from repository import ROOT
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -62,7 +57,7 @@ def data():
 def smollm():
     """The folder of a real 270 MB chat model, in the user's Hugging Face cache."""
     patterns = ["*config.json", "tokenizer.json", "special_tokens_map.json", "model.safetensors"]
-    return Path(snapshot_download(SMOLLM, allow_patterns=patterns))
+    return Path(snapshot_download("HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=patterns))
 
 
 @pytest.fixture(scope="session")
@@ -78,4 +73,6 @@ def prefix(release, tmp_path_factory):
 def minilm():
     """The folder of a real 90 MB embedding model, in the same cache."""
     patterns = ["*.json", "model.safetensors"]
-    return Path(snapshot_download(MINILM, allow_patterns=patterns))
+    return Path(
+        snapshot_download("sentence-transformers/all-MiniLM-L6-v2", allow_patterns=patterns)
+    )

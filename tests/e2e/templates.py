@@ -12,6 +12,20 @@ INVALID, UNSUPPORTED, NOT_FOUND = 1, 2, 3
 DATA = Path(__file__).resolve().parents[1] / "data"
 TINY = DATA / "tiny" / "qwen2"
 SHARED = sorted((DATA.parents[2] / "shared" / "reference" / "data").glob("*.jinja"))
+# What the lines of tests/data/templates/snippets.txt may use.
+VARIABLES = {
+    "n": 5,
+    "s": "Héllo wörld 😀",
+    "l": [3, 1, 2],
+    "d": {"b": 2, "a": 1},
+    "big": 2**64 - 1,
+    "schema": {"items": "kept", "pop": "kept"},
+    "people": [
+        {"name": "bo", "age": 30, "tags": ["x"]},
+        {"name": "Cy", "age": 20, "tags": []},
+        {"name": "Al", "age": 30, "tags": ["y", "z"]},
+    ],
+}
 
 
 def run_cases(drivers, cases, model=TINY):

@@ -5,8 +5,8 @@ import re
 import subprocess
 
 import pytest
-from conftest import read_messages
 from model_files import join_safetensors, split_safetensors
+from repository import read_messages
 from serving import PATIENCE, Server, copy_model
 from transformers import AutoTokenizer
 

@@ -7,8 +7,8 @@ import sys
 import gguf
 import numpy as np
 import pytest
-from conftest import ROOT
 from model_files import REFUSED, TYPES, read_safetensors, widen
+from repository import ROOT
 
 BLOCK_TYPES = ["Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q4_K", "Q5_K", "Q6_K"]
 READ_ONLY_TYPES = ["Q2_K", "Q3_K", *(name for name in TYPES.__members__ if name.startswith("IQ"))]

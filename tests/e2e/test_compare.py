@@ -17,8 +17,8 @@ import chat_mock
 import pytest
 from browsing import chromium
 from chat_mock import Mock, count_words
-from conftest import read_messages
 from markdown_it import MarkdownIt
+from repository import read_messages
 from serving import PATIENCE, Server
 
 BRIEF = ["--contexts=200", "--workload=none", "--concurrent=0", "--repeats=1", "--max-tokens=8"]

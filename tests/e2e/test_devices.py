@@ -9,11 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from caching import ask, cold, prompts
-from conftest import ROOT
 from drafter_files import pair
 from model_files import kv_types_in_turn
+from repository import ROOT
+from running import greedy
 from serving import Server, error_of
-from test_machines import greedy
 from vulkan import lavapipe
 
 TWO_AND_THE_CPU = "vulkan:0=2,vulkan:0=1,cpu=1"

@@ -9,12 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import openai
 import pytest
-from conftest import MINILM, ROOT
 from hub_mock import (
     REPO,
     hub_fixture,  # noqa: F401
     user_fixture,  # noqa: F401
 )
+from repository import ROOT
 from safetensors.numpy import load_file, save_file
 from serving import HELLO, PATIENCE, Server, error_of
 from tokenizers import Tokenizer
@@ -82,9 +82,10 @@ def tokenizer():
 # ---- Against sentence-transformers ----
 
 
+@pytest.mark.usefixtures("minilm")
 @pytest.mark.parametrize(("quant", "least"), [("", 0.9999), (":q8_0", 0.999)])
 def test_minilm(release, quant, least):
-    with alone(release, MINILM + quant, "-t", 2) as running:
+    with alone(release, f"sentence-transformers/all-MiniLM-L6-v2{quant}", "-t", 2) as running:
         assert "384 dimensions, mean pooling, up to 256 tokens" in running.log
         ours = embed(running, TEXTS, truncate=True)
     cosines = (ours * unit(np.load(DATA / "minilm.npz")["vectors"])).sum(axis=1)

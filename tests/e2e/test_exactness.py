@@ -5,9 +5,9 @@ import subprocess
 import sys
 
 import pytest
-from conftest import ROOT
 from drafter_files import pair
 from model_files import kv_types_in_turn
+from repository import ROOT
 
 
 def check_exact(drivers, model, seed, *drafter, schedules=6):

@@ -5,7 +5,7 @@ import sys
 from itertools import pairwise
 
 import pytest
-from conftest import ROOT
+from repository import ROOT
 
 
 @pytest.mark.parametrize(

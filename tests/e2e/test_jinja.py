@@ -8,21 +8,7 @@ import struct
 import unicodedata
 
 import pytest
-from templates import DATA, INVALID, UNSUPPORTED, oracle, render, run_cases
-
-VARIABLES = {
-    "n": 5,
-    "s": "Héllo wörld 😀",
-    "l": [3, 1, 2],
-    "d": {"b": 2, "a": 1},
-    "big": 2**64 - 1,
-    "schema": {"items": "kept", "pop": "kept"},
-    "people": [
-        {"name": "bo", "age": 30, "tags": ["x"]},
-        {"name": "Cy", "age": 20, "tags": []},
-        {"name": "Al", "age": 30, "tags": ["y", "z"]},
-    ],
-}
+from templates import DATA, INVALID, UNSUPPORTED, VARIABLES, oracle, render, run_cases
 
 
 def differences(drivers, cases):

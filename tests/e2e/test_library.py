@@ -5,8 +5,8 @@ import re
 import subprocess
 
 import pytest
-from conftest import ROOT
 from installing import linux_only, output
+from repository import ROOT
 from serving import HELLO, Server, copy_model
 
 pytestmark = linux_only

@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import pytest
+from running import greedy
 
 MB = 1_000_000
 SMOLLM_WEIGHTS = 134_515_008
@@ -18,11 +19,6 @@ import resource, subprocess, sys
 subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
-
-
-def greedy(command, model, *options):
-    flags = ["-m", model, "--temperature", "0", "--max-tokens", "12", *options, "Hello"]
-    return subprocess.run([*command, "run", *flags], input=b"", capture_output=True, timeout=300)
 
 
 @pytest.mark.parametrize(("options", "bits"), [([], 16), (["--quant", "q8_0"], 8.5)])

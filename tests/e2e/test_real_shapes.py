@@ -4,9 +4,9 @@ import json
 
 import numpy as np
 import pytest
-from conftest import ROOT
 from family_files import MODELS, copy_model, edit_safetensors
 from model_files import Reader
+from repository import ROOT
 from templates import CONVERSATIONS, chat_oracle, run_cases
 from tokenizer_support import gguf_fields, sentencepiece, sentencepiece_model, write_gguf
 from transformers import AutoConfig, PreTrainedTokenizerFast

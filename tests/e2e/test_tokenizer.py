@@ -7,6 +7,7 @@ import unicodedata
 import pytest
 from huggingface_hub import hf_hub_download
 from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
+from tokenizer_parts import NORMALIZERS, SPLITTERS
 from tokenizer_support import (
     BYTE_LEVEL,
     PARSE_SPECIAL,
@@ -23,7 +24,6 @@ from tokenizer_support import (
     write_gguf,
 )
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, processors
-from tokenizers import normalizers as norm
 from tokenizers import pre_tokenizers as pre
 
 
@@ -127,38 +127,12 @@ def test_gguf_with_one_score_for_all(load_gguf, name):
 
 # ---- Components ----
 
-NORMALIZERS = [
-    norm.NFC(),
-    norm.NFD(),
-    norm.NFKC(),
-    norm.NFKD(),
-    norm.Replace(Regex(r"\s{2,}"), " "),
-    norm.Replace(Regex(r"(?<=.)[0-9]*"), "#"),
-    norm.Sequence([norm.Replace("e", ""), norm.Sequence([norm.Prepend("é "), norm.NFD()])]),
-]
-
 
 @pytest.mark.parametrize("normalizer", NORMALIZERS, ids=str)
 def test_normalizer(load, normalizer):
     oracle = byte_level("gpt-2")
     oracle.normalizer = normalizer
     assert_same(load(oracle), oracle)
-
-
-BEHAVIORS = ["removed", "isolated", "merged_with_previous", "merged_with_next", "contiguous"]
-EXPRESSIONS = [
-    r"\p{Han}+|\p{Hiragana}|\P{^Greek}",
-    r"[^\S\r\n]+|[\s-]{,2}\d",
-    r"^\S|\s+$|[\u4e00-\x{9fa5}\x41]+",
-    r"(?=(\d{3})+(?!\d))",
-    r"(?<=\p{Ll})\p{Lu}|[]{}]|a{|(?>t+)h?+",
-]
-SPLITTERS = [
-    *(pre.Split(Regex(r"\s|\d+"), how, invert) for how in BEHAVIORS for invert in (False, True)),
-    *(pre.Split(Regex(expression), "isolated") for expression in EXPRESSIONS),
-    pre.Split(".", "removed"),
-    pre.Digits(individual_digits=False),
-]
 
 
 @pytest.mark.parametrize("splitter", SPLITTERS, ids=str)

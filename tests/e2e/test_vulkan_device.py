@@ -5,9 +5,9 @@ import signal
 import subprocess
 
 import pytest
-from conftest import ROOT
 from hub_mock import wait_until
 from model_files import REFUSED, TINY
+from repository import ROOT
 from serving import Server
 from vulkan import lavapipe
 

@@ -6,13 +6,12 @@ import subprocess
 
 import numpy as np
 import pytest
-import test_drafters as drafters
 from caching import ask, cold, prompts
+from drafter_checks import check_shortlist, errors, large_pair, propose
 from drafter_files import NETWORKS, golden, pair
 from family_files import MODELS, PACKS
 from model_files import TINY, kv_types_in_turn, logit_errors
 from serving import Server
-from test_drafters import large  # noqa: F401
 from vulkan import lavapipe, use_lavapipe
 
 TOLERANCE = 0.02  # as on the CPU
@@ -40,12 +39,12 @@ def test_a_pack_matches_mlx(drivers, monkeypatch):
 @pytest.mark.parametrize("name", NETWORKS)
 def test_drafters_match_their_references(drivers, monkeypatch, name):
     use_lavapipe(monkeypatch, drivers, 4 if name == "assistant" else 8)
-    assert drafters.errors(golden(name), drafters.propose(drivers, name)).max() < 0.03
+    assert errors(golden(name), propose(drivers, name)).max() < 0.03
 
 
-def test_a_shortlist(drivers, monkeypatch, large):  # noqa: F811
+def test_a_shortlist(drivers, monkeypatch, tmp_path):
     use_lavapipe(monkeypatch, drivers)
-    drafters.test_rare_tokens_are_scored_only_in_a_text_of_them(drivers, large, False)
+    check_shortlist(drivers, large_pair(tmp_path), rare=False)
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,9 @@ import runpy
 import subprocess
 
 import numpy as np
-from conftest import ROOT
 from family_files import copy_model, rewrite_gguf
 from model_files import REFUSED, edit_json
+from repository import ROOT
 
 SEEING = ROOT / "tests" / "data" / "vision"
 TOWERS = ["qwen35", "minicpm", "muse"]

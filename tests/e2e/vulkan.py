@@ -5,7 +5,7 @@ import platform
 from pathlib import Path
 
 import pytest
-from conftest import ROOT
+from repository import ROOT
 
 SETTINGS = ROOT / "tests" / "vulkan"
 LAYER = Path("/usr/share/vulkan/explicit_layer.d/VkLayer_khronos_validation.json")

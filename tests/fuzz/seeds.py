@@ -16,14 +16,13 @@ sys.path.insert(0, str(ROOT / "tests" / "e2e"))
 import gguf  # noqa: E402
 import scripted  # noqa: E402
 import templates  # noqa: E402
-import test_jinja  # noqa: E402
-import test_tokenizer  # noqa: E402
 import tokenizer_support as tokenizing  # noqa: E402
 from image_files import picture, png_file, saved, user_turn  # noqa: E402
 from model_files import split_safetensors  # noqa: E402
 from PIL import Image  # noqa: E402
+from rich_requests import REQUESTS  # noqa: E402
 from schemas import SCHEMAS  # noqa: E402
-from test_dialect_mutations import REQUESTS  # noqa: E402
+from tokenizer_parts import NORMALIZERS, SPLITTERS  # noqa: E402
 from tokenizers import Tokenizer  # noqa: E402
 from traffic import BORROWED  # noqa: E402
 
@@ -104,8 +103,8 @@ def tokenizer_seeds(_):
     config = {"eos_token": {"content": "</s>"}, "added_tokens_decoder": {"300": {"content": "<x>"}}}
     descriptions = [small_tokenizer(name) for name in ("qwen2", "llama-bpe", "llama2", "mistral")]
     for key, parts in [
-        ("normalizer", test_tokenizer.NORMALIZERS),
-        ("pre_tokenizer", test_tokenizer.SPLITTERS),
+        ("normalizer", NORMALIZERS),
+        ("pre_tokenizer", SPLITTERS),
     ]:
         descriptions += [descriptions[3] | {key: json.loads(p.__getstate__())} for p in parts]
     wordpiece = json.loads((DATA / "embedders" / "bert" / "tokenizer.json").read_text())
@@ -257,7 +256,7 @@ def dictionary(patterns):
 def main(folder):
     shutil.rmtree(folder, ignore_errors=True)
     scripted.make_model(folder / "model", "", 4096, scripted.TAGS)
-    variables = test_jinja.VARIABLES | {"add_generation_prompt": True, "tools": templates.TOOLS[:1]}
+    variables = templates.VARIABLES | {"add_generation_prompt": True, "tools": templates.TOOLS[:1]}
     variables["messages"] = templates.as_transformers_takes(templates.ONE_CALL)
     (folder / "variables.json").write_text(json.dumps(variables))
     for name, (seeds, sources) in TARGETS.items():
