@@ -11,7 +11,7 @@ from repository import ROOT
 
 @pytest.fixture(scope="session", autouse=True)
 def bough_home(tmp_path_factory):
-    """Keeps prepared copies out of the user's own cache, and the user's key from the servers."""
+    """Keeps quantised copies out of the user's own cache, and the user's key from the servers."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("BOUGH_HOME", str(tmp_path_factory.mktemp("bough-home")))
         patch.delenv("BOUGH_API_KEY", raising=False)

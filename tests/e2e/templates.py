@@ -57,7 +57,7 @@ def load_tokenizer(model=TINY):
 
 
 def as_transformers_takes(messages):
-    """OpenAI's messages in the form that docs/templates.md promises to templates."""
+    """OpenAI's messages in the form that docs/reference/models.md promises to templates."""
     messages = copy.deepcopy(messages)
     for message in messages:
         message["role"] = message["role"].replace("developer", "system")

@@ -109,7 +109,9 @@ def test_workloads_at_two_temperatures(compare):
         run = compare({"a": a, "b": b}, "--contexts", "none", "--workload", "code,agent")
     asked = [(body["messages"], body["temperature"]) for _, body in b.seen[2::2]]  # not warm-ups
     assert asked == [(read_messages(name), t) for name in ("code", "agent") for t in (0, 0.6)]
-    assert re.search(r"T 0.6 \| b .* drafts: 3.0 guesses a pass, 25% kept; same text", run.table)
+    assert re.search(
+        r"T 0.6 \| b .* drafts: 3.0 tokens per pass, 25% accepted; same text", run.table
+    )
 
 
 def test_concurrent_requests_are_in_flight_together(compare):

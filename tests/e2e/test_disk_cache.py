@@ -190,7 +190,7 @@ def test_a_full_or_read_only_disk_is_reported(bough, data, tmp_path, mount, reas
     run = [bough, "run", "-m", data / DENSE, "--seed", "1", "--max-tokens", "9", "ab " * 200]
     done = subprocess.run([*inside, *run], env=env, capture_output=True, check=True)
     log = done.stderr.decode()
-    assert re.search(f"going without a disk cache.*{reason}", log)
+    assert re.search(f"continuing without a disk cache.*{reason}", log)
     assert "prompts:" in log and ".kv" not in log and "of cached prompts" not in log
     assert done.stdout == subprocess.run(run, capture_output=True, check=True).stdout
 

@@ -19,7 +19,7 @@ from serving import HELLO, Server
 
 MODEL, DRAFTER = "HuggingFaceTB/SmolLM2-1.7B-Instruct", "HuggingFaceTB/SmolLM2-135M-Instruct"
 BRIEF = ["-t", "1", "--temperature", "0", "--max-tokens", "8", "Hi"]
-WITHOUT = "warning: going without the catalog's drafter: "
+WITHOUT = "warning: continuing without the catalog's drafter: "
 
 
 def started(bough, user, *options, model="smollm2", **env):

@@ -37,7 +37,7 @@ def check_failure(returncode, said):
 
 
 def test_every_allocation_of_a_load_may_fail(faults, tmp_path):
-    """A drafter, a prepared copy or a disk cache may be done without; the reply is the same."""
+    """A drafter, a quantised copy or a disk cache may be done without; the reply is the same."""
     home = tmp_path / "home"
     picture().save(tmp_path / "picture.png")
 
@@ -158,4 +158,4 @@ def test_a_prepared_copy_that_is_cut_off_changes_no_reply(faults, puller, kill):
         assert (process.returncode, out) == ((-signal.SIGKILL, "") if kill else (0, usual)), said
         faults.calm()
         assert puller.run(*command) == usual
-        assert "kept a prepared copy" in puller.said
+        assert "saved a quantised copy" in puller.said

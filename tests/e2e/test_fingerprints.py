@@ -19,7 +19,7 @@ pytestmark = linux_only
 DATA = TINY.parent
 PROMPT = [7, 8, 9] * 100
 LOOK = [user_turn(saved(picture(size=(280, 250))), "What is it that you see in this picture?")]
-KEPT = "kept a prepared copy"
+KEPT = "saved a quantised copy"
 
 
 @pytest.fixture

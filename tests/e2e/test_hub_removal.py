@@ -33,7 +33,7 @@ def test_a_quant_of_safetensors_is_only_its_prepared_copy(hub, user, repo, name)
     for quant in ("q4_k", "q8_0"):
         quantise(user, f"{repo}:{quant}")
     before = contents(user.cache)
-    assert user.run("rm", name).startswith(f"removed the prepared copy of {name}, freeing")
+    assert user.run("rm", name).startswith(f"removed the quantised copy of {name}, freeing")
     assert "prepared q8_0" in user.listed()[repo] and "prepared q4_k" not in user.listed()[repo]
     assert f"bough rm {repo} removes the whole download" in user.fails("rm", name)
     assert contents(user.cache) == before

@@ -156,7 +156,7 @@ def test_a_tower_that_does_not_fit_leaves_the_model_its_text(serve):
         sizes = re.search(r"scratch ([\d.]+) MB.*\n.*images .* ([\d.]+) MB", server.log)
     scratch, tower = map(float, sizes.groups())
     with start((scratch + tower / 2) / 0.9) as server:
-        assert "going without images" in server.log
+        assert "continuing without image input" in server.log
         error = error_of(server.request("POST", CHAT, {"messages": [user_turn(A)]}), 400)
         assert f"needs {sizes[2]} MB" in error["message"]
         assert ask(server, HELLO)[1]["completion_tokens"] == 8

@@ -222,7 +222,7 @@ def test_a_model_that_cannot_see_says_why(bough, data, server, model, options, w
     with Server(bough, data / model, *options) as blind:
         message = error_of(blind.request("POST", CHAT, shown(FIRST)), 400)["message"]
         assert "takes no images" in message and words in message
-        assert ("going without images" in blind.log) == ("could not" in words)
+        assert ("continuing without image input" in blind.log) == ("could not" in words)
         assert (vision_told(server), vision_told(blind)) == (True, False)
 
 

@@ -57,4 +57,4 @@ def test_one_that_does_not_suit_the_model_beside_it_is_a_warning(bough, tmp_path
     (tmp_path / "muse.gguf").symlink_to(SEEING / "muse.gguf")
     (tmp_path / "mmproj.gguf").symlink_to(SEEING / "mmproj-qwen35.gguf")
     with Server(bough, tmp_path / "muse.gguf") as server:
-        assert "going without images" in server.log and "mmproj.gguf" in server.log
+        assert "continuing without image input" in server.log and "mmproj.gguf" in server.log

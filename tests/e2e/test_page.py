@@ -63,11 +63,11 @@ def test_a_real_reply_is_the_apis_and_its_drafts_are_tinted(user, server):
     drafted = len("".join(answer.locator(".drafted").all_inner_texts()))
     assert drafted > 0
     expect(user.page.locator(".figures")).to_contain_text(
-        f"{39 / (39 - drafted):.2f} tokens a pass"
+        f"{39 / (39 - drafted):.2f} tokens per pass"
     )
     span = answer.locator(".drafted").first
     expect(span).to_have_css("background-color", "rgba(0, 0, 0, 0)")
-    user.button("Drafts").click()
+    user.button("Draft tokens").click()
     expect(span).not_to_have_css("background-color", "rgba(0, 0, 0, 0)")
 
 
@@ -102,7 +102,7 @@ def test_reasoning_is_folded_figures_are_shown_and_text_is_copied(user):
     expect(user.page.get_by_text("Hmm.")).to_be_hidden()
     user.page.get_by_text("Reasoning").click()
     expect(user.page.get_by_text("Hmm.")).to_be_visible()
-    for words in ("42.0 tokens/s", "s to first token", "30/40 cached", "1.50 tokens a pass"):
+    for words in ("42.0 tokens/s", "s to first token", "30/40 cached", "1.50 tokens per pass"):
         expect(user.page.locator(".figures")).to_contain_text(words)
     expect(user.page.locator("#usage")).to_contain_text("53 of 262,144")
     user.button("Copy code").click()

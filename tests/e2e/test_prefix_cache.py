@@ -135,8 +135,9 @@ def test_a_folder_that_cannot_be_had_or_goes_away(serve, data, folder):
     folder.parent.mkdir()
     folder.write_text("a file is in the way")
     with serve(model) as server:
-        assert f"going without a disk cache (BOUGH_HOME sets its place): cannot open {folder}" in (
-            server.log
+        assert (
+            f"continuing without a disk cache (BOUGH_HOME sets its folder): cannot open {folder}"
+            in (server.log)
         )
         expected = cold(server, prompt)
     folder.unlink()

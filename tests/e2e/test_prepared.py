@@ -1,4 +1,4 @@
-"""Prepared copies: a model is quantised once, and trouble with the copy never spoils a load."""
+"""Quantised copies: a model is quantised once, and trouble with the copy never spoils a load."""
 
 import fcntl
 import hashlib
@@ -27,7 +27,11 @@ from model_files import (
 )
 
 HEADER_BYTES = 4144
-KEPT, REPAIRED, WITHOUT = "kept a prepared copy", "repaired the", "going without a prepared copy"
+KEPT, REPAIRED, WITHOUT = (
+    "saved a quantised copy",
+    "repaired the",
+    "continuing without a quantised copy",
+)
 
 
 def score(model="model", quant="q4_k"):
@@ -219,9 +223,9 @@ def test_rm_of_a_path_takes_only_the_copies(user, shelf, model):
         (str(model), "q8_0"),
         (str(gguf), "q8_0"),
     ]
-    assert user.run("rm", "model/").startswith("removed the prepared copies of model/, freeing")
+    assert user.run("rm", "model/").startswith("removed the quantised copies of model/, freeing")
     assert sorted(model.iterdir()) == files
-    assert "no prepared copy" in user.fails("rm", "model")
+    assert "no quantised copy" in user.fails("rm", "model")
     os.remove(gguf)
     user.run("rm", "qwen3.gguf")
     assert not list(shelf.iterdir())

@@ -72,7 +72,7 @@ def test_keep_alives_and_progress_run_on_a_clock_and_a_disconnect_stops_an_unstr
 ):
     start = len(server.log)
     connection = occupy_unstreamed(server, ENDLESS_PREFILL)
-    server.wait_for(rf"POST {COMPLETIONS} reading the prompt: [1-9]\d* of {CONTEXT - 1} ", start)
+    server.wait_for(rf"POST {COMPLETIONS} prefill: [1-9]\d* of {CONTEXT - 1} ", start)
     connection.close()
     server.wait_for(f"prompt {CONTEXT - 1} tokens, reply abandoned after 0", start)
     assert_free(server)
