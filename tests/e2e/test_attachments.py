@@ -9,7 +9,7 @@ from pdf_files import document_block, file_part, input_file, pdf_file
 from scripted import CHAT, MESSAGES, RESPONSES, ScriptedServer, history_of, with_result
 from serving import PATIENCE, Server
 from templates import parts, turn
-from tower_files import SEEING
+from tower_files import VISION
 
 FILES = {CHAT: file_part, RESPONSES: input_file, MESSAGES: document_block}
 IMAGES = {CHAT: image_part, RESPONSES: input_image, MESSAGES: image_block}
@@ -71,7 +71,7 @@ def test_the_sources_of_a_document(server):
 
 
 @every_api
-def test_a_model_that_cannot_see_is_told_of_an_image_unless_the_user_just_sent_it(server, path):
+def test_a_text_model_is_told_of_an_image_unless_the_user_just_sent_it(server, path):
     line, image = "[An image was left out: this model cannot see images.]", IMAGES[path](PNG)
     assert result_text(server, path, image) == line
     body = with_result(path, "It follows.")
@@ -86,7 +86,7 @@ def test_a_model_that_cannot_see_is_told_of_an_image_unless_the_user_just_sent_i
     assert server.prompt(path, **body).count(line) == 2
 
 
-def test_a_model_that_sees_is_told_of_images_that_it_cannot_be_shown(bough):
+def test_a_vision_model_is_told_of_images_that_it_cannot_be_shown(bough):
     elsewhere = {"type": "image_url", "image_url": {"url": "cat.png"}}
     bad = [
         image_part(each)
@@ -94,7 +94,7 @@ def test_a_model_that_sees_is_told_of_images_that_it_cannot_be_shown(bough):
     ]
     body = with_result(CHAT, [*bad, image_part(PNG), elsewhere])
     history_of(body).insert(0, turn("system", [image_part(PNG)]))
-    with Server(bough, SEEING / "muse", "-c", 2000) as server:
+    with Server(bough, VISION / "muse", "-c", 2000) as server:
         prompt = server.post("/apply-template", **body)["prompt"]
         server.post(CHAT, **body, max_tokens=1)
     assert prompt.count("<|patch|>") == 1 and prompt.count("[An image was left out: ") == 5

@@ -148,7 +148,7 @@ def test_serve_downloads_an_alias_and_answers_under_its_name(bough, hub, user):
         assert "chose Q4_K_M" in server.log and "parallel 16" in server.log
 
 
-def test_an_alias_of_safetensors_has_a_mix(hub, user):
+def test_an_alias_of_safetensors_has_a_preset(hub, user):
     hub.publish(tiny_model(), "HuggingFaceTB/SmolLM2-1.7B-Instruct")
     assert user.resolve("smollm2")["quant"] == "q4_k"
     assert user.resolve("smollm2:q8_0")["quant"] == "q8_0"

@@ -9,7 +9,7 @@ from openai.types.chat import ChatCompletionContentPartParam, ChatCompletionMess
 from scripted import CHAT, ScriptedServer
 from serving import HELLO, Server, error_of
 from templates import parts, turn
-from tower_files import SEEING
+from tower_files import VISION
 
 FIRST, SECOND = saved(picture(1)), saved(picture(2))
 CALLED = turn("assistant", None, tool_calls=[function_call("c", "run", {"input": "ls"})])
@@ -105,7 +105,7 @@ def test_images_stay_with_their_messages(bough):
     calls = turn("assistant", None, tool_calls=[function_call(each, "look", {}) for each in "ab"])
     first, second = result("a", [image_part(FIRST)]), result("b", [image_part(SECOND)])
     swapped = [first | {"tool_call_id": "b"}, second | {"tool_call_id": "a"}]
-    with Server(bough, SEEING / "muse", "-c", 1000) as server:
+    with Server(bough, VISION / "muse", "-c", 1000) as server:
 
         def reply(*messages):
             return ask(server, messages, max_tokens=2)[0]

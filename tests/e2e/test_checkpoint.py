@@ -240,7 +240,7 @@ def test_template_files_replace_those_in_the_tokenizer_config(reader, tmp_path):
         ("q4_0", 89_800_704),
     ],
 )
-def test_mixes_have_llama_quantizes_size(reader, smollm, quant, size):
+def test_presets_have_llama_quantizes_size(reader, smollm, quant, size):
     tensors = reader.describe(smollm, quant)["tensors"].values()
     shapes = [gguf.quant_shape_to_byte_shape(t[1:], TYPES[t[0]]) for t in tensors if t[1] > 1]
     assert sum(rows * row_bytes for rows, row_bytes in shapes) == size

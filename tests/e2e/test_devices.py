@@ -118,7 +118,7 @@ def test_a_split_over_two_devices_and_the_cpu_is_exact(drivers, data, gpu):
 
 
 def test_a_split_drafts_and_caches_and_stays_near_the_cpu(bough, gpu):
-    """The drafter has taps from all three parts, the CPU's table and the first device's head."""
+    """The drafter takes hidden states from all three parts, a table and a head from two."""
     (model, drafter), prompt = pair("dflash2"), prompts(6)[0]
 
     def serve(*options, subgroup=8):

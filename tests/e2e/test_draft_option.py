@@ -187,7 +187,7 @@ def test_a_gguf_drafter_beside_a_model(hub, user):
 
 
 def test_replies_report_their_drafts(bough):
-    """A reply that copies its prompt is one that look-up guesses."""
+    """A reply that copies its prompt is one that prompt lookup drafts."""
     body = {"prompt": [50] * 40, "logit_bias": {"50": 100}, "max_tokens": 40}
     with Server(bough, TINY) as server:
         whole = server.post("/v1/completions", **body)["timings"]

@@ -40,7 +40,7 @@ def test_serve_with_a_block_drafter(bough):
 
 
 @pytest.mark.parametrize("name", ["mtp", "dspark"])
-def test_the_drafter_gets_a_prepared_copy_too(user, name):
+def test_the_drafter_gets_a_quantised_copy_too(user, name):
     model, drafter = pair(name)
     command, home = ["run", "-m", model, "--quant", "q8_0", *BRIEF], user.home / "bough"
     plain = user.run(*command, "--draft", "off", BOUGH_HOME=home)

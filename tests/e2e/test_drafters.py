@@ -33,7 +33,7 @@ def test_other_spellings_of_a_config(drivers, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["mtp", "dflash", "dflash2"])
-def test_guesses_keep_their_bits_however_the_text_was_read(drivers, name):
+def test_drafts_keep_their_bits_however_the_text_was_prefilled(drivers, name):
     assert propose(drivers, name, anchors=[200]) == propose(drivers, name, anchors=[200], seed=1)
 
 
@@ -44,14 +44,14 @@ def test_a_block_drafter_keeps_nothing_but_pages(drivers, name):
 
 
 def test_the_mtp_head_goes_on_from_pages(drivers):
-    """It then lacks the taps for one position in hundreds."""
+    """It then lacks the hidden states for one position in hundreds."""
     printed = propose(drivers, "mtp", anchors=[1, 6, 17, 70, "@300", "@576", 600], seed=2)
     assert errors(golden("mtp"), printed).max() < 0.03
 
 
 @pytest.mark.parametrize("name", NETWORKS)
 def test_quantised_with_the_model(drivers, name):
-    """Random weights have flat guesses, whose order rounding changes more than trained ones'."""
+    """Random weights give flat scores, which rounding reorders more than a trained model's."""
     [stored], printed = propose(drivers, name, anchors=[1]), propose(drivers, name, quant="q8_0")
     assert printed[0]["bytes"] < stored["bytes"] / 2
     reference = golden(name)
@@ -108,7 +108,7 @@ def test_a_chain_accepts_what_the_references_loop_does(drivers):
 
 
 def test_the_engine_needs_about_as_few_passes(drivers):
-    """Look-up alone needs 1.9 times as many. Requests share passes, and each needs its own taps."""
+    """Prompt lookup needs 1.9 times as many. Batched requests need their own hidden states."""
     cases = ACCEPTANCE["cases"]
     jobs = [[1 + sum(map(len, case["passes"])), *case["prompt"][:-1]] for case in cases]
     passes = decode(drivers / "passes", *(" ".join(map(str, job)) for job in jobs))

@@ -51,6 +51,6 @@ def test_deltanet_experts_and_windows(drivers, data, seed, model):
 
 
 @pytest.mark.parametrize(("seed", "name"), list(enumerate(["mtp", "dspark"], 30)))
-def test_taps_change_no_logit(drivers, seed, name):
+def test_capturing_hidden_states_changes_no_logit(drivers, seed, name):
     model, drafter = pair(name)
     check_exact(drivers, model, seed, drafter)

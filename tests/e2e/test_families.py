@@ -65,7 +65,7 @@ def test_a_residual_of_32000_survives(difference, quant):
     assert difference(MODELS / "nanbeige", MODELS / "nanbeige", quant, length=1).max() < 0.02
 
 
-def test_mixes_leave_small_tensors_alone(reader):
+def test_presets_leave_small_tensors_alone(reader):
     stored = reader.describe(MODELS / "minicpm")["tensors"]
     mixed = reader.describe(MODELS / "minicpm", "q4_0")["tensors"]
     changed = {name.split(".")[-2] for name in stored if mixed[name] != stored[name]}

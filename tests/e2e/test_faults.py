@@ -136,7 +136,7 @@ def test_a_download_that_is_cut_off_anywhere_resumes(faults, puller, kill):
 
 
 @pytest.mark.parametrize("kill", [False, True], ids=["full disk", "kill -9"])
-def test_a_prepared_copy_that_is_cut_off_changes_no_reply(faults, puller, kill):
+def test_a_quantised_copy_that_is_cut_off_changes_no_reply(faults, puller, kill):
     command = [
         "run",
         "-m",

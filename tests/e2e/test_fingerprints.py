@@ -11,7 +11,7 @@ from image_files import CHAT, ask, picture, saved, user_turn
 from model_files import TINY, grow_vocabulary, split_safetensors
 from serving import HELLO, PATIENCE, Server, error_of
 from surroundings import Surroundings, linux_only
-from tower_files import SEEING
+from tower_files import VISION
 from vulkan import lavapipe
 
 pytestmark = linux_only
@@ -80,7 +80,7 @@ def test_another_drafter_finds_nothing_in_the_pages_that_it_shares(release, arou
 
 def test_another_tower_finds_the_text_but_not_the_image(release, around, tmp_path):
     env = around.with_frozen_times(1)
-    tuned = fine_tune(shutil.copytree(SEEING / "muse", tmp_path / "tuned"), r"vision.*fc1\.weight")
+    tuned = fine_tune(shutil.copytree(VISION / "muse", tmp_path / "tuned"), r"vision.*fc1\.weight")
 
     def images_encoded(model):
         with Server(release, model, env=env) as server:
@@ -89,8 +89,8 @@ def test_another_tower_finds_the_text_but_not_the_image(release, around, tmp_pat
             text = server.request("GET", "/metrics").data.decode()
         return int(re.search(r"^bough_images_encoded_total (\d+)", text, re.MULTILINE)[1])
 
-    assert [images_encoded(model) for model in (SEEING / "muse", tuned, tuned)] == [1, 1, 0]
-    assert cached_tokens(release, env, SEEING / "muse") == 0 < cached_tokens(release, env, tuned)
+    assert [images_encoded(model) for model in (VISION / "muse", tuned, tuned)] == [1, 1, 0]
+    assert cached_tokens(release, env, VISION / "muse") == 0 < cached_tokens(release, env, tuned)
 
 
 # ---- Quantised copies ----
@@ -158,24 +158,24 @@ def cut_short(path):
 
 def replace(path):
     path.unlink()
-    shutil.copy(SEEING / "mmproj-muse.gguf", path)
+    shutil.copy(VISION / "mmproj-muse.gguf", path)
 
 
 @pytest.fixture
 def mmproj(tmp_path):
-    return shutil.copy(SEEING / "mmproj-qwen35.gguf", tmp_path / "private-name.gguf")
+    return shutil.copy(VISION / "mmproj-qwen35.gguf", tmp_path / "private-name.gguf")
 
 
 @pytest.fixture(scope="module")
 def true_reply(bough):
-    with Server(bough, SEEING / "qwen35.gguf") as server:
+    with Server(bough, VISION / "qwen35.gguf") as server:
         return ask(server, LOOK, cache_prompt=False)[0]
 
 
 @pytest.mark.parametrize("spoil", [overwrite, cut_short])
 def test_a_tower_that_changes_before_it_is_read_is_refused(bough, mmproj, true_reply, spoil):
     sound = mmproj.read_bytes()
-    with Server(bough, SEEING / "qwen35.gguf", "--mmproj", mmproj) as server:
+    with Server(bough, VISION / "qwen35.gguf", "--mmproj", mmproj) as server:
         spoil(mmproj)
         response = server.request(
             "POST", CHAT, {"messages": LOOK, "cache_prompt": False, "max_tokens": 1}
@@ -190,7 +190,7 @@ def test_a_tower_that_changes_before_it_is_read_is_refused(bough, mmproj, true_r
 def test_a_tower_outlasts_its_file(bough, mmproj, true_reply):
     with (
         mmproj.open("r+b") as old,
-        Server(bough, SEEING / "qwen35.gguf", "--mmproj", mmproj) as server,
+        Server(bough, VISION / "qwen35.gguf", "--mmproj", mmproj) as server,
     ):
         replace(mmproj)
         assert ask(server, LOOK, cache_prompt=False)[0] == true_reply
@@ -202,7 +202,7 @@ def test_a_tower_outlasts_its_file(bough, mmproj, true_reply):
 def test_a_gpu_gets_the_tower_that_was_checked(bough, drivers):
     def first_token(device, env):
         with Server(
-            bough, SEEING / "qwen35", "--device", device, "--cache-disk", 0, env=env
+            bough, VISION / "qwen35", "--device", device, "--cache-disk", 0, env=env
         ) as server:
             reply = ask(server, [user_turn(saved(picture()))], max_tokens=1)[0]
         return reply["logprobs"]["content"][0]

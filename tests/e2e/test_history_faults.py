@@ -8,7 +8,7 @@ from image_files import image_block, picture, saved
 from pdf_files import document_block, input_file, pdf_file
 from scripted import MESSAGES, RESPONSES, history_of, with_result
 from serving import Server
-from tower_files import SEEING
+from tower_files import VISION
 from traffic import answer
 
 FUNCTION = {"type": "function", "name": "f", "description": "F."}
@@ -37,7 +37,7 @@ def requests():
 def test_every_allocation_of_a_history_may_fail(drivers, tmp_path):
     """A want of memory is an error. It must not pass for a file that cannot be read."""
     faults, salts = Faults(drivers, tmp_path), map(str, itertools.count())
-    with Server(faults.program, SEEING / "muse", "-c", 2000, env=os.environ | faults.env) as server:
+    with Server(faults.program, VISION / "muse", "-c", 2000, env=os.environ | faults.env) as server:
         for path, body in requests():
             usual = answer(server, path, body)
             assert usual

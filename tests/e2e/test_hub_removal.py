@@ -28,7 +28,7 @@ def quantise(user, name):
 
 
 @pytest.mark.parametrize(("repo", "name"), [(REPO, f"{REPO}:Q4_K_M"), (MODEL, "smollm2:q4_k")])
-def test_a_quant_of_safetensors_is_only_its_prepared_copy(hub, user, repo, name):
+def test_a_quant_of_safetensors_is_only_its_quantised_copy(hub, user, repo, name):
     hub.publish(tiny_model(), repo)
     for quant in ("q4_k", "q8_0"):
         quantise(user, f"{repo}:{quant}")

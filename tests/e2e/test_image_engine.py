@@ -15,7 +15,7 @@ from hub_mock import wait_until
 from image_files import CHAT, ask, picture, saved, user_turn
 from serving import HELLO, Server, copy_model, error_of
 from templates import turn
-from tower_files import SEEING, TOWERS
+from tower_files import TOWERS, VISION
 
 SIZE = (280, 250)  # more than a page of tokens
 A, B = (saved(picture(seed, SIZE)) for seed in (1, 2))
@@ -46,7 +46,7 @@ def serve(bough, tmp_path):
 
 @pytest.mark.parametrize("name", TOWERS)
 def test_a_follow_up_does_not_encode_again_even_after_a_restart(serve, name):
-    model = SEEING / f"{name}.gguf"
+    model = VISION / f"{name}.gguf"
     first = [user_turn(LONG, A, "with", B, "and say which of them is the brighter one.")]
     second = [*first, turn("assistant", "The first."), user_turn("Why?")]
     edited = [user_turn(LONG, A, "with", B, "and count the colours that you see in both.")]
@@ -65,11 +65,11 @@ def test_a_follow_up_does_not_encode_again_even_after_a_restart(serve, name):
 
 
 def test_another_tower_finds_nothing_of_an_image_on_disk(serve, tmp_path):
-    other = bytearray((SEEING / "mmproj-muse.gguf").read_bytes())
+    other = bytearray((VISION / "mmproj-muse.gguf").read_bytes())
     other[-64] ^= 1
     (tmp_path / "other.gguf").write_bytes(other)
-    for mmproj in (SEEING / "mmproj-muse.gguf", tmp_path / "other.gguf"):
-        with serve(SEEING / "muse.gguf", "--mmproj", mmproj) as server:
+    for mmproj in (VISION / "mmproj-muse.gguf", tmp_path / "other.gguf"):
+        with serve(VISION / "muse.gguf", "--mmproj", mmproj) as server:
             ask(server, [user_turn(A, "What is it that you see in this picture?")])
             assert encoded(server) == 1
 
@@ -79,7 +79,7 @@ def test_two_images_are_not_confused_wherever_a_page_ends(serve):
     one = picture(size=(56, 56))
     other = one.copy()
     other.putpixel((55, 55), (255, 0, 255))
-    with serve(SEEING / "muse", "--draft", "off") as server:
+    with serve(VISION / "muse", "--draft", "off") as server:
         opening = len(
             server.post("/tokenize", content="<|im_start|>user\n<|image_start|>")["tokens"]
         )
@@ -94,16 +94,16 @@ def test_two_images_are_not_confused_wherever_a_page_ends(serve):
 
 def test_requests_that_arrive_together_get_their_own_images(serve):
     asked = [[user_turn(*images, "What?")] for images in ([A], [B], [A, B], [B, A], [A, A], [])]
-    with serve(SEEING / "qwen35", "-np", 4) as server, ThreadPoolExecutor(6) as pool:
+    with serve(VISION / "qwen35", "-np", 4) as server, ThreadPoolExecutor(6) as pool:
         together = list(pool.map(lambda messages: ask(server, messages, **SAMPLED)[0], asked))
         assert together == [cold(server, messages, **SAMPLED) for messages in asked]
 
 
 def with_markers(model, family, target):
     """A copy of a drafter's text model whose last tokens are the family's image markers."""
-    settings = json.loads((SEEING / family / "tokenizer_config.json").read_text())
+    settings = json.loads((VISION / family / "tokenizer_config.json").read_text())
     copy_model(model, target, template=settings["chat_template"])
-    markers = json.loads((SEEING / family / "tokenizer.json").read_text())["added_tokens"][3:]
+    markers = json.loads((VISION / family / "tokenizer.json").read_text())["added_tokens"][3:]
     tokenizer = json.loads((target / "tokenizer.json").read_text())
     pieces = tokenizer["model"]
     for marker in markers:
@@ -115,17 +115,17 @@ def with_markers(model, family, target):
 
 @pytest.mark.parametrize("name", ["lookup", "model", "mtp", "dflash", "dflash2"])
 def test_drafting_changes_nothing_after_an_image(serve, tmp_path, name):
-    model, draft, options = SEEING / "minicpm", name, []
+    model, draft, options = VISION / "minicpm", name, []
     if name == "model":
         draft = model
     elif name != "lookup":
         family = "muse" if name == "dflash2" else "qwen35"
         text_model, draft = pair(name)
         model = with_markers(text_model, family, tmp_path / "model")
-        options = ["--mmproj", SEEING / f"mmproj-{family}.gguf"]
+        options = ["--mmproj", VISION / f"mmproj-{family}.gguf"]
     first = [user_turn("Look:", A)]
     turns = [first, [*first, turn("assistant", "I see."), user_turn(B, "And now?")]]
-    fields = {"max_tokens": 60, "logit_bias": {70: 20, 80: 20}}  # so that guesses come true
+    fields = {"max_tokens": 60, "logit_bias": {70: 20, 80: 20}}  # so that drafts are accepted
     with serve(model, "--draft", draft, *options) as server:
         assert json.loads(server.request("GET", "/props").data)["draft"] == name
         replies = [ask(server, messages, **fields)[0] for messages in turns]
@@ -136,7 +136,7 @@ def test_drafting_changes_nothing_after_an_image(serve, tmp_path, name):
 
 def test_others_go_on_while_an_image_is_encoded_and_its_client_may_leave(serve):
     largest = saved(picture(size=(2048, 2048)), "JPEG")
-    with serve(SEEING / "qwen35") as server:
+    with serve(VISION / "qwen35") as server:
         expected = cold(server, HELLO, max_tokens=40)
         waiting = server.begin("POST", CHAT, {"messages": [user_turn(largest)]})
         wait_until(lambda: metric(server, "requests_running") == 1)
@@ -150,7 +150,7 @@ def test_others_go_on_while_an_image_is_encoded_and_its_client_may_leave(serve):
 
 def test_a_tower_that_does_not_fit_leaves_the_model_its_text(serve):
     def start(megabytes):
-        return serve(SEEING / "qwen35", "-c", 8192, "-np", 1, "--max-memory", f"{megabytes}M")
+        return serve(VISION / "qwen35", "-c", 8192, "-np", 1, "--max-memory", f"{megabytes}M")
 
     with start(1000) as server:
         sizes = re.search(r"scratch ([\d.]+) MB.*\n.*images .* ([\d.]+) MB", server.log)

@@ -1,4 +1,4 @@
-"""Images in the three APIs and in `bough run`, on tiny models that see."""
+"""Images in the three APIs and in `bough run`, on tiny vision models."""
 
 import json
 import re
@@ -23,29 +23,29 @@ from PIL import Image
 from scripted import anthropic_client
 from serving import PATIENCE, Server, copy_model, error_of
 from templates import SHARED, TOOLS, WEATHER, load_tokenizer, parts, run_cases, turn
-from tower_files import PICTURES, SEEING, TOWERS
+from tower_files import PICTURES, TOWERS, VISION
 
 FIRST, SECOND = saved(picture(1)), saved(picture(2), "JPEG")
-SIGHTED = [path for path in SHARED if re.search(r"image_pad|<\|patch", path.read_text())]
+VISION_TEMPLATES = [path for path in SHARED if re.search(r"image_pad|<\|patch", path.read_text())]
 NO_SHARED = pytest.param(None, marks=pytest.mark.skip(reason="../shared holds no templates"))
 NO_FETCH = "this server fetches no URL and opens no file"
 
 
 @pytest.fixture(scope="module")
 def server(bough):
-    with Server(bough, SEEING / "muse", "-c", 600) as running:
+    with Server(bough, VISION / "muse", "-c", 600) as running:
         yield running
 
 
 @pytest.mark.parametrize("name", TOWERS)
 def test_a_reply_has_the_logprobs_of_transformers(bough, tmp_path, name):
     """The prompt lacks the golden one's last token, which the reply is made to start with."""
-    golden = np.load(SEEING / f"{name}.npz")
+    golden = np.load(VISION / f"{name}.npz")
     *tokens, last = golden["tokens"].tolist()
-    tokenizer = load_tokenizer(SEEING / name)
+    tokenizer = load_tokenizer(VISION / name)
     template = "{{ " + json.dumps(tokenizer.decode(tokens)) + " }}"
     files = [saved(Image.fromarray(PICTURES["draw"](*size))) for size in golden["sizes"]]
-    with Server(bough, copy_model(SEEING / name, tmp_path / name, template=template)) as server:
+    with Server(bough, copy_model(VISION / name, tmp_path / name, template=template)) as server:
         fields = {"max_tokens": 2, "top_logprobs": 20, "logit_bias": {last: 100}}
         choice, _ = ask(server, [user_turn(*files)], **fields)
     for scores, logits in zip(choice["logprobs"]["content"], golden["logits"][-2:], strict=True):
@@ -126,7 +126,9 @@ def test_text_that_spells_a_marker_stays_text(server):
     assert beside["prompt_tokens"] - alone["prompt_tokens"] == len(as_text) > 3
 
 
-@pytest.mark.parametrize("path", SIGHTED or [NO_SHARED], ids=lambda path: path and path.name)
+@pytest.mark.parametrize(
+    "path", VISION_TEMPLATES or [NO_SHARED], ids=lambda path: path and path.name
+)
 def test_real_templates_place_images_as_in_transformers(drivers, path):
     def conversation(image, arguments):
         call = WEATHER | {"function": {"name": "weather", "arguments": arguments}}
@@ -173,7 +175,7 @@ def test_bad_images_get_a_400_that_names_the_cause(server):
         (shown(*[FIRST] * 1025), "unsupported", "1025 images; the limit is 1024"),
         (shown(saved(picture(size=(840, 840)))), "context_length_exceeded", "the prompt has 9"),
         (linked(own), "unsupported", f"messages[0]: content[0]: {NO_FETCH}"),
-        (linked((SEEING / "muse.npz").as_uri()), "unsupported", NO_FETCH),
+        (linked((VISION / "muse.npz").as_uri()), "unsupported", NO_FETCH),
         (linked("/tmp/cat"), "unsupported", NO_FETCH),
         (linked("data:image/svg+xml,<svg/>"), "invalid_request", "data:TYPE;base64,DATA"),
         (linked("data:image/png;base64,AA*A"), "invalid_request", "base64 (at character 2)"),
@@ -197,7 +199,7 @@ def test_bad_images_get_a_400_that_names_the_cause(server):
 
 
 def test_a_template_that_drops_images_is_refused(bough, tmp_path):
-    folder = copy_model(SEEING / "muse", tmp_path / "muse", template="{{ messages[0].role }}")
+    folder = copy_model(VISION / "muse", tmp_path / "muse", template="{{ messages[0].role }}")
     with Server(bough, folder) as server:
         assert "1 image" in error_of(server.request("POST", CHAT, shown(FIRST)), 400)["message"]
 
@@ -218,7 +220,7 @@ def vision_told(server):
         ("families/qwen35", [], "its vision tower could not be opened"),
     ],
 )
-def test_a_model_that_cannot_see_says_why(bough, data, server, model, options, words):
+def test_a_text_model_says_why(bough, data, server, model, options, words):
     with Server(bough, data / model, *options) as blind:
         message = error_of(blind.request("POST", CHAT, shown(FIRST)), 400)["message"]
         assert "takes no images" in message and words in message
@@ -236,7 +238,7 @@ def test_run_sends_its_images_before_the_prompt(bough, server, tmp_path):
     for name, contents in {"a.png": FIRST, "b.jpg": SECOND, "c.png": FIRST[:99]}.items():
         (tmp_path / name).write_bytes(contents)
     images = ["--image", tmp_path / "a.png", "--image", tmp_path / "b.jpg"]
-    done = run(bough, SEEING / "muse", *images, "--system", "Look.", "Which?")
+    done = run(bough, VISION / "muse", *images, "--system", "Look.", "Which?")
     messages = [turn("system", "Look."), user_turn(FIRST, SECOND, "Which?")]
     choice, usage = ask(server, messages, ignore_eos=False)
     assert done.stdout.strip() == choice["message"]["content"].strip()
@@ -244,8 +246,8 @@ def test_run_sends_its_images_before_the_prompt(bough, server, tmp_path):
 
     for model, arguments, words in [
         ("no model", ["--image", tmp_path / "c.png"], "c.png: the PNG file is cut short"),
-        (SEEING.parent / "tiny" / "qwen2", images, "takes no images"),
-        (SEEING / "muse.gguf", ["--mmproj", SEEING / "mmproj-qwen35.gguf"], "mmproj"),
+        (VISION.parent / "tiny" / "qwen2", images, "takes no images"),
+        (VISION / "muse.gguf", ["--mmproj", VISION / "mmproj-qwen35.gguf"], "mmproj"),
     ]:
         done = run(bough, model, *arguments, "Which?")
         assert done.returncode == 1 and words in done.stderr.splitlines()[-1], done.stderr

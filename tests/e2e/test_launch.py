@@ -157,15 +157,15 @@ def test_pi_gets_an_extension(launch, server):
         assert words in seen["file"]
 
 
-@pytest.mark.parametrize(("model", "sees"), [("vision/muse", True), ("tiny/qwen2", False)])
-def test_agents_are_told_whether_the_model_sees(user, bough, data, model, sees):
+@pytest.mark.parametrize(("model", "has_vision"), [("vision/muse", True), ("tiny/qwen2", False)])
+def test_agents_are_told_whether_the_model_has_vision(user, bough, data, model, has_vision):
     with Server(bough, data / model) as server:
         opencode, aider, pi = (json.loads(user.run(a, "--url", server.url)) for a in AGENTS[2:])
-    inputs = ["text", "image"][: 1 + sees]
+    inputs = ["text", "image"][: 1 + has_vision]
     config = json.loads(opencode["env"]["OPENCODE_CONFIG_CONTENT"])
     [described] = config["provider"]["bough"]["models"].values()
-    assert (described["attachment"], described["modalities"]["input"]) == (sees, inputs)
-    assert [each["supports_vision"] for each in json.loads(aider["file"]).values()] == [sees]
+    assert (described["attachment"], described["modalities"]["input"]) == (has_vision, inputs)
+    assert [each["supports_vision"] for each in json.loads(aider["file"]).values()] == [has_vision]
     assert f"input: {json.dumps(inputs, separators=',:')}," in pi["file"]
 
 

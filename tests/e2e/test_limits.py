@@ -13,7 +13,7 @@ from image_files import image_block, input_image, picture, saved
 from scripted import CHAT, MESSAGES, RESPONSES
 from serving import HELLO, Server, error_of
 from templates import call, parts, tool, turn
-from tower_files import SEEING
+from tower_files import VISION
 from traffic import chat_model
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="takes /proc and Valgrind")
@@ -142,7 +142,7 @@ def test_a_prompt_with_images_that_is_too_long_to_count(release):
     def post(path, **body):
         return server.request("POST", path, json.dumps(body, ensure_ascii=False)).data
 
-    with capped(release, SEEING / "muse", seconds=60) as server:
+    with capped(release, VISION / "muse", seconds=60) as server:
         failed = post(RESPONSES, input=[turn("user", said)], stream=True)
         assert b"response.failed" in failed and b"context_length_exceeded" in failed
         refusal = json.loads(post(MESSAGES, messages=[turn("user", shown)]))["error"]["message"]

@@ -4,7 +4,7 @@ import pytest
 from hub_mock import REPO, ggufs, hub_fixture, tiny_model, user_fixture  # noqa: F401
 from image_files import picture, saved
 from serving import Server
-from tower_files import SEEING
+from tower_files import VISION
 
 MODEL = "Seer-3.5-9B-Q4_K_M.gguf"
 
@@ -41,9 +41,9 @@ def test_safetensors_come_with_their_settings_for_images_but_start_without(hub, 
     assert user.resolve(HF_HUB_OFFLINE="1")["name"] == REPO
 
 
-def test_a_downloaded_model_sees_unless_it_was_told_not_to(hub, user):
+def test_a_downloaded_model_has_vision_unless_it_was_told_not_to(hub, user):
     files = {"Q8/muse-Q8_0.gguf": "muse.gguf", "mmproj-F16.gguf": "mmproj-muse.gguf"}
-    hub.publish({name: (SEEING / source).read_bytes() for name, source in files.items()})
+    hub.publish({name: (VISION / source).read_bytes() for name, source in files.items()})
     (user.work / "a.png").write_bytes(saved(picture()))
     asking = ["run", "-m", REPO, "-t", 1, "--max-tokens", 2, "What?"]
     user.run(*asking, "--mmproj", "off")
@@ -54,7 +54,7 @@ def test_a_downloaded_model_sees_unless_it_was_told_not_to(hub, user):
 
 
 def test_one_that_does_not_suit_the_model_beside_it_is_a_warning(bough, tmp_path):
-    (tmp_path / "muse.gguf").symlink_to(SEEING / "muse.gguf")
-    (tmp_path / "mmproj.gguf").symlink_to(SEEING / "mmproj-qwen35.gguf")
+    (tmp_path / "muse.gguf").symlink_to(VISION / "muse.gguf")
+    (tmp_path / "mmproj.gguf").symlink_to(VISION / "mmproj-qwen35.gguf")
     with Server(bough, tmp_path / "muse.gguf") as server:
         assert "continuing without image input" in server.log and "mmproj.gguf" in server.log

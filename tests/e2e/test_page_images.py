@@ -12,7 +12,7 @@ from PIL import Image
 from playwright.sync_api import expect
 from serving import Server
 from templates import parts
-from tower_files import SEEING
+from tower_files import VISION
 
 FILES = [saved(picture(seed)) for seed in range(3)]
 HAND_OVER = """(target, [kind, bytes, texts]) => {
@@ -32,7 +32,7 @@ def browser():
 
 @pytest.fixture(scope="module")
 def server(bough):
-    with Server(bough, SEEING / "muse") as running:
+    with Server(bough, VISION / "muse") as running:
         yield running
 
 

@@ -34,7 +34,7 @@ def serve(bough, folder):
 @pytest.mark.parametrize(
     "name", ["tiny/llama", "families/qwen35moe.gguf", "families/muse", "mtp", "dflash2"]
 )
-def test_cold_cached_restored_paused_and_concurrent(serve, data, name):
+def test_cold_cached_restored_preempted_and_concurrent(serve, data, name):
     model, draft = (data / name, "auto") if "/" in name else pair(name)
     asked = prompts(1)
     with serve(model, "--draft", draft) as server:
@@ -49,7 +49,7 @@ def test_cold_cached_restored_paused_and_concurrent(serve, data, name):
         assert list(replies) == expected[::-1]
         assert cached[0] > len(asked[-1]) - 2 * PAGE and cached[4] > len(asked[4]) - PAGE
 
-    # With two at a time and the later ones more urgent, most are paused on the way.
+    # With two at a time and the later ones more urgent, most are preempted on the way.
     for parallel in (16, 2):
         options = ["--draft", draft, "--cache-disk", 0, "--parallel", parallel]
         with serve(model, *options) as server, ThreadPoolExecutor(16) as pool:
@@ -58,7 +58,7 @@ def test_cold_cached_restored_paused_and_concurrent(serve, data, name):
 
 
 @pytest.mark.parametrize("name", ["tiny/llama", "families/qwen35", "families/muse"])
-def test_a_stream_that_is_paused_goes_on_with_the_same_reply(serve, data, name):
+def test_a_stream_that_is_preempted_goes_on_with_the_same_reply(serve, data, name):
     asked = prompts(2)
     with serve(data / name, "--parallel", 1) as server, ThreadPoolExecutor(1) as pool:
         expected = cold(server, asked[1], 500)

@@ -403,7 +403,7 @@ def test_a_prompt_can_go_without_its_bos(bough, data, tmp_path):
 # ---- More in a stream ----
 
 
-def test_progress_comes_while_the_prompt_is_read(scripted):
+def test_progress_comes_during_prefill(scripted):
     body = {"prompt": [5] * 1500, "stream": True, "return_progress": True}
     scripted.say("a")
     with scripted.held():

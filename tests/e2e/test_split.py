@@ -37,8 +37,8 @@ def test_any_schedule_gives_the_whole_models_logits(drivers, data, seed, model, 
 
 
 @pytest.mark.parametrize("name", ["mtp", "mtp-experts", "dflash2", "speculators", "assistant"])
-def test_a_drafter_guesses_the_same_and_copies_no_weight(drivers, name):
-    """Its taps come from several devices, and it borrows from the first and the last."""
+def test_a_drafter_drafts_the_same_and_copies_no_weight(drivers, name):
+    """Its hidden states come from several devices, and it borrows from the first and the last."""
     asked = (drivers, *pair(name), golden(name)["tokens"], [5, "@64", 70, 130])
     whole = drafts(*asked, seed=1)
     assert len(whole) == 3

@@ -14,11 +14,11 @@ import pytest
 from image_files import CHAT, ask, image_block, input_image, picture, saved, user_turn
 from serving import HELLO, PATIENCE, Server, copy_model
 from surroundings import Surroundings, linux_only, under_ulimit
-from tower_files import SEEING
+from tower_files import VISION
 
 pytestmark = linux_only
 
-MODEL = SEEING / "qwen35.gguf"
+MODEL = VISION / "qwen35.gguf"
 
 
 @pytest.fixture

@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 from family_files import MODELS, copy_model, edit_safetensors
 from model_files import REFUSED, TYPES, edit_json
-from tower_files import SEEING, TOWERS, Viewer, edit_mmproj, with_processor
+from tower_files import TOWERS, VISION, VisionDriver, edit_mmproj, with_processor
 
 PLACEHOLDER = 400
 
 
 @pytest.fixture
-def viewer(drivers):
-    return Viewer(drivers)
+def vision(drivers):
+    return VisionDriver(drivers)
 
 
 @pytest.mark.parametrize(
@@ -32,8 +32,8 @@ def viewer(drivers):
         (MODELS / "nanbeige", None, "has no vision tower"),
     ],
 )
-def test_a_wrong_file(viewer, model, mmproj, cause):
-    message = viewer.refusal(SEEING / model, mmproj and SEEING / mmproj)
+def test_a_wrong_file(vision, model, mmproj, cause):
+    message = vision.refusal(VISION / model, mmproj and VISION / mmproj)
     assert cause in message and (mmproj or "") in message
 
 
@@ -57,9 +57,9 @@ def test_a_wrong_file(viewer, model, mmproj, cause):
         ("minicpm", {"vision.max_slice_nums": 1000}, "it must be from 1 to 63"),
     ],
 )
-def test_bad_metadata(viewer, tmp_path, name, keys, cause):
+def test_bad_metadata(vision, tmp_path, name, keys, cause):
     mmproj = edit_mmproj(name, tmp_path, keys)
-    message = viewer.refusal(SEEING / f"{name}.gguf", mmproj)
+    message = vision.refusal(VISION / f"{name}.gguf", mmproj)
     assert cause in message and str(mmproj) in message
 
 
@@ -78,31 +78,31 @@ def zeros(*shape):
         ({"v.class_embd": zeros(48)}, "v.class_embd is not part of a Qwen3.5 vision tower"),
     ],
 )
-def test_bad_tensors(viewer, tmp_path, changes, cause):
+def test_bad_tensors(vision, tmp_path, changes, cause):
     def change(tensors):
         tensors.update(changes)
         for name in [name for name, value in changes.items() if value is None]:
             del tensors[name]
 
     mmproj = edit_mmproj("qwen35", tmp_path, change=change)
-    assert cause in viewer.refusal(SEEING / "qwen35.gguf", mmproj)
+    assert cause in vision.refusal(VISION / "qwen35.gguf", mmproj)
 
 
-def test_an_mmproj_that_is_cut_off(viewer, tmp_path):
-    (tmp_path / "cut.gguf").write_bytes((SEEING / "mmproj-muse.gguf").read_bytes()[:-100])
-    assert "cut.gguf is cut off" in viewer.refusal(SEEING / "muse.gguf", tmp_path / "cut.gguf")
+def test_an_mmproj_that_is_cut_off(vision, tmp_path):
+    (tmp_path / "cut.gguf").write_bytes((VISION / "mmproj-muse.gguf").read_bytes()[:-100])
+    assert "cut.gguf is cut off" in vision.refusal(VISION / "muse.gguf", tmp_path / "cut.gguf")
 
 
 @pytest.mark.parametrize("name", TOWERS)
-def test_a_damaged_header_is_refused_or_runs(viewer, tmp_path, name):
-    source, dice = SEEING / f"mmproj-{name}.gguf", random.Random(name)
+def test_a_damaged_header_is_refused_or_runs(vision, tmp_path, name):
+    source, dice = VISION / f"mmproj-{name}.gguf", random.Random(name)
     header, prompt = gguf.GGUFReader(source).data_offset, {"tokens": [400], "sizes": [(40, 30)]}
     outcomes = set()
     for _ in range(8):
         data = bytearray(source.read_bytes())
         data[dice.randrange(header)] ^= 1 << dice.randrange(8)
         (tmp_path / "damaged.gguf").write_bytes(data)
-        done = viewer.run(SEEING / name, tmp_path / "damaged.gguf", "logits", [prompt])
+        done = vision.run(VISION / name, tmp_path / "damaged.gguf", "logits", [prompt])
         assert done.returncode in (0, REFUSED), done.stderr
         outcomes.add(done.returncode)
     assert REFUSED in outcomes
@@ -118,11 +118,11 @@ def test_a_damaged_header_is_refused_or_runs(viewer, tmp_path, name):
         ("muse", {"layer_types": ["full_attention"]}, "for each of 5 layers"),
     ],
 )
-def test_a_bad_vision_config(viewer, tmp_path, name, changes, cause):
-    folder = copy_model(SEEING / name, tmp_path)
+def test_a_bad_vision_config(vision, tmp_path, name, changes, cause):
+    folder = copy_model(VISION / name, tmp_path)
     config = json.loads((folder / "config.json").read_text())["vision_config"]
     edit_json(folder / "config.json", vision_config=config | changes)
-    message = viewer.refusal(folder)
+    message = vision.refusal(folder)
     assert cause in message and "model/config.json" in message
 
 
@@ -135,18 +135,18 @@ def test_a_bad_vision_config(viewer, tmp_path, name, changes, cause):
         ("muse", {"resample": 0}, "/processor_config.json: resample 0 is not supported"),
     ],
 )
-def test_bad_settings_for_the_processor(viewer, tmp_path, name, changes, cause):
-    assert cause in viewer.refusal(with_processor(name, tmp_path, **changes))
+def test_bad_settings_for_the_processor(vision, tmp_path, name, changes, cause):
+    assert cause in vision.refusal(with_processor(name, tmp_path, **changes))
 
 
-def test_a_folder_whose_tower_was_dropped(viewer, tmp_path):
+def test_a_folder_whose_tower_was_dropped(vision, tmp_path):
     def drop(tensors):
         for name in [name for name in tensors if "visual" in name]:
             del tensors[name]
 
-    folder = copy_model(SEEING / "qwen35", tmp_path)
+    folder = copy_model(VISION / "qwen35", tmp_path)
     edit_safetensors(folder, drop)
-    assert "the weights of its vision tower were left out" in viewer.refusal(folder)
+    assert "the weights of its vision tower were left out" in vision.refusal(folder)
 
 
 @pytest.mark.parametrize(
@@ -158,12 +158,12 @@ def test_a_folder_whose_tower_was_dropped(viewer, tmp_path):
         (16, [(9000, 9000)] * 16, "the prompt has more than 65536 tokens"),
     ],
 )
-def test_a_prompt_that_cannot_be_laid_out(viewer, places, sizes, cause):
+def test_a_prompt_that_cannot_be_laid_out(vision, places, sizes, cause):
     prompt = {"tokens": [5, *[PLACEHOLDER] * places], "sizes": sizes}
-    assert cause in viewer.refusal(SEEING / "qwen35", None, [prompt])
+    assert cause in vision.refusal(VISION / "qwen35", None, [prompt])
 
 
-def test_settings_that_make_too_many_patches(viewer, tmp_path):
+def test_settings_that_make_too_many_patches(vision, tmp_path):
     folder = with_processor("minicpm", tmp_path, scale_resolution=4000)
     prompt = {"tokens": [PLACEHOLDER], "sizes": [(9, 9)]}
-    assert "more than 16384 patches" in viewer.refusal(folder, None, [prompt])
+    assert "more than 16384 patches" in vision.refusal(folder, None, [prompt])

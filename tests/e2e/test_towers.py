@@ -7,18 +7,18 @@ import numpy as np
 import pytest
 from family_files import copy_model, edit_safetensors
 from model_files import TYPES, edit_json
-from tower_files import PICTURES, SEEING, TOWERS, Viewer, edit_mmproj, with_processor
+from tower_files import PICTURES, TOWERS, VISION, VisionDriver, edit_mmproj, with_processor
 from vulkan import use_lavapipe
 
-PREPARED = json.loads((SEEING / "prepared.json").read_text())
+PREPROCESSED = json.loads((VISION / "prepared.json").read_text())
 EACH_PROCESSOR = pytest.mark.parametrize(
-    "golden", PREPARED, ids=lambda golden: "-".join([golden["model"], *golden["changes"]])
+    "golden", PREPROCESSED, ids=lambda golden: "-".join([golden["model"], *golden["changes"]])
 )
 
 
 @pytest.fixture
-def viewer(drivers):
-    return Viewer(drivers)
+def vision(drivers):
+    return VisionDriver(drivers)
 
 
 def assert_close(errors, tolerance=5e-5):
@@ -35,17 +35,17 @@ def assert_same_rows(values, cases):
 
 
 @EACH_PROCESSOR
-def test_tokens_and_positions_match_transformers(viewer, tmp_path, golden):
+def test_tokens_and_positions_match_transformers(vision, tmp_path, golden):
     model = with_processor(golden["model"], tmp_path, **golden["changes"])
-    assert_same_rows(viewer.output(model, None, "layout", golden["cases"]), golden["cases"])
+    assert_same_rows(vision.output(model, None, "layout", golden["cases"]), golden["cases"])
 
 
 @EACH_PROCESSOR
-def test_patches_match_transformers_to_the_bit(viewer, tmp_path, golden):
+def test_patches_match_transformers_to_the_bit(vision, tmp_path, golden):
     model = with_processor(golden["model"], tmp_path, **golden["changes"])
     cases = [case for case in golden["cases"] if "patches" in case]
     width = 3 * (16 if golden["model"] == "qwen35" else 14) ** 2
-    values = viewer.output(model, None, "patches", cases)
+    values = vision.output(model, None, "patches", cases)
     for case in cases:
         patches, values = np.split(values[1:], [values[0] * width])
         assert PICTURES["digest_of_patches"](patches.reshape(-1, width)) == case["patches"], case
@@ -53,45 +53,47 @@ def test_patches_match_transformers_to_the_bit(viewer, tmp_path, golden):
 
 
 @pytest.mark.parametrize("name", ["qwen35", "muse"])
-def test_an_mmproj_has_the_released_limits_on_size(viewer, name):
-    (cases,) = (each["cases"] for each in PREPARED if each["model"] == name and not each["changes"])
-    model, mmproj = SEEING / f"{name}.gguf", SEEING / f"mmproj-{name}.gguf"
-    assert_same_rows(viewer.output(model, mmproj, "layout", cases), cases)
+def test_an_mmproj_has_the_released_limits_on_size(vision, name):
+    (cases,) = (
+        each["cases"] for each in PREPROCESSED if each["model"] == name and not each["changes"]
+    )
+    model, mmproj = VISION / f"{name}.gguf", VISION / f"mmproj-{name}.gguf"
+    assert_same_rows(vision.output(model, mmproj, "layout", cases), cases)
 
 
 @pytest.mark.parametrize("name", TOWERS)
-def test_logits_from_safetensors_match_transformers(viewer, name):
-    assert_close(viewer.errors(name, SEEING / name))
+def test_logits_from_safetensors_match_transformers(vision, name):
+    assert_close(vision.errors(name, VISION / name))
 
 
 @pytest.mark.parametrize("name", TOWERS)
-def test_logits_from_an_mmproj_match_transformers(viewer, name):
-    errors = viewer.errors(name, SEEING / f"{name}.gguf", SEEING / f"mmproj-{name}.gguf")
+def test_logits_from_an_mmproj_match_transformers(vision, name):
+    errors = vision.errors(name, VISION / f"{name}.gguf", VISION / f"mmproj-{name}.gguf")
     # The converter sums the frames of Muse Glimmer's kernel, and rounds that to F16.
     assert_close(errors, 0.002 if name == "muse" else 5e-5)
 
 
 @pytest.mark.parametrize("name", TOWERS)
-def test_logits_on_vulkan_match_transformers(viewer, drivers, monkeypatch, name):
+def test_logits_on_vulkan_match_transformers(vision, drivers, monkeypatch, name):
     use_lavapipe(monkeypatch, drivers)
-    assert_close(viewer.errors(name, SEEING / name))
+    assert_close(vision.errors(name, VISION / name))
 
 
-def test_minicpm_with_one_merge(viewer, tmp_path):
+def test_minicpm_with_one_merge(vision, tmp_path):
     folder = with_processor("minicpm", tmp_path, downsample_mode="4x")
-    assert_close(viewer.errors("minicpm4x", folder))
+    assert_close(vision.errors("minicpm4x", folder))
     mmproj = edit_mmproj("minicpm", tmp_path, {"vision.projector.scale_factor": 2})
-    assert_close(viewer.errors("minicpm4x", SEEING / "minicpm", mmproj))
+    assert_close(vision.errors("minicpm4x", VISION / "minicpm", mmproj))
 
 
-def test_a_quantised_mmproj_stays_near(viewer, tmp_path):
+def test_a_quantised_mmproj_stays_near(vision, tmp_path):
     def quantise(tensors):
         for name, (data, _) in tensors.items():
             if data.ndim == 2:
                 tensors[name] = gguf.quantize(data.astype(np.float32), TYPES.Q8_0), TYPES.Q8_0
 
     mmproj = edit_mmproj("muse", tmp_path, change=quantise)
-    for errors in viewer.errors("muse", SEEING / "muse.gguf", mmproj):
+    for errors in vision.errors("muse", VISION / "muse.gguf", mmproj):
         assert 0.002 < np.median(errors) < 0.05
 
 
@@ -108,10 +110,10 @@ def as_mlx_stores_it(tensors):
 
 
 @pytest.mark.parametrize("name", TOWERS)
-def test_a_tower_in_the_layout_of_mlx(viewer, tmp_path, name):
-    folder = copy_model(SEEING / name, tmp_path)
+def test_a_tower_in_the_layout_of_mlx(vision, tmp_path, name):
+    folder = copy_model(VISION / name, tmp_path)
     edit_safetensors(folder, as_mlx_stores_it)
-    assert_close(viewer.errors(name, folder))
+    assert_close(vision.errors(name, folder))
 
 
 def pack_tower(tensors):
@@ -132,10 +134,10 @@ def pack_tower(tensors):
             tensors[name.removesuffix("weight") + field] = part
 
 
-def test_a_tower_packed_by_mlx_stays_near(viewer, tmp_path):
-    folder = copy_model(SEEING / "muse", tmp_path)
+def test_a_tower_packed_by_mlx_stays_near(vision, tmp_path):
+    folder = copy_model(VISION / "muse", tmp_path)
     edit_safetensors(folder, as_mlx_stores_it)
     edit_safetensors(folder, pack_tower)
     edit_json(folder / "config.json", quantization={"bits": 8, "group_size": 32})
-    for errors in viewer.errors("muse", folder):
+    for errors in vision.errors("muse", folder):
         assert 0.002 < np.median(errors) < 0.05

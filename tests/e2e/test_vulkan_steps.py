@@ -51,7 +51,7 @@ def test_attention(error_of, subgroup, types, shape):
 
 
 @pytest.mark.parametrize("window", [0, 9])
-def test_rows_that_see_those_after_them(error_of, window):
+def test_rows_that_attend_to_those_after_them(error_of, window):
     assert error_of(f"attend two_way=1 depth=230 window={window}", 8) < HALVES
 
 

@@ -1,4 +1,4 @@
-"""The tiny models that see, and the driver that takes images through them."""
+"""The tiny vision models, and the driver that takes images through them."""
 
 import json
 import runpy
@@ -9,7 +9,7 @@ from family_files import copy_model, rewrite_gguf
 from model_files import REFUSED, edit_json
 from repository import ROOT
 
-SEEING = ROOT / "tests" / "data" / "vision"
+VISION = ROOT / "tests" / "data" / "vision"
 TOWERS = ["qwen35", "minicpm", "muse"]
 PICTURES = runpy.run_path(str(ROOT / "tests" / "tools" / "pictures.py"))
 
@@ -23,17 +23,17 @@ def edit_processor(folder, **changes):
 
 
 def with_processor(name, scratch, **changes):
-    folder = copy_model(SEEING / name, scratch)
+    folder = copy_model(VISION / name, scratch)
     edit_processor(folder, **changes)
     return folder
 
 
 def edit_mmproj(name, scratch, keys=(), change=None):
-    rewrite_gguf(SEEING / f"mmproj-{name}.gguf", scratch / "mmproj.gguf", keys, change)
+    rewrite_gguf(VISION / f"mmproj-{name}.gguf", scratch / "mmproj.gguf", keys, change)
     return scratch / "mmproj.gguf"
 
 
-class Viewer:
+class VisionDriver:
     """Runs the vision driver. A prompt is a mapping with tokens and sizes."""
 
     def __init__(self, drivers):
@@ -61,7 +61,7 @@ class Viewer:
 
     def errors(self, golden_name, model, mmproj=None):
         """How far the embeddings and the last logits are from transformers'."""
-        golden = np.load(SEEING / f"{golden_name}.npz")
+        golden = np.load(VISION / f"{golden_name}.npz")
         values = self.output(model, mmproj, "logits", [golden]).view(np.float32)
         embeddings, logits = np.split(values, [len(values) - golden["logits"].size])
         return (

@@ -49,7 +49,7 @@ def chat_model(folder, source):
 
 
 def requests(seed):
-    """Their prompts share a start, and repeat themselves so that look-up has guesses."""
+    """Their prompts share a start, and repeat themselves so that prompt lookup has drafts."""
     dice = random.Random(seed)
     text = "the same start " * 12 + f"then {dice.random()} " * dice.randint(1, 6)
     asked = [turn("user", text)]

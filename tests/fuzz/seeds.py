@@ -239,7 +239,7 @@ TARGETS = {  # the seeds, and the sources that hold the words
         ["checkpoint/tower/*.c", "checkpoint/formats/mmproj.c", "models/vision/*.c"],
     ),
     "cache": (edit_seeds, ["engine/kv_cache/disk/files.c"]),
-    "prepared": (edit_seeds, ["checkpoint/quant_cache/folder.c"]),
+    "quant_cache": (edit_seeds, ["checkpoint/quant_cache/folder.c"]),
 }
 
 

@@ -39,7 +39,7 @@ def check_same(drivers, model, draft, kind, seed):
 
 
 @pytest.mark.parametrize(("seed", "model"), list(enumerate(FAMILIES))[2:6])
-def test_lookup_alone(drivers, data, seed, model):
+def test_prompt_lookup_alone(drivers, data, seed, model):
     check_same(drivers, data / model, "lookup", "lookup", seed)
 
 

@@ -1,4 +1,4 @@
-/* Edits to a prepared copy. It can still be listed, and gives the same rows as its model. */
+/* Edits to a quantised copy. It can still be listed, and gives the same rows as its model. */
 #include "base/file.h"
 #include "checkpoint/quant_cache/folder.h"
 #include "checkpoint/quant_cache/quant_cache.h"
