@@ -9,16 +9,18 @@ from drafter_files import pair
 from model_files import kv_types_in_turn
 from repository import ROOT
 
+SCHEDULES = 6
 
-def check_exact(drivers, model, seed, *drafter, schedules=6):
-    command = [drivers / "exactness", model, str(seed), str(schedules), *drafter]
+
+def check_exact(drivers, model, seed, *drafter):
+    command = [drivers / "exactness", model, str(seed), str(SCHEDULES), *drafter]
     result = subprocess.run(
         command, capture_output=True, text=True, timeout=900, env=kv_types_in_turn(seed)
     )
     assert result.returncode == 0, result.stderr
     covered = json.loads(result.stdout)
     assert covered["varied"]
-    assert covered["compared"] > 500 * schedules
+    assert covered["compared"] > 500 * SCHEDULES
     assert covered["tree_rows"] > 0
     assert covered["mixed_batches"] > 0
 
@@ -30,7 +32,7 @@ def test_every_weight_type(drivers, tmp_path, seed, shape):
     model = tmp_path / "model.gguf"
     tool = ROOT / "bench" / "random_model.py"
     subprocess.run([sys.executable, tool, shape, "ALL", model], check=True)
-    check_exact(drivers, model, seed, schedules=2)  # these are the largest models
+    check_exact(drivers, model, seed)
 
 
 @pytest.mark.parametrize(("seed", "family"), list(enumerate(["llama", "qwen2", "qwen3"], 10)))
