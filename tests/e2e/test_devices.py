@@ -207,7 +207,6 @@ def test_bench_reports_bandwidth_and_at_most_8_dispatches_a_layer(bough, gpu, tm
 def test_real_weights_answer_and_lose_no_more_than_on_the_cpu(release, smollm, gpu, tmp_path):
     env = gpu()
     del env["LD_LIBRARY_PATH"]  # the shim is built for the sanitizers
-    del env["GALLIVM_PERF"]  # here the shaders run for longer than they compile
     text = tmp_path / "text"
     text.write_text((ROOT / "LICENSE").read_text()[:1000])
 

@@ -35,9 +35,6 @@ def lavapipe(drivers, subgroup=8, **faults):
         "VK_LAYER_SETTINGS_PATH": str(SETTINGS),
         "LP_NATIVE_VECTOR_WIDTH": str(32 * subgroup),
         "LD_LIBRARY_PATH": str(drivers / "vulkan"),
-        # Most of the time goes to LLVM, compiling shaders. These halve it.
-        "GALLIVM_PERF": "nopt",
-        "ASAN_OPTIONS": "malloc_context_size=2:quarantine_size_mb=4",
         "LSAN_OPTIONS": f"suppressions={SETTINGS / 'leaks.txt'}:print_suppressions=0",
         "MESA_SHADER_CACHE_DIR": str(drivers / "vulkan" / f"shaders-{subgroup}"),
         "SHIM_DRIVER": json.loads(found[0].read_text())["ICD"]["library_path"],
