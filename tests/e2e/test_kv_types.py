@@ -41,9 +41,9 @@ def test_logits_stay_near_transformers(drivers, golden, model):
         ("llama", "--cache-type-v q4_0", "f16", "q4_0"),
     ],
 )
-def test_the_choice_is_shown(release, family, options, keys, values):
+def test_the_choice_is_shown(bough, family, options, keys, values):
     times = ["--prefill", "2", "--decode", "1", "--repeats", "1"]
-    said = run(release, "bench", "-m", TINY / family, *times, *options.split())
+    said = run(bough, "bench", "-m", TINY / family, *times, *options.split())
     assert f" {keys} keys, {values} values" in said
 
 

@@ -276,8 +276,8 @@ def test_template_variables_and_errors_reach_their_owner(bough, folder, tmp_path
         assert refusal.status == 400 and b"Say hello" in refusal.data
 
 
-def test_a_real_model_streams_a_sensible_answer(release, smollm):
-    with Server(release, smollm, "-c", 128, "-t", 2) as server:
+def test_a_real_model_streams_a_sensible_answer(bough, smollm):
+    with Server(bough, smollm, "-c", 128, "-t", 2) as server:
         chunks = server.client.chat.completions.create(
             model="any",
             messages=[

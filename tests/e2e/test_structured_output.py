@@ -33,9 +33,9 @@ class Apple(BaseModel):
     grams: int = Field(ge=50, le=400)
 
 
-def test_a_real_model_fills_a_pydantic_model(release, smollm):
+def test_a_real_model_fills_a_pydantic_model(bough, smollm):
     messages = [{"role": "system", "content": "JSON."}, {"role": "user", "content": "An apple"}]
-    with Server(release, smollm, "-c", 256) as server:
+    with Server(bough, smollm, "-c", 256) as server:
         reply = server.client.chat.completions.parse(
             model="m", messages=messages, response_format=Apple, temperature=0
         )
