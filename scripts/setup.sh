@@ -75,12 +75,21 @@ install_test_packages() {
 # Mesa's software Vulkan driver and the validation layer. conda-forge's newer Mesa is several times
 # faster, so the tests take it where it can be had.
 install_lavapipe() {
-    command -v apt-get >/dev/null || return 0
     apt_install mesa-vulkan-drivers vulkan-validationlayers
     if [ ! -d .venv/lavapipe ] && [ "$(uname -m)" = x86_64 ] && command -v micromamba >/dev/null; then
         micromamba create --yes --quiet --prefix "$PWD/.venv/lavapipe" --channel conda-forge \
             mesa-lavapipe=26 || rm -rf .venv/lavapipe
     fi
+}
+
+# The formatter and linter of the chat page's JavaScript and CSS.
+install_biome() {
+    [ ! -x .venv/biome/bin/biome ] || return 0
+    if ! command -v micromamba >/dev/null; then
+        echo "Biome is installed from conda-forge with micromamba, which is missing." >&2
+        return 1
+    fi
+    micromamba create --yes --quiet --prefix "$PWD/.venv/biome" --channel conda-forge biome=2.4.10
 }
 
 # configure SOURCE FOLDER [CMAKE OPTIONS]

@@ -18,7 +18,7 @@ expect.set_options(timeout=PATIENCE * 1000)
 def chromium():
     program = shutil.which("chromium")
     if not program and not shutil.which("apt-get"):
-        pytest.skip("chromium is not on PATH, and scripts/test installs it only through apt")
+        pytest.skip("chromium is not on PATH, and scripts/test --all installs it only with apt")
     with sync_playwright() as playwright:
         # The browser itself is kept from every host but the server's.
         options = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]

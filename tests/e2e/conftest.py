@@ -1,12 +1,68 @@
 """Fixtures for all end-to-end tests. BOUGH_BUILD names the build folder under test."""
 
+import gc
 import os
 import subprocess
+from functools import partial
 from pathlib import Path
 
 import pytest
-from huggingface_hub import snapshot_download
+from huggingface_hub import hf_hub_download, snapshot_download
 from repository import ROOT
+from vulkan import lavapipe_variables
+
+# ---- Quick and slow tests ----
+
+# A test that uses one of these, even through another fixture, needs more than the sanitized build:
+# a second build, a download, an emulator or a browser.
+SLOW_FIXTURES = {
+    "release",
+    "smollm",
+    "minilm",
+    "gpt2_tokenizer",
+    "lavapipe",
+    "browser",
+}
+LEFT_OUT = pytest.StashKey[int]()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="leave out the slow tests")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The SDKs define thousands of classes, which the garbage collector would scan many times."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker("slow")
+        for marker in item.iter_markers("keywords"):
+            item.extra_keyword_matches.update(marker.args)
+    yield  # pytest applies -k and -m here
+    if config.getoption("quick"):
+        slow = [item for item in items if item.get_closest_marker("slow")]
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+        config.hook.pytest_deselected(items=slow)
+        config.stash[LEFT_OUT] = len(slow)
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if count := config.stash.get(LEFT_OUT, 0):
+        advice = "To run them, give scripts/test --all and the same arguments."
+        terminalreporter.write_line(f"Slow tests left out: {count}. {advice}", yellow=True)
+
+
+# ---- Fixtures ----
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -76,3 +132,33 @@ def minilm():
     return Path(
         snapshot_download("sentence-transformers/all-MiniLM-L6-v2", allow_patterns=patterns)
     )
+
+
+@pytest.fixture(scope="session")
+def gpt2_tokenizer():
+    return Path(hf_hub_download("openai-community/gpt2", "tokenizer.json"))
+
+
+@pytest.fixture(scope="session")
+def lavapipe(drivers):
+    """Gives the environment variables that put a program on lavapipe."""
+    return partial(lavapipe_variables, drivers)
+
+
+@pytest.fixture
+def use_lavapipe(lavapipe, monkeypatch):
+    """Sets those variables for every program that the test starts."""
+
+    def use(subgroup=8):
+        for name, value in lavapipe(subgroup).items():
+            monkeypatch.setenv(name, value)
+
+    return use
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from browsing import chromium  # Playwright is slow to import
+
+    with chromium() as running:
+        yield running

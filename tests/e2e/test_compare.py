@@ -15,7 +15,6 @@ from types import SimpleNamespace
 
 import chat_mock
 import pytest
-from browsing import chromium
 from chat_mock import Mock, count_words
 from markdown_it import MarkdownIt
 from repository import read_messages
@@ -238,7 +237,7 @@ def test_an_interrupt_keeps_the_results_and_stops_the_server(bough, tmp_path, cl
     assert all(map(has_ended, re.findall(r"serving (\d+)", (folder / "servers.log").read_text())))
 
 
-def test_names_and_servers_words_stay_text(compare):
+def test_names_and_servers_words_stay_text(compare, browser):
     name, words = "<i>'a'|*b*&lt;", "</svg><img src//x>\"' | `c` [d](e) _f_ \\ &amp;"
     with Mock(model=words, props={"build_info": words}, context=300, refusal=words) as mock:
         run = compare({name: mock}, "--contexts", "200,1000", status=1)
@@ -246,17 +245,16 @@ def test_names_and_servers_words_stay_text(compare):
     parts = [part for token in tokens for part in token.children or []]
     assert {part.type for part in parts} == {"text"}
     assert {name, words} < {part.content for part in parts}
-    with chromium() as browser:
-        page = browser.new_page()
-        page.goto((run.folder / "results.html").as_uri())
-        assert page.title() == page.locator("h1").inner_text() == name
-        assert page.locator("img, script, [src], [href], h1 *, td *").count() == 0
-        assert page.get_by_role("cell", name=words, exact=True).count() == 2
-        assert page.get_by_role("img").count() == 4
-        for figure in page.locator("figure").all():
-            assert figure.locator("rect").count() == 1 and "no figure" in figure.inner_text()
-            assert f"{name}: {words}" in figure.locator(".setup").inner_text()
-            assert f"status 400: {words}" in figure.locator(".remark").last.inner_text()
+    page = browser.new_page()
+    page.goto((run.folder / "results.html").as_uri())
+    assert page.title() == page.locator("h1").inner_text() == name
+    assert page.locator("img, script, [src], [href], h1 *, td *").count() == 0
+    assert page.get_by_role("cell", name=words, exact=True).count() == 2
+    assert page.get_by_role("img").count() == 4
+    for figure in page.locator("figure").all():
+        assert figure.locator("rect").count() == 1 and "no figure" in figure.inner_text()
+        assert f"{name}: {words}" in figure.locator(".setup").inner_text()
+        assert f"status 400: {words}" in figure.locator(".remark").last.inner_text()
 
 
 def test_against_bough(bough, data, compare):

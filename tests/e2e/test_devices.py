@@ -14,16 +14,15 @@ from model_files import kv_types_in_turn
 from repository import ROOT
 from running import greedy
 from serving import Server, error_of
-from vulkan import lavapipe
 
 TWO_AND_THE_CPU = "vulkan:0=2,vulkan:0=1,cpu=1"
 
 
 @pytest.fixture
-def gpu(drivers, tmp_path):
+def gpu(lavapipe, tmp_path):
     """An environment with lavapipe, the shim's faults, and a cache folder of its own."""
     home = {"BOUGH_HOME": str(tmp_path / "home")}
-    return lambda subgroup=8, **faults: os.environ | home | lavapipe(drivers, subgroup, **faults)
+    return lambda subgroup=8, **faults: os.environ | home | lavapipe(subgroup, **faults)
 
 
 def call(program, env, *arguments, status=0):

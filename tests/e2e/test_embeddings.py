@@ -18,7 +18,6 @@ from repository import ROOT
 from safetensors.numpy import load_file, save_file
 from serving import HELLO, PATIENCE, Server, error_of
 from tokenizers import Tokenizer
-from vulkan import use_lavapipe
 
 DATA = ROOT / "tests" / "data" / "embedders"
 BERT, CHAT = DATA / "bert", DATA.parent / "tiny" / "qwen2"
@@ -102,8 +101,8 @@ def test_pooling_is_as_the_folder_declares(bough, tmp_path, mode):
     np.testing.assert_allclose(ours, GOLDEN[mode], atol=5e-5)
 
 
-def test_on_vulkan(bough, drivers, monkeypatch):
-    use_lavapipe(monkeypatch, drivers)
+def test_on_vulkan(bough, use_lavapipe):
+    use_lavapipe()
     with alone(bough, BERT, "--device", "vulkan:0") as running:
         assert "vulkan:0" in running.log
         ours = embed(running, TEXTS, truncate=True)

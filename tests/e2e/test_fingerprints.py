@@ -12,7 +12,6 @@ from model_files import TINY, grow_vocabulary, split_safetensors
 from serving import HELLO, PATIENCE, Server, error_of
 from surroundings import Surroundings, linux_only
 from tower_files import VISION
-from vulkan import lavapipe
 
 pytestmark = linux_only
 
@@ -199,7 +198,7 @@ def test_a_tower_outlasts_its_file(bough, mmproj, true_reply):
         assert ask(server, LOOK, cache_prompt=False)[0] == true_reply
 
 
-def test_a_gpu_gets_the_tower_that_was_checked(bough, drivers):
+def test_a_gpu_gets_the_tower_that_was_checked(bough, lavapipe):
     def first_token(device, env):
         with Server(
             bough, VISION / "qwen35", "--device", device, "--cache-disk", 0, env=env
@@ -207,7 +206,7 @@ def test_a_gpu_gets_the_tower_that_was_checked(bough, drivers):
             reply = ask(server, [user_turn(saved(picture()))], max_tokens=1)[0]
         return reply["logprobs"]["content"][0]
 
-    on_gpu = first_token("vulkan:0", os.environ | lavapipe(drivers))
+    on_gpu = first_token("vulkan:0", os.environ | lavapipe())
     on_cpu = first_token("cpu", None)
     assert on_gpu["token"] == on_cpu["token"]
     assert on_gpu["logprob"] == pytest.approx(on_cpu["logprob"], abs=0.01)

@@ -25,7 +25,7 @@ def server(request, drivers, tmp_path_factory):
 
 
 def random_case(rng, template):
-    """Leaves out only what docs/reference/models.md says that Bough rewrites for such a template."""
+    """Leaves out only what Bough rewrites for such a template (docs/reference/models.md)."""
     channels = "<atem:invoke" in template
     calls = channels or "<tool_call>" in template
     system = "'system'" in template or '"system"' in template

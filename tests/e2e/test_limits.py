@@ -232,7 +232,7 @@ GROWING = {
 
 def test_ten_times_the_request_takes_ten_times_the_instructions(release, model, tmp_path):
     """Callgrind writes out its count as each exchange ends. A heap's logarithm has some room."""
-    assert shutil.which("valgrind"), "scripts/test installs it"
+    assert shutil.which("valgrind"), "scripts/test --all installs it"
     counted = tmp_path / "counted"
     counted.write_text(
         f"#!/bin/sh\nexec valgrind -q --tool=callgrind --callgrind-out-file='{tmp_path}/count' "

@@ -3,19 +3,13 @@
 import json
 
 import pytest
-from browsing import CHAT, TIMINGS, Visitor, chromium, chunk
+from browsing import CHAT, TIMINGS, Visitor, chunk
 from playwright.sync_api import expect
 from serving import Server, copy_model, error_of
 
 KEY = "open-sesame"
 CONTEXT = 1 << 18
 PHONE = {"viewport": {"width": 360, "height": 700}, "is_mobile": True, "has_touch": True}
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as running:
-        yield running
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,7 @@ import json
 
 import numpy as np
 import pytest
-from browsing import Visitor, chromium
+from browsing import Visitor
 from image_files import data_url, image_part, picture, saved
 from PIL import Image
 from playwright.sync_api import expect
@@ -22,12 +22,6 @@ HAND_OVER = """(target, [kind, bytes, texts]) => {
     const options = { bubbles: true, cancelable: true, clipboardData: data, dataTransfer: data };
     return target.dispatchEvent(new (kind === "paste" ? ClipboardEvent : DragEvent)(kind, options));
 }"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as running:
-        yield running
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,7 @@ import re
 from html.parser import HTMLParser
 
 import pytest
-from browsing import Visitor, chromium, chunk
+from browsing import Visitor, chunk
 from markdown_it import MarkdownIt
 from serving import Server
 
@@ -58,9 +58,8 @@ class Outline(HTMLParser):
 
 
 @pytest.fixture(scope="module")
-def visitor(bough, data):
+def visitor(browser, bough, data):
     with (
-        chromium() as browser,
         Server(bough, data / "tiny" / "qwen2") as server,
         Visitor(browser, server) as opened,
     ):

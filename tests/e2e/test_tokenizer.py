@@ -5,7 +5,6 @@ import json
 import unicodedata
 
 import pytest
-from huggingface_hub import hf_hub_download
 from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
 from tokenizer_parts import NORMALIZERS, SPLITTERS
 from tokenizer_support import (
@@ -51,9 +50,8 @@ def test_smollm(drivers, smollm, load_gguf):
     assert len(facts["pieces"]) == 49152
 
 
-def test_gpt2(drivers, tmp_path):
-    with open(hf_hub_download("openai-community/gpt2", "tokenizer.json"), encoding="utf-8") as file:
-        text = file.read()
+def test_gpt2(drivers, gpt2_tokenizer, tmp_path):
+    text = gpt2_tokenizer.read_text(encoding="utf-8")
     assert_same(Driver(drivers, write_folder(tmp_path, text)), Tokenizer.from_str(text), 4000)
 
 

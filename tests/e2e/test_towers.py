@@ -8,7 +8,6 @@ import pytest
 from family_files import copy_model, edit_safetensors
 from model_files import TYPES, edit_json
 from tower_files import PICTURES, TOWERS, VISION, VisionDriver, edit_mmproj, with_processor
-from vulkan import use_lavapipe
 
 PREPROCESSED = json.loads((VISION / "prepared.json").read_text())
 EACH_PROCESSOR = pytest.mark.parametrize(
@@ -74,8 +73,8 @@ def test_logits_from_an_mmproj_match_transformers(vision, name):
 
 
 @pytest.mark.parametrize("name", TOWERS)
-def test_logits_on_vulkan_match_transformers(vision, drivers, monkeypatch, name):
-    use_lavapipe(monkeypatch, drivers)
+def test_logits_on_vulkan_match_transformers(vision, use_lavapipe, name):
+    use_lavapipe()
     assert_close(vision.errors(name, VISION / name))
 
 

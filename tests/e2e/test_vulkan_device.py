@@ -9,7 +9,6 @@ from hub_mock import wait_until
 from model_files import REFUSED, TINY
 from repository import ROOT
 from serving import Server
-from vulkan import lavapipe
 
 MODEL = TINY / "qwen3"
 
@@ -20,10 +19,10 @@ def log(tmp_path):
 
 
 @pytest.fixture
-def call(drivers, log):
+def call(lavapipe, log):
     def run(*command, env=(), tokens=b"", **faults):
         log.unlink(missing_ok=True)
-        env = os.environ | lavapipe(drivers, log=log, **faults) | dict(env)
+        env = os.environ | lavapipe(log=log, **faults) | dict(env)
         return subprocess.run(command, input=tokens, env=env, capture_output=True, timeout=600)
 
     return run
@@ -97,8 +96,8 @@ def test_only_an_undamaged_pipeline_cache_reaches_the_driver(logits, log, tmp_pa
     assert given(path) == 0  # a file, in which no folder can be made
 
 
-def test_no_pass_waits_for_the_pipeline_caches_file(release, drivers, tmp_path):
-    env = os.environ | lavapipe(drivers) | {"BOUGH_HOME": str(tmp_path)}
+def test_no_pass_waits_for_the_pipeline_caches_file(release, lavapipe, tmp_path):
+    env = os.environ | lavapipe() | {"BOUGH_HOME": str(tmp_path)}
     del env["LD_LIBRARY_PATH"]  # the shim would need the sanitizers
     source, library = ROOT / "tests/faults/stall_disk.c", tmp_path / "stall_disk.so"
     subprocess.run(["cc", "-D_GNU_SOURCE", "-shared", "-fPIC", source, "-o", library], check=True)

@@ -4,7 +4,6 @@ import os
 import subprocess
 
 import pytest
-from vulkan import lavapipe
 
 
 @pytest.mark.parametrize(
@@ -12,11 +11,11 @@ from vulkan import lavapipe
     [(4, 2, 72, 0, 0), (8, 3, 10, 1, 0), (16, 2, 24, 1, 0), (8, 1, 128, 0, 1)],
 )
 def test_every_step_matches_the_cpu_in_any_pieces(
-    drivers, subgroup, heads, head_size, interleaved, card
+    drivers, lavapipe, subgroup, heads, head_size, interleaved, card
 ):
     done = subprocess.run(
         [drivers / "vulkan_encoder", str(heads), str(head_size), str(interleaved)],
-        env=os.environ | lavapipe(drivers, subgroup, **({"card": 1} if card else {})),
+        env=os.environ | lavapipe(subgroup, **({"card": 1} if card else {})),
         capture_output=True,
         text=True,
         timeout=600,

@@ -9,7 +9,7 @@ import os
 import subprocess
 
 import pytest
-from vulkan import SUBGROUP_SIZES, lavapipe
+from vulkan import SUBGROUP_SIZES
 
 # Types that share a pipeline have blocks of one size.
 GGUF_TYPES = [
@@ -30,12 +30,12 @@ COARSER = 5e-2
 
 
 @pytest.fixture
-def run(drivers):
+def run(drivers, lavapipe):
     def run_cases(subgroup, *words):
         """Returns each case's worst error and its dispatches for one row."""
         done = subprocess.run(
             [drivers / "vulkan_products", *words],
-            env=os.environ | lavapipe(drivers, subgroup),
+            env=os.environ | lavapipe(subgroup),
             capture_output=True,
             text=True,
             timeout=600,

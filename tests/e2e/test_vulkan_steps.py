@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 from model_files import with_kv_types
-from vulkan import SUBGROUP_SIZES, lavapipe
+from vulkan import SUBGROUP_SIZES
 
 ROUNDING = 1e-5
 HALVES = 1e-3  # a key that differs in its last bit can round to the next F16
@@ -17,11 +17,11 @@ CODES = 6e-2  # the CPU also rounds queries to 8 bits, and softmax weights to 7
 
 
 @pytest.fixture
-def error_of(drivers):
+def error_of(drivers, lavapipe):
     def run(words, subgroup, types="f16 f16", **faults):
         done = subprocess.run(
             [drivers / "vulkan_steps", *words.split()],
-            env=with_kv_types(*types.split()) | lavapipe(drivers, subgroup, **faults),
+            env=with_kv_types(*types.split()) | lavapipe(subgroup, **faults),
             capture_output=True,
             text=True,
             timeout=600,

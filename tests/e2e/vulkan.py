@@ -14,7 +14,7 @@ PREFIXES = [ROOT / ".venv" / "lavapipe", Path("/usr")]
 SUBGROUP_SIZES = [4, 8, 16]
 
 
-def lavapipe(drivers, subgroup=8, **faults):
+def lavapipe_variables(drivers, subgroup=8, **faults):
     """Variables that make vulkan:0 lavapipe, and the test drivers' device.
 
     `faults` are those of tests/vulkan/shim.c, as in `lose=3` or `card=1`.
@@ -24,7 +24,7 @@ def lavapipe(drivers, subgroup=8, **faults):
     # With 16 lanes, Mesa 26 overflows its stack while compiling any address that differs by lane.
     prefixes = PREFIXES[1:] if subgroup == 16 else PREFIXES
     found = [path for prefix in prefixes for path in prefix.glob("share/vulkan/icd.d/lvp_*.json")]
-    assert found and LAYER.exists(), "scripts/test installs lavapipe and the validation layer"
+    assert found and LAYER.exists(), "scripts/test --all installs lavapipe and the validation layer"
     if subgroup == 16 and platform.machine() != "x86_64":
         pytest.skip("lavapipe has vectors of 512 bits only on x86-64")
     return {
@@ -40,9 +40,3 @@ def lavapipe(drivers, subgroup=8, **faults):
         "SHIM_DRIVER": json.loads(found[0].read_text())["ICD"]["library_path"],
         **{f"SHIM_{name.upper()}": str(value) for name, value in faults.items()},
     }
-
-
-def use_lavapipe(monkeypatch, drivers, subgroup=8, **faults):
-    """The same for every program that the test starts."""
-    for name, value in lavapipe(drivers, subgroup, **faults).items():
-        monkeypatch.setenv(name, value)

@@ -1,5 +1,5 @@
 # The kernel test needs no library, so this folder is also a project of its own, which
-# scripts/test cross-builds for the other architecture and runs under qemu.
+# scripts/test --all cross-builds for the other architecture and runs under qemu.
 cmake_minimum_required(VERSION 3.20)
 if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
   project(bough_kernel_test C)
