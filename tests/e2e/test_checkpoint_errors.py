@@ -281,6 +281,7 @@ def test_cut_off_files(refuses, victim):
         refuses(model, "cut off", path)
 
 
+@pytest.mark.slow
 def test_mutated_headers_load_or_are_refused_by_name(reader, victim):
     model, path, whole, header = victim
     chance = random.Random(1)

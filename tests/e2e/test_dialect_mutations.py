@@ -18,6 +18,7 @@ def mutations(value):
             yield from ([*value[:i], other, *value[i + 1 :]] for other in mutations(item))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("path", "template"),
     [(CHAT, CHANNELS), (RESPONSES, TAGGED), (MESSAGES, DATA / "templates" / "instructions.jinja")],

@@ -143,6 +143,7 @@ def test_a_reduced_vocabulary_outside_the_models(drivers, tmp_path, shift, cause
     assert cause in refusal(drivers, model, drafter)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["dflash2", "speculators"])
 def test_mutated_settings_run_or_are_refused(drivers, tmp_path, name):
     model, drafter = pair(name, ".gguf")

@@ -25,6 +25,7 @@ def check_exact(drivers, model, seed, *drafter):
     assert covered["mixed_batches"] > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("seed", "shape"), list(enumerate(["test-llama", "test-qwen3", "test-experts", "test-sliding"]))
 )

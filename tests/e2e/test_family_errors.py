@@ -174,6 +174,7 @@ def test_parts_must_be_what_they_are_called(refuses, tmp_path):
     refuses(first.rename(tmp_path / "m.gguf"), "must end in -00001-of-00003.gguf")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["qwen35", "minicpm", "muse"])
 def test_mutated_settings_run_or_are_refused(drivers, tmp_path, name):
     """Whatever the loader lets through must be safe to run."""

@@ -36,6 +36,7 @@ def check_failure(returncode, said):
     assert any(words in said for words in ("memory", "cannot start")), said
 
 
+@pytest.mark.slow
 def test_every_allocation_of_a_load_may_fail(faults, tmp_path):
     """A drafter, a quantised copy or a disk cache may be done without; the reply is the same."""
     home = tmp_path / "home"
@@ -77,6 +78,7 @@ def test_every_allocation_of_a_load_may_fail(faults, tmp_path):
     assert faults.orders.failures > 100
 
 
+@pytest.mark.slow
 def test_every_allocation_of_a_request_may_fail(faults, tmp_path):
     model = chat_model(tmp_path, "tiny/qwen3")
     with Server(faults.program, model, env=os.environ | faults.env) as server:
@@ -104,6 +106,7 @@ def check_pulled(folder):
     assert {path.name: path.read_bytes() for path in folder.iterdir()} == tiny_model()
 
 
+@pytest.mark.slow
 def test_every_allocation_of_a_download_may_fail(faults, puller):
     for _ in faults.each_allocation(2 * DEPTH):
         shutil.rmtree(puller.home, ignore_errors=True)

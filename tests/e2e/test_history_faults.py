@@ -3,6 +3,7 @@
 import itertools
 import os
 
+import pytest
 from faults import Faults
 from image_files import image_block, picture, saved
 from pdf_files import document_block, input_file, pdf_file
@@ -34,6 +35,7 @@ def requests():
     yield RESPONSES, body | {"tools": [FUNCTION], "max_output_tokens": 4, "temperature": 0}
 
 
+@pytest.mark.slow
 def test_every_allocation_of_a_history_may_fail(drivers, tmp_path):
     """A want of memory is an error. It must not pass for a file that cannot be read."""
     faults, salts = Faults(drivers, tmp_path), map(str, itertools.count())

@@ -30,6 +30,7 @@ def test_logits_stay_near_transformers(drivers, golden, model):
     assert 2 * fine < coarse < 0.6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("family", "options", "keys", "values"),
     [

@@ -32,7 +32,9 @@ def serve(bough, folder):
 
 
 @pytest.mark.parametrize(
-    "name", ["tiny/llama", "families/qwen35moe.gguf", "families/muse", "mtp", "dflash2"]
+    "name",
+    ["tiny/llama", "families/qwen35moe.gguf"]
+    + [pytest.param(name, marks=pytest.mark.slow) for name in ("families/muse", "mtp", "dflash2")],
 )
 def test_cold_cached_restored_preempted_and_concurrent(serve, data, name):
     model, draft = (data / name, "auto") if "/" in name else pair(name)

@@ -72,6 +72,7 @@ def check_at_rest(server, usual_descriptors):
     wait_until(lambda: descriptors(server) <= usual_descriptors)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["drafters/mtp", "tiny/qwen3"][: 1 if SCALE == 1 else None])
 def test_soak(bough, drivers, tmp_path, source):
     model, faults = chat_model(tmp_path, source), Faults(drivers, tmp_path)

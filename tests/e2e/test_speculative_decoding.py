@@ -43,6 +43,7 @@ def test_prompt_lookup_alone(drivers, data, seed, model):
     check_same(drivers, data / model, "lookup", "lookup", seed)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("seed", "model"), list(enumerate(FAMILIES)))
 def test_a_small_model_of_another_family(drivers, data, seed, model):
     check_same(drivers, data / model, data / FAMILIES[seed - 3], "model", 10 + seed)

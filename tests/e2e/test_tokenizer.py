@@ -304,6 +304,7 @@ def test_roles_and_tokens_from_the_other_files(load):
 # ---- Long runs: quadratic work on any of these would outlast the driver's timeout. ----
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "units"),
     [("smollm", "a 7"), ("llama-bpe", "a 7"), ("qwen35", "\n<"), ("llama4", "A"), ("llama2", "a ")],
