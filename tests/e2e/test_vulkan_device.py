@@ -3,12 +3,12 @@
 import os
 import signal
 import subprocess
+from contextlib import ExitStack
 
 import pytest
-from hub_mock import wait_until
 from model_files import REFUSED, TINY
-from repository import ROOT
 from serving import Server
+from surroundings import Surroundings
 
 MODEL = TINY / "qwen3"
 
@@ -96,20 +96,18 @@ def test_only_an_undamaged_pipeline_cache_reaches_the_driver(logits, log, tmp_pa
     assert given(path) == 0  # a file, in which no folder can be made
 
 
-def test_no_pass_waits_for_the_pipeline_caches_file(release, lavapipe, tmp_path):
-    env = os.environ | lavapipe() | {"BOUGH_HOME": str(tmp_path)}
+def test_no_pass_waits_for_the_pipeline_caches_file(release, drivers, lavapipe, tmp_path):
+    around = Surroundings(drivers, tmp_path)
+    env = around.env | lavapipe() | {"MESA_SHADER_CACHE_DISABLE": "true"}
     del env["LD_LIBRARY_PATH"]  # the shim would need the sanitizers
-    source, library = ROOT / "tests/faults/stall_disk.c", tmp_path / "stall_disk.so"
-    subprocess.run(["cc", "-D_GNU_SOURCE", "-shared", "-fPIC", source, "-o", library], check=True)
-    env |= {"LD_PRELOAD": str(library), "STALL_ORDERS": str(tmp_path)}
-    env |= {"MESA_SHADER_CACHE_DISABLE": "true"}
-    (tmp_path / "write").touch()
-    with Server(release, MODEL, "--device", "vulkan:0", "--cache-disk", 0, env=env) as server:
-        reply = server.post("/v1/completions", prompt="Hi", max_tokens=2, ignore_eos=True)
-        assert reply["usage"]["completion_tokens"] == 2
-        wait_until((tmp_path / "waiting").exists)
-        (tmp_path / "write").unlink()
-    assert list(tmp_path.glob("shaders/vulkan/*.pipelines"))
+    with ExitStack() as stuck:  # the disk is stuck from before the start until before the stop
+        stuck.enter_context(around.stuck("writes"))
+        with Server(release, MODEL, "--device", "vulkan:0", "--cache-disk", 0, env=env) as server:
+            reply = server.post("/v1/completions", prompt="Hi", max_tokens=2, ignore_eos=True)
+            assert reply["usage"]["completion_tokens"] == 2
+            around.await_a_waiter()
+            stuck.close()
+    assert list(tmp_path.glob("home/shaders/vulkan/*.pipelines"))
 
 
 def test_running_out_of_memory_at_any_point_is_a_clear_error(logits, log):
