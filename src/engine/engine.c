@@ -20,7 +20,7 @@ struct bough_engine {
     pthread_t thread;
 
     pthread_mutex_t lock; /* held only to hand things over, never for work */
-    pthread_cond_t wake;
+    pthread_cond_t work_arrived;
     bool woken, stopping;
     bough_request *inbox; /* in order of arrival */
     int open_requests, unfinished;
@@ -45,7 +45,7 @@ static void unlock(bough_engine *engine) { pthread_mutex_unlock(&engine->lock); 
 
 static void wake_engine_and_unlock(bough_engine *engine) {
     engine->woken = true;
-    pthread_cond_signal(&engine->wake);
+    pthread_cond_signal(&engine->work_arrived);
     unlock(engine);
 }
 
@@ -144,7 +144,8 @@ static void watch_memory(bough_engine *engine) {
 static void wait_for_work(bough_engine *engine) {
     double deadline = clock_seconds() + (engine->queue.count ? POLL_SECONDS : WATCH_SECONDS);
     lock(engine);
-    while (!engine->woken && condition_wait_until(&engine->wake, &engine->lock, deadline)) continue;
+    while (!engine->woken && condition_wait_until(&engine->work_arrived, &engine->lock, deadline))
+        continue;
     unlock(engine);
 }
 
@@ -169,8 +170,8 @@ static void *serve(void *argument) {
         /* Encoders have as long as the pass had, so streams keep about half their speed. */
         double turn = has_work ? run_pass(engine) : LONE_SLICE_SECONDS;
         bool has_encoded = encoder_queue_run(&engine->model->encoder_queue, turn);
-        bool has_seen = image_queue_poll(&engine->images);
-        if (!has_work && !has_encoded && !has_seen) wait_for_work(engine);
+        bool image_finished = image_queue_poll(&engine->images);
+        if (!has_work && !has_encoded && !image_finished) wait_for_work(engine);
     }
     return NULL;
 }
@@ -220,7 +221,7 @@ static void tear_down(bough_engine *engine) {
     speculator_close(&engine->drafting);
     sampler_close(&engine->current.picker);
     cache_close(&engine->cache);
-    pthread_cond_destroy(&engine->wake);
+    pthread_cond_destroy(&engine->work_arrived);
     pthread_mutex_destroy(&engine->lock);
     atomic_store(&engine->model->has_engine, false);
     free(engine);
@@ -232,13 +233,13 @@ bough_engine *engine_start_planned(bough_model *model, const bough_engine_option
     if (!engine) return NULL;
     *engine =
         (bough_engine){model, *memory, .lock = PTHREAD_MUTEX_INITIALIZER, .clock = clock_seconds};
-    if (!condition_open(&engine->wake, error)) {
+    if (!condition_open(&engine->work_arrived, error)) {
         free(engine);
         return NULL;
     }
     if (atomic_exchange(&model->has_engine, true)) {
         FAIL(error, BOUGH_INVALID, "the model already serves an engine");
-        pthread_cond_destroy(&engine->wake);
+        pthread_cond_destroy(&engine->work_arrived);
         free(engine);
         return NULL;
     }

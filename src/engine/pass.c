@@ -51,8 +51,8 @@ static int add_row(pass *self, int position, bough_token token, int parent, bool
     const bough_request *request = self->plan.items[self->work.sequence_count].request;
     int row = self->work.row_count++;
     self->rows[row] = (batch_row){token, self->work.sequence_count, parent, wants_logits};
-    multimodal_place(&request->multimodal, position, &self->plan.seen, self->model->config.hidden,
-                     &self->rows[row]);
+    multimodal_place(&request->multimodal, position, &self->plan.current_image,
+                     self->model->config.hidden, &self->rows[row]);
     return row;
 }
 
@@ -139,10 +139,11 @@ static void commit(pass *self, const outcome *out) {
     device->commit(device, &self->work, out->kept[out->count - 1]);
     int first = request->sequence.computed;
     request->sequence.computed += out->count;
-    drafter *network = self->model->draft_model;
+    drafter *draft_model = self->model->draft_model;
     draft_sequence sequence = sequence_of(request);
     bough_error error;
-    if (network && !network->follow(network, &sequence, first, out->kept, out->count, &error))
+    if (draft_model &&
+        !draft_model->follow(draft_model, &sequence, first, out->kept, out->count, &error))
         request_fail(request, &error);
 }
 

@@ -73,7 +73,8 @@ static bool make_room(bough_request *request, bough_error *error) {
 static bool open_constraint(bough_request *request, const bough_request_options *options,
                             bough_error *error) {
     const lexicon *words = options->grammar ? model_lexicon(request->model, error) : NULL;
-    return (words || !options->grammar) && constraint_open(&request->limits, options, words, error);
+    return (words || !options->grammar) &&
+           constraint_open(&request->constraint, options, words, error);
 }
 
 static bool measure(bough_request *request, int context, const bough_request_options *options,
@@ -109,7 +110,7 @@ bough_request *request_new(const bough_model *model, int context,
 }
 
 void request_free(bough_request *request) {
-    constraint_close(&request->limits);
+    constraint_close(&request->constraint);
     reply_close(&request->text);
     reply_close(&request->stop_finder);
     for (size_t i = 0; i < request->options.stop_count; i++) free((char *)request->stops[i].data);
@@ -171,7 +172,7 @@ static void add_token(bough_request *request, const sampled *pick) {
     if (request->options.logprobs) keep_logprobs(request, request->length, pick);
     set_token(request, request->length++, token);
     add_text(request, &request->stop_finder, token);
-    bool complete = constraint_accept(&request->limits, token);
+    bool complete = constraint_accept(&request->constraint, token);
     if (request->stop_finder.stopped)
         end_reply(request, BOUGH_FINISH_STOP);
     else if (complete)
@@ -208,7 +209,7 @@ bough_token request_advance(bough_request *request, sampler *picker, const float
     bough_error error;
     if (in_prompt ? !sampler_score(picker, logits, request->path[position + 1],
                                    options->top_logprobs, &pick, &error)
-                  : !sampler_pick(picker, logits, options, &request->limits, request->path,
+                  : !sampler_pick(picker, logits, options, &request->constraint, request->path,
                                   request->length, &pick, &error)) {
         request_fail(request, &error);
         return -1;

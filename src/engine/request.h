@@ -49,7 +49,7 @@ struct bough_request {
     long work_paid;           /* of its grammar's steps, by sitting out passes */
     double started_at, first_token_at;
     reply_text stop_finder;
-    token_constraint limits;
+    token_constraint constraint;
 
     /* Under the engine's lock. */
     request_state state;

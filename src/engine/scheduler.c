@@ -13,13 +13,13 @@ enum {
 
 static bool is_running(const bough_request *request) { return request->sequence.last != NULL; }
 
-static int unread(const bough_request *request) {
+static int uncomputed(const bough_request *request) {
     return request->length - request->sequence.computed;
 }
 
 static bool is_decoding(const bough_request *request) {
     return is_running(request) && !request->sequence.loading && request->usage.reply_tokens > 0 &&
-           unread(request) == 1;
+           uncomputed(request) == 1;
 }
 
 /* ---- The order ---- */
@@ -53,15 +53,16 @@ void scheduler_add(scheduler *queue, bough_request *request) {
 
 /* ---- Who runs ---- */
 
-/* What the cache does not keep is computed again later, with the same bits. */
-static void stop_running(scheduler *queue, bough_request *request) {
+/* Frees the request's pages and state. When it runs again, whatever the prefix cache has not kept
+ * is recomputed, with the same bits. A request that has ended leaves the same way. */
+static void preempt(scheduler *queue, bough_request *request) {
     sequence_stop(queue->cache, &request->sequence, request->error.status == BOUGH_OK);
     queue->running--;
 }
 
 void scheduler_remove(scheduler *queue, int index) {
     bough_request *request = queue->requests[index];
-    if (is_running(request)) stop_running(queue, request);
+    if (is_running(request)) preempt(queue, request);
     if (queue->turn == request) queue->turn = NULL;
     queue->count--;
     for (int i = index; i < queue->count; i++) queue->requests[i] = queue->requests[i + 1];
@@ -99,7 +100,7 @@ static void collect_from_disk(scheduler *queue) {
 /* The pool holds a full context, so the first always goes on. */
 static void keep_promises(scheduler *queue) {
     while (promised_pages(queue, false) > cache_available(queue->cache))
-        stop_running(queue, last_running(queue));
+        preempt(queue, last_running(queue));
 }
 
 static bool can_start(const scheduler *queue, const bough_request *request) {
@@ -115,7 +116,7 @@ static bool make_room_for(scheduler *queue, const bough_request *request) {
         bough_request *last = last_running(queue);
         INVARIANT(last);
         if (urgency(queue, last) <= urgency(queue, request)) return false;
-        stop_running(queue, last);
+        preempt(queue, last);
     }
     return true;
 }
@@ -146,9 +147,9 @@ static void note_start(bough_request *request) {
 }
 
 /* Of so many rows, those before an image that is not yet encoded. */
-static int readable(const scheduler *queue, const bough_request *request, int rows) {
-    return multimodal_readable(&request->multimodal, &queue->seen, request->sequence.computed,
-                               rows);
+static int rows_ready(const scheduler *queue, const bough_request *request, int rows) {
+    return multimodal_rows_ready(&request->multimodal, &queue->current_image,
+                                 request->sequence.computed, rows);
 }
 
 static void add_share(scheduler *queue, scheduled_batch *next, bough_request *request, int rows) {
@@ -176,12 +177,12 @@ static int list_prefilling(scheduler *queue, bough_request **prefilling) {
             sequence_ready(queue->cache, &request->sequence, request->length);
         /* The cache may have had all of a paused one. */
         if (state == SEQUENCE_WAITING || is_decoding(request)) continue;
-        if (state == SEQUENCE_READY && !readable(queue, request, 1)) {
+        if (state == SEQUENCE_READY && !rows_ready(queue, request, 1)) {
             note_start(request);
             continue;
         }
         int at = count++;
-        for (; at > 0 && unread(prefilling[at - 1]) > unread(request); at--)
+        for (; at > 0 && uncomputed(prefilling[at - 1]) > uncomputed(request); at--)
             prefilling[at] = prefilling[at - 1];
         prefilling[at] = request;
         if (state == SEQUENCE_ALMOST_READY)
@@ -217,16 +218,16 @@ static void share_prompts(scheduler *queue, scheduled_batch *next, bough_request
         bough_request *request = prefilling[i];
         /* The memory plan has room for only so many rows of logits. */
         if (request->options.prompt_logprobs) budget = MIN(budget, MAX_DRAFT_NODES);
-        if (i && (unread(request) > budget || repeats_work(next, request))) continue;
+        if (i && (uncomputed(request) > budget || repeats_work(next, request))) continue;
         int rows = MIN(budget, sequence_rows_allowed(&request->sequence, request->length));
-        rows = readable(queue, request, rows);
+        rows = rows_ready(queue, request, rows);
         add_share(queue, next, request, rows);
         budget -= rows;
     }
 }
 
 static bool owes_a_pass(const bough_request *request) {
-    return constraint_work(&request->limits) - request->work_paid >= GRAMMAR_STEPS_A_PASS;
+    return constraint_work(&request->constraint) - request->work_paid >= GRAMMAR_STEPS_A_PASS;
 }
 
 static void share_replies(scheduler *queue, scheduled_batch *next, bool others_run) {
@@ -238,7 +239,7 @@ static void share_replies(scheduler *queue, scheduled_batch *next, bool others_r
         if (others_run && owes_a_pass(request)) {
             request->work_paid += GRAMMAR_STEPS_A_PASS;
         } else {
-            request->work_paid = constraint_work(&request->limits);
+            request->work_paid = constraint_work(&request->constraint);
             add_share(queue, next, request, 1);
         }
     }
@@ -252,7 +253,7 @@ bool scheduler_plan(scheduler *queue, scheduled_batch *next) {
     bough_request *prefilling[MAX_PARALLEL];
     int prefilling_count = list_prefilling(queue, prefilling);
     next->count = 0;
-    next->seen = queue->seen;
+    next->current_image = queue->current_image;
     share_replies(queue, next, prefilling_count > 0);
     next->decoding = next->count;
     next->chunk = (prefill_chunk_case){next->decoding};

@@ -18,7 +18,7 @@ typedef struct {
     int count, running;
     uint64_t arrivals;
     prefill_chunking timing;
-    encoded_image seen; /* a request waits at any other image */
+    encoded_image current_image; /* a request waits at any other image */
 
     /* So that nothing starves, the oldest of those that others overtake has a turn at the front. */
     double turn_seconds;
@@ -34,7 +34,7 @@ typedef struct {
     int count;
     int decoding; /* these come first, with one row each */
     prefill_chunk_case chunk;
-    encoded_image seen;
+    encoded_image current_image;
 } scheduled_batch;
 
 void scheduler_add(scheduler *queue, bough_request *request);

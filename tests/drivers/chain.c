@@ -14,7 +14,7 @@ typedef struct {
     bough_token path[MAX_PATH];
     int32_t pages[PAGES];
     int length;  /* of the path, whose last token is the anchor */
-    int guessed; /* tokens that stand after it */
+    int drafted; /* tokens that stand after it */
 } decoder;
 
 static draft_sequence sequence_of(const decoder *self) {
@@ -28,18 +28,18 @@ static bough_token likeliest(const float *logits, int vocabulary) {
     return best;
 }
 
-static bool guess(decoder *self, bough_error *error) {
-    drafter *network = self->model->draft_model;
+static bool draft_chain(decoder *self, bough_error *error) {
+    drafter *draft_model = self->model->draft_model;
     const draft_sequence sequence = sequence_of(self);
     draft_node nodes[MAX_DRAFT_NODES];
-    if (!network->start(network, &sequence, error)) return false;
-    for (int depth = 0; depth < network->depth; depth++) {
+    if (!draft_model->start(draft_model, &sequence, error)) return false;
+    for (int depth = 0; depth < draft_model->depth; depth++) {
         nodes[depth] = (draft_node){self->path[self->length - 1 + depth], depth - 1, depth};
         candidates children;
-        if (!network->expand(network, nodes, &depth, 1, &children, error)) return false;
+        if (!draft_model->expand(draft_model, nodes, &depth, 1, &children, error)) return false;
         self->path[self->length + depth] = children.items[0].token;
     }
-    self->guessed = network->depth;
+    self->drafted = draft_model->depth;
     return true;
 }
 
@@ -48,7 +48,7 @@ static void accept(decoder *self, const float *logits) {
     int vocabulary = self->model->info.vocabulary;
     for (bool agreed = true; agreed; logits += vocabulary) {
         bough_token token = likeliest(logits, vocabulary);
-        agreed = self->guessed-- > 0 && self->path[self->length] == token;
+        agreed = self->drafted-- > 0 && self->path[self->length] == token;
         self->path[self->length++] = token;
         printf("%d%c", token, agreed ? ' ' : '\n');
     }
@@ -57,7 +57,7 @@ static void accept(decoder *self, const float *logits) {
 /* Runs `count` tokens from position `first`: the prompt, or the anchor and the guesses. */
 static bool run_pass(decoder *self, int first, int count, bough_error *error) {
     backend *device = self->model->device;
-    drafter *network = self->model->draft_model;
+    drafter *draft_model = self->model->draft_model;
     bool prompt = first == 0;
     batch_row rows[MAX_BATCH_ROWS];
     int kept[MAX_BATCH_ROWS];
@@ -72,21 +72,23 @@ static bool run_pass(decoder *self, int first, int count, bough_error *error) {
     int keeps = self->length - 1 - first;
     device->commit(device, &work, keeps - 1);
     const draft_sequence sequence = sequence_of(self);
-    return network->follow(network, &sequence, first, kept, keeps, error);
+    return draft_model->follow(draft_model, &sequence, first, kept, keeps, error);
 }
 
 static bool decode(decoder *self, int passes, bough_error *error) {
     backend *device = self->model->device;
-    drafter *network = self->model->draft_model;
-    if (!network) return FAIL(error, BOUGH_INVALID, "no network drafts");
+    drafter *draft_model = self->model->draft_model;
+    if (!draft_model) return FAIL(error, BOUGH_INVALID, "no network drafts");
     for (int i = 0; i < PAGES; i++) self->pages[i] = i;
-    if (!device->reserve(device, PAGES, 1, error) || !network->reserve(network, PAGES, 1, error) ||
+    if (!device->reserve(device, PAGES, 1, error) ||
+        !draft_model->reserve(draft_model, PAGES, 1, error) ||
         !run_pass(self, 0, self->length - 1, error))
         return false;
     for (int i = 0; i < passes; i++) {
         if (self->length + MAX_DRAFT_NODES > MAX_PATH)
             return FAIL(error, BOUGH_TOO_LONG, "the path is full after %d passes", i);
-        if (!guess(self, error) || !run_pass(self, self->length - 1, self->guessed + 1, error))
+        if (!draft_chain(self, error) ||
+            !run_pass(self, self->length - 1, self->drafted + 1, error))
             return false;
     }
     return true;

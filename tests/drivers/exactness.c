@@ -171,16 +171,16 @@ static bool matches_expected(trial *test, const schedule *run, const float *logi
     return true;
 }
 
-static void exchange(backend *device, void (*carry)(backend *, int, transfer *), size_t bytes,
+static void exchange(backend *device, void (*move_bytes)(backend *, int, transfer *), size_t bytes,
                      int32_t *one, int32_t *other) {
     bough_error error;
     uint8_t *held = NEW_ARRAY(uint8_t, 2 * bytes, &error);
     if (!held) give_up(&error);
     const int32_t places[] = {*one, *other};
     for (size_t i = 0; i < 2; i++)
-        carry(device, places[i], &(transfer){held + i * bytes, 0, bytes});
+        move_bytes(device, places[i], &(transfer){held + i * bytes, 0, bytes});
     for (size_t i = 0; i < 2; i++)
-        carry(device, places[1 - i], &(transfer){held + i * bytes, 0, bytes, true});
+        move_bytes(device, places[1 - i], &(transfer){held + i * bytes, 0, bytes, true});
     *one = places[1];
     *other = places[0];
     free(held);

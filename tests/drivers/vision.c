@@ -15,7 +15,12 @@
 
 #include <stdio.h>
 
-enum { PAGES = MAX_BATCH_ROWS / PAGE_TOKENS, MOST_ROWS = 1 << 16, MOST_IMAGES = 16, LAST_ROWS = 4 };
+enum {
+    PAGES = MAX_BATCH_ROWS / PAGE_TOKENS,
+    MOST_ROWS = 1 << 16,
+    MAX_TEST_IMAGES = 16,
+    LAST_ROWS = 4
+};
 
 typedef struct {
     vision *processor;
@@ -28,9 +33,9 @@ typedef struct {
 typedef struct {
     int32_t token_count, image_count;
     bough_token tokens[1024];
-    image_size sizes[MOST_IMAGES];
+    image_size sizes[MAX_TEST_IMAGES];
     prompt_layout layout;
-    float *embeddings[MOST_IMAGES];
+    float *embeddings[MAX_TEST_IMAGES];
 } prompt;
 
 static void take(void *out, size_t size, size_t count) {
@@ -43,7 +48,8 @@ static bool take_prompt(prompt *out) {
     *out = (prompt){0};
     if (fread(&out->token_count, sizeof out->token_count, 1, stdin) != 1) return false;
     take(&out->image_count, sizeof out->image_count, 1);
-    INVARIANT((size_t)out->token_count <= COUNT_OF(out->tokens) && out->image_count <= MOST_IMAGES);
+    INVARIANT((size_t)out->token_count <= COUNT_OF(out->tokens) &&
+              out->image_count <= MAX_TEST_IMAGES);
     take(out->tokens, sizeof *out->tokens, (size_t)out->token_count);
     take(out->sizes, sizeof *out->sizes, (size_t)out->image_count);
     return true;

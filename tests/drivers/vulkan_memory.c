@@ -22,7 +22,7 @@ static void print_memory(void) {
 }
 
 /* In two stretches, the first of an odd length. */
-static void carry(int page, uint8_t *bytes, bool to_device) {
+static void move_bytes(int page, uint8_t *bytes, bool to_device) {
     size_t first = 1001;
     device->transfer_page(device, page, &(transfer){bytes, 0, first, to_device});
     device->transfer_page(device, page,
@@ -30,7 +30,7 @@ static void carry(int page, uint8_t *bytes, bool to_device) {
 }
 
 static void check_page(int page, const uint8_t *expected, uint8_t *found) {
-    carry(page, found, false);
+    move_bytes(page, found, false);
     need(memcmp(found, expected, device->page_bytes) == 0 ||
          FAIL(&failure, BOUGH_INVALID, "page %d has other bytes", page));
 }
@@ -46,7 +46,7 @@ static void *fill_pages(void *context) {
             for (size_t i = 0; i < device->page_bytes; i += 499)
                 bytes[i] = (uint8_t)random_bits(&seed);
             if (turn == 0)
-                carry(page, bytes, true);
+                move_bytes(page, bytes, true);
             else
                 check_page(page, bytes, found);
         }

@@ -80,7 +80,7 @@ static int enter(fake_device *device, const batch *work) {
     int number = ++device->passes;
     if (number < FAKE_LOG) device->log[number] = (fake_pass){work->row_count, work->sequence_count};
     device->total_rows += work->row_count;
-    device->most_sequences = MAX(device->most_sequences, work->sequence_count);
+    device->max_sequences = MAX(device->max_sequences, work->sequence_count);
     pthread_cond_broadcast(&device->changed);
     while (number > device->allowed) pthread_cond_wait(&device->changed, &device->lock);
     pthread_mutex_unlock(&device->lock);

@@ -26,7 +26,7 @@ typedef struct {
     double (*cost)(int rows);
 
     /* Read these while a pass is held, or when no request is left. */
-    int passes, total_rows, most_sequences;
+    int passes, total_rows, max_sequences;
     double seconds;
     fake_pass log[FAKE_LOG];
 

@@ -113,7 +113,7 @@ TEST(a_place_where_prompts_part_is_remembered) {
     stop();
 }
 
-TEST(requests_that_arrive_together_read_their_prefix_once) {
+TEST(requests_that_arrive_together_prefill_their_prefix_once) {
     start(8192, ROOMY);
     static talk all[4];
     bough_request *requests[COUNT_OF(all)];
@@ -245,7 +245,7 @@ int main(void) {
         cmocka_unit_test(a_long_conversation_keeps_few_snapshots),
         cmocka_unit_test(conversations_share_a_system_prompt),
         cmocka_unit_test(a_place_where_prompts_part_is_remembered),
-        cmocka_unit_test(requests_that_arrive_together_read_their_prefix_once),
+        cmocka_unit_test(requests_that_arrive_together_prefill_their_prefix_once),
         cmocka_unit_test(a_cancelled_prefill_is_not_lost),
         cmocka_unit_test(another_conversation_and_no_cache_get_nothing_and_leave_nothing),
         cmocka_unit_test(the_least_recent_conversation_goes_first),

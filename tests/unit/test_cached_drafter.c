@@ -14,30 +14,30 @@ enum { PROMPT = 203 };
 static bough_model *model;
 static bough_token prompt[PROMPT];
 static drafter real;
-static candidates first_guess;
+static candidates first_draft;
 
 static bool expand_watched(drafter *self, const draft_node *nodes, const int *wanted, int count,
                            candidates *out, bough_error *error) {
     bool ok = real.expand(self, nodes, wanted, count, out, error);
-    if (!first_guess.count) first_guess = out[0];
+    if (!first_draft.count) first_draft = out[0];
     return ok;
 }
 
 /* On a new engine, which has first read `known` tokens of the prompt. */
-static candidates guess(const char *folder, int known, int least_cached) {
+static candidates draft_after(const char *folder, int known, int least_cached) {
     bough_error error;
     bough_engine *engine =
         bough_engine_start(model, &(bough_engine_options){512, .cache_folder = folder}, &error);
     REQUIRE_OK(engine, error);
     if (known)
         replies_read(replies_submit(engine, &(bough_request_options){prompt, (size_t)known, 1}));
-    first_guess.count = 0;
+    first_draft.count = 0;
     whole_reply reply =
         replies_read(replies_submit(engine, &(bough_request_options){prompt, PROMPT, 20, true}));
     bough_engine_stop(engine);
     assert_in_range(reply.usage.cached_tokens, least_cached, least_cached ? PROMPT : 0);
-    assert_true(first_guess.count > 0);
-    return first_guess;
+    assert_true(first_draft.count > 0);
+    return first_draft;
 }
 
 static void check_pair(const char *target, const char *draft) {
@@ -48,8 +48,8 @@ static void check_pair(const char *target, const char *draft) {
     model->draft_model->expand = expand_watched;
     char folder[] = "/tmp/bough-cache-XXXXXX";
     REQUIRE(mkdtemp(folder));
-    const candidates cold = guess(folder, 0, 0);
-    const candidates warm[] = {guess(NULL, 190, 190), guess(folder, 0, 192)};
+    const candidates cold = draft_after(folder, 0, 0);
+    const candidates warm[] = {draft_after(NULL, 190, 190), draft_after(folder, 0, 192)};
     for (int i = 0; i < 2; i++)
         assert_memory_equal(warm[i].items, cold.items, (size_t)cold.count * sizeof *cold.items);
     uint64_t freed = 0;

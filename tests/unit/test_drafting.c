@@ -37,7 +37,7 @@ static struct {
     float skill;
     draft_sequence sequence;
     int starts, long_blocks;
-} network;
+} fake_drafter;
 
 static bool reserve(drafter *self, int pages, int states, bough_error *error) {
     (void)self, (void)pages, (void)states, (void)error;
@@ -54,15 +54,15 @@ static bool follow(drafter *self, const draft_sequence *sequence, int first, con
 }
 
 static bool begin(drafter *self, const draft_sequence *sequence, bough_error *error) {
-    network.sequence = *sequence;
-    network.starts++;
-    network.long_blocks += self->depth > 7;
-    if (!self->stepwise) device->seconds += network.seconds;
-    return network.skill >= 0 || FAIL(error, BOUGH_IO, "the drafter's device is lost");
+    fake_drafter.sequence = *sequence;
+    fake_drafter.starts++;
+    fake_drafter.long_blocks += self->depth > 7;
+    if (!self->stepwise) device->seconds += fake_drafter.seconds;
+    return fake_drafter.skill >= 0 || FAIL(error, BOUGH_IO, "the drafter's device is lost");
 }
 
-static void guess(int position, candidates *out) {
-    float draw = (float)random_below(&dice, 1000) / 1000, skill = network.skill;
+static void propose(int position, candidates *out) {
+    float draw = (float)random_below(&dice, 1000) / 1000, skill = fake_drafter.skill;
     int right = draw < skill ? 0 : draw < (1 + skill) / 2 && skill > 0 ? 1 : -1;
     *out = (candidates){2, {{8, 0.97F}, {9, 0.02F}}};
     if (right >= 0) out->items[right].token = text[position];
@@ -71,21 +71,21 @@ static void guess(int position, candidates *out) {
 static bool expand(drafter *self, const draft_node *nodes, const int *wanted, int count,
                    candidates *out, bough_error *error) {
     (void)error;
-    if (self->stepwise) device->seconds += network.seconds;
+    if (self->stepwise) device->seconds += fake_drafter.seconds;
     for (int i = 0; i < count; i++) {
         INVARIANT(nodes[wanted[i]].depth < self->depth && (!i || wanted[i] > wanted[i - 1]));
-        guess(network.sequence.length + nodes[wanted[i]].depth, &out[i]);
+        propose(fake_drafter.sequence.length + nodes[wanted[i]].depth, &out[i]);
     }
     return true;
 }
 
-static void use_network(bool stepwise, double seconds, float skill) {
-    network.base = (drafter){"fake", NULL,           7,     stepwise, .reserve = reserve, restart,
-                             follow, .start = begin, expand};
-    network.seconds = seconds;
-    network.skill = skill;
-    network.starts = network.long_blocks = 0;
-    model->draft_model = &network.base;
+static void use_drafter(bool stepwise, double seconds, float skill) {
+    fake_drafter.base = (drafter){
+        "fake", NULL, 7, stepwise, .reserve = reserve, restart, follow, .start = begin, expand};
+    fake_drafter.seconds = seconds;
+    fake_drafter.skill = skill;
+    fake_drafter.starts = fake_drafter.long_blocks = 0;
+    model->draft_model = &fake_drafter.base;
 }
 
 /* ---- Runs ---- */
@@ -167,19 +167,19 @@ TEST(a_recent_reply_is_copied_until_it_is_forgotten) {
     stop();
 }
 
-TEST(dear_rows_are_not_spent) {
+TEST(nothing_is_drafted_where_extra_rows_are_slow) {
     start(no_row_is_cheap);
     assert_in_range(mean_speed_up(write_edit), 95, 102);
     stop();
-    use_network(false, 0.1, 0.7F);
+    use_drafter(false, 0.1, 0.7F);
     start(no_row_is_cheap);
     assert_in_range(mean_speed_up(write_new_text), 96, 102);
     stop();
 }
 
-TEST(a_good_network_pays_and_more_so_in_a_tree) {
+TEST(a_good_drafter_pays_and_more_so_in_a_tree) {
     for (int stepwise = 0; stepwise < 2; stepwise++) {
-        use_network(stepwise, stepwise ? 0.08 : 0.2, 0.6F);
+        use_drafter(stepwise, stepwise ? 0.08 : 0.2, 0.6F);
         start(dense);
         engine_set_draft_shape(engine, DRAFT_CHAIN);
         int chain = mean_speed_up(write_new_text);
@@ -192,42 +192,43 @@ TEST(a_good_network_pays_and_more_so_in_a_tree) {
 
 TEST(a_long_block_is_run_only_where_trees_get_deep) {
     for (int deep = 0; deep < 2; deep++) {
-        use_network(false, 0.2, deep ? 0.97F : 0.6F);
-        network.base.depth = 15;
+        use_drafter(false, 0.2, deep ? 0.97F : 0.6F);
+        fake_drafter.base.depth = 15;
         start(dense);
         mean_speed_up(write_new_text);
-        assert_in_range(100 * network.long_blocks / network.starts, deep ? 90 : 0, deep ? 100 : 10);
+        assert_in_range(100 * fake_drafter.long_blocks / fake_drafter.starts, deep ? 90 : 0,
+                        deep ? 100 : 10);
         stop();
     }
 }
 
-TEST(a_useless_network_rests_until_it_is_of_use) {
+TEST(a_useless_drafter_is_skipped_until_it_is_of_use) {
     for (int stepwise = 0; stepwise < 2; stepwise++) {
-        use_network(stepwise, 0.2, 0);
+        use_drafter(stepwise, 0.2, 0);
         start(dense);
         assert_in_range(mean_speed_up(write_new_text), 97, 102);
-        assert_in_range(network.starts, 10, 4 * REPLY / 10);
-        network.skill = 0.8F;
+        assert_in_range(fake_drafter.starts, 10, 4 * REPLY / 10);
+        fake_drafter.skill = 0.8F;
         mean_speed_up(write_new_text);
         assert_in_range(mean_speed_up(write_new_text), 160, 400);
         stop();
     }
 }
 
-TEST(a_network_that_fails_ends_its_request) {
-    use_network(false, 0.1, -1);
+TEST(a_drafter_that_fails_ends_its_request) {
+    use_drafter(false, 0.1, -1);
     start(dense);
     write_new_text();
     whole_reply reply = reply_to_text();
     assert_error(&reply.error, BOUGH_IO, "drafter's device is lost");
-    network.skill = 0.5F;
+    fake_drafter.skill = 0.5F;
     assert_int_equal(reply_to_text().count, REPLY);
     stop();
 }
 
 TEST(drafts_stop_at_the_limit_and_share_scarce_pages) {
     enum { REQUESTS = 6, SHORT_CONTEXT = 5 * PAGE_TOKENS };
-    use_network(false, 0.01, 0.9F);
+    use_drafter(false, 0.01, 0.9F);
     start_with(dense, SHORT_CONTEXT, 3, 5);
     write_new_text();
     bough_request *requests[REQUESTS];
@@ -257,8 +258,8 @@ static void speak_chain(const bough_token *path, int length, float *logits) {
         logits[FIRST_STATE + to] = 50 + logf(CHAIN[path[length - 1] - FIRST_STATE][to]);
 }
 
-static bool guess_chain(drafter *self, const draft_node *nodes, const int *wanted, int count,
-                        candidates *out, bough_error *error) {
+static bool propose_chain(drafter *self, const draft_node *nodes, const int *wanted, int count,
+                          candidates *out, bough_error *error) {
     (void)self, (void)error;
     for (int i = 0; i < count; i++) {
         out[i].count = STATES;
@@ -285,8 +286,8 @@ static double chi_square(int counts[STATES][STATES]) {
 }
 
 TEST(drafted_samples_follow_the_models_distribution) {
-    use_network(false, 0.05, 0);
-    network.base.expand = guess_chain;
+    use_drafter(false, 0.05, 0);
+    fake_drafter.base.expand = propose_chain;
     start(dense);
     device->speak = speak_chain;
     int counts[STATES][STATES] = {{0}}, accepted = 0;
@@ -310,11 +311,11 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_edit_is_copied_in_long_drafts),
         cmocka_unit_test(a_recent_reply_is_copied_until_it_is_forgotten),
-        cmocka_unit_test(dear_rows_are_not_spent),
-        cmocka_unit_test(a_good_network_pays_and_more_so_in_a_tree),
+        cmocka_unit_test(nothing_is_drafted_where_extra_rows_are_slow),
+        cmocka_unit_test(a_good_drafter_pays_and_more_so_in_a_tree),
         cmocka_unit_test(a_long_block_is_run_only_where_trees_get_deep),
-        cmocka_unit_test(a_useless_network_rests_until_it_is_of_use),
-        cmocka_unit_test(a_network_that_fails_ends_its_request),
+        cmocka_unit_test(a_useless_drafter_is_skipped_until_it_is_of_use),
+        cmocka_unit_test(a_drafter_that_fails_ends_its_request),
         cmocka_unit_test(drafts_stop_at_the_limit_and_share_scarce_pages),
         cmocka_unit_test(drafted_samples_follow_the_models_distribution),
     };

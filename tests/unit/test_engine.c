@@ -79,7 +79,7 @@ TEST(replies_have_the_same_bits_alone_under_load_and_on_more_threads) {
     }
 }
 
-TEST(a_paused_request_resumes_with_the_same_bits) {
+TEST(a_preempted_request_resumes_with_the_same_bits) {
     bough_model *model = replies_open_model("llama", 1);
     bough_error error;
     const memory_plan four_pages = {256, 3, 4};
@@ -231,7 +231,7 @@ int main(void) {
     for (size_t i = 0; i < COUNT_OF(prompts); i++) prompts[i] = 3 + (bough_token)(i * i % 397);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(replies_have_the_same_bits_alone_under_load_and_on_more_threads),
-        cmocka_unit_test(a_paused_request_resumes_with_the_same_bits),
+        cmocka_unit_test(a_preempted_request_resumes_with_the_same_bits),
         cmocka_unit_test(events_carry_logprobs_and_follow_the_seed),
         cmocka_unit_test(a_bad_request_is_refused_by_field),
         cmocka_unit_test(bad_model_and_engine_options_are_refused),

@@ -70,13 +70,13 @@ TEST(a_bad_request_fails_at_once) {
 }
 
 TEST(a_text_model_has_no_image_token) {
-    bough_model *blind = replies_open_model("qwen2", 1);
+    bough_model *text_only = replies_open_model("qwen2", 1);
     bough_token *prompt;
     size_t count;
-    assert_int_equal(bough_model_describe(blind)->image_token, -1);
-    assert_false(bough_chat_prompt(blind, &CHAT, &prompt, &count, &error));
+    assert_int_equal(bough_model_describe(text_only)->image_token, -1);
+    assert_false(bough_chat_prompt(text_only, &CHAT, &prompt, &count, &error));
     assert_error(&error, BOUGH_UNSUPPORTED, "takes no images");
-    bough_model_close(blind);
+    bough_model_close(text_only);
 }
 
 int main(void) {

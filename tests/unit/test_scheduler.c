@@ -69,7 +69,7 @@ static bool has_token(bough_request *request) {
 }
 
 /* Returns the longest pass of a stream beside a long prompt, in tenths of its usual step. */
-static int longest_pause(int prompt_priority) {
+static int longest_stall(int prompt_priority) {
     start(CONTEXT, 4, 64);
     bough_request *stream = submit(job(0, 100, 90));
     fake_reach(device, 3);
@@ -86,9 +86,9 @@ static int longest_pause(int prompt_priority) {
 }
 
 TEST(a_long_prompt_is_cut_by_time_while_a_stream_decodes) {
-    assert_in_range(longest_pause(0), 45, 60);
-    assert_in_range(longest_pause(-1), 45, 60);
-    assert_in_range(longest_pause(1), 15, 30);
+    assert_in_range(longest_stall(0), 45, 60);
+    assert_in_range(longest_stall(-1), 45, 60);
+    assert_in_range(longest_stall(1), 15, 30);
 }
 
 TEST(a_short_or_urgent_prompt_goes_in_the_next_pass) {
@@ -109,7 +109,7 @@ TEST(a_short_or_urgent_prompt_goes_in_the_next_pass) {
     fill_context_and_stop();
 }
 
-TEST(an_urgent_request_pauses_another_which_loses_no_work) {
+TEST(an_urgent_request_preempts_another_which_loses_no_work) {
     for (int scarce_pages = 0; scarce_pages < 2; scarce_pages++) {
         start(320, 1 + scarce_pages, scarce_pages ? 5 : 16);
         bough_request *batch_job = submit(ranked(job(0, 250, 70), 1));
@@ -190,7 +190,7 @@ TEST(no_more_than_parallel_requests_share_a_pass) {
     for (int i = 0; i < 9; i++) requests[i] = submit(job(i, 5 + i, 40));
     run_freely();
     for (int i = 0; i < 9; i++) assert_reply(requests[i], job(i, 5 + i, 40));
-    assert_int_equal(device->most_sequences, 4);
+    assert_int_equal(device->max_sequences, 4);
     assert_in_range(device->passes, 120, 130);
     fill_context_and_stop();
 }
@@ -222,7 +222,7 @@ TEST(stopping_frees_a_request_closed_in_mid_pass) {
     assert_int_equal(device->passes, 5);
 }
 
-TEST(requests_pause_and_resume_when_pages_run_out) {
+TEST(requests_are_preempted_and_resume_when_pages_run_out) {
     start(384, 4, 6);
     bough_request *requests[6];
     int needed_rows = 0;
@@ -232,7 +232,7 @@ TEST(requests_pause_and_resume_when_pages_run_out) {
     }
     run_freely();
     for (int i = 5; i >= 0; i--) assert_reply(requests[i], job(i, 10 + 9 * i, 300));
-    assert_true(device->most_sequences > 1);
+    assert_true(device->max_sequences > 1);
     assert_in_range(device->total_rows, needed_rows + 1, 2 * needed_rows);
     fill_context_and_stop();
 }
@@ -415,14 +415,14 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_long_prompt_is_cut_by_time_while_a_stream_decodes),
         cmocka_unit_test(a_short_or_urgent_prompt_goes_in_the_next_pass),
-        cmocka_unit_test(an_urgent_request_pauses_another_which_loses_no_work),
+        cmocka_unit_test(an_urgent_request_preempts_another_which_loses_no_work),
         cmocka_unit_test(a_flood_of_urgent_requests_starves_nobody),
         cmocka_unit_test(each_request_waits_out_its_own_patience),
         cmocka_unit_test(small_requests_pass_one_that_waits_for_pages_but_not_for_ever),
         cmocka_unit_test(no_more_than_parallel_requests_share_a_pass),
         cmocka_unit_test(closing_stops_a_prefill_within_one_pass),
         cmocka_unit_test(stopping_frees_a_request_closed_in_mid_pass),
-        cmocka_unit_test(requests_pause_and_resume_when_pages_run_out),
+        cmocka_unit_test(requests_are_preempted_and_resume_when_pages_run_out),
         cmocka_unit_test(a_mix_of_finished_and_closed_requests_loses_nothing),
         cmocka_unit_test(a_reader_that_does_not_read_holds_nobody_up),
         cmocka_unit_test(a_full_queue_is_busy_until_a_request_leaves),

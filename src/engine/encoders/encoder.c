@@ -43,8 +43,8 @@ static double row_cost(const encoding *self, int first, int end) {
     double cost = 1;
     for (const step *next = steps->steps + first; next < steps->steps + end; next++) {
         if (next->kind == STEP_ENCODER_ATTEND) {
-            row_range seen = self->job.views[next->mix.view][self->row];
-            cost += 2.0 * steps->widths[BUFFER_KEY] * (seen.to - seen.from);
+            row_range segment = self->job.views[next->mix.view][self->row];
+            cost += 2.0 * steps->widths[BUFFER_KEY] * (segment.to - segment.from);
         }
         for (int i = 0; next->kind == STEP_PROJECT && i < next->project.count; i++)
             cost += (double)steps->widths[next->project.in] *

@@ -22,9 +22,9 @@ static void prepare(void *context) {
 }
 
 bool image_queue_open(image_encoder_queue *self, bough_model *model, scheduler *queue,
-                      callback wake, bough_error *error) {
+                      callback on_ready, bough_error *error) {
     *self = (image_encoder_queue){model, queue};
-    return background_job_open(&self->preparer, (callback){prepare, self}, wake, error);
+    return background_job_open(&self->preparer, (callback){prepare, self}, on_ready, error);
 }
 
 /* Leaves only the embeddings. The preparer must be in. */
@@ -41,7 +41,7 @@ static void forget(image_encoder_queue *self) {
     end_job(self);
     free(self->job.out);
     self->job = (encoding){0};
-    self->queue->seen = (encoded_image){0};
+    self->queue->current_image = (encoded_image){0};
 }
 
 void image_queue_close(image_encoder_queue *self) {
@@ -58,10 +58,10 @@ static const prompt_image *reached_by(const bough_request *request) {
 
 static bool wants_current(const image_encoder_queue *self, const bough_request *request) {
     const prompt_image *image = reached_by(request);
-    return image && image_key_equal(image->facts.key, self->queue->seen.key);
+    return image && image_key_equal(image->facts.key, self->queue->current_image.key);
 }
 
-static void fail_readers(image_encoder_queue *self) {
+static void fail_waiting_requests(image_encoder_queue *self) {
     for (int i = 0; i < self->queue->count; i++)
         if (wants_current(self, self->queue->requests[i]))
             request_fail(self->queue->requests[i], &self->job.error);
@@ -73,7 +73,7 @@ static bool advance(image_encoder_queue *self) {
     encoder_queue *queue = &self->model->encoder_queue;
     if (self->stage == IMAGE_ENCODING && !encoder_queue_await(queue, &self->job, 0)) return false;
     if (self->job.error.status) {
-        fail_readers(self);
+        fail_waiting_requests(self);
         return true;
     }
     if (self->stage == IMAGE_PREPARING) {
@@ -82,7 +82,7 @@ static bool advance(image_encoder_queue *self) {
         return false;
     }
     vision_finish(self->model->tower->processor, self->job.out, self->image.rows);
-    self->queue->seen.rows = self->job.out;
+    self->queue->current_image.rows = self->job.out;
     self->encoded++;
     end_job(self);
     return true;
@@ -92,12 +92,12 @@ static bool advance(image_encoder_queue *self) {
 static bool begin(image_encoder_queue *self, const prompt_image *image) {
     forget(self);
     cache_recall_loan(self->queue->cache);
-    self->queue->seen.key = image->facts.key;
+    self->queue->current_image.key = image->facts.key;
     self->image = *image;
     self->image.contents.data =
         memory_text(image->contents.data, image->contents.length, &self->job.error);
     if (!self->image.contents.data) {
-        fail_readers(self);
+        fail_waiting_requests(self);
         return true;
     }
     self->stage = IMAGE_PREPARING;

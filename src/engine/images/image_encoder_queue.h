@@ -20,7 +20,7 @@ typedef struct {
 
 /* `stirred` is called from another thread when image_queue_poll has something to collect. */
 bool image_queue_open(image_encoder_queue *self, bough_model *model, scheduler *queue,
-                      callback wake, bough_error *error);
+                      callback on_ready, bough_error *error);
 /* A zeroed one may be closed and tended too. */
 void image_queue_close(image_encoder_queue *self);
 

@@ -94,17 +94,17 @@ cache_mark multimodal_mark(const multimodal_prompt *self, int position, bough_to
     return -1 - (cache_mark)(XXH3_64bits(all, sizeof all) >> 1);
 }
 
-static bool is_seen(const encoded_image *seen, const prompt_image *image) {
-    return seen->rows && image_key_equal(seen->key, image->facts.key);
+static bool is_encoded(const encoded_image *encoded, const prompt_image *image) {
+    return encoded->rows && image_key_equal(encoded->key, image->facts.key);
 }
 
-void multimodal_place(const multimodal_prompt *self, int position, const encoded_image *seen,
+void multimodal_place(const multimodal_prompt *self, int position, const encoded_image *encoded,
                       int width, batch_row *row) {
     prompt_row placed = row_at(self, position);
     memcpy(row->shift, placed.shift, sizeof row->shift);
     if (placed.image < 0) return;
-    INVARIANT(is_seen(seen, &self->images[placed.image]));
-    row->embedding = seen->rows + (size_t)placed.row * (size_t)width;
+    INVARIANT(is_encoded(encoded, &self->images[placed.image]));
+    row->embedding = encoded->rows + (size_t)placed.row * (size_t)width;
 }
 
 const prompt_image *multimodal_image_at(const multimodal_prompt *self, int position) {
@@ -114,11 +114,11 @@ const prompt_image *multimodal_image_at(const multimodal_prompt *self, int posit
     return NULL;
 }
 
-int multimodal_readable(const multimodal_prompt *self, const encoded_image *seen, int position,
-                        int rows) {
+int multimodal_rows_ready(const multimodal_prompt *self, const encoded_image *encoded, int position,
+                          int rows) {
     for (size_t i = 0; i < self->image_count; i++) {
         const prompt_image *image = &self->images[i];
-        if (image->end > position && !is_seen(seen, image))
+        if (image->end > position && !is_encoded(encoded, image))
             return MIN(MAX(image->first - position, 0), rows);
     }
     return rows;

@@ -38,10 +38,10 @@ bough_token multimodal_token(const multimodal_prompt *self, int position);
 /* These take any position, in the reply too. */
 cache_mark multimodal_mark(const multimodal_prompt *self, int position, bough_token token);
 /* Fills in the row's shifts, and any embedding, which is `width` floats and must be in `seen`. */
-void multimodal_place(const multimodal_prompt *self, int position, const encoded_image *seen,
+void multimodal_place(const multimodal_prompt *self, int position, const encoded_image *encoded,
                       int width, batch_row *row);
 /* The image that the position lies in, or NULL. */
 const prompt_image *multimodal_image_at(const multimodal_prompt *self, int position);
 /* How many of so many rows come before the first whose embedding `seen` lacks. */
-int multimodal_readable(const multimodal_prompt *self, const encoded_image *seen, int position,
-                        int rows);
+int multimodal_rows_ready(const multimodal_prompt *self, const encoded_image *encoded, int position,
+                          int rows);

@@ -91,11 +91,11 @@ static void publish_pages(cache_store *cache, kv_sequence *self, bool from_disk)
 
 /* A drafter may have put off its part of the page that is not yet full. */
 static bool flush_drafter(const cache_store *cache, const kv_sequence *self) {
-    drafter *network = cache->pool.model->draft_model;
+    drafter *draft_model = cache->pool.model->draft_model;
     const draft_sequence sequence = {self->path, self->computed, self->kv.pages, self->kv.state};
     bough_error ignored; /* the drafter's next call reports it */
-    return !network || !network->page_bytes || self->moved ||
-           network->flush(network, &sequence, &ignored);
+    return !draft_model || !draft_model->page_bytes || self->moved ||
+           draft_model->flush(draft_model, &sequence, &ignored);
 }
 
 static int32_t copy_of_rest(cache_store *cache, const kv_sequence *self) {

@@ -18,14 +18,14 @@ static void close_disk(cache_store *cache) {
     cache->disk = NULL;
 }
 
-void cache_open_disk(cache_store *cache, const char *folder, uint64_t bound, callback wake) {
+void cache_open_disk(cache_store *cache, const char *folder, uint64_t bound, callback on_ready) {
     bough_error *why = &cache->why_no_disk;
     disk_tier *disk = cache->disk = NEW(disk_tier, why);
     if (!disk || !files_open(&disk->files, &cache->pool, folder, why) ||
         !key_of_model(&cache->pool, &cache->tree.root.key, why) ||
-        !saver_open(&disk->saving, &cache->tree, &disk->files, bound, wake, why) ||
-        !loader_open(&disk->loading, &disk->files, wake, why) ||
-        !finder_open(&disk->finding, &disk->files, wake, why))
+        !saver_open(&disk->saving, &cache->tree, &disk->files, bound, on_ready, why) ||
+        !loader_open(&disk->loading, &disk->files, on_ready, why) ||
+        !finder_open(&disk->finding, &disk->files, on_ready, why))
         close_disk(cache);
     else
         disk->bound = quota_limit(&disk->saving.quota);
@@ -72,14 +72,14 @@ void cache_drop_snapshot(cache_store *cache, radix_entry *snapshot) {
     radix_remove(&cache->tree, snapshot);
 }
 
-static int most_pages(const cache_store *cache) {
+static int max_pages(const cache_store *cache) {
     return cache->pool.count - (cache->recalled ? cache->loan : 0);
 }
 
 void cache_recall_loan(cache_store *cache) {
     if (cache->recalled) return;
     cache->recalled = true;
-    cache->ceiling = MIN(cache->ceiling, most_pages(cache));
+    cache->ceiling = MIN(cache->ceiling, max_pages(cache));
     evict_down_to(cache, cache->ceiling);
     pages_discard_free(&cache->pool);
 }
@@ -87,7 +87,7 @@ void cache_recall_loan(cache_store *cache) {
 void cache_fit_system(cache_store *cache, uint64_t free_memory, uint64_t spare) {
     page_pool *pool = &cache->pool;
     double slack = ((double)free_memory - (double)spare) / (double)pool->page_bytes;
-    cache->ceiling = (int)MAX(MIN(pages_used(cache) + slack, most_pages(cache)), 0);
+    cache->ceiling = (int)MAX(MIN(pages_used(cache) + slack, max_pages(cache)), 0);
     if (slack >= 0) return;
     evict_down_to(cache, cache->ceiling);
     pages_discard_free(pool);

@@ -34,7 +34,7 @@ bool cache_open(cache_store *cache, const bough_model *model, int pages, int sta
 /* Trouble with the folder only means going without. `stirred` is called from another thread when
  * cache_poll or a sequence has something to collect. A bound of 0 is chosen from the disk's size.
  */
-void cache_open_disk(cache_store *cache, const char *folder, uint64_t bound, callback wake);
+void cache_open_disk(cache_store *cache, const char *folder, uint64_t bound, callback on_ready);
 /* Finishes writing first. No sequence may be left. */
 void cache_close(cache_store *cache);
 

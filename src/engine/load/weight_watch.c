@@ -22,7 +22,7 @@ struct weight_watch {
     size_t count;
     /* A bit for each row that has been counted. A GPU's self-check reads some a second time, and a
      * table that two devices share is read by both. */
-    atomic_uint *seen;
+    atomic_uint *rows_read;
     load_progress progress;
     uint64_t total_bytes;
     atomic_uint_fast64_t done_bytes;
@@ -31,7 +31,7 @@ struct weight_watch {
 
 static bool is_first_reading(weight_watch *self, uint64_t row) {
     unsigned bit = 1U << row % 32;
-    return !(atomic_fetch_or_explicit(&self->seen[row / 32], bit, memory_order_relaxed) & bit);
+    return !(atomic_fetch_or_explicit(&self->rows_read[row / 32], bit, memory_order_relaxed) & bit);
 }
 
 static void add_progress(weight_watch *self, uint64_t bytes) {
@@ -68,10 +68,10 @@ weight_watch *weight_watch_open(plan *steps, load_progress progress, bough_error
     for (size_t i = 0; i < steps->weight_count; i++)
         if (is_own(&steps->weights[i])) rows += (uint64_t)steps->weights[i].source->rows;
     *self = (weight_watch){.weights = NEW_ARRAY(watched_weight, steps->weight_count, error),
-                           .seen = NEW_ARRAY(atomic_uint, DIVIDE_UP(rows, 32), error),
+                           .rows_read = NEW_ARRAY(atomic_uint, DIVIDE_UP(rows, 32), error),
                            .progress = progress,
                            .reporting = PTHREAD_MUTEX_INITIALIZER};
-    if (!self->weights || !self->seen) {
+    if (!self->weights || !self->rows_read) {
         weight_watch_close(self);
         return NULL;
     }
@@ -97,7 +97,7 @@ uint64_t weight_watch_close(weight_watch *self) {
                                self->weights[i].hash);
     pthread_mutex_destroy(&self->reporting);
     free(self->weights);
-    free(self->seen);
+    free(self->rows_read);
     free(self);
     return hash;
 }

@@ -161,8 +161,8 @@ static bool plan_beside(memory_plan *out, const bough_model *model, tower_place 
     return share_room(out, model, &domains, error);
 }
 
-static bool has_room_to_see(memory_plan *out, const bough_model *model, tower_place where,
-                            const bough_engine_options *options, system_room system) {
+static bool has_room_for_tower(memory_plan *out, const bough_model *model, tower_place where,
+                               const bough_engine_options *options, system_room system) {
     int least =
         options->context ? options->context : MIN(CONTEXT_BESIDE_TOWER, model->info.context);
     bough_error ignored;
@@ -179,18 +179,19 @@ bool memory_plan_make(memory_plan *out, const bough_model *model,
                       const bough_engine_options *options, uint64_t free_memory,
                       bough_error *error) {
     bool has_gpu = model->placed->gpu_count > 0;
-    system_room seeing = find_room(free_memory, model->tower ? model->tower->bytes : 0);
+    system_room with_tower = find_room(free_memory, model->tower ? model->tower->bytes : 0);
     bool has_vision =
-        model->tower && (has_room_to_see(out, model, TOWER_WITH_HEAD, options, seeing) ||
-                         (has_gpu && has_room_to_see(out, model, TOWER_ON_CPU, options, seeing)));
+        model->tower &&
+        (has_room_for_tower(out, model, TOWER_WITH_HEAD, options, with_tower) ||
+         (has_gpu && has_room_for_tower(out, model, TOWER_ON_CPU, options, with_tower)));
     if (!has_vision)
         return plan_beside(out, model, WITHOUT_TOWER, options, find_room(free_memory, 0), error);
     out->has_vision = true;
     if (has_gpu) return true; /* only the host's pages can be handed back */
     const bough_engine_options same = {out->context, out->parallel, options->max_memory};
-    memory_plan blind;
-    if (!plan_beside(&blind, model, WITHOUT_TOWER, &same, seeing, error)) return false;
-    out->loan = blind.pages - out->pages;
+    memory_plan text_only;
+    if (!plan_beside(&text_only, model, WITHOUT_TOWER, &same, with_tower, error)) return false;
+    out->loan = text_only.pages - out->pages;
     out->pages += out->loan;
     return true;
 }

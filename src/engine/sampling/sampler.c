@@ -204,30 +204,31 @@ static bough_token draw(sampler *picker, const bough_sampling *settings, scored_
 
 /* ---- Keeping to a grammar. Each short cut gives what masking the row first would ---- */
 
-static void mask(sampler *picker, token_constraint *limits) {
-    constraint_mask(limits, picker->allowed);
+static void mask(sampler *picker, token_constraint *constraint) {
+    constraint_mask(constraint, picker->allowed);
     scores_keep(&picker->row, picker->allowed);
 }
 
 /* Rules out refused tokens until the best is allowed. Returns whether that took the mask. */
-static bool settle_best(sampler *picker, token_constraint *limits) {
+static bool settle_best(sampler *picker, token_constraint *constraint) {
     for (int tries = 0; tries < TRIES_BEFORE_MASK; tries++) {
         scored_token best = scores_best(&picker->row);
-        if (best.value == -INFINITY || constraint_allows(limits, best.token)) return false;
+        if (best.value == -INFINITY || constraint_allows(constraint, best.token)) return false;
         scores_set(&picker->row, best.token, -INFINITY);
     }
-    mask(picker, limits);
+    mask(picker, constraint);
     return true;
 }
 
 /* Rules out the refused among so many of the likeliest tokens. Returns the floor from which all
  * that remain are allowed, and counts those. */
-static float settle_likeliest(sampler *picker, token_constraint *limits, int wanted, int *allowed) {
+static float settle_likeliest(sampler *picker, token_constraint *constraint, int wanted,
+                              int *allowed) {
     int count = scores_top(&picker->row, wanted, picker->ranked);
     float floor = count < wanted ? -FLT_MAX : nextafterf(picker->ranked[count - 1].value, INFINITY);
     *allowed = 0;
     for (int i = 0; i < count && picker->ranked[i].value >= floor; i++) {
-        if (constraint_allows(limits, picker->ranked[i].token))
+        if (constraint_allows(constraint, picker->ranked[i].token))
             ++*allowed;
         else
             scores_set(&picker->row, picker->ranked[i].token, -INFINITY);
@@ -254,34 +255,35 @@ static bough_token gumbel_max_between_bounds(const gumbel_max *field,
 
 /* Returns -1 if the draw depends on more tokens than it pays to ask about one by one. */
 static bough_token draw_unmasked(sampler *picker, const bough_sampling *settings,
-                                 token_constraint *limits, scored_token best, int position) {
+                                 token_constraint *constraint, scored_token best, int position) {
     gumbel_max field = {&picker->row, best, settings->temperature,
                         position_key(settings->seed, position)};
     /* No filter drops the best token, and the winner among all is the winner among fewer. */
     bough_token winner = run_gumbel_max(&field, fmaxf(-FLT_MAX, floor_at(&field, settings->min_p)));
     bool unfiltered = !settings->top_k && settings->top_p >= 1;
-    if (winner == best.token || (unfiltered && constraint_allows(limits, winner))) return winner;
-    if (unfiltered || constraint_mask_is_quick(limits)) return -1;
+    if (winner == best.token || (unfiltered && constraint_allows(constraint, winner)))
+        return winner;
+    if (unfiltered || constraint_mask_is_quick(constraint)) return -1;
     int allowed;
-    float settled = settle_likeliest(picker, limits, FEW_LIKELIEST, &allowed);
+    float settled = settle_likeliest(picker, constraint, FEW_LIKELIEST, &allowed);
     if (settings->top_k)
         return allowed >= settings->top_k ? draw(picker, settings, best, position) : -1;
     winner = gumbel_max_between_bounds(&field, settings, settled);
     if (winner >= 0 || allowed < FEW_LIKELIEST / 8) return winner; /* few allowed: a cheap mask */
-    return gumbel_max_between_bounds(&field, settings,
-                                     settle_likeliest(picker, limits, MANY_LIKELIEST, &allowed));
+    return gumbel_max_between_bounds(
+        &field, settings, settle_likeliest(picker, constraint, MANY_LIKELIEST, &allowed));
 }
 
 /* Returns -1 if every token is ruled out. `limits` is NULL without a grammar. */
-static bough_token choose(sampler *picker, const bough_sampling *settings, token_constraint *limits,
-                          int position) {
-    bool masked = !limits || settle_best(picker, limits);
+static bough_token choose(sampler *picker, const bough_sampling *settings,
+                          token_constraint *constraint, int position) {
+    bool masked = !constraint || settle_best(picker, constraint);
     scored_token best = scores_best(&picker->row);
     if (best.value == -INFINITY) return -1;
     if (settings->temperature < GREEDY_BELOW) return best.token;
-    bough_token token = masked ? -1 : draw_unmasked(picker, settings, limits, best, position);
+    bough_token token = masked ? -1 : draw_unmasked(picker, settings, constraint, best, position);
     if (token >= 0) return token;
-    if (!masked) mask(picker, limits);
+    if (!masked) mask(picker, constraint);
     return draw(picker, settings, best, position);
 }
 
@@ -309,17 +311,18 @@ bool sampler_score(sampler *picker, const float *logits, bough_token token, int 
 }
 
 bool sampler_pick(sampler *picker, const float *logits, const bough_request_options *options,
-                  token_constraint *limits, const bough_token *path, int length, sampled *out,
+                  token_constraint *constraint, const bough_token *path, int length, sampled *out,
                   bough_error *error) {
     double log_total = 0;
     if (!load_row(picker, logits, options->top_logprobs, options->logprobs ? &log_total : NULL, out,
                   error))
         return false;
     apply_settings(picker, options, path, length);
-    bool has_grammar = limits && limits->answer;
-    bough_token token = limits ? constraint_forced(limits) : -1;
-    if (token < 0) token = choose(picker, &options->sampling, has_grammar ? limits : NULL, length);
-    if (has_grammar && !constraint_check(limits, error)) return false;
+    bool has_grammar = constraint && constraint->answer;
+    bough_token token = constraint ? constraint_forced(constraint) : -1;
+    if (token < 0)
+        token = choose(picker, &options->sampling, has_grammar ? constraint : NULL, length);
+    if (has_grammar && !constraint_check(constraint, error)) return false;
     if (token < 0)
         return FAIL(error, BOUGH_INVALID,
                     has_grammar ? "no token that may be picked fits the required format"

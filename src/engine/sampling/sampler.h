@@ -28,7 +28,7 @@ void sampler_close(sampler *picker);
 /* `path` is the prompt and the reply so far, and the logits follow it. The options have been
  * checked. `limits` may be NULL, and is not moved on. Allocates nothing. */
 bool sampler_pick(sampler *picker, const float *logits, const bough_request_options *options,
-                  token_constraint *limits, const bough_token *path, int length, sampled *out,
+                  token_constraint *constraint, const bough_token *path, int length, sampled *out,
                   bough_error *error);
 /* The logprobs of a token that is given. */
 bool sampler_score(sampler *picker, const float *logits, bough_token token, int top_count,

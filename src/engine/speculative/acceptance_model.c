@@ -10,7 +10,7 @@ static const float FIRST_WEIGHTS[PROPOSERS][FEATURE_COUNT] = {
     /*                     one    network noise depth match  share votes streak */
     [BY_LOOKUP] =         {-1.7F, 0,      0.3F, 0,    1.3F,  1.2F, 0.2F, 1},
     [BY_LOOKUP_DOUBTED] = {-4.5F, 0,      0.3F, 0,    1.5F,  1,    0,    1},
-    [BY_NETWORK] =        {0,     1,      0,    0,    -0.5F, 0,    0,    0},
+    [BY_DRAFTER] =        {0,     1,      0,    0,    -0.5F, 0,    0,    0},
     [BY_BOTH] =           {0,     0.9F,   0,    0,    0.6F,  0.5F, 0,    0.5F},
     // clang-format on
 };
@@ -34,18 +34,18 @@ static float dot(const float *a, const float *b) {
     return sum;
 }
 
-float acceptance_predict(const acceptance_model *table, const evidence *seen) {
-    return 1 / (1 + expf(-dot(table->cases[seen->from].weights, seen->features)));
+float acceptance_predict(const acceptance_model *table, const evidence *observed) {
+    return 1 / (1 + expf(-dot(table->cases[observed->from].weights, observed->features)));
 }
 
 /* One step of the extended Kalman filter: Newton's method, an answer at a time. */
-void acceptance_learn(acceptance_model *table, const evidence *seen, bool was_right) {
-    float *weights = table->cases[seen->from].weights;
-    float(*covariance)[FEATURE_COUNT] = table->cases[seen->from].covariance;
-    float expected = acceptance_predict(table, seen), slope = expected * (1 - expected),
+void acceptance_learn(acceptance_model *table, const evidence *observed, bool was_right) {
+    float *weights = table->cases[observed->from].weights;
+    float(*covariance)[FEATURE_COUNT] = table->cases[observed->from].covariance;
+    float expected = acceptance_predict(table, observed), slope = expected * (1 - expected),
           spread[FEATURE_COUNT];
-    for (feature i = 0; i < FEATURE_COUNT; i++) spread[i] = dot(covariance[i], seen->features);
-    float gain = 1 / (1 + slope * dot(spread, seen->features));
+    for (feature i = 0; i < FEATURE_COUNT; i++) spread[i] = dot(covariance[i], observed->features);
+    float gain = 1 / (1 + slope * dot(spread, observed->features));
     for (feature i = 0; i < FEATURE_COUNT; i++) {
         weights[i] += ((float)was_right - expected) * gain * spread[i];
         for (feature j = 0; j < FEATURE_COUNT; j++)

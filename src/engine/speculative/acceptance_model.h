@@ -8,17 +8,17 @@
 typedef enum {
     BY_LOOKUP,         /* no network was asked */
     BY_LOOKUP_DOUBTED, /* the network was, and left it out */
-    BY_NETWORK,
+    BY_DRAFTER,
     BY_BOTH,
     PROPOSERS
 } proposer;
 
 typedef enum {
     FEATURE_ONE,
-    FEATURE_NETWORK, /* the logit of the network's probability, after the sampler's noise */
+    FEATURE_DRAFTER, /* the logit of the network's probability, after the sampler's noise */
     FEATURE_NOISE,   /* the sampler's noise for the token, times the temperature */
     FEATURE_DEPTH,   /* logarithm */
-    FEATURE_MATCH,   /* logarithm of the length of its match; for BY_NETWORK, of a rival's */
+    FEATURE_MATCH,   /* logarithm of the length of its match; for BY_DRAFTER, of a rival's */
     FEATURE_SHARE,   /* logarithm of its share among the matches */
     FEATURE_VOTES,   /* logarithm of their number */
     FEATURE_STREAK,  /* how often look-up has lately been right in this reply, less a half */
@@ -37,5 +37,5 @@ typedef struct {
 } acceptance_model;
 
 void acceptance_start(acceptance_model *table);
-float acceptance_predict(const acceptance_model *table, const evidence *seen);
-void acceptance_learn(acceptance_model *table, const evidence *seen, bool was_right);
+float acceptance_predict(const acceptance_model *table, const evidence *observed);
+void acceptance_learn(acceptance_model *table, const evidence *observed, bool was_right);

@@ -9,7 +9,7 @@ enum { MARKOV_TOP = 128 };
 typedef struct {
     feature_drafter shared;
     bough_token mask;
-    int first_guess; /* the row that guesses the anchor's children */
+    int first_draft_row; /* the row that guesses the anchor's children */
     lattice heads;
 
     /* The tree in progress. A depth's logits are searched when a node first needs them. */
@@ -21,11 +21,11 @@ typedef struct {
 static bool start(drafter *self, const draft_sequence *sequence, bough_error *error) {
     block_drafter *block = (block_drafter *)self;
     if (!feature_drafter_start(&block->shared, sequence, error)) return false;
-    int rows = block->first_guess + self->depth;
+    int rows = block->first_draft_row + self->depth;
     for (int row = 0; row < rows; row++) {
         block->shared.rows[row] =
             (batch_row){row ? block->mask : sequence->path[sequence->length - 1], .parent = row - 1,
-                        .wants_logits = row >= block->first_guess};
+                        .wants_logits = row >= block->first_draft_row};
         block->searched[row] = false;
     }
     block->logits = feature_drafter_run(&block->shared, rows, error);
@@ -70,8 +70,8 @@ drafter *block_drafter_open(const feature_drafter_parts *parts, bough_error *err
     const draft_config *config = &checkpoint_config(parts->files)->draft;
     drafter *self = &block->shared.base;
     block->mask = config->mask_token;
-    block->first_guess = !config->from_anchor;
-    int depth = MIN(config->block - block->first_guess, MAX_DRAFT_NODES - 1);
+    block->first_draft_row = !config->from_anchor;
+    int depth = MIN(config->block - block->first_draft_row, MAX_DRAFT_NODES - 1);
     int top = config->selector_rank ? config->selector_top : MARKOV_TOP;
     if (!feature_drafter_open(&block->shared, parts, error) ||
         !lattice_open(&block->heads, parts, depth, top, error)) {

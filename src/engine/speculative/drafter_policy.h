@@ -7,8 +7,8 @@ enum { WORTH_BUCKETS = 4 };
 
 /* What a pass would cost and yield without this tree's guesses. */
 typedef struct {
-    const float *seconds; /* by the number of rows, up to `most_rows` */
-    int rows, most_rows;
+    const float *seconds; /* by the number of rows, up to `max_rows` */
+    int rows, max_rows;
     float tokens;
     double (*clock)(void);
 } pass_outlook;
@@ -26,5 +26,5 @@ typedef struct {
 } drafter_policy;
 
 /* Adds the network's guesses to a tree that look-up has grown, unless they would not pay. */
-bool network_improve(drafter_policy *use, drafter *network, draft_tree *tree,
-                     const pass_outlook *outlook, bough_error *error);
+bool drafter_policy_extend(drafter_policy *policy, drafter *draft_model, draft_tree *tree,
+                           const pass_outlook *outlook, bough_error *error);

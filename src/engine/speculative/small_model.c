@@ -22,14 +22,14 @@ typedef struct {
     int skipped;    /* slot s holds position s + skipped, unless it is in the head */
     bool inherited; /* from an earlier sequence, and not yet compared with the path */
     bough_token tokens[SMALL_MODEL_SLOTS];
-} reading;
+} draft_context;
 
 typedef struct {
     drafter base;
     int vocabulary;
-    int longest;       /* the most slots that a path may take, which leaves room for a tree */
-    reading *readings; /* [state] */
-    int32_t *pages;    /* [state][SEQUENCE_PAGES] */
+    int longest;             /* the most slots that a path may take, which leaves room for a tree */
+    draft_context *contexts; /* [state] */
+    int32_t *pages;          /* [state][SEQUENCE_PAGES] */
     scores row;
     draft_sequence current;
     batch_row rows[MAX_BATCH_ROWS];
@@ -38,37 +38,37 @@ typedef struct {
 static bool reserve(drafter *self, int pages, int states, bough_error *error) {
     (void)pages;
     small_model *model = (small_model *)self;
-    free(model->readings);
+    free(model->contexts);
     free(model->pages);
     int count = states * SEQUENCE_PAGES;
-    model->readings = NEW_ARRAY(reading, (size_t)states, error);
+    model->contexts = NEW_ARRAY(draft_context, (size_t)states, error);
     model->pages = NEW_ARRAY(int32_t, (size_t)count, error);
-    if (!model->readings || !model->pages) return false;
+    if (!model->contexts || !model->pages) return false;
     for (int i = 0; i < count; i++) model->pages[i] = i;
     return self->device->reserve(self->device, count, states, error);
 }
 
 static void restart(drafter *self, int state) {
-    ((small_model *)self)->readings[state].inherited = true;
+    ((small_model *)self)->contexts[state].inherited = true;
 }
 
-static void forget(drafter *self, int state) { ((small_model *)self)->readings[state].length = 0; }
+static void forget(drafter *self, int state) { ((small_model *)self)->contexts[state].length = 0; }
 
-static int position_of(const reading *read, int slot) {
-    return slot < HEAD ? slot : slot + read->skipped;
+static int position_of(const draft_context *held, int slot) {
+    return slot < HEAD ? slot : slot + held->skipped;
 }
 
 /* Keeps the slots that agree with the path. A model with a state of its own has no way back. */
-static void inherit(const small_model *model, reading *read) {
+static void inherit(const small_model *model, draft_context *held) {
     const draft_sequence *sequence = &model->current;
     int same = 0;
-    while (same < read->length && position_of(read, same) < sequence->length - 1 &&
-           read->tokens[same] == sequence->path[position_of(read, same)])
+    while (same < held->length && position_of(held, same) < sequence->length - 1 &&
+           held->tokens[same] == sequence->path[position_of(held, same)])
         same++;
-    bool usable = same > HEAD && (same == read->length || !model->base.device->state_bytes);
-    read->length = usable ? same : 0;
-    read->skipped = usable ? read->skipped : 0;
-    read->inherited = false;
+    bool usable = same > HEAD && (same == held->length || !model->base.device->state_bytes);
+    held->length = usable ? same : 0;
+    held->skipped = usable ? held->skipped : 0;
+    held->inherited = false;
 }
 
 static bool follow(drafter *self, const draft_sequence *sequence, int first, const int *rows,
@@ -88,30 +88,30 @@ static bough_token own_token(const small_model *model, bough_token token) {
 
 static const float *run_rows(small_model *model, int count, bool settled, bough_error *error) {
     int state = model->current.state;
-    reading *read = &model->readings[state];
-    batch_sequence sequence = {read->length, model->pages + state * SEQUENCE_PAGES, state, settled};
+    draft_context *held = &model->contexts[state];
+    batch_sequence sequence = {held->length, model->pages + state * SEQUENCE_PAGES, state, settled};
     batch work = {model->rows, count, &sequence, 1};
     backend *device = model->base.device;
     const float *logits = device->run(device, &work, error);
     if (logits && settled) {
         device->commit(device, &work, count - 1);
-        read->length += count;
+        held->length += count;
     }
     return logits;
 }
 
-static int unread(const small_model *model) {
-    const reading *read = &model->readings[model->current.state];
-    return model->current.length - read->skipped - read->length;
+static int uncomputed(const small_model *model) {
+    const draft_context *held = &model->contexts[model->current.state];
+    return model->current.length - held->skipped - held->length;
 }
 
-static const float *read_on(small_model *model, int count, bough_error *error) {
-    reading *read = &model->readings[model->current.state];
-    for (int i = 0, slot = read->length; i < count; i++, slot++) {
-        bough_token token = read->tokens[slot] = model->current.path[position_of(read, slot)];
+static const float *catch_up(small_model *model, int count, bough_error *error) {
+    draft_context *held = &model->contexts[model->current.state];
+    for (int i = 0, slot = held->length; i < count; i++, slot++) {
+        bough_token token = held->tokens[slot] = model->current.path[position_of(held, slot)];
         model->rows[i] = (batch_row){own_token(model, token), .parent = i - 1};
     }
-    model->rows[count - 1].wants_logits = count == unread(model);
+    model->rows[count - 1].wants_logits = count == uncomputed(model);
     return run_rows(model, count, true, error);
 }
 
@@ -126,15 +126,15 @@ static int image_end(const draft_sequence *sequence, int count) {
 static bool start(drafter *self, const draft_sequence *sequence, bough_error *error) {
     small_model *model = (small_model *)self;
     model->current = *sequence;
-    reading *read = &model->readings[sequence->state];
-    if (read->inherited) inherit(model, read);
-    int fresh = MIN(HEAD + TAIL, model->longest), waiting = unread(model);
-    if (waiting < 1 || waiting > fresh || read->length + waiting > model->longest ||
+    draft_context *held = &model->contexts[sequence->state];
+    if (held->inherited) inherit(model, held);
+    int fresh = MIN(HEAD + TAIL, model->longest), waiting = uncomputed(model);
+    if (waiting < 1 || waiting > fresh || held->length + waiting > model->longest ||
         image_end(sequence, waiting)) {
         int skipped = MAX(sequence->length - fresh, image_end(sequence, fresh) - HEAD);
-        *read = (reading){0, MAX(skipped, 0)};
+        *held = (draft_context){0, MAX(skipped, 0)};
     }
-    return unread(model) <= FEW_ROWS || read_on(model, unread(model) - 1, error);
+    return uncomputed(model) <= FEW_ROWS || catch_up(model, uncomputed(model) - 1, error);
 }
 
 /* Nothing but the path is ever committed, so recurrent models need no way back: the wanted nodes'
@@ -151,7 +151,7 @@ static const float *run_branches(small_model *model, const draft_node *nodes, co
 static bool expand(drafter *self, const draft_node *nodes, const int *wanted, int count,
                    candidates *out, bough_error *error) {
     small_model *model = (small_model *)self;
-    const float *logits = wanted[0] == 0 ? read_on(model, unread(model), error)
+    const float *logits = wanted[0] == 0 ? catch_up(model, uncomputed(model), error)
                                          : run_branches(model, nodes, wanted, count, error);
     for (int i = 0; logits && i < count; i++)
         candidates_from_logits(&model->row, logits + (size_t)i * model->vocabulary, &out[i]);
@@ -162,7 +162,7 @@ static void close_model(drafter *self) {
     small_model *model = (small_model *)self;
     self->device->close(self->device);
     scores_close(&model->row);
-    free(model->readings);
+    free(model->contexts);
     free(model->pages);
     free(model);
 }

@@ -10,9 +10,9 @@ enum { PROBE_PERIOD = 64 };
 /* Scopes whose statistics are kept, beside one for each state. */
 enum { IDLE_SCOPES = 32 };
 
-bool speculator_open(speculator *self, drafter *network, int vocabulary, int states, int context,
-                     bough_error *error) {
-    *self = (speculator){network, vocabulary, clock_seconds};
+bool speculator_open(speculator *self, drafter *draft_model, int vocabulary, int states,
+                     int context, bough_error *error) {
+    *self = (speculator){draft_model, vocabulary, clock_seconds};
     self->statistics = NEW_ARRAY(scope_statistics, (size_t)states + IDLE_SCOPES, error);
     self->drafts = NEW_ARRAY(sequence_draft, (size_t)states, error);
     if (!self->drafts || !self->statistics) return false;
@@ -32,8 +32,9 @@ void speculator_close(speculator *self) {
 
 void speculator_forget(speculator *self) {
     suffixes_clear(&self->replies.index);
-    for (int state = 0; self->network && self->network->forget && state < self->states; state++)
-        self->network->forget(self->network, state);
+    for (int state = 0; self->draft_model && self->draft_model->forget && state < self->states;
+         state++)
+        self->draft_model->forget(self->draft_model, state);
 }
 
 static bool is_held(const speculator *self, const scope_statistics *learnt) {
@@ -57,9 +58,10 @@ static scope_statistics *statistics_of(speculator *self, uint64_t scope) {
 
 void speculator_restart(speculator *self, int state, uint64_t scope) {
     sequence_draft *draft = &self->drafts[state];
-    drafter *network = self->network;
-    if (network && network->forget && draft->copies.scope != scope) network->forget(network, state);
-    if (network) network->restart(network, state);
+    drafter *draft_model = self->draft_model;
+    if (draft_model && draft_model->forget && draft->copies.scope != scope)
+        draft_model->forget(draft_model, state);
+    if (draft_model) draft_model->restart(draft_model, state);
     lookup_restart(&draft->copies, scope);
     draft->tree.streak = 0;
     draft->learnt = statistics_of(self, scope);
@@ -98,19 +100,20 @@ sequence_draft *speculator_draft(speculator *self, const draft_request *request,
     tree->sampling = request->sampling;
     tree->sequence = *sequence;
     tree->vocabulary = self->vocabulary;
-    tree->most_nodes = MIN(request->slots, MAX_DRAFT_NODES);
+    tree->max_nodes = MIN(request->slots, MAX_DRAFT_NODES);
     tree->deepest = request->wanted - 1;
     tree->chain = self->chains_only;
     tree->question_count = 0;
     bool ok = tree_grow(tree, NULL, error);
 
     /* A network's time can be weighed only against a pass that has been timed. */
-    if (ok && self->network && self->curve->passes && tree->deepest > 0 &&
+    if (ok && self->draft_model && self->curve->passes && tree->deepest > 0 &&
         request->slots >= MAX_DRAFT_NODES) {
         pass_outlook outlook = {self->seconds, self->plain_rows, COSTED_ROWS,
                                 (float)self->plain_rows, self->clock};
         double start = self->clock();
-        ok = network_improve(&draft->learnt->use, self->network, tree, &outlook, error);
+        ok =
+            drafter_policy_extend(&draft->learnt->policy, self->draft_model, tree, &outlook, error);
         self->drafting_seconds += (float)(self->clock() - start);
     }
     if (ok) return draft;
@@ -162,7 +165,7 @@ void speculator_learn(sequence_draft *draft, int node, bough_token token) {
     const tree_node *at = &tree->nodes[node];
     bool offered = false, copied = false;
     for (const offer *next = at->offers; next < at->offers + at->offer_count; next++) {
-        acceptance_learn(table_for(draft, tree->sampling), &next->seen, next->token == token);
+        acceptance_learn(table_for(draft, tree->sampling), &next->observed, next->token == token);
         offered = offered || next->matches;
         copied = copied || (next->matches && next->token == token);
     }

@@ -12,7 +12,7 @@ typedef struct {
     uint64_t scope;
     uint64_t last_used;         /* in restarts; 0 if it is free */
     acceptance_model tables[2]; /* for greedy replies, and for sampled ones */
-    drafter_policy use;
+    drafter_policy policy;
 } scope_statistics;
 
 typedef struct {
@@ -23,7 +23,7 @@ typedef struct {
 } sequence_draft;
 
 typedef struct {
-    drafter *network; /* may be NULL */
+    drafter *draft_model; /* may be NULL */
     int vocabulary;
     double (*clock)(void);
     bool chains_only;
@@ -51,8 +51,8 @@ typedef struct {
 } draft_request;
 
 /* Close it after a failure too. */
-bool speculator_open(speculator *self, drafter *network, int vocabulary, int states, int context,
-                     bough_error *error);
+bool speculator_open(speculator *self, drafter *draft_model, int vocabulary, int states,
+                     int context, bough_error *error);
 void speculator_close(speculator *self);
 
 /* Forgets the text of all earlier requests, but not what it has learnt. */

@@ -19,10 +19,10 @@ static float noise_after(const draft_tree *tree, const tree_node *node, bough_to
 
 static offer *add_offer(const draft_tree *tree, tree_node *node, bough_token token, proposer from) {
     offer *added = &node->offers[node->offer_count++];
-    *added = (offer){token, .seen = {from}};
-    added->seen.features[FEATURE_ONE] = 1;
-    added->seen.features[FEATURE_NOISE] = noise_after(tree, node, token);
-    added->seen.features[FEATURE_DEPTH] = logf((float)node->depth + 1);
+    *added = (offer){token, .observed = {from}};
+    added->observed.features[FEATURE_ONE] = 1;
+    added->observed.features[FEATURE_NOISE] = noise_after(tree, node, token);
+    added->observed.features[FEATURE_DEPTH] = logf((float)node->depth + 1);
     return added;
 }
 
@@ -38,13 +38,13 @@ static void offer_answers(const draft_tree *tree, tree_node *node, const candida
     for (int i = 0; i < answer->count; i++) {
         float probability = answer->items[i].probability;
         if (answer->items[i].token >= tree->vocabulary || !(probability > 1e-3F)) continue;
-        const offer *added = add_offer(tree, node, answer->items[i].token, BY_NETWORK);
-        tilted[node->offer_count - 1] = probability * expf(added->seen.features[FEATURE_NOISE]);
+        const offer *added = add_offer(tree, node, answer->items[i].token, BY_DRAFTER);
+        tilted[node->offer_count - 1] = probability * expf(added->observed.features[FEATURE_NOISE]);
         tilted_mass += tilted[node->offer_count - 1];
         mass += probability;
     }
     for (int i = 0; i < node->offer_count; i++)
-        node->offers[i].seen.features[FEATURE_NETWORK] = logit(tilted[i] / tilted_mass * mass);
+        node->offers[i].observed.features[FEATURE_DRAFTER] = logit(tilted[i] / tilted_mass * mass);
 }
 
 static void offer_copies(const draft_tree *tree, tree_node *node, match_set matches) {
@@ -52,20 +52,20 @@ static void offer_copies(const draft_tree *tree, tree_node *node, match_set matc
     int count = lookup_next(tree->copies, matches, node->depth, copies);
     int answered = node->offer_count;
     for (int i = 0; i < answered && count; i++)
-        node->offers[i].seen.features[FEATURE_MATCH] = logf((float)copies[0].length);
+        node->offers[i].observed.features[FEATURE_MATCH] = logf((float)copies[0].length);
     for (const copied_token *copy = copies; copy < copies + count; copy++) {
         offer *same = node->offers;
         while (same < node->offers + answered && same->token != copy->token) same++;
         if (same < node->offers + answered)
-            same->seen.from = BY_BOTH;
+            same->observed.from = BY_BOTH;
         else
             same = add_offer(tree, node, copy->token,
                              node->asked == NOT_ASKED ? BY_LOOKUP : BY_LOOKUP_DOUBTED);
         same->matches = copy->matches;
-        same->seen.features[FEATURE_MATCH] = logf((float)copy->length);
-        same->seen.features[FEATURE_SHARE] = logf(fmaxf(copy->share, 0.01F));
-        same->seen.features[FEATURE_VOTES] = logf((float)__builtin_popcount(copy->matches));
-        same->seen.features[FEATURE_STREAK] = tree->streak;
+        same->observed.features[FEATURE_MATCH] = logf((float)copy->length);
+        same->observed.features[FEATURE_SHARE] = logf(fmaxf(copy->share, 0.01F));
+        same->observed.features[FEATURE_VOTES] = logf((float)__builtin_popcount(copy->matches));
+        same->observed.features[FEATURE_STREAK] = tree->streak;
     }
 }
 
@@ -74,7 +74,7 @@ static void weigh_offers(const draft_tree *tree, tree_node *node) {
     float total = 0;
     for (int i = 0; i < node->offer_count; i++) {
         offer next = node->offers[i];
-        next.chance = acceptance_predict(tree->table, &next.seen);
+        next.chance = acceptance_predict(tree->table, &next.observed);
         total += next.chance;
         int at = i;
         for (; at > 0 && node->offers[at - 1].chance < next.chance; at--)
@@ -93,14 +93,15 @@ static int find_question(const draft_tree *tree, const tree_node *node) {
     return NOT_ASKED;
 }
 
-bool tree_can_ask(const draft_tree *tree, const drafter *network, int node) {
+bool tree_can_ask(const draft_tree *tree, const drafter *draft_model, int node) {
     const tree_node *at = &tree->nodes[node];
-    return at->asked == NOT_ASKED && at->depth < MIN(network->depth, tree->deepest) &&
+    return at->asked == NOT_ASKED && at->depth < MIN(draft_model->depth, tree->deepest) &&
            tree->question_count < MAX_DRAFT_NODES &&
            (node == 0 || tree->nodes[at->parent].asked != NOT_ASKED);
 }
 
-bool tree_ask(draft_tree *tree, drafter *network, const int *nodes, int count, bough_error *error) {
+bool tree_ask(draft_tree *tree, drafter *draft_model, const int *nodes, int count,
+              bough_error *error) {
     int wanted[MAX_DRAFT_NODES], first = tree->question_count;
     count = MIN(count, MAX_DRAFT_NODES - first);
     for (int i = 0; i < count; i++) {
@@ -109,7 +110,8 @@ bool tree_ask(draft_tree *tree, drafter *network, const int *nodes, int count, b
         wanted[i] = node->asked = tree->question_count++;
         tree->questions[wanted[i]] = (draft_node){node->token, parent, node->depth};
     }
-    return network->expand(network, tree->questions, wanted, count, tree->answers + first, error);
+    return draft_model->expand(draft_model, tree->questions, wanted, count, tree->answers + first,
+                               error);
 }
 
 static bool add_node(draft_tree *tree, int parent, const offer *taken, drafter *lattice,
@@ -150,7 +152,7 @@ bool tree_grow(draft_tree *tree, drafter *lattice, bough_error *error) {
     tree->count = 0;
     offer anchor = {tree->sequence.path[tree->sequence.length - 1], tree->all_matches};
     bool ok = add_node(tree, -1, &anchor, lattice, error);
-    while (ok && tree->count < tree->most_nodes) {
+    while (ok && tree->count < tree->max_nodes) {
         int parent = best_parent(tree);
         if (parent < 0) break;
         tree_node *node = &tree->nodes[parent];

@@ -12,7 +12,7 @@ enum { MAX_OFFERS = MAX_CANDIDATES + MAX_COPIES, NOT_ASKED = -1 };
 typedef struct {
     bough_token token;
     match_set matches;
-    evidence seen;
+    evidence observed;
     float chance; /* that it is the model's token, if the node was */
 } offer;
 
@@ -32,7 +32,7 @@ typedef struct {
     const acceptance_model *table;
     const bough_sampling *sampling;
     draft_sequence sequence;
-    int vocabulary, most_nodes, deepest;
+    int vocabulary, max_nodes, deepest;
     bool chain;   /* at most one child each */
     float streak; /* see FEATURE_STREAK */
 
@@ -49,6 +49,7 @@ typedef struct {
  * that is not stepwise: it is asked about each node as it comes. */
 bool tree_grow(draft_tree *tree, drafter *lattice, bough_error *error);
 /* Whether the network could be asked about a node, and has not been. */
-bool tree_can_ask(const draft_tree *tree, const drafter *network, int node);
+bool tree_can_ask(const draft_tree *tree, const drafter *draft_model, int node);
 /* Asks about some such nodes in one call. The answers count from the next growing. */
-bool tree_ask(draft_tree *tree, drafter *network, const int *nodes, int count, bough_error *error);
+bool tree_ask(draft_tree *tree, drafter *draft_model, const int *nodes, int count,
+              bough_error *error);

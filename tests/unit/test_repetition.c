@@ -13,13 +13,13 @@ static bool loops(int fresh, int period, int copied, int after) {
     return has_repetition(tokens, count);
 }
 
-TEST(a_stretch_that_comes_again_at_once_is_a_loop) {
+TEST(a_stretch_that_comes_again_at_once_is_repetition) {
     assert_true(loops(10, 1, 24, 0));
     assert_true(loops(50, 7, 24, 30));
     assert_true(loops(100, 90, 90, 30));
 }
 
-TEST(a_long_copy_that_is_cut_off_is_a_loop) {
+TEST(a_long_copy_that_is_cut_off_is_repetition) {
     assert_true(loops(200, 150, 64, 0));
     assert_false(loops(200, 150, 63, 0));
 }
@@ -33,8 +33,8 @@ TEST(short_runs_and_quotations_are_not) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_stretch_that_comes_again_at_once_is_a_loop),
-        cmocka_unit_test(a_long_copy_that_is_cut_off_is_a_loop),
+        cmocka_unit_test(a_stretch_that_comes_again_at_once_is_repetition),
+        cmocka_unit_test(a_long_copy_that_is_cut_off_is_repetition),
         cmocka_unit_test(short_runs_and_quotations_are_not),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -46,31 +46,32 @@ static bough_grammar *compile(const char *schema) {
 /* ---- The sampler's short cuts, against asking about every token and masking first ---- */
 
 static bough_token pick(sampler *picker, const float *logits, const bough_request_options *options,
-                        token_constraint *limits, int position) {
+                        token_constraint *constraint, int position) {
     static const bough_token path[MAX_REPLY];
     sampled out;
     bough_error error;
-    REQUIRE_OK(sampler_pick(picker, logits, options, limits, path, position, &out, &error), error);
+    REQUIRE_OK(sampler_pick(picker, logits, options, constraint, path, position, &out, &error),
+               error);
     return out.chosen.token;
 }
 
 static void compare_one_reply(sampler *picker, const bough_request_options *options,
                               uint64_t dice) {
-    token_constraint limits;
+    token_constraint constraint;
     bough_error error;
-    REQUIRE_OK(constraint_open(&limits, options, model_lexicon(model, &error), &error), error);
+    REQUIRE_OK(constraint_open(&constraint, options, model_lexicon(model, &error), &error), error);
     float logits[VOCABULARY], masked[VOCABULARY];
     for (int position = 0; position < MAX_REPLY; position++) {
         float spread = (float)(1 + random_below(&dice, 30));
         for (bough_token token = 0; token < model->info.vocabulary; token++) {
             logits[token] = spread * random_signed(&dice) * random_signed(&dice);
-            masked[token] = constraint_allows(&limits, token) ? logits[token] : -1e30F;
+            masked[token] = constraint_allows(&constraint, token) ? logits[token] : -1e30F;
         }
-        bough_token token = pick(picker, logits, options, &limits, position);
+        bough_token token = pick(picker, logits, options, &constraint, position);
         assert_int_equal(token, pick(picker, masked, options, NULL, position));
-        if (constraint_accept(&limits, token)) break;
+        if (constraint_accept(&constraint, token)) break;
     }
-    constraint_close(&limits);
+    constraint_close(&constraint);
 }
 
 static void picks_are_those_of_masking_first(void **state) {
