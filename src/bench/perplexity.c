@@ -47,10 +47,11 @@ static bool scorer_open(scorer *self, bough_model *model, int chunk, bough_error
     INVARIANT(!atomic_load(&model->has_engine));
     self->model = model;
     const bough_engine_options wanted = {chunk, 1};
+    const kv_cache_config config = model_kv_cache_config(model);
     memory_plan fitting;
     int count = pages_needed(chunk);
     if (!memory_plan_make(&fitting, model, &wanted, machine_free_memory(), error) ||
-        !pages_open(&self->pool, model, count, 1, error))
+        !pages_open(&self->pool, &config, count, 1, error))
         return false;
     self->pages = NEW_ARRAY(int32_t, (size_t)count, error);
     for (int i = 0; self->pages && i < count; i++) self->pages[i] = pages_take(&self->pool);

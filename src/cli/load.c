@@ -66,11 +66,14 @@ static void warn_no_quant_cache(const bough_error *why) {
 }
 
 static void report_quant_cache(const bough_model *model, const char *folder) {
-    if (model->quant_cache == QUANT_CACHE_WITHOUT) warn_no_quant_cache(&model->why_no_quant_cache);
-    if (model->quant_cache != QUANT_CACHE_WRITTEN && model->quant_cache != QUANT_CACHE_REPAIRED)
+    if (model->notes.quant_cache == QUANT_CACHE_WITHOUT)
+        warn_no_quant_cache(&model->notes.why_no_quant_cache);
+    if (model->notes.quant_cache != QUANT_CACHE_WRITTEN &&
+        model->notes.quant_cache != QUANT_CACHE_REPAIRED)
         return;
-    fputs(model->quant_cache == QUANT_CACHE_WRITTEN ? "saved a quantised copy for later starts in "
-                                                    : "repaired the damaged quantised copy in ",
+    fputs(model->notes.quant_cache == QUANT_CACHE_WRITTEN
+              ? "saved a quantised copy for later starts in "
+              : "repaired the damaged quantised copy in ",
           log_stream());
     say(folder);
 }
@@ -156,8 +159,8 @@ bough_model *cli_load(const bough_model_options *wanted, found_models *found, bo
     bough_model *model = open_model(&options, error);
     if (!model && found->drafter.path && is_auto(wanted->draft))
         model = open_alone(options, found, error);
-    if (model && model->why_no_mtp.status)
-        cli_warn("drafting with prompt lookup only", &model->why_no_mtp);
+    if (model && model->notes.why_no_mtp.status)
+        cli_warn("drafting with prompt lookup only", &model->notes.why_no_mtp);
     if (model) report_quant_cache(model, folder);
     /* A machine without a GPU needs no warning. */
     const bough_error *note = model ? &model->placed->choice.note : NULL;

@@ -28,7 +28,7 @@ static bool start_engine(runner *out, bough_engine_options limits, bough_error *
 }
 
 static void warn_if_no_vision(const runner *running) {
-    bough_error why = running->model->why_no_tower.fault;
+    bough_error why = running->model->notes.why_no_tower.fault;
     if (running->model->tower) engine_check_vision(running->engine, &why);
     if (why.status) cli_warn("continuing without image input", &why);
 }

@@ -169,7 +169,7 @@ static void *serve(void *argument) {
         if (!has_work || next->count > next->decoding) watch_memory(engine);
         /* Encoders have as long as the pass had, so streams keep about half their speed. */
         double turn = has_work ? run_pass(engine) : LONE_SLICE_SECONDS;
-        bool has_encoded = encoder_queue_run(&engine->model->encoder_queue, turn);
+        bool has_encoded = encoder_queue_run(&engine->model->encoders.queue, turn);
         bool image_finished = image_queue_poll(&engine->images);
         if (!has_work && !has_encoded && !image_finished) wait_for_work(engine);
     }
@@ -183,8 +183,8 @@ static bool open_pass(bough_engine *engine, bough_error *error) {
     pass *current = &engine->current;
     current->model = model;
     current->cache = &engine->cache;
-    if (!sampler_open(&current->picker, model->info.vocabulary, &model->unused, &model->stops,
-                      error))
+    if (!sampler_open(&current->picker, model->info.vocabulary, &model->tokens.unused,
+                      &model->tokens.stops, error))
         return false;
     if (strcmp(model->info.draft, "off") == 0) return true;
     current->drafting = &engine->drafting;
@@ -197,7 +197,8 @@ static bool set_up(bough_engine *engine, const bough_engine_options *options, bo
     if (memory->has_vision) tower_place_on_cpu(engine->model->tower, memory->tower_on_cpu);
     engine->queue.cache = &engine->cache;
     engine->queue.parallel = memory->parallel;
-    if (!cache_open(&engine->cache, engine->model, memory->pages, memory->parallel, error) ||
+    const kv_cache_config config = model_kv_cache_config(engine->model);
+    if (!cache_open(&engine->cache, &config, memory->pages, memory->parallel, error) ||
         !open_pass(engine, error) ||
         (memory->has_vision && !image_queue_open(&engine->images, engine->model, &engine->queue,
                                                  (callback){wake_engine, engine}, error)))
@@ -209,14 +210,14 @@ static bool set_up(bough_engine *engine, const bough_engine_options *options, bo
     /* The disk cache runs a pass, but takes any failure for its own. */
     if (!model_check_devices(engine->model, error)) return false;
     engine->load = load_now(engine);
-    encoder_queue_start(&engine->model->encoder_queue, (callback){wake_engine, engine});
+    encoder_queue_start(&engine->model->encoders.queue, (callback){wake_engine, engine});
     int fault = pthread_create(&engine->thread, NULL, serve, engine);
     return !fault ||
            FAIL(error, BOUGH_NO_MEMORY, "cannot start the engine's thread: %s", strerror(fault));
 }
 
 static void tear_down(bough_engine *engine) {
-    encoder_queue_stop(&engine->model->encoder_queue);
+    encoder_queue_stop(&engine->model->encoders.queue);
     image_queue_close(&engine->images);
     speculator_close(&engine->drafting);
     sampler_close(&engine->current.picker);

@@ -47,7 +47,7 @@ static bool open_text(const bough_request *request, reply_text *text, bough_erro
     const bough_model *model = request->model;
     bool drop_space = request->options.new_text && tokenizer_strips_first_space(model->vocabulary);
     return reply_open(text, request->stops, request->options.stop_count, drop_space,
-                      model->longest_piece, error);
+                      model->tokens.longest_piece, error);
 }
 
 /* Where the logprobs of the token at this position of the path start. */

@@ -38,7 +38,7 @@ static float *run_pass(backend *self, const batch *work, bough_error *error) {
         return NULL;
     }
     memset(logits[0], 0, sizeof logits[0]);
-    logits[0][pass < script_length ? script[pass] : model->stops.items[0]] = 100;
+    logits[0][pass < script_length ? script[pass] : model->tokens.stops.items[0]] = 100;
     return logits[0];
 }
 

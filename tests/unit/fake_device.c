@@ -160,7 +160,8 @@ static void close_device(backend *self) {
     free(device);
 }
 
-static fake_device *open_device(int vocabulary, size_t state_bytes) {
+fake_device *fake_open(int vocabulary, bool stateful) {
+    size_t state_bytes = stateful ? sizeof(fake_state) : 0;
     bough_error error;
     fake_device *device = NEW(fake_device, &error);
     REQUIRE(device);
@@ -191,13 +192,13 @@ static bough_engine *start_on(bough_model *model, bough_engine_options options, 
 
 bough_engine *fake_start(bough_model *model, bough_engine_options options, int pages,
                          fake_device **device) {
-    *device = open_device(model->info.vocabulary, 0);
+    *device = fake_open(model->info.vocabulary, false);
     return start_on(model, options, pages, *device);
 }
 
 bough_engine *fake_start_stateful(bough_model *model, bough_engine_options options, int pages,
                                   fake_device **device) {
-    *device = open_device(model->info.vocabulary, sizeof(fake_state));
+    *device = fake_open(model->info.vocabulary, true);
     return start_on(model, options, pages, *device);
 }
 

@@ -39,6 +39,8 @@ typedef struct {
     float *logits;
 } fake_device;
 
+/* A fake on its own. Close it with `base.close`. */
+fake_device *fake_open(int vocabulary, bool stateful);
 /* Puts a new fake in place of the model's device, and starts an engine with exactly `pages` pages.
  * A path that starts with FAKE_NAN_TOKEN gets NaN logits. */
 bough_engine *fake_start(bough_model *model, bough_engine_options options, int pages,

@@ -197,7 +197,8 @@ static kv_sequence fill_bare_cache(cache_store *cache) {
     start(4096, 64);
     stop();
     bough_error error;
-    REQUIRE_OK(cache_open(cache, bench.model, 64, 1, &error), error);
+    const kv_cache_config config = model_kv_cache_config(bench.model);
+    REQUIRE_OK(cache_open(cache, &config, 64, 1, &error), error);
     talk_say(&bench, &one, 20 * PAGE_TOKENS);
     for (int i = 0; i < one.length; i++) marks[i] = one.tokens[i];
     kv_sequence sequence = {one.tokens, marks, .kv.pages = pages};

@@ -89,7 +89,8 @@ static void picks_are_those_of_masking_first(void **state) {
                               compile("{\"type\": \"string\", \"pattern\": \"^[a-z ]{300}$\"}")};
     sampler picker;
     bough_error error;
-    REQUIRE_OK(sampler_open(&picker, model->info.vocabulary, &model->unused, &model->stops, &error),
+    REQUIRE_OK(sampler_open(&picker, model->info.vocabulary, &model->tokens.unused,
+                            &model->tokens.stops, &error),
                error);
     for (uint64_t seed = 0; seed < 4 * COUNT_OF(settings); seed++) {
         bough_request_options options = {.sampling = settings[seed % COUNT_OF(settings)],
@@ -117,7 +118,7 @@ static void speak(const bough_token *path, int length, float *logits) {
     (void)path;
     for (int token = 0; token < model->info.vocabulary; token++) logits[token] = 0;
     logits[letter('7')] = 1;
-    logits[model->stops.items[0]] = 2;
+    logits[model->tokens.stops.items[0]] = 2;
     if (length - PROMPT < wish_count) logits[wishes[length - PROMPT]] = 3;
 }
 

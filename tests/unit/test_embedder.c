@@ -188,7 +188,7 @@ static bool start_both(void *context, int first, int count, float *residual, flo
         &(bough_request_options){tokens, 2, 100, true,
                                  .sampling = bough_model_describe(test->model)->sampling},
         why);
-    encoder_queue_add(&test->model->encoder_queue, &test->job);
+    encoder_queue_add(&test->model->encoders.queue, &test->job);
     return embedder_write_rows(&test->rows, first, count, residual, features, why) &&
            FAIL(why, BOUGH_CANCELLED, "that was all");
 }
@@ -210,8 +210,8 @@ TEST(a_stream_has_a_pass_between_any_two_pieces) {
     engine_set_draft_shape(test.engine, DRAFT_NONE);
     test.job = (encoding){&embedder->network, lone.job, watch_rows, &test, sliced};
     encoding starter = {&embedder->network, lone.job, start_both, &test, sliced};
-    encoder_queue_add(&test.model->encoder_queue, &starter);
-    while (!encoder_queue_await(&test.model->encoder_queue, &test.job, 1)) continue;
+    encoder_queue_add(&test.model->encoders.queue, &starter);
+    while (!encoder_queue_await(&test.model->encoders.queue, &test.job, 1)) continue;
     assert_error(&starter.error, BOUGH_CANCELLED, "that was all");
     assert_int_equal(test.pieces, DIVIDE_UP(LONGEST, 32));
     assert_int_equal(test.pieces_after_a_pass, test.pieces);

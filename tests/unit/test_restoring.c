@@ -36,13 +36,14 @@ static void ignore(void *context) { (void)context; }
 static void start(int pages) {
     const bough_model *model = bench.model;
     bough_error error;
-    REQUIRE_OK(cache_open(&cache, model, pages, 4, &error), error);
+    const kv_cache_config config = model_kv_cache_config(model);
+    REQUIRE_OK(cache_open(&cache, &config, pages, 4, &error), error);
     cache_open_disk(&cache, folder, 0, (callback){ignore});
     REQUIRE_OK(cache.disk, cache.why_no_disk);
     queue = (scheduler){&cache, 4};
     current = (pass){model, &cache};
-    REQUIRE_OK(sampler_open(&current.picker, model->info.vocabulary, &model->unused, &model->stops,
-                            &error),
+    REQUIRE_OK(sampler_open(&current.picker, model->info.vocabulary, &model->tokens.unused,
+                            &model->tokens.stops, &error),
                error);
 }
 

@@ -125,7 +125,7 @@ static bool check_wanted(const bough_embed_options *options, bough_error *error)
 
 static bool run_job(const embedding_call *call, bough_error *error) {
     bough_model *beside = call->self->beside;
-    encoder_queue *queue = beside ? &beside->encoder_queue : &call->self->own_queue;
+    encoder_queue *queue = beside ? &beside->encoders.queue : &call->self->own_queue;
     text_rows rows = {call->self, call->tokens, call->texts};
     encoding job = {&call->self->network, call->job, embedder_write_rows, &rows, call->rows};
     encoder_queue_add(queue, &job);

@@ -137,8 +137,8 @@ bough_embedder *bough_embedder_open(const bough_embedder_options *options, bough
     self->info.threads = self->network.device->threads;
     self->beside = options->beside;
     if (self->beside) {
-        self->beside->encoder_bytes += self->budget_bytes;
-        self->beside->encoder_bytes_taken += self->info.weight_bytes;
+        self->beside->encoders.bytes += self->budget_bytes;
+        self->beside->encoders.bytes_loaded += self->info.weight_bytes;
     }
     return self;
 }
@@ -147,8 +147,8 @@ void bough_embedder_close(bough_embedder *embedder) {
     if (!embedder) return;
     if (embedder->beside) {
         INVARIANT(!atomic_load(&embedder->beside->has_engine));
-        embedder->beside->encoder_bytes -= embedder->budget_bytes;
-        embedder->beside->encoder_bytes_taken -= embedder->info.weight_bytes;
+        embedder->beside->encoders.bytes -= embedder->budget_bytes;
+        embedder->beside->encoders.bytes_loaded -= embedder->info.weight_bytes;
     }
     encoder_queue_close(&embedder->own_queue);
     encoder_close(&embedder->network);

@@ -29,7 +29,7 @@ bool image_queue_open(image_encoder_queue *self, bough_model *model, scheduler *
 
 /* Leaves only the embeddings. The preparer must be in. */
 static void end_job(image_encoder_queue *self) {
-    if (self->stage == IMAGE_ENCODING) encoder_queue_drop(&self->model->encoder_queue, &self->job);
+    if (self->stage == IMAGE_ENCODING) encoder_queue_drop(&self->model->encoders.queue, &self->job);
     if (self->patches) image_job_free(self->patches);
     free((char *)self->image.contents.data);
     self->patches = NULL;
@@ -70,7 +70,7 @@ static void fail_waiting_requests(image_encoder_queue *self) {
 
 /* Moves the job on. Returns whether it has ended, well or not. */
 static bool advance(image_encoder_queue *self) {
-    encoder_queue *queue = &self->model->encoder_queue;
+    encoder_queue *queue = &self->model->encoders.queue;
     if (self->stage == IMAGE_ENCODING && !encoder_queue_await(queue, &self->job, 0)) return false;
     if (self->job.error.status) {
         fail_waiting_requests(self);

@@ -1,47 +1,56 @@
 #include "engine/kv_cache/pages.h"
 
 #include "base/memory.h"
-#include "engine/load/placement.h"
 
 int pages_needed(int positions) { return DIVIDE_UP(positions, PAGE_TOKENS); }
 
-uint64_t pages_size(const bough_model *model) {
-    return model->device->page_bytes + (model->draft_model ? model->draft_model->page_bytes : 0);
+uint64_t pages_size(const kv_cache_config *config) {
+    return config->device->page_bytes + (config->draft_model ? config->draft_model->page_bytes : 0);
 }
 
 /* NULL unless the drafter has a part in each page. */
-static backend *drafter_device(const bough_model *model) {
-    return model->draft_model && model->draft_model->page_bytes ? model->draft_model->device : NULL;
+static backend *drafter_device(const kv_cache_config *config) {
+    return config->draft_model && config->draft_model->page_bytes ? config->draft_model->device
+                                                                  : NULL;
 }
 
-static bool reserve(const bough_model *model, int pages, int states, bough_error *error) {
-    return model->device->reserve(model->device, pages, states, error) &&
-           (!model->draft_model ||
-            model->draft_model->reserve(model->draft_model, pages, states, error));
+static bool reserve(const kv_cache_config *config, int pages, int states, bough_error *error) {
+    return config->device->reserve(config->device, pages, states, error) &&
+           (!config->draft_model ||
+            config->draft_model->reserve(config->draft_model, pages, states, error));
 }
 
-bool pages_open(page_pool *pool, const bough_model *model, int pages, int states,
+bool pages_open(page_pool *pool, const kv_cache_config *config, int pages, int states,
                 bough_error *error) {
-    *pool =
-        (page_pool){model, pages_size(model), model->device->state_bytes, pages, pages, NO_PAGE};
+    *pool = (page_pool){.config = *config,
+                        .page_bytes = pages_size(config),
+                        .state_bytes = config->device->state_bytes,
+                        .count = pages,
+                        .free_count = pages,
+                        .returned = NO_PAGE};
     pool->links = NEW_ARRAY(int32_t, (size_t)pages, error);
     pool->dirty = NEW_ARRAY(bool, (size_t)pages, error);
     pool->free_states = NEW_ARRAY(int32_t, (size_t)states, error);
-    pool->stretch_bytes = model->placed->gpu_count ? GPU_STRETCH_BYTES : STRETCH_BYTES;
+    pool->stretch_bytes = config->uses_gpu ? GPU_STRETCH_BYTES : STRETCH_BYTES;
     pool->stretch = NEW_ARRAY(uint8_t, pool->stretch_bytes, error);
     if (!pool->links || !pool->dirty || !pool->free_states || !pool->stretch) return false;
     for (int state = states - 1; state >= 0; state--) pages_give_state(pool, state);
-    return reserve(model, pages, states, error);
+    return reserve(config, pages, states, error);
 }
 
 void pages_close(page_pool *pool) {
     bough_error ignored; /* at worst the memory stays until the model closes */
-    if (pool->model) reserve(pool->model, 0, 0, &ignored);
+    if (pool->config.device) reserve(&pool->config, 0, 0, &ignored);
     free(pool->links);
     free(pool->dirty);
     free(pool->free_states);
     free(pool->stretch);
     *pool = (page_pool){0};
+}
+
+bool pages_check_devices(const page_pool *pool, bough_error *error) {
+    backend *beside = drafter_device(&pool->config);
+    return backend_works(pool->config.device, error) && (!beside || backend_works(beside, error));
 }
 
 /* ---- Taking and giving ---- */
@@ -63,7 +72,7 @@ void pages_give(page_pool *pool, int32_t page, bool dirty) {
 }
 
 void pages_discard_free(page_pool *pool) {
-    backend *device = pool->model->device, *beside = drafter_device(pool->model);
+    backend *device = pool->config.device, *beside = drafter_device(&pool->config);
     for (int32_t page = pool->returned; page != NO_PAGE; page = pool->links[page]) {
         device->discard_page(device, page);
         if (beside) beside->discard_page(beside, page);
@@ -108,7 +117,7 @@ size_t pages_bytes_at(const page_pool *pool, place where) {
 }
 
 void pages_transfer(const page_pool *pool, place where, transfer move) {
-    backend *device = pool->model->device, *beside = drafter_device(pool->model);
+    backend *device = pool->config.device, *beside = drafter_device(&pool->config);
     if (where.kind == PLACE_STATE) {
         device->transfer_state(device, where.index, &move);
         return;

@@ -4,7 +4,7 @@
  * pool and one count of bytes cover the KV and the prefix cache's snapshots. */
 #pragma once
 
-#include "engine/load/model.h"
+#include "engine/kv_cache/config.h"
 
 enum {
     NO_PAGE = -1,
@@ -13,7 +13,7 @@ enum {
 };
 
 typedef struct {
-    const bough_model *model;
+    kv_cache_config config;
     size_t page_bytes, state_bytes; /* a state is the model's alone */
     int count, free_count;
     /* Pages that were used before go first, so memory follows use. */
@@ -40,12 +40,15 @@ typedef struct {
 } place;
 
 int pages_needed(int positions);
-uint64_t pages_size(const bough_model *model);
+/* The bytes in one page, the drafter's part included. */
+uint64_t pages_size(const kv_cache_config *config);
 
 /* Close it after a failure too. */
-bool pages_open(page_pool *pool, const bough_model *model, int pages, int states,
+bool pages_open(page_pool *pool, const kv_cache_config *config, int pages, int states,
                 bough_error *error);
 void pages_close(page_pool *pool);
+/* Fails once a device that holds a part of the pages has been lost. Any thread may call it. */
+bool pages_check_devices(const page_pool *pool, bough_error *error);
 
 /* One must be free. It keeps the bytes that it had: overwrite or clean it. */
 int32_t pages_take(page_pool *pool);

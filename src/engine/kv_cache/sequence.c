@@ -91,7 +91,7 @@ static void publish_pages(cache_store *cache, kv_sequence *self, bool from_disk)
 
 /* A drafter may have put off its part of the page that is not yet full. */
 static bool flush_drafter(const cache_store *cache, const kv_sequence *self) {
-    drafter *draft_model = cache->pool.model->draft_model;
+    drafter *draft_model = cache->pool.config.draft_model;
     const draft_sequence sequence = {self->path, self->computed, self->kv.pages, self->kv.state};
     bough_error ignored; /* the drafter's next call reports it */
     return !draft_model || !draft_model->page_bytes || self->moved ||
@@ -129,7 +129,7 @@ static radix_entry *keep_rest(cache_store *cache, kv_sequence *self, bool partin
 }
 
 static spaced_prompt prompt_of(const cache_store *cache, const kv_sequence *self) {
-    return (spaced_prompt){self->path, self->prompt, &cache->pool.model->stops, self->fork};
+    return (spaced_prompt){self->path, self->prompt, &cache->pool.config.stops, self->fork};
 }
 
 static void plan_snapshot(const cache_store *cache, kv_sequence *self) {
@@ -261,7 +261,7 @@ void sequence_start(cache_store *cache, kv_sequence *self, int length) {
     resume_at(cache, self, resume_point_in(cache, match));
     /* A window still holds an earlier sequence's keys, which a snapshot would take to the disk. */
     page_pool *pool = &cache->pool;
-    if (self->disk_tries && !self->computed && pool->model->steps.window)
+    if (self->disk_tries && !self->computed && pool->config.has_window)
         pages_zero(pool, (place){PLACE_STATE, self->kv.state}, pool->stretch, pool->stretch_bytes);
 }
 

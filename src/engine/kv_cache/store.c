@@ -1,10 +1,10 @@
 #include "engine/kv_cache/store.h"
 
-bool cache_open(cache_store *cache, const bough_model *model, int pages, int states,
+bool cache_open(cache_store *cache, const kv_cache_config *config, int pages, int states,
                 bough_error *error) {
     *cache = (cache_store){.ceiling = pages};
     cache->borrowers = NEW_ARRAY(uint64_t, (size_t)pages, error);
-    return cache->borrowers && pages_open(&cache->pool, model, pages, states, error) &&
+    return cache->borrowers && pages_open(&cache->pool, config, pages, states, error) &&
            radix_open(&cache->tree, &cache->pool, error);
 }
 

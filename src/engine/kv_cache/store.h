@@ -29,7 +29,7 @@ typedef struct {
 } cache_store;
 
 /* Close it after a failure too. */
-bool cache_open(cache_store *cache, const bough_model *model, int pages, int states,
+bool cache_open(cache_store *cache, const kv_cache_config *config, int pages, int states,
                 bough_error *error);
 /* Trouble with the folder only means going without. `stirred` is called from another thread when
  * cache_poll or a sequence has something to collect. A bound of 0 is chosen from the disk's size.

@@ -54,10 +54,10 @@ static bool load_vocabulary(bough_model *model, const checkpoint *files, bough_e
     int size = tokenizer_size(model->vocabulary), rows = model->config.vocabulary;
     for (bough_token token = 0; token < rows; token++) {
         size_t length = tokenizer_piece(model->vocabulary, token).length;
-        model->longest_piece = MAX(model->longest_piece, length);
+        model->tokens.longest_piece = MAX(model->tokens.longest_piece, length);
         bool stops = token < size && tokenizer_is_stop(model->vocabulary, token);
-        if (stops && !add_token(&model->stops, token, error)) return false;
-        if (!stops && !length && !add_token(&model->unused, token, error)) return false;
+        if (stops && !add_token(&model->tokens.stops, token, error)) return false;
+        if (!stops && !length && !add_token(&model->tokens.unused, token, error)) return false;
     }
     return true;
 }
@@ -92,15 +92,16 @@ static bool load_weights(bough_model *model, const checkpoint *files, const draf
                          bough_error *error) {
     /* This may wait for another process that loads the same model, so memory is looked at after. */
     quant_cache *copy = use_quant_cache(&model->steps, files, options->path, options, progress,
-                                        &model->why_no_quant_cache);
-    if (!copy && model->why_no_quant_cache.status) model->quant_cache = QUANT_CACHE_WITHOUT;
+                                        &model->notes.why_no_quant_cache);
+    if (!copy && model->notes.why_no_quant_cache.status)
+        model->notes.quant_cache = QUANT_CACHE_WITHOUT;
     if (!quantises(&model->steps, files, copy)) progress.report = NULL;
     weight_watch *watch = weight_watch_open(&model->steps, progress, error);
     const placement_job job = draft_placement_job(model, draft, options);
     const device_settings settings = {options->threads, options->shader_folder};
     if (watch) model->device = placement_open(model->placed, &job, &settings, error);
     uint64_t weights = watch ? weight_watch_close(watch) : 0;
-    if (copy) model->quant_cache = quant_cache_close(copy, &model->why_no_quant_cache);
+    if (copy) model->notes.quant_cache = quant_cache_close(copy, &model->notes.why_no_quant_cache);
     if (!model->device) return false;
     model->fingerprint = placement_fingerprint(model->placed);
     return add_to_fingerprint(model, files, weights, error);
@@ -157,10 +158,10 @@ static bool load(bough_model *model, const bough_model_options *options, load_pr
     checkpoint *files = checkpoint_open(options->path, options->quant, error);
     if (!files) return false;
     draft_choice draft = {0};
-    bool ok =
-        copy_configs(model, files, error) && model_build_plan(files, &model->steps, error) &&
-        load_vocabulary(model, files, error) &&
-        tower_choose(files, model->vocabulary, options, &model->tower, &model->why_no_tower, error);
+    bool ok = copy_configs(model, files, error) && model_build_plan(files, &model->steps, error) &&
+              load_vocabulary(model, files, error) &&
+              tower_choose(files, model->vocabulary, options, &model->tower,
+                           &model->notes.why_no_tower, error);
     if (ok) model->steps.kv = kv_choose(&model->steps, options);
     ok = ok && draft_choose(model, files, options, &draft, error);
     /* Parsing a tokenizer takes much memory: hand it back before the weights take theirs. */
@@ -178,7 +179,7 @@ static bool load(bough_model *model, const bough_model_options *options, load_pr
 bough_model *model_open(const bough_model_options *options, load_progress progress,
                         bough_error *error) {
     bough_model *model = NEW(bough_model, error);
-    if (model && encoder_queue_open(&model->encoder_queue, error) &&
+    if (model && encoder_queue_open(&model->encoders.queue, error) &&
         load(model, options, progress, error))
         return model;
     bough_model_close(model);
@@ -199,20 +200,34 @@ void bough_model_close(bough_model *model) {
     if (model->device) model->device->close(model->device);
     model_free_plan(&model->steps);
     free(model->placed);
-    lexicon_free(atomic_load(&model->words));
+    lexicon_free(atomic_load(&model->tokens.words));
     if (model->vocabulary) tokenizer_free(model->vocabulary);
-    free(model->unused.items);
-    free(model->stops.items);
+    free(model->tokens.unused.items);
+    free(model->tokens.stops.items);
     free((char *)model->text.chat_template);
     free((char *)model->text.tool_chat_template);
-    encoder_queue_close(&model->encoder_queue);
+    encoder_queue_close(&model->encoders.queue);
     free(model);
 }
 
 const bough_model_info *bough_model_describe(const bough_model *model) { return &model->info; }
 
+kv_cache_config model_kv_cache_config(const bough_model *model) {
+    return (kv_cache_config){
+        .device = model->device,
+        .draft_model = model->draft_model,
+        .uses_gpu = model->placed->gpu_count > 0,
+        .has_window = model->steps.window > 0,
+        .stops = model->tokens.stops,
+        .fingerprint = model->fingerprint,
+        .kv = model->steps.kv,
+        .vocabulary = model->info.vocabulary,
+        .tower_on_cpu = model->tower && model->tower->network.on_cpu,
+    };
+}
+
 const lexicon *model_lexicon(const bough_model *model, bough_error *error) {
-    _Atomic(lexicon *) *shared = &((bough_model *)model)->words;
+    _Atomic(lexicon *) *shared = &((bough_model *)model)->tokens.words;
     lexicon *known = atomic_load(shared);
     lexicon *made = known ? NULL : lexicon_new(model->vocabulary, error);
     if (made && atomic_compare_exchange_strong(shared, &known, made)) return made;
@@ -222,7 +237,7 @@ const lexicon *model_lexicon(const bough_model *model, bough_error *error) {
 
 bool model_check_vision(const bough_model *model, bough_error *error) {
     return model->tower || FAIL(error, BOUGH_UNSUPPORTED, "this model takes no images: %s",
-                                model->why_no_tower.reason);
+                                model->notes.why_no_tower.reason);
 }
 
 bool model_check_devices(const bough_model *model, bough_error *error) {

@@ -4,36 +4,58 @@
 #include "checkpoint/quant_cache/quant_cache.h"
 #include "engine/encoders/encoder_queue.h"
 #include "engine/images/tower.h"
-#include "engine/speculative/drafter.h"
+#include "engine/kv_cache/config.h"
 #include "text/grammar/lexicon.h"
 
 #include <stdatomic.h>
 
+/* What sampling needs to know about the vocabulary, worked out once. */
+typedef struct {
+    token_list unused;        /* rows of the logits that have no token */
+    token_list stops;         /* tokens that end a reply */
+    size_t longest_piece;     /* the longest text of a token, in bytes */
+    _Atomic(lexicon *) words; /* see model_lexicon */
+} model_tokens;
+
+/* The embedding models and the vision tower that run between the model's passes. */
+typedef struct {
+    encoder_queue queue;   /* their jobs, which the model's engine runs */
+    uint64_t bytes;        /* the sum of the embedding models' budget_encoder */
+    uint64_t bytes_loaded; /* the part of that which is in memory already */
+} model_encoders;
+
+/* What loading did or had to do without, so that the user can be told. */
+typedef struct {
+    quant_cache_outcome quant_cache;
+    bough_error why_no_quant_cache; /* for QUANT_CACHE_WITHOUT */
+    bough_error why_no_mtp;         /* set if "auto" found an MTP head, but could not use it */
+    no_tower why_no_tower;
+} load_notes;
+
 struct bough_model {
     bough_model_info info;
     model_config config;
+    load_notes notes;
+
+    /* Text. */
     text_config text; /* owns copies of the templates */
     tokenizer *vocabulary;
-    token_list unused;        /* rows of the logits that have no token */
-    token_list stops;         /* tokens that end a reply */
-    size_t longest_piece;     /* in bytes */
-    _Atomic(lexicon *) words; /* see model_lexicon */
-    /* A fingerprint of the config and of every weight as loaded, the drafter's too, and of the
-     * GPUs. It keys the disk cache. The tower's is in the keys of images instead. */
-    uint64_t fingerprint;
+    model_tokens tokens;
+
+    /* The forward pass, and where it runs. */
     plan steps;
     struct placement *placed; /* see engine/load/placement.h */
     backend *device;
+    /* A hash of the config, of every weight as loaded (the drafter's too) and of the GPUs. It keys
+     * the disk cache. The vision tower's hash goes into the keys of images instead. */
+    uint64_t fingerprint;
+
+    /* What runs beside it. */
     plan draft_steps;
-    drafter *draft_model;   /* NULL if look-up drafts alone, or nothing does */
-    bough_error why_no_mtp; /* set if "auto" found a head, but could not use it */
-    quant_cache_outcome quant_cache;
-    bough_error why_no_quant_cache; /* for QUANT_CACHE_WITHOUT */
-    encoder_queue encoder_queue;    /* of the encoders beside it, which its engine runs */
-    uint64_t encoder_bytes;         /* the sum of their budget_encoder */
-    uint64_t encoder_bytes_taken;   /* the part that is in memory already */
-    loaded_tower *tower;            /* NULL if it takes no images */
-    no_tower why_no_tower;
+    drafter *draft_model; /* NULL if only prompt lookup drafts, or nothing does */
+    loaded_tower *tower;  /* NULL if it takes no images */
+    model_encoders encoders;
+
     atomic_bool has_engine;
 };
 
@@ -43,6 +65,9 @@ bough_model *model_open(const bough_model_options *options, load_progress progre
 /* Fails if it has more tokens than the model. */
 tokenizer *model_tokenizer(const checkpoint *files, bough_error *error);
 bool model_check_threads(int threads, bough_error *error);
+
+/* What a page pool or a prefix cache for this model is opened with. */
+kv_cache_config model_kv_cache_config(const bough_model *model);
 
 /* Made when a grammar first needs it. Thread-safe. */
 const lexicon *model_lexicon(const bough_model *model, bough_error *error);

@@ -34,7 +34,8 @@ static uint64_t request_bytes(const bough_model *model) {
 }
 
 static uint64_t page_cost(const bough_model *model) {
-    return pages_size(model) + sizeof(radix_entry);
+    const kv_cache_config config = model_kv_cache_config(model);
+    return pages_size(&config) + sizeof(radix_entry);
 }
 
 /* A memory, or the cap on all of them: its room, and what a page and a request take of that. */
@@ -57,7 +58,7 @@ static memory_domain_list domains_of(const bough_model *model, const memory_plan
     memory_domain_list domains = {0};
     memory_domain all = {"memory", 0, page_cost(model), request_bytes(model)}, host = all;
     uint64_t encoders_on_host = memory->encoders;
-    uint64_t with_head = memory->tower_on_cpu ? model->encoder_bytes : memory->encoders;
+    uint64_t with_head = memory->tower_on_cpu ? model->encoders.bytes : memory->encoders;
     for (const gpu_load *each = placed->gpus; each < placed->gpus + placed->gpu_count; each++) {
         const gpu_info *gpu = &each->device->gpu;
         uint64_t encoders = each->device == placed->shares[0].device ? with_head : 0;
@@ -72,7 +73,7 @@ static memory_domain_list domains_of(const bough_model *model, const memory_plan
         encoders_on_host -= encoders;
     }
     host.room = budget_room(system.memory,
-                            memory->scratch + less(encoders_on_host, model->encoder_bytes_taken));
+                            memory->scratch + less(encoders_on_host, model->encoders.bytes_loaded));
     domains.items[domains.count++] = host;
     domains.items[domains.count++] = (memory_domain){.name = "address space (ulimit -v or -d)",
                                                      .room = system.address_space,
@@ -151,7 +152,7 @@ static bool plan_beside(memory_plan *out, const bough_model *model, tower_place 
         .weights = model->device->weight_bytes,
         .drafter = beside ? beside->weight_bytes : 0,
         .scratch = budget_scratch(&model->steps) + budget_activations(&model->draft_steps),
-        .encoders = model->encoder_bytes + (where == WITHOUT_TOWER ? 0 : model->tower->bytes),
+        .encoders = model->encoders.bytes + (where == WITHOUT_TOWER ? 0 : model->tower->bytes),
         .tower_on_cpu = where == TOWER_ON_CPU,
         .spare = placement_pages_on_host(model->placed) ? system.memory / SPARE_SHARE : 0,
     };

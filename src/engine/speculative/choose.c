@@ -73,7 +73,7 @@ static bool try_mtp(bough_model *model, const checkpoint *files, const bough_mod
         const placement_job job = draft_placement_job(model, out, options);
         if (placement_make(model->placed, &job, &why)) return true;
     }
-    model->why_no_mtp = why;
+    model->notes.why_no_mtp = why;
     checkpoint_close(out->files);
     *out = (draft_choice){0};
     model_free_plan(&model->draft_steps);

@@ -82,7 +82,7 @@ static outcome read_record(open_entry *self, place where, transfer move) {
 static outcome write_record(open_entry *self, place where, transfer move) {
     bough_error lost; /* a lost device has given no bytes of its own */
     if (!lease_transfer(self->entry->lease, self->pool, where, move) ||
-        !model_check_devices(self->pool->model, &lost) || !sealer_seal(self->cipher, move.left))
+        !pages_check_devices(self->pool, &lost) || !sealer_seal(self->cipher, move.left))
         return ABANDONED;
     size_t length = sizeof(record_header) + move.left;
     return descriptor_write(self->disk.descriptor, &self->cipher->record, length) ? MOVED

@@ -29,18 +29,18 @@ static cache_key key_with_place(cache_key key, const page_pool *pool, place wher
 }
 
 bool key_of_model(page_pool *pool, cache_key *out, bough_error *error) {
-    const bough_model *model = pool->model;
-    backend *device = model->device;
+    const kv_cache_config *config = &pool->config;
+    backend *device = config->device;
     int32_t page = pages_take(pool);
-    const batch_row rows[] = {{0, 0, -1}, {model->info.vocabulary / 2, 0, 0, true}};
+    const batch_row rows[] = {{0, 0, -1}, {config->vocabulary / 2, 0, 0, true}};
     const batch work = {rows, COUNT_OF(rows), &(batch_sequence){0, &page, 0, true}, 1};
     const float *logits = device->run(device, &work, error);
     if (logits) {
         cache_key key =
-            key_with((cache_key){{model->fingerprint}}, device->device, strlen(device->device));
-        if (model->tower && model->tower->network.on_cpu) key = key_with(key, "tower", 5);
-        key = key_with(key, &model->steps.kv, sizeof model->steps.kv);
-        key = key_with(key, logits, (size_t)model->info.vocabulary * sizeof *logits);
+            key_with((cache_key){{config->fingerprint}}, device->device, strlen(device->device));
+        if (config->tower_on_cpu) key = key_with(key, "tower", 5);
+        key = key_with(key, &config->kv, sizeof config->kv);
+        key = key_with(key, logits, (size_t)config->vocabulary * sizeof *logits);
         device->commit(device, &work, work.row_count - 1);
         key = key_with_place(key, pool, (place){PLACE_PAGE, page});
         *out = key_with_place(key, pool, (place){PLACE_STATE, 0});
