@@ -27,7 +27,11 @@ void device_list_gpus(device_list *out, bough_error *why_none) {
     }
 }
 
-gpu_needs device_gpu_needs(const plan *steps) { return vulkan_needs_of(steps); }
+const device_info ANY_CPU = {.id = "cpu", .kernels = "any"};
+
+memory_needs device_needs(const device_info *device, const plan *steps) {
+    return device_is_gpu(device) ? vulkan_needs(steps) : cpu_needs(steps);
+}
 
 backend *device_open(const device_info *device, const plan *steps, const device_settings *settings,
                      bough_error *error) {

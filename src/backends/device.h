@@ -25,7 +25,12 @@ bool device_cpu(const char *kernels, device_info *out, bough_error *error);
 /* All that Vulkan offers, usable or not. If there is none, it says why. */
 void device_list_gpus(device_list *out, bough_error *why_none);
 
-gpu_needs device_gpu_needs(const plan *steps);
+/* Stands for the CPU in calls to device_needs, whose answer is the same for every kernel set. */
+extern const device_info ANY_CPU;
+
+/* What device_open, or a back end's open_beside, would take for this plan. It looks at the shapes
+ * of the plan's tensors, so their checkpoint must still be open. */
+memory_needs device_needs(const device_info *device, const plan *steps);
 
 typedef struct {
     int threads;              /* 0: one for each usable core */

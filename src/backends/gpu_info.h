@@ -25,10 +25,3 @@ typedef struct {
     bool integer_dot;  /* it has fast 8-bit dot products */
     uint64_t identity; /* a hash of what decides its results' bits: device, driver and shaders */
 } gpu_info;
-
-/* What a back end for the plan takes, in bytes. */
-typedef struct {
-    uint64_t weights, scratch; /* on the device, from the start */
-    uint64_t page, state;      /* on the device, for each one in use */
-    uint64_t host;             /* for transfers; more if over 64 rows of a pass want logits */
-} gpu_needs;

@@ -3,6 +3,7 @@
 
 #include "plan/batch.h"
 #include "plan/encoder.h"
+#include "plan/memory_needs.h"
 #include "plan/step.h"
 #include "plan/transfer.h"
 

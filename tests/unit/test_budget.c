@@ -4,6 +4,9 @@
 
 static const uint64_t MIB = 1 << 20, GB = 1000000000;
 
+/* The CPU adds 4 KiB to a page whose size is a multiple of 16 KiB. This is a token's share. */
+enum { SKEW = 4096 / PAGE_TOKENS };
+
 static const plan QWEN_27B = {.widths = {[BUFFER_RESIDUAL] = 5120,
                                          [BUFFER_INNER] = 17408,
                                          [BUFFER_CONV_INPUT] = 10240,
@@ -18,19 +21,19 @@ static const plan MUSE_GLIMMER = {
 
 TEST(reads_kv_and_state_from_the_plan) {
     budget qwen = budget_of(&QWEN_27B, 262144), muse = budget_of(&MUSE_GLIMMER, 131072);
-    assert_int_equal(qwen.kv, 65536);
+    assert_int_equal(qwen.kv, 65536 + SKEW);
     assert_int_equal(qwen.state, 144 * MIB + sizeof(float) * 48 * 3 * 10240);
-    assert_int_equal(muse.kv, 13312);
+    assert_int_equal(muse.kv, 13312 + SKEW);
     assert_in_range(muse.state, 78 * MIB, 104 * MIB);
 }
 
 TEST(counts_the_codes_and_scales_of_quantised_kv) {
     plan steps = QWEN_27B;
     steps.kv = (kv_types){KV_Q8, KV_Q4};
-    assert_int_equal(budget_of(&steps, 0).kv, 16 * 4 * (256 + 4 + 128 + 4));
+    assert_int_equal(budget_of(&steps, 0).kv, 16 * 4 * (256 + 4 + 128 + 4) + SKEW);
     steps.kv.keys = KV_F16;
     steps.head_size = 80; /* values are padded to 96 */
-    assert_int_equal(budget_of(&steps, 0).kv, 16 * 4 * (160 + 48 + 4));
+    assert_int_equal(budget_of(&steps, 0).kv, 16 * 4 * (160 + 48 + 4) + SKEW);
 }
 
 TEST(a_model_of_16_5_gb_starts_in_23_gb) {

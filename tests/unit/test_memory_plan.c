@@ -9,7 +9,8 @@ static const uint64_t MIB = 1 << 20;
  */
 static backend device = {.weight_bytes = 500 << 20, .page_bytes = 10 << 20};
 static placement on_cpu;
-static const bough_model MODEL = {.info.context = 8000, .placed = &on_cpu, .device = &device};
+static const bough_model MODEL = {
+    .info.context = 8000, .placed = &on_cpu, .device = &device, .scratch_bytes = 64 << 20};
 
 static memory_plan planned(bough_engine_options options, uint64_t free_mib) {
     memory_plan memory;

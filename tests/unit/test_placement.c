@@ -44,6 +44,7 @@ static void build_model(bool tied) {
                .heads = KV_HEADS,
                .kv_heads = KV_HEADS,
                .head_size = HEAD_SIZE};
+    model.scratch_bytes = budget_scratch(&model.steps);
     job = (placement_job){&model.steps, TRAINED, .free_memory = 1000 * GIB};
 }
 
@@ -129,13 +130,18 @@ TEST(gpus_that_suffice_share_the_layers_for_the_most_context) {
     assert_placed("auto", NULL, "0=8 1=2");
 }
 
+static memory_needs large_drafter(const device_info *device, const plan *draft_steps) {
+    (void)device, (void)draft_steps;
+    return (memory_needs){.weights = 20 * GIB};
+}
+
 TEST(a_context_or_a_drafter_moves_layers) {
     start(130, 0);
     job.asked.context = 65536; /* 33.8 GiB a layer */
     assert_placed("auto", NULL, "0=3 c=7");
     job.asked.context = 2048; /* 16.6 */
     assert_placed("auto", NULL, "0=6 c=4");
-    job.drafter.weights = 20 * GIB;
+    job.draft_needs = large_drafter;
     assert_placed("auto", NULL, "0=5 c=5");
     job.encoder_bytes = 15 * GIB;
     assert_placed("auto", NULL, "0=4 c=6");

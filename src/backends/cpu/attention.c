@@ -10,8 +10,7 @@
 #include <string.h>
 
 enum {
-    SPLIT_BYTES = 32 << 20, /* room for the spans' results when they are shared among workers */
-    TASKS_PER_WORKER = 4,   /* with fewer whole tiles than this, split them by span */
+    TASKS_PER_WORKER = 4, /* with fewer whole tiles than this, split them by span */
 };
 
 /* Queries [first, first + count) of the batch; see span_queries. */
@@ -184,7 +183,7 @@ void attention_run(executor *cpu, const attend_step *attend) {
     int tiles = state->tile_count * cpu->kv.heads;
     size_t spans = (size_t)state->span_count * (size_t)cpu->kv.heads;
     if (tiles >= TASKS_PER_WORKER * cpu->base.threads || state->span_count == state->tile_count ||
-        spans * state->result_bytes > SPLIT_BYTES) {
+        spans * state->result_bytes > ATTENTION_SPLIT_BYTES) {
         pool_run(cpu->workers, tiles, whole_tile, &job);
         return;
     }
@@ -211,7 +210,7 @@ attention_state *attention_open(const executor *cpu, bough_error *error) {
         NEW_ARRAY(query_tile, MAX_BATCH_ROWS * DIVIDE_UP(state->group, TILE_ROWS), error);
     state->spaces = NEW_ARRAY(workspace, threads, error);
     if (!state->tiles || !state->spaces ||
-        !region_open(&state->memory, threads * space_bytes + SPLIT_BYTES, false, error)) {
+        !region_open(&state->memory, threads * space_bytes + ATTENTION_SPLIT_BYTES, false, error)) {
         attention_close(state);
         return NULL;
     }

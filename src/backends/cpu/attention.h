@@ -3,6 +3,9 @@
 
 #include "backends/cpu/executor.h"
 
+/* Room for the spans' results when workers share them. The rest of attention's scratch is small. */
+enum { ATTENTION_SPLIT_BYTES = 32 << 20 };
+
 attention_state *attention_open(const executor *cpu, bough_error *error);
 void attention_close(attention_state *state);
 

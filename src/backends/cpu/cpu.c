@@ -168,6 +168,27 @@ static size_t carve_scratch(executor *cpu, uint8_t *base) {
     return used;
 }
 
+/* Scratch is address space that takes memory only where passes reach it, so the logits count for
+ * fewer rows than they have room for. */
+memory_needs cpu_needs(const plan *model) {
+    executor sizes = {.model = model};
+    size_t unreached = (size_t)(MAX_BATCH_ROWS - USUAL_DRAFT_ROWS) *
+                       (size_t)model->widths[BUFFER_LOGITS] * sizeof(float);
+    memory_needs needs = {.weights = weights_bytes(model),
+                          .scratch = carve_scratch(&sizes, NULL) - unreached};
+    if (plan_is_encoder(model)) {
+        needs.scratch += encode_memory_bytes(model);
+        return needs;
+    }
+    kv_lay_out(&sizes.kv, model, false);
+    kv_lay_out(&sizes.windows, model, true);
+    needs.page = sizes.kv.page_bytes;
+    needs.state = (size_t)sizes.windows.ring_pages * sizes.windows.page_bytes;
+    needs.scratch += ATTENTION_SPLIT_BYTES + moe_scratch_bytes(model);
+    if (model->recurrent_layers) deltanet_add_needs(model, &needs);
+    return needs;
+}
+
 static bool open_steps(executor *cpu, bough_error *error) {
     const plan *model = cpu->model;
     if (plan_is_encoder(model)) return encode_open(cpu, error);
@@ -221,10 +242,10 @@ static backend *open_executor(const plan *model, const executor *host, const cha
     }
     if (host) weights_borrow(&cpu->weights, model, &host->weights);
     cpu->base.hidden_states = cpu->buffers[BUFFER_HIDDEN_STATES];
-    cpu->base.weight_bytes = cpu->weights.bytes;
-    cpu->base.page_bytes = cpu->kv.page_bytes;
-    cpu->base.state_bytes = (size_t)cpu->windows.ring_pages * cpu->windows.page_bytes +
-                            (cpu->deltanet ? deltanet_state_bytes(cpu->deltanet) : 0);
+    const memory_needs needs = cpu_needs(model);
+    cpu->base.weight_bytes = needs.weights;
+    cpu->base.page_bytes = needs.page;
+    cpu->base.state_bytes = needs.state;
     return &cpu->base;
 }
 

@@ -7,3 +7,5 @@
  * machine has; 0 threads means one for each usable core. The plan must outlive the back end; the
  * checkpoint behind it is not needed after this call. */
 backend *cpu_open(const plan *model, const char *kernels, int threads, bough_error *error);
+
+memory_needs cpu_needs(const plan *model);

@@ -274,17 +274,38 @@ void deltanet_commit(executor *cpu, const int *path, int count) {
 
 /* ---- Memory ---- */
 
+/* The sizes alone, with no memory yet. */
+static deltanet_state lay_out(const plan *model) {
+    const recurrent_config *shape = &model->recurrent;
+    size_t channels = (size_t)model->widths[BUFFER_CONV_INPUT], heads = (size_t)shape->value_heads;
+    deltanet_state state = {.shape = *shape,
+                            .layers = model->recurrent_layers,
+                            .channels = (int)channels,
+                            .slabs = DIVIDE_UP(shape->value_size, STRIP),
+                            .slab_size = (size_t)shape->key_size * STRIP,
+                            .entry_size = ROUND_UP(2 * channels + 2 * heads, STRIP)};
+    state.layer_size = heads * (size_t)state.slabs * state.slab_size +
+                       ROUND_UP((size_t)(shape->conv_width - 1) * channels, STRIP);
+    return state;
+}
+
+/* What one sequence holds, for all layers. */
+static size_t state_bytes(const deltanet_state *state) {
+    return (size_t)state->layers * state->layer_size * sizeof(float);
+}
+
+/* Only the rows of draft trees reach the tapes of the layers after the first. */
+void deltanet_add_needs(const plan *model, memory_needs *needs) {
+    const deltanet_state sizes = lay_out(model);
+    size_t entries = MAX_BATCH_ROWS + (size_t)(sizes.layers - 1) * USUAL_DRAFT_ROWS;
+    needs->state += state_bytes(&sizes);
+    needs->scratch += entries * sizes.entry_size * sizeof(float);
+}
+
 deltanet_state *deltanet_open(const executor *cpu, bough_error *error) {
     deltanet_state *state = NEW(deltanet_state, error);
     if (!state) return NULL;
-    const recurrent_config *shape = &cpu->model->recurrent;
-    size_t channels = (size_t)cpu->model->widths[BUFFER_CONV_INPUT],
-           heads = (size_t)shape->value_heads;
-    *state = (deltanet_state){*shape, cpu->model->recurrent_layers, (int)channels,
-                              DIVIDE_UP(shape->value_size, STRIP), (size_t)shape->key_size * STRIP};
-    state->layer_size = heads * (size_t)state->slabs * state->slab_size +
-                        ROUND_UP((size_t)(shape->conv_width - 1) * channels, STRIP);
-    state->entry_size = ROUND_UP(2 * channels + 2 * heads, STRIP);
+    *state = lay_out(cpu->model);
     size_t floats = (size_t)state->layers * MAX_BATCH_ROWS * state->entry_size +
                     (size_t)cpu->base.threads * state->slab_size;
     if (region_open(&state->tape, floats * sizeof(float), false, error)) return state;
@@ -292,19 +313,14 @@ deltanet_state *deltanet_open(const executor *cpu, bough_error *error) {
     return NULL;
 }
 
-size_t deltanet_state_bytes(const deltanet_state *state) {
-    return (size_t)state->layers * state->layer_size * sizeof(float);
-}
-
 bool deltanet_reserve(deltanet_state *state, int sequences, bough_error *error) {
     region_close(&state->states);
-    return region_open(&state->states, (size_t)sequences * deltanet_state_bytes(state), true,
-                       error) ||
+    return region_open(&state->states, (size_t)sequences * state_bytes(state), true, error) ||
            FAIL_IN(error, "recurrent states");
 }
 
 void deltanet_transfer(const deltanet_state *state, int sequence, transfer *move) {
-    size_t bytes = deltanet_state_bytes(state);
+    size_t bytes = state_bytes(state);
     transfer_part(move, state->states.data + (size_t)sequence * bytes, bytes);
 }
 

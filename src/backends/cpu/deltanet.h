@@ -5,8 +5,8 @@
 
 deltanet_state *deltanet_open(const executor *cpu, bough_error *error);
 void deltanet_close(deltanet_state *state);
-/* What one sequence holds, for all layers. */
-size_t deltanet_state_bytes(const deltanet_state *state);
+/* Adds the recurrent state and the tape. */
+void deltanet_add_needs(const plan *model, memory_needs *needs);
 bool deltanet_reserve(deltanet_state *state, int sequences, bough_error *error);
 void deltanet_transfer(const deltanet_state *state, int sequence, transfer *move);
 

@@ -25,10 +25,12 @@ static float *residual_at(const executor *cpu, int row) {
     return (float *)cpu->job_memory.data + (size_t)row * cpu->model->widths[BUFFER_RESIDUAL];
 }
 
+size_t encode_memory_bytes(const plan *model) { return job_bytes(model, model->encoder.most_rows); }
+
 bool encode_open(executor *cpu, bough_error *error) {
     const plan *model = cpu->model;
     INVARIANT(model->head_size <= MAX_HEAD_SIZE);
-    return region_open(&cpu->job_memory, job_bytes(model, model->encoder.most_rows), true, error);
+    return region_open(&cpu->job_memory, encode_memory_bytes(model), true, error);
 }
 
 static void norm_row(void *context, int row, int worker) {

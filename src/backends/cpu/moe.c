@@ -186,20 +186,27 @@ void moe_run(executor *cpu, const moe_step *experts) {
     pool_run(cpu->workers, cpu->rows, combine_row, cpu);
 }
 
+/* Room for `width` floats in each slot of the largest batch. */
+static size_t slot_floats(const plan *model, int width) {
+    return (size_t)MAX_BATCH_ROWS * (size_t)model->experts.used * ROUND_UP((size_t)width, STRIP);
+}
+
+size_t moe_scratch_bytes(const plan *model) {
+    return (slot_floats(model, model->experts.width) +
+            slot_floats(model, model->widths[BUFFER_RESIDUAL])) *
+           sizeof(float);
+}
+
 experts_state *moe_open(const plan *model, bough_error *error) {
     experts_state *state = NEW(experts_state, error);
     if (!state) return NULL;
-    size_t slots = (size_t)MAX_BATCH_ROWS * (size_t)model->experts.used;
-    size_t inner = slots * ROUND_UP((size_t)model->experts.width, STRIP);
-    size_t results = slots * ROUND_UP((size_t)model->widths[BUFFER_RESIDUAL], STRIP);
     state->next_slot = NEW_ARRAY(int, (size_t)model->experts.count, error);
-    if (!state->next_slot ||
-        !region_open(&state->memory, (inner + results) * sizeof(float), false, error)) {
+    if (!state->next_slot || !region_open(&state->memory, moe_scratch_bytes(model), false, error)) {
         moe_close(state);
         return NULL;
     }
     state->inner = (float *)state->memory.data;
-    state->results = state->inner + inner;
+    state->results = state->inner + slot_floats(model, model->experts.width);
     return state;
 }
 

@@ -22,6 +22,13 @@ static size_t bytes_in_memory(const plan_weight *weight) {
     return ROUND_UP(strips * strip_bytes(source->type, (int)source->columns), ALIGNMENT);
 }
 
+size_t weights_bytes(const plan *model) {
+    size_t bytes = 0;
+    for (size_t i = 0; i < model->weight_count; i++)
+        if (weight_is_loaded(&model->weights[i])) bytes += bytes_in_memory(&model->weights[i]);
+    return bytes;
+}
+
 static void load_strip(void *context, int index, int worker) {
     load_job *job = context;
     if (job->failed) return;
@@ -66,11 +73,9 @@ static bool read_range(weight_store *store, const plan *model, weight_id first, 
 
 bool weights_load(weight_store *store, const plan *model, const kernel_set *kernels, pool *workers,
                   int threads, bough_error *error) {
-    for (size_t i = 0; i < model->weight_count; i++)
-        if (weight_is_loaded(&model->weights[i]))
-            store->bytes += bytes_in_memory(&model->weights[i]);
     store->items = NEW_ARRAY(cpu_weight, model->weight_count + 1, error);
-    if (!store->items || !region_open(&store->memory, store->bytes, true, error)) return false;
+    if (!store->items || !region_open(&store->memory, weights_bytes(model), true, error))
+        return false;
     uint8_t *next = store->memory.data;
     for (size_t i = 0; i < model->weight_count; i++) {
         const plan_weight *weight = &model->weights[i];

@@ -20,8 +20,10 @@ typedef struct {
 typedef struct {
     cpu_weight *items; /* by weight_id; item 0 is "none", with NULL data */
     region memory;
-    size_t bytes;
 } weight_store;
+
+/* The size of the store's memory for a plan. */
+size_t weights_bytes(const plan *model);
 
 /* Reads and packs on all workers; an encoder's weights only get their places. Release the store on
  * failure too. */

@@ -11,7 +11,7 @@ enum {
     USUAL_TABLE_BYTES = 2 << 20,
 };
 
-void passes_add_needs(const plan *model, gpu_needs *needs) {
+void passes_add_needs(const plan *model, memory_needs *needs) {
     needs->scratch += USUAL_TABLE_BYTES + delta_tape_bytes(model, USUAL_TAPE_ROWS);
     needs->host += USUAL_TABLE_BYTES + rows_bytes(model, BUFFER_LOGITS, LOGITS_ROWS) +
                    rows_bytes(model, BUFFER_FEATURES, MAX_BATCH_ROWS) +

@@ -4,7 +4,7 @@
 #include "backends/vulkan/executor.h"
 
 /* What the rooms come to, on the device and on the host, unless passes are unusually large. */
-void passes_add_needs(const plan *model, gpu_needs *needs);
+void passes_add_needs(const plan *model, memory_needs *needs);
 
 bool passes_run(gpu_executor *self, const batch *work, bough_error *error);
 bool passes_commit(gpu_executor *self, int row, bough_error *error);

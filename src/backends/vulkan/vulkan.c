@@ -22,10 +22,10 @@ static uint64_t scratch_bytes(const plan *model, int id) {
     }
 }
 
-gpu_needs vulkan_needs_of(const plan *model) {
-    gpu_needs needs = {products_weight_bytes(model), products_scratch_bytes(model),
-                       attend_page_bytes(model),
-                       attend_ring_bytes(model) + delta_state_bytes(model), GPU_STAGING_BYTES};
+memory_needs vulkan_needs(const plan *model) {
+    memory_needs needs = {products_weight_bytes(model), products_scratch_bytes(model),
+                          attend_page_bytes(model),
+                          attend_ring_bytes(model) + delta_state_bytes(model), GPU_STAGING_BYTES};
     for (int id = 0; id < SCRATCHES; id++) needs.scratch += scratch_bytes(model, id);
     if (plan_is_encoder(model))
         needs.scratch += encode_job_bytes(model);
@@ -119,7 +119,7 @@ static bool start(gpu_executor *self, const products *lender, bough_error *error
     if (model->kv_heads && model->heads / model->kv_heads > MAX_GROUP)
         return FAIL(error, BOUGH_UNSUPPORTED, "at most %d heads can share a KV head, not %d",
                     MAX_GROUP, model->heads / model->kv_heads);
-    gpu_needs needs = vulkan_needs_of(model);
+    memory_needs needs = vulkan_needs(model);
     self->base.weight_bytes = needs.weights;
     self->base.page_bytes = needs.page;
     self->base.state_bytes = needs.state;

@@ -19,7 +19,7 @@ typedef struct {
  * with BOUGH_NO_MEMORY. A plan may have no logits. */
 backend *vulkan_open(const plan *model, const vulkan_options *options, bough_error *error);
 
-gpu_needs vulkan_needs_of(const plan *model);
+memory_needs vulkan_needs(const plan *model);
 
 /* Bytes a second at which a shader reads the device's memory; 0 on failure. Takes a second. */
 double vulkan_bandwidth(int index, bough_error *error);

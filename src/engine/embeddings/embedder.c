@@ -5,7 +5,7 @@
 #include "base/machine.h"
 #include "base/memory.h"
 #include "base/units.h"
-#include "engine/memory/budget.h"
+#include "engine/load/placement.h"
 #include "models/model.h"
 
 static bool load_table(const plan *steps, weight_id id, host_table *out, bough_error *error) {
@@ -89,14 +89,15 @@ static bool open_device(bough_embedder *self, const bough_embedder_options *opti
     return network->device != NULL;
 }
 
-static void describe(bough_embedder *self) {
+static void describe(bough_embedder *self, const bough_model *beside) {
     static const char *const poolings[] = {[POOLING_MEAN] = "mean",
                                            [POOLING_FIRST] = "cls",
                                            [POOLING_LAST] = "last",
                                            [POOLING_MAX] = "max"};
     const model_config *config = checkpoint_config(self->files);
     self->pooling = config->embedding.pooling;
-    self->budget_bytes = budget_encoder(&self->network.steps);
+    const device_info *device = beside ? beside->placed->shares[0].device : &ANY_CPU;
+    self->budget_bytes = budget_encoder(device, &self->network.steps);
     self->info = (bough_embedder_info){
         .architecture = config->architecture,
         .pooling = poolings[self->pooling],
@@ -116,7 +117,7 @@ static bool load(bough_embedder *self, const bough_embedder_options *options, bo
     self->files = checkpoint_open(options->path, options->quant, error);
     if (!self->files || !model_build_embedder(self->files, &self->network.steps, error))
         return false;
-    describe(self);
+    describe(self, options->beside);
     self->vocabulary = model_tokenizer(self->files, error);
     return self->vocabulary && check_memory(self, options->max_memory, error) &&
            load_table(steps, steps->encoder.tokens, &self->tokens, error) &&

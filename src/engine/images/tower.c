@@ -31,7 +31,7 @@ static loaded_tower *open_tower(const checkpoint *model, const tokenizer *vocabu
         vision_fingerprint(self->processor, threads, &self->fingerprint, error))
         self->prefetch = prefetch_open(vision_tower(self->processor), steps, error);
     if (self->prefetch) {
-        self->bytes = budget_encoder(steps);
+        self->bytes = budget_encoder(&ANY_CPU, steps);
         return self;
     }
     tower_free(self);
@@ -71,6 +71,11 @@ bool tower_decode(loaded_tower *self, slice contents, pixels *out, bough_error *
 
 bool tower_read_weights(loaded_tower *self, bough_error *error) {
     return self->network.device || prefetch_fill(self->prefetch, error);
+}
+
+void tower_set_host(loaded_tower *self, backend *host, const device_info *device) {
+    self->network.host = host;
+    self->bytes = MAX(self->bytes, budget_encoder(device, &self->network.steps));
 }
 
 void tower_place_on_cpu(loaded_tower *self, bool on_cpu) {

@@ -2,6 +2,7 @@
  * hashes of its weights as they were at the load. */
 #pragma once
 
+#include "backends/device.h"
 #include "engine/encoders/encoder.h"
 #include "engine/images/prefetch.h"
 #include "engine/scope.h"
@@ -28,7 +29,7 @@ enum { KNOWN_FILES = 1024 };
 
 typedef struct {
     vision *processor;
-    encoder network; /* its owner sets `host` */
+    encoder network;
     weight_prefetch *prefetch;
     uint64_t fingerprint;
     uint64_t bytes; /* that it takes at most, once an image has arrived */
@@ -54,6 +55,9 @@ bool tower_choose(const checkpoint *model, const tokenizer *vocabulary,
                   const bough_model_options *options, loaded_tower **out, no_tower *why_not,
                   bough_error *error);
 void tower_free(loaded_tower *self);
+/* Has the tower run beside the model's back end, whose head is on `device`. It may still be moved
+ * to the CPU, so `bytes` becomes the larger of its needs in the two places. */
+void tower_set_host(loaded_tower *self, backend *host, const device_info *device);
 /* Between engines: whether it is to run on the CPU, and not beside its host. */
 void tower_place_on_cpu(loaded_tower *self, bool on_cpu);
 

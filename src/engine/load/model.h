@@ -46,6 +46,7 @@ struct bough_model {
     plan steps;
     struct placement *placed; /* see engine/load/placement.h */
     backend *device;
+    uint64_t scratch_bytes; /* in the host's memory, for its passes and its drafter's */
     /* A hash of the config, of every weight as loaded (the drafter's too) and of the GPUs. It keys
      * the disk cache. The vision tower's hash goes into the keys of images instead. */
     uint64_t fingerprint;

@@ -24,20 +24,10 @@ static void add_budget(budget *sum, budget more) {
     sum->kv += more.kv;
 }
 
-static budget needs_on_gpu(placer *self, bool has_head) {
-    gpu_needs own = device_gpu_needs(&self->cut.steps), drafter = {0};
-    if (has_head && self->job->draft_steps) drafter = device_gpu_needs(self->job->draft_steps);
-    self->host.scratch += own.host + drafter.host;
-    return (budget){own.weights, own.scratch + drafter.scratch, own.state,
-                    DIVIDE_UP(own.page, PAGE_TOKENS)};
-}
-
-/* The host's scratch is counted for the whole plan, wherever its layers are. */
-static budget needs_on_cpu(const placer *self, bool has_head) {
-    budget needs = budget_of(&self->cut.steps, 0);
-    const plan *drafter = self->job->draft_steps;
-    needs.scratch = has_head && drafter ? budget_activations(drafter) : 0;
-    return needs;
+/* Charges the host for a back end's transfer buffers, and returns the rest of its needs. */
+static budget charge_transfers(placer *self, memory_needs needs) {
+    self->host.scratch += needs.host;
+    return budget_from(needs);
 }
 
 static gpu_load *load_of(placer *self, const device_info *device) {
@@ -52,10 +42,14 @@ static gpu_load *load_of(placer *self, const device_info *device) {
 static void charge_share(placer *self, const split_share *share) {
     bool has_head = share->sections.end == self->sections, on_gpu = device_is_gpu(share->device);
     cut_take(&self->cut, share->sections);
-    budget needs = on_gpu ? needs_on_gpu(self, has_head) : needs_on_cpu(self, has_head);
-    if (has_head) add_budget(&needs, self->job->drafter);
+    const placement_job *job = self->job;
+    budget needs = charge_transfers(self, device_needs(share->device, &self->cut.steps));
+    if (!on_gpu) needs.scratch = 0; /* charge_all has counted it, for the whole plan */
+    if (has_head && job->draft_needs)
+        add_budget(&needs,
+                   charge_transfers(self, job->draft_needs(share->device, job->draft_steps)));
     if (on_gpu) add_budget(&load_of(self, share->device)->needs, needs);
-    if (has_head) needs.scratch += self->job->encoder_bytes;
+    if (has_head) needs.scratch += job->encoder_bytes;
     add_budget(on_gpu && !share->device->gpu.unified ? &self->all : &self->host, needs);
 }
 

@@ -13,10 +13,10 @@ typedef struct {
     int context; /* the model's own */
     bough_engine_options asked;
     uint64_t free_memory; /* the host's */
-    /* What goes with the head: a drafter's plan or NULL, its needs but for scratch, and encoders.
-     */
+    /* The drafter and the encoders go on the device that has the model's head. */
     const plan *draft_steps;
-    budget drafter;
+    memory_needs (*draft_needs)(const device_info *device,
+                                const plan *steps); /* NULL: no drafter */
     uint64_t encoder_bytes;
 } placement_job;
 

@@ -3,66 +3,52 @@
 #include "base/buffer.h"
 #include "base/numbers.h"
 #include "base/units.h"
-#include "engine/speculative/drafter.h"
-#include "plan/encoder.h"
 
 enum {
-    BASE_SCRATCH_BYTES = 64 << 20,
+    REQUESTS_BYTES = 32 << 20, /* for the requests in flight */
     HEADROOM_SHARE = 10, /* the system keeps one part in this many of what the weights leave */
 };
 
-/* Each buffer is counted twice: a back end also keeps quantised or regrouped copies. */
-uint64_t budget_activations(const plan *steps) {
-    uint64_t floats = (uint64_t)steps->experts.used *
-                      (uint64_t)(steps->experts.width + steps->widths[BUFFER_RESIDUAL]);
-    for (int id = 0; id < BUFFER_COUNT; id++)
-        if (id != BUFFER_LOGITS) floats += (uint64_t)steps->widths[id];
-    /* Only drafts have many rows of logits, or go on a recurrence's tape. */
-    uint64_t drafted =
-        (uint64_t)steps->widths[BUFFER_LOGITS] +
-        2 * (uint64_t)steps->recurrent_layers * (uint64_t)steps->widths[BUFFER_CONV_INPUT];
-    return (floats * 2 * MAX_BATCH_ROWS + drafted * MAX_DRAFT_NODES) * sizeof(float);
-}
-
-uint64_t budget_scratch(const plan *steps) {
-    return BASE_SCRATCH_BYTES + budget_activations(steps);
-}
-
-static uint64_t recurrent_bytes(const plan *steps) {
-    if (!steps->recurrent_layers) return 0;
-    const recurrent_config *shape = &steps->recurrent;
-    uint64_t matrices = (uint64_t)shape->value_heads * shape->key_size * shape->value_size;
-    uint64_t history = (uint64_t)(shape->conv_width - 1) * steps->widths[BUFFER_CONV_INPUT];
-    return steps->recurrent_layers * (matrices + history) * sizeof(float);
+budget budget_from(memory_needs needs) {
+    return (budget){.weights = needs.weights,
+                    .scratch = needs.scratch,
+                    .state = needs.state,
+                    .kv = DIVIDE_UP(needs.page, PAGE_TOKENS)};
 }
 
 budget budget_of(const plan *steps, int context) {
-    uint64_t layer_kv = (uint64_t)steps->kv_heads * kv_head_bytes(steps->kv, steps->head_size);
-    /* A sliding layer holds its window and one pass. */
-    uint64_t ring = (uint64_t)steps->window + MAX_BATCH_ROWS + PAGE_TOKENS;
-    budget needs = {.scratch = budget_scratch(steps),
-                    .state = steps->sliding_layers * layer_kv * ring + recurrent_bytes(steps),
-                    .kv = steps->kv_layers * layer_kv,
-                    .context = context};
-    for (size_t i = 0; i < steps->weight_count; i++) {
-        const plan_weight *weight = &steps->weights[i];
-        if (weight->borrowed || !weight->source) continue;
-        needs.weights +=
-            (uint64_t)weight->source->rows * type_bytes(weight->type, weight->source->columns);
-    }
+    budget needs = budget_from(device_needs(&ANY_CPU, steps));
+    needs.weights += budget_host_weights(steps);
+    needs.scratch += REQUESTS_BYTES;
+    needs.context = context;
     return needs;
 }
 
-uint64_t budget_encoder(const plan *steps) {
+uint64_t budget_scratch(const plan *steps) { return budget_of(steps, 0).scratch; }
+
+uint64_t budget_host_weights(const plan *steps) {
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < steps->weight_count; i++) {
+        const plan_weight *weight = &steps->weights[i];
+        if (weight->on_host && weight->source)
+            bytes +=
+                (uint64_t)weight->source->rows * type_bytes(weight->type, weight->source->columns);
+    }
+    return bytes;
+}
+
+uint64_t budget_encoder(const device_info *device, const plan *steps) {
     const int *widths = steps->widths;
     int rows = steps->encoder.most_rows;
-    /* For each row: its residual, its query, key and value, and its rotation. */
-    uint64_t lasting = (uint64_t)rows * (widths[BUFFER_RESIDUAL] +
-                                         3 * (uint64_t)widths[BUFFER_KEY] + steps->head_size);
-    uint64_t out = (uint64_t)encoder_rows_at(steps, (int)steps->step_count - 1, rows) *
-                   widths[steps->encoder.output];
-    return budget_of(steps, 0).weights + budget_activations(steps) +
-           (lasting + out) * sizeof(float);
+    /* The engine holds one piece's inputs, and the whole job's RoPE angles and outputs. */
+    uint64_t inputs =
+        (uint64_t)MAX_BATCH_ROWS * (widths[BUFFER_RESIDUAL] + widths[BUFFER_FEATURES]);
+    uint64_t angles = (uint64_t)rows * steps->head_size;
+    uint64_t outputs = (uint64_t)encoder_rows_at(steps, (int)steps->step_count - 1, rows) *
+                       widths[steps->encoder.output];
+    const memory_needs needs = device_needs(device, steps);
+    return needs.weights + needs.scratch + budget_host_weights(steps) +
+           (inputs + angles + outputs) * sizeof(float);
 }
 
 static uint64_t left_after(uint64_t bytes, uint64_t taken) { return bytes - MIN(taken, bytes); }

@@ -1,7 +1,7 @@
 /* Whether a model fits in memory, and with how much context: known before any weight is read. */
 #pragma once
 
-#include "plan/step.h"
+#include "backends/device.h"
 
 /* A model that cannot have this much context, or all of its own, is refused unless less is asked.
  */
@@ -14,13 +14,16 @@ typedef struct {
     int context;    /* the model's own */
 } budget;
 
+/* A back end's own statement as a budget, with no context. Its `host` part is left out. */
+budget budget_from(memory_needs needs);
+/* For a whole model on the CPU. */
 budget budget_of(const plan *steps, int context);
-/* Activations of the largest pass, and requests on their way. */
+/* The host's scratch: that of a pass on the CPU, and room for the requests in flight. */
 uint64_t budget_scratch(const plan *steps);
-/* The activations alone, which is what a drafter adds. */
-uint64_t budget_activations(const plan *steps);
+/* The weights that the engine reads itself and no back end loads, such as an embedding table. */
+uint64_t budget_host_weights(const plan *steps);
 /* All that an encoder takes for its largest job: weights, scratch, inputs and outputs. */
-uint64_t budget_encoder(const plan *steps);
+uint64_t budget_encoder(const device_info *device, const plan *steps);
 
 /* What KV and states may take of the memory that is free once the weights are in. */
 uint64_t budget_room(uint64_t free_memory, uint64_t scratch);

@@ -151,7 +151,7 @@ static bool plan_beside(memory_plan *out, const bough_model *model, tower_place 
         .parallel = options->parallel,
         .weights = model->device->weight_bytes,
         .drafter = beside ? beside->weight_bytes : 0,
-        .scratch = budget_scratch(&model->steps) + budget_activations(&model->draft_steps),
+        .scratch = model->scratch_bytes,
         .encoders = model->encoders.bytes + (where == WITHOUT_TOWER ? 0 : model->tower->bytes),
         .tower_on_cpu = where == TOWER_ON_CPU,
         .spare = placement_pages_on_host(model->placed) ? system.memory / SPARE_SHARE : 0,

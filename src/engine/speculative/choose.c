@@ -97,12 +97,19 @@ bool draft_choose(bough_model *model, const checkpoint *files, const bough_model
            FAIL_IN(error, "the drafter %s", name);
 }
 
-static budget drafter_needs(const plan *steps, network_kind kind) {
-    budget own = budget_of(steps, 0);
-    if (kind == NETWORK_MODEL)
-        return (budget){own.weights, .state = own.state + SMALL_MODEL_SLOTS * own.kv};
-    return (budget){own.weights, .state = own.state + feature_drafter_backlog_bytes(steps),
-                    .kv = own.kv};
+/* A small model has pages of its own, a fixed number for each sequence. */
+static memory_needs small_model_needs(const device_info *device, const plan *steps) {
+    memory_needs needs = device_needs(device, steps);
+    needs.state += SMALL_MODEL_SLOTS / PAGE_TOKENS * needs.page;
+    needs.page = 0;
+    return needs;
+}
+
+static memory_needs feature_drafter_needs(const device_info *device, const plan *steps) {
+    memory_needs needs = device_needs(device, steps);
+    needs.weights += budget_host_weights(steps);
+    needs.state += feature_drafter_backlog_bytes(steps);
+    return needs;
 }
 
 placement_job draft_placement_job(const bough_model *model, const draft_choice *choice,
@@ -113,7 +120,7 @@ placement_job draft_placement_job(const bough_model *model, const draft_choice *
                          machine_free_memory()};
     if (!choice->files) return job;
     job.draft_steps = &model->draft_steps;
-    job.drafter = drafter_needs(job.draft_steps, kind_of(choice));
+    job.draft_needs = kind_of(choice) == NETWORK_MODEL ? small_model_needs : feature_drafter_needs;
     return job;
 }
 

@@ -20,9 +20,9 @@ backend *vulkan_open(const plan *model, const vulkan_options *options, bough_err
     return NULL;
 }
 
-gpu_needs vulkan_needs_of(const plan *model) {
+memory_needs vulkan_needs(const plan *model) {
     (void)model;
-    return (gpu_needs){0};
+    return (memory_needs){0};
 }
 
 double vulkan_bandwidth(int index, bough_error *error) {
