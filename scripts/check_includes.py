@@ -35,6 +35,7 @@ HIDDEN = {
     "backends/split/": BACK_ENDS,
     "models/": ("backends/",),
     "engine/": BACK_ENDS + FAMILIES,
+    "engine/kv_cache/": ("engine/load/", "engine/memory/", "engine/images/"),
     "chat/": BACK_ENDS + FAMILIES,
     "hub/": BACK_ENDS + FAMILIES,
     "server/": BACK_ENDS + FAMILIES,
