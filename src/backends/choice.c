@@ -5,11 +5,11 @@
 
 #include <stdlib.h>
 
-/* ---- auto ---- */
+/* ---- The device "auto" ---- */
 
 static bool is_real(const device_info *device) { return device->gpu.kind != GPU_SOFTWARE; }
 
-/* A card of its own beats a GPU in the processor, whose memory is far slower. */
+/* A discrete GPU ranks above an integrated one, whose memory is far slower. */
 static bool is_better(const gpu_info *one, const gpu_info *other) {
     bool integrated = one->kind == GPU_INTEGRATED;
     if (integrated != (other->kind == GPU_INTEGRATED)) return !integrated;
@@ -23,7 +23,8 @@ static void insert_by_rank(device_choice *out, const device_info *device) {
     out->items[at] = *device;
 }
 
-/* One card can be listed once for each of its drivers, and its memory must not count twice. */
+/* Keeps only the discrete GPUs that use the best one's driver. A card is listed once for each of
+ * its drivers, and its memory must not count twice. */
 static void keep_peers_of_best(device_choice *out) {
     const gpu_info *best = &out->items[0].gpu;
     int kept = MIN(out->count, 1);
@@ -40,7 +41,8 @@ static void note_passed_over(device_choice *out, const device_info *device, cons
               why);
 }
 
-/* Listing loads every installed driver for good, and Mesa's take some 50 MB. */
+/* Lists GPUs only if the machine may have one. Listing loads every installed Vulkan driver until
+ * the process ends, and Mesa's take about 50 MB. */
 static void list_likely_gpus(device_list *out, bough_error *why_none) {
     out->count = 0;
     if (machine_may_have_gpu() || getenv("VK_DRIVER_FILES") || getenv("VK_ICD_FILENAMES"))
@@ -63,7 +65,7 @@ static void choose_gpus(const device_wish *wish, device_choice *out) {
     if (gpus.count)
         error_set(&out->note, BOUGH_NOT_FOUND, "no GPU: %s (%s) is software, slower than the CPU",
                   gpus.items[0].id, gpus.items[0].gpu.name);
-    else if (why_none.status == BOUGH_UNSUPPORTED) /* there may be one, out of this build's reach */
+    else if (why_none.status == BOUGH_UNSUPPORTED) /* there may be one that this build cannot use */
         error_set(&out->note, BOUGH_UNSUPPORTED, "not using a GPU: %s", why_none.message);
     else
         error_set(&out->note, BOUGH_NOT_FOUND, "no GPU: %s", why_none.message);
@@ -86,7 +88,7 @@ void device_give_up(device_choice *choice, int item, const bough_error *why) {
 
 /* ---- A list of devices ---- */
 
-/* At most 9 digits, with no sign or space. */
+/* Accepts at most 9 digits, with no sign or space. */
 static bool read_whole_number(const char *text, int *out) {
     size_t digits = strspn(text, "0123456789");
     if (!digits || digits > 9 || text[digits]) return false;
@@ -94,7 +96,7 @@ static bool read_whole_number(const char *text, int *out) {
     return true;
 }
 
-/* Unlike strtod, this takes a point whatever the locale. */
+/* Unlike strtod, this accepts a decimal point in every locale. */
 static bool read_proportion(const char *text, double *out) {
     double unit = 0;
     int digits = 0;
@@ -147,7 +149,7 @@ static bool find_device(list_reader *reader, const char *name, device_info *out,
                 name);
 }
 
-/* NAME or NAME=PROPORTION */
+/* Parses NAME or NAME=PROPORTION. */
 static bool read_item(list_reader *reader, slice item, device_choice *out, bough_error *error) {
     if (out->count == MAX_DEVICES - 1)
         return FAIL(error, BOUGH_INVALID, "a list has at most %d devices", MAX_DEVICES - 1);
@@ -167,7 +169,7 @@ static bool read_item(list_reader *reader, slice item, device_choice *out, bough
     return true;
 }
 
-/* A CPU that was filled first would leave the GPUs nothing. */
+/* Devices are filled in order, so a CPU that came first would leave no layers for the GPUs. */
 static void put_gpus_first(device_choice *choice) {
     for (int i = 1; i < choice->count; i++)
         for (device_info *at = &choice->items[i];
@@ -195,7 +197,7 @@ static bool read_list(const device_wish *wish, device_choice *out, bough_error *
 
 /* ---- The number of layers on GPUs ---- */
 
-/* llama.cpp's words. */
+/* Accepts the words that llama.cpp uses for this option. */
 static bool read_gpu_layers(const char *text, int *out, bough_error *error) {
     *out = LAYERS_THAT_FIT;
     if (!text || strcmp(text, "auto") == 0 || strcmp(text, "-1") == 0) return true;
@@ -205,7 +207,8 @@ static bool read_gpu_layers(const char *text, int *out, bough_error *error) {
                 "the layers on GPUs must be auto, all or a whole number, not '%.100s'", text);
 }
 
-/* Leaves the GPUs, unless they are to have no layer, and then one CPU. */
+/* Reduces the list to its GPUs followed by one CPU, or to the CPU alone if no layer is to go on a
+ * GPU. */
 static bool apply_gpu_layers(device_choice *choice, bough_error *error) {
     device_info cpu;
     if (!device_cpu(NULL, &cpu, error)) return false;

@@ -1,4 +1,4 @@
-/* From the words of the `device` and `gpu_layers` options to the devices that may take layers. */
+/* Turns the `device` and `gpu_layers` options into the list of devices that may take layers. */
 #pragma once
 
 #include "backends/device.h"
@@ -10,27 +10,30 @@ enum {
 
 typedef struct {
     const char *device, *gpu_layers;                 /* as in bough_model_options */
-    void (*list_gpus)(device_list *, bough_error *); /* NULL: the machine's */
+    void (*list_gpus)(device_list *, bough_error *); /* NULL lists the machine's own */
 } device_wish;
 
 typedef struct {
-    /* The best first: it takes the last layers, the head, and whatever runs beside the model. */
+    /* The best device comes first. It takes the last layers, the output head, the drafter and the
+     * encoders. */
     device_info items[MAX_DEVICES];
     int count;
     bool proportioned;
     double proportions[MAX_DEVICES];
-    int gpu_layers; /* LAYERS_THAT_FIT, or at least 1: only the last item is then the CPU */
-    bool automatic; /* nobody named the devices: the CPU is last, and a GPU may be given up */
-    /* Why "auto" passed over a GPU, or with BOUGH_NOT_FOUND, why there is none. */
+    /* LAYERS_THAT_FIT, or at least 1. With a number, the last item is the only CPU. */
+    int gpu_layers;
+    /* The user named no devices. The CPU is then last, and a GPU may be dropped from the list. */
+    bool automatic;
+    /* Says why "auto" skipped a GPU, or, with BOUGH_NOT_FOUND, why it found none. */
     bough_error note;
 } device_choice;
 
 /* Vulkan is not touched unless a GPU may be chosen. */
 bool device_choose(const device_wish *wish, device_choice *out, bough_error *error);
-/* Takes a GPU out of an automatic choice, and notes why. */
+/* Removes a GPU from an automatic choice, and records the reason in `note`. */
 void device_give_up(device_choice *choice, int item, const bough_error *why);
 
-/* Bytes that a model could have. Memory that a GPU shares with the host is counted once. */
+/* The bytes available to a model. Memory that a GPU shares with the host is counted once. */
 typedef struct {
     uint64_t on_gpus, in_all;
 } device_memory;

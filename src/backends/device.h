@@ -8,8 +8,8 @@ enum { MAX_DEVICES = MAX_GPUS + 1, DEVICE_ID_BYTES = 24 };
 
 typedef struct {
     char id[DEVICE_ID_BYTES]; /* "cpu:avx2" or "vulkan:0" */
-    const char *kernels;      /* the CPU's set; NULL for a GPU */
-    int index;                /* the rest is a GPU's */
+    const char *kernels;      /* the CPU's kernel set; NULL for a GPU */
+    int index;                /* this and `gpu` are set only for a GPU */
     gpu_info gpu;
 } device_info;
 
@@ -22,7 +22,7 @@ static inline bool device_is_gpu(const device_info *device) { return !device->ke
 
 /* `kernels` names a set, or is NULL for the fastest. */
 bool device_cpu(const char *kernels, device_info *out, bough_error *error);
-/* All that Vulkan offers, usable or not. If there is none, it says why. */
+/* Lists every Vulkan device, usable or not. If there is none, *why_none says why. */
 void device_list_gpus(device_list *out, bough_error *why_none);
 
 /* Stands for the CPU in calls to device_needs, whose answer is the same for every kernel set. */

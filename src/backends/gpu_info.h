@@ -17,11 +17,13 @@ typedef struct {
     char name[256], driver[256];
     char unusable[256]; /* what the device lacks; empty if it can run a plan */
     gpu_kind kind;
-    bool unified;                 /* its memory is the host's, so what it takes the host loses */
-    uint64_t memory, free_memory; /* a driver that keeps no budget calls all of it free */
+    bool unified; /* it shares the host's memory */
+    /* If the driver reports no memory budget, all of the memory counts as free. */
+    uint64_t memory, free_memory;
     uint64_t largest_allocation;
-    uint32_t allocations, shared_bytes; /* most at once; most for one workgroup */
+    /* The limits on live allocations, and on one workgroup's shared memory. */
+    uint32_t allocations, shared_bytes;
     int subgroup_size;
     bool integer_dot;  /* it has fast 8-bit dot products */
-    uint64_t identity; /* a hash of what decides its results' bits: device, driver and shaders */
+    uint64_t identity; /* a hash of the device, driver and shaders, which decide a result's bits */
 } gpu_info;

@@ -5,18 +5,19 @@
 
 #include <math.h>
 
-/* One page, read in one pass, and then in passes that reach the kernels for few rows. */
+/* The check prefills part of one KV page twice: in a single pass, and then in smaller passes, which
+ * use the kernels for few rows. */
 enum { ROWS = 40 };
 static const int AT_ONCE[] = {ROWS, 0}, IN_PIECES[] = {ROWS - 8, 7, 1, 0};
 
 typedef struct {
     plan_cut cut;
-    size_t hidden, width; /* of a row that goes in, and of one that comes out */
+    size_t hidden, width; /* floats in an input row, and in an output row */
     float *inputs;
     float *expected, *at_once, *in_pieces;
 } trial;
 
-/* The first layer with attention, and in a hybrid the recurrent one before it. */
+/* Picks the first attention layer, and in a hybrid model also the recurrent layer before it. */
 static section_range tried_sections(const plan *whole) {
     int attending = MAX(cut_section_with(whole, STEP_ATTEND), 1);
     return (section_range){MAX(attending - (whole->recurrent_layers > 0), 1), attending + 1};
@@ -35,7 +36,8 @@ static bool trial_open(trial *self, const plan *whole, bough_error *error) {
     self->expected = self->inputs + ROWS * self->hidden;
     self->at_once = self->expected + ROWS * self->width;
     self->in_pieces = self->at_once + ROWS * self->width;
-    /* As small as embeddings are, so that what comes out is mostly the layer's work. */
+    /* The inputs are as small as real embeddings, so that the output is mostly the layer's own work
+     * and not the residual. */
     uint32_t noise = 1;
     for (size_t i = 0; i < ROWS * self->hidden; i++) {
         noise = noise * 1664525 + 1013904223;
@@ -87,7 +89,7 @@ static bool run_on(const trial *self, const device_info *where, const device_set
     return ok;
 }
 
-/* As a share of the expected row's length. */
+/* The Euclidean distance between two rows, relative to the expected row's length. */
 static double distance(const float *found, const float *expected, size_t width) {
     double apart = 0, length = 1e-30;
     for (size_t i = 0; i < width; i++) {
@@ -97,9 +99,9 @@ static double distance(const float *found, const float *expected, size_t width) 
     return sqrt(apart / length);
 }
 
-/* A broken kernel is off by about all of a row's length. Rounding alone reaches 7% in a real layer
- * with outliers, whose inputs the two devices quantise in blocks of different sizes, and it can tip
- * a close choice between experts. */
+/* A broken kernel is off by about a whole row's length. Rounding alone reaches 7% in a real layer
+ * with outliers, because the two devices quantise inputs in blocks of different sizes. Rounding can
+ * also make an MoE router pick another expert, so a few rows may differ by more. */
 static bool compare(const trial *self, const float *found, bough_error *error) {
     static const double TOLERANCE = 0.3, WITH_OTHER_EXPERTS = 0.75;
     int excused = self->cut.steps.experts.count ? ROWS / 8 : 0;

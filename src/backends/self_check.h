@@ -1,4 +1,4 @@
-/* Whether a GPU computes what the CPU does, tried on a layer or two of the model itself. */
+/* Checks that a GPU computes what the CPU does, on one or two layers of the model itself. */
 #pragma once
 
 #include "backends/device.h"

@@ -9,6 +9,6 @@ enum { MAX_LOGIT_BIAS = 1000000 };
 /* The error names the field at fault. */
 bool checks_request(const bough_model *model, const bough_request_options *options,
                     bough_error *error);
-/* `count` is the prompt's, with its images' rows. */
+/* `count` is the prompt's length, including its images' rows. */
 bool checks_length(size_t count, int context, bough_error *error);
 bool checks_stops(const bough_request_options *options, bough_error *error);

@@ -3,7 +3,7 @@
 
 enum { FIRST_BUCKET_TOKENS = 512 };
 
-/* The last of the `bands` takes all that lies beyond. */
+/* The last bucket also takes all positions beyond its range. */
 static inline int context_bucket(int position, int buckets) {
     int bucket = 0;
     while (bucket < buckets - 1 && position >= FIRST_BUCKET_TOKENS << bucket) bucket++;

@@ -8,10 +8,10 @@
 #include "engine/images/image_encoder_queue.h"
 #include "engine/pass.h"
 
-/* How often the system's free memory is looked at, between passes that read prompts and when idle.
- */
+/* How often the engine checks the system's free memory, while it prefills or is idle. */
 enum { WATCH_SECONDS = 2 };
-/* How often requests that wait for the disk are looked at, since they wait only so long. */
+/* How often the engine polls requests that wait for the disk, because that wait has a time
+ * limit. */
 static const double POLL_SECONDS = 0.02;
 
 struct bough_engine {
@@ -31,7 +31,7 @@ struct bough_engine {
     bool forgetting;
     double (*clock)(void);
 
-    /* The engine's thread alone. */
+    /* Only the engine's thread uses these. */
     cache_store cache;
     scheduler queue;
     pass current;
@@ -98,7 +98,8 @@ static int first_to_end(const scheduler *queue) {
     return -1;
 }
 
-/* Ends the requests that are over or closed, then takes in the new. False once it is to stop. */
+/* Ends the requests that are finished or closed, then queues the new ones. Returns false once the
+ * engine is to stop. */
 static bool collect(bough_engine *engine) {
     lock(engine);
     engine->woken = false;
@@ -117,7 +118,8 @@ static bool collect(bough_engine *engine) {
     return !stopping;
 }
 
-/* Shows readers how far the planned pass's requests have come. */
+/* Publishes the progress of the scheduled batch's requests to the threads that read their
+ * events. */
 static void publish(bough_engine *engine, bool has_run) {
     const scheduled_batch *shares = &engine->current.plan;
     lock(engine);
@@ -149,7 +151,8 @@ static void wait_for_work(bough_engine *engine) {
     unlock(engine);
 }
 
-/* Readers have their tokens before a snapshot is copied. Returns the seconds that it took. */
+/* New tokens are published first, so that clients do not wait while a snapshot is copied. Returns
+ * the pass's duration in seconds. */
 static double run_pass(bough_engine *engine) {
     double start = engine->drafting.clock();
     pass_run(&engine->current);
@@ -167,7 +170,7 @@ static void *serve(void *argument) {
         cache_poll(&engine->cache);
         publish(engine, false);
         if (!has_work || next->count > next->decoding) watch_memory(engine);
-        /* Encoders have as long as the pass had, so streams keep about half their speed. */
+        /* Encoders get as much time as the pass took, so replies keep about half their speed. */
         double turn = has_work ? run_pass(engine) : LONE_SLICE_SECONDS;
         bool has_encoded = encoder_queue_run(&engine->model->encoders.queue, turn);
         bool image_finished = image_queue_poll(&engine->images);
@@ -207,7 +210,8 @@ static bool set_up(bough_engine *engine, const bough_engine_options *options, bo
     if (options->cache_folder)
         cache_open_disk(&engine->cache, options->cache_folder, options->cache_disk,
                         (callback){wake_engine, engine});
-    /* The disk cache runs a pass, but takes any failure for its own. */
+    /* Opening the disk cache runs a pass, and treats any failure as a reason to go without the
+     * disk. So check here that the pass did not lose a device. */
     if (!model_check_devices(engine->model, error)) return false;
     engine->load = load_now(engine);
     encoder_queue_start(&engine->model->encoders.queue, (callback){wake_engine, engine});
@@ -343,9 +347,9 @@ void engine_set_clock(bough_engine *engine, double (*clock)(void)) {
     unlock(engine);
 }
 
-/* ---- The readers' side ---- */
+/* ---- Calls from the clients' threads ---- */
 
-/* The link that points at a request in the inbox; for NULL, the one that ends it. */
+/* Returns the link that points at a request in the inbox. For NULL, returns the last link. */
 static bough_request **link_to(bough_engine *engine, const bough_request *request) {
     bough_request **link = &engine->inbox;
     while (*link != request) {
@@ -380,7 +384,8 @@ bough_usage request_usage(bough_request *request) {
     lock(request->engine);
     bough_usage usage = request->published_usage;
     unlock(request->engine);
-    /* The engine may be ahead of its reader, and the count must not depend on how far. */
+    /* The engine may be ahead of the client. Count only the tokens that the client has read, so
+     * that the result does not depend on timing. */
     int read = request->read - usage.prompt_tokens;
     if (usage.reply_tokens > read) usage.reply_ms *= (read - 1.0) / (usage.reply_tokens - 1);
     usage.reply_tokens = read;

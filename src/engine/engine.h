@@ -7,9 +7,9 @@
 bough_engine *engine_start_planned(bough_model *model, const bough_engine_options *options,
                                    const memory_plan *memory, bough_error *error);
 const memory_plan *engine_memory(const bough_engine *engine);
-/* The most that the cache's folder may hold. If that is 0 by mishap, *why_none has a status. */
+/* The disk cache's size limit in bytes. If it is 0 because of an error, *why_none is set. */
 uint64_t engine_disk_bound(const bough_engine *engine, bough_error *why_none);
-/* True once, after the first write to that folder that has failed, with the reason. */
+/* Returns true once, with the reason, after the first failed write to the disk cache. */
 bool engine_take_disk_trouble(bough_engine *engine, bough_error *out);
 
 /* Fails, saying why, unless requests may bring images. */
@@ -18,7 +18,7 @@ bool engine_check_vision(const bough_engine *engine, bough_error *error);
 bool engine_count_prompt(const bough_engine *engine, const bough_request_options *options,
                          size_t *count, bough_error *error);
 
-/* The engine as of its last pass. */
+/* The engine's statistics as of its last pass. */
 typedef struct {
     int running, waiting; /* requests */
     uint64_t passes, images_encoded;
@@ -29,21 +29,24 @@ typedef struct {
 } engine_load;
 engine_load engine_stats(bough_engine *engine);
 
-/* Prompt tokens: `cached` of the `read` ones came from the cache. Both are 0 while it queues. */
+/* `read` prompt tokens have been prefilled, of which `cached` came from the prefix cache. Both are
+ * 0 while the request is queued. */
 typedef struct {
     int cached, read;
-    double ms; /* from the start of its prefill until it had come so far */
+    double ms; /* since its prefill started */
 } prefill_progress;
 prefill_progress request_progress(bough_request *request);
-/* For the reader, after a TOKEN event: the usage up to and including that token. */
+/* Call after a TOKEN event, on the thread that reads events. Returns the usage up to and including
+ * that token. */
 bough_usage request_usage(bough_request *request);
-/* For the reader, after a TOKEN event: the next event is DONE, as if a stop string had matched. */
+/* Call after a TOKEN event, on the thread that reads events. The next event is then DONE, as if a
+ * stop string had matched. */
 void request_halt(bough_request *request);
 
-/* For benchmarks, between requests: what drafts may look like, and emptying the drafters' memory
- * of earlier requests. */
+/* For benchmarks, between requests: restrict the shape of drafts, or make the drafters forget
+ * earlier requests. */
 typedef enum { DRAFT_TREE, DRAFT_CHAIN, DRAFT_NONE } draft_shape;
 void engine_set_draft_shape(bough_engine *engine, draft_shape shape);
 void engine_forget_replies(bough_engine *engine);
-/* For tests, before the first request: the seconds by which drafts and chunks are sized. */
+/* For tests, before the first request: replaces the clock that sizes drafts and prefill chunks. */
 void engine_set_clock(bough_engine *engine, double (*clock)(void));

@@ -9,7 +9,7 @@ static draft_sequence sequence_of(const bough_request *request) {
 
 /* ---- Drafting ---- */
 
-/* A tree may reach into one more page, which is only borrowed. */
+/* A draft tree may need one more page, which is freed again after the pass if it stays unused. */
 static sequence_draft *draft_for(pass *self, bough_request *request) {
     sequence_cover(self->cache, &request->sequence, request->sequence.computed + MAX_DRAFT_NODES);
     draft_request asked = {sequence_of(request), &request->options.sampling,
@@ -21,7 +21,8 @@ static sequence_draft *draft_for(pass *self, bough_request *request) {
     return draft;
 }
 
-/* Returns whether the pass's time says what rows with logits cost. */
+/* Drafts for every decoding request. Returns whether every row of the pass wants logits, so that
+ * its time can train the cost model. */
 static bool draft_all(pass *self) {
     const scheduled_batch *shares = &self->plan;
     int rows = 0;
@@ -62,8 +63,9 @@ static void add_chain(pass *self, const bough_request *request, int rows) {
         row = add_row(self, at, request->path[at], row, request_wants_logits(request, at));
 }
 
-/* Depth first, the likeliest child first: that line's KV is then stored where it will stay, and a
- * row mostly follows its parent, which is what a recurrence does fastest. */
+/* Adds the tree's rows depth first, with the likeliest child first. The likeliest branch's KV is
+ * then stored where it will stay. Most rows also directly follow their parents, which is fastest
+ * for recurrent layers. */
 static void add_tree(pass *self, const sequence_draft *draft, int anchor) {
     const tree_node *nodes = draft->tree.nodes;
     int stack[MAX_DRAFT_NODES] = {0}, row_of[MAX_DRAFT_NODES];
@@ -94,7 +96,7 @@ static void lay_out(pass *self) {
 
 /* ---- After the model has run ---- */
 
-/* One sequence's rows, and those of them that are kept. */
+/* One sequence's rows in the batch, and those of them that are accepted. */
 typedef struct {
     bough_request *request;
     int first, end;
@@ -102,7 +104,8 @@ typedef struct {
     int kept[MAX_BATCH_ROWS], count;
 } outcome;
 
-/* Samples as plain decoding would, for as long as the tree has a row for the token just picked. */
+/* Verifies a draft tree. It samples exactly as plain decoding would, and continues for as long as
+ * the tree has a row for the token just sampled. */
 static void walk_tree(pass *self, sequence_draft *draft, outcome *out) {
     bough_request *request = out->request;
     for (int row = out->first; row < out->end;) {

@@ -4,12 +4,12 @@
 #include "engine/scheduler.h"
 #include "engine/speculative/speculator.h"
 
-/* The engine's thread alone. */
+/* Only the engine's thread uses it. */
 typedef struct {
     const bough_model *model;
     cache_store *cache;
     speculator *drafting; /* NULL if nothing is drafted */
-    bool drafts_allowed;  /* false: the drafters only keep up */
+    bool drafts_allowed;  /* if false, the drafter follows the tokens but drafts nothing */
     sampler picker;
 
     scheduled_batch plan; /* from the scheduler */
@@ -20,6 +20,6 @@ typedef struct {
     int row_nodes[MAX_BATCH_ROWS]; /* which node of its draft each row holds */
 } pass;
 
-/* Drafts, runs the model, and extends each request by the tokens that it would have had one by
- * one. A failure ends the requests that it concerns. */
+/* Drafts, runs the model, and extends each request by the same tokens that plain decoding would
+ * give. A failure ends the requests that it affects. */
 void pass_run(pass *self);

@@ -6,6 +6,7 @@
 /* Stands in a path for a row that is an image's embedding. */
 enum { IMAGE_ROW = -1 };
 
-/* What the prefix cache knows a position by: its token, or, where that does not tell all about the
- * row, a negative hash. Each row of an image has 63 bits of its own, so a page may end anywhere. */
+/* How the prefix cache identifies a position. It is the token itself, or a negative hash if the
+ * token does not fully determine the row, as in an image. Each row of an image has its own 63-bit
+ * hash, so a page may end anywhere in one. */
 typedef int64_t cache_mark;

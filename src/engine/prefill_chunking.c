@@ -5,19 +5,21 @@
 #include "plan/batch.h"
 
 enum {
-    /* Beside streams, a pass takes this many of their steps. */
+    /* While requests are decoding, a pass with a prefill chunk may last this many decode steps. */
     SHARED_STEPS = 5,
     YIELDING_STEPS = 2,
     FIRST_SHARED_ROWS = 8,
     TRUSTED_PASSES = 16,
-    /* Alone, a pass delays only a newcomer or a cancellation, and experts want many rows. */
+    /* With nothing decoding, a long pass delays only a new request or a cancellation, and MoE
+     * layers are more efficient with many rows. */
     ALONE_SECONDS = 5,
     LEAST_ALONE_ROWS = 128,
     FIRST_ALONE_ROWS = 256,
     TELLING_ROWS = 64,
 };
 
-/* Where nothing has been timed it errs upwards: twice the position costs at most twice as much. */
+/* Estimates the seconds for each prefill row. For a context bucket that has not been timed, it errs
+ * upwards: twice the position costs at most twice as much. */
 static double row_seconds(const prefill_chunking *self, int position) {
     int bucket = context_bucket(position, PREFILL_BUCKETS);
     for (int below = bucket; below >= 0; below--)
@@ -38,7 +40,8 @@ int prefill_chunk_rows(const prefill_chunking *self, prefill_chunk_case pass) {
                    : FIRST_SHARED_ROWS;
 }
 
-/* A pass with drafts, or one that lost its core, is no usual step: the estimate rises slowly. */
+/* The estimate rises only slowly, because a pass with drafts, or one whose thread was descheduled,
+ * takes longer than a usual decode step. */
 static void learn_step(prefill_chunking *self, double seconds) {
     self->step = self->step > 0 ? MIN(seconds, 1.1 * self->step) : seconds;
     self->step_trusted_for = TRUSTED_PASSES;
@@ -50,7 +53,7 @@ void prefill_chunk_learn(prefill_chunking *self, prefill_chunk_case pass, int pr
         learn_step(self, seconds);
         return;
     }
-    /* The few rows that end a prompt say more about a pass's fixed cost than about rows. */
+    /* Ignore the small chunk that ends a prompt: its time is mostly the pass's fixed cost. */
     if (prompt_rows >= MIN(prefill_chunk_rows(self, pass), TELLING_ROWS)) {
         double *row = &self->row[context_bucket(pass.position, PREFILL_BUCKETS)],
                sample = seconds / prompt_rows;

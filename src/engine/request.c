@@ -148,7 +148,7 @@ static void keep_logprobs(bough_request *request, int position, const sampled *p
     bough_logprob *kept = request->logprobs + logprobs_offset(request, position);
     kept[0] = pick->chosen;
     memcpy(kept + 1, pick->top, (size_t)pick->top_count * sizeof *kept);
-    /* Written once, before the reader can look. */
+    /* This writes only the first time, before the reading thread can see the field. */
     if (request->top_count != pick->top_count) request->top_count = pick->top_count;
 }
 

@@ -5,7 +5,9 @@
 #include <limits.h>
 
 enum {
-    /* Under a flood of more urgent work, the oldest request still has a fifth of the time. */
+    /* A request that has been overtaken for PATIENCE_SECONDS gets the highest priority for
+     * TURN_SECONDS. So even under a flood of more urgent work, the oldest request gets a fifth of
+     * the time. */
     PATIENCE_SECONDS = 20,
     TURN_SECONDS = 5,
     SAME_WORK_TOKENS = 32,
@@ -51,7 +53,7 @@ void scheduler_add(scheduler *queue, bough_request *request) {
     queue->requests[queue->count++] = request;
 }
 
-/* ---- Who runs ---- */
+/* ---- Admission and preemption ---- */
 
 /* Frees the request's pages and state. When it runs again, whatever the prefix cache has not kept
  * is recomputed, with the same bits. A request that has ended leaves the same way. */
@@ -74,8 +76,9 @@ static bough_request *last_running(const scheduler *queue) {
     return NULL;
 }
 
-/* Pages that the running requests' paths still lack; with `growth`, one more for each that may
- * outgrow those, lest a newcomer be paused as soon as it starts. */
+/* Counts the pages that the running requests still need for their current paths. With `growth`, it
+ * adds one for each request that may need more, so that a new request is not preempted as soon as
+ * it starts. */
 static int promised_pages(const scheduler *queue, bool growth) {
     int pages = 0;
     for (int i = 0; i < queue->count; i++) {
@@ -87,7 +90,8 @@ static int promised_pages(const scheduler *queue, bool growth) {
     return pages;
 }
 
-/* Whatever their priority: a more urgent request may be waiting for the loader. */
+/* Collects every finished load, whatever its priority, because a more urgent request may be waiting
+ * for the loader. */
 static void collect_from_disk(scheduler *queue) {
     if (!queue->cache->disk) return;
     finder_collect(&queue->cache->disk->finding);
@@ -97,7 +101,8 @@ static void collect_from_disk(scheduler *queue) {
     }
 }
 
-/* The pool holds a full context, so the first always goes on. */
+/* Preempts the least urgent requests until the others' pages are available. The pool holds a full
+ * context, so the most urgent request always keeps running. */
 static void keep_promises(scheduler *queue) {
     while (promised_pages(queue, false) > cache_available(queue->cache))
         preempt(queue, last_running(queue));
@@ -121,8 +126,8 @@ static bool make_room_for(scheduler *queue, const bough_request *request) {
     return true;
 }
 
-/* Requests that fit pass one of the same priority that waits for pages. They cannot keep it out
- * for long: the time counts as being overtaken, which earns it a turn at the front. */
+/* A request that fits may overtake one of the same priority that is waiting for pages. That cannot
+ * starve the waiting one, which earns the anti-starvation boost in the meantime. */
 static void admit(scheduler *queue) {
     const bough_request *passed = NULL;
     for (int i = 0; i < queue->count; i++) {
@@ -146,7 +151,7 @@ static void note_start(bough_request *request) {
     if (request->started_at == 0) request->started_at = clock_seconds();
 }
 
-/* Of so many rows, those before an image that is not yet encoded. */
+/* Limits `rows` to those before the first image that is not yet encoded. */
 static int rows_ready(const scheduler *queue, const bough_request *request, int rows) {
     return multimodal_rows_ready(&request->multimodal, &queue->current_image,
                                  request->sequence.computed, rows);
@@ -164,9 +169,9 @@ static void add_share(scheduler *queue, scheduled_batch *next, bough_request *re
     request->prompt_rows += rows;
 }
 
-/* Lists the most urgent of the requests that can read their prompts now, with the least left to
- * read first: a short chat need not wait for a long document. One that is about to be ready keeps
- * its place, so those behind it are left out of this pass. */
+/* Lists the most urgent of the requests that can prefill now, shortest remaining prompt first, so
+ * that a short chat need not wait for a long document. A request whose disk look-up is about to
+ * finish keeps its place, so those behind it are left out of this pass. */
 static int list_prefilling(scheduler *queue, bough_request **prefilling) {
     int count = 0, held_at = INT_MAX;
     for (int i = 0; i < queue->count; i++) {
@@ -175,7 +180,8 @@ static int list_prefilling(scheduler *queue, bough_request **prefilling) {
         if (!is_running(request) || is_decoding(request)) continue;
         sequence_readiness state =
             sequence_ready(queue->cache, &request->sequence, request->length);
-        /* The cache may have had all of a paused one. */
+        /* A preempted request may have found its whole path in the cache, and so be decoding
+         * again. */
         if (state == SEQUENCE_WAITING || is_decoding(request)) continue;
         if (state == SEQUENCE_READY && !rows_ready(queue, request, 1)) {
             note_start(request);
@@ -193,8 +199,8 @@ static int list_prefilling(scheduler *queue, bough_request **prefilling) {
     return MIN(count, held_at);
 }
 
-/* Whether the cache will soon have much of what it would read, from a request already in the pass.
- */
+/* Whether a request already in the batch is prefilling the same next tokens. This one will then
+ * find them in the prefix cache. */
 static bool repeats_work(const scheduled_batch *next, const bough_request *request) {
     int wanted = request->sequence.computed + SAME_WORK_TOKENS;
     if (request->options.no_cache || wanted >= request->length) return false;
@@ -207,7 +213,8 @@ static bool repeats_work(const scheduled_batch *next, const bough_request *reque
     return false;
 }
 
-/* Others join the first reader only with all that they have left, or they would just delay it. */
+/* Fills the prefill chunk. Further requests join the first only if their whole remaining prompt
+ * fits, since otherwise they would just delay it. */
 static void share_prompts(scheduler *queue, scheduled_batch *next, bough_request **prefilling,
                           int count) {
     next->chunk.position = prefilling[0]->sequence.computed;
@@ -216,7 +223,7 @@ static void share_prompts(scheduler *queue, scheduled_batch *next, bough_request
     int budget = prefill_chunk_rows(&queue->timing, next->chunk);
     for (int i = 0; i < count && budget; i++) {
         bough_request *request = prefilling[i];
-        /* The memory plan has room for only so many rows of logits. */
+        /* The memory plan has room for only this many rows of logits. */
         if (request->options.prompt_logprobs) budget = MIN(budget, MAX_DRAFT_NODES);
         if (i && (uncomputed(request) > budget || repeats_work(next, request))) continue;
         int rows = MIN(budget, sequence_rows_allowed(&request->sequence, request->length));
@@ -282,7 +289,7 @@ static bough_request *oldest_overtaken(const scheduler *queue, const scheduled_b
     return oldest;
 }
 
-/* A turn is spent only on new ground, since a pause may have cost the work of the last one. */
+/* Charge the anti-starvation boost only for new tokens, not for recomputing after preemption. */
 static void account_turns(scheduler *queue, const scheduled_batch *done, double seconds) {
     bough_request *turn = queue->turn;
     if (turn) {
@@ -302,7 +309,7 @@ static void account_turns(scheduler *queue, const scheduled_batch *done, double 
 void scheduler_account(scheduler *queue, const scheduled_batch *done, double seconds) {
     account_turns(queue, done, seconds);
     int prompt_rows = 0;
-    /* Last first, so that each stream gets the same spare page for its next draft. */
+    /* Go in reverse, so that each decoding request gets the same spare page for its next draft. */
     for (int i = done->count - 1; i >= 0; i--) {
         bough_request *request = done->items[i].request;
         request->furthest = MAX(request->furthest, request->sequence.computed);

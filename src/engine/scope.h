@@ -13,8 +13,8 @@ static inline cache_scope scope_of(const bough_request_options *options) {
     return sha256_parts(parts, COUNT_OF(parts));
 }
 
-/* The scope is hashed into a path's first marks. Two scopes' paths so part at the root of the
- * prefix cache's tree, and every key of the disk cache depends on 252 bits of its scope. */
+/* The scope is hashed into a path's first marks. Paths from different scopes therefore diverge at
+ * the root of the radix tree, and every key of the disk cache depends on 252 bits of its scope. */
 static inline cache_mark scope_mark(cache_scope scope, int position, cache_mark plain) {
     if (position >= (int)COUNT_OF(scope.words)) return plain;
     const slice parts[] = {BYTES_OF(scope), BYTES_OF(plain)};

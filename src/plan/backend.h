@@ -14,8 +14,9 @@ struct backend {
     int threads;
     uint64_t weight_bytes, page_bytes, state_bytes;
     const float
-        *hidden_states; /* BUFFER_HIDDEN_STATES, from the end of one run to the start of the next */
-    int dispatches;     /* how many a GPU made for the last run, and for the commits after it */
+        /* BUFFER_HIDDEN_STATES, valid from the end of one run to the start of the next. */
+        *hidden_states;
+    int dispatches; /* the GPU dispatches of the last run, and of the commits after it */
 
     /* Replaces the pools of KV pages and sequence states; either count may be 0. Each takes memory
      * once it is used. A sequence of length 0 starts afresh, whatever its state held. */
@@ -31,24 +32,24 @@ struct backend {
      * adds the path's length to the sequence's. */
     void (*commit)(backend *self, const batch *work, int row);
 
-    /* For an encoder's plan, in place of the three above. It holds one job at a time, which it
-     * forgets at the next piece that has step 0 and row 0. A weight may be read only when a piece
-     * first needs it, so the checkpoint stays open. */
+    /* For an encoder's plan, this replaces the three calls above. The back end holds one job at a
+     * time, and a piece with step 0 and row 0 starts a new one. It may read a weight only when a
+     * piece first needs it, so the checkpoint must stay open. */
     bool (*encode)(backend *self, const encoder_piece *piece, bough_error *error);
 
-    /* A back end for a drafter's or an encoder's plan, on the same device and threads. Close it
-     * first. */
+    /* Opens a back end for a drafter's or an encoder's plan, on the same device and threads. Close
+     * that one before this one. */
     backend *(*open_beside)(backend *self, const plan *drafter, bough_error *error);
 
-    /* Offer the bytes of a page or a state. Any thread may call these two, for one that no pass is
-     * using. */
+    /* Copy bytes of a page or a state to or from the host. Any thread may call these two, if no
+     * pass is using that page or state. */
     void (*transfer_page)(backend *self, int page, transfer *move);
     void (*transfer_state)(backend *self, int state, transfer *move);
-    /* The page is free, and the system is short of memory. */
+    /* Returns a free page's memory to the system. */
     void (*discard_page)(backend *self, int page);
 
-    /* NULL if the device cannot be lost. Once any call has lost it, this and every run fail, and
-     * the other calls return at once. Any thread may ask. */
+    /* Fails if the device has been lost; NULL if it cannot be. After a loss every run fails too,
+     * and the other calls return at once. Any thread may call it. */
     bool (*check)(backend *self, bough_error *error);
 
     void (*close)(backend *self);

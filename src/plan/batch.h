@@ -15,9 +15,10 @@ enum {
 typedef struct {
     int length;           /* committed positions */
     const int32_t *pages; /* slot s is in pages[s / PAGE_TOKENS] */
-    int state;            /* its own place for what does not grow: recurrent states, windows */
+    int state; /* the index of its fixed-size state: recurrent states and sliding windows */
     /* Its rows are one chain that will all be committed, as in prefill and plain decoding. A pass
-     * may then advance the recurrent state in place, instead of taping the rows for the commit. */
+     * may then advance the recurrent state in place, instead of recording the rows for the commit
+     * to replay. */
     bool settled;
 } batch_sequence;
 

@@ -1,12 +1,12 @@
 /* What a bidirectional encoder works on: a job of any number of rows, run in pieces.
  *
- * Its plan has only these steps: PROJECT, LAYER_NORM, KEEP, MIX and MERGE. The steps are cut into
- * stages, each starting at step 0 or at a step that `waits`. All rows go through one stage, a piece
- * at a time and in order, before any starts the next. From one stage to the next a row has only its
- * RESIDUAL and what KEEP kept, so the other buffers need no more rows than a piece has.
+ * Its plan has only these steps: PROJECT, LAYER_NORM, KEEP, ENCODER_ATTEND and MERGE. The steps are
+ * divided into stages, each starting at step 0 or at a step that `waits`. All rows go through one
+ * stage, a piece at a time and in order, before any starts the next. Between stages a row keeps
+ * only its RESIDUAL and what KEEP stored, so the other buffers need no more rows than a piece has.
  *
- * A row's result depends on the rows that it sees, and not on where they stand in the job, on the
- * job's other rows, or on how it is cut into pieces. */
+ * A row's result depends only on the rows that it attends to. It does not depend on where they
+ * stand in the job, on the job's other rows, or on how the job is cut into pieces. */
 #pragma once
 
 #include "plan/step.h"
@@ -26,8 +26,8 @@ typedef struct {
     /* For a KEEP that rotates: [row][cosines, then sines], head_size in all. Dimension j of a head
      * turns with dimension j + head_size / 2. */
     const float *rotations;
-    /* Only for at most MAX_CAREFUL_ROWS rows. A back end that rounds a product's inputs to 8 bits
-     * may then also multiply what the rounding left out. */
+    /* Asks for more precision, in a job of at most MAX_CAREFUL_ROWS rows. A back end that quantises
+     * a matrix product's inputs to 8 bits may then also multiply their rounding errors. */
     bool careful;
 } encoder_job;
 

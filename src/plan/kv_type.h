@@ -1,8 +1,8 @@
 /* How keys and values are stored. Each head of each position is converted on its own, so what is
  * stored depends on no other row.
  *
- * The quantised types pad a head with zeros, turn it by a fixed Hadamard matrix, which spreads its
- * outliers, and keep 8-bit or 4-bit codes with one F32 scale. */
+ * The quantised types pad a head with zeros and rotate it by a fixed Hadamard matrix, which spreads
+ * out its outliers. They then store 8-bit or 4-bit codes with one F32 scale. */
 #pragma once
 
 #include "base/numbers.h"

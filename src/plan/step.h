@@ -21,12 +21,12 @@ typedef enum {
     BUFFER_BETA,
     BUFFER_DELTANET_GATE,
     BUFFER_RECURRED,
-    /* Experts */
+    /* MoE */
     BUFFER_ROUTES,
     BUFFER_SHARED_GATE,
-    /* Drafting */
-    BUFFER_HIDDEN_STATES, /* what a pass hands out beside its logits */
-    BUFFER_FEATURES,      /* what it takes in beside its tokens */
+    /* Speculative decoding */
+    BUFFER_HIDDEN_STATES, /* an output of the pass, which a drafter reads */
+    BUFFER_FEATURES,      /* an input of the pass, beside its tokens */
     BUFFER_PREPARED,      /* a product's input that other steps have put together */
     BUFFER_KERNELS,       /* each row's own part of a convolution */
     /* Encoders */
@@ -68,9 +68,8 @@ typedef enum {
     STEP_CONVOLVE, /* out = or += a convolution of BRANCH along each row's ancestors in the batch */
     /* Only in encoders, which plan/encoder.h describes. */
     STEP_LAYER_NORM,     /* out = (in - mean) / sqrt(variance + epsilon) * weights + bias */
-    STEP_KEEP,           /* rotate QUERY and KEY, and keep them and VALUE for the next MIX */
-    STEP_ENCODER_ATTEND, /* ATTENDED = attention of each kept query to its segment's keys and values
-                          */
+    STEP_KEEP,           /* rotate QUERY and KEY; keep them and VALUE for ENCODER_ATTEND */
+    STEP_ENCODER_ATTEND, /* each kept query attends to its segment, into ATTENDED */
     STEP_MERGE, /* each run of rows becomes one: MERGED has them all, RESIDUAL their mean */
 } step_kind;
 
@@ -97,16 +96,16 @@ typedef struct {
     bool two_way; /* a sequence's rows are a chain, and each also sees those after it */
 } attend_step;
 
-/* For each value head: decay = exp(rate * softplus(DECAY + rate_bias)), strength =
- * sigmoid(STRENGTH); S = decay * S; S += strength * (v - S k) k'; out = norm(S q) * silu(gate). */
+/* For each value head: decay = exp(rate * softplus(DECAY + rate_bias)) and beta = sigmoid(BETA).
+ * Then S = decay * S; S += beta * (v - S k) k'; out = norm(S q) * silu(gate). */
 typedef struct {
     int layer;             /* counted among the recurrent layers */
     weight_id convolution; /* [channel][tap] */
     weight_id rate, rate_bias, norm;
 } deltanet_step;
 
-/* Each expert is down(silu(gate(n)) * up(n)), with n = norm(RESIDUAL). A row's experts are weighted
- * by a softmax over their own routes, and added from the likeliest down. */
+/* Each expert is down(silu(gate(n)) * up(n)), with n = norm(RESIDUAL). A row's chosen experts are
+ * weighted by a softmax over their router logits, and added from the likeliest down. */
 typedef struct {
     weight_id norm, gate, up, down;
 } moe_step;
@@ -127,7 +126,7 @@ typedef struct {
 typedef struct {
     weight_id base;
     int side, taps, group;
-    buffer_id out; /* RESIDUAL is added to */
+    buffer_id out; /* RESIDUAL is added to; any other buffer is overwritten */
 } convolve_step;
 
 typedef struct {
@@ -139,7 +138,7 @@ typedef struct {
 /* The plan has as many KV heads as heads. Scores are multiplied by its attention_scale. */
 typedef struct {
     int view;     /* which of the job's sets of segments */
-    bool rotated; /* KEEP's */
+    bool rotated; /* whether KEEP applies RoPE */
 } encoder_attend_step;
 
 /* Channel c of a run's row k goes to MERGED[k * width + c], or if interleaved, to [c * rows + k].
@@ -166,7 +165,7 @@ typedef struct {
         merge_step merge;
     };
     unsigned skipped; /* bit k: passes of kind k leave it out */
-    bool waits;       /* it starts a stage of an encoder, as MIX and MERGE always do */
+    bool waits;       /* it starts an encoder's stage, as ENCODER_ATTEND and MERGE always do */
 } step;
 
 typedef struct {
@@ -174,8 +173,8 @@ typedef struct {
     weight_type type;     /* in memory: a table is widened to F32 */
     int matrices;         /* stacked in the tensor; 0 for a vector or a small table */
     bool on_host;         /* no step reads it, and a back end does not load it */
-    /* If not 0, it is this weight of the model that the plan runs beside, less a gap in its rows.
-     * Both of the gap's numbers are multiples of GAP_UNIT. */
+    /* If not 0, this weight is shared with the model that the plan runs beside, and this is its id
+     * there. The rows in the gap are left out. gap_start and gap_rows are multiples of GAP_UNIT. */
     weight_id borrowed;
     int gap_start, gap_rows;
 } plan_weight;
@@ -199,7 +198,7 @@ typedef struct {
     expert_config experts;
     kv_types kv; /* F16 unless whoever loads the plan chooses others */
     struct {
-        int most_rows; /* of a job; 0 in a plan that is not an encoder's */
+        int most_rows; /* the most rows in a job; 0 unless the plan is an encoder's */
         buffer_id output;
         /* For text, on the host: RESIDUAL starts as tokens[token] + types[0] + positions[place]. */
         weight_id tokens, types, positions;

@@ -1,6 +1,6 @@
-/* A stretch of a page's or a state's bytes, on its way to or from the host's memory. Whoever holds
- * the bytes offers its parts in a fixed order, and each gives or takes what falls in the stretch.
- */
+/* A copy of a byte range of a page or a state, to or from the host's memory. A page or state may
+ * consist of several parts. The back end calls transfer_part for each in a fixed order, which
+ * copies whatever falls within the range. */
 #pragma once
 
 #include "base/numbers.h"
@@ -11,7 +11,7 @@
 
 typedef struct {
     uint8_t *host;
-    size_t skip, left; /* bytes before the stretch, and in it, that are still to be offered */
+    size_t skip, left; /* the bytes still to pass before the range starts, and still to copy */
     bool to_device;
 } transfer;
 

@@ -43,7 +43,7 @@ static bool draft_chain(decoder *self, bough_error *error) {
     return true;
 }
 
-/* Puts the model's own tokens on the path, up to the first that was not guessed. */
+/* Puts the model's own tokens on the path, up to the first that was not drafted. */
 static void accept(decoder *self, const float *logits) {
     int vocabulary = self->model->info.vocabulary;
     for (bool agreed = true; agreed; logits += vocabulary) {
@@ -54,7 +54,7 @@ static void accept(decoder *self, const float *logits) {
     }
 }
 
-/* Runs `count` tokens from position `first`: the prompt, or the anchor and the guesses. */
+/* Runs `count` tokens from position `first`: the prompt, or the anchor and the draft. */
 static bool run_pass(decoder *self, int first, int count, bough_error *error) {
     backend *device = self->model->device;
     drafter *draft_model = self->model->draft_model;

@@ -5,7 +5,7 @@
  * random schedules: kernel set, threads, chunk sizes, batch mixes, page order, trees in which the
  * true path runs among decoys, and pages and states that are copied elsewhere as the cache does.
  * Every logit must keep its bits. With a drafter, which may be `mtp`, the schedules run the plan
- * that has its taps. Prints what it covered as JSON.
+ * that outputs its hidden states. Prints what it covered as JSON.
  *
  * The variable DEVICE replaces the kernel sets. REFERENCE names another for the first logits. */
 #include "../devices.h"

@@ -92,7 +92,8 @@ static void plan_deltanet(void) {
     output = BUFFER_RECURRED;
 }
 
-/* Each step leaves its mark in the taps, which come back only for the rows that are selected. */
+/* Each step leaves its mark in the hidden states, which come back only for the rows that are
+ * selected. */
 static void plan_rows(void) {
     enum { WIDTH = 300, TAPS = 3, GROUP_WIDTH = 20 };
     int *widths = model->widths;

@@ -1,4 +1,4 @@
-/* A block drafter's KV is cached with the model's: it guesses the same after a hit as cold. */
+/* A block drafter's KV is cached with the model's: it drafts the same after a hit as cold. */
 #include "../random.h"
 #include "check.h"
 #include "replies.h"

@@ -28,8 +28,8 @@ static double dense(int rows) { return MAX(1 + 0.03 * (rows - 1), 0.2 * rows) * 
 static double no_row_is_cheap(int rows) { return 1.0 * rows * jitter(rows); }
 static double simulated_clock(void) { return device->seconds; }
 
-/* ---- A network whose first guess is right `skill` of the time, its second half of the rest, and
- * which is always very sure of itself ---- */
+/* ---- A drafter whose first candidate is right `skill` of the time, its second half of the rest,
+ * and which is always very sure of itself ---- */
 
 static struct {
     drafter base;
@@ -245,7 +245,7 @@ TEST(drafts_stop_at_the_limit_and_share_scarce_pages) {
     stop();
 }
 
-/* ---- A model that is a Markov chain, and a network that knows it roughly ---- */
+/* ---- A model that is a Markov chain, and a drafter that knows it roughly ---- */
 
 enum { STATES = 4, FIRST_STATE = 10 };
 static const float CHAIN[STATES][STATES] = {{0.6F, 0.25F, 0.1F, 0.05F},
@@ -301,7 +301,7 @@ TEST(drafted_samples_follow_the_models_distribution) {
     }
     /* With 12 degrees of freedom, one true sample in a thousand exceeds 32.9. */
     assert_true(chi_square(counts) < 32.9);
-    /* Guessing blind, the likeliest token would be right only 58% of the time. */
+    /* Without the sampler's noise, the likeliest token would be right only 58% of the time. */
     assert_true(accepted > 40 * REPLY * 3 / 4);
     stop();
 }

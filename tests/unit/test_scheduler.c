@@ -22,7 +22,7 @@ static double simulated_clock(void) { return device->seconds; }
 /* A step takes a tenth of a second, and so do five more rows. */
 static double pass_seconds(int rows) { return 0.08 + 0.02 * rows; }
 
-/* With every pass held, and no guesses: the tests count rows. */
+/* With every pass held, and no drafts: the tests count rows. */
 static void start(int context, int parallel, int pages) {
     engine = fake_start(model, (bough_engine_options){context, parallel}, pages, &device);
     engine_set_draft_shape(engine, DRAFT_NONE);

@@ -13,7 +13,7 @@ static bool opens_layer(const step *next) {
     return out == BUFFER_QUERY || out == BUFFER_CONV_INPUT;
 }
 
-/* Section 1 also has whatever lies between the embedding and the first layer. */
+/* Section 1 also includes any steps between the embedding and the first layer. */
 static size_t first_step_of(const plan *whole, int section) {
     if (section < 2) return (size_t)section;
     size_t at = 0;
@@ -79,7 +79,8 @@ static void keep_weights_of(plan_cut *cut, const step *next) {
     }
 }
 
-/* A layer's STORE follows its ATTEND. */
+/* Numbers a step's layer within the cut. A STORE step shares the number of the ATTEND step before
+ * it. */
 static void renumber(plan *steps, step *next) {
     if (next->kind == STEP_DELTANET) next->deltanet.layer = steps->recurrent_layers++;
     if (next->kind != STEP_ATTEND && next->kind != STEP_STORE) return;
@@ -116,7 +117,8 @@ static void start_empty(plan_cut *cut) {
     empty.weights = cut->steps.weights;
     empty.step_count = 0;
     empty.kv_layers = empty.sliding_layers = empty.recurrent_layers = 0;
-    /* A weight that no step keeps is neither loaded nor counted. */
+    /* Every weight starts as a placeholder that is neither loaded nor counted. keep_weights
+     * restores those that the cut's steps use. */
     for (size_t i = 0; i < empty.weight_count; i++)
         empty.weights[i] = (plan_weight){.on_host = true};
     cut->steps = empty;

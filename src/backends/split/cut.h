@@ -1,8 +1,9 @@
-/* A stretch of a plan's layers as a plan of its own, which any back end can run.
+/* A cut is a range of a plan's layers, made into a plan of its own that any back end can run.
  *
- * A plan has sections: 0 is the embedding, and then each layer is one, the last with the head. Only
- * RESIDUAL passes from one to the next. A cut takes it in as its rows' embeddings, and hands it on
- * at the end of its TAPS. Weights keep their ids, so that a drafter can still borrow them. */
+ * A plan is divided into sections. Section 0 is the embedding, and each layer is one more; the last
+ * also has the output head. Only RESIDUAL passes from one section to the next. A cut receives it as
+ * its rows' embeddings, and outputs it at the end of each row of HIDDEN_STATES. Weights keep their
+ * ids, so that a drafter can still borrow them. */
 #pragma once
 
 #include "plan/step.h"
@@ -15,18 +16,19 @@ typedef struct {
 typedef struct {
     const plan *whole;
     plan steps;
-    /* Floats of the whole plan's taps at the start of each row of its own; 0 if it writes none. */
+    /* Each row of the cut's HIDDEN_STATES starts with this many floats for the whole plan's hidden
+     * states. It is 0 if the cut writes none of them. */
     int hidden_states_width;
 } plan_cut;
 
 int cut_sections(const plan *whole);
-/* The first section that has such a step, or 0. */
+/* Returns the first section that has a step of this kind, or 0. */
 int cut_section_with(const plan *whole, step_kind kind);
 /* Whether the head's matrix is also the embedding table. A cut without the head then borrows it. */
 bool cut_is_tied(const plan *whole);
 
 /* Close it after a failure too. */
 bool cut_open(plan_cut *cut, const plan *whole, bough_error *error);
-/* Makes `steps` of a range that is not empty. */
+/* Rebuilds `steps` for a range of sections, which must not be empty. */
 void cut_take(plan_cut *cut, section_range range);
 void cut_close(plan_cut *cut);

@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-/* One more for an embedding table that another part holds. */
+/* There is one extra part for a tied embedding table, which it borrows from the head's part. */
 enum { MAX_PARTS = MAX_DEVICES + 1 };
 
 typedef struct {
@@ -16,10 +16,11 @@ typedef struct {
     backend base;
     char name[MAX_DEVICES * (DEVICE_ID_BYTES + 8)];
     const plan *whole;
-    part parts[MAX_PARTS]; /* the head's first, so a pass goes from the last to the first */
+    part parts[MAX_PARTS]; /* the head's part is first, so a pass runs them in reverse */
     int count;
     backend *table_holder;
-    region hidden_states; /* the whole plan's, unless the head's part has them all */
+    /* Collects the parts' hidden states. It is unused if the head's part writes all of them. */
+    region hidden_states;
     batch_row rows[MAX_BATCH_ROWS];
 } split;
 
@@ -39,7 +40,7 @@ static void gather_hidden_states(split *self, const part *from, int rows) {
     }
 }
 
-/* `before` is the part that has just run, if any has. */
+/* Prepares the batch's rows for the next part. `before` is the part that has just run, or NULL. */
 static void pass_rows(split *self, const batch *work, const part *before, bool to_head) {
     for (int i = 0; i < work->row_count; i++) {
         batch_row *row = &self->rows[i];
@@ -63,7 +64,8 @@ static float *run(backend *base, const batch *work, bough_error *error) {
     split *self = (split *)base;
     batch passed = *work;
     passed.rows = self->rows;
-    /* Only a drafter skips its embedding, which is then the only other part. */
+    /* Only a drafter's pass can skip the embedding. A split drafter has just two parts, so only the
+     * head's part then runs. */
     bool embeds = !(self->whole->steps[0].skipped >> work->kind & 1);
     const part *before = NULL;
     float *logits = NULL;
@@ -86,7 +88,7 @@ static bool has_layers(const part *each) {
     return steps->kv_layers || steps->sliding_layers || steps->recurrent_layers;
 }
 
-/* Steps *at, from 0, through the back ends that keep something of a sequence. */
+/* Iterates over the back ends that hold KV or recurrent state. Start with *at = 0. */
 static bool next_keeper(backend *base, int *at, backend **device) {
     const split *self = (split *)base;
     while (*at < self->count && !has_layers(&self->parts[*at])) ++*at;
@@ -132,7 +134,7 @@ static bool check(backend *base, bough_error *error) {
 
 /* ---- Opening ---- */
 
-/* A part that borrows comes after the one that lends. */
+/* Closes the parts in reverse, because a part that borrows weights comes after their owner. */
 static void close_split(backend *base) {
     split *self = (split *)base;
     for (int i = self->count - 1; i >= 0; i--) {
@@ -175,7 +177,7 @@ static bool add_beside(split *self, backend *host, section_range sections, bough
     return added && added->device;
 }
 
-/* Adds the parts up, or closes the split if `ok` is false. */
+/* Sums the parts' sizes into the split back end, or closes it if `ok` is false. */
 static backend *finish(split *self, bool ok, bough_error *error) {
     backend *base = &self->base;
     bool scattered = false;
@@ -198,7 +200,8 @@ static backend *finish(split *self, bool ok, bough_error *error) {
     return base;
 }
 
-/* A drafter borrows the head and the table. Where those lie apart, it is split in turn. */
+/* A drafter borrows the model's output head and embedding table. If those are on different devices,
+ * the drafter is split too. */
 static backend *open_beside(backend *base, const plan *beside, bough_error *error) {
     const split *model = (split *)base;
     backend *head = model->parts[0].device;

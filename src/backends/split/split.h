@@ -1,5 +1,6 @@
-/* A back end made of several, each of which runs some of a plan's layers. The residual stream goes
- * from one to the next through the host. A page or a state is all the parts' together. */
+/* A back end made of several others, each of which runs some of a plan's layers. The residual
+ * stream passes between them through the host's memory. Each page and each state is spread over all
+ * the parts. */
 #pragma once
 
 #include "backends/device.h"
@@ -10,8 +11,9 @@ typedef struct {
     section_range sections;
 } split_share;
 
-/* The shares cover the plan from its head down, and none is empty. What is opened beside the result
- * runs on the first share's device. A single share gives that device's own back end. */
+/* The shares must cover the plan from its head down, and none may be empty. Drafters and encoders
+ * that are opened beside the result run on the first share's device. With a single share, this
+ * returns that device's own back end. */
 backend *split_open(const plan *whole, const split_share *shares, int count,
                     const device_settings *settings, bough_error *error);
 

@@ -1,12 +1,14 @@
-/* bough_embed: inputs to tokens, as many whole texts to a job as fit, and their rows to vectors. */
+/* Implements bough_embed. It tokenises the inputs, packs as many whole texts into each encoder job
+ * as fit, and pools each text's rows into a vector. */
 #include "engine/embeddings/embedder.h"
 
 #include "base/memory.h"
 
 #include <math.h>
 
-/* A text of so few tokens is mostly its markers, whose rows have outliers that make 8 bits too few
- * for the rest of their group. It goes in a careful job. */
+/* A text this short consists mostly of special tokens. Their rows have outliers, which leave too
+ * little precision for the other values when inputs are quantised to 8 bits. Such texts go in a
+ * `careful` job. */
 enum { SHORT_TEXT = 8 };
 
 /* ---- Tokens ---- */
@@ -35,8 +37,8 @@ static bool add_input(const bough_embedder *self, const bough_embed_input *input
                             BOUGH_ADD_SPECIAL | BOUGH_PARSE_SPECIAL, all, error);
 }
 
-/* For the input that runs from `start` to the end. If it is cut, it keeps the marker that ends it.
- */
+/* Fits the last input, which begins at `start`, into the context. Truncation keeps a final special
+ * token. */
 static bool fit_context(const bough_embedder *self, token_list *all, size_t start, bool truncate,
                         bough_error *error) {
     size_t count = all->count - start, context = (size_t)self->info.context;
@@ -80,12 +82,12 @@ typedef struct {
     int width; /* of a vector */
     float *vectors;
 
-    /* The job that is being filled. Each array has an item, or a row of floats, for each row. */
+    /* The job that is being filled. Each array has one entry for each of its rows. */
     encoder_job job;
     bough_token *tokens;
     row_range *texts;
     float *rows;
-    size_t members[MAX_BATCH_ROWS], member_count; /* its inputs */
+    size_t members[MAX_BATCH_ROWS], member_count; /* the inputs in the job */
 } embedding_call;
 
 static void pool_rows(const embedding_call *call, row_range text, float *restrict out) {
@@ -116,7 +118,7 @@ static bool make_vector(const embedding_call *call, row_range text, float *out,
     return true;
 }
 
-/* ---- Jobs. A call has one at a time, so that other callers' jobs come in between. ---- */
+/* ---- Jobs. A call queues one at a time, so that other callers get their turns. ---- */
 
 static bool check_wanted(const bough_embed_options *options, bough_error *error) {
     return !options->cancelled || !options->cancelled(options->user_data) ||

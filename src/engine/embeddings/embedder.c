@@ -44,7 +44,8 @@ bool embedder_write_rows(void *context, int first, int count, float *residual, f
     return true;
 }
 
-/* One token goes through, so that every weight is read now, and a bad file is refused now. */
+/* Runs one token through the encoder, so that every weight is read, and a bad file is refused, at
+ * load time. */
 static bool warm_up(bough_embedder *self, bough_error *error) {
     const row_range text = {0, 1};
     text_rows rows = {self, &(bough_token){0}, &text};
@@ -77,7 +78,7 @@ static bool open_device(bough_embedder *self, const bough_embedder_options *opti
         network->host = options->beside->device;
         return true;
     }
-    /* Nothing checks a GPU's embeddings at the start, so one is used only if it is named. */
+    /* No self-check covers embeddings on a GPU, so a GPU is used only if the user names it. */
     bool is_named = options->device && strcmp(options->device, "auto") != 0;
     device_choice choice;
     if (!model_check_threads(options->threads, error) ||

@@ -1,9 +1,9 @@
-/* What stands behind the public bough_embedder. */
+/* The struct behind the public bough_embedder. */
 #pragma once
 
 #include "engine/load/model.h"
 
-/* Rows as the file has them. */
+/* An embedding table in the host's memory, in the file's own weight type. */
 typedef struct {
     weight_type type;
     uint8_t *data;
@@ -17,24 +17,24 @@ struct bough_embedder {
     host_table tokens, types, positions;
     encoder network;
     uint64_t budget_bytes;
-    bough_model *beside;     /* whose engine runs its jobs; */
-    encoder_queue own_queue; /* without one, its callers run them from here */
+    bough_model *beside;     /* the model whose engine runs its jobs, or NULL */
+    encoder_queue own_queue; /* without such a model, callers run the jobs from this queue */
 };
 
 /* An input_writer for a job of whole texts. */
 typedef struct {
     const bough_embedder *owner;
     const bough_token *tokens; /* for each row */
-    const row_range *texts;    /* likewise */
+    const row_range *texts;    /* for each row, the range of its text */
 } text_rows;
 
 input_writer embedder_write_rows;
 
-/* The two halves of bough_embed, for a caller whose texts do not last until the vectors are made.
- */
+/* embed_tokenize and embed_run are the two halves of bough_embed. They let a caller free its texts
+ * before the vectors are computed. */
 typedef struct {
-    token_list all; /* of the inputs, one after another */
-    size_t *starts; /* of each input, and of the end */
+    token_list all; /* the inputs' tokens, one input after another */
+    size_t *starts; /* where each input starts in `all`, and then its count */
 } input_tokens;
 
 /* Start `out` from {0}, and free it on failure too. */

@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 
-enum { ROW_UNIT = 32 }; /* fewer rows would wait on memory */
+enum { ROW_UNIT = 32 }; /* a smaller piece would be limited by memory bandwidth */
 
 static const double FIRST_RATE = 1e10;
 
@@ -37,7 +37,7 @@ static int stage_end(const plan *steps, int first) {
     return end;
 }
 
-/* Multiply-adds for the job's next row, in steps [first, end). */
+/* Counts the multiply-adds that the job's next row takes in steps [first, end). */
 static double row_cost(const encoding *self, int first, int end) {
     const plan *steps = &self->network->steps;
     double cost = 1;
@@ -53,13 +53,14 @@ static double row_cost(const encoding *self, int first, int end) {
     return cost;
 }
 
-/* The next piece of at most about `allowed` multiply-adds. `rows` is the count at this stage. */
+/* Chooses the next piece, of about `allowed` multiply-adds at most. `rows` is the job's row count
+ * at this stage. */
 static encoder_piece cut_piece(const encoding *self, int rows, double allowed) {
     const plan *steps = &self->network->steps;
     encoder_piece piece = {&self->job, self->step, stage_end(steps, self->step), self->row};
     double fitting = allowed / row_cost(self, piece.first_step, piece.end_step);
     int most = (int)MIN(MAX(fitting, ROW_UNIT), MAX_BATCH_ROWS), left = rows - self->row;
-    /* Even shares leave no small last piece. */
+    /* Divide the remaining rows evenly, so that the last piece is not tiny. */
     int shares = DIVIDE_UP(left, most / ROW_UNIT * ROW_UNIT);
     piece.rows = MIN(left, ROUND_UP(DIVIDE_UP(left, shares), ROW_UNIT));
     while (piece.rows == rows && piece.end_step < (int)steps->step_count &&

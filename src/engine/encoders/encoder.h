@@ -1,27 +1,27 @@
-/* An encoder, and one job's way through it in pieces of a chosen duration. Only the thread that
- * calls the encoder's back end may use these. */
+/* An encoder (an embedding model or a vision tower), and the running of one job through it in
+ * pieces of a chosen duration. Only the thread that calls the encoder's back end may use these. */
 #pragma once
 
 #include "plan/backend.h"
 
-/* Its owner fills in `steps`, whose checkpoint must stay open, and one of the two back ends. */
+/* The owner fills in `steps`, whose checkpoint must stay open, and either `host` or `device`. */
 typedef struct {
     plan steps;
-    backend *host;   /* the first job opens `device` beside it */
-    bool on_cpu;     /* or else on the CPU, with as many threads */
+    backend *host;   /* the model's back end; the first job opens `device` beside it */
+    bool on_cpu;     /* open `device` on the CPU instead, with as many threads as `host` */
     backend *device; /* encoder_close closes it */
-    float *inputs;   /* a piece's */
+    float *inputs;   /* room for one piece's input rows */
     double rate;     /* multiply-adds a second, as measured */
 } encoder;
 
-/* Leaves `steps` to its owner. */
+/* Does not free `steps`. */
 void encoder_close(encoder *self);
 
-/* Writes what RESIDUAL and FEATURES start as, for rows [first, first + count) of a job. */
+/* Writes the initial RESIDUAL and FEATURES for rows [first, first + count) of a job. */
 typedef bool input_writer(void *context, int first, int count, float *residual, float *features,
                           bough_error *error);
 
-/* Its owner fills in the first part and zeroes the rest. */
+/* A job in progress. The owner fills in the fields up to `out`, and zeroes the rest. */
 typedef struct encoding {
     encoder *network;
     encoder_job job;
@@ -36,6 +36,6 @@ typedef struct encoding {
     bool ended;
 } encoding;
 
-/* Runs a piece that takes about so long, or the smallest useful one. False once the job is
- * complete or `error` has a status. */
+/* Runs one piece that takes about `seconds`, or the smallest useful piece. Returns false once the
+ * job is complete or `error` is set. */
 bool encoding_advance(encoding *self, double seconds);

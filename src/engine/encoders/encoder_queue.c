@@ -40,7 +40,7 @@ void encoder_queue_stop(encoder_queue *queue) {
     pthread_mutex_unlock(&queue->lock);
 }
 
-/* The link that points at a job, or else the one that ends the queue. */
+/* Returns the link that points at the job, or the queue's last link if it is not queued. */
 static encoding **link_to(encoder_queue *queue, const encoding *job) {
     encoding **link = &queue->first;
     while (*link && *link != job) link = &(*link)->next;
@@ -76,14 +76,16 @@ void encoder_queue_drop(encoder_queue *queue, encoding *job) {
     pthread_mutex_unlock(&queue->lock);
 }
 
-/* The first job of an encoder that did not have the last turn, or else the first of all. */
+/* Prefers the first job of an encoder that did not have the last turn, so that encoders
+ * alternate. */
 static encoding *next_job(const encoder_queue *queue) {
     for (encoding *job = queue->first; job; job = job->next)
         if (job->network != queue->last_served) return job;
     return queue->first;
 }
 
-/* Called with the lock held, which it lets go meanwhile. False if the job has left the queue. */
+/* Called with the lock held, which it releases while the piece runs. Returns false if the job has
+ * left the queue. */
 static bool run_piece(encoder_queue *queue, encoding *job, double seconds) {
     queue->running = job;
     queue->last_served = job->network;

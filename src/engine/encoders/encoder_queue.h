@@ -1,12 +1,13 @@
-/* The jobs that wait for a device's encoders. Any thread adds them; the thread that owns the
- * device runs them, between its passes. Each encoder takes its jobs in order, and encoders take
+/* The queue of jobs for a device's encoders. Any thread may add jobs. The thread that owns the
+ * device runs them between its passes. Each encoder's jobs run in order, and encoders take
  * turns. */
 #pragma once
 
 #include "base/background_job.h"
 #include "engine/encoders/encoder.h"
 
-/* A slice when no pass is waiting: what a new request may have to wait for. */
+/* How long encoders run at a time when no pass is waiting. A new request may be delayed this
+ * long. */
 #define LONE_SLICE_SECONDS 0.1
 
 typedef struct {
@@ -22,19 +23,22 @@ typedef struct {
 bool encoder_queue_open(encoder_queue *queue, bough_error *error);
 /* A zeroed one may be closed too. */
 void encoder_queue_close(encoder_queue *queue);
-/* An engine will run the jobs, and is to be told of each new one. */
+/* Called when an engine starts to run the jobs. `added` is called for each new job. */
 void encoder_queue_start(encoder_queue *queue, callback added);
-/* Its thread has ended. The waiting jobs fail, as do new ones until the next start. */
+/* Called once the engine's thread has ended. Waiting jobs fail, as do new ones until the next
+ * start. */
 void encoder_queue_stop(encoder_queue *queue);
 
-/* The job, and all that it points to, is the queue's until it has ended or is dropped. */
+/* The job, and all that it points to, belongs to the queue until it has ended or is dropped. */
 void encoder_queue_add(encoder_queue *queue, encoding *job);
-/* Whether the job has ended, well or with its `error`, within so many seconds; 0 only looks. */
+/* Waits up to `seconds` for the job to end, and returns whether it has. A job that failed has its
+ * `error` set. */
 bool encoder_queue_await(encoder_queue *queue, const encoding *job, double seconds);
-/* Takes a job out, if it is still in, after at most one piece. */
+/* Removes a job if it is still queued. It waits for the job's running piece, if there is one. */
 void encoder_queue_drop(encoder_queue *queue, encoding *job);
 
-/* Runs pieces for about so long, or until a job ends. False if there was nothing to run. */
+/* Runs pieces for about `seconds`, or until a job ends. Returns false if the queue was empty. */
 bool encoder_queue_run(encoder_queue *queue, double seconds);
-/* encoder_queue_await for a device that no thread owns: those who wait take turns to run it. */
+/* Like encoder_queue_await, for a device that no thread owns: the waiting threads take turns to run
+ * the jobs. */
 bool encoder_queue_help(encoder_queue *queue, const encoding *job, double seconds);

@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 
-/* On the preparer's thread. Leaves a job, or its error. */
+/* Runs on the preprocessing thread. It sets up `job`, or sets the job's error. */
 static void prepare(void *context) {
     image_encoder_queue *self = context;
     loaded_tower *vision_tower = self->model->tower;
@@ -27,7 +27,7 @@ bool image_queue_open(image_encoder_queue *self, bough_model *model, scheduler *
     return background_job_open(&self->preparer, (callback){prepare, self}, on_ready, error);
 }
 
-/* Leaves only the embeddings. The preparer must be in. */
+/* Frees everything but the embeddings. The preprocessing thread must be idle. */
 static void end_job(image_encoder_queue *self) {
     if (self->stage == IMAGE_ENCODING) encoder_queue_drop(&self->model->encoders.queue, &self->job);
     if (self->patches) image_job_free(self->patches);
@@ -49,7 +49,8 @@ void image_queue_close(image_encoder_queue *self) {
     if (self->model) forget(self);
 }
 
-/* The image that a request reads next, once the cache has given it all that it can. */
+/* Returns the image at the request's next position, or NULL. It is NULL while the prefix cache may
+ * still move the request past the image. */
 static const prompt_image *reached_by(const bough_request *request) {
     const kv_sequence *sequence = &request->sequence;
     if (!sequence->last || sequence->loading || sequence->disk_tries || request->over) return NULL;
@@ -68,7 +69,7 @@ static void fail_waiting_requests(image_encoder_queue *self) {
     forget(self);
 }
 
-/* Moves the job on. Returns whether it has ended, well or not. */
+/* Advances the current job. Returns whether it has ended, in success or failure. */
 static bool advance(image_encoder_queue *self) {
     encoder_queue *queue = &self->model->encoders.queue;
     if (self->stage == IMAGE_ENCODING && !encoder_queue_await(queue, &self->job, 0)) return false;
@@ -88,7 +89,7 @@ static bool advance(image_encoder_queue *self) {
     return true;
 }
 
-/* Returns whether it has failed already. */
+/* Starts encoding an image. Returns true if that failed at once. */
 static bool begin(image_encoder_queue *self, const prompt_image *image) {
     forget(self);
     cache_recall_loan(self->queue->cache);

@@ -8,7 +8,7 @@
 enum { ALIGNMENT = 64 };
 
 typedef struct {
-    tensor stand_in; /* first, so that a pointer to it leads back here */
+    tensor stand_in; /* must be first, so that its address is also this struct's */
     const tensor *original;
     weight_prefetch *owner;
     size_t offset, bytes;

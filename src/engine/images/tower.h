@@ -1,5 +1,5 @@
-/* A loaded model's vision tower. Until an image arrives it holds only its files' headers, and
- * hashes of its weights as they were at the load. */
+/* A model's vision tower. Until the first image arrives, it holds only its files' headers and the
+ * hashes that its weights had when the model was loaded. */
 #pragma once
 
 #include "backends/device.h"
@@ -11,7 +11,7 @@
 
 #include <pthread.h>
 
-/* Of the pixels, the tower that sees them and the caller's scope. */
+/* A hash of an image's pixels, the vision tower and the caller's scope. */
 typedef struct {
     uint64_t high, low;
 } image_key;
@@ -32,12 +32,13 @@ typedef struct {
     encoder network;
     weight_prefetch *prefetch;
     uint64_t fingerprint;
-    uint64_t bytes; /* that it takes at most, once an image has arrived */
+    uint64_t bytes; /* the most memory that it takes, once an image has arrived */
     char *mmproj;   /* NULL if it is in the model's own files */
 
     pthread_mutex_t decoding; /* one file at a time, which bounds the memory for pixels */
     pthread_mutex_t lock;
-    /* Under `lock`: a conversation sends its images again with every turn. */
+    /* Recently examined files, guarded by `lock`. A conversation sends its images again with every
+     * turn, and this saves decoding them again. */
     struct {
         image_key file;
         image_facts facts;
@@ -46,11 +47,11 @@ typedef struct {
 
 typedef struct {
     const char *reason; /* names no file, so clients may see it */
-    bough_error fault;  /* has a status if a tower was found, and cannot be used */
+    bough_error fault;  /* set if a tower was found but cannot be used */
 } no_tower;
 
-/* Sets *out to the tower that options->mmproj asks for, or to NULL. Only one that was named can
- * make this fail. */
+/* Sets *out to the tower that options->mmproj asks for, or to NULL. It fails only if the user named
+ * a file that cannot be used. */
 bool tower_choose(const checkpoint *model, const tokenizer *vocabulary,
                   const bough_model_options *options, loaded_tower **out, no_tower *why_not,
                   bough_error *error);
@@ -58,15 +59,16 @@ void tower_free(loaded_tower *self);
 /* Has the tower run beside the model's back end, whose head is on `device`. It may still be moved
  * to the CPU, so `bytes` becomes the larger of its needs in the two places. */
 void tower_set_host(loaded_tower *self, backend *host, const device_info *device);
-/* Between engines: whether it is to run on the CPU, and not beside its host. */
+/* Chooses whether the tower runs on the CPU instead of the model's GPU. No engine may be
+ * running. */
 void tower_place_on_cpu(loaded_tower *self, bool on_cpu);
 
 /* Does all the reading from the disk that the tower's next job needs. Call it off the engine's
  * thread, while the tower has no job. */
 bool tower_read_weights(loaded_tower *self, bough_error *error);
 
-/* Both are thread-safe. The second decodes a file unless it has lately seen the same in that scope.
- */
+/* Both are thread-safe. tower_examine skips decoding a file that it has recently seen in the same
+ * scope. */
 bool tower_decode(loaded_tower *self, slice contents, pixels *out, bough_error *error);
 bool tower_examine(loaded_tower *self, slice contents, cache_scope scope, image_facts *out,
                    bough_error *error);

@@ -8,7 +8,7 @@ uint64_t pages_size(const kv_cache_config *config) {
     return config->device->page_bytes + (config->draft_model ? config->draft_model->page_bytes : 0);
 }
 
-/* NULL unless the drafter has a part in each page. */
+/* Returns the drafter's back end if it holds a part of each page, and otherwise NULL. */
 static backend *drafter_device(const kv_cache_config *config) {
     return config->draft_model && config->draft_model->page_bytes ? config->draft_model->device
                                                                   : NULL;
@@ -53,7 +53,7 @@ bool pages_check_devices(const page_pool *pool, bough_error *error) {
     return backend_works(pool->config.device, error) && (!beside || backend_works(beside, error));
 }
 
-/* ---- Taking and giving ---- */
+/* ---- Allocating and freeing ---- */
 
 int32_t pages_take(page_pool *pool) {
     INVARIANT(pool->free_count > 0);
@@ -110,7 +110,7 @@ void pages_give_state(page_pool *pool, int state) {
     pool->free_states[pool->free_state_count++] = state;
 }
 
-/* ---- Their bytes ---- */
+/* ---- Copying and zeroing ---- */
 
 size_t pages_bytes_at(const page_pool *pool, place where) {
     return where.kind == PLACE_PAGE ? pool->page_bytes : pool->state_bytes;
@@ -149,7 +149,7 @@ void pages_zero(const page_pool *pool, place where, uint8_t *stretch, size_t str
                        (transfer){stretch, offset, MIN(total - offset, stretch_bytes), true});
 }
 
-/* Stray bytes could be read as numbers that are not finite, or be saved with another's text. */
+/* Stale bytes could be read as NaN or infinity, or be saved to disk with another request's KV. */
 void pages_clean(page_pool *pool, int32_t page) {
     if (pool->dirty[page])
         pages_zero(pool, (place){PLACE_PAGE, page}, pool->stretch, pool->stretch_bytes);

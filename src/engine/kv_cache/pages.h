@@ -1,24 +1,25 @@
-/* Who holds which of the back end's KV pages and sequence states. The engine's thread uses it.
+/* The allocator for a back end's KV pages and sequence states. Only the engine's thread uses it,
+ * except where noted.
  *
- * A page is the model's and its drafter's together. Pages also hold copies of states, so that one
- * pool and one count of bytes cover the KV and the prefix cache's snapshots. */
+ * A page holds the KV of both the model and its drafter. Pages also store the prefix cache's copies
+ * of states, so that one pool and one memory limit cover both KV and snapshots. */
 #pragma once
 
 #include "engine/kv_cache/config.h"
 
 enum {
     NO_PAGE = -1,
-    STRETCH_BYTES = 256 << 10,    /* moved at once: it stays in a core's cache */
-    GPU_STRETCH_BYTES = 16 << 20, /* each move to or from a GPU waits for it */
+    STRETCH_BYTES = 256 << 10,    /* copied at once; small enough to stay in a core's cache */
+    GPU_STRETCH_BYTES = 16 << 20, /* larger, since each copy to or from a GPU has to wait for it */
 };
 
 typedef struct {
     kv_cache_config config;
-    size_t page_bytes, state_bytes; /* a state is the model's alone */
+    size_t page_bytes, state_bytes; /* a state does not include the drafter's */
     int count, free_count;
-    /* Pages that were used before go first, so memory follows use. */
+    /* Freed pages are reused before untouched ones, so that memory grows only with demand. */
     int32_t returned, untouched;
-    int32_t *links;       /* [page]: the next returned page, or the next of a chain */
+    int32_t *links;       /* [page]: the next page in the free list, or in a chain */
     bool *dirty;          /* [page]: it holds another sequence's KV, or part of a state */
     int32_t *free_states; /* a stack */
     int free_state_count;
@@ -28,7 +29,7 @@ typedef struct {
 
 /* One sequence's pages, in slot order. */
 typedef struct {
-    int32_t *pages; /* the owner's, with room for the sequence at its longest */
+    int32_t *pages; /* allocated by the owner, for the sequence's greatest length */
     int count;
     int state;
 } page_list;
@@ -50,10 +51,11 @@ void pages_close(page_pool *pool);
 /* Fails once a device that holds a part of the pages has been lost. Any thread may call it. */
 bool pages_check_devices(const page_pool *pool, bough_error *error);
 
-/* One must be free. It keeps the bytes that it had: overwrite or clean it. */
+/* A page must be free. It still holds its old bytes, so overwrite it or call pages_clean. */
 int32_t pages_take(page_pool *pool);
 void pages_clean(page_pool *pool, int32_t page);
-/* `soiled` may be false for a page that was cleaned, and has since held only guesses. */
+/* Frees a page. `dirty` may be false if the page was cleaned and has since held only rejected
+ * drafts. */
 void pages_give(page_pool *pool, int32_t page, bool dirty);
 /* Hands the free pages' memory back to the system. */
 void pages_discard_free(page_pool *pool);
@@ -66,7 +68,7 @@ int pages_take_state(page_pool *pool);
 void pages_give_state(page_pool *pool, int state);
 
 size_t pages_bytes_at(const page_pool *pool, place where);
-/* Any thread may call these two for a place that no pass is using, and that stays taken. */
+/* Any thread may call these two, if no pass is using the place and it stays allocated. */
 void pages_transfer(const page_pool *pool, place where, transfer move);
 void pages_zero(const page_pool *pool, place where, uint8_t *stretch, size_t stretch_bytes);
 void pages_copy(page_pool *pool, place to, place from);

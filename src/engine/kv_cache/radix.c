@@ -28,7 +28,8 @@ bool radix_is_on(const radix_entry *entry, const cache_mark *path, int length) {
     return agreeing(entry, path + entry->start, length - entry->start) == entry->count;
 }
 
-/* Looks among the children of match->last. Returns the one that the path goes through, if any. */
+/* Matches the path against the children of match->last. Returns the whole page that the path passes
+ * through, or NULL. */
 static radix_entry *match_page(radix_match *match, const cache_mark *path, int length) {
     radix_entry *through = NULL;
     int start = match->length = radix_end(match->last);
@@ -92,7 +93,8 @@ void radix_remove(radix_tree *tree, radix_entry *entry) {
     pages_give(tree->pool, radix_page(tree, entry), true);
 }
 
-/* The end of a past sequence adds nothing to an entry that goes on from it. */
+/* Removes partly filled sibling pages whose tokens are a prefix of the new entry's, since they add
+ * nothing. */
 static void remove_outgrown(radix_tree *tree, const radix_entry *longer) {
     for (radix_entry *other = longer->sibling, *next; other; other = next) {
         next = other->sibling;

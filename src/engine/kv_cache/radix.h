@@ -1,9 +1,9 @@
-/* The tree of cached pages. Each entry owns one page, and holds the tokens whose KV is in it.
- * Here and on disk a token is a cache_mark.
+/* The prefix cache's radix tree. Each entry owns one KV page, and lists the tokens whose KV is in
+ * it. Here and on disk, a token is a cache_mark.
  *
- * A whole entry has PAGE_TOKENS of them; sequences share it, and other entries follow it. Any other
- * is a leaf that is only ever copied from: the end of a past sequence, or a snapshot, which also
- * owns a copy of the sequence's state as it was after those tokens. */
+ * A "whole" entry has PAGE_TOKENS tokens. Sequences share it, and it can have children. Every other
+ * entry is a leaf that is copied, never shared. Such a leaf is either the end of a past sequence or
+ * a snapshot, which also owns a copy of the sequence's state after those tokens. */
 #pragma once
 
 #include "base/list.h"
@@ -15,9 +15,9 @@ typedef struct radix_entry {
     int start, count; /* positions */
     int users;        /* running sequences; 0 unless it is whole */
     int32_t state;    /* a snapshot's chain of pages, or NO_PAGE */
-    bool pinned;      /* a snapshot where conversations part, which thinning leaves alone */
-    bool resumed;     /* a snapshot from which a sequence has gone on */
-    list_link idle;   /* linked while it has no users */
+    bool pinned;      /* a snapshot where conversations diverge; thinning never removes it */
+    bool resumed;     /* a snapshot from which a sequence has resumed */
+    list_link idle;   /* its link in the LRU list, while it has no users */
 
     /* For the disk. */
     cache_key key;
@@ -34,15 +34,15 @@ typedef struct {
     page_pool *pool;
     region entries;   /* [page] */
     radix_entry root; /* whole, and ends at position 0 */
-    list_link idle;   /* least recently used first, and so every entry before its parent */
+    list_link idle;   /* the LRU list, oldest first; an entry always comes before its parent */
     int idle_pages;
 } radix_tree;
 
 typedef struct {
-    int length;            /* tokens whose KV is there */
-    radix_entry *last;     /* the deepest whole entry among them, */
-    radix_entry *rest;     /* and one that starts with the others; NULL if there are none */
-    radix_entry *snapshot; /* the latest within them, or NULL */
+    int length;            /* the tokens that matched */
+    radix_entry *last;     /* the deepest whole entry that matched */
+    radix_entry *rest;     /* the entry that matches the tokens after `last`, or NULL */
+    radix_entry *snapshot; /* the latest snapshot within the match, or NULL */
 } radix_match;
 
 bool radix_open(radix_tree *tree, page_pool *pool, bough_error *error);
@@ -51,24 +51,28 @@ void radix_close(radix_tree *tree);
 static inline int radix_end(const radix_entry *entry) { return entry->start + entry->count; }
 static inline bool radix_is_snapshot(const radix_entry *entry) { return entry->state != NO_PAGE; }
 int32_t radix_page(const radix_tree *tree, const radix_entry *entry);
-/* Whether a path of `length` tokens that leads to the entry's parent goes on with all of its. */
+/* Whether a path of `length` tokens, which must lead to the entry's parent, continues with all of
+ * the entry's tokens. */
 bool radix_is_on(const radix_entry *entry, const cache_mark *path, int length);
 
 radix_match radix_find(radix_tree *tree, const cache_mark *path, int length);
-/* A child that starts with these tokens, and is a snapshot at their end if one is wanted. */
+/* Finds a child that starts with these tokens, or NULL. With `snapshot`, it must be a snapshot that
+ * ends exactly after them. */
 radix_entry *radix_child(const radix_entry *parent, const cache_mark *tokens, int count,
                          bool snapshot);
 
-/* Gives the tree a page and a chain, under a parent in use. A whole entry starts with one user. */
+/* Adds an entry, which takes over the page and the state's chain of pages. The parent must be in
+ * use. A whole entry starts with one user. */
 radix_entry *radix_add(radix_tree *tree, radix_entry *parent, const cache_mark *tokens, int count,
                        int32_t page, int32_t state);
 /* Gives an idle leaf's pages back to the pool. */
 void radix_remove(radix_tree *tree, radix_entry *entry);
-/* The next to evict, or NULL. */
+/* Returns the least recently used entry, which is the next to evict, or NULL. */
 radix_entry *radix_oldest(const radix_tree *tree);
 
-/* Each concerns one entry. A sequence uses a whole path, and leaves it from the deep end. */
+/* These add and remove one user of one entry. A sequence uses every entry on its path, and must
+ * leave the deepest first. */
 void radix_use(radix_tree *tree, radix_entry *entry);
 void radix_leave(radix_tree *tree, radix_entry *entry);
-/* Makes an entry under a parent in use the most recent, if it is idle. */
+/* Moves an idle entry to the recent end of the LRU list. Its parent must be in use. */
 void radix_touch(radix_tree *tree, radix_entry *entry);

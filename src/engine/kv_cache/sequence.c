@@ -5,12 +5,13 @@
 #include <limits.h>
 
 enum {
-    LEAST_GAIN = 16, /* tokens for which it pays to restore a state, or to wait for the disk */
+    LEAST_GAIN = 16, /* the fewest tokens that repay restoring a state or waiting for the disk */
     DISK_TRIES = 3,  /* each failed load removes a file, and the next finds an earlier snapshot */
-    COSTLY_PROMPT = 2048, /* tokens whose snapshot is saved even if nothing may follow them */
+    COSTLY_PROMPT = 2048, /* a prefill this long has its snapshot saved even without a follow-up */
 };
-/* For the first, other prompts let a look-up finish before they fill a pass. After the second, the
- * sequence starts reading its prompt, and skips ahead if the answer still comes in time. */
+/* For up to QUICK_LOOKUP_SECONDS, a sequence that waits for a disk look-up keeps its place ahead of
+ * other prompts. After SLOW_LOOKUP_SECONDS it starts to prefill, and skips ahead if the answer
+ * still arrives in time. */
 static const double QUICK_LOOKUP_SECONDS = 0.02, SLOW_LOOKUP_SECONDS = 2;
 
 static bool needs_state(const cache_store *cache) { return cache->pool.state_bytes > 0; }
@@ -19,15 +20,15 @@ static place page_at(int32_t page) { return (place){PLACE_PAGE, page}; }
 
 /* ---- Pages ---- */
 
-/* They must be available, and they keep their old bytes. */
+/* Grows the sequence to `total` pages. They must be available, and they keep their old bytes. */
 static void take_pages(cache_store *cache, kv_sequence *self, int total) {
     page_list *kv = &self->kv;
     if (total > kv->count) cache_free_pages(cache, total - kv->count);
     while (kv->count < total) kv->pages[kv->count++] = pages_take(&cache->pool);
 }
 
-/* A page that has held only a draft's rows mostly needs no cleaning. But a snapshot takes its
- * page's unused slots to the disk, where they must not hold the drafts of another request. */
+/* A page that has held only rejected drafts usually needs no cleaning. But a snapshot saves its
+ * page's unused slots to disk, and those must not hold another request's drafts. */
 static void clean_page(cache_store *cache, const kv_sequence *self, int32_t page) {
     uint64_t borrower = cache->borrowers[page];
     if (cache->disk && needs_state(cache) && borrower && borrower != self->serial)
@@ -48,7 +49,7 @@ static void give_pages(cache_store *cache, kv_sequence *self, int kept, bool dir
     while (self->kv.count > kept) pages_give(&cache->pool, self->kv.pages[--self->kv.count], dirty);
 }
 
-/* Makes the path to `last` its own, and all that it holds. */
+/* Replaces the sequence's pages with the shared pages on the path to `last`. */
 static void share_path(cache_store *cache, kv_sequence *self, radix_entry *last) {
     radix_tree *tree = &cache->tree;
     give_pages(cache, self, shared_pages(self), true);
@@ -70,7 +71,8 @@ static void save(cache_store *cache, const kv_sequence *self, radix_entry *entry
     if (cache->disk) saver_queue(&cache->disk->saving, entry, self->started_at, NULL);
 }
 
-/* Where another sequence got there first, its page has the same bits, and is used instead. */
+/* Adds the sequence's newly filled pages to the tree. If another sequence has already added the
+ * same page, its bits are identical, so that one is shared instead. */
 static void publish_pages(cache_store *cache, kv_sequence *self, bool from_disk) {
     while (self->computed - radix_end(self->last) >= PAGE_TOKENS) {
         const cache_mark *tokens = self->marks + radix_end(self->last);
@@ -89,7 +91,7 @@ static void publish_pages(cache_store *cache, kv_sequence *self, bool from_disk)
     }
 }
 
-/* A drafter may have put off its part of the page that is not yet full. */
+/* The drafter may have deferred storing its KV for the partly filled page. */
 static bool flush_drafter(const cache_store *cache, const kv_sequence *self) {
     drafter *draft_model = cache->pool.config.draft_model;
     const draft_sequence sequence = {self->path, self->computed, self->kv.pages, self->kv.state};
@@ -108,8 +110,9 @@ static int32_t copy_of_rest(cache_store *cache, const kv_sequence *self) {
     return page;
 }
 
-/* Caches the positions after the whole pages, with the state if the model has one. A sequence that
- * is `parting` hands over its own page. With no room it is left out: it would only save time. */
+/* Caches the positions after the last whole page, with the state if the model has one. A sequence
+ * that is stopping (`parting`) hands over its own page instead of a copy. Returns NULL if there is
+ * no room, which only costs time later. */
 static radix_entry *keep_rest(cache_store *cache, kv_sequence *self, bool parting) {
     page_pool *pool = &cache->pool;
     const cache_mark *tokens = self->marks + radix_end(self->last);
@@ -138,7 +141,7 @@ static void plan_snapshot(const cache_store *cache, kv_sequence *self) {
     self->next = wanted ? spacing_next(&prompt, self->computed) : (snapshot_site){INT_MAX};
 }
 
-/* Whether a snapshot that is saved stands less than a page before this one. */
+/* Whether a saved snapshot lies less than a page before this one. */
 static bool follows_saved(const kv_sequence *self, const radix_entry *snapshot) {
     const radix_entry *parents[] = {snapshot->parent, snapshot->parent->parent};
     for (size_t i = 0; i < COUNT_OF(parents) && parents[i]; i++)
@@ -155,15 +158,17 @@ static bool is_costly(const kv_sequence *self) {
     return MIN(self->computed, self->prompt) - self->resumed_at >= COSTLY_PROMPT;
 }
 
-/* Most requests are never followed up, and a snapshot of each would wear an SSD out. So one is
- * saved only in a conversation that has gone on before, or where it stands for much work. */
+/* Most requests have no follow-up, and saving a snapshot of each would wear out an SSD. So a
+ * snapshot is saved only if its conversation has had a follow-up before, or if it is costly to
+ * recompute. */
 static void consider_saving(const kv_sequence *self, radix_entry *snapshot, bool costly) {
     if ((self->follows_up || costly) && !follows_saved(self, snapshot))
         snapshot->worth_saving = true;
 }
 
-/* A conversation resumes each of its snapshots once. At a landmark, or at a snapshot that has been
- * resumed before, different requests part, which says nothing of this one's future. */
+/* A conversation resumes from each of its snapshots once. A pinned snapshot, or one that has been
+ * resumed before, is a prefix that different requests share, so resuming there does not make this
+ * request a follow-up. */
 static void note_resumed(cache_store *cache, kv_sequence *self, radix_entry *snapshot) {
     self->follows_up |= !snapshot->pinned && !snapshot->resumed;
     snapshot->resumed = true;
@@ -224,7 +229,7 @@ static void resume_at(cache_store *cache, kv_sequence *self, resume_point from) 
         if (radix_is_snapshot(from.rest)) note_resumed(cache, self, from.rest);
     }
     if (from.rest && from.position > self->computed) {
-        /* Taking a page may evict the source, whose bytes stay as they are even so. */
+        /* Taking a page may evict the source, but that does not change the source's bytes. */
         int32_t source = radix_page(&cache->tree, from.rest);
         take_pages(cache, self, self->kv.count + 1);
         int32_t own = self->kv.pages[self->kv.count - 1];
@@ -259,7 +264,8 @@ void sequence_start(cache_store *cache, kv_sequence *self, int length) {
     self->started_at = cache_folder_now();
     forget_answer(self);
     resume_at(cache, self, resume_point_in(cache, match));
-    /* A window still holds an earlier sequence's keys, which a snapshot would take to the disk. */
+    /* The sliding window still holds an earlier sequence's keys, which a snapshot would save to
+     * disk. */
     page_pool *pool = &cache->pool;
     if (self->disk_tries && !self->computed && pool->config.has_window)
         pages_zero(pool, (place){PLACE_STATE, self->kv.state}, pool->stretch, pool->stretch_bytes);
@@ -279,8 +285,8 @@ static void start_load(cache_store *cache, kv_sequence *self, radix_entry *last,
                 (load_job){self->marks, self->kv, last->key, self->computed, position});
 }
 
-/* The pages that were read are good either way. Returns whether the sequence can go on from them.
- */
+/* Keeps the pages that were loaded, even after a failure. Returns whether the sequence can continue
+ * from them. */
 static bool collect_load(cache_store *cache, kv_sequence *self) {
     load_result loaded = loader_collect(&cache->disk->loading);
     self->loading = false;
@@ -354,7 +360,7 @@ sequence_readiness sequence_ready(cache_store *cache, kv_sequence *self, int len
         resume_at(cache, self, further);
         match = match_of(cache, self, length); /* taking a page may have evicted a part of it */
     }
-    /* One that has stopped waiting may still get its answer. */
+    /* A sequence that has stopped waiting may still get its look-up's answer. */
     return self->disk_tries || self->asked_at != 0 ? try_disk(cache, self, match, length)
                                                    : SEQUENCE_READY;
 }
@@ -375,7 +381,8 @@ static void keep_end(cache_store *cache, kv_sequence *self) {
         cache_drop_snapshot(cache, crowded[i - 1]);
 }
 
-/* The whole path has just been used, its snapshots too. Eviction then takes it from the end. */
+/* Releases the path and marks it as just used, with its snapshots. It goes from the deepest entry
+ * up, so that eviction also starts at the path's end. */
 static void leave_path(cache_store *cache, const kv_sequence *self) {
     saver *saving = cache->disk ? &cache->disk->saving : NULL;
     double now = cache_folder_now();

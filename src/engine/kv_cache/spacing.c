@@ -3,8 +3,9 @@
 #include <limits.h>
 
 enum {
-    /* The prompt's end stands before its last few tokens: a reply's opening, which a template may
-     * spell otherwise once it is history, and a token to run again for the same prompt's logits. */
+    /* A prompt's last snapshot is placed a few tokens before its end, for two reasons. A template
+     * may write the reply's opening differently once it is history. And repeating the same prompt
+     * must run at least one token, to get logits. */
     OPENING_TOKENS = 32,
     PLAIN_TAIL = 4,
     TAIL_GAP = 16,
@@ -12,8 +13,8 @@ enum {
     MESSAGE_GAP = 128,
     THINNED_GAP = 256,
     ANYWHERE_GAP = 512,
-    SLICE_GAP = 8,   /* the markers between an image's slices are fewer */
-    NEWEST_KEPT = 2, /* the reply's end and the prompt's */
+    SLICE_GAP = 8,   /* more than the marker tokens between an image's slices */
+    NEWEST_KEPT = 2, /* the snapshots at the end of the reply and of the prompt */
 };
 
 static bool ends_message(const spaced_prompt *prompt, int position) {
@@ -22,7 +23,8 @@ static bool ends_message(const spaced_prompt *prompt, int position) {
     return false;
 }
 
-/* Whoever resumes before the end of an image has to encode it again. */
+/* Snapshots are not placed there, because resuming before an image's end means encoding it
+ * again. */
 static bool is_before_image(const spaced_prompt *prompt, int position) {
     for (int at = position; at < MIN(position + SLICE_GAP, prompt->length); at++)
         if (prompt->tokens[at] == IMAGE_ROW) return true;
@@ -35,7 +37,7 @@ static int tail_of(const spaced_prompt *prompt) {
     return prompt->length - PLAIN_TAIL;
 }
 
-/* The first message is mostly a system prompt, which other conversations will start with too. */
+/* The first message is usually a system prompt, which other conversations will start with too. */
 static int first_message_end(const spaced_prompt *prompt) {
     int at = 1;
     while (at < prompt->length && !ends_message(prompt, at)) at++;
@@ -63,7 +65,7 @@ snapshot_site spacing_next(const spaced_prompt *prompt, int from) {
     return (snapshot_site){tail};
 }
 
-/* The latest first, as far as they fit. */
+/* Lists the path's snapshots, the latest first, up to MAX_THINNED. */
 static int list_snapshots(radix_entry *last, const cache_mark *path, int length,
                           radix_entry **out) {
     int count = 0;

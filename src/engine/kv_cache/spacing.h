@@ -1,6 +1,7 @@
-/* Where snapshots stand. A model with recurrent or sliding layers can resume only at one, and
- * each is as large as thousands of tokens' KV. So they stand close together near a sequence's end,
- * and further apart in its past: a change costs at most half as much again as what follows it. */
+/* Decides where to take snapshots. A model with recurrent or sliding-window layers can resume only
+ * at a snapshot, and each is as large as the KV of thousands of tokens. So snapshots are dense near
+ * a sequence's end and sparser further back. After an edit, the tokens recomputed before it are
+ * then at most about half as many as those after it. */
 #pragma once
 
 #include "engine/kv_cache/radix.h"
@@ -9,7 +10,7 @@ typedef struct {
     const bough_token *tokens;
     int length;
     const token_list *stops; /* a message ends after one of these */
-    int fork;                /* where it leaves what the cache has seen before; may be 0 */
+    int fork;                /* where the prompt diverges from what is cached; may be 0 */
 } spaced_prompt;
 
 typedef struct {
@@ -17,13 +18,13 @@ typedef struct {
     bool pinned;
 } snapshot_site;
 
-/* The first after `from`, which has one or is the start. */
+/* Returns the next snapshot's site after `from`, which is 0 or the position of a snapshot. */
 snapshot_site spacing_next(const spaced_prompt *prompt, int from);
 bool spacing_ends_first_message(const spaced_prompt *prompt, int position);
 
 enum { MAX_THINNED = 128 };
 
-/* Lists the snapshots of a path that its growth has left too close together, and returns their
- * count. `last` is its deepest whole entry. */
+/* Lists the snapshots that have become too close together as the path has grown, and returns their
+ * count. `last` is the path's deepest whole entry. */
 int spacing_crowded(radix_entry *last, const cache_mark *path, int length,
                     radix_entry *out[MAX_THINNED]);

@@ -32,7 +32,7 @@ void cache_open_disk(cache_store *cache, const char *folder, uint64_t bound, cal
 }
 
 void cache_close(cache_store *cache) {
-    /* Each page has come back, or is the tree's. */
+    /* Every page must be free or owned by the tree. */
     INVARIANT(cache_available(cache) + cache->loan == cache->pool.count);
     close_disk(cache);
     radix_close(&cache->tree);

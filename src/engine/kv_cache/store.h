@@ -1,4 +1,4 @@
-/* What the prefix cache holds, in memory and on disk, and what goes when a page is needed. */
+/* The prefix cache: its page pool, its radix tree, its disk tier, and LRU eviction. */
 #pragma once
 
 #include "engine/kv_cache/disk/finder.h"
@@ -11,42 +11,43 @@ typedef struct {
     disk_finder finding;
     loader loading;
     saver saving;
-    uint64_t bound; /* as of the start */
+    uint64_t bound; /* the size limit when the cache was opened */
 } disk_tier;
 
 typedef struct {
     page_pool pool;
     radix_tree tree;
-    uint64_t *borrowers; /* [page]: the serial of the sequence that last took it clean, or 0 */
+    uint64_t *borrowers; /* [page]: the serial of the sequence that last cleaned it, or 0 */
     uint64_t last_serial;
-    int ceiling; /* pages in use, past which cached ones make way for new ones */
-    /* The pages that stand for a vision tower's memory. No sequence is promised them, but cached
-     * entries may fill them until they are recalled. */
+    int ceiling; /* above this many pages in use, new pages evict cached ones */
+    /* This many pages borrow the vision tower's memory until the first image arrives. They are
+     * never promised to a sequence, but cached entries may use them until they are recalled. */
     int loan;
     bool recalled;
-    disk_tier *disk;         /* NULL if there is none, */
-    bough_error why_no_disk; /* and then the reason, if one was asked for */
+    disk_tier *disk;         /* NULL if there is no disk cache */
+    bough_error why_no_disk; /* set if one was asked for, but could not be opened */
 } cache_store;
 
 /* Close it after a failure too. */
 bool cache_open(cache_store *cache, const kv_cache_config *config, int pages, int states,
                 bough_error *error);
-/* Trouble with the folder only means going without. `stirred` is called from another thread when
- * cache_poll or a sequence has something to collect. A bound of 0 is chosen from the disk's size.
- */
+/* If the folder cannot be used, the cache stays in memory and `why_no_disk` says why. `on_ready` is
+ * called from another thread when cache_poll or a sequence has something to collect. A bound of 0
+ * is chosen from the disk's size. */
 void cache_open_disk(cache_store *cache, const char *folder, uint64_t bound, callback on_ready);
 /* Finishes writing first. No sequence may be left. */
 void cache_close(cache_store *cache);
 
-/* Before each pass: sends the look-ups that its planning has asked for, and keeps writing. */
+/* Call before each pass. It sends the disk look-ups that scheduling has queued, and starts the next
+ * writes. */
 void cache_poll(cache_store *cache);
 /* Shrinks the cache, or lets it grow, so that the system keeps `spare` bytes free. */
 void cache_fit_system(cache_store *cache, uint64_t free_memory, uint64_t spare);
 
-/* Hands the loan's memory back to the system, for good. */
+/* Frees the KV pages that were borrowing the vision tower's memory. */
 void cache_recall_loan(cache_store *cache);
 
-/* Pages that are free, or that only the cache holds, less the loan. */
+/* Counts the pages that are free or evictable, less the loan. */
 int cache_available(const cache_store *cache);
 /* Evicts until this many are free. False, with nothing evicted, if too few are available. */
 bool cache_free_pages(cache_store *cache, int count);

@@ -27,8 +27,9 @@ static bool keys_have_bias(const plan *steps) {
     return false;
 }
 
-/* 8 bits cost far less accuracy than any quantised weights do. A bias, as in Qwen2, can dwarf the
- * rest of a key, which would then be rounded away. */
+/* An 8-bit KV cache costs far less accuracy than quantised weights do, so it is the default for
+ * those. Keys stay in F16 if they have a bias, as in Qwen2: the bias can dwarf the rest of a key,
+ * which would then be rounded away. */
 kv_types kv_choose(const plan *steps, const bough_model_options *options) {
     kv_type values = plan_is_quantised(steps) ? KV_Q8 : KV_F16;
     kv_type keys = keys_have_bias(steps) ? KV_F16 : values;

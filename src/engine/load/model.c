@@ -62,7 +62,8 @@ static bool load_vocabulary(bough_model *model, const checkpoint *files, bough_e
     return true;
 }
 
-/* Has a plan read its quantised tensors through a prepared copy, if there can be one. */
+/* Makes the plan read its quantised tensors through the quant cache. Returns NULL if there can be
+ * none. */
 static quant_cache *use_quant_cache(plan *steps, const checkpoint *files, const char *path,
                                     const bough_model_options *options, load_progress progress,
                                     bough_error *why) {
@@ -90,7 +91,8 @@ static bool add_to_fingerprint(bough_model *model, const checkpoint *files, uint
 static bool load_weights(bough_model *model, const checkpoint *files, const draft_choice *draft,
                          const bough_model_options *options, load_progress progress,
                          bough_error *error) {
-    /* This may wait for another process that loads the same model, so memory is looked at after. */
+    /* This may wait for another process that is loading the same model, so free memory is measured
+     * only afterwards. */
     quant_cache *copy = use_quant_cache(&model->steps, files, options->path, options, progress,
                                         &model->notes.why_no_quant_cache);
     if (!copy && model->notes.why_no_quant_cache.status)
@@ -107,12 +109,12 @@ static bool load_weights(bough_model *model, const checkpoint *files, const draf
     return add_to_fingerprint(model, files, weights, error);
 }
 
-/* A drafter counts in the identity if its keys and values are cached with the model's. */
+/* The drafter is part of the fingerprint if its keys and values are cached with the model's. */
 static bool load_drafter(bough_model *model, const draft_choice *draft,
                          const bough_model_options *options, load_progress progress,
                          bough_error *error) {
     if (!draft->files) return true;
-    bough_error ignored; /* a drafter is small, and soon quantised again */
+    bough_error ignored; /* a drafter is small, so quantising it again is quick */
     quant_cache *copy = use_quant_cache(&model->draft_steps, draft->files, draft->path, options,
                                         progress, &ignored);
     if (!quantises(&model->draft_steps, draft->files, copy)) progress.report = NULL;

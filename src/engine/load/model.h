@@ -1,4 +1,4 @@
-/* What stands behind the public bough_model. */
+/* The struct behind the public bough_model. */
 #pragma once
 
 #include "checkpoint/quant_cache/quant_cache.h"
@@ -63,7 +63,7 @@ struct bough_model {
 /* bough_model_open, with progress reports if it has to quantise the model or its drafter. */
 bough_model *model_open(const bough_model_options *options, load_progress progress,
                         bough_error *error);
-/* Fails if it has more tokens than the model. */
+/* Loads the tokenizer. Fails if it has more tokens than the model's vocabulary. */
 tokenizer *model_tokenizer(const checkpoint *files, bough_error *error);
 bool model_check_threads(int threads, bough_error *error);
 
@@ -75,7 +75,7 @@ const lexicon *model_lexicon(const bough_model *model, bough_error *error);
 
 /* Fails, saying why, unless the model has a vision tower. */
 bool model_check_vision(const bough_model *model, bough_error *error);
-/* Fails for good once a device of the model or its drafter has. Thread-safe. */
+/* Fails permanently once a device of the model or its drafter has been lost. Thread-safe. */
 bool model_check_devices(const bough_model *model, bough_error *error);
 
 /* Fails unless the token is a row of the model. The message names it as "FIELD[INDEX]". */

@@ -11,7 +11,7 @@ typedef struct {
     const placement_job *job;
     plan_cut cut;
     int sections;
-    budget host; /* with what GPUs hold in the same memory */
+    budget host; /* includes what GPUs with unified memory hold */
     budget all;
 } placer;
 
@@ -79,7 +79,7 @@ static bool shares_fit(placer *self, int context) {
     return budget_fits(&self->host, context, requests, self->job->free_memory);
 }
 
-/* The same with a breakdown, and against the cap on all memory. */
+/* Like shares_fit, but it also checks the cap on all memory, and its error has a breakdown. */
 static bool check_shares(placer *self, bough_error *error) {
     const placement *out = self->out;
     const bough_engine_options *asked = &self->job->asked;
@@ -99,7 +99,7 @@ static bool check_shares(placer *self, bough_error *error) {
            (out->gpu_count && FAIL_IN(error, "in the host's memory, beside what GPUs hold"));
 }
 
-/* ---- Dealing the sections out, from the head down ---- */
+/* ---- Assigning sections to devices, from the head down ---- */
 
 static int sections_left(const placer *self) {
     const placement *out = self->out;
@@ -110,7 +110,7 @@ static int sections_left(const placer *self) {
 static void deal(placer *self, const device_info *device, int first) {
     placement *out = self->out;
     int end = sections_left(self);
-    /* A table that is also the head stays with it, so it makes no share of its own. */
+    /* A tied embedding table stays with the head, so it never forms a share of its own. */
     if (first == 1 && cut_is_tied(self->job->steps)) first = 0;
     if (first < end) out->shares[out->share_count++] = (split_share){device, {first, end}};
 }
@@ -135,7 +135,8 @@ static void deal_what_fits(placer *self, const device_info *device, int context)
     deal(self, device, high);
 }
 
-/* Fills the first `used` devices in turn, and leaves the last of them with the rest. */
+/* Fills the first `used` devices in turn. The last of them gets all that remains, whether or not it
+ * fits. */
 static bool deal_in_turn(placer *self, int used, int context) {
     const device_choice *choice = &self->out->choice;
     self->out->share_count = 0;
@@ -145,7 +146,7 @@ static bool deal_in_turn(placer *self, int used, int context) {
     return shares_fit(self, context);
 }
 
-/* The table goes with the first layer, unless the CPU is named last to take it. */
+/* The embedding table goes with the first layer, unless the CPU is named last and so takes it. */
 static void deal_in_proportion(placer *self) {
     const device_choice *choice = &self->out->choice;
     const device_info *last = &choice->items[choice->count - 1];
@@ -163,7 +164,7 @@ static void deal_in_proportion(placer *self) {
     deal(self, last, 0);
 }
 
-/* The largest context from `low` to `high` for which so many devices do, else `low`. */
+/* Returns the largest context from `low` to `high` that fits on `used` devices, or else `low`. */
 static int largest_context(placer *self, int used, int low, int high) {
     while (low < high) {
         int middle = high - (high - low) / 2;
@@ -175,8 +176,8 @@ static int largest_context(placer *self, int used, int low, int high) {
     return low;
 }
 
-/* Takes as few devices as give the context. GPUs that do so alone share the layers so as to give
- * the most. */
+/* Uses the fewest devices that fit the wanted context. If they are all GPUs, the layers are then
+ * divided so as to allow the largest context. */
 static void deal_by_memory(placer *self) {
     placement *out = self->out;
     int most = out->choice.count - (out->choice.gpu_layers != LAYERS_THAT_FIT), used = 1;
@@ -228,7 +229,7 @@ static const device_info *find_faulty(placement *self, const placement_job *job,
     return NULL;
 }
 
-/* The best GPU, if not even that was given a layer. */
+/* Returns the best GPU if no GPU was given a layer, and otherwise NULL. */
 static const device_info *find_idle(const placement *self, bough_error *why) {
     if (self->gpu_count || !device_is_gpu(&self->choice.items[0])) return NULL;
     error_set(why, BOUGH_NO_MEMORY, "its %s of free memory cannot hold the head and one layer",

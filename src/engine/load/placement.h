@@ -1,11 +1,12 @@
-/* Which device takes which layers: decided from the budget, before any weight is read. */
+/* Decides which device takes which layers, from their memory needs, before any weight is read. */
 #pragma once
 
 #include "backends/choice.h"
 #include "backends/split/split.h"
 #include "engine/memory/budget.h"
 
-/* Unless a context is asked for, it shrinks to this before a layer goes to the next device. */
+/* Unless the user asks for a context, room is left for this many tokens before layers spill to the
+ * next device. */
 enum { PLACED_CONTEXT = 16384 };
 
 typedef struct {
@@ -20,7 +21,7 @@ typedef struct {
     uint64_t encoder_bytes;
 } placement_job;
 
-/* What a GPU is to hold, encoders left out. One that is named twice has one of these. */
+/* What a GPU is to hold, apart from encoders. A GPU that is listed twice has only one entry. */
 typedef struct {
     const device_info *device;
     budget needs;
@@ -32,13 +33,14 @@ typedef struct placement {
     int share_count;
     gpu_load gpus[MAX_DEVICES];
     int gpu_count;
-    int context; /* that room was left for */
+    int context; /* the context that the placement leaves room for */
 } placement;
 
-/* Fills in all but `choice`. Fails with a breakdown unless an engine could then start. */
+/* Fills in all but `choice`. Fails, with a breakdown of the memory, if an engine could not
+ * start. */
 bool placement_make(placement *self, const placement_job *job, bough_error *error);
-/* The same, and loads the weights. An automatic choice gives up a GPU that fails its self-check or
- * the load. */
+/* Does the same, and loads the weights. An automatic choice drops any GPU that fails its self-check
+ * or the load, and tries again. */
 backend *placement_open(placement *self, const placement_job *job, const device_settings *settings,
                         bough_error *error);
 

@@ -6,7 +6,7 @@
 
 enum {
     REQUESTS_BYTES = 32 << 20, /* for the requests in flight */
-    HEADROOM_SHARE = 10, /* the system keeps one part in this many of what the weights leave */
+    HEADROOM_SHARE = 10,       /* the system keeps 1/10 of the memory that the weights leave */
 };
 
 budget budget_from(memory_needs needs) {

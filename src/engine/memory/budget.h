@@ -1,10 +1,11 @@
-/* Whether a model fits in memory, and with how much context: known before any weight is read. */
+/* Works out whether a model fits in memory, and with how much context, before any weight is
+ * read. */
 #pragma once
 
 #include "backends/device.h"
 
-/* A model that cannot have this much context, or all of its own, is refused unless less is asked.
- */
+/* A model is refused if it has no room for this much context (or for its own maximum, if that is
+ * less), unless the user asks for less. */
 enum { LEAST_CONTEXT = 2048 };
 
 typedef struct {
@@ -25,13 +26,14 @@ uint64_t budget_host_weights(const plan *steps);
 /* All that an encoder takes for its largest job: weights, scratch, inputs and outputs. */
 uint64_t budget_encoder(const device_info *device, const plan *steps);
 
-/* What KV and states may take of the memory that is free once the weights are in. */
+/* The bytes that KV and states may take, given the memory that is free once the weights are
+ * loaded. */
 uint64_t budget_room(uint64_t free_memory, uint64_t scratch);
 /* The most context that one request can have, up to the model's own; 0 if none. */
 int budget_context(const budget *needs, uint64_t free_memory);
-/* Whether so many requests, or one for 0, can run with so much context between them. */
+/* Whether this many requests (0 means one) can run with `context` tokens between them. */
 bool budget_fits(const budget *needs, int context, int requests, uint64_t free_memory);
-/* The memory that they need for it, headroom included. */
+/* The memory that those requests need, including headroom. */
 uint64_t budget_total(const budget *needs, int context, int requests);
 
 /* Fails unless the context is 0 or within the model's own. */

@@ -7,24 +7,25 @@
 #include "engine/scheduler.h"
 
 enum {
-    /* By default this many requests run at once, or more while their states take a small share. */
+    /* By default at least FEW_PARALLEL requests run at once, and up to MANY_PARALLEL as long as
+     * their states take at most 1/STATES_SHARE of the room. */
     FEW_PARALLEL = 4,
     MANY_PARALLEL = 16,
     STATES_SHARE = 8,
-    LOOKUP_BYTES = 1 << 20, /* a running request's index of its text */
+    LOOKUP_BYTES = 1 << 20, /* a running request's index for prompt lookup */
     CACHE_PAGES = 1 << 16,  /* four million tokens: a tiny model needs no more */
     SPARE_SHARE = 20,
-    CONTEXT_BESIDE_TOWER = 16384, /* the default context shrinks no further to make room for one */
+    CONTEXT_BESIDE_TOWER = 16384, /* the default context shrinks no further for a vision tower */
 };
 
-/* Under a limit on address space, so much of it is left to threads' stacks and to the heap, but
- * never more than half. */
+/* Under a limit on address space, this much is left for threads' stacks and the heap, but never
+ * more than half of it. */
 static const uint64_t SPARE_ADDRESS_SPACE = (uint64_t)3 << 30;
 
 /* What the system has beside the weights. */
 typedef struct {
     uint64_t memory;
-    uint64_t address_space; /* for pages and states, which take all of theirs at the start */
+    uint64_t address_space; /* for pages and states, which reserve all of theirs at the start */
 } system_room;
 
 /* What a running request takes whatever its length. */
@@ -38,7 +39,8 @@ static uint64_t page_cost(const bough_model *model) {
     return pages_size(&config) + sizeof(radix_entry);
 }
 
-/* A memory, or the cap on all of them: its room, and what a page and a request take of that. */
+/* One limit on memory: a GPU's, the host's, the address space or the user's cap. It has `room`
+ * bytes, of which each page and each running request take `page` and `request`. */
 typedef struct {
     const char *name;
     uint64_t room, page, request;
@@ -51,7 +53,7 @@ typedef struct {
 
 static uint64_t less(uint64_t bytes, uint64_t taken) { return bytes - MIN(taken, bytes); }
 
-/* What a GPU holds in the host's memory counts against both, and once in the cap. */
+/* Unified memory counts against both the GPU and the host, but only once against the cap. */
 static memory_domain_list domains_of(const bough_model *model, const memory_plan *memory,
                                      uint64_t allowed, system_room system) {
     const placement *placed = model->placed;
@@ -85,7 +87,8 @@ static memory_domain_list domains_of(const bough_model *model, const memory_plan
     return domains;
 }
 
-/* States never crowd out so many positions. */
+/* The result is lowered if the requests' states would leave no room for `positions` tokens of
+ * KV. */
 static int default_parallel(const memory_domain_list *domains, int positions) {
     uint64_t parallel = MANY_PARALLEL;
     for (const memory_domain *each = domains->items; each < domains->items + domains->count;
@@ -129,7 +132,8 @@ static bool share_room(memory_plan *memory, const bough_model *model,
     return true;
 }
 
-/* The context that was asked for, or that layers were moved for, or else the least useful one. */
+/* The context that must fit: the user's, or the one that placement left room for, or else
+ * LEAST_CONTEXT. */
 static int protected_context(const bough_model *model, int asked) {
     if (asked) return asked;
     return model->placed->gpu_count ? model->placed->context
@@ -188,7 +192,7 @@ bool memory_plan_make(memory_plan *out, const bough_model *model,
     if (!has_vision)
         return plan_beside(out, model, WITHOUT_TOWER, options, find_room(free_memory, 0), error);
     out->has_vision = true;
-    if (has_gpu) return true; /* only the host's pages can be handed back */
+    if (has_gpu) return true; /* only pages in the host's memory can borrow the tower's */
     const bough_engine_options same = {out->context, out->parallel, options->max_memory};
     memory_plan text_only;
     if (!plan_beside(&text_only, model, WITHOUT_TOWER, &same, with_tower, error)) return false;

@@ -6,13 +6,13 @@
 typedef struct {
     int context, parallel;
     int pages; /* for KV and snapshots; at least one whole context's */
-    /* Bytes. Only the weights are taken at once. */
+    /* In bytes. Only the weights take their memory at once. */
     uint64_t weights, drafter, scratch, states, pool;
     uint64_t encoders; /* weights and scratch of an image encoder and an embedding model */
-    uint64_t spare;    /* the cache shrinks to leave the system this much free; 0: it never looks */
+    uint64_t spare;    /* the cache shrinks to leave the system this much free; 0 for never */
     bool has_vision;   /* there is a vision tower, and room for it among the `encoders` */
     bool tower_on_cpu; /* a GPU has the head, but no room for the tower */
-    int loan;          /* of the pages: those that are the tower's once an image arrives */
+    int loan;          /* how many of the pages borrow the tower's memory until an image arrives */
 } memory_plan;
 
 /* Fills in what the options leave open. `free_memory` is what the system has beside the weights. */

@@ -32,7 +32,7 @@ bough_token constraint_forced(const token_constraint *self) {
     return out_of_budget ? next_of(&self->close) : -1;
 }
 
-/* A reply that owes an answer may not end while it reasons. */
+/* A reply whose answer has a grammar may not end during its reasoning. */
 bool constraint_allows(token_constraint *self, bough_token token) {
     if (!self->answer) return true;
     if (self->phase == CONSTRAINT_REASONING)
@@ -68,7 +68,7 @@ static void follow_opening(token_constraint *self, bough_token token) {
 
 static void follow_reasoning(token_constraint *self, bough_token token) {
     reasoning_mark *close = &self->close;
-    /* The longest start of the mark that the matched tokens and this one end with. */
+    /* Find the longest prefix of the closing marker that the reply now ends with. */
     size_t length = close->matched + 1;
     while (length && (close->tokens[length - 1] != token ||
                       memcmp(close->tokens, close->tokens + close->matched + 1 - length,

@@ -1,5 +1,5 @@
-/* What a request's grammar and thinking budget allow next. It follows the reply's own tokens, and
- * a draft is only ever compared with those, so drafting cannot change what it says. */
+/* Decides which tokens a request's grammar and thinking budget allow next. It only ever sees the
+ * reply's sampled tokens, never drafts, so speculative decoding cannot change its decisions. */
 #pragma once
 
 #include "text/grammar/matcher.h"
@@ -12,13 +12,13 @@ typedef enum {
     CONSTRAINT_REASONING,
 } constraint_phase;
 
-/* A run of tokens, and how many of them the reply ends with. */
+/* A marker of one or more tokens, and how many of its first tokens the reply ends with. */
 typedef struct {
     bough_token tokens[MAX_REASONING_MARK];
     size_t count, matched;
 } reasoning_mark;
 
-/* All zeros allows anything. */
+/* A zeroed constraint allows every token. */
 typedef struct {
     const lexicon *words;
     matcher *answer;  /* NULL without a grammar */
@@ -34,7 +34,8 @@ bool constraint_open(token_constraint *self, const bough_request_options *option
                      const lexicon *words, bough_error *error);
 void constraint_close(token_constraint *self);
 
-/* The token that must come next, or -1. Unless there is one, the next two apply. */
+/* Returns the token that must come next, or -1. The next two functions apply only in the second
+ * case. */
 bough_token constraint_forced(const token_constraint *self);
 bool constraint_allows(token_constraint *self, bough_token token);
 /* With a grammar only: allowed[tokenizer_size] becomes 0 or 1. */

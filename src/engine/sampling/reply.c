@@ -44,8 +44,9 @@ static match match_at_start(const reply_text *reply, slice text) {
     return found;
 }
 
-/* How much of the held text is final. A possible match outranks a whole one that starts later,
- * so the result does not depend on how the text was cut into tokens. */
+/* Returns how much of the held text is final. A partial match of a stop string takes precedence
+ * over a complete match that starts later, so the result does not depend on how the text was split
+ * into tokens. */
 static size_t final_length(reply_text *reply, bool at_end) {
     const buffer *held = &reply->held;
     size_t at = 0;

@@ -20,11 +20,11 @@ bool reply_open(reply_text *reply, const slice *stops, size_t stop_count, bool d
                 size_t longest_piece, bough_error *error);
 void reply_close(reply_text *reply);
 
-/* Whether a stop string holds all of this piece. */
+/* Whether the stop string contains the whole piece. */
 bool reply_stop_holds(slice stop, slice piece);
 
 /* Each returns the text that became final; it ends with a NUL and lasts until the next call. */
 slice reply_add(reply_text *reply, slice piece);
-/* A control token's piece never comes out, but a stop string that holds it can match it. */
+/* A control token's text is never output, but a stop string that contains it can match it. */
 slice reply_add_control(reply_text *reply, slice piece);
 slice reply_finish(reply_text *reply);

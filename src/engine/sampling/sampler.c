@@ -96,7 +96,7 @@ static void apply_settings(sampler *picker, const bough_request_options *options
              (penalties){1, settings->presence_penalty, settings->frequency_penalty});
 }
 
-/* ---- The draw: the highest of score / temperature + Gumbel noise, above a floor ---- */
+/* ---- Gumbel-max sampling: the highest score / temperature + noise, above a floor ---- */
 
 /* Output number `index` of the SplitMix64 generator that starts at `state`. */
 static uint64_t split_mix(uint64_t state, uint64_t index) {
@@ -110,9 +110,10 @@ static uint64_t split_mix(uint64_t state, uint64_t index) {
 static double uniform(uint64_t bits) { return ((double)(int64_t)(bits >> 12) + 0.5) * 0x1p-52; }
 static double exponential(uint64_t bits) { return -log1p(-uniform(bits)); }
 
-/* A token's noise is -log(wait), for independent exponential waits. They are drawn a block at a
- * time: the shortest of the block, then whose it is, then how much longer each other token waits,
- * which is exponential again. One number so bounds the noise of a whole block. */
+/* A token's Gumbel noise is -log(wait), where the waits are independent exponential variables. They
+ * are drawn a block at a time: first the block's shortest wait, then which token has it, then how
+ * much longer each other token waits, which is exponential again. A single number therefore bounds
+ * the noise of a whole block. */
 static uint64_t block_key(uint64_t key, int block) { return split_mix(key, (uint64_t)block); }
 
 static double gumbel(uint64_t key, bough_token token) {
@@ -172,8 +173,9 @@ static double mass_from(const gumbel_max *field, float floor) {
     return scores_mass(field->row, field->best.value, field->temperature, floor);
 }
 
-/* The winner among more tokens is also the winner among fewer, if it is one of them. So rather
- * than sort to find the nucleus, test the winner, and race again above it if it lies outside. */
+/* Top-p without sorting. The winner among a set of tokens is also the winner of any subset that
+ * contains it. So test whether the winner lies in the nucleus, and if not, repeat among the tokens
+ * that score above it. */
 static bough_token gumbel_max_in_nucleus(const gumbel_max *field, float top_p, float top_k_floor,
                                          float floor) {
     /* The likely tokens' mass is a cheap lower bound on the total, and settles most tests. */
@@ -202,14 +204,15 @@ static bough_token draw(sampler *picker, const bough_sampling *settings, scored_
     return gumbel_max_in_nucleus(&field, settings->top_p, top_k_floor, floor);
 }
 
-/* ---- Keeping to a grammar. Each short cut gives what masking the row first would ---- */
+/* ---- Grammar constraints. Each short cut gives the same token as masking the row first ---- */
 
 static void mask(sampler *picker, token_constraint *constraint) {
     constraint_mask(constraint, picker->allowed);
     scores_keep(&picker->row, picker->allowed);
 }
 
-/* Rules out refused tokens until the best is allowed. Returns whether that took the mask. */
+/* Rules out tokens that the grammar rejects until the best one is allowed. After a few tries it
+ * masks the whole row instead, and then returns true. */
 static bool settle_best(sampler *picker, token_constraint *constraint) {
     for (int tries = 0; tries < TRIES_BEFORE_MASK; tries++) {
         scored_token best = scores_best(&picker->row);
@@ -220,8 +223,9 @@ static bool settle_best(sampler *picker, token_constraint *constraint) {
     return true;
 }
 
-/* Rules out the refused among so many of the likeliest tokens. Returns the floor from which all
- * that remain are allowed, and counts those. */
+/* Checks the `wanted` likeliest tokens against the grammar, rules out the rejected ones, and counts
+ * the others in *allowed. Returns the score from which all remaining tokens are known to be
+ * allowed. */
 static float settle_likeliest(sampler *picker, token_constraint *constraint, int wanted,
                               int *allowed) {
     int count = scores_top(&picker->row, wanted, picker->ranked);
@@ -236,8 +240,9 @@ static float settle_likeliest(sampler *picker, token_constraint *constraint, int
     return floor;
 }
 
-/* The allowed mass lies between that of the settled tokens and that of all. Returns -1 unless both
- * bounds keep the nucleus among the settled, and give the same winner. */
+/* Top-p when only the tokens from the score `settled` up have been checked against the grammar. The
+ * allowed mass lies between theirs and that of all tokens. Returns -1 unless both bounds keep the
+ * nucleus among the checked tokens and give the same winner. */
 static bough_token gumbel_max_between_bounds(const gumbel_max *field,
                                              const bough_sampling *settings, float settled) {
     double known = mass_from(field, settled), least = settings->top_p * known;
@@ -253,7 +258,8 @@ static bough_token gumbel_max_between_bounds(const gumbel_max *field,
     }
 }
 
-/* Returns -1 if the draw depends on more tokens than it pays to ask about one by one. */
+/* Samples without computing the grammar's mask. Returns -1 if that would mean checking too many
+ * tokens one by one. */
 static bough_token draw_unmasked(sampler *picker, const bough_sampling *settings,
                                  token_constraint *constraint, scored_token best, int position) {
     gumbel_max field = {&picker->row, best, settings->temperature,
@@ -269,12 +275,13 @@ static bough_token draw_unmasked(sampler *picker, const bough_sampling *settings
     if (settings->top_k)
         return allowed >= settings->top_k ? draw(picker, settings, best, position) : -1;
     winner = gumbel_max_between_bounds(&field, settings, settled);
-    if (winner >= 0 || allowed < FEW_LIKELIEST / 8) return winner; /* few allowed: a cheap mask */
+    /* With few allowed, the mask is cheap. */
+    if (winner >= 0 || allowed < FEW_LIKELIEST / 8) return winner;
     return gumbel_max_between_bounds(
         &field, settings, settle_likeliest(picker, constraint, MANY_LIKELIEST, &allowed));
 }
 
-/* Returns -1 if every token is ruled out. `limits` is NULL without a grammar. */
+/* Returns -1 if every token is ruled out. `constraint` is NULL without a grammar. */
 static bough_token choose(sampler *picker, const bough_sampling *settings,
                           token_constraint *constraint, int position) {
     bool masked = !constraint || settle_best(picker, constraint);

@@ -1,5 +1,5 @@
 /* Picks the next token, as a pure function of logits, settings, token path and seed.
- * docs/sampling.md gives the definition. */
+ * docs/reference/api.md gives the definition. */
 #pragma once
 
 #include "engine/sampling/constraint.h"
@@ -25,15 +25,14 @@ bool sampler_open(sampler *picker, int vocabulary, const token_list *unused,
                   const token_list *stops, bough_error *error);
 void sampler_close(sampler *picker);
 
-/* `path` is the prompt and the reply so far, and the logits follow it. The options have been
- * checked. `limits` may be NULL, and is not moved on. Allocates nothing. */
+/* `path` is the prompt and the reply so far, and the logits are for the token after it. The options
+ * must have been checked. `constraint` may be NULL, and is not advanced. Allocates nothing. */
 bool sampler_pick(sampler *picker, const float *logits, const bough_request_options *options,
                   token_constraint *constraint, const bough_token *path, int length, sampled *out,
                   bough_error *error);
-/* The logprobs of a token that is given. */
+/* Computes the logprobs for a given token, without sampling. */
 bool sampler_score(sampler *picker, const float *logits, bough_token token, int top_count,
                    sampled *out, bough_error *error);
 
-/* What a sampled pick adds to logit / temperature, for a token that would follow `position` others.
- */
+/* The Gumbel noise that sampling adds to logit / temperature for this token at this position. */
 double sampler_noise(uint64_t seed, int position, bough_token token);

@@ -1,5 +1,5 @@
-/* A working copy of one row of logits, with the peak of each block of them. A search of the
- * vocabulary opens only the few blocks whose peak is high enough. */
+/* A working copy of one row of logits, with the maximum ("peak") of each block of them. A search of
+ * the vocabulary looks only inside the few blocks whose peak is high enough. */
 #pragma once
 
 #include "base/error.h"
@@ -26,7 +26,8 @@ void scores_set(scores *row, bough_token token, float value);
 /* Rules out each token whose byte in allowed[blocks * SCORE_BLOCK] is 0. */
 void scores_keep(scores *row, const uint8_t *allowed);
 
-/* In both, the lower id wins a tie. If all are ruled out, the best's value is -INFINITY. */
+/* In this and scores_top, the lower id wins a tie. If all tokens are ruled out, the best value is
+ * -INFINITY. */
 scored_token scores_best(const scores *row);
 /* Writes up to `wanted` (at least 1) tokens that are not ruled out, best first; counts them. */
 int scores_top(const scores *row, int wanted, scored_token *out);

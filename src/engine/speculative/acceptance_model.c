@@ -3,11 +3,11 @@
 #include <math.h>
 #include <string.h>
 
-/* Where learning starts: a network is believed, and a match of 1, 4 and 32 tokens goes on 15%, 50%
- * and 94% of the time. */
+/* The initial weights. They take the drafter's probability at face value, and expect a prompt
+ * lookup match of 1, 4 and 32 tokens to continue 15%, 50% and 94% of the time. */
 static const float FIRST_WEIGHTS[PROPOSERS][FEATURE_COUNT] = {
     // clang-format off
-    /*                     one    network noise depth match  share votes streak */
+    /*                     one    drafter noise depth match  share votes streak */
     [BY_LOOKUP] =         {-1.7F, 0,      0.3F, 0,    1.3F,  1.2F, 0.2F, 1},
     [BY_LOOKUP_DOUBTED] = {-4.5F, 0,      0.3F, 0,    1.5F,  1,    0,    1},
     [BY_DRAFTER] =        {0,     1,      0,    0,    -0.5F, 0,    0,    0},
@@ -15,7 +15,8 @@ static const float FIRST_WEIGHTS[PROPOSERS][FEATURE_COUNT] = {
     // clang-format on
 };
 
-/* A weight's variance at first, and what each answer adds to it so that old ones fade. */
+/* A weight's initial variance, and what each observation adds to it so that old observations
+ * fade. */
 static const float FIRST_VARIANCE = 0.1F, DRIFT = 2e-5F;
 
 void acceptance_start(acceptance_model *table) {
@@ -38,7 +39,8 @@ float acceptance_predict(const acceptance_model *table, const evidence *observed
     return 1 / (1 + expf(-dot(table->cases[observed->from].weights, observed->features)));
 }
 
-/* One step of the extended Kalman filter: Newton's method, an answer at a time. */
+/* One step of an extended Kalman filter, which is Newton's method applied one observation at a
+ * time. */
 void acceptance_learn(acceptance_model *table, const evidence *observed, bool was_right) {
     float *weights = table->cases[observed->from].weights;
     float(*covariance)[FEATURE_COUNT] = table->cases[observed->from].covariance;

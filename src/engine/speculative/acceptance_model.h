@@ -1,13 +1,13 @@
-/* How likely a candidate is to be the model's own token, given that its parent was: a logistic
- * regression that learns from every candidate whose answer a pass reveals. */
+/* Predicts the probability that a draft token is accepted, given that its parent was. It is an
+ * online logistic regression, which learns from every candidate whose outcome a pass reveals. */
 #pragma once
 
 #include <stdbool.h>
 
 /* Who proposed a candidate. Each case has weights of its own. */
 typedef enum {
-    BY_LOOKUP,         /* no network was asked */
-    BY_LOOKUP_DOUBTED, /* the network was, and left it out */
+    BY_LOOKUP,         /* by prompt lookup, and the drafter was not asked */
+    BY_LOOKUP_DOUBTED, /* by prompt lookup, and the drafter did not propose it */
     BY_DRAFTER,
     BY_BOTH,
     PROPOSERS
@@ -15,13 +15,15 @@ typedef enum {
 
 typedef enum {
     FEATURE_ONE,
-    FEATURE_DRAFTER, /* the logit of the network's probability, after the sampler's noise */
+    FEATURE_DRAFTER, /* the logit of the drafter's probability, after the sampler's noise */
     FEATURE_NOISE,   /* the sampler's noise for the token, times the temperature */
-    FEATURE_DEPTH,   /* logarithm */
-    FEATURE_MATCH,   /* logarithm of the length of its match; for BY_DRAFTER, of a rival's */
-    FEATURE_SHARE,   /* logarithm of its share among the matches */
-    FEATURE_VOTES,   /* logarithm of their number */
-    FEATURE_STREAK,  /* how often look-up has lately been right in this reply, less a half */
+    FEATURE_DEPTH,   /* the logarithm of its depth in the tree */
+    /* The logarithm of its prompt lookup match's length. For BY_DRAFTER, that of the best match for
+     * another token. */
+    FEATURE_MATCH,
+    FEATURE_SHARE,  /* the logarithm of its weighted share of the matches */
+    FEATURE_VOTES,  /* the logarithm of the number of matches that propose it */
+    FEATURE_STREAK, /* prompt lookup's recent acceptance rate in this reply, less 0.5 */
     FEATURE_COUNT
 } feature;
 

@@ -3,19 +3,20 @@
 #include "base/numbers.h"
 #include "engine/speculative/lattice.h"
 
-/* The Markov head can raise any token, but few from further down than this. */
+/* The Markov head rescores only this many of the best tokens. It could raise any token, but rarely
+ * raises one from further down. */
 enum { MARKOV_TOP = 128 };
 
 typedef struct {
     feature_drafter shared;
     bough_token mask;
-    int first_draft_row; /* the row that guesses the anchor's children */
+    int first_draft_row; /* the row that drafts the anchor's children */
     lattice heads;
 
     /* The tree in progress. A depth's logits are searched when a node first needs them. */
     const float *logits;
     bool searched[MAX_DRAFT_NODES];
-    candidates plain[MAX_DRAFT_NODES]; /* if no head looks at the parent */
+    candidates plain[MAX_DRAFT_NODES]; /* used when no head conditions on the parent */
 } block_drafter;
 
 static bool start(drafter *self, const draft_sequence *sequence, bough_error *error) {

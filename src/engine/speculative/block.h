@@ -3,5 +3,6 @@
 
 #include "engine/speculative/feature_drafter.h"
 
-/* Its `depth` may be lowered between trees, which shortens the block and so its pass. */
+/* The drafter's `depth` may be lowered between trees, which makes the block shorter and its pass
+ * cheaper. */
 drafter *block_drafter_open(const feature_drafter_parts *parts, bough_error *error);

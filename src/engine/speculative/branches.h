@@ -1,4 +1,4 @@
-/* Part of a tree as a batch, for a stepwise drafter that commits no node. */
+/* Turns part of a draft tree into a batch, for a stepwise drafter, which never commits a node. */
 #pragma once
 
 #include "engine/speculative/drafter.h"

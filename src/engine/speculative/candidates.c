@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-/* Logits further below the best hold too little mass to matter to a guess. */
+/* Logits more than this far below the best hold too little probability to matter for drafting. */
 static const float NEGLIGIBLE = 9;
 
 void candidates_from_logits(scores *row, const float *logits, candidates *out) {

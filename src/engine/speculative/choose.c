@@ -64,7 +64,7 @@ static bool plan_mtp(bough_model *model, const checkpoint *files, const char *pa
     return (out->files && plan_drafter(model, files, out, error)) || FAIL_IN(error, "the MTP head");
 }
 
-/* A head that nobody asked for must not stop a model from loading. */
+/* An MTP head that the user did not ask for must not stop the model from loading. */
 static bool try_mtp(bough_model *model, const checkpoint *files, const bough_model_options *options,
                     draft_choice *out, bough_error *error) {
     bough_error why;

@@ -1,6 +1,6 @@
-/* A Kalman filter. A shared machine's speed swings all the time, and for all row counts at once,
- * while the curve's shape changes slowly; so a pass that surprises moves the level, and only a
- * lasting difference between row counts bends the curve. */
+/* The cost curve is a Kalman filter. A shared machine's speed changes all the time, for all row
+ * counts at once, while the curve's shape changes slowly. So one surprising pass shifts the whole
+ * curve, and only a lasting difference between row counts changes its shape. */
 #include "engine/speculative/costs.h"
 
 #include "base/numbers.h"
@@ -13,7 +13,7 @@ static const int KNOTS[COST_KNOTS] = {1, 2, 3, 4, 6, 8, 12, 16, 32, COSTED_ROWS}
 /* Variances of logarithms. The shape's are for the rise from one knot to the next. */
 static const double FIRST_LEVEL = 100, FIRST_SHAPE = 0.04, LEVEL_DRIFT = 4e-4, SHAPE_DRIFT = 4e-6;
 static const double JITTER = 3e-3;
-/* A pass that lost its core says no more than one that is this many deviations late. */
+/* Errors are clamped to this many standard deviations, since a pass may have been descheduled. */
 static const double OUTLIER = 2.5;
 static const double FIRST_ROW_COST = 0.11;
 
@@ -42,7 +42,8 @@ cost_curve *costs_at(pass_costs *costs, int context) {
     return curve;
 }
 
-/* The knot that starts a row count's segment; *along is how far it lies towards the next. */
+/* Returns the knot at the start of a row count's segment. *along is the fraction of the way to the
+ * next knot. */
 static int segment_of(int rows, double *along) {
     int knot = 0;
     while (knot < COST_KNOTS - 2 && rows >= KNOTS[knot + 1]) knot++;
@@ -51,8 +52,8 @@ static int segment_of(int rows, double *along) {
 }
 
 void costs_predict(const cost_curve *curve, float seconds[COSTED_ROWS + 1]) {
-    /* Rows are priced a little above their mean, so that a draft that would only break even is left
-     * out; and never as free, since they also take time to sample. */
+    /* Extra rows are priced a little above their mean cost, so that a draft that would only break
+     * even is left out. They are never priced as free, since they also take time to sample. */
     static const float MARKUP = 1.06F, LEAST_ROW_COST = 0.02F;
     seconds[1] = (float)exp(curve->mean[0]);
     for (int knot = 1; knot < COST_KNOTS; knot++) {

@@ -3,7 +3,7 @@
 
 enum { COSTED_ROWS = 64, COST_KNOTS = 10, COST_BUCKETS = 10 };
 
-/* Belief about the logarithm of the seconds at a few row counts. */
+/* A Gaussian estimate of the logarithm of a pass's seconds, at a few row counts ("knots"). */
 typedef struct {
     double mean[COST_KNOTS], covariance[COST_KNOTS][COST_KNOTS];
     int passes;
@@ -16,7 +16,7 @@ typedef struct {
 
 /* `context` is the mean length of a pass's sequences. A new curve starts from its neighbour's. */
 cost_curve *costs_at(pass_costs *costs, int context);
-/* seconds[n] for n from 1 to COSTED_ROWS, never falling. Only their ratios mean anything until the
- * curve has learnt from a pass. */
+/* Fills in seconds[n] for n from 1 to COSTED_ROWS, in increasing order. Until the curve has learnt
+ * from a pass, only their ratios are meaningful. */
 void costs_predict(const cost_curve *curve, float seconds[COSTED_ROWS + 1]);
 void costs_learn(cost_curve *curve, int rows, double seconds);

@@ -4,18 +4,19 @@
 
 #include <math.h>
 
-enum { FIRST_TRIES = 3, MAX_ASKED_AT_ONCE = 4, SHORT_BLOCK = 7 /* guesses */ };
+enum { FIRST_TRIES = 3, MAX_ASKED_AT_ONCE = 4, SHORT_BLOCK = 7 /* draft tokens */ };
 
-/* The share of the time that may go on trying a network that does not pay, and how many steps of
- * it can be saved up. */
+/* The fraction of the time that may be spent on probing a drafter that is not paying off, and how
+ * much of that time can be saved up, in decode steps. */
 static const float PROBING_SHARE = 0.008F, MAX_ALLOWANCE = 0.5F;
 
 typedef struct {
     int size;
-    float speed; /* expected tokens in a plain step's time */
+    float speed; /* expected tokens in the time of one plain decode step */
 } best_cut;
 
-/* How many of the tree's nodes give the most speed, when `spent` steps went on drafting. */
+/* Finds how many of the tree's nodes give the highest speed, given that drafting has taken `spent`
+ * decode steps. */
 static best_cut cut_tree(const draft_tree *tree, const pass_outlook *outlook, float spent) {
     best_cut best = {0};
     float tokens = outlook->tokens - 1;
@@ -36,7 +37,8 @@ static void blend(float *average, float sample, float weight) {
     *average += weight * (sample - *average);
 }
 
-/* Lists the nodes whose answers would repay their rows; none unless they repay the call too. */
+/* Lists the nodes whose best child is expected to be worth its row. Lists none unless their total
+ * gain also pays for a call of the drafter. */
 static int choose_questions(const drafter_policy *policy, const drafter *draft_model,
                             const draft_tree *tree, const pass_outlook *outlook, float spent,
                             int *nodes) {
@@ -77,7 +79,8 @@ static bool ask_stepwise(drafter_policy *policy, drafter *draft_model, draft_tre
     return true;
 }
 
-/* A long block is dear where rows are, so it is cut short while most trees end above that depth. */
+/* A long block is costly where extra rows are, which is usual on CPUs with few cores. So the block
+ * is shortened while most trees would fit in a short one. */
 static bool ask_block(drafter_policy *policy, drafter *draft_model, draft_tree *tree,
                       const pass_outlook *outlook, bough_error *error) {
     double start = outlook->clock();
@@ -103,7 +106,8 @@ bool drafter_policy_extend(drafter_policy *policy, drafter *draft_model, draft_t
     if (!pays && policy->allowance < 0) return true;
 
     double begun = outlook->clock();
-    /* A stepwise network starts by catching up, which it need not do while it is in use. */
+    /* A stepwise drafter first catches up with the path. That time is not held against it, since it
+     * does not recur while the drafter is in constant use. */
     if (draft_model->stepwise && !draft_model->start(draft_model, &tree->sequence, error))
         return false;
     double start = draft_model->stepwise ? outlook->clock() : begun;

@@ -5,8 +5,8 @@
 
 #include <string.h>
 
-/* The whole head is used once more than a share of the latest tokens are not on the shortlist,
- * as in a text in Chinese. */
+/* The full output head is used once more than 1/MISSED_SHARE of the latest tokens are off the
+ * shortlist, as in a Chinese text. */
 enum { LATEST_TOKENS = 128, MISSED_SHARE = 16 };
 
 /* ---- Following the model ---- */
@@ -35,7 +35,7 @@ static void restart(drafter *base, int state) {
     ((feature_drafter *)base)->backlogs[state].begun = false;
 }
 
-/* A sequence may begin after positions that were computed for another, whose taps are gone. */
+/* A sequence may start after a cached prefix, whose hidden states are no longer available. */
 static backlog *backlog_at(feature_drafter *self, int state, int position) {
     backlog *log = &self->backlogs[state];
     if (!log->begun) {

@@ -1,5 +1,6 @@
-/* What the MTP head and the block drafters share. Both turn the model's taps into keys and values
- * of their own, at the model's positions, and both score with a head that may leave tokens out. */
+/* What the MTP head and the block drafters share. Both turn the model's hidden states into keys and
+ * values of their own, at the model's positions. Both score tokens with an output head that may
+ * cover only part of the vocabulary. */
 #pragma once
 
 #include "base/memory.h"
@@ -34,13 +35,14 @@ typedef struct {
     drafter base;
     const plan *steps;
     const backend *model;
-    int lag; /* 1 if a position is made from its token and the taps of the position before it */
+    /* 1 if a position is computed from its token and the previous position's hidden states. */
+    int lag;
     backlog *backlogs;
     region waiting; /* [state][BACKLOG_ROWS][features] */
     float *blank;   /* zeros, the embedding of an image's row */
 
     int gap_start, gap_rows;
-    bough_token *scored;                /* of each logit, if the head is the drafter's own */
+    bough_token *scored; /* the token of each logit, if the drafter has its own output head */
     scores rows_of[PASS_SHORTLIST + 1]; /* scratch, by the kind of pass */
 
     /* The tree in progress. */
@@ -58,12 +60,12 @@ void feature_drafter_close(feature_drafter *self);
 /* Begins a tree, with every position but the anchor's stored. */
 bool feature_drafter_start(feature_drafter *self, const draft_sequence *sequence,
                            bough_error *error);
-/* With a lag, the taps that led to the anchor. */
+/* With a lag, returns the hidden states from which the anchor was sampled. */
 const float *feature_drafter_waiting(const feature_drafter *self);
 /* Runs self->rows after the stored positions, and keeps none of them. */
 const float *feature_drafter_run(feature_drafter *self, int count, bough_error *error);
 
-/* For the logits of that run: the scratch that fits a row of them, and the token of each. */
+/* For the logits of that run: the scratch space for one row, and the token of each logit. */
 static inline scores *feature_drafter_scores(feature_drafter *self) {
     return &self->rows_of[self->kind];
 }

@@ -81,7 +81,7 @@ void lattice_answer(lattice *self, int depth, bough_token parent, candidates *ou
 
 /* ---- Loading ---- */
 
-/* Weight 0 leaves the matrix empty. */
+/* A weight id of 0 leaves the matrix empty. */
 static bool read_matrix(const plan *steps, weight_id id, host_matrix *out, bough_error *error) {
     if (!id) return true;
     const tensor *source = steps->weights[id - 1].source;

@@ -1,6 +1,6 @@
-/* The heads that make a block's guesses depend on their parents: DFlash 2's selector, and DSpark's
- * Markov and confidence heads (plan/draft_heads.h). They rescore only each row's best tokens, so
- * that any parent can be answered for with a few short dot products. */
+/* The heads that condition a block drafter's tokens on their parents: DFlash 2's selector, and
+ * DSpark's Markov and confidence heads (plan/draft_heads.h). They rescore only each row's best
+ * tokens, so the children of any parent take just a few short dot products. */
 #pragma once
 
 #include "engine/speculative/feature_drafter.h"
@@ -37,6 +37,7 @@ void lattice_close(lattice *self);
 /* Takes in one row of the drafter's last pass. */
 void lattice_set_row(lattice *self, int depth, feature_drafter *source, const float *logits,
                      const float *hidden_states);
-/* With a rank, replaces the candidates: their probabilities are shares of the row's best tokens.
- * With a confidence head, then multiplies those by the confidence. */
+/* With a selector or a Markov head, replaces the candidates, with probabilities normalised over the
+ * row's best tokens. With a confidence head, then multiplies the probabilities by the
+ * confidence. */
 void lattice_answer(lattice *self, int depth, bough_token parent, candidates *out);

@@ -9,8 +9,8 @@
 enum {
     BETWEEN_REPLIES = IMAGE_ROW, /* never matched, and never proposed */
     LONG_COPY = 8,
-    /* After a changed word or line, a copy mostly resumes close to where it broke off. A place
-     * this near counts as a longer match. */
+    /* After a changed word or line, copied text usually resumes close to where it broke off. A
+     * match within RESUME_WITHIN tokens of there counts as RESUME_BONUS tokens longer. */
     RESUME_WITHIN = 24,
     RESUME_BONUS = 4,
 };
@@ -51,7 +51,7 @@ void lookup_restart(lookup *state, uint64_t scope) {
     state->cursor = 0;
 }
 
-/* The first place from the cursor on that follows the path's last token. */
+/* Adds as a match the first place, from the cursor on, that comes after the path's last token. */
 static void find_resumption(lookup *state, const bough_token *path, int length) {
     int end = state->cursor ? MIN(state->cursor + RESUME_WITHIN, length) : 0;
     for (int place = state->cursor; place < end; place++) {
@@ -65,7 +65,7 @@ static void find_resumption(lookup *state, const bough_token *path, int length) 
     }
 }
 
-/* Moves the cursor to the end of what the last draft's best match went on to agree with. */
+/* Moves the cursor to where the previous draft's best match stopped agreeing with the path. */
 static void move_cursor(lookup *state, const bough_token *path, int length) {
     const suffix_match *best = &state->matches.items[0];
     int before = state->index.count;

@@ -1,13 +1,14 @@
-/* Drafting without weights: what followed the path's last tokens before, in the path itself or in
- * recent replies, may follow them again. Nothing here allocates after opening. */
+/* Prompt lookup, which drafts without a model. It finds where the path's last tokens occurred
+ * before, in the path itself or in recent replies, and proposes what followed there. Nothing here
+ * allocates after opening. */
 #pragma once
 
 #include "engine/speculative/suffixes.h"
 
 enum { MAX_COPIES = 4, REMEMBERED_TOKENS = 1 << 16 };
 
-/* The latest replies, one after another. Each is found only by paths of its own scope, which is
- * known here by 64 bits of its digest. */
+/* The latest replies, one after another. A reply is matched only by paths of the same scope, which
+ * is identified here by 64 bits of its digest. */
 typedef struct {
     bough_token *text; /* [REMEMBERED_TOKENS] */
     uint64_t *scopes;  /* [REMEMBERED_TOKENS] */
@@ -24,7 +25,7 @@ typedef struct {
     uint64_t scope;
     suffix_index index;
     match_list matches; /* for the current anchor */
-    int cursor;         /* where in the path the latest long copy was reading; 0 if none */
+    int cursor;         /* where in the path the latest long copy left off; 0 if none */
 } lookup;
 
 /* Bit i stands for matches.items[i]. */
@@ -34,8 +35,8 @@ typedef uint32_t match_set;
 typedef struct {
     bough_token token;
     match_set matches;
-    int length;  /* of the longest, with the tree's tokens that it has agreed with since */
-    float share; /* of the weight of all the matches that were asked */
+    int length;  /* of the longest match, including the tree's tokens that it agrees with */
+    float share; /* its fraction of the total weight of the matches asked about */
 } copied_token;
 
 /* For a new path. */
@@ -43,5 +44,6 @@ void lookup_restart(lookup *state, uint64_t scope);
 /* Finds the matches for a path that has grown, and returns the set of them all. */
 match_set lookup_begin(lookup *state, const reply_memory *replies, const bough_token *path,
                        int length);
-/* What some matches say after the `depth` tokens that they agree on, weightiest first. */
+/* Lists the tokens that the `asked` matches propose after `depth` tokens, largest share first.
+ * Returns their count. */
 int lookup_next(const lookup *state, match_set asked, int depth, copied_token out[MAX_COPIES]);

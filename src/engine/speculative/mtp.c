@@ -1,6 +1,7 @@
-/* A node's row takes its token and the state that led to it: the model's for the anchor, and below
- * that the head's own output for the parent. No node is ever committed, so the wanted nodes'
- * ancestors are run again with them, as far as their keys and values. */
+/* A node's row takes its token and the hidden state that led to it. For the anchor that is the
+ * model's hidden state, and for any other node it is the head's own output for the parent. Nodes
+ * are never committed, so each pass recomputes the keys and values of the wanted nodes'
+ * ancestors. */
 #include "engine/speculative/mtp.h"
 
 #include "engine/speculative/branches.h"

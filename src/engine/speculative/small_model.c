@@ -1,7 +1,8 @@
-/* The small model reads only a path's first tokens and its latest ones, as if nothing stood between
- * them. A long prompt so costs it no more than a short one; look-up covers what lies further back.
- * The latest ones start after the last image, which it cannot see.
- * It reads nothing until it is asked for a tree, and keeps what it has read for a follow-up. */
+/* The draft model sees only a path's first tokens and its latest ones, as if they were adjacent. A
+ * long prompt therefore costs it no more than a short one, and prompt lookup covers what lies
+ * further back. The latest tokens start after the last image, which it cannot process.
+ *
+ * It prefills nothing until it is asked for a tree, and it keeps its KV for a follow-up request. */
 #include "engine/speculative/small_model.h"
 
 #include "base/memory.h"
@@ -10,8 +11,8 @@
 #include "engine/speculative/candidates.h"
 
 enum {
-    HEAD = 4,   /* attention leans on a text's first tokens */
-    TAIL = 384, /* what is read when starting afresh */
+    HEAD = 4,   /* the first tokens, which serve as attention sinks */
+    TAIL = 384, /* the latest tokens that it prefills when starting afresh */
     FEW_ROWS = 16,
     DEPTH = 12,
     SEQUENCE_PAGES = SMALL_MODEL_SLOTS / PAGE_TOKENS,
@@ -58,7 +59,8 @@ static int position_of(const draft_context *held, int slot) {
     return slot < HEAD ? slot : slot + held->skipped;
 }
 
-/* Keeps the slots that agree with the path. A model with a state of its own has no way back. */
+/* Keeps the slots that match the new path. A model with recurrent or sliding-window state cannot
+ * roll back, so it keeps all or nothing. */
 static void inherit(const small_model *model, draft_context *held) {
     const draft_sequence *sequence = &model->current;
     int same = 0;
@@ -122,7 +124,8 @@ static int image_end(const draft_sequence *sequence, int count) {
     return 0;
 }
 
-/* A few unread tokens wait for the anchor's pass. */
+/* Catches up with the path. If only a few tokens are missing, they go in the anchor's pass
+ * instead. */
 static bool start(drafter *self, const draft_sequence *sequence, bough_error *error) {
     small_model *model = (small_model *)self;
     model->current = *sequence;
@@ -137,8 +140,8 @@ static bool start(drafter *self, const draft_sequence *sequence, bough_error *er
     return uncomputed(model) <= FEW_ROWS || catch_up(model, uncomputed(model) - 1, error);
 }
 
-/* Nothing but the path is ever committed, so recurrent models need no way back: the wanted nodes'
- * ancestors are run again with them. */
+/* Only the path is ever committed, so recurrent models never have to roll back. Instead, each pass
+ * runs the wanted nodes' ancestors again. */
 static const float *run_branches(small_model *model, const draft_node *nodes, const int *wanted,
                                  int count, bough_error *error) {
     int row_nodes[MAX_DRAFT_NODES];

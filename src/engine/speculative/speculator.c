@@ -4,8 +4,8 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 
-/* The cost of a size that is never chosen would never be learnt. Of this many passes, one has more
- * rows than seem best, and one fewer. */
+/* The cost of a draft size that is never chosen would never be learnt. So in every PROBE_PERIOD
+ * passes, one gets more rows than seems best, and one gets fewer. */
 enum { PROBE_PERIOD = 64 };
 /* Scopes whose statistics are kept, beside one for each state. */
 enum { IDLE_SCOPES = 32 };
@@ -106,7 +106,7 @@ sequence_draft *speculator_draft(speculator *self, const draft_request *request,
     tree->question_count = 0;
     bool ok = tree_grow(tree, NULL, error);
 
-    /* A network's time can be weighed only against a pass that has been timed. */
+    /* The drafter's cost can be weighed only once a pass of the model has been timed. */
     if (ok && self->draft_model && self->curve->passes && tree->deepest > 0 &&
         request->slots >= MAX_DRAFT_NODES) {
         pass_outlook outlook = {self->seconds, self->plain_rows, COSTED_ROWS,

@@ -1,13 +1,14 @@
-/* Decides what each pass guesses: it grows a tree for every decoding sequence, and shares out as
- * many rows as promise the most tokens a second. It learns from every pass, and times them; none
- * of that reaches a reply. The engine's thread alone calls it, and only opening allocates. */
+/* Plans speculative decoding for each pass. It grows a draft tree for every decoding sequence, and
+ * gives the trees as many rows as promise the most tokens a second. It learns acceptance rates and
+ * costs from every pass, none of which affects a reply. Only the engine's thread calls it, and only
+ * opening allocates. */
 #pragma once
 
 #include "engine/speculative/costs.h"
 #include "engine/speculative/drafter_policy.h"
 
-/* What has been learnt from one scope's replies. It shows in their counts of drafted tokens, so
- * scopes do not share it. */
+/* What has been learnt from one scope's replies. Scopes do not share it, because it shows in the
+ * counts of drafted tokens that clients see. */
 typedef struct {
     uint64_t scope;
     uint64_t last_used;         /* in restarts; 0 if it is free */
@@ -19,7 +20,7 @@ typedef struct {
     scope_statistics *learnt; /* NULL until its first sequence */
     lookup copies;
     draft_tree tree;
-    int size; /* the tree's first nodes, which the pass checks */
+    int size; /* how many of the tree's first nodes the pass verifies */
 } sequence_draft;
 
 typedef struct {
@@ -46,8 +47,8 @@ typedef struct {
 typedef struct {
     draft_sequence sequence;
     const bough_sampling *sampling;
-    int slots;  /* that its pages have, from the anchor's on */
-    int wanted; /* tokens, until the reply's limit */
+    int slots;  /* the KV slots that its pages have, from the anchor's on */
+    int wanted; /* the tokens left before the reply's limit */
 } draft_request;
 
 /* Close it after a failure too. */
@@ -57,13 +58,13 @@ void speculator_close(speculator *self);
 
 /* Forgets the text of all earlier requests, but not what it has learnt. */
 void speculator_forget(speculator *self);
-/* A sequence starts, or resumes elsewhere. */
+/* Call when a sequence starts, or jumps to a cached position. */
 void speculator_restart(speculator *self, int state, uint64_t scope);
 /* Later replies of the same scope may be drafted from this one. */
 void speculator_remember(speculator *self, int state, const bough_token *reply, int count);
 
-/* Planning a pass that has `rows` rows without guesses, at this mean context. False if it has too
- * many to be given more; then leave out the next three calls. */
+/* Starts planning a pass that has `rows` rows before drafts, at this mean context length. Returns
+ * false if it has no room for drafts; then skip the next three calls. */
 bool speculator_begin(speculator *self, int rows, int context);
 /* Returns NULL on failure. The draft's size is set by speculator_share. */
 sequence_draft *speculator_draft(speculator *self, const draft_request *request,
@@ -72,5 +73,5 @@ void speculator_share(speculator *self);
 /* Only for a pass in which every row wanted logits. */
 void speculator_timed(speculator *self, int rows, double seconds);
 
-/* The model's token after a node of the draft turned out to be this one. */
+/* Records that the model sampled `token` after this node of the draft. */
 void speculator_learn(sequence_draft *draft, int node, bough_token token);

@@ -32,8 +32,8 @@ static uint64_t owner_at(const suffix_index *index, int place) {
     return index->owners ? index->owners[place] : 0;
 }
 
-/* The chain for the tokens that end just before `end`. Owners have chains of their own for the same
- * tokens, so one's text does not crowd out another's. */
+/* Returns the hash chain for the tokens just before `end`. The owner is part of the hash, so that
+ * one owner's text does not crowd out another's. */
 static int32_t *head_of(const suffix_index *index, int order, const bough_token *end,
                         uint64_t owner) {
     uint32_t hash = (uint32_t)owner;
@@ -65,7 +65,8 @@ void matches_add(match_list *found, suffix_match match) {
     found->items[at] = match;
 }
 
-/* The rows of all images look alike, and so agree with nothing. */
+/* Counts matching tokens backwards. The rows of all images have the same token, so they never
+ * match. */
 static int agreeing(const bough_token *a_end, const bough_token *b_end, int most) {
     int count = 0;
     while (count < most && a_end[-1 - count] == b_end[-1 - count] && a_end[-1 - count] != IMAGE_ROW)

@@ -1,4 +1,5 @@
-/* An index of a growing token text, which finds where a path's last tokens have stood before. */
+/* An n-gram index of a growing token text. It finds where a path's last tokens have occurred
+ * before. */
 #pragma once
 
 #include "base/error.h"

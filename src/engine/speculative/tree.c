@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-/* No row is cheap enough to be worth a smaller chance. */
+/* A node that is less likely than this to be accepted is never worth a row. */
 static const float LEAST_SCORE = 0.025F;
 static const float MEAN_NOISE = 0.5772F;
 
@@ -31,8 +31,8 @@ static float logit(float probability) {
     return logf(probability / (1 - probability));
 }
 
-/* The model's token is the best of logit + noise, and the noise is known beforehand. So the
- * network's probabilities are tilted by it, within the mass that they had. */
+/* The sampler picks the highest logit plus noise, and the noise is known in advance. So the
+ * drafter's probabilities are reweighted by that noise, keeping their total. */
 static void offer_answers(const draft_tree *tree, tree_node *node, const candidates *answer) {
     float tilted[MAX_CANDIDATES] = {0}, mass = 0, tilted_mass = 1e-30F;
     for (int i = 0; i < answer->count; i++) {
@@ -69,7 +69,8 @@ static void offer_copies(const draft_tree *tree, tree_node *node, match_set matc
     }
 }
 
-/* Sorts the offers by chance. At most one of them is right. */
+/* Predicts each offer's chance of acceptance, and sorts them by it. At most one can be accepted, so
+ * the chances add up to 1 at most. */
 static void weigh_offers(const draft_tree *tree, tree_node *node) {
     float total = 0;
     for (int i = 0; i < node->offer_count; i++) {

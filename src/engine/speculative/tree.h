@@ -1,5 +1,5 @@
-/* One sequence's draft: a tree grown best first from look-up's and a network's candidates, so that
- * its first n nodes are the best tree of n nodes. */
+/* One sequence's draft tree. It is grown best first from the candidates of prompt lookup and of the
+ * drafter, so that its first n nodes are the best tree of n nodes. */
 #pragma once
 
 #include "engine/speculative/acceptance_model.h"
@@ -13,14 +13,14 @@ typedef struct {
     bough_token token;
     match_set matches;
     evidence observed;
-    float chance; /* that it is the model's token, if the node was */
+    float chance; /* the probability that it is accepted, if the node is */
 } offer;
 
 typedef struct {
     bough_token token;
     int parent, depth;
-    float score;              /* the chance that the model's tokens lead here */
-    int asked;                /* its place among the questions */
+    float score;              /* the probability that it and all its ancestors are accepted */
+    int asked;                /* its index in `questions`, or NOT_ASKED */
     offer offers[MAX_OFFERS]; /* the likeliest first */
     int offer_count, taken;
 } tree_node;
@@ -36,7 +36,8 @@ typedef struct {
     bool chain;   /* at most one child each */
     float streak; /* see FEATURE_STREAK */
 
-    /* The nodes that the network has been asked about. They outlast regrowing. */
+    /* The nodes that the drafter has expanded, with its candidates for each. They are kept when the
+     * tree is regrown. */
     draft_node questions[MAX_DRAFT_NODES];
     candidates answers[MAX_DRAFT_NODES];
     int question_count;
@@ -45,11 +46,11 @@ typedef struct {
     int count;
 } draft_tree;
 
-/* Grows the nodes afresh, using the answers so far. `lattice`, unless NULL, is a started drafter
- * that is not stepwise: it is asked about each node as it comes. */
+/* Regrows the nodes from the answers so far. `lattice` may be NULL, or a started drafter that is
+ * not stepwise, which then expands each node as it is added. */
 bool tree_grow(draft_tree *tree, drafter *lattice, bough_error *error);
-/* Whether the network could be asked about a node, and has not been. */
+/* Whether the drafter can expand this node, and has not yet done so. */
 bool tree_can_ask(const draft_tree *tree, const drafter *draft_model, int node);
-/* Asks about some such nodes in one call. The answers count from the next growing. */
+/* Has the drafter expand some such nodes in one call. The next tree_grow uses its answers. */
 bool tree_ask(draft_tree *tree, drafter *draft_model, const int *nodes, int count,
               bough_error *error);

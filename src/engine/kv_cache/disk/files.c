@@ -26,7 +26,7 @@ cache_file_name files_name(cache_file_kind kind, cache_key key) {
 
 bool files_open(cache_files *files, const page_pool *pool, const char *folder, bough_error *error) {
     *files = (cache_files){.pool = pool, .folder = cache_folder_open(folder, error)};
-    /* A write past this limit would end the process with SIGXFSZ. */
+    /* Writing past the file size limit would kill the process with SIGXFSZ. */
     struct rlimit limit;
     return files->folder >= 0 &&
            (getrlimit(RLIMIT_FSIZE, &limit) != 0 ||
@@ -61,7 +61,7 @@ typedef struct {
     uint64_t offset;
 } open_entry;
 
-/* Handles the next record, which is the part `move` of a place. */
+/* Handles the file's next record, which holds the range `move` of a page or state. */
 typedef outcome record_step(open_entry *self, place where, transfer move);
 
 static outcome verify_record(open_entry *self, place where, transfer move) {
@@ -80,7 +80,7 @@ static outcome read_record(open_entry *self, place where, transfer move) {
 }
 
 static outcome write_record(open_entry *self, place where, transfer move) {
-    bough_error lost; /* a lost device has given no bytes of its own */
+    bough_error lost; /* bytes read from a lost device are not valid, and must not be saved */
     if (!lease_transfer(self->entry->lease, self->pool, where, move) ||
         !pages_check_devices(self->pool, &lost) || !sealer_seal(self->cipher, move.left))
         return ABANDONED;

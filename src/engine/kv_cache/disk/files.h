@@ -1,8 +1,9 @@
-/* An entry's file: a page, and after it a snapshot's state, as sealed records. Its name and its
- * cipher's key both come from the key of the path through it, so it needs no index and holds no
- * token. It is written in place, with no lock: whatever is short or damaged counts as missing.
+/* The file of one cache entry holds a KV page, followed by the state if it is a snapshot, as
+ * encrypted records. The file's name and its encryption key are both derived from the entry's cache
+ * key, so the folder needs no index and stores no tokens. Files are written in place without
+ * locking: a short or damaged file counts as missing.
  *
- * Once the folder is open, only the disk's own threads call these. */
+ * Once the folder is open, only the disk cache's background threads call these functions. */
 #pragma once
 
 #include "engine/kv_cache/disk/lease.h"
@@ -18,7 +19,7 @@ typedef struct {
     cache_file_kind kind;
     cache_key key;
     place page, state;
-    page_lease *lease; /* of those two */
+    page_lease *lease; /* covers `page` and `state` */
 } stored_entry;
 
 bool files_open(cache_files *files, const page_pool *pool, const char *folder, bough_error *error);
@@ -26,15 +27,15 @@ void files_close(cache_files *files);
 
 uint64_t files_bytes(const cache_files *files, cache_file_kind kind);
 cache_file_name files_name(cache_file_kind kind, cache_key key);
-/* Whether the file is there, whole and not expired. It reads none of it. */
+/* Whether the file exists, has the right size and has not expired. Its contents are not read. */
 bool files_have(const cache_files *files, cache_file_kind kind, cache_key key);
 
-/* A failed read may have filled a part of the entry, but only with bytes that were sealed for it.
- * A damaged file is removed. */
+/* A failed read may have filled part of the entry, but only with authenticated bytes. A damaged
+ * file is removed. */
 bool files_read(const cache_files *files, const stored_entry *entry, sealer *cipher);
-/* Whether files_read would succeed. It leaves the entry's places alone. */
+/* Whether files_read would succeed. It does not change the entry's page or state. */
 bool files_verify(const cache_files *files, const stored_entry *entry, sealer *cipher);
-/* Replaces any file that is there. It fails only through the disk's fault: a file that the quota
- * has no room for, or whose lease is revoked, is just left out. */
+/* Replaces any existing file. It fails only on a disk error: a file that exceeds the quota, or
+ * whose lease is revoked, is silently skipped. */
 bool files_write(const cache_files *files, const stored_entry *entry, double used_at,
                  disk_quota *quota, sealer *cipher, bough_error *error);

@@ -7,14 +7,15 @@ typedef struct {
     const cache_files *files;
     const cache_mark *marks;
     int length;
-    cache_key *keys; /* [page]: of the path before it */
+    cache_key *keys; /* [page]: the key of the path up to that page's start */
 } search;
 
-/* A page is never counted as older than those after it, so the disk has a run of them, and the end
- * of that run can be found by bisection. A load stops at any gap that damage has left. */
+/* Counts the path's leading pages that are in memory or on disk. The disk evicts a path's later
+ * pages first, so it holds a prefix of them, whose end a binary search finds. If damage has left a
+ * gap, the load stops there. */
 static int whole_pages(const search *self, int in_memory) {
     int low = in_memory / PAGE_TOKENS, high = self->length / PAGE_TOKENS;
-    /* Most prompts are new to the disk, which the first of their pages shows. */
+    /* Probe the first page first: most prompts are not on disk at all. */
     for (int probe = low + 1; low < high; probe = (low + high + 1) / 2) {
         if (files_have(self->files, FILE_PAGE, self->keys[probe]))
             low = probe;
@@ -24,7 +25,7 @@ static int whole_pages(const search *self, int in_memory) {
     return low;
 }
 
-/* Tries every position from `last` down against the names of the snapshots. Returns -1 for none. */
+/* Returns the last position up to `last` that has a snapshot on disk, or -1. */
 static int latest_snapshot(const search *self, int last) {
     cache_file_list names = {0};
     if (!cache_folder_names(self->files->folder, FILE_SNAPSHOT, &names) || !names.count) last = -1;

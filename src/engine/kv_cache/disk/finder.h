@@ -1,5 +1,6 @@
-/* Looks paths up on the disk, a batch at a time, on a thread of its own: a look-up then waits
- * neither for a long load nor for a write. The engine's thread makes every call here. */
+/* Looks up token paths in the disk cache, a batch at a time. It has its own thread, so that a
+ * look-up never waits for a long load or a write. Only the engine's thread calls these
+ * functions. */
 #pragma once
 
 #include "base/background_job.h"
@@ -7,18 +8,19 @@
 
 enum { FOUND_AT_ONCE = 256, NO_ANSWER = -1 };
 
-/* How far along positions [from, to) of a path would the disk let it resume? */
+/* Asks for the furthest position in a path's range [from, to] at which the disk cache can
+ * resume. */
 typedef struct {
-    cache_key before; /* of `from`, which starts a page */
+    cache_key before; /* the key of the path up to `from`, which starts a page */
     int from, to;
     int in_memory; /* the pages up to here need no file */
-    int *answer;   /* gets that position, or 0; NULL once nobody waits for it */
+    int *answer;   /* receives that position, or 0; NULL once the query is withdrawn */
 } disk_query;
 
 typedef struct {
     const cache_files *files;
     background_job searcher;
-    bool sent; /* the batch is out, or its answers have not been handed over */
+    bool sent; /* the batch is running, or its answers have not been collected */
     struct {
         disk_query query;
         size_t first_mark;
@@ -35,10 +37,10 @@ bool finder_open(disk_finder *self, const cache_files *files, callback finished,
 /* A zeroed one may be closed too. */
 void finder_close(disk_finder *self);
 
-/* Adds to the next batch. False if it cannot be asked yet. */
+/* Adds a query to the next batch. Returns false if the finder is busy or full; try again later. */
 bool finder_ask(disk_finder *self, disk_query query, const cache_mark *path);
-/* Before an answer's place goes away. */
+/* Cancels a query. Call it before the memory that `answer` points at is freed. */
 void finder_withdraw(disk_finder *self, const int *answer);
 void finder_send(disk_finder *self);
-/* Hands over the answers of a batch that has ended. */
+/* Delivers the answers, if the batch has finished. */
 void finder_collect(disk_finder *self);

@@ -26,7 +26,7 @@ static const name_pattern PATTERNS[] = {
     [FILE_SNAPSHOT] = {"snapshots", "", ".state", NAME_DIGITS, NAME_DIGITS},
     [FILE_BOUND] = {".", "bound-", "", 1, 20},
 };
-/* Format 2 kept its files at the top. */
+/* Version 2 of the format kept its files, unencrypted, directly in the folder. */
 static const name_pattern READABLE[] = {{".", "", ".kv", NAME_DIGITS, NAME_DIGITS},
                                         {".", "", ".state", NAME_DIGITS, NAME_DIGITS}};
 
@@ -76,7 +76,8 @@ double cache_folder_now(void) {
     return timespec_seconds(now);
 }
 
-/* A time far in the future is a clock's mistake, and must not keep a file for ever. */
+/* A time far in the future also counts as expired, so that a wrong clock cannot keep a file for
+ * ever. */
 bool cache_has_expired(double used_at) {
     return fabs(cache_folder_now() - used_at) > CACHE_EXPIRY_DAYS * 24 * 3600;
 }
@@ -221,7 +222,7 @@ int cache_folder_open(const char *path, bough_error *error) {
         error_system(error, "cannot open %s", path);
         return -1;
     }
-    /* The old files go first: they may be what fills the disk. */
+    /* Remove the old format's files first, because they may be what fills the disk. */
     if (check_private(folder, path, error) && scan_readable(path, REMOVE_ALL, &bytes, error) &&
         make_subfolders(folder, path, error))
         return folder;

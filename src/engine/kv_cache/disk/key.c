@@ -21,7 +21,7 @@ static cache_key key_with_place(cache_key key, const page_pool *pool, place wher
     for (size_t offset = 0; offset < total; offset += STRETCH_BYTES) {
         size_t length = MIN(total - offset, STRETCH_BYTES);
         pages_transfer(pool, where, (transfer){pool->stretch, offset, length});
-        /* A state is too large for SHA-256 at every start, and these bytes are no secret. */
+        /* SHA-256 of a whole state would slow every start, and these bytes are not secret. */
         XXH128_hash_t hash = XXH3_128bits(pool->stretch, length);
         key = key_with(key, &hash, sizeof hash);
     }

@@ -1,5 +1,6 @@
-/* A key stands for a path from a sequence's start, as computed by one model on one device. It gives
- * the name of the path's file and the cipher's key, and only the path's own tokens lead to it. */
+/* A cache key identifies a token path from the start of a sequence, as computed by one model on one
+ * device. The name and the encryption key of the path's file are derived from it, and it can be
+ * computed only by someone who knows the tokens. */
 #pragma once
 
 #include "base/sha256.h"
@@ -8,11 +9,13 @@
 
 typedef digest cache_key;
 
-/* The key of no tokens at all: of the weights, the kernel set and the KV types. It also runs a
- * short pass and takes in the very bytes that come out, so that a build with other arithmetic or
- * another layout finds none of this one's entries. The pool must be unused. */
+/* Computes the key of the empty path, from the fingerprint, the kernel set and the KV types. It
+ * also runs a short pass and hashes the logits, page and state, so that a build with other
+ * arithmetic or another memory layout does not find this build's entries. The pool must be
+ * unused. */
 bool key_of_model(page_pool *pool, cache_key *out, bough_error *error);
-/* `before` ends at a page's start. Fewer than PAGE_TOKENS tokens give a snapshot's key. */
+/* Extends a key by some tokens. `before` must end at a page boundary. Fewer than PAGE_TOKENS tokens
+ * give a snapshot's key. */
 cache_key key_after(cache_key before, const cache_mark *tokens, int count);
-/* A value for one purpose, from which neither the key nor other purposes' values can be found. */
+/* Derives a value for one purpose. It reveals neither the key nor the values for other purposes. */
 digest key_derive(cache_key key, const char *purpose);

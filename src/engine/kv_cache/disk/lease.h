@@ -13,7 +13,7 @@ typedef struct {
 
 #define NEW_LEASE ((page_lease){.lock = PTHREAD_MUTEX_INITIALIZER})
 
-/* pages_transfer, unless the lease has been revoked. */
+/* Calls pages_transfer and returns true, unless the lease has been revoked. */
 static inline bool lease_transfer(page_lease *lease, const page_pool *pool, place where,
                                   transfer move) {
     pthread_mutex_lock(&lease->lock);

@@ -24,7 +24,7 @@ void loader_close(loader *self) {
 bool loader_has_ended(loader *self) { return !background_job_is_running(&self->reader); }
 bool loader_is_free(loader *self) { return !self->taken && loader_has_ended(self); }
 
-/* With no memory for its list, the job reads nothing. */
+/* If the list of files cannot be allocated, the job reads nothing. */
 void loader_send(loader *self, load_job job) {
     size_t count = (size_t)(job.to - job.from) / PAGE_TOKENS + (self->files->pool->state_bytes > 0);
     bough_error ignored;

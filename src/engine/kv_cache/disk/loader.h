@@ -1,15 +1,15 @@
-/* Reads a path's pages and snapshot from disk on a thread of its own, while passes go on. The
- * engine's thread makes every call here. */
+/* Loads a path's pages and snapshot from disk on a background thread, while passes continue. Only
+ * the engine's thread calls these functions. */
 #pragma once
 
 #include "base/background_job.h"
 #include "engine/kv_cache/disk/files.h"
 
-/* Positions [from, to) of a path, into a sequence's own pages and state. */
+/* Loads positions [from, to) of a path into a sequence's own pages and state. */
 typedef struct {
     const cache_mark *path;
     page_list kv;
-    cache_key before; /* of `from`, which starts a page */
+    cache_key before; /* the key of the path up to `from`, which starts a page */
     int from, to;
 } load_job;
 
@@ -21,7 +21,7 @@ typedef struct {
 typedef struct {
     const cache_files *files;
     background_job reader;
-    bool taken; /* by a job whose result has not been collected */
+    bool taken; /* a job has been sent, and its result not yet collected */
     /* The job's files, listed beforehand, since its request may end at any time. */
     stored_entry *entries;
     size_t entry_count, entry_capacity;
@@ -39,5 +39,5 @@ void loader_close(loader *self);
 bool loader_is_free(loader *self);
 void loader_send(loader *self, load_job job);
 bool loader_has_ended(loader *self);
-/* Takes the job's pages back at once, whether or not it has ended. */
+/* Revokes the job's lease at once, whether or not it has ended, and reports how far it got. */
 load_result loader_collect(loader *self);

@@ -13,10 +13,10 @@
 #include <unistd.h>
 
 enum {
-    LEAST_CHARGE = 16 << 10, /* for a file of any size, so that their number is bounded too */
-    DEFAULT_SHARE = 4,       /* of the disk's room */
-    FREED_SHARE = 16,        /* of the bound, beyond what is needed: counting is then rare */
-    COUNTING_SHARE = 50,     /* of the time */
+    LEAST_CHARGE = 16 << 10, /* the least that a file counts as, which bounds their number */
+    DEFAULT_SHARE = 4,       /* by default the cache takes 1/4 of the disk's room */
+    FREED_SHARE = 16,        /* eviction frees an extra 1/16 of the bound, so it runs rarely */
+    COUNTING_SHARE = 50,     /* at most 1/50 of the time goes on routine recounts */
 };
 static const uint64_t DEFAULT_BOUND = 20000000000, DEFAULT_STEP = 50000000, DISK_SPARE = 1000000000;
 
@@ -32,12 +32,12 @@ static uint64_t disk_room(int folder) {
     return (uint64_t)disk.f_bavail * disk.f_frsize;
 }
 
-/* The cache never takes the last of a disk. */
+/* The cache always leaves DISK_SPARE bytes of the disk free. */
 static uint64_t disk_limit(const disk_quota *quota) {
     return less(quota->used + disk_room(quota->folder), DISK_SPARE);
 }
 
-/* Rounded, so that each start does not leave word of another bound. */
+/* The result is rounded, so that each start does not create a different bound file. */
 static uint64_t default_bound(const disk_quota *quota) {
     uint64_t share = (quota->used + disk_room(quota->folder)) / DEFAULT_SHARE;
     return MIN(DEFAULT_BOUND, share - share % DEFAULT_STEP);
@@ -51,7 +51,7 @@ bool quota_check_disk(const disk_quota *quota, uint64_t bytes, bough_error *erro
                 size_in_words(disk_room(quota->folder)).text, size_in_words(DISK_SPARE).text);
 }
 
-/* Finds the largest bound in use, and leaves word of this process's for others. */
+/* Finds the largest bound that any process uses, and records this process's bound in a file. */
 static void agree_on_bound(disk_quota *quota) {
     cache_file_list bounds = {0};
     if (!cache_folder_list(quota->folder, FILE_BOUND, &quota->deadline, &bounds)) {
@@ -79,8 +79,8 @@ static int by_age(const void *left, const void *right) {
     return (a > b) - (a < b);
 }
 
-/* Removes the oldest of these files until `wanted` more bytes fit the limit, and leaves the others
- * in the list. Returns the bytes that it has freed. */
+/* Evicts the least recently used of these files until `wanted` fits within the limit, and leaves
+ * the others in the list. Returns the bytes freed. */
 static uint64_t remove_oldest(disk_quota *quota, cache_file_list *files, uint64_t used,
                               uint64_t limit, const cache_file *wanted) {
     if (used + wanted->bytes <= limit || wanted->bytes > limit || !files->count) return 0;
@@ -89,7 +89,7 @@ static uint64_t remove_oldest(disk_quota *quota, cache_file_list *files, uint64_
     size_t next = 0;
     for (; next < files->count && used - freed + wanted->bytes > goal; next++) {
         const cache_file *oldest = &files->items[next];
-        /* A time to come is a clock's mistake, and must not protect a file. */
+        /* A time in the future comes from a wrong clock, and must not protect a file. */
         if (oldest->used_at >= wanted->used_at && oldest->used_at <= cache_folder_now()) break;
         unlinkat(quota->folder, oldest->name.text, 0);
         freed += charge(oldest->bytes);
@@ -106,7 +106,7 @@ static uint64_t total_charge(const cache_file_list *files) {
     return total;
 }
 
-/* Reduces the list to this process's own files, and makes it the record of those. */
+/* Filters the list down to the files that this process wrote, and moves it into quota->own. */
 static void keep_own(disk_quota *quota, cache_file_list *files) {
     cache_files_sort_by_name(&quota->own);
     size_t kept = 0;
@@ -145,7 +145,7 @@ static bool recount(disk_quota *quota, cache_file wanted) {
 void quota_refresh(disk_quota *quota) { recount(quota, (cache_file){.used_at = INFINITY}); }
 
 void quota_open(disk_quota *quota, int folder, uint64_t bound) {
-    /* Nothing is removed for the folder's bound until that has been read. */
+    /* Until the folder's bound has been read, it must not cause any eviction. */
     *quota = (disk_quota){.folder = folder, .own_bound = bound, .folder_bound = UINT64_MAX};
     quota_refresh(quota);
 }
@@ -174,7 +174,7 @@ bool quota_claim(disk_quota *quota, const cache_file_name *name, uint64_t bytes,
     return true;
 }
 
-/* The file may be another process's, so `own_used` is left to the next count. */
+/* The file may belong to another process, so `own_used` is corrected only at the next recount. */
 void quota_remove(disk_quota *quota, const cache_file_name *name) {
     struct stat status;
     if (fstatat(quota->folder, name->text, &status, AT_SYMLINK_NOFOLLOW) == 0 &&

@@ -1,9 +1,9 @@
-/* Bounds the cache's folder, by removing the files that were used longest ago.
+/* Limits the size of the disk cache's folder by LRU eviction.
  *
- * Processes with different bounds may share the folder. It is held to the largest bound that has
- * been in use within the time of expiry, and what each process writes is held to its own bound. So
- * a small bound never empties what a larger one has filled. Others write too, so the counts are
- * trusted only briefly. */
+ * Processes with different bounds may share the folder. The folder as a whole is limited to the
+ * largest bound used within the expiry time, and each process's own files are limited to its own
+ * bound. A process with a small bound therefore never evicts what one with a larger bound has
+ * stored. Since other processes write too, the folder is recounted often. */
 #pragma once
 
 #include "engine/kv_cache/disk/folder.h"
@@ -18,8 +18,8 @@ typedef struct {
     _Atomic double deadline;   /* for counting the folder, as in cache_folder_list */
     uint64_t own_used;
     cache_file_list own;  /* the files that this process wrote; only their names count */
-    double counted_until; /* on clock_seconds() */
-    double oldest;        /* when the file that would go next was used, as of the last count */
+    double counted_until; /* when the count goes stale, on clock_seconds() */
+    double oldest;        /* the last use of the next file to evict, as of the last count */
 } disk_quota;
 
 /* A bound of 0 is chosen from the size of the disk. A zeroed quota may be closed too. */
@@ -31,7 +31,7 @@ uint64_t quota_limit(const disk_quota *quota);
 /* Fails if the disk itself, whatever the bounds, has no room for a cache of so many bytes. */
 bool quota_check_disk(const disk_quota *quota, uint64_t bytes, bough_error *error);
 
-/* Makes room for a file and counts it, at the expense of none that was used after `used_at`. */
+/* Makes room for a file and counts it. It never evicts a file that was used after `used_at`. */
 bool quota_claim(disk_quota *quota, const cache_file_name *name, uint64_t bytes, double used_at);
 /* Removes a file, if it is there. */
 void quota_remove(disk_quota *quota, const cache_file_name *name);

@@ -7,14 +7,16 @@
 
 enum {
     REFRESH_SECONDS = 3600, /* files expire while the server is idle too */
-    /* How long closing goes on marking files as used, counting the folder, and starting writes. */
+    /* How long after closing starts the saver may still update times of use, count the folder, and
+     * start writes. */
     MARKING_SECONDS = 1,
     COUNTING_SECONDS = 3,
     CLOSING_SECONDS = 5,
     SAVED_AT_CLOSE = 4,
 };
 
-/* A page is of no use without those before it, so it counts as a little older than they are. */
+/* A page is useless without the pages before it, so it is dated slightly older and evicted
+ * first. */
 static const double SECONDS_PER_POSITION = 1e-7;
 
 /* ---- The writing thread ---- */
@@ -24,7 +26,8 @@ static bool has_been_closing(const saver *self, double seconds) {
     return since != 0 && clock_seconds() - since > seconds;
 }
 
-/* A file that is there although its entry had to be computed may be damaged, so it is read once. */
+/* If an entry had to be computed although its file exists, the file may be damaged. It is therefore
+ * verified once. */
 static void save_entry(saver *self, const save_job *job) {
     const stored_entry *stored = &job->stored;
     cache_file_name name = files_name(stored->kind, stored->key);
@@ -63,7 +66,7 @@ bool saver_open(saver *self, const radix_tree *tree, const cache_files *files, u
            background_job_open(&self->writer, (callback){write_batch, self}, finished, error);
 }
 
-/* The most recently used snapshot that is in memory alone, or NULL. */
+/* Returns the most recently used snapshot that is only in memory, or NULL. */
 static radix_entry *latest_unsaved(const radix_tree *tree) {
     radix_entry *latest = NULL;
     for (list_link *link = tree->idle.next; link != &tree->idle; link = link->next) {
@@ -77,7 +80,8 @@ static radix_entry *latest_unsaved(const radix_tree *tree) {
     return latest;
 }
 
-/* The last conversations have had no time to show whether they go on, so they are saved. */
+/* Also saves the latest few snapshots, since it is too early to tell whether their conversations
+ * will continue. */
 static void finish_writing(saver *self) {
     self->closing_since = clock_seconds();
     self->quota.deadline = self->closing_since + COUNTING_SECONDS;
@@ -156,7 +160,7 @@ void saver_let_go(saver *self, const radix_entry *entry) {
 
 void saver_forget(saver *self, const radix_entry *snapshot) {
     saver_let_go(self, snapshot);
-    /* A file that is missed here ages out like any other. */
+    /* If the list is full, the file stays until it expires or is evicted. */
     if (snapshot->worth_saving && self->unwanted_count < SAVED_AT_ONCE)
         self->unwanted[self->unwanted_count++] = snapshot->key;
 }

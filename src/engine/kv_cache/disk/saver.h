@@ -1,5 +1,6 @@
-/* Writes the tree's entries to disk on a thread of its own, a batch at a time. That thread never
- * sees the tree: the engine's thread makes every call here, and only closing waits for the disk. */
+/* Writes the prefix cache's entries to disk on a background thread, a batch at a time. That thread
+ * never touches the radix tree. Only the engine's thread calls these functions, and only opening
+ * and closing wait for the disk. */
 #pragma once
 
 #include "base/background_job.h"
@@ -12,7 +13,7 @@ typedef struct {
     radix_entry *entry; /* NULL once it has left the tree; the writing thread never reads this */
     stored_entry stored;
     page_lease lease;
-    bool removing; /* the snapshot's file is to go */
+    bool removing; /* delete the snapshot's file instead of writing it */
     bool checked;  /* as in the entry */
     double used_at;
 } save_job;
@@ -24,9 +25,9 @@ typedef struct {
     cache_key unwanted[SAVED_AT_ONCE];
     int unwanted_count;
     double refreshed_at;
-    bough_error trouble; /* has a status once a write has failed, and keeps the first */
+    bough_error trouble; /* the first write error, if there has been one */
 
-    /* The writing thread's, while it is out. */
+    /* These belong to the writing thread while a batch is running. */
     background_job writer;
     save_job jobs[SAVED_AT_ONCE];
     int job_count;
@@ -34,7 +35,7 @@ typedef struct {
     bough_error batch_error;
     disk_quota quota;
     sealer cipher;
-    _Atomic double closing_since; /* 0 until then */
+    _Atomic double closing_since; /* 0 until closing starts */
 } saver;
 
 /* `finished` is called from the writing thread after each batch. */
@@ -43,13 +44,13 @@ bool saver_open(saver *self, const radix_tree *tree, const cache_files *files, u
 /* First writes what is left, for a few seconds at most. A zeroed one may be closed too. */
 void saver_close(saver *self);
 
-/* Queues an entry for writing, or for marking as used if the disk has it. It goes before `later`,
- * or last if that is NULL. Returns what a parent should go before. A snapshot that is not
- * `worth_saving` only has the time noted. */
+/* Queues an entry to be written, or to have its time of use updated if it is on disk already. It is
+ * queued before `later`, or last if that is NULL. Returns the `later` to pass for the entry's
+ * parent. A snapshot that is not `worth_saving` is not queued, and only gets its `used_at` set. */
 list_link *saver_queue(saver *self, radix_entry *entry, double used_at, list_link *later);
-/* Takes back a finished batch, and sends the next. */
+/* Collects a finished batch, and starts the next. */
 void saver_poll(saver *self);
-/* Before an entry is removed: gives up writing it. */
+/* Abandons any write of the entry. Call it before the entry is removed. */
 void saver_let_go(saver *self, const radix_entry *entry);
-/* The same, and has a snapshot's file removed too. */
+/* Does the same, and also deletes the snapshot's file. */
 void saver_forget(saver *self, const radix_entry *snapshot);

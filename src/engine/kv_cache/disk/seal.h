@@ -1,8 +1,9 @@
-/* Seals the disk cache's bytes with AES-128-OCB (RFC 7253), an authenticated cipher. In OpenSSL 3.0
- * it is over twice as fast as GCM, and its speed adds to the time of a resume.
+/* Encrypts and authenticates ("seals") the disk cache's files with AES-128-OCB (RFC 7253). In
+ * OpenSSL 3.0 it is over twice as fast as GCM, which matters because decryption adds to the time to
+ * resume.
  *
- * A file is a series of records, each sealed alone, so that no byte is used before it is known to
- * be right. A record's tag covers its place in the file. */
+ * A file is a series of records that are sealed separately, so that no byte is used before it has
+ * been authenticated. A record's tag also covers its index in the file. */
 #pragma once
 
 #include "engine/kv_cache/disk/key.h"
@@ -35,7 +36,8 @@ bool sealer_open(sealer *self, bough_error *error);
 void sealer_close(sealer *self);
 
 void sealer_start_file(sealer *self, cache_key key);
-/* Each takes the record as the file's next, and changes its first `length` bytes in place. */
+/* Both treat `record` as the file's next record, and transform its first `length` bytes in
+ * place. */
 bool sealer_seal(sealer *self, size_t length);
-/* False if the record is damaged, in another place, or under another key. */
+/* Returns false if the record is damaged, out of order, or sealed with another key. */
 bool sealer_unseal(sealer *self, size_t length);
