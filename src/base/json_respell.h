@@ -3,8 +3,8 @@
  *
  * - An integer past 64 bits is clamped. It gets an exponent, so that json-c
  *   reads it as a real number and keeps its digits.
- * - Some escaped surrogate pairs, such as \ud836\udc00, become U+FFFD. Pairs are written as UTF-8.
- */
+ * - Some escaped surrogate pairs, such as \ud836\udc00, become U+FFFD. Pairs are written
+ *   as UTF-8. */
 #pragma once
 
 #include "base/buffer.h"

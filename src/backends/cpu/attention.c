@@ -1,6 +1,6 @@
-/* Attention runs in spans fixed by absolute position. Each span gets its own softmax, and a query's
- * spans are merged first to last. Which queries share a tile, and whether the spans go to one
- * worker or many, therefore changes no bit. */
+/* This is flash attention with a fixed split. Attention runs in spans fixed by absolute position.
+ * Each span gets its own softmax, and a query's spans are merged first to last. Which queries share
+ * a tile, and whether the spans go to one worker or many, therefore changes no bit. */
 #include "backends/cpu/attention.h"
 
 #include "backends/cpu/norm.h"
@@ -10,23 +10,23 @@
 #include <string.h>
 
 enum {
-    TASKS_PER_WORKER = 4, /* with fewer whole tiles than this, split them by span */
+    TASKS_PER_WORKER = 4, /* with fewer tiles than this per worker, split them by span */
 };
 
 /* Queries [first, first + count) of the batch; see span_queries. */
 typedef struct {
     int first, count;
     key_range seen;
-    int spans_before; /* those of all earlier tiles */
+    int spans_before; /* the number of spans in all earlier tiles */
 } query_tile;
 
 /* One worker's scratch. */
 typedef struct {
     span_queries *queries;
-    int open_tile; /* the one in `queries`, counted over all KV heads; or -1 */
+    int open_tile; /* the tile in `queries`, numbered across all KV heads; or -1 */
     span_scratch *scratch;
     span_result *result;
-    span_result *merged; /* of the spans so far */
+    span_result *merged; /* the merged result of the spans so far */
 } workspace;
 
 struct attention_state {
@@ -47,7 +47,7 @@ typedef struct {
 static int first_span(key_range keys) { return keys.from / SPAN; }
 static int end_span(key_range keys) { return MAX(keys.to - 1, 0) / SPAN + 1; }
 
-/* The positions that a row sees. */
+/* The positions that a row attends to, under the causal mask and any sliding window. */
 static key_range keys_of(const executor *cpu, const attend_step *attend, int row) {
     int position = cpu->places[row].position, window = cpu->model->window;
     int end = attend->two_way ? cpu->places[row].end : position + 1;
@@ -73,7 +73,8 @@ static void add_query(span_queries *tile, int query) {
         kv_quantise(tile->kv, cpu->kernels, head, &tile->bytes[query]);
 }
 
-/* A worker's tasks are mostly neighbours, so it often has the tile open already. */
+/* Loads a tile's queries into the worker's scratch. A worker's tasks are mostly consecutive, so
+ * they are often there already. */
 static const workspace *open_tile(const layer_job *layer, int index, int worker) {
     const executor *cpu = layer->cpu;
     const attention_state *state = cpu->attention;
@@ -106,7 +107,8 @@ static void finish_query(const span_queries *tile, int query, float *mixed, floa
     for (int d = 0; d < kv->head_size; d++) out[d] *= sigmoid(gate[d]);
 }
 
-/* Folds a span into the queries' running results, and after a query's last writes its output. */
+/* Merges a span into each query's online softmax, and writes the query's output after its last
+ * span. */
 static void merge_span(const workspace *space, int span, const span_result *result) {
     const span_queries *tile = space->queries;
     int size = tile->kv->padded_size;

@@ -1,4 +1,4 @@
-/* The second half of STEP_ATTEND: grouped attention over stored keys and values. */
+/* The second half of STEP_ATTEND: grouped-query attention (GQA) over the KV cache. */
 #pragma once
 
 #include "backends/cpu/executor.h"

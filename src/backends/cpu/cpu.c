@@ -91,7 +91,8 @@ static void commit(backend *self, const batch *work, int row) {
     const batch_sequence *sequence = row_sequence(cpu, row);
     if (sequence->settled) return;
     int path[MAX_BATCH_ROWS], count = path_to(cpu, row, path);
-    /* Root first: a row moves down, into a slot that no later row of the path stands in. */
+    /* Move the accepted path's KV to its final slots, root first: each row moves down, into a slot
+     * that no later row of the path occupies. */
     for (int i = 0; i < count; i++) {
         row_place place = cpu->places[path[i]];
         if (place.slot == place.position) continue;
@@ -142,7 +143,7 @@ static void close_executor(backend *self) {
     free(cpu);
 }
 
-/* Takes room for MAX_BATCH_ROWS rows. With a NULL base it only adds up the sizes. */
+/* Reserves scratch for MAX_BATCH_ROWS rows. With a NULL base it only adds up the sizes. */
 static void *carve(uint8_t *base, size_t *used, size_t row_bytes) {
     size_t at = *used;
     *used += MAX_BATCH_ROWS * row_bytes;

@@ -1,13 +1,15 @@
-/* A row's inputs to the recurrence go on a tape. A settled sequence then advances its state in
- * place. A tree works on a copy of one slab of the state at a time, and the commit replays the
- * kept path from the tape: the same arithmetic each way, and no state for each row. */
+/* Each row's inputs to the recurrence are recorded on a tape. A settled sequence, whose rows will
+ * all be committed, then advances its state in place. A draft tree works on a copy of one slab of
+ * the state at a time, and the commit replays the accepted path from the tape. The arithmetic is
+ * the same either way, and no row needs a state of its own. */
 #include "backends/cpu/deltanet.h"
 
 #include "backends/cpu/norm.h"
 
 #include <string.h>
 
-static const float UNIT_EPSILON = 1e-6F; /* fixed by the model's definition, not by its config */
+/* For the L2 norm; fixed by the model, not by its config. */
+static const float UNIT_EPSILON = 1e-6F;
 
 enum { ROWS_AHEAD = 2 };
 
@@ -15,14 +17,14 @@ enum { ROWS_AHEAD = 2 };
 struct deltanet_state {
     recurrent_config shape;
     int layers, channels;
-    int slabs; /* of a value head; each is [key_size][STRIP] */
+    int slabs; /* in each value head's state; each is [key_size][STRIP] */
     size_t slab_size;
     /* For each sequence and layer: every head's slabs, then the last conv_width - 1 rows of
      * BUFFER_CONV_INPUT, each at its position modulo that number. */
     size_t layer_size;
     region states;
-    /* For each layer and row: the convolved channels, each head's decay and strength, and the
-     * channels as they came. After the tape, a slab for each worker. */
+    /* For each layer and row: the convolved channels, each head's decay and beta, and the channels
+     * before the convolution. After the tape comes a scratch slab for each worker. */
     size_t entry_size;
     region tape;
 };
@@ -50,7 +52,7 @@ static float *history_at(const layer_job *job, int row, int position) {
            (size_t)(position % (shape->conv_width - 1)) * (size_t)job->state->channels;
 }
 
-/* A settled row's entry is never replayed, so all layers use the first one's. */
+/* A settled row's entry is never replayed, so all layers reuse the first layer's entry. */
 static float *tape_entry(const layer_job *job, int row) {
     int layer = row_sequence(job->cpu, row)->settled ? 0 : job->layer;
     return (float *)job->state->tape.data +
@@ -113,7 +115,7 @@ static void tape_value_head(const layer_job *job, int row, int head) {
     gates[1] = sigmoid(buffer_row(cpu, BUFFER_BETA, row)[head]);
 }
 
-/* One key head of one row, with its share of the value heads. */
+/* Records one key head of one row on the tape, with its share of the value heads. */
 static void tape_heads(void *context, int index, int worker) {
     (void)worker;
     const layer_job *job = context;
@@ -139,7 +141,7 @@ static int key_channel(const recurrent_config *shape, int head) {
     return (shape->tiled ? head % shape->key_heads : head / ratio) * shape->key_size;
 }
 
-/* A whole slab's share has a constant size, which needs no call. */
+/* A whole slab's width is a constant, so its memcpy is inlined. */
 static void copy_share(float *to, const float *from, int width) {
     if (width == STRIP)
         memcpy(to, from, STRIP * sizeof *to);
@@ -151,7 +153,7 @@ static void prefetch_floats(const float *values, int count) {
     for (int i = 0; i < count; i += 16) __builtin_prefetch(values + i);
 }
 
-/* Rows lie pages apart, so the processor does not foresee them. */
+/* Rows are whole memory pages apart, so the hardware prefetcher does not find them. */
 static void prefetch_row(const layer_job *job, int row, int head, int slab) {
     const recurrent_config *shape = &job->state->shape;
     const float *entry = tape_entry(job, row), *query = entry + key_channel(shape, head);
@@ -221,7 +223,7 @@ static void remember(const layer_job *job, int row, const float *inputs) {
            (size_t)job->state->channels * sizeof(float));
 }
 
-/* One value head of one sequence. */
+/* Runs the recurrence for one value head of one sequence. */
 static void run_head(void *context, int index, int worker) {
     const layer_job *job = context;
     const recurrent_config *shape = &job->state->shape;
@@ -251,7 +253,7 @@ typedef struct {
     int count;
 } commit_job;
 
-/* One value head of one layer. */
+/* Replays the accepted path for one value head of one layer. */
 static void commit_head(void *context, int index, int worker) {
     (void)worker;
     const commit_job *kept = context;

@@ -1,4 +1,5 @@
-/* STEP_DELTANET: Gated DeltaNet, with one recurrence for prefill, decoding and trees. */
+/* STEP_DELTANET: Gated DeltaNet (linear attention), with one recurrence for prefill, decoding and
+ * draft trees. */
 #pragma once
 
 #include "backends/cpu/executor.h"
@@ -11,5 +12,5 @@ bool deltanet_reserve(deltanet_state *state, int sequences, bough_error *error);
 void deltanet_transfer(const deltanet_state *state, int sequence, transfer *move);
 
 void deltanet_run(executor *cpu, const deltanet_step *deltanet);
-/* Folds the last pass's rows path[0..count) of an unsettled sequence into its state. */
+/* Advances an unsettled sequence's state by the accepted rows, path[0..count), of the last pass. */
 void deltanet_commit(executor *cpu, const int *path, int count);

@@ -1,5 +1,5 @@
-/* The job's memory is every row's residual, then what KEEP keeps. BUFFER_RESIDUAL points into it.
- */
+/* A job's memory holds every row's residual, then the queries, keys and values that STEP_KEEP
+ * stores. BUFFER_RESIDUAL points into it. */
 #include "backends/cpu/encode.h"
 
 #include "backends/cpu/project.h"
@@ -10,7 +10,7 @@
 typedef struct {
     const executor *cpu;
     const step *current;
-    const float *unmerged; /* the first row that a MERGE reads */
+    const float *unmerged; /* the first row that a STEP_MERGE reads */
 } row_job;
 
 static size_t row_bytes(const plan *model, buffer_id id) {
@@ -44,7 +44,8 @@ static void norm_row(void *context, int row, int worker) {
         buffer_row(cpu, norm->out, row));
 }
 
-/* How far apart a merged row has the channels of one part, and the parts of one channel. */
+/* Strides within a merged row: from one channel to the next, and from one source row to the
+ * next. */
 typedef struct {
     int channel, part;
 } merge_strides;
@@ -66,7 +67,7 @@ static void gather_row(void *context, int row, int worker) {
         for (int c = 0; c < width; c++) out[k * apart.part + c * apart.channel] = in[k * width + c];
 }
 
-/* A loop of its own, since it overwrites rows that others gather. */
+/* This runs as a separate parallel loop, since it overwrites rows that other tasks gather. */
 static void average_row(void *context, int row, int worker) {
     (void)worker;
     const row_job *job = context;
@@ -119,7 +120,8 @@ static void take_rows(const executor *cpu, buffer_id id, const float *rows) {
     if (bytes) memcpy(cpu->buffers[id], rows, bytes);
 }
 
-/* After a large job's last rows, its memory goes back to the system. */
+/* Copies a piece's output to the caller. After a large job's last rows, the job's memory is
+ * returned to the system. */
 static void hand_out(const executor *cpu, const encoder_piece *piece) {
     const plan *model = cpu->model;
     buffer_id output = model->encoder.output;

@@ -1,4 +1,4 @@
-/* Running an encoder's pieces. */
+/* Runs an encoder (an embedding model or a vision tower), one piece of a job at a time. */
 #pragma once
 
 #include "backends/cpu/executor.h"

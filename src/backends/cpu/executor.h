@@ -5,11 +5,11 @@
 #include "backends/cpu/weights.h"
 #include "plan/backend.h"
 
-/* Where a row stands in its sequence. */
+/* A row's place in its sequence. In a draft tree, its KV slot may differ from its position. */
 typedef struct {
     int position; /* along its own path */
     int slot;     /* where its KV is stored */
-    int detour;   /* the first position on its path that is stored in another slot, or INT_MAX */
+    int detour;   /* The first position on its path whose KV is in a different slot, or INT_MAX. */
     int end;      /* the slot after its sequence's last row */
 } row_place;
 
@@ -25,7 +25,7 @@ typedef struct experts_state experts_state;
 
 typedef struct executor {
     backend base;
-    const struct executor *host; /* a drafter's: the model's, whose workers it borrows */
+    const struct executor *host; /* for a drafter: the model's executor, whose workers it uses */
     char device[32];
     const plan *model;
     const kernel_set *kernels;
@@ -41,7 +41,7 @@ typedef struct executor {
     float *buffers[BUFFER_COUNT];   /* [row][width] */
     float *rotations;               /* [row][cosines, then sines] */
     uint8_t *operands[INPUT_KINDS]; /* see operand.h */
-    region job_memory;              /* an encoder's: what lasts from one piece to the next */
+    region job_memory;              /* for an encoder: what lasts from one piece to the next */
 
     /* The pass in progress. */
     const batch *work;

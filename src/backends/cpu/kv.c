@@ -37,7 +37,7 @@ void kv_lay_out(kv_pool *kv, const plan *model, bool sliding) {
     kv->values = side_of_values(model->kv.values, kv->padded_size, kv->keys.bytes);
     kv->chunk_bytes = kv->keys.bytes + kv->values.bytes;
     kv->page_bytes = (size_t)kv->layers * (size_t)kv->heads * kv->chunk_bytes;
-    /* Or a head's chunks in successive pages would share a few cache sets. */
+    /* Without this skew, a head's chunks in successive pages would compete for a few cache sets. */
     if (kv->page_bytes % (4 * SKEW) == 0) kv->page_bytes += SKEW;
 }
 
@@ -64,7 +64,7 @@ static inline void copy_each(const kv_side *side, uint8_t *to, const uint8_t *fr
         memcpy(to, from, bytes);
 }
 
-/* A constant length makes each copy one move. */
+/* With a constant length, each copy compiles to one move. */
 static void copy_pieces(const kv_side *side, uint8_t *to, const void *from, int from_stride) {
     switch (side->piece_bytes) {
     case 1: copy_each(side, to, from, from_stride, 1); break;
@@ -93,14 +93,15 @@ void kv_quantise(const kv_pool *kv, const kernel_set *kernels, const float *head
     kernels->attention->to_bytes(turned, kv->padded_size, out);
 }
 
-/* ---- From 8 bits to 4: a magnitude falls in one of 8 equal steps, the last of them open ---- */
+/* ---- From 8 bits to 4: a magnitude falls in one of 8 equal steps; the last is unbounded ---- */
 
 static int16_t step_of(int16_t magnitude, int16_t reciprocal) {
     int16_t whole = (int16_t)(magnitude * reciprocal >> 16);
     return whole < 7 ? whole : 7;
 }
 
-/* Tries steps 12 to 18 wide. Sets *scale, so that the result's part along the head is the head. */
+/* Tries step widths from 12 to 18, and returns the reciprocal of the best. Sets *scale so that the
+ * quantised head's projection onto the original is the original. */
 static int16_t best_reciprocal(const int16_t *magnitudes, int size, float *scale) {
     int32_t squares = 0;
     for (int d = 0; d < size; d++) squares += magnitudes[d] * magnitudes[d];
@@ -153,8 +154,8 @@ static void store_side(const kv_pool *kv, const kernel_set *kernels, const kv_si
     kv_quantise(kv, kernels, head, &bytes);
     if (side->type == KV_Q4) to_nibbles(&bytes, kv->padded_size, side == &kv->keys ? 4 : STRIP / 2);
     copy_pieces(side, first, bytes.code, side->piece_bytes);
-    /* The division is for the query's turn, or for turning mixed values back. Like a half, a scale
-     * is always finite. */
+    /* The division normalises the Hadamard transform, which is applied again to the query or to the
+     * output. Like an F16 value, a scale is always finite. */
     float scale =
         bytes.scale < 1e30F ? bytes.scale / (float)hadamard_block(kv->padded_size) : 1e30F;
     memcpy(chunk + scale_at(side, slot), &scale, sizeof scale);

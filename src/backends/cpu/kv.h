@@ -1,17 +1,18 @@
-/* A pool of KV pages. A page holds PAGE_TOKENS positions as one chunk for each layer and head.
+/* The paged KV cache. A page holds PAGE_TOKENS positions, as one chunk for each layer and KV head.
  *
  * A chunk is its keys, then its values, laid out for the kernels. In F16 they are two matrices in
- * strips, which the product kernels read: keys as [position][head_size], to give scores, and values
- * as [dimension][position], to mix them. kernels/attention.h has the quantised types.
- * Sliding layers have a pool of their own, in which each sequence goes round a ring of pages. */
+ * strips, which the matmul kernels read: keys as [position][head_size], to give scores, and values
+ * as [dimension][position], to give their weighted sum. kernels/attention.h has the quantised
+ * types. Sliding-window layers have a pool of their own, in which each sequence has a ring buffer
+ * of pages. */
 #pragma once
 
 #include "backends/cpu/kernels/kernels.h"
 #include "base/memory.h"
 #include "plan/step.h"
 
-/* A chunk's keys, or its values. Position p lies in `pieces` pieces, `stride` bytes apart, and the
- * first is p / run * run_stride + p % run * step bytes after any scales. */
+/* The layout of a chunk's keys, or its values. Position p is stored in `pieces` pieces, `stride`
+ * bytes apart, and the first is p / run * run_stride + p % run * step bytes after any scales. */
 typedef struct {
     kv_type type;
     size_t offset, bytes; /* in the chunk */
@@ -21,8 +22,8 @@ typedef struct {
 
 typedef struct {
     int layers, head_size, heads;
-    int window, ring_pages; /* 0 unless the layers slide */
-    int padded_size;        /* head_size as whole strips */
+    int window, ring_pages; /* 0 except in the pool for sliding-window layers */
+    int padded_size;        /* head_size, rounded up to whole strips */
     kv_side keys, values;
     size_t chunk_bytes, page_bytes;
     region memory;
@@ -40,7 +41,8 @@ static inline uint8_t *kv_chunk(const kv_pool *kv, const batch_sequence *sequenc
            (size_t)(layer * kv->heads + head) * kv->chunk_bytes;
 }
 
-/* A query, key or value of head_size floats, padded and turned as the quantised types are. */
+/* Pads a query, key or value of head_size floats, applies the Hadamard transform, and quantises it
+ * to 8 bits. */
 void kv_quantise(const kv_pool *kv, const kernel_set *kernels, const float *head, byte_head *out);
 
 /* These take chunks. Slots are those of the sequence; only their place within the page is used. */

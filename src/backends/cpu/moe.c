@@ -1,5 +1,5 @@
-/* Each pick, one row's use of one expert, gets a seat. Seats are sorted by expert, so that an
- * expert's weights are read once for all of its rows. */
+/* A pick is one row's use of one expert, and each gets a slot. Slots are sorted by expert, so that
+ * an expert's weights are read once for all of its rows. */
 #include "backends/cpu/moe.h"
 
 #include "backends/cpu/norm.h"
@@ -26,7 +26,7 @@ struct experts_state {
     int tile_count;
     int *next_slot; /* for each expert */
     region memory;
-    float *inner, *results; /* [seat][width], [seat][hidden], each as whole strips */
+    float *inner, *results; /* [slot][width] and [slot][hidden], each padded to whole strips */
 };
 
 typedef struct {
@@ -40,7 +40,8 @@ static pick *row_picks(const executor *cpu, int row) {
     return cpu->experts->picks + row * cpu->model->experts.used;
 }
 
-/* Keeps the best routes in order, the lower expert first among equals. */
+/* Top-k routing: keeps the experts with the highest router logits, best first, and weights them by
+ * a softmax. A tie goes to the lower expert. */
 static void route_row(void *context, int row, int worker) {
     (void)worker;
     const executor *cpu = context;
@@ -89,7 +90,7 @@ static tile_row slot_place(const experts_state *state, int slot) {
     return (tile_row){slots, slot - slots.first};
 }
 
-/* A row is normed and quantised once, for all its seats. */
+/* A row is normed and quantised once, and copied to its other slots. */
 static void write_inputs(void *context, int row, int worker) {
     (void)worker;
     const experts_job *job = context;
@@ -114,8 +115,8 @@ static void write_inner(void *context, int index, int worker) {
 /* A task is one strip of one tile's expert. */
 typedef struct {
     row_tile slots;
-    int strip;  /* counted through all the experts */
-    float *out; /* for the first seat */
+    int strip;  /* numbered across all the experts */
+    float *out; /* for the tile's first slot */
     size_t stride;
 } expert_task;
 

@@ -1,4 +1,4 @@
-/* STEP_MOE. */
+/* STEP_MOE: the router and experts of a mixture-of-experts layer. */
 #pragma once
 
 #include "backends/cpu/executor.h"

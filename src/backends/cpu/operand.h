@@ -1,5 +1,5 @@
-/* The input side of products: rows written in the forms that some matrices need, then multiplied.
- * There is one such input at a time, in the executor's scratch. */
+/* A matmul's input activations. Rows are quantised to each form that the matrices need, and then
+ * multiplied. There is one such input at a time, in the executor's scratch. */
 #pragma once
 
 #include "backends/cpu/executor.h"
@@ -20,7 +20,7 @@ typedef struct {
     int index;
 } tile_row;
 
-/* A strip of outputs for a tile of rows. */
+/* A matmul's results for one strip of outputs and one tile of rows. */
 typedef struct {
     _Alignas(64) float values[TILE_ROWS][STRIP];
 } patch;
@@ -35,12 +35,13 @@ static inline void operand_write(const operand *input, tile_row row, const float
                                  weight_id norm) {
     operand_write_part(input, row, values, norm, 0, 1);
 }
-/* Writes, as the row `to`, what rounding left out when `values` were written as the row `from`. */
+/* Writes, as the row `to`, the quantisation error that was left when `values` were written as the
+ * row `from`. */
 void operand_write_rest(const operand *input, tile_row from, tile_row to, const float *values);
 void operand_copy(const operand *input, tile_row from, tile_row to);
 void operand_multiply(const operand *input, weight_id matrix, int strip, row_tile tile, patch *out);
 
-/* Asks for the place where a patch will go, so that it arrives while the patch is computed. */
+/* Prefetches the place where a patch will go, so that it is in cache once the patch is computed. */
 static inline void prefetch_patch(const float *first, size_t stride, int rows) {
     for (int r = 0; r < rows; r++)
         for (int at = 0; at < STRIP; at += 16) __builtin_prefetch(first + r * stride + at, 1, 2);

@@ -6,7 +6,7 @@
 #include <string.h>
 
 enum {
-    BAND = 8,           /* strips that stay in cache while every tile goes over them */
+    BAND = 8, /* strips that stay in cache while every tile of rows is multiplied by them */
     PART_VALUES = 4096, /* fewer inputs than this are not worth handing to another worker */
 };
 
@@ -44,7 +44,8 @@ static void write_part(void *context, int index, int worker) {
                            job->projection->norm, index % job->parts, job->parts);
 }
 
-/* In a careful job, what rounding left out of a tile stands after all the rows. */
+/* In a careful job (see plan/encoder.h), a tile's quantisation errors are stored as extra rows,
+ * after all the real ones. */
 static row_tile rest_of(const project_job *job, row_tile tile) {
     return (row_tile){job->cpu->rows + tile.first, tile.rows};
 }
@@ -99,14 +100,14 @@ static void deliver(const executor *cpu, const product *target, int strip, row_t
                 out[o] = target->cap * tanhf(values[o] * target->scale / target->cap);
         else if (target->scale != 0)
             for (int o = 0; o < outputs; o++) out[o] = values[o] * target->scale;
-        else if (outputs == STRIP) /* a constant size needs no call */
+        else if (outputs == STRIP) /* a memcpy of constant size is inlined */
             memcpy(out, values, sizeof part->values[r]);
         else
             memcpy(out, values, (size_t)outputs * sizeof *out);
     }
 }
 
-/* The bias and what follows it, in one go. A bias is padded to whole strips. */
+/* Adds the bias and applies the activation in one pass. A bias is padded to whole strips. */
 static void finish(const executor *cpu, const product *target, int strip, row_tile tile,
                    patch *part) {
     static const finish_kind kinds[] = {[ACTIVATE_NONE] = FINISH_STORE,

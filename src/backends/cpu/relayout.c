@@ -18,7 +18,7 @@ INLINE lanes shifted(lanes value, int distance) {
     return distance >= 0 ? value << distance : value >> -distance;
 }
 
-/* The bits of `mask` in `from` go to `to`, `distance` higher. */
+/* Moves the bits of `mask` in `from` to `to`, shifted left by `distance`. */
 INLINE void move_bits(bool back, lanes *from, uint32_t mask, lanes *to, int distance) {
     if (back)
         *from |= shifted(*to, -distance) & mask;
@@ -65,7 +65,7 @@ INLINE void move_codes(weight_type type, int bits, int groups, mover m) {
         }
 }
 
-/* One group's word: four times `signs` signs, and what is left. */
+/* Moves one group's word of signs: four fields of `signs` bits, and any bits left over. */
 INLINE void move_signs(int signs, mover m) {
     EACH(k, 4)
         EACH(i, signs) move_field(m.back, m.file, signs * k + i, 1, m.strip, sign_bit(k, i));

@@ -1,5 +1,5 @@
-/* Moving bits between a block's words, as kernels/layout.h lists. Both calls work in place, and do
- * nothing for most types. */
+/* Rearranges bits between a block's words, as kernels/layout.h describes. Both calls work in place,
+ * and do nothing for most types. */
 #pragma once
 
 #include "backends/cpu/kernels/kernels.h"

@@ -7,7 +7,7 @@
 typedef struct {
     const executor *cpu;
     const attend_step *attend;
-    int group; /* query heads to turn with each KV head */
+    int group; /* query heads to rotate with each KV head */
 } rotate_job;
 
 static float *row_rotation(const executor *cpu, int row) {

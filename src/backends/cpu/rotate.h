@@ -1,9 +1,10 @@
-/* The first half of STEP_ATTEND: head norms, RoPE, and storing each row's key and value. */
+/* The first half of STEP_ATTEND: Q and K norms, RoPE, and storing each row's key and value in the
+ * KV cache. */
 #pragma once
 
 #include "backends/cpu/executor.h"
 
-/* Once a pass: the cosines and sines of each row's position. */
+/* Computes RoPE's cosines and sines for each row. Call it once for each pass. */
 void rotate_prepare(executor *cpu);
 /* Leaves the queries multiplied by the attention scale. */
 void rotate_and_store(executor *cpu, const attend_step *attend, bool with_queries);

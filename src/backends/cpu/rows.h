@@ -1,9 +1,9 @@
-/* The steps that go over rows with no product. */
+/* The steps that work row by row, with no matmul. */
 #pragma once
 
 #include "backends/cpu/executor.h"
 
-/* Once a pass: fills BUFFER_FEATURES. */
+/* Fills BUFFER_FEATURES. Call it once for each pass. */
 void rows_take_features(executor *cpu);
 /* STEP_EMBED, STEP_ADD_NORMED, STEP_COPY or STEP_CONVOLVE. */
 void rows_run(executor *cpu, const step *current);

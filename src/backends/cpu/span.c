@@ -1,5 +1,6 @@
-/* All of a tile's queries share each page, and keys that only another query sees get a weight of
- * zero, which changes no sum. Only in a page where some path strays does each row go alone. */
+/* All of a tile's queries read each page together. Keys that only another query attends to get a
+ * weight of zero, which changes no sum. Rows are processed one at a time only in a page where some
+ * draft path's KV slots differ from its positions. */
 #include "backends/cpu/span.h"
 
 #include <math.h>
@@ -77,8 +78,9 @@ static void multiply_page(const span_job *job, const page_part *part) {
         mix_halves(tile, &page, positions);
 }
 
-/* Puts the row's ancestors at their positions in the copy of a page. slots[i] is the slot whose
- * contents stand at place i, so that rows of one branch move their common ancestors once. */
+/* Copies the KV of the row's ancestors to their positions in the scratch copy of a page. slots[i]
+ * is the slot whose contents are at place i, so that rows of one branch copy their common ancestors
+ * only once. */
 static void straighten_path(const span_job *job, const page_part *part, int row, int *slots) {
     const executor *cpu = job->tile->cpu;
     for (; row >= 0 && cpu->places[row].position >= part->position;
@@ -106,7 +108,8 @@ static void multiply_row_by_row(const span_job *job, page_part part) {
     }
 }
 
-/* A page's keys prefetch its values, and those the keys that stand a span further on. */
+/* Reading a page's keys prefetches its values, and reading its values prefetches the keys one span
+ * further on. */
 static void multiply_pages(const span_job *job, const kv_side *side) {
     const span_queries *tile = job->tile;
     for (int at = job->start; at < job->end; at += PAGE_TOKENS) {

@@ -8,8 +8,9 @@ typedef struct {
     int from, to;
 } key_range;
 
-/* A tile's queries, ready for the keys' type. They are of one sequence. With `group` heads for
- * each KV head, query q of the batch is head q % group of row q / group. */
+/* A tile's queries, converted to suit the keys' type. They all belong to one sequence. Under GQA
+ * with `group` query heads for each KV head, query q of the batch is head q % group of row q /
+ * group. */
 typedef struct {
     const executor *cpu;
     const attend_step *attend;
@@ -17,8 +18,8 @@ typedef struct {
     const batch_sequence *sequence;
     int head, group;
     int first, count;
-    key_range seen; /* by any of them */
-    int detour;     /* the least of their rows' */
+    key_range seen; /* the positions that any of them attends to */
+    int detour;     /* the least `detour` of their rows; see row_place */
     key_range keys[TILE_ROWS];
     union {
         float floats[TILE_ROWS * LONGEST_HEAD]; /* [query][head_size] */
@@ -26,7 +27,7 @@ typedef struct {
     };
 } span_queries;
 
-/* What a span gives each query that sees some of it. */
+/* A span's partial attention result for each query that attends to any of it. */
 typedef struct {
     softmax_totals totals[TILE_ROWS];
     float mixed[]; /* [query][padded_size], not yet divided by the sum */
@@ -34,7 +35,7 @@ typedef struct {
 
 typedef struct {
     float scores[TILE_ROWS * SCORE_STRIDE];
-    uint8_t chunk[]; /* as a tree row sees it */
+    uint8_t chunk[]; /* a copy of a page's chunk, as one row of a draft tree sees it */
 } span_scratch;
 
 static inline bool span_is_seen(key_range keys, int span) {

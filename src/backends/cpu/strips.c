@@ -39,8 +39,8 @@ static void pack_block(weight_type type, block_fields fields, const uint8_t *blo
     relayout_for_strip(type, out);
 }
 
-/* Copies one plane's share of each of `count` lines, in pieces of a size that the compiler knows.
- */
+/* Copies one plane's share of each of `count` lines, in pieces of a size that the
+ * compiler knows. */
 static uint8_t *cut_lines(const uint8_t *lines, int count, int size, int planes, int plane,
                           uint8_t *out) {
     enum { PIECE = 16 };

@@ -1,4 +1,5 @@
-/* Moving weights between a file's rows and the kernels' strips (kernels/layout.h). Lossless. */
+/* Repacks weights from a file's rows into the kernels' strips (kernels/layout.h) and back, without
+ * loss. */
 #pragma once
 
 #include "backends/cpu/kernels/kernels.h"
@@ -25,5 +26,5 @@ static inline strip_place strip_find(const kernel_set *kernels, weight_type type
 void strip_pack(weight_type type, const uint8_t *rows, int columns, strip_place strip);
 /* Gives back one output's block number `index`, as the file had it. */
 void strip_read_block(weight_type type, strip_place strip, int index, int output, uint8_t *out);
-/* Decodes one output's whole row. */
+/* Dequantises one output's whole row. */
 void strip_decode_row(weight_type type, strip_place strip, int columns, int output, float *out);

@@ -48,7 +48,7 @@ static size_t rows_bytes(const plan_weight *weight) {
     return strip_bytes(weight->source->type, (int)weight->source->columns);
 }
 
-/* Reads weights [first, end), where they have places. */
+/* Reads those of the weights [first, end) that have memory in this store. */
 static bool read_range(weight_store *store, const plan *model, weight_id first, weight_id end,
                        pool *workers, int threads, bough_error *error) {
     load_job job = {.error = error};

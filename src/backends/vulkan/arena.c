@@ -1,4 +1,5 @@
-/* Some drivers allow only 4096 allocations, so small spans share blocks. */
+/* Suballocates device memory. Some drivers allow only 4096 allocations, so small spans share
+ * blocks. */
 #include "backends/vulkan/device.h"
 #include "base/memory.h"
 #include "base/numbers.h"
@@ -7,7 +8,8 @@
 enum {
     LEAST_BLOCK = 1 << 20,
     SHARED_BLOCK = 128 << 20,
-    SHARE = 8, /* of the arena that a shared block is, and of that block that a span may be */
+    /* A shared block is 1 / SHARE of its arena, and a span in it at most 1 / SHARE of the block. */
+    SHARE = 8,
     LOCAL = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT,
     MAPPED = VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT,
     CACHED = VK_MEMORY_PROPERTY_HOST_CACHED_BIT,
@@ -17,8 +19,8 @@ typedef struct {
     VkMemoryPropertyFlags with, without;
 } memory_choice;
 
-/* Best first; each list ends with zeros. A card's own memory never spills to the host's, where a
- * model would crawl with no sign of why. */
+/* The memory types to try, best first; each list ends with zeros. A discrete GPU's VRAM never
+ * spills to host memory, where a model would run very slowly with no sign of why. */
 static const memory_choice *choices_for(const gpu_arena *arena) {
     static const memory_choice own[] = {{LOCAL, MAPPED}, {LOCAL}, {0}};
     static const memory_choice unified[] = {{LOCAL | MAPPED}, {LOCAL}, {MAPPED}, {0}};
@@ -33,7 +35,7 @@ static bool suits(VkMemoryPropertyFlags flags, memory_choice choice) {
            !(flags & ~(VkMemoryPropertyFlags)(LOCAL | MAPPED | CACHED));
 }
 
-/* Sets *flags to those of the memory that it got. */
+/* Sets *flags to the properties of the memory that it allocated. */
 static VkResult allocate(const gpu_arena *arena, gpu_block *block, VkMemoryPropertyFlags *flags) {
     const gpu *device = arena->device;
     const VkPhysicalDeviceMemoryProperties *memory = &device->physical.memory;

@@ -1,6 +1,7 @@
-/* Attention runs in spans fixed by absolute position. A workgroup takes a tile of queries through
- * one span, and a second kernel merges each query's spans, first to last. Where the spans' results
- * would not fit, the two take turns in rounds. None of this changes a bit of a row's result. */
+/* This is flash attention with a fixed split. Attention runs in spans fixed by absolute position. A
+ * workgroup takes a tile of queries through one span, and a second kernel merges each query's
+ * spans, first to last. If the spans' results would not all fit in memory, the two kernels
+ * alternate in rounds. None of this changes a bit of a row's result. */
 #include "backends/vulkan/attend.h"
 
 #include <limits.h>
@@ -10,7 +11,7 @@ enum {
     PARTIALS_BYTES = 64 << 20,
     STORE_TILE = 4,
     FEW_ROWS = 8,
-    LEAST_GROUPS = 65535, /* that any device dispatches */
+    LEAST_GROUPS = 65535, /* workgroups that every device can dispatch */
     ROTATED = 1,
     TWO_WAY = 2,
     WANTS_FLOATS = 4,
@@ -57,7 +58,7 @@ static uint64_t batch_bytes(const plan *model, int floats_a_head) {
     return (uint64_t)(MAX_BATCH_ROWS * model->heads) * (uint64_t)floats_a_head * sizeof(float);
 }
 
-/* The results that each query of the largest batch has room for. */
+/* How many spans' results each query of the largest batch has room for. */
 static int partial_slots(const plan *model) {
     uint64_t fitting = PARTIALS_BYTES / batch_bytes(model, padded_size(model) + 4);
     return (int)MIN(MAX(fitting, 3), 8);
@@ -77,15 +78,17 @@ static int rounds_of(const plan *model, const pass_shape *shape, int view) {
     return DIVIDE_UP(shape->spans[view], round_spans(model, shape));
 }
 
-/* In bytes. The rounds of both views follow the head. */
+/* The offset, in bytes, of a round's entry in the tables. The rounds of both views follow the
+ * head. */
 static size_t round_offset(const plan *model, const pass_shape *shape, int view, int round) {
     int before = view ? rounds_of(model, shape, 0) : 0;
     return tables_head_bytes(shape->rows) + (size_t)(before + round) * sizeof(round_entry);
 }
 
-/* ---- Sharing out ---- */
+/* ---- Dividing the work ---- */
 
-/* What any step of one view may see. The kernels narrow it to what their own step does. */
+/* The widest mask of any step that uses one view. The kernels narrow it to their own step's
+ * mask. */
 typedef struct {
     bool used, two_way;
     int window;
@@ -107,7 +110,8 @@ static view_reach reach_of(const plan *model, int kind, int view) {
     return reach;
 }
 
-/* What a sequence's rows from `first` to `last` see. No position is above its slot. */
+/* The spans that a sequence's rows from `first` to `last` attend to. No row's position is above its
+ * slot. */
 static span_range spans_of(view_reach reach, const table_row *first, const table_row *last) {
     int lowest = first->position, end = last->slot + 1;
     for (const table_row *row = first; row <= last; row++) lowest = MIN(lowest, row->position);
@@ -121,7 +125,7 @@ static span_range run_spans(const pass_tables *tables, view_reach reach, int run
     return spans_of(reach, first, &rows[first->end - 1]);
 }
 
-/* The first span in which the sequence's rows have different keys at one position. */
+/* The first span in which the rows of a draft tree have different keys at one position. */
 static int first_stray_span(const table_row *rows, int first) {
     int lowest = INT_MAX;
     for (const table_row *row = &rows[first]; row < &rows[rows[first].end]; row++)
@@ -129,7 +133,8 @@ static int first_stray_span(const table_row *rows, int first) {
     return lowest / SPAN;
 }
 
-/* Adds the items of one sequence and span. From where paths part, a tile keeps to one row. */
+/* Adds the work items of one sequence and span. Once a draft tree's paths have diverged, a tile has
+ * the queries of only one row. */
 static void add_items(gpu_executor *self, view_reach reach, int tile, int first, int span,
                       bool strays) {
     const table_row *rows = self->tables.head.rows;
@@ -168,7 +173,8 @@ static int choose_tile(const gpu_executor *self) {
     return MIN(most, longest == 1 ? group : longest * group <= 8 ? 8 : 16);
 }
 
-/* Rounded up, so that a recording lasts while its sequences grow. */
+/* The number of spans is rounded up, so that recorded commands stay valid while their sequences
+ * grow. */
 static int bound_on_spans(const gpu_executor *self, const pass_shape *shape, view_reach reach) {
     int most = 0, each = round_spans(self->model, shape);
     for (int run = 0; run < self->tables.runs; run++) {

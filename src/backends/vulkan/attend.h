@@ -1,17 +1,18 @@
-/* STEP_ATTEND and STEP_STORE, and how keys and values take up pages and states. */
+/* STEP_ATTEND and STEP_STORE, and the sizes of the KV cache's pages and sliding-window rings. */
 #pragma once
 
 #include "backends/vulkan/executor.h"
 
-enum { MAX_GROUP = 256 }; /* heads for one KV head */
+enum { MAX_GROUP = 256 }; /* query heads for one KV head (GQA) */
 
 uint64_t attend_page_bytes(const plan *model);
 uint64_t attend_ring_bytes(const plan *model); /* the first part of a state */
 uint64_t attend_scratch_bytes(const plan *model);
 
-/* Shares a pass's attention out among workgroups. Its lists must be the tables' first. It sets the
- * shape's `spans`; `tile`, the queries that read a key together; and `stores_at_once`, if the
- * sequences have so few rows that storing them needs no dispatch of its own. */
+/* Divides a pass's attention among workgroups. Call it before adding any other list to the tables.
+ * It sets three fields of the shape: `spans`; `tile`, the number of queries that read a key
+ * together; and `stores_at_once`, if the sequences have so few rows that storing their KV needs no
+ * dispatch of its own. */
 void attend_share_out(gpu_executor *self, pass_shape *shape);
 
 void attend_record(const gpu_executor *self, const frame *pass, const pass_shape *shape,

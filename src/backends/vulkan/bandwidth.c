@@ -1,3 +1,4 @@
+/* Measures the bandwidth of the device's memory. */
 #include "backends/vulkan/gpu.h"
 #include "base/clock.h"
 #include "base/numbers.h"
@@ -8,7 +9,7 @@ enum {
     GROUP_BYTES = THREADS * LOADS * 16,
     MOST_BYTES = 1 << 30, /* well beyond any cache */
     SOFTWARE_BYTES = 32 << 20,
-    SWEEPS = 4, /* in one run, so that starting it counts for little */
+    SWEEPS = 4, /* in each run, so that the cost of submitting it is negligible */
 };
 
 static const double SECONDS = 0.5;
@@ -24,7 +25,7 @@ static bool record(gpu_commands *list, const gpu_span *memory, bough_error *erro
     return gpu_commands_finish(list, error);
 }
 
-/* The best of several runs, since the first find the clocks still low. */
+/* Takes the best of several runs, since the GPU's clocks are still low during the first. */
 static double measure(gpu *device, gpu_commands *list, uint64_t bytes, bough_error *error) {
     double best = 0, first = clock_seconds();
     for (int run = 0; run < 2 || clock_seconds() - first < SECONDS; run++) {

@@ -1,5 +1,6 @@
-/* A desktop resets a GPU that one submission holds for a few seconds. So a list is cut into pieces
- * by the cost of its dispatches, and a run joins pieces for as long as they stay short. */
+/* A desktop's watchdog resets a GPU that one submission holds for a few seconds. So a command list
+ * is cut into pieces by the cost of its dispatches, and gpu_run submits several pieces together
+ * only while their total cost stays small. */
 #include "backends/vulkan/pipelines.h"
 #include "base/memory.h"
 #include "base/numbers.h"
@@ -76,7 +77,7 @@ void gpu_commands_close(gpu_commands *list) {
     free(list);
 }
 
-/* Records all of a dispatch but the dispatch itself. NULL if the list has failed. */
+/* Records the pipeline and push constants for a dispatch. Returns NULL if the list has failed. */
 static VkCommandBuffer prepare(gpu_commands *list, const gpu_launch *launch) {
     INVARIANT(launch->push_bytes <= GPU_PUSH_BYTES && launch->push_bytes % 4 == 0);
     const gpu *device = list->device;
@@ -130,7 +131,7 @@ void gpu_copy(gpu_commands *list, const gpu_span *to, uint64_t to_offset, const 
     full_barrier(list);
 }
 
-/* Between shaders only, which spares the driver from flushing its other caches. */
+/* The barrier is only between shaders, so the driver need not flush its other caches. */
 void gpu_barrier(gpu_commands *list) {
     if (list->error.status || list->ordered) return;
     const VkMemoryBarrier barrier = {VK_STRUCTURE_TYPE_MEMORY_BARRIER, NULL,
@@ -158,7 +159,8 @@ static bool wait_for_oldest(submission *work, bough_error *error) {
     return device_wait(work->device, work->device->fences[work->finished++ % 2], error);
 }
 
-/* Two are under way at most, so the device is never idle, and each has a time-out of its own. */
+/* Up to two submissions are in flight, so the device is never idle, and each has its own
+ * timeout. */
 static bool submit(submission *work, bough_error *error) {
     gpu *device = work->device;
     if ((work->submitted - work->finished == 2 && !wait_for_oldest(work, error)) ||
@@ -187,7 +189,7 @@ bool gpu_run(gpu *self, gpu_commands *const *lists, int count, bough_error *erro
         for (size_t at = 0; ok && at < lists[i]->count; at++)
             ok = add_piece(&work, &lists[i]->pieces[at], error);
     ok = ok && submit(&work, error);
-    /* After a failure too: the caller may go on to free what these use. */
+    /* Wait even after a failure, since the caller may go on to free what the submissions use. */
     bough_error later;
     while (work.finished < work.submitted) ok = wait_for_oldest(&work, ok ? error : &later) && ok;
     pthread_mutex_unlock(&self->run_lock);

@@ -1,6 +1,7 @@
-/* A row's inputs to the recurrence become an entry. A settled sequence then advances its state in
- * place. Any other keeps its entries on a tape and leaves its state alone, and the commit replays
- * the kept path through the same code. shaders/recur.glsl has the layouts that are sized here. */
+/* Each row's inputs to the recurrence are written as an entry. A settled sequence, whose rows will
+ * all be committed, then advances its state in place. Any other sequence keeps its entries on a
+ * tape and leaves its state unchanged, and the commit replays the accepted path through the same
+ * code. shaders/recur.glsl has the layouts whose sizes are computed here. */
 #include "backends/vulkan/deltanet.h"
 
 #include "backends/vulkan/attend.h"

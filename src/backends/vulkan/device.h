@@ -1,4 +1,4 @@
-/* The inside of a `gpu`, shared by the files that implement gpu.h. */
+/* The internals of a `gpu`, shared by the files that implement gpu.h. */
 #pragma once
 
 #include "backends/vulkan/physical.h"
@@ -18,7 +18,7 @@ struct gpu_block {
     gpu_block *next;
 };
 
-/* How the host reaches memory that it cannot map. */
+/* A staging buffer, through which the host reads and writes memory that it cannot map. */
 typedef struct {
     pthread_mutex_t lock;
     gpu_arena arena;
@@ -41,7 +41,8 @@ struct gpu {
     atomic_uint allocations;
     atomic_bool failed;
     bough_error failure;
-    /* Work may still be running, so nothing can be destroyed, and trying to could hang. */
+    /* A wait has failed, so work may still be running. Nothing may be destroyed, and trying to
+     * could hang. */
     atomic_bool stuck;
 };
 
@@ -49,10 +50,10 @@ bool device_make_fence(gpu *self, VkFence *out, bough_error *error);
 bool device_make_pool(gpu *self, VkCommandPool *out, bough_error *error);
 bool device_make_commands(gpu *self, VkCommandPool pool, VkCommandBuffer *out, bough_error *error);
 bool device_begin(gpu *self, VkCommandBuffer commands, bough_error *error);
-/* Orders all that came before with all that follows, the host's reading included. */
+/* Orders everything before it with everything after it, including reads by the host. */
 void device_full_barrier(const gpu *self, VkCommandBuffer commands);
 
-/* A failure of either is for good. The wait resets the fence. */
+/* If either fails, the device has failed permanently. device_wait also resets the fence. */
 bool device_submit(gpu *self, const VkCommandBuffer *commands, int count, VkFence fence,
                    bough_error *error);
 bool device_wait(gpu *self, VkFence fence, bough_error *error);

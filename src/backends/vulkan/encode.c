@@ -1,5 +1,5 @@
-/* A job's residuals, kept heads, rotations and views stay on the device from its first piece to its
- * last. Pieces differ in their rows and steps, so each is recorded afresh. */
+/* A job's residuals, queries, keys, values, rotations and views stay on the device from its first
+ * piece to its last. Pieces differ in their rows and steps, so each is recorded afresh. */
 #include "backends/vulkan/encode.h"
 
 #include "backends/vulkan/record.h"
@@ -48,14 +48,14 @@ static void forget_job(gpu_executor *self) {
     self->job = (job_memory){{self->device, GPU_LOCAL}};
 }
 
-/* A shader that met a row outside its own segment would never end. */
+/* The shader would loop for ever on a row that lies outside its own segment. */
 static void check_view(const row_range *view, int rows) {
     for (int row = 0; row < rows; row++)
         INVARIANT(view[row].from >= 0 && view[row].from <= row && row < view[row].to &&
                   view[row].to <= rows);
 }
 
-/* Small jobs share memory that stays, and a large one has its own. */
+/* Small jobs reuse memory that stays allocated. A large job gets its own. */
 static bool begin_job(gpu_executor *self, const encoder_job *job, bough_error *error) {
     const plan *model = self->model;
     int rows = MAX(job->rows, MIN(model->encoder.most_rows, MAX_BATCH_ROWS));

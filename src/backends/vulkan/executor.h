@@ -5,22 +5,23 @@
 #include "backends/vulkan/tables.h"
 
 enum {
-    VIEWS = 2,        /* of the keys: all of them, or a sliding window */
-    LOGITS_ROWS = 64, /* that the device holds at once */
+    VIEWS = 2,        /* views of the keys: all of them, or a sliding window */
+    LOGITS_ROWS = 64, /* rows of logits that the device holds at once */
     RECORDINGS = 128,
     WORKGROUP = 128, /* the most that every device allows */
 };
 
 typedef enum { PART_BODY, PART_TAIL, PART_COMMIT } pass_part;
 
-/* All that a recording depends on. A pass is a body and, from its STEP_SELECT on, a tail. */
+/* The key for recorded commands: all that they depend on. A pass has a body and, from its
+ * STEP_SELECT on, a tail. */
 typedef struct {
     int part, kind, rows;
     int table_bytes, runs;
-    int features, embeddings; /* whether any row brings them */
+    int features, embeddings; /* whether any row has them */
     int tile, stores_at_once; /* see attend.h */
-    int spans[VIEWS];         /* no sequence sees more */
-    int moves;                /* whether a tail moves rows, or a commit keys */
+    int spans[VIEWS];         /* an upper bound on the spans that a sequence attends to */
+    int moves;                /* whether a tail moves rows, or a commit moves KV */
 } pass_shape;
 
 typedef struct {
@@ -29,10 +30,11 @@ typedef struct {
     uint64_t last_use;
 } recording;
 
-/* Memory of a fixed size, after the plan's buffers. */
+/* Scratch memory of a fixed size, numbered after the plan's buffers. */
 enum { SCRATCH_ATTEND = BUFFER_COUNT, SCRATCH_ENTRIES, SCRATCHES };
 
-/* Memory that grows to the most that a pass has needed. The first two are the device's. */
+/* A room is a buffer that grows to the most that any pass has needed. The first two are in
+ * device-local memory. */
 typedef enum {
     ROOM_TABLES,
     ROOM_TAPE,
@@ -44,7 +46,7 @@ typedef enum {
     ROOMS
 } room_id;
 
-/* What an encoder holds of a job. Queries, keys and values are kept. */
+/* The parts of an encoder job's memory. JOB_KEPT is three: queries, keys and values. */
 enum {
     JOB_RESIDUAL,
     JOB_KEPT,
@@ -56,7 +58,7 @@ enum {
 typedef struct {
     gpu_arena arena;
     gpu_span parts[JOB_PARTS];
-    int rows; /* that it has room for */
+    int rows; /* the rows that it has room for */
 } job_memory;
 
 typedef struct {
@@ -66,7 +68,7 @@ typedef struct {
     gpu *device;
     bool borrows_device;
     products *weights;
-    int tokens; /* in the table of STEP_EMBED */
+    int tokens; /* rows of STEP_EMBED's embedding table */
     device_pool pages, states;
 
     gpu_arena arena;

@@ -1,5 +1,6 @@
-/* What the recording of a step knows of its pass. Commands are recorded for one count of rows and
- * reused, so all else that differs between passes is read from the device's memory. */
+/* What a step knows about its pass while it is recorded. Commands are recorded for one count of
+ * rows and reused, so anything else that differs between passes is read from the device's
+ * memory. */
 #pragma once
 
 #include "backends/vulkan/gpu.h"
@@ -13,7 +14,8 @@ typedef struct {
     gpu_address tokens; /* int32 [row] */
 } frame;
 
-/* An operand for a shader to write with operand_write, of shaders/operand.glsl. */
+/* Tells a shader to write its output as the next matmul's input too, with operand_write in
+ * shaders/operand.glsl. */
 typedef struct {
     gpu_address operand, norm;
     uint32_t columns, wants_floats;

@@ -71,7 +71,8 @@ bool device_submit(gpu *self, const VkCommandBuffer *commands, int count, VkFenc
     return api_check(result, "start work", error) || gpu_give_up(self, error);
 }
 
-/* Seconds are counted, not read from a clock, so a suspended machine has not run out of them. */
+/* The wait counts one-second timeouts instead of reading a clock, so time that the machine spends
+ * suspended does not count. */
 bool device_wait(gpu *self, VkFence fence, bough_error *error) {
     int left = gpu_describe(self)->about.kind == GPU_SOFTWARE ? SOFTWARE_PATIENCE : PATIENCE;
     VkResult result = VK_TIMEOUT;

@@ -21,7 +21,8 @@ typedef struct {
 
 const gpu_traits *gpu_describe(const gpu *self);
 
-/* A device that has failed stays so, with the first reason. Any thread may call these. */
+/* Once a device has failed it stays failed, and keeps the first error. Any thread may call
+ * these. */
 bool gpu_works(const gpu *self, bough_error *error);
 bool gpu_give_up(gpu *self, const bough_error *why); /* returns false */
 
@@ -35,7 +36,7 @@ enum { GPU_ALIGNMENT = 256, GPU_STAGING_BYTES = 16 << 20 };
 /* A part of one allocation. */
 typedef struct {
     const gpu_block *block;
-    gpu_address address; /* a multiple of GPU_ALIGNMENT; 0 for a span that was never taken */
+    gpu_address address; /* a multiple of GPU_ALIGNMENT; 0 if the span was never allocated */
     uint64_t bytes;
     uint8_t *mapped; /* NULL unless the host can write it directly */
 } gpu_span;
@@ -54,11 +55,12 @@ typedef struct {
     uint64_t bytes; /* of all its allocations */
 } gpu_arena;
 
-/* The contents are undefined. One span cannot be larger than the device's largest_allocation. */
+/* Allocates a span, whose contents are undefined. It cannot be larger than the device's
+ * largest_allocation. */
 bool gpu_take(gpu_arena *arena, uint64_t bytes, gpu_span *out, bough_error *error);
 void gpu_arena_free(gpu_arena *arena);
 
-/* Any thread may call these, for bytes that no running pass uses. They return when it is done. */
+/* Synchronous copies. Any thread may call these, for bytes that no running pass uses. */
 bool gpu_write(gpu *self, const gpu_span *to, uint64_t offset, const void *from, size_t bytes,
                bough_error *error);
 bool gpu_read(gpu *self, const gpu_span *from, uint64_t offset, void *to, size_t bytes,
@@ -69,13 +71,15 @@ bool gpu_zero(gpu *self, const gpu_span *span, bough_error *error);
 
 enum { GPU_CONSTANTS = 16, GPU_PUSH_BYTES = 128 };
 
-/* Multiply-adds in one submission: under a second for a device that does 10^11 in one. */
+/* The most multiply-adds in one submission. They take under a second on a device that does 10^11 a
+ * second. */
 #define GPU_SUBMISSION_COST ((uint64_t)1 << 36)
 
-/* A pipeline. It is compiled when first recorded, and kept. */
+/* Identifies a compute pipeline, which is compiled when it is first recorded, and then cached. */
 typedef struct {
     const char *shader; /* its name in cmake/shaders.cmake; must outlive the device */
-    /* By constant_id. Number 0 is the workgroup's size: a multiple of the subgroup's. */
+    /* Specialisation constants, by constant_id. Number 0 is the workgroup's size, which is a
+     * multiple of the subgroup's. */
     uint32_t constants[GPU_CONSTANTS];
 } gpu_kernel;
 
@@ -94,8 +98,8 @@ gpu_commands *gpu_commands_open(gpu *self, bough_error *error);
 bool gpu_commands_finish(gpu_commands *list, bough_error *error);
 void gpu_commands_close(gpu_commands *list);
 
-/* Commands may overlap unless a barrier stands between them. A list and a copy each have one on
- * both sides. */
+/* Commands may overlap unless there is a barrier between them. A whole list, and each copy, has a
+ * barrier on both sides. */
 void gpu_dispatch(gpu_commands *list, const gpu_launch *launch);
 /* Takes the three counts of workgroups from the device's memory, when it runs. */
 void gpu_dispatch_indirect(gpu_commands *list, const gpu_launch *launch, const gpu_span *counts,

@@ -91,7 +91,8 @@ void device_experts_record(const device_experts *self, const frame *pass, const 
     const expert_config *experts = &model_of(self)->experts;
     const device_weight *items = self->inputs->weights->items;
     int picks = pass->rows * experts->used;
-    /* Tiles pay once the average expert has more rows than the other kernel takes at a time. */
+    /* The tiled kernel is faster once the average expert has more rows than the other kernel takes
+     * at a time. */
     bool tiled = multiply_in_tiles(self->device, pass->rows) &&
                  picks > experts->count * multiply_height(self->device, false);
     operands_prepare(self->inputs, pass, current);

@@ -1,5 +1,6 @@
-/* STEP_MOE. The device picks each row's experts and sorts the picks into tiles, so that an
- * expert's weights are read once for a tile of rows, and the host never sees a route. */
+/* STEP_MOE, a mixture-of-experts layer. The device routes each row to its experts and sorts the
+ * picks into tiles, so that an expert's weights are read once for a tile of rows, and the routing
+ * is never read back to the host. */
 #pragma once
 
 #include "backends/vulkan/multiply.h"
@@ -17,6 +18,6 @@ typedef struct {
 uint64_t device_experts_bytes(const plan *model);
 bool device_experts_open(device_experts *self, const operands *inputs, gpu_arena *scratch,
                          bough_error *error);
-/* `finishes` are those of the gate, up and down matrices. */
+/* `finishes` points to the `finish` records of the gate, up and down matrices. */
 void device_experts_record(const device_experts *self, const frame *pass, const step *current,
                            gpu_address finishes);

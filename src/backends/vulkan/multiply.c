@@ -1,7 +1,7 @@
 #include "backends/vulkan/multiply.h"
 
 enum {
-    MOST_UNTILED_ROWS = 32, /* up to here, tiles would leave most of a device idle */
+    MOST_UNTILED_ROWS = 32, /* up to this many rows, tiles would leave most of a device idle */
     TILE_THREADS = 128,
     ROOMY_BYTES = 32768, /* of shared memory; with less, there are four slices and no tiles */
 };
@@ -38,7 +38,8 @@ static gpu_kernel kernel_for(const gpu *device, bool tiled) {
                                             {"product_tiles", "product_tiles_dot"}};
     uint32_t slices = (uint32_t)slices_of(device);
     const gpu_info *about = &gpu_describe(device)->about;
-    /* Unrolling hides the latency of shared memory. Software has none, and compiles slowly. */
+    /* Unrolling hides the latency of shared memory. A software driver has no such latency, and
+     * compiles slowly. */
     return (gpu_kernel){NAMES[tiled][about->integer_dot],
                         {[THREADS] = tiled ? TILE_THREADS : slices * STRIP_OUTPUTS,
                          [SLICES] = slices,
@@ -46,7 +47,7 @@ static gpu_kernel kernel_for(const gpu *device, bool tiled) {
                          [UNROLLED] = about->kind == GPU_SOFTWARE ? 1 : 4}};
 }
 
-/* Matrices of one type share their code, so that a model needs few pipelines. */
+/* Matrices of one type share their shader code, so that a model needs few pipelines. */
 static uint32_t add_format(gpu_kernel *kernel, weight_type type) {
     uint32_t *formats = kernel->constants + FIRST_FORMAT, format = packing_format(type), place = 0;
     while (formats[place] && formats[place] != format) place++;
@@ -56,7 +57,8 @@ static uint32_t add_format(gpu_kernel *kernel, weight_type type) {
     return place;
 }
 
-/* One dispatch, for each matrix's run of strips from `first`. Returns the first matrix's count. */
+/* Records one dispatch, for each matrix's run of strips from `first`. Returns the number of strips
+ * in the first matrix's run. */
 static int record_runs(const gpu *device, gpu_commands *commands, const multiplication *work,
                        int first) {
     const device_weight *leader = work->matrices[0];

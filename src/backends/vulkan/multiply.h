@@ -1,10 +1,11 @@
-/* Recording the two product kernels, which shaders/product.glsl describes. */
+/* Records the two matmul kernels, which shaders/product.glsl describes. */
 #pragma once
 
 #include "backends/vulkan/frame.h"
 #include "backends/vulkan/weights.h"
 
-/* What a kernel reads from the device's memory about one product: all that it needs only late. */
+/* The parameters of one matmul that a kernel reads from the device's memory and not from push
+ * constants: all those that it needs only late. */
 typedef struct {
     handover next;
     gpu_address bias, codebook;
@@ -12,14 +13,14 @@ typedef struct {
     float epsilon, scale, cap;
 } finish;
 
-/* Products of one operand. */
+/* Up to MAX_PRODUCTS matmuls that share one input. */
 typedef struct {
     int count;
     const device_weight *matrices[MAX_PRODUCTS];
     gpu_address outs[MAX_PRODUCTS];
     gpu_address finishes; /* one for each */
     gpu_address operand;
-    bool gated; /* the second matrix's outputs join those of the first */
+    bool gated; /* the second matrix's outputs multiply the first's (SwiGLU) */
     int rows;   /* of each output */
     bool tiled;
     /* For stacks of experts: seat.comp's tiles, and how many output rows share an input row. */

@@ -1,6 +1,7 @@
-/* The inputs of products, normed and quantised as shaders/operand.glsl describes, and who writes
- * them. There are two: one for RESIDUAL, and one for any other buffer. A step that makes the next
- * step's input writes that operand too, which saves a dispatch. */
+/* Operands are the inputs of matmuls, normed and quantised as shaders/operand.glsl describes. This
+ * file decides which step writes each. There are two: one for RESIDUAL, and one for any other
+ * buffer. A step that makes the next step's input writes that operand too, which saves a
+ * dispatch. */
 #pragma once
 
 #include "backends/vulkan/frame.h"
@@ -13,7 +14,7 @@ typedef struct {
 } operands;
 
 typedef struct {
-    buffer_id buffer; /* BUFFER_COUNT for a step that has no products */
+    buffer_id buffer; /* BUFFER_COUNT for a step that has no matmul */
     weight_id norm;
 } step_input;
 
@@ -27,9 +28,10 @@ static inline gpu_address operand_of(const operands *self, buffer_id in) {
     return self->addresses[in == BUFFER_RESIDUAL];
 }
 
-/* What the step has to write beside its output; the operand is 0 if nothing. */
+/* The operand that the step must write as well as its output. Its address is 0 if there is none. */
 handover operands_after(const operands *self, const step *current);
-/* Records the writing of a step's input and a barrier, unless earlier steps have left it ready. */
+/* Records the commands that write a step's operand, and a barrier, unless an earlier step has
+ * written it. */
 void operands_prepare(const operands *self, const frame *pass, const step *current);
 
 /* Threads in a workgroup that writes operands; every device and subgroup size allows it. */

@@ -7,7 +7,7 @@
 
 enum { GROUP = 32, LINE_BITS = 128 };
 
-/* The fields of a format that a type's name does not give. */
+/* The fields of a packing format that TYPE_INFO does not give. */
 typedef struct {
     int codes, code_bits, scale_bits;
     bool halved, offset;
@@ -69,7 +69,7 @@ static layout layout_of(weight_type type, int columns) {
     made.float_bits = 8 * FLOAT_BYTES(made.floats);
     made.factor_bits = type_is_float(type) ? 0 : made.float_bits << is.offset;
 
-    /* Only types without details can end within a stretch, and floats are filled up. */
+    /* Only types without details can end within a stretch, and rows of floats are padded. */
     int groups = type_is_float(type) ? ROUND_UP(columns, GROUP) / 8 : columns / GROUP;
     size_t lines = (size_t)DIVIDE_UP(groups * made.lines, STRETCH_GROUPS);
     size_t details = (size_t)DIVIDE_UP(groups / STRETCH_GROUPS * made.detail_bits, 32);
@@ -111,7 +111,7 @@ static void put_bits(uint32_t *words, size_t stride, int at, int count, uint32_t
     if (bits >> 32) words[((size_t)at / 32 + 1) * stride] |= (uint32_t)(bits >> 32);
 }
 
-/* One output's row on its way into a strip. */
+/* The state of writing one output's row into a strip. */
 typedef struct {
     const layout *plan;
     uint32_t *strip;

@@ -5,7 +5,7 @@
 #include "backends/vulkan/record.h"
 
 enum {
-    LEAST_ROWS = 16, /* in a room, so that decoding and drafting soon stop growing it */
+    LEAST_ROWS = 16, /* in a room, so that decoding and drafting seldom have to grow it */
     USUAL_TAPE_ROWS = 64,
     LEAST_TABLE_BYTES = 16 << 10,
     USUAL_TABLE_BYTES = 2 << 20,

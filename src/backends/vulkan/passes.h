@@ -3,7 +3,8 @@
 
 #include "backends/vulkan/executor.h"
 
-/* What the rooms come to, on the device and on the host, unless passes are unusually large. */
+/* Adds the device and host memory that the rooms (see executor.h) take, unless passes are unusually
+ * large. */
 void passes_add_needs(const plan *model, memory_needs *needs);
 
 bool passes_run(gpu_executor *self, const batch *work, bough_error *error);

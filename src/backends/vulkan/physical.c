@@ -46,7 +46,7 @@ static void chain(void *head, void *link, bool wanted) {
     memcpy(next, &link, sizeof link);
 }
 
-/* The first lack is the one reported. */
+/* Only the first missing feature is reported. */
 static void require(gpu_info *about, bool met, const char *what) {
     if (!met && !about->unusable[0])
         snprintf(about->unusable, sizeof about->unusable, "it lacks %s", what);
@@ -61,7 +61,8 @@ static gpu_kind kind_of(VkPhysicalDeviceType type) {
     }
 }
 
-/* All the heaps of a unified device serve; of another, the largest of its own. */
+/* On a device with unified memory all heaps count. On any other, only the largest device-local one
+ * does. */
 static void read_memory(const vulkan_api *vk, physical_device *out, bool has_budget) {
     VkPhysicalDeviceMemoryProperties2 all = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2};
     VkPhysicalDeviceMemoryBudgetPropertiesEXT budget = {
@@ -84,7 +85,7 @@ static void read_memory(const vulkan_api *vk, physical_device *out, bool has_bud
     }
 }
 
-/* A family without graphics, if there is one, runs beside the desktop's drawing. */
+/* Prefers a queue family without graphics, which can run alongside the desktop's drawing. */
 static void choose_queue(const vulkan_api *vk, physical_device *out) {
     VkQueueFamilyProperties families[16];
     uint32_t count = COUNT_OF(families);
@@ -117,7 +118,8 @@ static bool read_features(const vulkan_api *vk, physical_device *out, extensions
     return dot.shaderIntegerDotProduct;
 }
 
-/* A driver may give each pipeline another subgroup size, and so another order to its sums. */
+/* Fixes the subgroup size. A driver could otherwise give each pipeline a different one, which would
+ * change the order of its sums. */
 static void pin_subgroups(physical_device *out,
                           const VkPhysicalDeviceSubgroupSizeControlProperties *sizes) {
     out->pins_subgroups &= (sizes->requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT) != 0;

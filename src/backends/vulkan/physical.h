@@ -1,4 +1,5 @@
-/* What a physical device offers, and making a logical device with just what is used. */
+/* Queries what a physical device supports, and creates a logical device with only the features that
+ * Bough uses. */
 #pragma once
 
 #include "backends/vulkan/api.h"

@@ -28,7 +28,8 @@ struct pipeline_store {
     background_job writer; /* writes the file, so that no pass waits for the disk */
 };
 
-/* Drivers trust their own data, so they get only what this version wrote for them, undamaged. */
+/* Drivers do not validate cache data, so they are given only an undamaged file that this version
+ * wrote for the same driver. */
 typedef struct {
     char magic[8];
     uint64_t version, identity, sum;
@@ -102,7 +103,7 @@ void pipelines_save(pipeline_store *store) {
     pthread_mutex_unlock(&store->lock);
 }
 
-/* A save that was asked for during a write is made after it. */
+/* Runs after each write, in case another save was requested during it. */
 static void save_again(void *context) { pipelines_save(context); }
 
 pipeline_store *pipelines_open(gpu *device, const char *cache_folder, bough_error *error) {

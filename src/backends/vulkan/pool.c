@@ -53,7 +53,7 @@ static uint64_t offset_of(const device_pool *self, int item) {
     return (uint64_t)(item % self->in_block) * self->item_bytes;
 }
 
-/* Under the lock. NULL on failure. */
+/* The caller holds the lock. Returns NULL on failure. */
 static const gpu_span *use(device_pool *self, int item, bough_error *error) {
     INVARIANT(item >= 0 && item < self->count);
     pool_block *block = &self->blocks[item / self->in_block];

@@ -1,5 +1,5 @@
-/* Pages or states on the device. They take its memory a block at a time, when first used, and start
- * as zeros. Any thread may find, carry and discard. */
+/* A pool of KV pages or sequence states on the device. Memory is allocated a block at a time, on
+ * first use, and starts as zeros. Any thread may find, transfer and discard items. */
 #pragma once
 
 #include "backends/vulkan/gpu.h"
@@ -20,10 +20,10 @@ typedef struct {
 
 void device_pool_open(device_pool *self, gpu *device, uint64_t item_bytes);
 void device_pool_close(device_pool *self);
-/* Drops all that it held. */
+/* Drops everything that the pool held, and sizes it for `count` items. */
 bool device_pool_reserve(device_pool *self, int count, bough_error *error);
 
-/* Gives each item's address, and memory if it has none. */
+/* Gives each item's address, allocating its memory if necessary. */
 bool device_pool_find(device_pool *self, const int32_t *items, int count, gpu_address *out,
                       bough_error *error);
 bool device_pool_transfer(device_pool *self, int item, transfer *move, bough_error *error);

@@ -34,7 +34,7 @@ static finish plain_finish(const products *self, weight_id id, bool normed) {
                     .scale = 1};
 }
 
-/* The gate leaves silu(x) in the output, and its partner multiplies that. */
+/* SwiGLU: the gate matmul leaves silu(x) in the output, and the up matmul multiplies that. */
 static void join_gate(finish pair[2], handover next) {
     pair[0].curve = CURVE_SILU;
     pair[0].next = (handover){0};

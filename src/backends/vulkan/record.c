@@ -29,7 +29,8 @@ static frame frame_of(const gpu_executor *self, gpu_commands *list, int first, i
     return pass;
 }
 
-/* All of a batch's logits would take hundreds of megabytes, so they leave in slices. */
+/* The logits of a whole batch would take hundreds of megabytes, so they are computed and copied out
+ * in slices. */
 static void record_head(const gpu_executor *self, const frame *pass, const step *head) {
     for (int first = 0; first < pass->rows; first += LOGITS_ROWS) {
         frame part = frame_of(self, pass->commands, first, MIN(LOGITS_ROWS, pass->rows - first));

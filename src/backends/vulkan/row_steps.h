@@ -1,4 +1,4 @@
-/* The steps that take each row by itself. */
+/* The steps that work row by row, with no matmul. */
 #pragma once
 
 #include "backends/vulkan/executor.h"

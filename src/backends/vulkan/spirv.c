@@ -34,8 +34,8 @@ static bool is_arithmetic(slice module, size_t at) {
            (opcode == OP_EXT_INST && word_at(module, at + 4) == FMA);
 }
 
-/* Decorations stand just before the types. Marks that are there already are dropped, since none may
- * come twice. */
+/* Decorations come just before the types. Existing NoContraction marks are dropped, since none may
+ * appear twice. */
 void spirv_make_exact(slice module, buffer *out) {
     size_t types = HEADER_WORDS;
     buffer_add(out, module.data, HEADER_WORDS * sizeof(uint32_t));

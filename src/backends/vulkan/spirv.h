@@ -7,5 +7,5 @@
 
 extern const embedded_file SHADER_FILES[];
 
-/* Appends a marked copy of one of the program's own modules. */
+/* Appends a copy of one of the program's SPIR-V modules, with every float operation marked. */
 void spirv_make_exact(slice module, buffer *out);

@@ -1,5 +1,5 @@
-/* Bytes between the host and the device. Mapped memory is used directly, the rest through a copy.
- */
+/* Copies bytes between the host and the device. Mapped memory is used directly, and the rest
+ * through a staging buffer. */
 #include "backends/vulkan/device.h"
 #include "base/numbers.h"
 
@@ -20,7 +20,8 @@ void staging_close(gpu *self) {
     self->vk.DestroyFence(self->handle, self->staging.fence, NULL);
 }
 
-/* Copies and waits, under the area's lock. Without `from`, it writes zeros. */
+/* Copies and waits. The caller holds the staging area's lock. If `from` is NULL, it writes
+ * zeros. */
 static bool copy_now(gpu *self, const gpu_span *to, const gpu_span *from, VkBufferCopy part,
                      bough_error *error) {
     const staging_area *area = &self->staging;

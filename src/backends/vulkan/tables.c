@@ -48,7 +48,8 @@ void tables_place_rows(pass_tables *self, const batch *work) {
     }
 }
 
-/* On the host, since a device's sine is coarse at the angles of a long context. */
+/* RoPE's angles are computed on the host, since a device's sine is imprecise at the angles of a
+ * long context. */
 static void add_rotation(pass_tables *self, table_row *row, const int *shift,
                          const rope_config *rope) {
     float rotation[MAX_HEAD_SIZE];
@@ -62,7 +63,7 @@ static void add_rotation(pass_tables *self, table_row *row, const int *shift,
     buffer_add(&self->lists, rotation, (size_t)rope->dimensions * sizeof *rotation);
 }
 
-/* A row whose slot is its position has only such ancestors. */
+/* If a row's slot equals its position, so does each ancestor's, and it needs no list. */
 static void add_path(pass_tables *self, table_row *row) {
     if (row->slot == row->position) return;
     int32_t slots[MAX_BATCH_ROWS];

@@ -10,9 +10,10 @@ typedef struct {
     int32_t position;           /* along its own path */
     int32_t slot;               /* where its KV is stored */
     int32_t committed;          /* its sequence's length */
-    int32_t first, end, parent; /* its sequence's rows, and the one before it on its path */
-    int32_t path;  /* offset of the path's slots from `committed` on; 0: they are its positions */
-    int32_t pages; /* offset of its sequence's pages' addresses */
+    int32_t first, end, parent; /* its sequence's range of rows, and its parent row */
+    /* The offset of its path's slots from `committed` on, or 0 if they equal its positions. */
+    int32_t path;
+    int32_t pages;    /* offset of its sequence's pages' addresses */
     int32_t rotation; /* offset of its cosines, then sines */
     int32_t tape;     /* where its sequence's rows start on the tape; -1 if they are settled */
     gpu_address state;
@@ -21,7 +22,8 @@ typedef struct {
 typedef struct {
     int32_t tokens[MAX_BATCH_ROWS]; /* -1 for an embedding */
     int32_t wanted[MAX_BATCH_ROWS]; /* the rows that want logits */
-    int32_t runs[MAX_BATCH_ROWS];   /* each sequence's first row; in a commit, the kept one */
+    /* Each sequence's first row; in a commit, the last accepted row. */
+    int32_t runs[MAX_BATCH_ROWS];
     table_row rows[MAX_BATCH_ROWS];
 } table_head;
 
@@ -32,9 +34,9 @@ typedef struct {
     int longest_run;
 } pass_tables;
 
-/* Starts a pass: fills in the head, but for the rows' offsets and states. */
+/* Starts a pass: fills in the head, except for the rows' offsets and states. */
 void tables_place_rows(pass_tables *self, const batch *work);
-/* Adds those, and the lists that they point to. */
+/* Adds the rows' offsets and states, and the lists that the offsets point to. */
 bool tables_add_lists(pass_tables *self, const batch *work, const rope_config *rope,
                       device_pool *pages, device_pool *states, bough_error *error);
 

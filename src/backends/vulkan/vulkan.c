@@ -40,7 +40,8 @@ static bool check(backend *base, bough_error *error) {
     return gpu_works(((gpu_executor *)base)->device, error) || FAIL_IN(error, "%s", base->device);
 }
 
-/* A call that fails halfway leaves sequences in doubt, so the device is given up. */
+/* A call that fails halfway leaves sequences in an unknown state, so the device is marked as
+ * failed. */
 static bool give_up(backend *base, bough_error *error) {
     gpu_give_up(((gpu_executor *)base)->device, error);
     return check(base, error);
@@ -68,7 +69,7 @@ static void commit(backend *base, const batch *work, int row) {
         give_up(base, &error);
 }
 
-/* A job that finds no memory fails alone. */
+/* If a job runs out of memory, only that job fails, and not the device. */
 static bool encode(backend *base, const encoder_piece *piece, bough_error *error) {
     return check(base, error) &&
            (encode_run((gpu_executor *)base, piece, error) || FAIL_IN(error, "%s", base->device));

@@ -4,13 +4,13 @@
 #include "backends/gpu_info.h"
 #include "plan/backend.h"
 
-/* In the loader's order, which is the N of "vulkan:N". Without a loader, a driver or a device it
- * returns 0 and says why. */
+/* Lists the devices in the loader's order, which gives the N of "vulkan:N", and returns their
+ * count. Without a loader, a driver or a device it returns 0 and says why. */
 int vulkan_list(gpu_info out[MAX_GPUS], bough_error *error);
 
 typedef struct {
     int device;
-    int threads;              /* that read the weights; 0: one for each core */
+    int threads;              /* threads that read the weights; 0: one for each core */
     const char *cache_folder; /* keeps compiled pipelines, in vulkan/; NULL: nothing is written */
 } vulkan_options;
 
@@ -21,5 +21,6 @@ backend *vulkan_open(const plan *model, const vulkan_options *options, bough_err
 
 memory_needs vulkan_needs(const plan *model);
 
-/* Bytes a second at which a shader reads the device's memory; 0 on failure. Takes a second. */
+/* Measures memory bandwidth: the bytes a second that a shader can read, or 0 on failure. Takes a
+ * second. */
 double vulkan_bandwidth(int index, bough_error *error);

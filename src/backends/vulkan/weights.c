@@ -8,7 +8,7 @@
 
 enum {
     PIECE_BYTES = 1 << 30,
-    TASK_BYTES = 1 << 19, /* that a worker packs and sends at a time, unless one strip is more */
+    TASK_BYTES = 1 << 19, /* bytes that a worker packs and uploads at a time; at least one strip */
 };
 
 /* A task is a few strips of one piece. */

@@ -12,7 +12,8 @@ typedef struct {
      * is one piece. */
     gpu_address *pieces;
     int piece_strips;
-    int gap_start, gap_strips; /* part of the pieces that `rows` and strip numbers pass over */
+    /* A range of strips that `rows` and strip numbers skip, for a drafter's shortlist. */
+    int gap_start, gap_strips;
     gpu_address codebook;
 } device_weight;
 
@@ -28,12 +29,12 @@ bool device_weights_load(device_weights *self, gpu *device, const plan *model,
                          const device_weights *lender, int threads, bough_error *error);
 void device_weights_free(device_weights *self);
 
-/* Zeros follow it, up to a multiple of 32 values. */
+/* The table is padded with zeros to a multiple of 32 values. */
 static inline gpu_address device_table(const device_weights *self, weight_id id) {
     return id ? self->items[id].pieces[0] : 0;
 }
 
-/* Strips that lie one after another, and are few enough for one dispatch. */
+/* Strips that are contiguous, and few enough for one dispatch. */
 typedef struct {
     gpu_address address;
     int count;

@@ -57,8 +57,8 @@ void roles_fold_system(jinja_run *run, list *messages);
 list *roles_start_with_user(jinja_run *run, list *messages);
 list *roles_alternate(jinja_run *run, list *messages, bool continues);
 
-/* answer_schema.c. The schema goes at the end, so that the prefix cache still covers the history.
- */
+/* answer_schema.c. The schema goes at the end, so that the prefix cache still covers
+ * the history. */
 bool answer_schema_find(const json *messages, const json *schema, bool *found, bough_error *error);
 void answer_schema_show(jinja_run *run, list *messages, const json *schema);
 

@@ -151,8 +151,8 @@ static value convert_entry(jinja_run *run, conversation_reader *reader, history_
         content = content_join(run, label, content);
     }
     if (writes_calls_as_text(changes)) return new_message(run, "tool", content);
-    /* Templates may refuse a result that answers no call. Hermes and Qwen models know these tags.
-     */
+    /* Templates may refuse a result that answers no call. Hermes and Qwen models know
+     * these tags. */
     return new_message(run, "user",
                        content_between(run, "<tool_response>\n", content, "\n</tool_response>"));
 }

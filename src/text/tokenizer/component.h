@@ -1,5 +1,5 @@
-/* What the four stages in a tokenizer.json have in common: each is a typed object, or a Sequence.
- */
+/* What the four stages in a tokenizer.json have in common: each is a typed object, or
+ * a Sequence. */
 #pragma once
 
 #include "base/json.h"

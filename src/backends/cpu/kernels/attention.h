@@ -1,4 +1,4 @@
-/* The kernels of attention, and where a page's quantised keys and values lie.
+/* Attention's kernels, and the layout of quantised keys and values in a KV page.
  *
  * One head's keys, or its values, start with PAGE_TOKENS F32 scales. Signed codes follow in quads:
  * four that one lane multiplies and adds up.
@@ -16,7 +16,7 @@
 enum {
     SPAN_PAGES = 4,
     SPAN = SPAN_PAGES * PAGE_TOKENS, /* positions that share a softmax */
-    SCORE_STRIDE = SPAN + 16,        /* keeps the rows out of each other's cache sets */
+    SCORE_STRIDE = SPAN + 16,        /* the padding keeps rows in different cache sets */
     PAGE_QUADS = PAGE_TOKENS / 4,
     PAGE_SCALE_BYTES = PAGE_TOKENS * sizeof(float),
     LONGEST_HEAD = 512,
@@ -26,17 +26,17 @@ typedef struct {
     float max, sum;
 } softmax_totals;
 
-/* A head in 8 bits. */
+/* A head quantised to 8 bits. */
 typedef struct {
     int8_t code[LONGEST_HEAD];
     float scale;
     int32_t sum; /* of the codes */
 } byte_head;
 
-/* Up to TILE_ROWS queries with one head's keys or values in one page. */
+/* Up to TILE_ROWS queries, and one KV head's keys or values in one page. */
 typedef struct {
     const uint8_t *stored;
-    const uint8_t *ahead; /* as many bytes as are read are prefetched from here */
+    const uint8_t *ahead; /* where to prefetch from, as many bytes as are read */
     int size;             /* of a head, padded */
     int rows;
     const byte_head *queries;
@@ -48,21 +48,23 @@ typedef void page_kernel(const page_job *job);
 
 /* Every `size` is a multiple of KV_PADDING. */
 typedef struct {
-    /* By type; KV_F16 has none, since the product kernels read it. */
+    /* Indexed by KV type. KV_F16 has none, since the matmul kernels read it. */
     page_kernel *score[KV_TYPES]; /* scores = queries . keys */
-    /* mixed += scores * values. Each of a row's scores, times its value's scale, is first rounded
-     * to a 127th of the page's largest. */
+    /* mixed += scores * values. Each of a row's scores, times its value's scale, is first quantised
+     * to 7 bits, relative to the largest in the page. */
     page_kernel *mix[KV_TYPES];
     /* scores[i] = exp(scores[i] - max) below `visible`, and 0 from there to `count`, a multiple
      * of PAGE_TOKENS. */
     softmax_totals (*softmax)(float *scores, int visible, int count);
-    /* Multiplies each block of hadamard_block(size) values by Sylvester's matrix of ones and minus
-     * ones. Doing so twice multiplies them by the block's length. */
+    /* The Hadamard transform, unnormalised: multiplies each block of hadamard_block(size) values by
+     * Sylvester's matrix. Doing so twice multiplies them by the block's length. */
     void (*hadamard)(float *head, int size);
     void (*to_bytes)(const float *head, int size, byte_head *out);
-    /* Always finite, since a masked position is multiplied by zero and must then vanish. */
+    /* Converts to F16. The result is always finite, since a masked position is multiplied by zero
+     * and must then vanish. */
     void (*to_halves)(const float *head, int size, uint16_t *out);
-    /* Adds a later span's softmax to a query's running one, and its mixed values to `total`. */
+    /* The online softmax: merges a later span's totals into a query's running ones, and its
+     * weighted values into `total`. */
     void (*merge)(softmax_totals *running, float *total, softmax_totals next, const float *mixed,
                   int size);
 } attention_kernels;

@@ -1,11 +1,12 @@
-/* The kernels that encoders add. */
+/* The kernels that encoders add: bias and GELU, layer norm, and unmasked attention. */
 #pragma once
 
 #include <stddef.h>
 
 typedef enum { FINISH_STORE, FINISH_ADD, FINISH_GELU, FINISH_GELU_TANH } finish_kind;
 
-/* out[row][0..STRIP) takes sums[row] + bias, in one of those ways. */
+/* The end of a matmul: sums[row] + bias is stored in out[row][0..STRIP), added to it, or stored
+ * after a GELU. */
 typedef struct {
     finish_kind kind;
     const float *sums; /* [row][STRIP] */
@@ -15,8 +16,8 @@ typedef struct {
     size_t out_stride;
 } finish_job;
 
-/* Attention of STRIP queries to all of a segment's keys. The queries lie across the lanes, so a
- * head of any size fills them, and no sum crosses them. */
+/* Attention of STRIP queries to all of a segment's keys. Each query has a SIMD lane, so a head of
+ * any size fills the vectors, and no horizontal sum is needed. */
 typedef struct {
     const float *queries;       /* [size][STRIP], already scaled */
     const float *keys, *values; /* [count][size] */

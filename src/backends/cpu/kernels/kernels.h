@@ -1,4 +1,5 @@
-/* What a kernel set provides, and the data that kernels work on.
+/* The interface of a kernel set, which has the kernels for one instruction set, and the data that
+ * they work on. The matmul kernels are called "products".
  *
  * Output channels lie across the SIMD lanes and inputs are broadcast, so no kernel sums across
  * lanes of a width that depends on the machine: every set gives the scalar set's bits. */
@@ -10,15 +11,16 @@
 
 enum {
     STRIP = 32,     /* outputs that are stored and computed together; see layout.h */
-    TILE_ROWS = 32, /* most rows in one call of a product kernel */
+    TILE_ROWS = 32, /* most rows in one call of a matmul kernel */
     GROUP = 32,     /* values in an input_group */
     WIDE = 256,     /* values that share a scale in INPUT_WIDE */
     LINE = STRIP * 4,
     HALF_LINE = STRIP * 2,
 };
 
-/* What a product multiplies by, which depends on the weights' type: floats, or bytes with a scale
- * for 32, 64 or 256 of them. 8-bit weights are too fine for more than 32. */
+/* The form of a matmul's activations, which depends on the weights' type: floats, or 8-bit codes
+ * with a scale for every 32 (NARROW), 64 (PAIRED) or 256 (WIDE) values. 8-bit weights are precise
+ * enough to need a scale for every 32. */
 typedef enum { INPUT_FLOAT, INPUT_NARROW, INPUT_PAIRED, INPUT_WIDE, INPUT_KINDS } input_kind;
 
 static inline input_kind input_kind_for(weight_type type) {
@@ -27,20 +29,22 @@ static inline input_kind input_kind_for(weight_type type) {
     return values > GROUP && TYPE_INFO[type].mlx_bits < 8 ? INPUT_PAIRED : INPUT_NARROW;
 }
 
-/* 32 inputs of one row in 8 bits, with the sums that take a weight type's offsets out again. */
+/* 32 activations of one row, quantised to 8 bits, with the sums that correct for a weight type's
+ * zero point and offsets. */
 typedef struct {
     int8_t code[GROUP];
     float scale;
-    /* -centre * (sum of codes), in the form of the set's partial sums: a product that starts here
-     * can leave its weights uncentred. NARROW: centres 8 and 16. WIDE: each half, centre 32. */
+    /* -centre * (sum of codes), in the form of the set's partial sums. A dot product that starts
+     * from this need not subtract the zero point, or "centre", from its weights. NARROW has it for
+     * centres 8 and 16. WIDE has it for each half of the group, with centre 32. */
     int32_t start[2];
     union {
         float scaled_sum;    /* scale * (sum of codes); in PAIRED, of the pair's codes so far */
-        int16_t sum_pair[2]; /* WIDE: the sums of this group and of the next but one */
+        int16_t sum_pair[2]; /* WIDE: the sums of codes of this group, g, and of group g + 2 */
     };
 } input_group;
 
-/* out[row][0..32) = strip * input[row] */
+/* A matmul of one strip with a tile of rows: out[row][0..32) = strip * input[row]. */
 typedef struct {
     const uint8_t *strip; /* its first plane */
     int columns, rows;
@@ -48,15 +52,15 @@ typedef struct {
     size_t input_stride; /* in floats */
     float *out;
     size_t out_stride;
-    ptrdiff_t ahead; /* reading a byte prefetches the one this far on */
-    bool resume;     /* float types: carry on from the sums in `out` */
+    ptrdiff_t ahead; /* the prefetch distance, in bytes */
+    bool resume;     /* float types: add to the sums that are in `out` */
     size_t plane_stride;
 } strip_job;
 
 typedef void strip_kernel(const strip_job *job);
 
-/* One token of DeltaNet for STRIP of a head's value dimensions, which do not affect each other:
- * state = decay * state; state += key * strength * (value - key . state); out = query . state */
+/* One token of DeltaNet for STRIP of a head's value dimensions, which are independent: state =
+ * decay * state, then state += key * beta * (value - key . state), then out = query . state. */
 typedef struct {
     float *state; /* [key_size][STRIP] */
     int key_size; /* even */
@@ -68,7 +72,7 @@ typedef struct {
 
 typedef struct {
     const char *name;
-    int planes; /* that its products want a strip of quantised weights in; see layout.h */
+    int planes; /* how many planes a strip of quantised weights is cut into; see layout.h */
     strip_kernel *product[TYPE_COUNT];
     /* Quantises one row into out[0], out[stride], ... */
     void (*quantise)(const float *row, int count, input_kind kind, input_group *out, size_t stride);
@@ -78,8 +82,8 @@ typedef struct {
     const attention_kernels *attention;
     const encoder_kernels *encoder;
 
-    /* For measuring the machine; the scalar set has neither. One reads `streams` runs of memory
-     * side by side; the other returns how many 8-bit multiply-adds it did. */
+    /* Roofline probes, which the scalar set lacks. read_streams reads `streams` runs of memory side
+     * by side; multiply_only returns how many 8-bit multiply-adds it did. */
     int32_t (*read_streams)(const uint8_t *data, size_t stream_bytes, int streams);
     uint64_t (*multiply_only)(int rounds);
 } kernel_set;
@@ -87,7 +91,8 @@ typedef struct {
 extern const kernel_set KERNELS_SCALAR, KERNELS_AVX2, KERNELS_AVXVNNI, KERNELS_AVX512, KERNELS_NEON,
     KERNELS_I8MM;
 
-/* A set's fields from `product` on, out of the like-named functions in scope. */
+/* Initialises a set's fields from `product` on, with the functions of those names that are in
+ * scope. */
 #define PRODUCT_IN_SCOPE(name, ...) product_##name,
 #define KERNELS_IN_SCOPE                                                                           \
     {product_F32, product_F16, product_BF16,                                                       \

@@ -1,4 +1,4 @@
-/* Where weights lie in a strip.
+/* The layout of weights in a strip: 32 rows of a matrix, repacked for the matmul kernels.
  *
  * A strip is its 32 rows' blocks, transposed. For each block in turn it has a HALF_LINE for each
  * 16-bit field of the block, then a LINE for each remaining 32-bit word; a line holds that field of
@@ -20,8 +20,8 @@
 
 #include "backends/cpu/kernels/kernels.h"
 
-/* Kernels are templates over constant arguments. Sanitized builds leave them rolled up, since
- * they would take minutes to compile. */
+/* Kernels are specialised by inlining with constant arguments. Sanitized builds neither inline nor
+ * unroll them, since that would take minutes to compile. */
 #ifdef BOUGH_ROLLED_KERNELS
 #define INLINE static inline
 #define UNROLL
@@ -40,8 +40,8 @@
 
 enum { QUADS = GROUP / 4, MAX_RUNS = 3 };
 
-/* Quad q of a group is its values [4q, 4q + 4), a byte each. A run gives some of their bits: in
- * each byte of a word, `count` bits from bit `from`, which are the value's from bit `to`. */
+/* Quad q of a group is its values [4q, 4q + 4), a byte each. A run locates some of their bits: in
+ * each byte of word `word`, the `count` bits from bit `from` are the value's bits from bit `to`. */
 typedef struct {
     int word, from, count, to;
 } bit_run;
@@ -50,8 +50,9 @@ INLINE uint32_t byte_mask(int first, int count) {
     return (((1U << count) - 1) << first) * 0x01010101U;
 }
 
-/* A dense group is `bits` words. Each byte holds as many whole codes as fit, and the bits left at
- * the tops, word after word, hold the other quads. Run i of quad q; unused runs are empty. */
+/* Returns run i of quad q in a dense group; unused runs are empty. A dense group is `bits` words.
+ * Each byte holds as many whole codes as fit, and the spare bits at the top of each byte, word
+ * after word, hold the other quads. */
 INLINE bit_run dense_run(int bits, int q, int i) {
     int whole = 8 / bits * bits, spare = 8 - whole;
     if (q < whole) return i ? (bit_run){0} : (bit_run){q % bits, q / bits * bits, bits, 0};
@@ -77,6 +78,6 @@ INLINE bit_run k_run(weight_type type, int g, int q, int i) {
     }
 }
 
-/* The place of value i of a group's octet k in its word of signs: k bits above the place of its
- * level in a codebook entry. */
+/* The bit in a group's word of signs for value i of octet k. It is k bits above the position of
+ * that value's level in a codebook entry. */
 INLINE int sign_bit(int k, int i) { return i % 4 * 8 + i / 4 * 4 + k; }

@@ -1,5 +1,5 @@
-/* Takes the back end's place in a build without glslc or Vulkan's headers. It lists no device, and
- * says why. */
+/* Replaces the Vulkan back end in a build without glslc or Vulkan's headers. It lists no device,
+ * and says why. */
 #include "backends/vulkan/vulkan.h"
 
 static void explain(bough_error *error) {

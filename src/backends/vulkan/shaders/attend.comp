@@ -1,14 +1,15 @@
 #version 460
-/* A workgroup takes a tile of KV head y's queries through one span, reading each key and value once
- * for them all. Keys that only another query sees get a weight of zero, which changes no sum. */
+/* Flash attention for one span. A workgroup takes a tile of KV head y's queries through the span,
+ * reading each key and value once for them all. Keys that only another query attends to get a
+ * weight of zero, which changes no sum. */
 #include "attention.glsl"
 
-/* It does store.comp's work too, for sequences of at most TILE rows. Every workgroup that needs the
- * new keys stores them, and all store the same words. */
+/* If set, this kernel does store.comp's work too, for sequences of at most TILE rows. Every
+ * workgroup that needs the new keys stores them, and all store the same words. */
 layout(constant_id = 8) const bool STORES = false;
 
 const int KEYS_EACH = SPAN / 128; /* there are 128 invocations */
-const int AHEAD = 4;               /* loads that are under way together */
+const int AHEAD = 4;              /* loads that are in flight together */
 
 /* First the queries, then [query][position] scores, then weights. */
 shared float held[TILE * (PADDED > SPAN ? PADDED : SPAN)];
@@ -19,8 +20,8 @@ shared float value_scales[SPAN];
 #define EACH(i, count) [[unroll]] for (int i = 0; i < (count); i++)
 
 int first, count, kv_head, start; /* `start` is the span's first position */
-Row row;                          /* the first query's; where paths differ, all have this one */
-ivec2 seen;                       /* by any query, in the span */
+Row row; /* the first query's row; where draft paths differ, that of every query */
+ivec2 seen; /* the span's positions that any query attends to */
 
 ivec2 seen_by(int query) {
     return clamp(keys_of(row_at((first + query) / GROUP)), start, start + SPAN);
@@ -96,7 +97,7 @@ void score() {
     barrier();
 }
 
-/* A subgroup turns a query's scores into weights, each with its value's scale. */
+/* A subgroup turns a query's scores into softmax weights, each multiplied by its value's scale. */
 void softmax() {
     int lane = int(gl_SubgroupInvocationID), end = (seen.y - start + 15) & ~15;
     EACH_HEAD(q, count) {
@@ -120,7 +121,8 @@ void softmax() {
     barrier();
 }
 
-/* One word of the values at four positions of a path that may stray. */
+/* One word of the values at four positions of a draft path, whose slots may differ from its
+ * positions. */
 uvec4 gather_values(int position, int word) {
     uvec4 quad = uvec4(0);
     for (int p = 0; p < 4; p++) {

@@ -4,8 +4,8 @@
 layout(push_constant) uniform Push {
     uvec2 tables, queries, keys, values, query_norm, key_norm, gates, attended;
     uvec2 operand; /* see operand.glsl */
-    /* [MAX_BATCH_ROWS][head][PADDED]: queries, ready for the keys' type. The spans' results follow,
-     * as [row][head][round_spans + 1][PARTIAL]. */
+    /* [MAX_BATCH_ROWS][head][PADDED]: the queries after RoPE, converted to suit the keys' type. The
+     * spans' results follow, as [row][head][round_spans + 1][PARTIAL]. */
     uvec2 turned;
     uint first_chunk, ring_pages, ring_page_bytes;
     int window, first_key;
@@ -16,14 +16,14 @@ layout(push_constant) uniform Push {
 
 #include "kv.glsl"
 
-layout(constant_id = 5) const int GROUP = 1; /* heads for each KV head */
-layout(constant_id = 6) const int PAIRS = 0; /* of dimensions that turn */
+layout(constant_id = 5) const int GROUP = 1; /* query heads for each KV head (GQA) */
+layout(constant_id = 6) const int PAIRS = 0; /* pairs of dimensions that RoPE rotates */
 layout(constant_id = 7) const int TILE = 1;  /* heads that a workgroup holds */
 
 const uint ROTATED = 1, TWO_WAY = 2, WANTS_FLOATS = 4;
 const int HEADS = KV_HEADS * GROUP;
 const int SPAN = 256;
-/* A span's result: the mixed values, the largest score and the sum of the weights. */
+/* A span's result: the weighted sum of values, the largest score and the sum of the weights. */
 const int PARTIAL = PADDED + 4;
 
 /* Query q of a KV head is head q % GROUP of its group, in row q / GROUP. */
@@ -43,11 +43,11 @@ int round_start(Row row) {
     return (window == 0 ? 0 : max(row.committed + 1 - window, 0) / SPAN) + round * round_spans;
 }
 
-/* Slot `round_spans` has what earlier rounds came to. */
+/* Slot `round_spans` has the merged result of the earlier rounds. */
 Floats partial_of(int head, int slot) {
     uvec2 partials = plus(turned, MAX_BATCH_ROWS * HEADS * PADDED * 4);
     return Floats(plus(partials, uint(head * (round_spans + 1) + slot), PARTIAL * 4));
 }
 
-/* e^x for x <= 0. The cut keeps products normal. */
+/* e^x for x <= 0. Flushing to 0 below e^-60 keeps later products from being subnormal. */
 float weight_of(float x) { return x < -60 ? 0 : exp(x); }

@@ -1,6 +1,6 @@
 #version 460
-/* Adds the shared expert, and then a row's picks from the likeliest down, to the residual.
- * Workgroups: [row][part]. */
+/* The end of an MoE layer: adds the shared expert, and then a row's routed experts from the
+ * likeliest down, to the residual. Workgroups: [row][part]. */
 #include "common.glsl"
 #include "operand.glsl"
 

@@ -12,7 +12,7 @@ layout(local_size_x_id = 0) in;
 /* The same in all of a device's pipelines, and every subgroup is full. */
 layout(constant_id = 16) const uint SUBGROUP = 32;
 
-/* An index in the workgroup under which a subgroup's invocations stand together. */
+/* An invocation's index in its workgroup, such that those of a subgroup are consecutive. */
 #define THREAD (gl_SubgroupID * SUBGROUP + gl_SubgroupInvocationID)
 
 /* An address is a uvec2, low word first. Floats(address).at[i] reads or writes through it.

@@ -15,7 +15,7 @@ layout(push_constant) uniform Push {
 uint codebook_word(uint index) { return ReadWords(codebook).at[index]; }
 
 void main() {
-    /* A negative token lies past every run. */
+    /* A negative token is read as unsigned, and so lies past every run. */
     uint token = Words(tokens).at[gl_WorkGroupID.x], strip = token / STRIP_OUTPUTS - first_strip;
     if (strip >= strips) return;
     Packing p = packing_of(FORMAT);

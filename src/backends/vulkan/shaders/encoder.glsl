@@ -10,8 +10,8 @@ layout(push_constant) uniform Push {
     /* Queries and keys are [head][quad][job's row], and values [head][job's row][quad], so that
      * neighbouring threads of STEP_ENCODER_ATTEND read neighbouring quads. */
     uvec2 kept[3];
-    uvec2 buffers[3]; /* KEEP's sources, or MIX's target first */
-    uvec2 table;      /* KEEP's rotations, which may be null, or MIX's view */
+    uvec2 buffers[3]; /* STEP_KEEP's sources; for attention, the first is the target */
+    uvec2 table;      /* STEP_KEEP's rotations, which may be null, or attention's view */
     uint heads, job_rows, first_row, rows;
     float scale;
 };

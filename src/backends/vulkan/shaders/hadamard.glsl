@@ -1,5 +1,6 @@
-/* Turns `count` heads in the shared array `held` by Sylvester's matrix, in blocks of the largest
- * power of two that divides PADDED. Doing so twice multiplies them by the block's length. */
+/* The Hadamard transform, unnormalised, of `count` heads in the shared array `held`. It multiplies
+ * by Sylvester's matrix, in blocks of the largest power of two that divides PADDED. Doing so twice
+ * multiplies them by the block's length. */
 
 const int HADAMARD_BLOCK = PADDED & -PADDED;
 

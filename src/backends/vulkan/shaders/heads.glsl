@@ -5,12 +5,12 @@
 #define EACH_OF(i, count) for (int i = int(THREAD); i < (count); i += int(THREADS))
 #define EACH_HEAD(h, count)                                                                        \
     for (int h = int(gl_SubgroupID); h < (count); h += int(THREADS / SUBGROUP))
-/* One subgroup goes along head h. */
+/* One subgroup loops over the dimensions of head h. */
 #define EACH_LANE(at, h)                                                                           \
     for (int at = h * PADDED + int(gl_SubgroupInvocationID); at < (h + 1) * PADDED;                \
          at += int(SUBGROUP))
 
-/* A row has `group` of these heads for each KV head, and they are counted through the rows. */
+/* A row has `group` of these heads for each KV head, and they are numbered across the rows. */
 void load_heads(uvec2 source, int group, int kv_head, int first, int count) {
     EACH_OF(i, count * PADDED) {
         int head = first + i / PADDED, d = i % PADDED;
@@ -43,7 +43,7 @@ void rotate_heads(int group, int first, int count) {
     barrier();
 }
 
-/* For queries and keys. */
+/* Loads queries or keys, and applies any norm, RoPE and Hadamard transform. */
 void prepare_heads(uvec2 source, uvec2 norm, int group, int kv_head, int first, int count) {
     load_heads(source, group, kv_head, first, count);
     if (!is_null(norm)) norm_heads(norm, count);
@@ -53,13 +53,13 @@ void prepare_heads(uvec2 source, uvec2 norm, int group, int kv_head, int first, 
 
 /* ---- Storing ---- */
 
-/* A magnitude of 8 bits falls in one of 8 equal steps, the last of them open. */
+/* An 8-bit magnitude falls in one of 8 equal steps, and the last has no upper bound. */
 int step_of(float code, int width) {
     return min(int(abs(code)) * ((65535 + width) / width) >> 16, 7);
 }
 
-/* Turns a head's 8-bit codes into 4-bit ones, with the width of step that fits best. Returns the
- * scale at which the result's part along the head is the head. */
+/* Turns a head's 8-bit codes into 4-bit ones, with the step width that fits best. Returns the scale
+ * at which the quantised head's projection onto the original is the original. */
 float to_nibbles(int h) {
     int best = 0, squares = 0;
     float best_fit = -1, best_along = 1;
@@ -86,7 +86,7 @@ float to_nibbles(int h) {
  * position is multiplied by zero and must then vanish. */
 void quantise_heads(int type, int scales_at, int kv_head, int first, int count) {
     EACH_HEAD(h, count) {
-        uint top = 0; /* magnitudes order like their bits, and a NaN wins */
+        uint top = 0; /* magnitudes are compared by their bits, so a NaN is the largest */
         EACH_LANE(at, h) top = max(top, floatBitsToUint(held[at]) & 0x7FFFFFFF);
         float largest = uintBitsToFloat(min(subgroupMax(top), floatBitsToUint(1e30)));
         float inverse = largest > 1e-30 ? 127 / largest : 0, scale = largest / 127;
@@ -94,14 +94,15 @@ void quantise_heads(int type, int scales_at, int kv_head, int first, int count) 
         if (type == KV_Q4) scale *= to_nibbles(h);
         Row row = row_at(first + min(h, count - 1));
         Chunk chunk = Chunk(chunk_of(row, row.slot, first_chunk + kv_head));
-        /* The division is for the query's turn, or for turning mixed values back. */
+        /* The division normalises the Hadamard transform, which is applied again to the query or to
+         * the output. */
         if (subgroupElect())
             chunk.at[scales_at + place_of(row.slot)] = floatBitsToUint(scale / HADAMARD_BLOCK);
     }
     barrier();
 }
 
-/* To the nearest finite half: how packHalf2x16 rounds is up to the device. */
+/* Rounds to the nearest finite F16, because packHalf2x16's rounding depends on the device. */
 float nearest_half(float x) {
     uint bits = floatBitsToUint(x), rest = min(bits & 0x7FFFFFFF, floatBitsToUint(65504.0));
     return uintBitsToFloat(bits & 0x80000000 | (rest + 0xFFF + (rest >> 13 & 1)) & ~0x1FFFu);

@@ -1,4 +1,4 @@
-/* Where keys and values lie. A page has a chunk for each layer and head: keys, then values. Each
+/* The KV cache's layout. A page has a chunk for each layer and head: keys, then values. Each
  * side starts with a scale for every position, unless it is F16. A word holds 2, 4 or 8
  * neighbouring dimensions, and words are ordered so that a subgroup reads a run of 128-bit loads:
  *
@@ -29,7 +29,7 @@ const int CHUNK_WORDS = VALUES_AT + VALUE_WORDS * PAGE_TOKENS;
 layout(buffer_reference, buffer_reference_align = 4) coherent buffer Chunk { uint at[]; };
 layout(buffer_reference, buffer_reference_align = 16) coherent buffer ChunkQuads { uvec4 at[]; };
 
-/* `index` counts a page's chunks. */
+/* `index` is the number of a chunk within its page. */
 uvec2 chunk_of(Row row, int slot, uint index) {
     uint page = uint(slot) / PAGE_TOKENS;
     uvec2 start;

@@ -1,6 +1,6 @@
 #version 460
-/* Folds this round's spans into the result of head x in row y, first to last, and after the row's
- * last span writes its output. */
+/* The online softmax: merges this round's spans into the result of head x in row y, first to last,
+ * and after the row's last span writes its output. */
 #include "attention.glsl"
 #include "operand.glsl"
 
@@ -10,7 +10,7 @@ shared float held[PADDED];
 
 #include "hadamard.glsl"
 
-/* A dimension's mixed value, the largest score and the sum of the weights. */
+/* Loads a dimension's weighted sum, the largest score and the sum of the weights. */
 vec3 load(int head, int slot, int d) {
     Floats partial = partial_of(head, slot);
     return vec3(partial.at[d], partial.at[PADDED], partial.at[PADDED + 1]);
@@ -23,7 +23,7 @@ vec3 merge(vec3 running, vec3 next) {
     return vec3(sums.x, rises ? next.y : running.y, sums.y);
 }
 
-/* Leaves the mixed values in `held`. Returns the largest score and the sum of the weights. */
+/* Leaves the weighted sums in `held`. Returns the largest score and the sum of the weights. */
 vec2 merge_round(int head, int first, int last) {
     vec3 total = vec3(0);
     for (int d = int(THREAD); d < PADDED; d += int(THREADS)) {
@@ -40,7 +40,7 @@ vec2 merge_round(int head, int first, int last) {
     return total.yz;
 }
 
-/* A sum of 0 stands for a row that sees nothing. */
+/* A sum of 0 means that the row attends to nothing. */
 void finish(int head, float sum) {
     const uint OCTETS = (HEAD_SIZE + 7) / 8;
     for (uint octet = THREAD; octet < OCTETS; octet += THREADS) {

@@ -1,14 +1,16 @@
 #version 460
-/* STEP_ENCODER_ATTEND. 128 threads take 64 queries of one head through each segment that they lie in, 32 keys
- * at a time, counted from the segment's start. Eight threads share four queries: each scores four
- * keys, and then mixes every eighth quad of the values. Workgroups: [head][tile of queries]. */
+/* STEP_ENCODER_ATTEND, as flash attention. 128 threads take 64 queries of one head through each
+ * segment that they lie in, 32 keys at a time, counted from the segment's start. Eight threads
+ * share four queries: each scores four keys, and then sums every eighth quad of the values.
+ * Workgroups: [head][tile of queries]. */
 #include "encoder.glsl"
 
 const uint LANES = 8, BANDS = 16, BLOCK = 4 * LANES, TILE = 4 * BANDS;
 const uint OWN_QUADS = (QUADS + LANES - 1) / LANES;
 const float LOWEST = -3e38;
 
-/* A vec4 here has a number for each of a band's queries. The spare column spreads the banks. */
+/* A vec4 here has a number for each of a band's four queries. The spare column avoids bank
+ * conflicts. */
 shared vec4 tops[LANES][BANDS + 1], weights[BLOCK][BANDS + 1];
 
 uint lane, band;
@@ -38,7 +40,7 @@ vec4[4] score_keys(uint first, uint end) {
     return scores;
 }
 
-/* e^x for x <= 0. The cut keeps products normal. */
+/* e^x for x <= 0. Flushing to 0 below e^-60 keeps later products from being subnormal. */
 vec4 weight_of(vec4 x) { return mix(exp(x), vec4(0), lessThan(x, vec4(-60))); }
 
 void add_block(uint first, uint end) {

@@ -1,5 +1,6 @@
 #version 460
-/* A commit moves the kept path's keys and values to their positions, in head x of layer y. */
+/* In a commit, moves the accepted draft path's keys and values to their positions, for head x of
+ * layer y. */
 #include "common.glsl"
 
 layout(push_constant) uniform Push {
@@ -9,7 +10,8 @@ layout(push_constant) uniform Push {
 
 #include "kv.glsl"
 
-/* A position's words, counted through its keys, its values and their scales. */
+/* Where a position's word is in its chunk. Its words are numbered across its keys, its values and
+ * their scales. */
 int word_at(int slot, int word) {
     if (word < KEY_WORDS) return key_word(slot, word);
     if (word < KEY_WORDS + VALUE_WORDS) return value_word(slot, word - KEY_WORDS);
@@ -20,7 +22,7 @@ int word_at(int slot, int word) {
 void main() {
     Row row = row_at(Tables(tables).runs[0]);
     uint chunk = gl_WorkGroupID.y * KV_HEADS + gl_WorkGroupID.x;
-    /* Root first: a row moves down, into a slot that no later row of the path stands in. */
+    /* Root first: each row moves down, into a slot that no later row of the path occupies. */
     for (int to = row.committed; to <= row.position; to++) {
         int from = slot_of(row, to);
         if (from == to) continue;

@@ -1,5 +1,6 @@
 #version 460
-/* Workgroup x copies a row or adds it, normed if there are weights. */
+/* Workgroup x copies a row to the target, or adds it. If there are weights, it applies an RMS norm
+ * or a layer norm first. */
 #include "common.glsl"
 #include "operand.glsl"
 
@@ -8,7 +9,7 @@ layout(push_constant) uniform Push {
     uvec2 source, target, weights, biases;
     uint width, target_width;
     float epsilon;
-    bool adds, centres; /* centres: the mean is taken off first */
+    bool adds, centres; /* centres: subtract the mean first, as in a layer norm */
 };
 
 shared float sums[THREADS / SUBGROUP];

@@ -1,7 +1,8 @@
-/* Writing a product's input, which whoever makes the values can do at little cost.
+/* Quantises a matmul's input, its "operand". The shader that computes the values can do this at
+ * little cost.
  *
- * An RMS norm's weights are applied here, but its scale needs the whole row. So each header has
- * its 32 values' squares, and the product scales its outputs instead. */
+ * An RMS norm's weights are applied here, but its scale needs the whole row. So each header has the
+ * sum of its 32 values' squares, and the matmul scales its outputs instead. */
 #include "packing.h"
 
 /* As `handover` in frame.h. */
@@ -11,7 +12,7 @@ struct Handover {
     uint columns, wants_floats;
 };
 
-/* Of one row. */
+/* The 128-bit pieces in one row of an operand. */
 uint operand_quads(uint columns) {
     return (columns + OPERAND_COLUMNS - 1) / OPERAND_COLUMNS * OPERAND_QUADS;
 }
@@ -19,14 +20,14 @@ uint operand_quads(uint columns) {
 /* How many threads write one row, 8 columns each. */
 uint operand_octets(uint columns) { return (columns + 31) / 32 * 4; }
 
-/* Over four neighbouring threads, which any subgroup has, and in one order. */
+/* Sums over four neighbouring threads, which any subgroup has, in a fixed order. */
 float quad_sum(float value) {
     float pair = value + subgroupShuffleXor(value, 1);
     return pair + subgroupShuffleXor(pair, 2);
 }
 
-/* Columns from 8 * octet. Four neighbouring threads call this together, with THREAD % 4 as
- * octet % 4. Values past the row's end are ignored. */
+/* Writes the 8 columns from 8 * octet. Four neighbouring threads call this together, with THREAD %
+ * 4 equal to octet % 4. Values past the row's end are ignored. */
 void operand_write(Handover to, uint row, uint octet, vec4 values[2]) {
     float squares = 0;
     vec4 normed[2];
@@ -38,7 +39,8 @@ void operand_write(Handover to, uint row, uint octet, vec4 values[2]) {
         if (!is_null(to.norm)) normed[i] *= FloatQuads(to.norm).at[2 * octet + i];
         [[unroll]] for (uint c = 0; c < 4; c++) {
             squares = fma(own[c], own[c], squares);
-            /* Magnitudes order like their bits, and a NaN wins, so that it reaches the scale. */
+            /* Magnitudes are compared by their bits, so a NaN is the largest and reaches the
+             * scale. */
             top = max(top, floatBitsToUint(normed[i][c]) & 0x7FFFFFFF);
         }
     }
@@ -66,7 +68,8 @@ void operand_write(Handover to, uint row, uint octet, vec4 values[2]) {
     if (octet % 4 == 0) FloatQuads(start).at[place / 4] = header;
 }
 
-/* Columns from 8 * octet of a row of any width; its last value stands in for those past it. */
+/* Reads the 8 columns from 8 * octet of a row of any width. Columns past its end repeat its last
+ * value. */
 vec4[2] read_octet(uvec2 row, uint columns, uint octet) {
     vec4 values[2];
     [[unroll]] for (uint i = 0; i < 8; i++)

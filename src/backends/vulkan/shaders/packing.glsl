@@ -1,9 +1,10 @@
-/* Reading strips, for every weight type. Each `format` here is a constant once the pipeline is
- * specialised, so all tests of it, and all positions of bits, are settled by the compiler.
- * The including shader defines codebook_word. */
+/* Unpacks strips, for every weight type. Each `format` here is a constant once the pipeline is
+ * specialised, so the compiler resolves all tests of it, and all positions of bits. The including
+ * shader defines codebook_word. */
 #include "packing.h"
 
-/* For what nothing in the dispatch writes, so that its loads can be moved and batched. */
+/* For memory that nothing in the dispatch writes, so that its loads can be reordered and
+ * batched. */
 #define CONSTANT(alignment)                                                                        \
     layout(buffer_reference, buffer_reference_align = alignment) restrict readonly buffer
 CONSTANT(4) ReadWords { uint at[]; };
@@ -17,7 +18,7 @@ uint trait(uint format, uint first, uint next) {
 
 uint divide_up(uint value, uint by) { return (value + by - 1) / by; }
 
-/* What follows from a format; layout_of in packing.c says the same. */
+/* The sizes that follow from a format. They must agree with layout_of in packing.c. */
 struct Packing {
     uint codes, code_bits, sign_bits, scale_bits, halved, offset, floats, block;
     float unit;

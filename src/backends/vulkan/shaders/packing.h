@@ -1,4 +1,4 @@
-/* How matrices and their inputs lie in the device's memory. C and GLSL both include this.
+/* The layout of matrices and their inputs in device memory. C and GLSL both include this.
  *
  * A matrix is cut into strips of 32 outputs, and each output's row into stretches of four groups.
  * A group is 32 quantised values or 8 floats, so a stretch always unpacks into 32 words.
@@ -37,7 +37,7 @@
 /* The first bit of each field. */
 #define FORMAT_CODES 0
 #define FORMAT_CODE_BITS 3   /* of a value, or of an index */
-#define FORMAT_SIGN_BITS 9   /* of a group; 28 leave each octet's last sign to its parity */
+#define FORMAT_SIGN_BITS 9   /* of a group; with 28, an octet's last sign is a parity bit */
 #define FORMAT_SCALE_BITS 15 /* of a small scale, and of a small offset */
 #define FORMAT_HALVED 19     /* each half of a group has its own small scale */
 #define FORMAT_OFFSET 20
@@ -46,16 +46,17 @@
 #define FORMAT_UNIT 25  /* a code is worth 2^-unit */
 #define FORMAT_END 28
 
-/* An operand is a product's input. For each row and each 128 columns it has these 128-bit pieces:
- * a header for each 32 values, their 8-bit codes, and the values as floats if any matrix wants. */
+/* An operand is a matmul's input. For each row and each 128 columns it has these 128-bit pieces: a
+ * header for each 32 values, their 8-bit codes, and the values as floats if any matrix needs
+ * them. */
 #define OPERAND_COLUMNS 128
 #define OPERAND_CODES 4
 #define OPERAND_FLOATS 12
 #define OPERAND_QUADS 44
 
-#define TILE_SIDE 64 /* outputs and rows of a workgroup in the tiled product */
+#define TILE_SIDE 64 /* outputs and rows of a workgroup in the tiled matmul */
 
-/* What is done to a product's output, after its bias. */
+/* The activation that follows a matmul's bias, and how the result is combined with the target. */
 #define CURVE_NONE 0
 #define CURVE_GELU 1
 #define CURVE_GELU_TANH 2

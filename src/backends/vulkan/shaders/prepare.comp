@@ -1,5 +1,5 @@
 #version 460
-/* Writes an operand from a buffer, where no earlier step has. Workgroups: [row][part]. */
+/* Writes a matmul's operand from a buffer, if no earlier step has. Workgroups: [row][part]. */
 #include "common.glsl"
 #include "operand.glsl"
 

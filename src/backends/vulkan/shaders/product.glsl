@@ -1,14 +1,14 @@
-/* What the two product kernels share, which is all that decides an output's bits.
+/* What the two matmul kernels share, which includes all that decides an output's bits.
  *
  * An output is the sum, in order, of SLICES partial sums. Slice s has the stretches s, s + SLICES
  * and so on, and adds their pieces one by one with add_piece.
  *
- * A workgroup takes up to HEIGHT rows and STRIPS strips of one matrix, or of a gate and then of
- * its partner. The kernel defines those two numbers, multiply, and RESULT(row, output): the shared
- * word in which multiply leaves an output. Workgroups: [strips, through all matrices][rows].
+ * A workgroup takes up to HEIGHT rows and STRIPS strips of one matrix, or of a gate matrix and then
+ * of its up matrix. The kernel defines those two numbers, multiply, and RESULT(row, output): the
+ * shared word in which multiply leaves an output. Workgroups: [strips, through all matrices][rows].
  *
- * Lavapipe runs the body of a `for` once too often, with every thread masked, and still loads what
- * all threads share. So such loads are kept within memory, whatever the loop says. */
+ * Lavapipe runs the body of a `for` once too often, with every thread masked, and still loads from
+ * addresses that all threads share. So such addresses are clamped, whatever the loop's bounds. */
 #include "operand.glsl"
 #include "packing.glsl"
 
@@ -35,7 +35,7 @@ layout(push_constant) uniform Push {
     uvec2 tiles; /* null, or what seat.comp wrote: the matrices are then stacks of experts */
     uint columns, rows, first_strip;
     uint formats;  /* two bits for each matrix */
-    uint sequence; /* 2 for a gate and its partner, or else 1 */
+    uint sequence; /* 2 for a gate matrix and its up matrix, or else 1 */
     uint sharing;  /* output rows for each row of the operand */
 };
 
@@ -46,7 +46,7 @@ spirv_instruction(extensions = ["SPV_KHR_integer_dot_product"], capabilities = [
                   id = 4450) int signed_dot(uint a, uint b, spirv_literal int packing);
 int add_dot(int sum, uint a, uint b) { return sum + signed_dot(a, b, 0); }
 #else
-/* The same number: every sum is an integer below 2^24. */
+/* This gives the same result in floats, because every sum is an integer below 2^24. */
 #define DOT float
 float add_dot(float sum, uint a, uint b) {
     vec4 x = signed_bytes(a), y = signed_bytes(b);
@@ -84,7 +84,7 @@ ReadQuads stretch_input(Packing p, uint r, uint stretch, out uint first_quad) {
     return ReadQuads(plus(operand, in_rows[r % HEIGHT] + part * OPERAND_QUADS, 16));
 }
 
-/* The workgroup's strips [from, to) exist; strip 0 would be number `start` of `matrix`. */
+/* The workgroup's strips [from, to) exist. Its strip 0 is strip `start` of `matrix`. */
 struct Share {
     uvec2 matrix;
     uint start, from, to;

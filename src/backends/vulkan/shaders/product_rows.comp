@@ -1,6 +1,7 @@
 #version 460
-/* The product for a few rows, which waits on memory. A workgroup reads one strip, once: each thread
- * has one slice of one output, unpacks a stretch into registers and runs down the rows. */
+/* The matmul for a few rows, as in decoding, which is bound by memory bandwidth. A workgroup reads
+ * one strip, once: each thread has one slice of one output, unpacks a stretch into registers and
+ * loops over the rows. */
 #if INTEGER_DOT
 #extension GL_EXT_spirv_intrinsics : require
 #endif
@@ -59,7 +60,8 @@ void multiply(uint format, Share share, Finish finish) {
             codebook[i] = ReadWords(finish.codebook).at[i];
         barrier();
     }
-    /* Where a subgroup has one slice, a compiler that can see it loads each input once for all. */
+    /* If a whole subgroup has the same slice, and the compiler can see that, it loads each input
+     * once for the subgroup. */
     uint slice = (SUBGROUP <= STRIP_OUTPUTS ? gl_SubgroupID * SUBGROUP : THREAD) / STRIP_OUTPUTS;
     uint lane = THREAD % STRIP_OUTPUTS;
     Row row = find_row(p, share.matrix, columns, share.start, lane);

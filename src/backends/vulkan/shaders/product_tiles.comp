@@ -1,6 +1,6 @@
 #version 460
-/* The product for many rows. 128 threads put a stretch of 64 outputs and of 64 rows in shared
- * memory, and then each multiplies 8 of those outputs by 4 of those rows. */
+/* The tiled matmul, for many rows, as in prefill. 128 threads put a stretch of 64 outputs and of 64
+ * rows in shared memory, and then each multiplies 8 of those outputs by 4 of those rows. */
 #if INTEGER_DOT
 #extension GL_EXT_spirv_intrinsics : require
 #endif
@@ -21,7 +21,7 @@ shared uint stage[96 * TILE_SIDE];
 
 #include "product.glsl"
 
-/* It is read once for 64 rows, which does not earn it a place in shared memory. */
+/* The codebook is read only once for 64 rows, so it is not worth copying to shared memory. */
 uvec2 codebook;
 uint codebook_word(uint index) { return ReadWords(codebook).at[index]; }
 
@@ -104,7 +104,7 @@ void multiply(uint format, Share share, Finish finish) {
     for (uint slice = 0; slice < min(SLICES, row.stretches); slice++) {
         [[unroll]] for (uint i = 0; i < 4 * 8; i++) partial[i] = 0;
         for (uint stretch = slice; stretch < row.stretches; stretch += SLICES) {
-            /* Unpacking needs a constant. */
+            /* Unpacking needs the group's number as a constant. */
             if (first == 0)
                 stage_weights(p, row, stretch, own, 0);
             else

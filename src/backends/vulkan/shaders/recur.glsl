@@ -1,4 +1,4 @@
-/* What the kernels of STEP_DELTANET share: see delta.c. */
+/* What the kernels of STEP_DELTANET share: see deltanet.c. */
 #include "common.glsl"
 
 layout(push_constant) uniform Push {
@@ -23,8 +23,8 @@ layout(constant_id = 6) const bool TILED = false;
 const int PADDED_KEY = (KEY_SIZE + 15) / 16 * 16;
 const int CHANNELS = 2 * KEY_HEADS * KEY_SIZE + VALUE_HEADS * VALUE_SIZE;
 
-/* A row's entry: its queries and keys, each padded; its values; each head's decay and strength.
- * On the tape the channels follow, as they came. All in floats. */
+/* A row's entry, in floats: its queries and keys, each padded; its values; each head's decay and
+ * beta. On the tape, the channels before the convolution follow. */
 const int VALUES_AT = 2 * KEY_HEADS * PADDED_KEY;
 const int GATES_AT = VALUES_AT + VALUE_HEADS * VALUE_SIZE;
 const int ENTRY = (GATES_AT + 2 * VALUE_HEADS + 3) / 4 * 4;

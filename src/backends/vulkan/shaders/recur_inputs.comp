@@ -1,8 +1,9 @@
 #version 460
-/* One subgroup makes head x of row y's entry. Heads count through queries, keys and values. */
+/* One subgroup writes head x of row y's entry. Heads are numbered across queries, keys and
+ * values. */
 #include "recur.glsl"
 
-const float UNIT_EPSILON = 1e-6; /* fixed by the model's definition, not by its config */
+const float UNIT_EPSILON = 1e-6; /* for the L2 norm; fixed by the model, not by its config */
 
 uvec2 sources[TAPS]; /* the channels at each tap; null before the sequence's start */
 
@@ -24,7 +25,7 @@ float convolve(int channel) {
     return silu(sum);
 }
 
-/* A device's logarithm is coarse near 1. */
+/* A series is used for small e, because a device's logarithm is imprecise near 1. */
 float softplus(float x) {
     float e = exp(min(x, 20));
     return x > 20 ? x : e < 0.02 ? e * (1 - e * (0.5 - e / 3)) : log(1 + e);

@@ -1,7 +1,7 @@
 #version 460
-/* A workgroup takes slab x of a state through the rows of the batch's sequence y, or in a commit
- * through the kept path at layer y. The slab stays in registers, and four invocations share a
- * column. */
+/* DeltaNet's recurrence. A workgroup takes slab x of a state through the rows of the batch's
+ * sequence y, or in a commit through the accepted path at layer y. The slab stays in registers, and
+ * four invocations share a column. */
 #include "recur.glsl"
 
 layout(constant_id = 7) const bool COMMITS = false;

@@ -1,15 +1,15 @@
 #version 460
-/* Picks a row's experts: the best routes in order, the lower expert first among equals. A workgroup
- * is one subgroup, and takes one row. */
+/* The MoE router's top-k: picks a row's experts with the highest logits, best first. A tie goes to
+ * the lower expert. A workgroup is one subgroup, and takes one row. */
 #include "common.glsl"
 
 layout(push_constant) uniform Push {
     uvec2 routes;
-    uvec2 picks; /* [row][rank]: the expert, then e^(its route - the best one) */
+    uvec2 picks; /* [row][rank]: the expert, then e^(its logit - the best one) */
     uint count, used;
 };
 
-/* Orders like the float, and gives a NaN a place too. */
+/* An integer that sorts like the float, and orders NaNs too. */
 uint key_of(float route) {
     uint bits = floatBitsToUint(route);
     return bits > 0x80000000u ? ~bits : bits | 0x80000000u;

@@ -1,14 +1,15 @@
 #version 460
-/* Sorts the picks by expert, into tiles of seats that share one reading of its weights. One
- * workgroup. The order of seats is left to chance, since no row's result depends on it. */
+/* Sorts the MoE picks by expert, into tiles of slots that share one reading of the expert's
+ * weights. One workgroup. The order of slots is not deterministic, but no row's result depends on
+ * it. */
 #include "common.glsl"
 
 layout(buffer_reference, buffer_reference_align = 4) coherent buffer Counters { uint at[]; };
 
 layout(push_constant) uniform Push {
     uvec2 picks;
-    /* `tile_count` times: expert, the word of its first seat, seats, 0. Unused tiles have no seats.
-     * The seats follow, each the number of a pick. */
+    /* `tile_count` times: the expert, the offset of its first slot in words, its number of slots,
+     * and 0. Unused tiles have no slots. The slots follow, each holding the number of a pick. */
     uvec2 tiles;
     uvec2 counters; /* one for each expert */
     uint experts, pick_count, tile_count, height;

@@ -1,6 +1,6 @@
 #version 460
-/* The first workgroups along x each store TILE rows of KV head y. Any further ones each prepare
- * TILE of its queries. */
+/* The first workgroups along x each store TILE rows of KV head y in the KV cache. Any further ones
+ * each prepare TILE of its queries. */
 #include "attention.glsl"
 
 shared float held[TILE * PADDED];

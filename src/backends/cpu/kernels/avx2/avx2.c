@@ -1,4 +1,5 @@
-/* AVX2, FMA and F16C. A part is two 16-bit sums a lane, so most multiplies cost one add. */
+/* The kernel set for AVX2, FMA and F16C. A partial sum is two 16-bit sums in each lane, so most
+ * multiplies cost one add. */
 #include "backends/cpu/kernels/avx2/primitives.h"
 
 #define PARTS_ARE_16_BIT 1
@@ -8,7 +9,7 @@ INLINE int32_t part_from_sums(int32_t first_pairs, int32_t second_pairs) {
     return (int32_t)((uint32_t)second_pairs << 16 | (uint16_t)first_pairs);
 }
 
-/* The dot products are assembly. Left to themselves, gcc regroups the sums and clang gathers the
+/* The dot products are in assembly. With intrinsics, gcc regroups the sums and clang hoists the
  * broadcasts, and either then runs out of registers. */
 INLINE vi part_first(vi codes, const int8_t *x, int quad) {
     vi part;
@@ -40,7 +41,7 @@ INLINE vi part_times(vi part, vi scale) {
 
 INLINE vi part_widen(vi part) { return part_times(part, vi_all(0x00010001)); }
 
-/* The multiply takes one unsigned side, so the weights hand their signs to the inputs. */
+/* vpmaddubsw needs one unsigned operand, so the weights' signs are moved to the inputs. */
 INLINE vi signed_part(vi codes, const int8_t *x, int quad) {
     vi part;
     __asm__ volatile("vpbroadcastd %3, %0\n"

@@ -4,7 +4,8 @@
 
 enum { SIGNED_RAISE = 128 };
 
-/* Assembly for the reasons in avx2.c. Without the prefix it would be AVX-512's encoding. */
+/* This is assembly for the reasons in avx2.c. Without the {vex} prefix it would get AVX-512's
+ * encoding. */
 INLINE vi part_dot(vi part, vi codes, const int8_t *x, int quad) {
     vi inputs;
     __asm__ volatile("vpbroadcastd %3, %1\n"

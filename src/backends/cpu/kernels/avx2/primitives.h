@@ -1,4 +1,4 @@
-/* What the sets of 256-bit vectors share: all but their 8-bit multiplies. */
+/* The primitives that the AVX2 and AVX-VNNI sets share: all but their 8-bit multiplies. */
 #pragma once
 
 #define LANES 8
@@ -42,7 +42,7 @@ INLINE void look_up_pairs(codebook book, const vi *pairs, vi out[2]) {
     __m128i lows[2] = {{0}}, highs[2] = {{0}};
     EACH(lane, LANES) {
         size_t pair = (uint32_t)quad_at((const int8_t *)pairs, lane);
-        __asm__("" : "+r"(pair)); /* one load for both indices: loads are the limit */
+        __asm__("" : "+r"(pair)); /* one load for both indices, since loads are the bottleneck */
         lows[lane / 4] = with_lane(lows[lane / 4], lane % 4, table[pair & 0xFFFF]);
         highs[lane / 4] = with_lane(highs[lane / 4], lane % 4, table[pair >> 16]);
     }

@@ -1,4 +1,5 @@
-/* AVX-512 with VNNI. A whole strip's group, 16 registers, stays unpacked. */
+/* The kernel set for AVX-512 with VNNI. One group of a whole strip stays unpacked in 16
+ * registers. */
 #define LANES 16
 #include "backends/cpu/kernels/shared/word_parts.h"
 
@@ -8,7 +9,7 @@
 #include <immintrin.h>
 #define VECTOR_REGISTER "v"
 
-/* With the intrinsic, gcc copies the sums about and spills them. */
+/* With the intrinsic, gcc copies the sums between registers and spills them. */
 INLINE vi add_byte_products(vi sums, vi unsigned_bytes, vi signed_bytes) {
     __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(unsigned_bytes), "v"(signed_bytes));
     return sums;

@@ -1,4 +1,5 @@
-/* NEON with the 8-bit matrix extension, which multiplies two rows by two outputs at once. */
+/* The kernel set for NEON with the int8 matmul extension (i8mm), which multiplies two rows by two
+ * outputs at once. */
 #include "backends/cpu/kernels/neon/primitives.h"
 
 #define MULTIPLIES_OCTETS
@@ -10,7 +11,7 @@ INLINE void quads_to_octets(vi codes[2]) {
     vi first = vzip1q_s32(codes[0], codes[1]);
     codes[1] = vzip2q_s32(codes[0], codes[1]);
     codes[0] = first;
-    __asm__ volatile("" : "+w"(codes[0]), "+w"(codes[1])); /* here, and not once for each loop */
+    __asm__ volatile("" : "+w"(codes[0]), "+w"(codes[1])); /* do the zips here, not in each loop */
 }
 
 /* With the intrinsic, gcc spills the codes. */

@@ -1,5 +1,6 @@
-/* The reference set, which defines each product's arithmetic. It takes every block back out of its
- * strip and reads it as the file format does, sharing no unpacking with the vector sets. */
+/* The scalar reference set, which defines each matmul's arithmetic. It takes every block back out
+ * of its strip and reads it as the file format does, sharing no unpacking code with the vector
+ * sets. */
 #define LANES 1
 #include "backends/cpu/kernels/shared/word_parts.h"
 
@@ -37,7 +38,8 @@ static void float_product(weight_type type, const strip_job *job) {
     }
 }
 
-/* Over some of a block's values: scaled codes . inputs, and group offsets . inputs. */
+/* Two dot products with the inputs, over some of a block's values: that of the scaled codes, and
+ * that of the group offsets. */
 typedef struct {
     int32_t codes, offsets;
 } block_dots;

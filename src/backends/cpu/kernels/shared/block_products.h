@@ -1,8 +1,8 @@
-/* Products with quantised weights, for any number of rows.
+/* Matmuls with quantised weights, for any number of rows: both decoding and prefill.
  *
- * The kernel unpacks 32 inputs' codes for PANELS vectors of outputs into registers, then runs
- * down the rows. Unpacking is paid once for all rows, and each output meets the same operations
- * whatever their number.
+ * The kernel unpacks 32 inputs' codes for PANELS vectors of outputs into registers, then loops over
+ * the rows. So the cost of unpacking is paid once, and each output goes through the same operations
+ * however many rows there are.
  *
  * The including set supplies what block_unpacking.h lists, CHAINS (sums in flight for each panel,
  * to cover the multiplier's latency), VECTOR_REGISTER (the assembly constraint for a vi) and these,
@@ -65,8 +65,8 @@ INLINE void arrange_codes(group_weights *weights, int rows) {
 #endif
 }
 
-/* Keeps the compiler from working ahead across groups, which ends in spills: groups share words,
- * and passes share the addresses of every quad of `x`. */
+/* Keeps the compiler from hoisting work across groups, which causes spills. It would, because
+ * groups share words, and passes share the addresses of every quad of `x`. */
 INLINE const input_group *begin_group(const input_group *x) {
     __asm__ volatile("" : "+r"(x) : : "memory");
     return x;
@@ -76,8 +76,8 @@ INLINE bool hands_over_signs(weight_type type) {
     return PARTS_ARE_16_BIT && traits_of(type).form == SIGNED;
 }
 
-/* How many chains a group is summed in: one for each scale, and enough that none overflows. A
- * centred sum need only fit at its end, whatever it passes on the way. */
+/* How many separate sums a group needs: one for each scale, and enough that none overflows. A
+ * centred sum need only fit at its end; it may wrap around on the way. */
 INLINE int pieces_of(weight_type type) {
     block_traits traits = traits_of(type);
     if (hands_over_signs(type)) return 1;
@@ -85,7 +85,7 @@ INLINE int pieces_of(weight_type type) {
     return traits.scales > safe ? traits.scales : safe;
 }
 
-/* The part that takes the codes' centre out of one piece. */
+/* The initial partial sum of one piece, which subtracts the codes' zero point. */
 INLINE vi piece_start(weight_type type, const input_group *x, int piece) {
     block_traits traits = traits_of(type);
     vi start = vi_all(x->start[traits.scales ? piece : traits.form != CENTRE_8]);
@@ -195,14 +195,14 @@ INLINE void total_rows(weight_type type, const group_weights *weights, bool firs
         EACH_PANEL(p) totals[r][p] = first ? dots[r][p] : totals[r][p] + dots[r][p];
 }
 
-/* Step `step` of `steps` asks for its share of the cache lines. */
+/* Prefetches the share of the cache lines that falls to step `step` of `steps`. */
 INLINE void prefetch_share(const uint8_t *from, int bytes, int step, int steps) {
     int lines = (bytes + 63) / 64, first = lines * step / steps;
     EACH(i, lines * (step + 1) / steps - first) __builtin_prefetch(from + (first + i) * 64);
 }
 
-/* Unpacks group g while it asks for `bytes` from `ahead`. Memory is read some 4% faster when the
- * requests come evenly and in order, which the empty assembly enforces. */
+/* Unpacks group g while it prefetches `bytes` from `ahead`. Memory is read some 4% faster when the
+ * prefetches come evenly and in order, which the empty assembly enforces. */
 INLINE void unpack_stored(weight_type type, block_view block, int g, const uint8_t *ahead,
                           int bytes, group_weights *weights) {
     EACH(q, QUADS) {
@@ -214,10 +214,9 @@ INLINE void unpack_stored(weight_type type, block_view block, int g, const uint8
     }
 }
 
-/* ---- Types with float scales for 32 to 128 values: a float sum for each scale of the inputs ----
- */
+/* ---- Types with float scales for 32 to 128 values: a float sum for each input scale ---- */
 
-/* What MLX's kernels learn at run time. For the other types it is constant. */
+/* A block's shape. MLX's kernels get it at run time; for the other types it is constant. */
 typedef struct {
     int values, bytes;
     weight_type float_type;
@@ -287,7 +286,8 @@ INLINE vi min_word(weight_type type, block_view block, int i) {
     return vi_shift(six_bit_fields(block, 1, i / 2), -8 * (i % 2)) & 0x00FF00FF;
 }
 
-/* The mins . the sums of their inputs. The row's groups are x[0], x[stride], ... */
+/* The dot product of the mins with the sums of their inputs. The row's groups are x[0],
+ * x[stride], and so on. */
 INLINE vi mins_dot(weight_type type, const vi mins[4], const input_group *x, int stride) {
     vi dot = {0};
     if (type != TYPE_Q2_K) {

@@ -1,12 +1,13 @@
-/* What the product loops need to know of a weight type. Kernels pass constant types, so all of this
- * folds away. One type of each width stands for MLX; its kernel takes the rest at run time. */
+/* What the matmul loops need to know about a weight type. Kernels pass constant types, so all of
+ * this is folded at compile time. One type of each bit width stands for all of MLX's; its kernel
+ * takes the other parameters at run time. */
 #pragma once
 
 #include "backends/cpu/kernels/layout.h"
 
 typedef enum {
     PLAIN,    /* unsigned codes */
-    CENTRE_8, /* unsigned codes that stand this far above their values */
+    CENTRE_8, /* unsigned codes with this zero point */
     CENTRE_16,
     CENTRE_32,
     SIGNED, /* signed bytes */
@@ -19,7 +20,7 @@ typedef struct {
     bool has_offset; /* as in open_block */
     int halves;      /* 16-bit fields before the words */
     int codes_at;    /* the first word of codes */
-    int dense_bits;  /* if the codes lie in dense groups */
+    int dense_bits;  /* the bits of a code if they are in dense groups (layout.h), or 0 */
 } block_traits;
 
 INLINE block_traits traits_of(weight_type type) {

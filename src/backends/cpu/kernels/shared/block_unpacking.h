@@ -1,4 +1,4 @@
-/* From a strip's words to codes and scales, a byte each: all that differs between block types.
+/* Unpacks a strip's words into codes and scales, a byte each. Only this differs between types.
  * layout.h and quant/blocks.c have the layouts.
  *
  * The including set supplies PANELS, SIGNED_RAISE (what its multiply needs added to signed codes),
@@ -14,7 +14,7 @@
 enum { PASS_OUTPUTS = PANELS * LANES, PASSES = STRIP / PASS_OUTPUTS };
 enum { PASS_LINE = LINE / PASSES, PASS_HALF_LINE = HALF_LINE / PASSES };
 
-/* One block of a plane, seen from the first output of a panel. */
+/* One block of a plane, starting at the first output of a panel (one vector of outputs). */
 typedef struct {
     const uint8_t *halves, *words;
 } block_view;
@@ -86,7 +86,7 @@ INLINE index_place place_index(weight_type type, int n) {
     }
 }
 
-/* Indices n and n + 2, whose low bytes are 16 bits apart. */
+/* Codebook indices n and n + 2, whose low bytes are 16 bits apart. */
 INLINE vi index_pair(weight_type type, block_view block, int n) {
     index_place a = place_index(type, n), b = place_index(type, n + 2);
     vi pair = vi_shift(word_field(block, a.low / 32), -(a.low % 32)) & 0x00FF00FF;
@@ -104,7 +104,8 @@ INLINE vi with_eighth_signs(vi word) {
     return word ^ (parity & (int32_t)0xF0000000);
 }
 
-/* Group g's signs, placed by sign_bit. IQ1_S has one for the group, and IQ1_M one an octet. */
+/* Group g's signs, placed by sign_bit. IQ1_S has one sign for the group, and IQ1_M one for each
+ * octet. */
 INLINE vi group_signs(weight_type type, block_view block, int g) {
     switch (type) {
     case TYPE_IQ3_S: return word_field(block, 18 + g);
@@ -120,7 +121,7 @@ INLINE vi group_signs(weight_type type, block_view block, int g) {
     }
 }
 
-/* Of a group's indices, pair i starts at this one. */
+/* The first of a group's indices that pair i holds. */
 INLINE int pair_start(int i) { return i / 2 * 4 + i % 2; }
 
 INLINE void codebook_group(weight_type type, const vi pairs[], vi signs, vi codes[QUADS]) {
@@ -155,7 +156,7 @@ INLINE vi six_bit_fields(block_view block, int kind, int h) {
     return byte_bits(word_field(block, 2), 4 * kind, 4, 0) | byte_bits(own, 6, 2, 4);
 }
 
-/* Word i of scales from a stream of nibbles has every other one: see scale_at. */
+/* Word i of the scales in a stream of nibbles. It has every other scale: see scale_at. */
 INLINE vi odd_nibbles(block_view block, int first_word, int i) {
     return byte_bits(word_field(block, first_word + i / 2), i % 2 * 4, 4, 1) | 0x01010101;
 }
@@ -227,7 +228,7 @@ INLINE vf wide_scale(weight_type type, block_view block) {
 
 /* ---- A wide block ---- */
 
-/* What is worked out for a whole block before its groups. */
+/* The scales, signs and indices that are unpacked for a whole block before its groups. */
 typedef struct {
     vi scale_words[4];
     vi signs[WIDE / GROUP], index_pairs[WIDE / GROUP][QUADS / 2];
@@ -242,7 +243,8 @@ INLINE void take_notes(weight_type type, block_view block, block_notes *out) {
             out->index_pairs[g][i] = index_pair(type, block, g * count + pair_start(i));
         out->signs[g] = group_signs(type, block, g);
     }
-    /* Indices go through memory, all at once: reading them back right away takes twice as long. */
+    /* Force all the indices to memory at once. Reading each back right after its store takes twice
+     * as long. */
     __asm__ volatile("" : "+m"(out->index_pairs));
 }
 

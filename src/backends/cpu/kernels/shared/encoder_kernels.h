@@ -1,4 +1,5 @@
-/* GELU, layer norm and attention without a mask. The including set supplies FLOAT_SUMS. */
+/* The encoders' kernels: GELU, layer norm and unmasked flash attention. The including set supplies
+ * FLOAT_SUMS. */
 #pragma once
 
 #include "backends/cpu/kernels/shared/head_kernels.h"
@@ -113,12 +114,14 @@ INLINE void lane_rows(lane_product job, int rows) {
     }
 }
 
-/* Each query's softmax so far, and the factor by which the last block shrank its earlier terms. */
+/* Each query's online softmax so far, and the factor by which the last block rescaled its earlier
+ * terms. */
 typedef struct {
     _Alignas(64) float max[STRIP], sum[STRIP], kept[STRIP];
 } lane_totals;
 
-/* Turns a block's scores into weights. Meanwhile it fetches `values` and `keys`, [count][size]. */
+/* Turns a block's scores into softmax weights. Meanwhile it prefetches `values` and `keys`, which
+ * are [count][size]. */
 INLINE void weigh_block(float *scores, int count, lane_totals *totals, const float *values,
                         const float *keys, int size) {
     for (int lane = 0; lane < STRIP; lane += LANE_TILE * LANES) {

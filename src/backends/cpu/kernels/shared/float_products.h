@@ -1,6 +1,6 @@
-/* Products with F32, F16 and BF16 weights: for each output, one chain of FMAs in column order.
- * Attention runs on these too. The including set supplies FLOAT_SUMS, the registers to spend on
- * sums, and vf_fma, vf_from_f16 and vf_from_bf16. */
+/* Matmuls with F32, F16 and BF16 weights: for each output, one chain of FMAs in column order.
+ * Attention over an F16 KV cache uses these too. The including set supplies FLOAT_SUMS, the number
+ * of registers for sums, and vf_fma, vf_from_f16 and vf_from_bf16. */
 #pragma once
 
 #include "backends/cpu/kernels/shared/vector.h"
@@ -10,7 +10,7 @@ enum {
     FLOAT_ROWS = LANES == 16  ? 8
                  : LANES == 8 ? 6
                               : 5,
-    FLOAT_BLOCK_BYTES = 16 << 10, /* of weights that all tiles finish before moving on, in L1 */
+    FLOAT_BLOCK_BYTES = 16 << 10, /* weights that stay in L1 while every tile uses them */
     STRIP_VECTORS = STRIP / LANES,
 };
 

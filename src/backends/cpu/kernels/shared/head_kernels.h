@@ -13,17 +13,18 @@ INLINE vf vf_swap(vf value, int distance) {
 
 enum { LANE_BITS = (LANES > 1) + (LANES > 2) + (LANES > 4) + (LANES > 8) };
 
-/* In every lane. */
+/* The largest lane, broadcast to every lane. */
 INLINE vf vf_largest(vf value) {
     EACH(bit, LANE_BITS) value = vf_max(value, vf_swap(value, 1 << bit));
     return value;
 }
 
-/* e^x for x <= 0. Cutting off at e^-60 keeps later products normal: no slow path, no -0. */
+/* e^x for x <= 0. Flushing to 0 below e^-60 keeps later products from being subnormal, which would
+ * be slow and could give -0. */
 INLINE vf weight_of(vf x) { return (vf)((vi)vf_exp(x) & ~(x < -60)); }
 
-/* The sum runs in 16 fixed columns, which are folded in halves: its order is the same in all sets.
- */
+/* The sum runs in 16 fixed columns, which are folded in halves: its order is the same in
+ * all sets. */
 static softmax_totals softmax(float *scores, int visible, int count) {
     enum { COLUMNS = 16, VECTORS = COLUMNS / LANES };
     for (int i = visible; i < count; i++) scores[i] = -INFINITY;
@@ -81,7 +82,7 @@ static void to_bytes(const float *head, int size, byte_head *out) {
     EACH(i, LANES) out->sum += sums[i];
 }
 
-/* f16_from_float, lane by lane, of magnitudes cut off at the largest half. */
+/* f16_from_float in each lane, with magnitudes clamped to the largest finite F16. */
 static void to_halves(const float *head, int size, uint16_t *out) {
     for (int at = 0; at < size; at += LANES) {
         vi bits = vi_load(head + at), rest = bits & INT32_MAX;

@@ -1,5 +1,5 @@
-/* Loops that do nothing but read, or nothing but multiply: the machine's two limits.
- * The including set supplies part_dot, and VECTOR_REGISTER, the assembly constraint for a vi. */
+/* Roofline probes: loops that only read memory, or only multiply. The including set supplies
+ * part_dot, and VECTOR_REGISTER, the assembly constraint for a vi. */
 #pragma once
 
 #include "backends/cpu/kernels/shared/vector.h"

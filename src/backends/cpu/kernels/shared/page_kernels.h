@@ -1,7 +1,7 @@
-/* Scoring a page's quantised keys and mixing its values, in whole numbers: the order of a sum
- * cannot matter. The including set supplies PAGE_ROWS, the most rows in a register tile, and two
- * dot products that add to 32-bit sums: key_dot, of codes raised by SIGNED_RAISE with signed
- * inputs, and value_dot, of signed codes with inputs from 0 to 127. */
+/* Attention over one page of a quantised KV cache: scores its keys and sums its weighted values, in
+ * integers, so the order of a sum cannot matter. The including set supplies PAGE_ROWS, the most
+ * rows in a register tile, and two dot products that add to 32-bit sums: key_dot, of codes raised
+ * by SIGNED_RAISE with signed inputs, and value_dot, of signed codes with inputs from 0 to 127. */
 #pragma once
 
 #include "backends/cpu/kernels/shared/head_kernels.h"
@@ -11,7 +11,7 @@ enum { HALF_STRIP = STRIP / 2, STEP_QUADS = 4 };
 
 typedef enum { OF_KEYS, OF_VALUES } page_side;
 
-/* A row's weights for the values' codes. */
+/* A row's softmax weights, quantised for multiplying with the values' codes. */
 typedef struct {
     int8_t code[PAGE_TOKENS];
     float scale;
@@ -119,8 +119,8 @@ INLINE void page_rows(page_side side, kv_type type, page_job job, const byte_wei
         }
 }
 
-/* Seven bits, so that a code is both a signed and an unsigned byte, and no pair of products
- * overflows AVX2's 16 bits. */
+/* Quantises the softmax weights to 7 bits, so that a code is both a signed and an unsigned byte,
+ * and no pair of products overflows AVX2's 16 bits. */
 static void round_weights(const page_job *job, byte_weights *out) {
     enum { VECTORS = PAGE_QUADS / LANES };
     for (int r = 0; r < job->rows; r++) {

@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-/* Adding this rounds a small float to an integer, which then stands in the sum's low bits. */
+/* Adding this rounds a small float to an integer, which is then in the low bits of the sum. */
 #define ROUNDER 0x1.8p23F
 
 /* e^x within 3 units of the last place, for x from -87 to 87. */
@@ -59,7 +59,7 @@ static void delta(delta_job *job) {
     EACH(v, VECTORS) vf_store(job->out + v * LANES, sums[0][v] + sums[1][v]);
 }
 
-/* Magnitudes order like their bits, and a NaN wins, so that it reaches the scale. */
+/* Compares magnitudes by their bits, so a NaN counts as the largest and reaches the scale. */
 INLINE float largest_magnitude(const float *values, int count) {
     vi tops = {0};
     for (int i = 0; i < count; i += LANES) {

@@ -1,5 +1,5 @@
-/* Vector types of LANES 32-bit lanes, and what the compiler can do with them on any machine.
- * A kernel set defines LANES, includes this, adds its own primitives, then includes the kernels. */
+/* Vector types of LANES 32-bit lanes, and the portable operations on them. A kernel set defines
+ * LANES, includes this, adds its own primitives, then includes the kernels. */
 #pragma once
 
 #include "backends/cpu/kernels/layout.h"
