@@ -1,4 +1,5 @@
-/* What STEP_KEEP and STEP_ENCODER_ATTEND share. A head is padded with zeros to whole quads of floats. */
+/* What STEP_KEEP and STEP_ENCODER_ATTEND share. A head is padded with zeros to whole quads of
+ * floats. */
 #include "common.glsl"
 
 layout(constant_id = 1) const uint HEAD_SIZE = 64;
