@@ -14,8 +14,9 @@ function(add_shader name source)
   set(shader_files ${shader_files} ${output} PARENT_SCOPE)
 endfunction()
 
-foreach(name attend bandwidth combine convolve embed keep merge_rows merge_spans mix move_path
-        norm_row prepare recur_inputs recur_output recur_state route seat select_rows store)
+foreach(name attend bandwidth combine convolve deltanet_inputs deltanet_output deltanet_state embed
+        encoder_attend keep merge_rows merge_spans moe_sort move_path norm_row prepare route
+        select_rows store)
   add_shader(${name} ${name})
 endforeach()
 foreach(name product_rows product_tiles)

@@ -161,7 +161,7 @@ typedef struct {
         copy_step copy;
         convolve_step convolve;
         layer_norm_step layer_norm;
-        encoder_attend_step mix; /* STEP_KEEP too */
+        encoder_attend_step attention; /* STEP_KEEP too */
         merge_step merge;
     };
     unsigned skipped; /* bit k: passes of kind k leave it out */

@@ -47,10 +47,10 @@ static void add_norm(made_plan *made, buffer_id id) {
     add_step(made, (step){STEP_LAYER_NORM, .layer_norm = {id, id, weights, bias, 1e-3F}});
 }
 
-static void add_attention(made_plan *made, encoder_attend_step mix) {
+static void add_attention(made_plan *made, encoder_attend_step attention) {
     add_products(made, BUFFER_RESIDUAL, BUFFER_QUERY, 3)->waits = true;
-    add_step(made, (step){STEP_KEEP, .mix = mix});
-    add_step(made, (step){STEP_ENCODER_ATTEND, .mix = mix, .waits = true});
+    add_step(made, (step){STEP_KEEP, .attention = attention});
+    add_step(made, (step){STEP_ENCODER_ATTEND, .attention = attention, .waits = true});
     add_products(made, BUFFER_ATTENDED, BUFFER_RESIDUAL, 1);
 }
 

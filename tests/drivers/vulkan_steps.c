@@ -1,4 +1,4 @@
-/* vulkan_steps attend|recur|rows [NAME=NUMBER...]: holds the Vulkan steps that read no matrix to
+/* vulkan_steps attend|deltanet|rows [NAME=NUMBER...]: holds the Vulkan steps that read no matrix to
  * the scalar executor.
  *
  * A plan of just those steps takes three sequences through a random schedule of chains, trees and
@@ -250,9 +250,9 @@ int main(int count, char **arguments) {
                     .kv_heads = setting("kv_heads", 1),
                     .head_size = setting("size", 32),
                     .norm_epsilon = 1e-2F};
-    (strcmp(arguments[1], "attend") == 0  ? plan_attend
-     : strcmp(arguments[1], "recur") == 0 ? plan_deltanet
-                                          : plan_rows)();
+    (strcmp(arguments[1], "attend") == 0     ? plan_attend
+     : strcmp(arguments[1], "deltanet") == 0 ? plan_deltanet
+                                             : plan_rows)();
     set_kv_types(model);
     depth = setting("depth", 0);
     int widest = 0;

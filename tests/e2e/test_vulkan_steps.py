@@ -80,7 +80,7 @@ def test_the_longest_head_in_the_least_shared_memory(error_of):
     ],
 )
 def test_deltanet(error_of, subgroup, shape):
-    assert error_of(f"recur {shape}", subgroup) < ROUNDING
+    assert error_of(f"deltanet {shape}", subgroup) < ROUNDING
 
 
 @pytest.mark.parametrize("subgroup", SUBGROUP_SIZES)

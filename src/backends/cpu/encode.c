@@ -88,8 +88,8 @@ static void run_step(executor *cpu, const encoder_piece *piece, const step *next
     switch (next->kind) {
     case STEP_PROJECT: project_run(cpu, &next->project, false); break;
     case STEP_LAYER_NORM: pool_run(cpu->workers, cpu->rows, norm_row, &job); break;
-    case STEP_KEEP: segments_keep(cpu, piece, next->mix, kept); break;
-    case STEP_ENCODER_ATTEND: segments_attend(cpu, piece, next->mix, kept); break;
+    case STEP_KEEP: segments_keep(cpu, piece, next->attention, kept); break;
+    case STEP_ENCODER_ATTEND: segments_attend(cpu, piece, next->attention, kept); break;
     default:
         INVARIANT(next->kind == STEP_MERGE);
         job.unmerged = residual_at(cpu, piece->first_row * next->merge.rows);

@@ -9,7 +9,7 @@ enum { KEEP_ROWS = 16 }; /* in one task */
 typedef struct {
     const executor *cpu;
     const encoder_piece *piece;
-    encoder_attend_step mix;
+    encoder_attend_step attention;
     float *kept;
     int tile_count;
     row_range tiles[MAX_BATCH_ROWS]; /* of at most STRIP queries, within one segment */
@@ -44,16 +44,16 @@ static void keep_rows(void *context, int index, int worker) {
         for (int head = 0; head < cpu->model->heads; head++)
             for (int r = index * KEEP_ROWS; r < end; r++) {
                 int row = job->piece->first_row + r;
-                bool turns = job->mix.rotated && part != KEPT_VALUES;
+                bool turns = job->attention.rotated && part != KEPT_VALUES;
                 turn(buffer_row(cpu, sources[part], r) + head * size,
                      turns ? job->piece->job->rotations + (size_t)row * size : NULL, size,
                      kept_head(job, part, head, row));
             }
 }
 
-void segments_keep(const executor *cpu, const encoder_piece *piece, encoder_attend_step mix,
+void segments_keep(const executor *cpu, const encoder_piece *piece, encoder_attend_step attention,
                    float *kept) {
-    segments_job job = {cpu, piece, mix};
+    segments_job job = {cpu, piece, attention};
     job.kept = kept;
     pool_run(cpu->workers, DIVIDE_UP(cpu->rows, KEEP_ROWS), keep_rows, &job);
 }
@@ -65,7 +65,7 @@ static void mix_tile(void *context, int index, int worker) {
     const executor *cpu = job->cpu;
     int head = index / job->tile_count, size = cpu->model->head_size;
     row_range tile = job->tiles[index % job->tile_count];
-    row_range seen = job->piece->job->views[job->mix.view][tile.from];
+    row_range seen = job->piece->job->views[job->attention.view][tile.from];
     int count = tile.to - tile.from;
 
     _Alignas(64) float queries[MAX_HEAD_SIZE][STRIP], mixed[MAX_HEAD_SIZE][STRIP];
@@ -83,12 +83,12 @@ static void mix_tile(void *context, int index, int worker) {
     }
 }
 
-void segments_attend(const executor *cpu, const encoder_piece *piece, encoder_attend_step mix,
+void segments_attend(const executor *cpu, const encoder_piece *piece, encoder_attend_step attention,
                      float *kept) {
-    segments_job job = {cpu, piece, mix};
+    segments_job job = {cpu, piece, attention};
     job.kept = kept;
     for (int row = piece->first_row, end = row + piece->rows; row < end;) {
-        row_range seen = piece->job->views[mix.view][row];
+        row_range seen = piece->job->views[attention.view][row];
         INVARIANT(seen.from >= 0 && seen.from <= row && row < seen.to &&
                   seen.to <= piece->job->rows);
         int next = MIN(MIN(row + STRIP, end), seen.to);

@@ -1,7 +1,7 @@
 /* Each row's inputs to the recurrence are written as an entry. A settled sequence, whose rows will
  * all be committed, then advances its state in place. Any other sequence keeps its entries on a
  * tape and leaves its state unchanged, and the commit replays the accepted path through the same
- * code. shaders/recur.glsl has the layouts whose sizes are computed here. */
+ * code. shaders/deltanet.glsl has the layouts whose sizes are computed here. */
 #include "backends/vulkan/deltanet.h"
 
 #include "backends/vulkan/attend.h"
@@ -9,7 +9,7 @@
 enum { KEY_PADDING = 16, SLAB_COLUMNS = 32 };
 
 typedef struct {
-    gpu_address tables, mixed, decays, strengths, gates, recurred;
+    gpu_address tables, mixed, decays, betas, gates, recurred;
     gpu_address convolution, rates, rate_biases, norm;
     gpu_address entries, tape, operand;
     uint32_t state_offset, layer, layers, wants_floats;
@@ -94,11 +94,11 @@ void delta_record(const gpu_executor *self, const frame *pass, const pass_shape 
         push_for(self, &current->deltanet, products_handover(self->weights, current));
     uint32_t rows = (uint32_t)pass->rows, heads = (uint32_t)model->recurrent.value_heads;
     const gpu_launch launches[] = {
-        {kernel_of(model, "recur_inputs", subgroup_of(self), false), &push, sizeof push,
+        {kernel_of(model, "deltanet_inputs", subgroup_of(self), false), &push, sizeof push,
          .groups = {2 * (uint32_t)model->recurrent.key_heads + heads, rows}},
-        {kernel_of(model, "recur_state", WORKGROUP, false), &push, sizeof push,
+        {kernel_of(model, "deltanet_state", WORKGROUP, false), &push, sizeof push,
          .groups = {slab_count(model), (uint32_t)shape->runs}, 4 * matrix_floats(model) * rows},
-        {kernel_of(model, "recur_output", subgroup_of(self), false), &push, sizeof push,
+        {kernel_of(model, "deltanet_output", subgroup_of(self), false), &push, sizeof push,
          .groups = {heads, rows}},
     };
     for (size_t i = 0; i < COUNT_OF(launches); i++) {
@@ -111,6 +111,6 @@ void delta_record_commit(const gpu_executor *self, gpu_commands *list) {
     const plan *model = self->model;
     if (!model->recurrent_layers) return;
     const deltanet_push push = push_for(self, &(deltanet_step){0}, (handover){0});
-    gpu_dispatch(list, &(gpu_launch){kernel_of(model, "recur_state", WORKGROUP, true), &push,
+    gpu_dispatch(list, &(gpu_launch){kernel_of(model, "deltanet_state", WORKGROUP, true), &push,
                                      sizeof push, .groups = {slab_count(model), push.layers}});
 }

@@ -22,8 +22,8 @@ static uint64_t table_rows(const plan *model, int part, int rows) {
     for (int i = 0; i < (int)model->step_count; i++) {
         const step *next = &model->steps[i];
         if (part == JOB_ROTATIONS
-                ? next->kind == STEP_KEEP && next->mix.rotated
-                : next->kind == STEP_ENCODER_ATTEND && next->mix.view == part - JOB_VIEWS)
+                ? next->kind == STEP_KEEP && next->attention.rotated
+                : next->kind == STEP_ENCODER_ATTEND && next->attention.view == part - JOB_VIEWS)
             return (uint64_t)encoder_rows_at(model, i, rows);
     }
     return 0;
@@ -95,11 +95,11 @@ static encoder_push push_for(const gpu_executor *self, const encoder_piece *piec
 }
 
 static void record_keep(const gpu_executor *self, const frame *pass, const encoder_piece *piece,
-                        encoder_attend_step mix) {
+                        encoder_attend_step attention) {
     static const buffer_id SOURCES[KEPT_PARTS] = {BUFFER_QUERY, BUFFER_KEY, BUFFER_VALUE};
     encoder_push push = push_for(self, piece);
     for (int i = 0; i < KEPT_PARTS; i++) push.buffers[i] = pass->buffers[SOURCES[i]];
-    push.table = mix.rotated ? self->job.parts[JOB_ROTATIONS].address : 0;
+    push.table = attention.rotated ? self->job.parts[JOB_ROTATIONS].address : 0;
     uint32_t parts = (uint32_t)DIVIDE_UP(head_quads(self->model), WORKGROUP);
     gpu_dispatch(pass->commands,
                  &(gpu_launch){{"keep", {WORKGROUP, (uint32_t)self->model->head_size}},
@@ -109,15 +109,15 @@ static void record_keep(const gpu_executor *self, const frame *pass, const encod
 }
 
 static void record_encoder_attend(const gpu_executor *self, const frame *pass,
-                                  const encoder_piece *piece, encoder_attend_step mix) {
+                                  const encoder_piece *piece, encoder_attend_step attention) {
     encoder_push push = push_for(self, piece);
     push.buffers[0] = pass->buffers[BUFFER_ATTENDED];
-    push.table = self->job.parts[JOB_VIEWS + mix.view].address;
-    gpu_launch launch = {{"mix", {WORKGROUP, (uint32_t)self->model->head_size}},
+    push.table = self->job.parts[JOB_VIEWS + attention.view].address;
+    gpu_launch launch = {{"encoder_attend", {WORKGROUP, (uint32_t)self->model->head_size}},
                          &push,
                          sizeof push,
                          {(uint32_t)DIVIDE_UP(pass->rows, MIX_TILE), (uint32_t)push.heads}};
-    const row_range *view = piece->job->views[mix.view] + piece->first_row;
+    const row_range *view = piece->job->views[attention.view] + piece->first_row;
     for (int row = 0; row < pass->rows; row++)
         launch.cost += 8 * head_quads(self->model) * (uint64_t)(view[row].to - view[row].from);
     gpu_dispatch(pass->commands, &launch);
@@ -153,8 +153,8 @@ static void record_piece(const gpu_executor *self, const encoder_piece *piece, g
         switch (next->kind) {
         case STEP_PROJECT: products_record(self->weights, &pass, next); break;
         case STEP_LAYER_NORM: row_steps_record(self, &pass, next); break;
-        case STEP_KEEP: record_keep(self, &pass, piece, next->mix); break;
-        case STEP_ENCODER_ATTEND: record_encoder_attend(self, &pass, piece, next->mix); break;
+        case STEP_KEEP: record_keep(self, &pass, piece, next->attention); break;
+        case STEP_ENCODER_ATTEND: record_encoder_attend(self, &pass, piece, next->attention); break;
         default: INVARIANT(next->kind == STEP_MERGE); record_merge(self, &pass, piece, next->merge);
         }
         gpu_barrier(list);

@@ -1,6 +1,6 @@
 #include "backends/vulkan/moe.h"
 
-enum { SEAT_THREADS = 128 };
+enum { SORT_THREADS = 128 };
 
 static uint64_t part_bytes(const plan *model, int part) {
     const expert_config *experts = &model->experts;
@@ -61,7 +61,7 @@ static int record_slots(const device_experts *self, const frame *pass, int picks
               picks,
               tiles,
               height};
-    gpu_dispatch(pass->commands, &(gpu_launch){{"seat", {SEAT_THREADS}}, &push, sizeof push});
+    gpu_dispatch(pass->commands, &(gpu_launch){{"moe_sort", {SORT_THREADS}}, &push, sizeof push});
     return tiles;
 }
 

@@ -23,7 +23,7 @@ typedef struct {
     bool gated; /* the second matrix's outputs multiply the first's (SwiGLU) */
     int rows;   /* of each output */
     bool tiled;
-    /* For stacks of experts: seat.comp's tiles, and how many output rows share an input row. */
+    /* For stacks of experts: moe_sort.comp's tiles, and how many output rows share an input row. */
     gpu_address tiles;
     int tile_count, sharing;
 } multiplication;

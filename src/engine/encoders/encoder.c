@@ -43,7 +43,7 @@ static double row_cost(const encoding *self, int first, int end) {
     double cost = 1;
     for (const step *next = steps->steps + first; next < steps->steps + end; next++) {
         if (next->kind == STEP_ENCODER_ATTEND) {
-            row_range segment = self->job.views[next->mix.view][self->row];
+            row_range segment = self->job.views[next->attention.view][self->row];
             cost += 2.0 * steps->widths[BUFFER_KEY] * (segment.to - segment.from);
         }
         for (int i = 0; next->kind == STEP_PROJECT && i < next->project.count; i++)

@@ -21,7 +21,7 @@ void emit_activated(builder *build, const char *name, buffer_id in, buffer_id ou
 
 /* x += attn_output(attend(attn_q(n), attn_k(n), attn_v(n))), each name after `prefix`.
  * n = layer_norm(x) by `norm`, or x itself if that is NULL. */
-void emit_mixing(builder *build, const char *prefix, const char *norm, float epsilon,
-                 encoder_attend_step mix);
+void emit_self_attention(builder *build, const char *prefix, const char *norm, float epsilon,
+                         encoder_attend_step attention);
 
 void emit_merge(builder *build, int rows, bool interleaved);

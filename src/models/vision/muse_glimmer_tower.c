@@ -8,9 +8,9 @@ void build_muse_glimmer_tower(builder *build) {
     emit_patches(build);
     emit_norm_in_place(build, "pre_ln", config->norm_epsilon);
     for (int layer = 0; layer < config->layers; layer++) {
-        encoder_attend_step mix = {config->windowed[layer] ? VIEW_WINDOW : VIEW_CROP,
-                                   .rotated = true};
-        emit_tower_layer(build, layer, mix, 1e-5F);
+        encoder_attend_step attention = {config->windowed[layer] ? VIEW_WINDOW : VIEW_CROP,
+                                         .rotated = true};
+        emit_tower_layer(build, layer, attention, 1e-5F);
     }
     emit_norm_in_place(build, "post_ln", config->norm_epsilon);
     emit_merge(build, 4, true);

@@ -9,10 +9,10 @@ void emit_patches(builder *build) {
     emit_output(build, "patch", BUFFER_FEATURES, BUFFER_RESIDUAL);
 }
 
-void emit_tower_layer(builder *build, int layer, encoder_attend_step mix, float epsilon) {
+void emit_tower_layer(builder *build, int layer, encoder_attend_step attention, float epsilon) {
     bool exact = tower_shape(build->tower)->exact_gelu;
     build->layer = layer;
-    emit_mixing(build, "", "ln1", epsilon, mix);
+    emit_self_attention(build, "", "ln1", epsilon, attention);
     emit_layer_norm(build, "ln2", BUFFER_RESIDUAL, BUFFER_PREPARED, epsilon);
     emit_activated(build, "ffn_up", BUFFER_PREPARED, BUFFER_INNER,
                    exact ? ACTIVATE_GELU : ACTIVATE_GELU_TANH);

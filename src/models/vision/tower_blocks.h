@@ -8,7 +8,7 @@
 void emit_patches(builder *build);
 
 /* x += attend(ln1(x)), then x += ffn_down(gelu(ffn_up(ln2(x)))), with the weights of `layer` */
-void emit_tower_layer(builder *build, int layer, encoder_attend_step mix, float epsilon);
+void emit_tower_layer(builder *build, int layer, encoder_attend_step attention, float epsilon);
 
 /* x = layer_norm(x) */
 void emit_norm_in_place(builder *build, const char *name, float epsilon);

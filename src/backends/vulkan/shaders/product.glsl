@@ -32,7 +32,7 @@ layout(push_constant) uniform Push {
     uvec2 outs[4];
     uint strips[4];
     uvec2 operand, finishes;
-    uvec2 tiles; /* null, or what seat.comp wrote: the matrices are then stacks of experts */
+    uvec2 tiles; /* null, or what moe_sort.comp wrote: the matrices are then stacks of experts */
     uint columns, rows, first_strip;
     uint formats;  /* two bits for each matrix */
     uint sequence; /* 2 for a gate matrix and its up matrix, or else 1 */

@@ -2,7 +2,7 @@
 /* DeltaNet's recurrence. A workgroup takes slab x of a state through the rows of the batch's
  * sequence y, or in a commit through the accepted path at layer y. The slab stays in registers, and
  * four invocations share a column. */
-#include "recur.glsl"
+#include "deltanet.glsl"
 
 layout(constant_id = 7) const bool COMMITS = false;
 
@@ -33,13 +33,13 @@ float advance(int index) {
     uint key_at = query_at + KEY_HEADS * PADDED_KEY / 4;
     float value = Floats(entry).at[VALUES_AT + head * VALUE_SIZE + min(column, VALUE_SIZE - 1)];
     float decay = Floats(entry).at[GATES_AT + 2 * head];
-    float strength = Floats(entry).at[GATES_AT + 2 * head + 1];
+    float beta = Floats(entry).at[GATES_AT + 2 * head + 1];
     vec4 key[QUADS], recalled = vec4(0), result = vec4(0);
     EACH_QUAD(i) {
         key[i] = FloatQuads(entry).at[key_at + 4 * i];
         recalled = fma(state[i], key[i], recalled);
     }
-    float change = (value - decay * column_sum(recalled)) * strength;
+    float change = (value - decay * column_sum(recalled)) * beta;
     EACH_QUAD(i) {
         state[i] = fma(key[i], vec4(change), decay * state[i]);
         result = fma(state[i], FloatQuads(entry).at[query_at + 4 * i], result);

@@ -1,7 +1,7 @@
 #version 460
 /* One subgroup writes head x of row y's entry. Heads are numbered across queries, keys and
  * values. */
-#include "recur.glsl"
+#include "deltanet.glsl"
 
 const float UNIT_EPSILON = 1e-6; /* for the L2 norm; fixed by the model, not by its config */
 
@@ -56,6 +56,6 @@ void main() {
         int own = index * VALUE_HEADS + value_head;
         float x = Floats(decays).at[own] + Floats(rate_biases).at[value_head];
         entry.at[GATES_AT + 2 * value_head] = exp(Floats(rates).at[value_head] * softplus(x));
-        entry.at[GATES_AT + 2 * value_head + 1] = sigmoid(Floats(strengths).at[own]);
+        entry.at[GATES_AT + 2 * value_head + 1] = sigmoid(Floats(betas).at[own]);
     }
 }

@@ -15,7 +15,7 @@ layout(push_constant) uniform Push {
     uint experts, pick_count, tile_count, height;
 };
 
-shared uint tiles_taken, seats_taken;
+shared uint tiles_taken, slots_taken;
 
 void meet() {
     memoryBarrierBuffer();
@@ -26,7 +26,7 @@ void main() {
     Counters next = Counters(counters);
     if (THREAD == 0) {
         tiles_taken = 0;
-        seats_taken = 4 * tile_count;
+        slots_taken = 4 * tile_count;
     }
     for (uint expert = THREAD; expert < experts; expert += THREADS) next.at[expert] = 0;
     meet();
@@ -34,11 +34,11 @@ void main() {
         atomicAdd(next.at[Words(picks).at[2 * pick]], 1);
     meet();
     for (uint expert = THREAD; expert < experts; expert += THREADS) {
-        uint seats = next.at[expert], first = atomicAdd(seats_taken, seats);
-        uint tile = atomicAdd(tiles_taken, (seats + height - 1) / height);
+        uint slots = next.at[expert], first = atomicAdd(slots_taken, slots);
+        uint tile = atomicAdd(tiles_taken, (slots + height - 1) / height);
         next.at[expert] = first;
-        for (uint at = 0; at < seats; at += height)
-            WordQuads(tiles).at[tile++] = uvec4(expert, first + at, min(height, seats - at), 0);
+        for (uint at = 0; at < slots; at += height)
+            WordQuads(tiles).at[tile++] = uvec4(expert, first + at, min(height, slots - at), 0);
     }
     meet();
     for (uint pick = THREAD; pick < pick_count; pick += THREADS)

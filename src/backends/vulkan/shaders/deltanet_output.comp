@@ -1,6 +1,6 @@
 #version 460
 /* One subgroup finishes head x of row y: out = norm(out) * silu(gate). */
-#include "recur.glsl"
+#include "deltanet.glsl"
 #include "operand.glsl"
 
 const uint OCTETS = (VALUE_SIZE + 7) / 8;

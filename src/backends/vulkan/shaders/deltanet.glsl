@@ -2,7 +2,7 @@
 #include "common.glsl"
 
 layout(push_constant) uniform Push {
-    uvec2 tables, mixed, decays, strengths, gates, recurred;
+    uvec2 tables, mixed, decays, betas, gates, recurred;
     uvec2 convolution, rates, rate_biases, norm;
     uvec2 entries; /* [row][ENTRY], for settled rows */
     uvec2 tape;    /* [taped row][layer][TAPED] */
