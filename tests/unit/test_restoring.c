@@ -74,7 +74,8 @@ static void next_pass(void) {
         has_work = scheduler_plan(&queue, &current.plan);
     }
     run_planned(has_work);
-    background_job_wait(&cache.disk->loading.reader);
+    for (int i = 0; i < LOADER_THREADS; i++)
+        background_job_wait(&cache.disk->loading.readers[i].thread);
 }
 
 /* Runs every request to its end, and checks its reply. */

@@ -5,7 +5,7 @@
 #include "engine/kv_cache/disk/loader.h"
 #include "engine/kv_cache/disk/saver.h"
 
-/* Three threads do all of the disk's work, so that the engine's thread never waits for it. */
+/* Background threads do all of the disk's work, so that the engine's thread never waits for it. */
 typedef struct {
     cache_files files;
     disk_finder finding;

@@ -2,26 +2,41 @@
 
 #include "base/memory.h"
 
-static void read_job(void *context) {
-    loader *self = context;
-    while (self->entries_read < self->entry_count &&
-           files_read(self->files, &self->entries[self->entries_read], &self->cipher))
-        self->entries_read++;
+static void read_share(void *context) {
+    file_reader *reader = context;
+    loader *self = reader->owner;
+    for (; reader->next < self->needed; reader->next += LOADER_THREADS) {
+        if (files_read(self->files, &self->entries[reader->next], &reader->cipher)) continue;
+        self->needed = reader->next; /* the files after a gap are of no use */
+        return;
+    }
 }
 
 bool loader_open(loader *self, const cache_files *files, callback finished, bough_error *error) {
     self->files = files;
-    return sealer_open(&self->cipher, error) &&
-           background_job_open(&self->reader, (callback){read_job, self}, finished, error);
+    for (file_reader *reader = self->readers; reader < self->readers + LOADER_THREADS; reader++) {
+        reader->owner = self;
+        if (!sealer_open(&reader->cipher, error) ||
+            !background_job_open(&reader->thread, (callback){read_share, reader}, finished, error))
+            return false;
+    }
+    return true;
 }
 
 void loader_close(loader *self) {
-    background_job_close(&self->reader);
-    sealer_close(&self->cipher);
+    for (int i = 0; i < LOADER_THREADS; i++) {
+        background_job_close(&self->readers[i].thread);
+        sealer_close(&self->readers[i].cipher);
+    }
     free(self->entries);
 }
 
-bool loader_has_ended(loader *self) { return !background_job_is_running(&self->reader); }
+bool loader_has_ended(loader *self) {
+    for (int i = 0; i < LOADER_THREADS; i++)
+        if (background_job_is_running(&self->readers[i].thread)) return false;
+    return true;
+}
+
 bool loader_is_free(loader *self) { return !self->taken && loader_has_ended(self); }
 
 /* If the list of files cannot be allocated, the job reads nothing. */
@@ -37,20 +52,27 @@ void loader_send(loader *self, load_job job) {
                                           .key = key,
                                           .page = {PLACE_PAGE, job.kv.pages[at / PAGE_TOKENS]},
                                           .state = {PLACE_STATE, job.kv.state},
-                                          .lease = &self->lease};
+                                          .lease = &self->readers[i % LOADER_THREADS].lease};
     }
     self->from = job.from;
     self->to = job.to;
-    self->entries_read = 0;
-    self->lease = NEW_LEASE;
+    self->needed = self->entry_count;
     self->taken = true;
-    background_job_start(&self->reader);
+    for (size_t i = 0; i < LOADER_THREADS; i++) {
+        self->readers[i].next = i;
+        self->readers[i].lease = NEW_LEASE;
+        background_job_start(&self->readers[i].thread);
+    }
 }
 
 load_result loader_collect(loader *self) {
-    lease_revoke(&self->lease);
     self->taken = false;
-    size_t read = self->entries_read;
+    size_t read = self->entry_count;
+    for (int i = 0; i < LOADER_THREADS; i++) {
+        lease_revoke(&self->readers[i].lease);
+        size_t next = self->readers[i].next;
+        read = MIN(read, next);
+    }
     bool complete = read && read == self->entry_count;
     return (load_result){complete ? self->to : self->from + (int)read * PAGE_TOKENS, complete};
 }

@@ -1,4 +1,4 @@
-/* Loads a path's pages and snapshot from disk on a background thread, while passes continue. Only
+/* Loads a path's pages and snapshot from disk on background threads, while passes continue. Only
  * the engine's thread calls these functions. */
 #pragma once
 
@@ -18,20 +18,30 @@ typedef struct {
     bool complete; /* all was read, the state too */
 } load_result;
 
+/* Several files are read at once, so that waiting for the disk overlaps with decrypting. */
+enum { LOADER_THREADS = 4 };
+
+/* Reads every LOADER_THREADS-th file of a job. */
 typedef struct {
+    struct loader *owner;
+    background_job thread;
+    atomic_size_t next; /* the first of its files that it has not read */
+    page_lease lease;
+    sealer cipher;
+} file_reader;
+
+typedef struct loader {
     const cache_files *files;
-    background_job reader;
     bool taken; /* a job has been sent, and its result not yet collected */
     /* The job's files, listed beforehand, since its request may end at any time. */
     stored_entry *entries;
     size_t entry_count, entry_capacity;
     int from, to;
-    page_lease lease;
-    atomic_size_t entries_read;
-    sealer cipher;
+    atomic_size_t needed; /* `entry_count`, or the index of a file that could not be read */
+    file_reader readers[LOADER_THREADS];
 } loader;
 
-/* `finished` is called from the reading thread after each job. */
+/* `finished` is called from each reading thread after its part of a job. */
 bool loader_open(loader *self, const cache_files *files, callback finished, bough_error *error);
 /* A zeroed one may be closed too. */
 void loader_close(loader *self);
@@ -39,5 +49,5 @@ void loader_close(loader *self);
 bool loader_is_free(loader *self);
 void loader_send(loader *self, load_job job);
 bool loader_has_ended(loader *self);
-/* Revokes the job's lease at once, whether or not it has ended, and reports how far it got. */
+/* Revokes the job's leases at once, whether or not it has ended, and reports how far it got. */
 load_result loader_collect(loader *self);
