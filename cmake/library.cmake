@@ -19,7 +19,8 @@ add_library(bough_static STATIC ${merged})
 add_library(bough_shared SHARED ${merged})
 add_dependencies(bough_shared bough_static) # or Make would merge for both at once
 set_target_properties(bough_static bough_shared PROPERTIES OUTPUT_NAME bough LINKER_LANGUAGE C)
-set_target_properties(bough_shared PROPERTIES VERSION ${PROJECT_VERSION}
+# The file's name starts with the soname, so that installing never replaces an older soname's file.
+set_target_properties(bough_shared PROPERTIES VERSION ${BOUGH_SOVERSION}.${PROJECT_VERSION}
                       SOVERSION ${BOUGH_SOVERSION})
 
 # As plain flags, so that a user of the shared library needs no other package's development files.

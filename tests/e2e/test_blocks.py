@@ -52,7 +52,7 @@ def test_random_bytes_decode_as_in_the_gguf_package(convert, kind):
 def test_the_committed_codebooks_are_current():
     tool = ROOT / "tests" / "tools" / "make_codebooks.py"
     made = subprocess.run([sys.executable, tool], capture_output=True, text=True, check=True)
-    assert made.stdout == (ROOT / "src" / "format" / "codebooks.c").read_text()
+    assert made.stdout == (ROOT / "src" / "quant" / "codebooks.c").read_text()
 
 
 @pytest.mark.parametrize("scale_type", ["F16", "BF16", "F32"])

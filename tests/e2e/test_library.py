@@ -56,6 +56,7 @@ def test_only_the_header_is_exported(lib):
     assert symbols("--defined-only", "--dynamic", lib / "libbough.so") == declared
     assert symbols("--defined-only", "--extern-only", lib / "libbough.a") == declared
     assert "soname: [libbough.so.1]" in output("readelf", "--dynamic", lib / "libbough.so")
+    assert (lib / "libbough.so").resolve().name.startswith("libbough.so.1.")
 
 
 def test_only_a_broken_invariant_prints_or_ends_the_process(release):

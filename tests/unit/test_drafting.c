@@ -8,6 +8,7 @@
 #include "engine/engine.h"
 #include "engine/load/model.h"
 
+#include <limits.h>
 #include <math.h>
 
 enum { CONTEXT = 1024, PAGES = CONTEXT / PAGE_TOKENS, PROMPT = 450, REPLY = 400, WORDS = 379 };
@@ -232,9 +233,14 @@ TEST(drafts_stop_at_the_limit_and_share_scarce_pages) {
     start_with(dense, SHORT_CONTEXT, 3, 5);
     write_new_text();
     bough_request *requests[REQUESTS];
-    for (int i = 0; i < REQUESTS; i++)
+    /* The first pass is held until all have arrived, so that each run has the same schedule. */
+    fake_allow(device, 0);
+    for (int i = 0; i < REQUESTS; i++) {
         requests[i] = replies_submit(
             engine, &(bough_request_options){text, (size_t)(1 + 9 * i), i % 2 * 37 * i});
+        fake_reach(device, 1);
+    }
+    fake_allow(device, INT_MAX);
     for (int i = 0; i < REQUESTS; i++) {
         whole_reply reply = replies_read(requests[i]);
         assert_int_equal(reply.count, i % 2 ? 37 * i : SHORT_CONTEXT - 1 - 9 * i);

@@ -7,7 +7,9 @@ static void read_share(void *context) {
     loader *self = reader->owner;
     for (; reader->next < self->needed; reader->next += LOADER_THREADS) {
         if (files_read(self->files, &self->entries[reader->next], &reader->cipher)) continue;
-        self->needed = reader->next; /* the files after a gap are of no use */
+        /* The files after the first gap are of no use. */
+        size_t gap = reader->next, needed = self->needed;
+        while (gap < needed && !atomic_compare_exchange_weak(&self->needed, &needed, gap)) continue;
         return;
     }
 }
