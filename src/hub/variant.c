@@ -80,7 +80,7 @@ static int place_in_preferred(slice quant) {
  * in Q6_K_L or Q8_K_XL, and one that is not listed ranks as the plain type. */
 static int rank_of(slice quant) {
     enum { MARK = sizeof "UD-" - 1, K_TYPE = sizeof "Q4_K" - 1 };
-    if (memchr(quant.data, '-', quant.length))
+    if (quant.length > MARK && same_letters((slice){quant.data, MARK}, slice_of("UD-")))
         quant = (slice){quant.data + MARK, quant.length - MARK};
     int rank = place_in_preferred(quant);
     bool has_ending = quant.length > K_TYPE && strncasecmp(quant.data + 2, "_K_", 3) == 0;
