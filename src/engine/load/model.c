@@ -126,13 +126,11 @@ static bool load_drafter(bough_model *model, const draft_choice *draft,
                   add_to_fingerprint(model, draft->files, weights, error));
 }
 
-/* The drafter runs on the device that has the model's head. */
-static uint64_t host_scratch(const bough_model *model, const draft_choice *draft) {
-    uint64_t own = budget_scratch(&model->steps);
-    if (!draft->files) return own;
+/* The drafter runs on the device that has the model's head, so the model must have been placed. */
+static uint64_t drafter_host_scratch(const bough_model *model) {
     const device_info *device = model->placed->shares[0].device;
     memory_needs needs = device_needs(device, &model->draft_steps);
-    return own + (device_is_gpu(device) ? needs.host : needs.scratch);
+    return device_is_gpu(device) ? needs.host : needs.scratch;
 }
 
 static void describe(bough_model *model, const checkpoint *files, const draft_choice *draft) {
@@ -175,10 +173,12 @@ static bool load(bough_model *model, const bough_model_options *options, load_pr
                            &model->notes.why_no_tower, error);
     if (ok) model->steps.kv = kv_choose(&model->steps, options);
     ok = ok && draft_choose(model, files, options, &draft, error);
+    /* A plan's needs can be asked only before its weights are loaded. */
+    if (ok) model->scratch_bytes = budget_scratch(&model->steps);
     /* Parsing a tokenizer takes much memory: hand it back before the weights take theirs. */
     memory_trim();
     ok = ok && load_weights(model, files, &draft, options, progress, error);
-    if (ok) model->scratch_bytes = host_scratch(model, &draft);
+    if (ok && draft.files) model->scratch_bytes += drafter_host_scratch(model);
     ok = ok && load_drafter(model, &draft, options, progress, error);
     if (ok && model->tower)
         tower_set_host(model->tower, model->device, model->placed->shares[0].device);
