@@ -171,6 +171,7 @@ def test_bad_settings_are_refused_by_name(server, fields, cause):
     assert cause in error_of(response, 400)["message"]
 
 
+@pytest.mark.slow
 def test_each_dialect_keeps_a_stream_alive_while_no_pass_ends(server):
     signs = {
         CHAT: (b": keep-alive\n", 1),

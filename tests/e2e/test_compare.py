@@ -102,6 +102,7 @@ def test_servers_take_turns_at_the_same_prompts_and_none_is_sent_twice(compare):
     assert warm[0][2] == {"role": "assistant", "content": "w0 w1 w2 w3 w4 w5 w6 w7 "}
 
 
+@pytest.mark.slow
 def test_workloads_at_two_temperatures(compare):
     drafts = {"draft_n": 12, "draft_n_accepted": 3}
     with Mock(step=0.05) as a, Mock(step=0.05, timings=drafts) as b:

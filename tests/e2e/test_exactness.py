@@ -49,11 +49,13 @@ def test_every_family(drivers, data, seed, family):
         )
     ),
 )
+@pytest.mark.slow
 def test_deltanet_experts_and_windows(drivers, data, seed, model):
     check_exact(drivers, data / model, seed)
 
 
 @pytest.mark.parametrize(("seed", "name"), list(enumerate(["mtp", "dspark"], 30)))
+@pytest.mark.slow
 def test_capturing_hidden_states_changes_no_logit(drivers, seed, name):
     model, drafter = pair(name)
     check_exact(drivers, model, seed, drafter)

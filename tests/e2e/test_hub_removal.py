@@ -141,6 +141,7 @@ def test_a_refusal_spares_the_files_that_another_program_now_uses(hub, user, lib
     assert hf_hub_download(filename="config.json", local_files_only=True, **library)
 
 
+@pytest.mark.slow
 def test_a_refusal_spares_the_files_of_a_pull_that_goes_on(hub, user):
     hub.publish(tiny_model())
     refused = start_refusal(hub, user)

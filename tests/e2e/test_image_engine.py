@@ -114,6 +114,7 @@ def with_markers(model, family, target):
 
 
 @pytest.mark.parametrize("name", ["lookup", "model", "mtp", "dflash", "dflash2"])
+@pytest.mark.slow
 def test_drafting_changes_nothing_after_an_image(serve, tmp_path, name):
     model, draft, options = VISION / "minicpm", name, []
     if name == "model":

@@ -67,6 +67,7 @@ def occupy_unstreamed(server, body):
                 return connection
 
 
+@pytest.mark.slow
 def test_keep_alives_and_progress_run_on_a_clock_and_a_disconnect_stops_an_unstreamed_prefill(
     server,
 ):
@@ -122,6 +123,7 @@ def test_a_full_queue_says_when_to_retry(server):
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.slow
 def test_a_signal_ends_every_request_cleanly(bough, folder, how):
     with one_at_a_time(bough, folder) as server:
         stream = open_stream(server, ENDLESS_REPLY)

@@ -50,6 +50,7 @@ def test_a_small_model_of_another_family(drivers, data, seed, model):
 
 
 @pytest.mark.parametrize(("seed", "name"), list(enumerate(NETWORKS)))
+@pytest.mark.slow
 def test_a_network(drivers, seed, name):
     model, draft = pair(name, ["", ".gguf"][seed % 2])
     check_same(drivers, model, draft, NETWORKS[name], 20 + seed)

@@ -23,6 +23,7 @@ HALVES, THIRDS, TABLE_APART = "cpu=1,cpu=1", "cpu=1,cpu=2,cpu=1", "cpu=1,cpu=0"
         (4, "mlx/qwen35moe", HALVES, []),
     ],
 )
+@pytest.mark.slow
 def test_any_schedule_gives_the_whole_models_logits(drivers, data, seed, model, device, drafter):
     done = subprocess.run(
         [drivers / "exactness", data / model, str(seed), "2", *drafter],
