@@ -2,9 +2,9 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
-#include "checkpoint/config/bert.h"
 #include "checkpoint/config/drafter.h"
 #include "checkpoint/config/generation.h"
+#include "checkpoint/config/sentence_transformers.h"
 #include "checkpoint/config/settings.h"
 #include "checkpoint/formats/gguf_parts.h"
 #include "checkpoint/formats/safetensors.h"
@@ -22,46 +22,48 @@ struct checkpoint {
     bough_token *scored_tokens;
 };
 
-static bool open_gguf(checkpoint *files, const char *path, bough_error *error) {
+static bool open_gguf(checkpoint *files, const family_registry *known, const char *path,
+                      bough_error *error) {
     files->metadata = gguf_open_first_part(path, &files->stored, error);
     if (!files->metadata) return false;
     const char *first = files->stored.files[0].path;
     /* The family is checked first, since "unknown family" is a clearer error than one about a
      * tensor of that family. */
-    const family *kind = config_gguf_family(files->metadata, error);
-    if (!kind) return FAIL_IN(error, "%s", first);
+    const model_family *family = config_gguf_family(known, files->metadata, error);
+    if (!family) return FAIL_IN(error, "%s", first);
     if (!gguf_list_parts(files->metadata, &files->stored, error)) return false;
-    return (config_from_gguf(files->metadata, kind, &files->stored, &files->config, &files->layout,
-                             error) &&
+    return (config_from_gguf(files->metadata, family, &files->stored, &files->config,
+                             &files->layout, error) &&
             generation_from_gguf(files->metadata, files->config.vocabulary, &files->text, error)) ||
            FAIL_IN(error, "%s", first);
 }
 
-static bool open_folder(checkpoint *files, const char *path, bough_error *error) {
+static bool open_folder(checkpoint *files, const family_registry *known, const char *path,
+                        bough_error *error) {
     files->folder = memory_text(path, strlen(path), error);
     json *root = NULL;
     bool ok =
         files->folder && settings_load(path, "config.json", &root, error) &&
         (root || FAIL(error, BOUGH_NOT_FOUND,
                       "%s has no config.json; name a safetensors folder or a GGUF file", path)) &&
-        (config_from_json(root, &files->config, &files->layout, error) ||
+        (config_from_json(known, root, &files->config, &files->layout, error) ||
          FAIL_IN(error, "%s/config.json", path)) &&
         (files->config.embedding.pooling
-             ? bert_read_folder(path, &files->config, error)
+             ? sentence_transformers_read(path, &files->config, error)
              : generation_from_folder(path, root, files->config.vocabulary, &files->text, error));
     json_free(root);
     return ok && safetensors_list(path, files->layout.packed, &files->stored, error);
 }
 
-static checkpoint *open_network(const char *path, const char *quant, const file_opener *opener,
-                                bool mtp, bough_error *error) {
+static checkpoint *open_network(const family_registry *known, const char *path, const char *quant,
+                                const file_opener *opener, bool mtp, bough_error *error) {
     const quant_preset *wanted = quant ? quant_preset_find(quant, error) : NULL;
     checkpoint *files = wanted || !quant ? NEW(checkpoint, error) : NULL;
     if (!files) return NULL;
     files->stored.opener = opener;
     files->wanted = wanted;
-    bool ok =
-        path_is_folder(path) ? open_folder(files, path, error) : open_gguf(files, path, error);
+    bool ok = path_is_folder(path) ? open_folder(files, known, path, error)
+                                   : open_gguf(files, known, path, error);
     if (ok && mtp) drafter_from_trunk(&files->config);
     if (ok &&
         drafter_read_tokens(&files->stored, &files->config, &files->layout, &files->scored_tokens,
@@ -73,17 +75,19 @@ static checkpoint *open_network(const char *path, const char *quant, const file_
     return NULL;
 }
 
-checkpoint *checkpoint_open(const char *path, const char *quant, bough_error *error) {
-    return open_network(path, quant, NULL, false, error);
+checkpoint *checkpoint_open(const family_registry *known, const char *path, const char *quant,
+                            bough_error *error) {
+    return open_network(known, path, quant, NULL, false, error);
 }
 
-checkpoint *checkpoint_open_with(const char *path, const char *quant, const file_opener *opener,
-                                 bough_error *error) {
-    return open_network(path, quant, opener, false, error);
+checkpoint *checkpoint_open_with(const family_registry *known, const char *path, const char *quant,
+                                 const file_opener *opener, bough_error *error) {
+    return open_network(known, path, quant, opener, false, error);
 }
 
-checkpoint *checkpoint_open_mtp(const char *path, bough_error *error) {
-    return open_network(path, NULL, NULL, true, error);
+checkpoint *checkpoint_open_mtp(const family_registry *known, const char *path,
+                                bough_error *error) {
+    return open_network(known, path, NULL, NULL, true, error);
 }
 
 void checkpoint_quantise_drafter(checkpoint *files) {
@@ -149,13 +153,14 @@ const tensor *checkpoint_find(const checkpoint *files, const char *name) {
     return tensor_map_find(&files->table, name);
 }
 
-bool checkpoint_check_config(const char *config_path, model_config *out, bough_error *error) {
+bool checkpoint_check_config(const family_registry *known, const char *config_path,
+                             model_config *out, bough_error *error) {
     json *root;
     model_config config;
     model_layout layout;
-    bool ok =
-        json_load(config_path, &root, error) &&
-        (config_from_json(root, &config, &layout, error) || FAIL_IN(error, "%s", config_path));
+    bool ok = json_load(config_path, &root, error) &&
+              (config_from_json(known, root, &config, &layout, error) ||
+               FAIL_IN(error, "%s", config_path));
     if (ok && out) *out = config;
     json_free(root);
     return ok;

@@ -8,6 +8,9 @@
 #include "checkpoint/formats/gguf.h"
 #include "quant/blocks.h"
 
+typedef struct model_family model_family;
+typedef struct family_registry family_registry;
+
 enum { MAX_LAYERS = 1024, MAX_HEAD_SIZE = 512, MAX_CONV_WIDTH = 8, MAX_USED_EXPERTS = 32 };
 
 /* RoPE rotates pair j by the position on axis[j] times frequency[j]. The cosine and sine are then
@@ -33,8 +36,8 @@ typedef struct {
 } recurrent_config;
 
 /* A mixture of experts (MoE): `count` routed experts, of which the router picks `used` for each
- * token, and one shared expert. An expert tensor has the rows of each expert in turn. `used` is at
- * most `count` and MAX_USED_EXPERTS. All zero in a dense model. */
+ * token, and one shared expert unless its width is 0. An expert tensor has the rows of each expert
+ * in turn. `used` is at most `count` and MAX_USED_EXPERTS. All zero in a dense model. */
 typedef struct {
     int count, used, width, shared_width;
 } expert_config;
@@ -69,7 +72,6 @@ typedef struct {
     bool from_anchor;                /* each row drafts the token after its own position */
     bool causal[2];                  /* by layer_kind: a row does not see the block's later rows */
     bool causal_unknown;             /* the GGUF does not say, so `causal` has the usual values */
-    float embedding_scale;           /* 0: none */
     int conv_taps, conv_group;       /* DFlash 2's convolutions; conv_group divides `hidden` */
     int selector_rank, selector_top; /* DFlash 2's selector */
     int markov_rank; /* DSpark's Markov head. At most one of the two ranks is nonzero. */
@@ -79,16 +81,21 @@ typedef struct {
 /* Every size is positive and within the limits in docs/reference/limits.md, and kv_heads divides
  * heads. */
 typedef struct {
-    char architecture[64]; /* GGUF's name: "llama", "qwen35moe", "muse-glimmer" */
+    const model_family *family;
+    const char *architecture; /* GGUF's name, such as "llama" or "qwen35moe" */
     int layers, hidden, feed_forward, heads, kv_heads, head_size, vocabulary, context;
     float norm_epsilon;
     rope_config rope;
     uint8_t layer_kinds[MAX_LAYERS]; /* layer_kind */
+    bool skips_rope[MAX_LAYERS];     /* layers whose attention has no positions (NoPE) */
     int window; /* keys that sliding-window attention sees, the query's own included */
     recurrent_config recurrent;
-    expert_config experts; /* in an MoE model, feed_forward is unused and may be 0 */
-    /* Muse Glimmer: the norms on each branch's output; logits = cap * tanh(scale * x / cap). */
-    float post_norm_epsilon, logit_scale, logit_cap;
+    expert_config experts;   /* in an MoE model, feed_forward is unused and may be 0 */
+    float post_norm_epsilon; /* for norms on a branch's output */
+    /* Multipliers of the token's embedding, of each branch that joins the residual, and of the
+     * logits, which then become cap * tanh(x / cap). 0 leaves one out. */
+    float embedding_scale, residual_scale, logit_scale, logit_cap;
+    float attention_scale; /* 0: 1 / sqrt(head_size) */
     draft_config draft;
     embedding_config embedding;
 } model_config;
@@ -127,14 +134,15 @@ typedef struct checkpoint checkpoint;
 
 /* `path` is a GGUF file, any part of a split one, or a safetensors folder. `quant` names a
  * quantisation preset, or is NULL to keep the stored types. */
-checkpoint *checkpoint_open(const char *path, const char *quant, bough_error *error);
+checkpoint *checkpoint_open(const family_registry *known, const char *path, const char *quant,
+                            bough_error *error);
 /* The same, but `opener` opens the weight files, so they may be remote. */
-checkpoint *checkpoint_open_with(const char *path, const char *quant, const file_opener *opener,
-                                 bough_error *error);
+checkpoint *checkpoint_open_with(const family_registry *known, const char *path, const char *quant,
+                                 const file_opener *opener, bough_error *error);
 /* Whether the files hold a multi-token prediction (MTP) head as well as the model. */
 bool checkpoint_has_mtp(const checkpoint *files);
 /* Opens only the MTP head, in its stored types, as a drafter with one layer. */
-checkpoint *checkpoint_open_mtp(const char *path, bough_error *error);
+checkpoint *checkpoint_open_mtp(const family_registry *known, const char *path, bough_error *error);
 /* Makes tensor_read quantise a drafter's float weights to about 4 bits. Call it before building the
  * drafter's plan. */
 void checkpoint_quantise_drafter(checkpoint *files);
@@ -173,4 +181,5 @@ bool tensor_read_table(const tensor *table, float *out, bough_error *error);
 
 /* Checks that Bough can run the model that this config.json describes, so that a download can stop
  * early. `out` may be NULL. */
-bool checkpoint_check_config(const char *config_path, model_config *out, bough_error *error);
+bool checkpoint_check_config(const family_registry *known, const char *config_path,
+                             model_config *out, bough_error *error);

@@ -6,6 +6,7 @@
 #include "checkpoint/quant_cache/folder.h"
 #include "hub/settings.h"
 #include "hub/variant.h"
+#include "models/registry.h"
 
 #include <strings.h>
 
@@ -25,7 +26,7 @@ static bool is_runnable(const hub_repo *repo, const hub_listing *listing) {
     char config[PATH_BYTES];
     bough_error ignored;
     return hub_snapshot_path(config, repo, listing, HUB_CONFIG, &ignored) &&
-           checkpoint_check_config(config, NULL, &ignored);
+           checkpoint_check_config(&FAMILIES, config, NULL, &ignored);
 }
 
 /* Takes ownership of the entry. If a name has several revisions, the first complete one is listed,

@@ -5,6 +5,7 @@
 #include "engine/load/kv_choice.h"
 #include "engine/memory/budget.h"
 #include "models/model.h"
+#include "models/registry.h"
 #include "text/tokenizer/tokenizer.h"
 
 #include <inttypes.h>
@@ -118,7 +119,7 @@ bool hub_preview(const hub_source *source, const char *name, const char *quant,
     self.files = NEW_ARRAY(remote_file, source->listing->count, error);
     if (!self.files) return false;
     const file_opener opener = {open_remote, &self};
-    checkpoint *files = checkpoint_open_with(path, quant, &opener, error);
+    checkpoint *files = checkpoint_open_with(&FAMILIES, path, quant, &opener, error);
     bool ok = (files && check_model(files, request, error)) || self.no_ranges;
     if (!ok) drop_folder(error->message, self.snapshot);
     checkpoint_close(files);

@@ -10,6 +10,7 @@
 #include "hub/preview.h"
 #include "hub/rollback.h"
 #include "hub/settings.h"
+#include "models/registry.h"
 
 #include <errno.h>
 #include <sys/stat.h>
@@ -106,7 +107,7 @@ static bool fetch_description(const hub_source *source, hub_rollback *rollback,
     char config[PATH_BYTES];
     return fetch(source, rollback, HUB_CONFIG, error) &&
            hub_snapshot_path(config, source->repo, source->listing, HUB_CONFIG, error) &&
-           checkpoint_check_config(config, NULL, error) &&
+           checkpoint_check_config(&FAMILIES, config, NULL, error) &&
            (!hub_is_sharded(source->listing) || fetch(source, rollback, HUB_INDEX, error));
 }
 

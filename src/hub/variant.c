@@ -5,6 +5,7 @@
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/formats/mmproj.h"
 #include "checkpoint/tensors/quant_preset.h"
+#include "models/registry.h"
 
 #include <ctype.h>
 #include <strings.h>
@@ -279,7 +280,7 @@ static model_config config_of(const hub_repo *repo, const hub_listing *listing) 
     model_config config = {0};
     bough_error ignored;
     if (hub_snapshot_path(path, repo, listing, HUB_CONFIG, &ignored))
-        checkpoint_check_config(path, &config, &ignored);
+        checkpoint_check_config(&FAMILIES, path, &config, &ignored);
     return config;
 }
 

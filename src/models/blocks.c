@@ -16,7 +16,8 @@ void declare_decoder(const model_config *config, plan *out) {
     out->head_size = config->head_size;
     out->window = config->window;
     out->norm_epsilon = config->norm_epsilon;
-    out->attention_scale = 1 / sqrtf((float)config->head_size);
+    out->attention_scale =
+        config->attention_scale > 0 ? config->attention_scale : 1 / sqrtf((float)config->head_size);
     out->rope = config->rope;
 }
 
@@ -25,7 +26,7 @@ void emit_embedding(builder *build, bool normed) {
     declare_decoder(config, build->out);
     weight_id table =
         bind_matrices(build, "token_embd.weight", 1, config->vocabulary, config->hidden);
-    emit(build, (step){STEP_EMBED, .embed = {table, normed}});
+    emit(build, (step){STEP_EMBED, .embed = {table, normed, config->embedding_scale}});
 }
 
 bool next_layer(builder *build) {
@@ -91,6 +92,11 @@ void emit_gated_of(builder *build, project_step inputs, const char *gate, const 
     add_product(build, &inputs, gate, BUFFER_INNER);
     add_product(build, &inputs, up, BUFFER_INNER);
     emit(build, (step){STEP_GATED, .project = inputs});
+}
+
+void emit_feed_forward(builder *build, const char *norm) {
+    emit_gated(build, norm, "ffn_gate", "ffn_up");
+    emit_output(build, "ffn_down", BUFFER_INNER, BUFFER_RESIDUAL);
 }
 
 void emit_output(builder *build, const char *name, buffer_id in, buffer_id out) {

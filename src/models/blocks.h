@@ -1,6 +1,7 @@
 /* The parts that decoder families share. Each binds its tensors by GGUF's names and emits steps. */
 #pragma once
 
+#include "checkpoint/config/layers.h"
 #include "models/builder.h"
 
 #define OUTPUT_NORM "output_norm.weight"
@@ -33,6 +34,9 @@ void emit_selection(builder *build, buffer_id mixed);
 /* INNER = silu(gate(n)) * up(n), which is SwiGLU, with n as for attention */
 void emit_gated(builder *build, const char *norm, const char *gate, const char *up);
 void emit_gated_of(builder *build, project_step inputs, const char *gate, const char *up);
+
+/* x += down(silu(gate(n)) * up(n)), with n = norm(x) */
+void emit_feed_forward(builder *build, const char *norm);
 
 /* x += name(in), or branch = name(in) if `out` is BUFFER_BRANCH */
 void emit_output(builder *build, const char *name, buffer_id in, buffer_id out);

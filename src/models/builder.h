@@ -7,7 +7,7 @@
 
 enum { NO_LAYER = -1 };
 
-typedef struct {
+typedef struct builder {
     const checkpoint *files;
     const model_config *config;
     plan *out;

@@ -3,16 +3,6 @@
 
 #include "models/blocks.h"
 
-void build_bert(builder *build);
-void build_llama(builder *build);
-void build_qwen3(builder *build);
-void build_qwen35(builder *build);
-void build_muse_glimmer(builder *build);
-
-/* Drafters */
-void build_qwen35_mtp(builder *build);
-void build_dflash(builder *build);
-
 /* Vision towers */
 void build_qwen35_tower(builder *build);
 void build_minicpm_tower(builder *build);

@@ -1,18 +1,10 @@
 #include "models/model.h"
 
-#include "base/numbers.h"
+#include "models/drafters/dflash_config.h"
 #include "models/families.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-static const struct {
-    const char *architecture;
-    void (*build)(builder *build);
-} FAMILIES[] = {
-    {"llama", build_llama},   {"qwen2", build_llama},      {"qwen3", build_qwen3},
-    {"qwen35", build_qwen35}, {"qwen35moe", build_qwen35}, {"muse-glimmer", build_muse_glimmer},
-};
 
 static bool plan_uses(const plan *built, const tensor *source) {
     for (size_t i = 0; i < built->weight_count; i++)
@@ -57,11 +49,7 @@ static bool build_model(const checkpoint *files, const draft_config *drafter, pl
         out->widths[BUFFER_HIDDEN_STATES] += config->hidden;
         build.selects_last |= drafter->hidden_state_layers[i] == config->layers;
     }
-    for (size_t i = 0; i < COUNT_OF(FAMILIES); i++)
-        if (strcmp(FAMILIES[i].architecture, config->architecture) == 0)
-            return run_builder(&build, FAMILIES[i].build);
-    return FAIL(error, BOUGH_UNSUPPORTED, "architecture '%s' is not supported",
-                config->architecture);
+    return run_builder(&build, config->family->build);
 }
 
 bool model_build_plan(const checkpoint *files, plan *out, bough_error *error) {
@@ -74,7 +62,7 @@ bool model_build_embedder(const checkpoint *files, plan *out, bough_error *error
     if (!config->embedding.pooling)
         return FAIL(error, BOUGH_UNSUPPORTED, "embeddings need a BERT model, and this one is %s",
                     config->architecture);
-    return run_builder(&(builder){files, config, out, .error = error}, build_bert);
+    return run_builder(&(builder){files, config, out, .error = error}, config->family->build);
 }
 
 /* 0 stands for a size that the drafter does not state. */
@@ -115,12 +103,7 @@ bool model_build_drafter(const checkpoint *model_files, plan *model, const check
     const model_config *target = checkpoint_config(model_files);
     model_config config = *checkpoint_config(files);
     config.vocabulary = target->vocabulary;
-    /* llama.cpp's converter does not record that Muse Glimmer's assistant has bidirectional
-     * attention, and its window does not count the query's own position. */
-    if (config.draft.causal_unknown && strcmp(target->architecture, "muse-glimmer") == 0) {
-        config.draft.causal[LAYER_SLIDING] = false;
-        config.window++;
-    }
+    dflash_fit_target(&config, target->family);
     *out = (plan){0};
     *heads = (draft_heads){0};
     plan rebuilt;
@@ -128,8 +111,8 @@ bool model_build_drafter(const checkpoint *model_files, plan *model, const check
         !build_model(model_files, &config.draft, &rebuilt, error))
         return false;
     builder build = {files, &config, out, .target = &rebuilt, .heads = heads, .error = error};
-    bool ok =
-        run_builder(&build, config.draft.kind == NETWORK_MTP ? build_qwen35_mtp : build_dflash);
+    bool ok = run_builder(&build, config.draft.kind == NETWORK_MTP ? config.family->mtp.build
+                                                                   : config.family->build);
     rebuilt.kv = out->kv = model->kv;
     model_free_plan(ok ? model : &rebuilt);
     if (ok) *model = rebuilt;

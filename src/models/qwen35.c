@@ -1,7 +1,94 @@
 /* Qwen3.5 and its successors: Gated DeltaNet layers between gated attention ones, each followed by
  * a dense feed-forward block or an MoE block. */
 #include "models/drafters/draft_blocks.h"
-#include "models/families.h"
+
+#include <limits.h>
+#include <stdio.h>
+
+enum { USUAL_PERIOD = 4 };
+
+static const name_row MODEL_TENSORS[] = {{"output_norm", "norm", .centred = true}, {0}};
+
+static const name_row LAYER_TENSORS[] = {
+    {"attn_norm", "input_layernorm", .centred = true},
+    {"post_attention_norm", "post_attention_layernorm", .centred = true},
+
+    {"attn_q", "self_attn.q_proj", PART_QUERY_GATE},
+    {"attn_q_norm", "self_attn.q_norm", PART_HEAD_NORM, .centred = true},
+    {"attn_k_norm", "self_attn.k_norm", PART_HEAD_NORM, .centred = true},
+
+    {"attn_qkv", "linear_attn.in_proj_qkv", PART_VALUE},
+    {"attn_gate", "linear_attn.in_proj_z"},
+    {"ssm_alpha", "linear_attn.in_proj_a", PART_CONTROL},
+    {"ssm_beta", "linear_attn.in_proj_b", PART_CONTROL},
+    {"ssm_conv1d", "linear_attn.conv1d", PART_CONVOLUTION},
+    {"ssm_a", "linear_attn.A_log", PART_DECAY_RATE, .whole = true},
+    {"ssm_dt.bias", "linear_attn.dt_bias", .whole = true},
+    {"ssm_norm", "linear_attn.norm"},
+    {"ssm_out", "linear_attn.out_proj", .input = INPUT_RECURRED},
+
+    {"ffn_gate_inp_shexp", "mlp.shared_expert_gate", PART_CONTROL},
+    {"ffn_gate_shexp", "mlp.shared_expert.gate_proj"},
+    {"ffn_up_shexp", "mlp.shared_expert.up_proj"},
+    {"ffn_down_shexp", "mlp.shared_expert.down_proj", PART_DOWN, INPUT_SHARED_EXPERT},
+    {0},
+};
+
+static const name_row MTP_TENSORS[] = {
+    {"nextn.eh_proj", "fc", PART_FINE, INPUT_PAIR},
+    {"nextn.enorm", "pre_fc_norm_embedding", .centred = true},
+    {"nextn.hnorm", "pre_fc_norm_hidden", .centred = true},
+    {"nextn.embed_tokens", "nextn.embed_tokens", PART_UNUSED},
+    {"nextn.shared_head_head", "nextn.shared_head_head", PART_UNUSED},
+    {0},
+};
+
+/* ---- Settings ---- */
+
+static const expert_keys EXPERT_KEYS = {.count = "num_experts",
+                                        .width = "moe_intermediate_size",
+                                        .gguf_width = "expert_feed_forward_length",
+                                        .shared_width = "shared_expert_intermediate_size"};
+
+static bool has_tensor(const tensor_index *stored, int block, const char *stem) {
+    char name[64];
+    snprintf(name, sizeof name, "blk.%d.%s.weight", block, stem);
+    return tensor_index_find(stored, name) != NULL;
+}
+
+/* block_count includes the MTP layers, even where the file has dropped them. If their number is not
+ * stated, a single block left over after whole periods of the layer pattern is taken for an MTP
+ * layer, unless it is stored as an ordinary layer. */
+static bool set_drafts_apart(const settings *from, const tensor_index *stored, int period,
+                             model_config *config, model_layout *layout, bough_error *error) {
+    int last = config->layers - 1;
+    layout->draft_layers =
+        last > 0 && last % period == 0 &&
+        (has_tensor(stored, last, "nextn.eh_proj") || !has_tensor(stored, last, "attn_norm"));
+    if (!settings_integer(from, "nextn_predict_layers", 0, last, &layout->draft_layers, error))
+        return false;
+    config->layers -= layout->draft_layers;
+    return true;
+}
+
+static bool read_config(const config_source *source, model_config *config, model_layout *layout,
+                        bough_error *error) {
+    const settings *from = &source->keys;
+    int period = USUAL_PERIOD;
+    if (!settings_integer(from, "full_attention_interval", 1, INT_MAX, &period, error) ||
+        (source->stored && !set_drafts_apart(from, source->stored, period, config, layout, error)))
+        return false;
+    layers_repeat_kinds(config, LAYER_RECURRENT, period, period - 1);
+    return layers_read_types(from, LAYER_RECURRENT, config, error) &&
+           layers_read_flags(from, "attention.recurrent_layers", LAYER_RECURRENT, config, error) &&
+           settings_expect_flag(from, "attn_output_gate", error) &&
+           layers_read_deltanet(from, &config->recurrent, error) &&
+           (!config->family->has_experts ||
+            (layers_read_experts(from, &EXPERT_KEYS, &config->experts, error) &&
+             settings_expect_flag(from, "norm_topk_prob", error)));
+}
+
+/* ---- Steps ---- */
 
 static const char FEED_FORWARD_NORM[] = "post_attention_norm.weight";
 
@@ -68,15 +155,13 @@ static attend_step attention(builder *build, int first_key) {
 }
 
 static void feed_forward(builder *build) {
-    if (build->config->experts.count) {
+    if (build->config->experts.count)
         experts(build);
-    } else {
-        emit_gated(build, FEED_FORWARD_NORM, "ffn_gate", "ffn_up");
-        emit_output(build, "ffn_down", BUFFER_INNER, BUFFER_RESIDUAL);
-    }
+    else
+        emit_feed_forward(build, FEED_FORWARD_NORM);
 }
 
-void build_qwen35(builder *build) {
+static void build_qwen35(builder *build) {
     declare_shapes(build->config, build->out);
     emit_embedding(build, false);
     while (next_layer(build)) {
@@ -91,7 +176,7 @@ void build_qwen35(builder *build) {
 
 /* A row's features are the normed hidden state from which its token was predicted, by the model or
  * by this head. The first token has no such state, so position 0 is masked. */
-void build_qwen35_mtp(builder *build) {
+static void build_mtp(builder *build) {
     int hidden = build->config->hidden, *widths = build->out->widths;
     declare_experts(build->config, build->out);
     widths[BUFFER_FEATURES] = widths[BUFFER_HIDDEN_STATES] = hidden;
@@ -109,3 +194,12 @@ void build_qwen35_mtp(builder *build) {
     emit_copy(build, BUFFER_RESIDUAL, OUTPUT_NORM, BUFFER_HIDDEN_STATES, 0);
     emit_draft_head(build);
 }
+
+#define COMMON_FIELDS                                                                              \
+    .defaults = {.context = 32768, .head_size = 256, .norm_epsilon = 1e-6F},                       \
+    .rope = {.share = 0.25, .has_axes = true}, .tensors = {MODEL_TENSORS, LAYER_TENSORS},          \
+    .read_config = read_config, .build = build_qwen35, .mtp = {MTP_TENSORS, build_mtp}
+
+const model_family QWEN35 = {.gguf_name = "qwen35", .hf_name = "qwen3_5", COMMON_FIELDS};
+const model_family QWEN35_MOE = {
+    .gguf_name = "qwen35moe", .hf_name = "qwen3_5_moe", .has_experts = true, COMMON_FIELDS};

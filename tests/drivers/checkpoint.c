@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "models/registry.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -95,7 +96,7 @@ int main(int count, char **arguments) {
     const char *quant = count > 2 && strcmp(arguments[2], "-") != 0 ? arguments[2] : NULL;
     bough_error error;
     buffer out = {0};
-    checkpoint *files = checkpoint_open(arguments[1], quant, &error);
+    checkpoint *files = checkpoint_open(&FAMILIES, arguments[1], quant, &error);
     bool ok = files && describe(files, dump, &out, &error);
     puts(ok ? out.data : error.message);
     buffer_free(&out);

@@ -16,6 +16,7 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "models/model.h"
+#include "models/registry.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -233,8 +234,8 @@ static bool run_schedule(trial *test, int index) {
 static void add_hidden_states(trial *test, const checkpoint *files, const char *path,
                               const char *draft) {
     bough_error error;
-    checkpoint *own = strcmp(draft, "mtp") == 0 ? checkpoint_open_mtp(path, &error)
-                                                : checkpoint_open(draft, NULL, &error);
+    checkpoint *own = strcmp(draft, "mtp") == 0 ? checkpoint_open_mtp(&FAMILIES, path, &error)
+                                                : checkpoint_open(&FAMILIES, draft, NULL, &error);
     plan steps;
     draft_heads heads;
     if (!own || !model_build_drafter(files, &test->model, own, &steps, &heads, &error))
@@ -247,7 +248,7 @@ int main(int argc, char **argv) {
     if (argc != 4 && argc != 5) return EXIT_FAILURE;
     static trial test;
     bough_error error;
-    checkpoint *files = checkpoint_open(argv[1], NULL, &error);
+    checkpoint *files = checkpoint_open(&FAMILIES, argv[1], NULL, &error);
     if (!files || !model_build_plan(files, &test.model, &error)) give_up(&error);
     set_kv_types(&test.model);
     test.seed = strtoull(argv[2], NULL, 10);

@@ -7,6 +7,7 @@
 #include "../random.h"
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "models/registry.h"
 #include "text/grammar/matcher.h"
 
 #include <stdio.h>
@@ -152,7 +153,7 @@ static void serve(walker *self) {
 
 int main(int argc, char **argv) {
     bough_error error = {BOUGH_INVALID, "usage: grammar PATH"};
-    checkpoint *files = argc == 2 ? checkpoint_open(argv[1], NULL, &error) : NULL;
+    checkpoint *files = argc == 2 ? checkpoint_open(&FAMILIES, argv[1], NULL, &error) : NULL;
     tokenizer *vocabulary = files ? tokenizer_load(files, &error) : NULL;
     checkpoint_close(files);
     lexicon *words = vocabulary ? lexicon_new(vocabulary, &error) : NULL;

@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/numbers.h"
 #include "models/model.h"
+#include "models/registry.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -55,7 +56,7 @@ int main(int count, char **arguments) {
     buffer input = {0};
     plan steps = {0};
     const char *quant = strcmp(arguments[2], "-") != 0 ? arguments[2] : NULL;
-    checkpoint *files = checkpoint_open(arguments[1], quant, &error);
+    checkpoint *files = checkpoint_open(&FAMILIES, arguments[1], quant, &error);
     bool ok = files && model_build_plan(files, &steps, &error) &&
               file_read_stream(0, "input", MAX_TOKENS * sizeof(bough_token), &input, &error) &&
               run(&steps, &input, arguments + 3, &error);

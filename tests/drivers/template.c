@@ -6,6 +6,7 @@
  * bytes) and perhaps "tokens"; or "status" and "error". It all runs on a 512 KiB stack. */
 #include "base/memory.h"
 #include "chat/template/prompt.h"
+#include "models/registry.h"
 #include "text/jinja/value.h"
 
 #include <pthread.h>
@@ -111,7 +112,7 @@ static bool run_on_small_stack(model_text *model, bough_error *error) {
 
 int main(int count, char **arguments) {
     bough_error error = {BOUGH_INVALID, "usage: template MODEL"};
-    checkpoint *files = count == 2 ? checkpoint_open(arguments[1], NULL, &error) : NULL;
+    checkpoint *files = count == 2 ? checkpoint_open(&FAMILIES, arguments[1], NULL, &error) : NULL;
     tokenizer *vocabulary = files ? tokenizer_load(files, &error) : NULL;
     bool ok = vocabulary &&
               run_on_small_stack(&(model_text){checkpoint_text_config(files), vocabulary}, &error);

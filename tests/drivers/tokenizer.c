@@ -4,6 +4,7 @@
 #include "text/tokenizer/tokenizer.h"
 #include "base/json.h"
 #include "base/memory.h"
+#include "models/registry.h"
 
 #include <stdio.h>
 
@@ -77,7 +78,7 @@ static void answer(const tokenizer *vocabulary, uint32_t command, unsigned flags
 
 int main(int argc, char **argv) {
     bough_error error = {BOUGH_INVALID, "usage: tokenizer PATH"};
-    checkpoint *files = argc == 2 ? checkpoint_open(argv[1], NULL, &error) : NULL;
+    checkpoint *files = argc == 2 ? checkpoint_open(&FAMILIES, argv[1], NULL, &error) : NULL;
     tokenizer *vocabulary = files ? tokenizer_load(files, &error) : NULL;
     checkpoint_close(files);
     if (!vocabulary) {

@@ -11,6 +11,7 @@
 #include "base/memory.h"
 #include "engine/encoders/encoder.h"
 #include "models/model.h"
+#include "models/registry.h"
 #include "models/vision/patches.h"
 
 #include <stdio.h>
@@ -155,7 +156,7 @@ static bool answer_all(subject *self, const char *what) {
 
 static bool open_model(subject *self, const char *path, const char *mmproj) {
     bough_error *error = &self->error;
-    checkpoint *files = checkpoint_open(path, NULL, error);
+    checkpoint *files = checkpoint_open(&FAMILIES, path, NULL, error);
     tokenizer *vocabulary = files ? tokenizer_load(files, error) : NULL;
     if (vocabulary) self->processor = vision_open(files, vocabulary, mmproj, error);
     if (self->processor && model_build_tower(self->processor, &self->vision_tower.steps, error) &&

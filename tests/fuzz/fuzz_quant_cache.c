@@ -3,6 +3,7 @@
 #include "checkpoint/quant_cache/folder.h"
 #include "checkpoint/quant_cache/quant_cache.h"
 #include "harness.h"
+#include "models/registry.h"
 
 #define MODEL TEST_DATA "/tiny/qwen3"
 
@@ -37,7 +38,7 @@ static quant_cache_outcome load(void) {
 
 static void start(void) {
     bough_error error;
-    files = checkpoint_open(MODEL, "q8_0", &error);
+    files = checkpoint_open(&FAMILIES, MODEL, "q8_0", &error);
     require(files && quant_cache_locate(&place, ".", MODEL, "q8_0", &error), &error);
     true_sum = sum_rows(NULL);
     INVARIANT(load() == QUANT_CACHE_WRITTEN);

@@ -1,6 +1,7 @@
 /* tokenizer.json, tokenizer_config.json, special_tokens_map.json, and a text to encode. */
 #include "harness.h"
 #include "models.h"
+#include "models/registry.h"
 
 #include <unistd.h>
 
@@ -10,7 +11,7 @@ static void start(void) {
     bough_error error;
     INVARIANT(symlink(TEST_DATA "/tiny/qwen2/config.json", "config.json") == 0);
     INVARIANT(symlink(TEST_DATA "/tiny/qwen2/model.safetensors", "model.safetensors") == 0);
-    files = checkpoint_open(".", NULL, &error);
+    files = checkpoint_open(&FAMILIES, ".", NULL, &error);
     require(files, &error);
 }
 

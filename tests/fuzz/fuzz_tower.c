@@ -6,6 +6,7 @@
 #include "harness.h"
 #include "models.h"
 #include "models/model.h"
+#include "models/registry.h"
 #include "models/vision/patches.h"
 
 #include <unistd.h>
@@ -27,7 +28,7 @@ static void start(void) {
     bough_error error;
     for (size_t i = 0; i < COUNT_OF(models); i++) {
         models[i].vocabulary = tokenizer_of(models[i].path);
-        models[i].files = checkpoint_open(models[i].path, NULL, &error);
+        models[i].files = checkpoint_open(&FAMILIES, models[i].path, NULL, &error);
         require(models[i].files && model_build_plan(models[i].files, &models[i].steps, &error),
                 &error);
         models[i].device = cpu_open(&models[i].steps, NULL, 1, &error);
@@ -82,7 +83,7 @@ static void try_folder(slice input) {
     unlink("model.safetensors");
     INVARIANT(symlink(models[model].weights, "model.safetensors") == 0);
     bough_error error;
-    checkpoint *files = checkpoint_open(".", NULL, &error);
+    checkpoint *files = checkpoint_open(&FAMILIES, ".", NULL, &error);
     if (files && vision_is_built_in(files)) try_tower(files, model, NULL, seed);
     checkpoint_close(files);
 }

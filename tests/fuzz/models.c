@@ -3,6 +3,7 @@
 #include "base/utf8.h"
 #include "harness.h"
 #include "models/model.h"
+#include "models/registry.h"
 #include "text/grammar/lexicon.h"
 
 #include <stdlib.h>
@@ -27,7 +28,7 @@ void try_tokenizer(const tokenizer *vocabulary, slice text) {
 
 tokenizer *tokenizer_of(const char *path) {
     bough_error error;
-    checkpoint *files = checkpoint_open(path, NULL, &error);
+    checkpoint *files = checkpoint_open(&FAMILIES, path, NULL, &error);
     tokenizer *vocabulary = files ? tokenizer_load(files, &error) : NULL;
     require(vocabulary, &error);
     checkpoint_close(files);
@@ -97,7 +98,7 @@ static bool is_new_shape(const checkpoint *files) {
 static bool fits_tiny_model(const checkpoint *files, const char *path) {
     bough_error error;
     plan steps, draft_steps;
-    checkpoint *model = checkpoint_open(path, NULL, &error);
+    checkpoint *model = checkpoint_open(&FAMILIES, path, NULL, &error);
     require(model && model_build_plan(model, &steps, &error), &error);
     bool fits = model_build_drafter(model, &steps, files, &draft_steps, &(draft_heads){0}, &error);
     if (fits) model_free_plan(&draft_steps);
@@ -117,7 +118,7 @@ static void try_drafter(const checkpoint *files, const char *path) {
 
 void try_model(const char *path, const char *quant) {
     bough_error error = {0};
-    checkpoint *files = checkpoint_open(path, quant, &error);
+    checkpoint *files = checkpoint_open(&FAMILIES, path, quant, &error);
     if (!files) {
         check_refusal(&error);
         return;

@@ -1,9 +1,10 @@
 #include "check.h"
 #include "checkpoint/checkpoint.h"
+#include "models/registry.h"
 
 static int open_tiny(void **state) {
     bough_error error;
-    *state = checkpoint_open(TEST_DATA "/tiny/llama.gguf", NULL, &error);
+    *state = checkpoint_open(&FAMILIES, TEST_DATA "/tiny/llama.gguf", NULL, &error);
     return *state ? 0 : -1;
 }
 

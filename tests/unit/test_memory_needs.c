@@ -5,6 +5,7 @@
 #include "backends/cpu/executor.h"
 #include "backends/device.h"
 #include "models/model.h"
+#include "models/registry.h"
 
 /* A region maps a fixed margin beyond the bytes that it was asked for. */
 static size_t bytes_of(const region *memory) {
@@ -38,7 +39,7 @@ static memory_needs check_needs(backend *device, const plan *steps) {
 
 static checkpoint *open_plan(const char *path, plan *steps) {
     bough_error error;
-    checkpoint *files = checkpoint_open(path, NULL, &error);
+    checkpoint *files = checkpoint_open(&FAMILIES, path, NULL, &error);
     REQUIRE_OK(files && model_build_plan(files, steps, &error), error);
     return files;
 }
@@ -79,7 +80,8 @@ TEST(a_drafter_is_not_charged_for_the_weights_that_it_borrows) {
     plan steps, draft_steps;
     draft_heads heads;
     bough_error error;
-    checkpoint *files = open_plan(path, &steps), *head = checkpoint_open_mtp(path, &error);
+    checkpoint *files = open_plan(path, &steps),
+               *head = checkpoint_open_mtp(&FAMILIES, path, &error);
     REQUIRE_OK(head && model_build_drafter(files, &steps, head, &draft_steps, &heads, &error),
                error);
     bool borrows = false;

@@ -2,13 +2,7 @@
 
 #include "base/numbers.h"
 #include "base/printable.h"
-#include "checkpoint/config/bert.h"
-#include "checkpoint/config/design.h"
-#include "checkpoint/config/drafter.h"
-#include "checkpoint/config/rope.h"
 #include "checkpoint/formats/mlx.h"
-
-#include <stdio.h>
 
 /* A size whose field is still 0 when it is read must be in the file, unless it can be derived. */
 static const struct {
@@ -28,14 +22,14 @@ static const struct {
     {"max_position_embeddings", "context_length", offsetof(model_config, context), MAX_CONTEXT},
 };
 
-static bool read_sizes(const settings *from, const family *kind, model_config *out,
-                       bough_error *error) {
-    snprintf(out->architecture, sizeof out->architecture, "%s", kind->architecture);
+static bool read_sizes(const settings *from, model_config *out, bough_error *error) {
+    const model_family *family = out->family;
     for (size_t i = 0; i < COUNT_OF(SIZES); i++) {
-        const char *key = from->metadata ? SIZES[i].gguf_key : SIZES[i].json_key;
+        const char *key = settings_key(from, SIZES[i].json_key, SIZES[i].gguf_key);
         int *size = (int *)((char *)out + SIZES[i].field);
-        if (size == &out->feed_forward && kind->has_experts) continue;
-        bool optional = SIZES[i].derived || (size == &out->vocabulary && kind == &FAMILY_DFLASH);
+        if (size == &out->feed_forward && family->has_experts) continue;
+        bool optional =
+            SIZES[i].derived || (size == &out->vocabulary && family->role == FAMILY_DRAFTER);
         if (*size == 0 && !optional && !settings_require(from, key, error)) return false;
         if (!settings_integer(from, key, 1, SIZES[i].limit, size, error)) return false;
     }
@@ -51,27 +45,46 @@ static bool read_sizes(const settings *from, const family *kind, model_config *o
     return true;
 }
 
-static const family *read_family(const settings *from, const char *key, bough_error *error) {
+/* Looks the key's value up as a model_type or as an architecture. The error lists the models that
+ * can be run. */
+static const model_family *read_family(const family_registry *known, const settings *from,
+                                       const char *key, bough_error *error) {
     slice name = {0};
     if (!settings_require(from, key, error) || !settings_text(from, key, &name, error)) return NULL;
-    if (from->metadata && slice_is(name, FAMILY_DFLASH.architecture)) return &FAMILY_DFLASH;
-    return family_find(name, !from->metadata, error);
+    slice stem = name;
+    if (!from->metadata && slice_ends_with(name, "_text")) stem.length -= strlen("_text");
+    buffer names = {0};
+    const model_family *found = NULL;
+    for (const model_family *const *each = known->families; *each; each++) {
+        const char *own = settings_key(from, (*each)->hf_name, (*each)->gguf_name);
+        if (own && slice_is(stem, own)) found = *each;
+        if ((*each)->role != FAMILY_DRAFTER)
+            buffer_format(&names, "%s%s", each == known->families ? "" : ", ", own);
+    }
+    if (!found)
+        error_set(error, BOUGH_UNSUPPORTED, "the architecture \"%s\" is not supported (known: %s)",
+                  printable(name).text, buffer_view(&names).data);
+    buffer_free(&names);
+    return found;
 }
 
 /* ---- config.json ---- */
 
 /* The text model's settings: in text_config, or at the top where there is none. */
-static const family *find_text_model(const settings *top, settings *text, bough_error *error) {
+static const model_family *find_text_model(const family_registry *known, const settings *top,
+                                           settings *text, bough_error *error) {
+    for (const model_family *const *each = known->families; *each; each++)
+        if ((*each)->recognise && (*each)->recognise(top->object, text)) return *each;
     *text = (settings){json_get(top->object, "text_config"), .prefix = "text_config"};
     bool is_nested = json_kind_of(text->object) == JSON_OBJECT;
     if (!is_nested) *text = *top;
     /* MiniCPM-V wraps another family's text model, which its text_config names. */
     bool wraps = slice_is(json_string(json_get(top->object, "model_type")), "minicpmv4_7");
-    return read_family(wraps && is_nested ? text : top, "model_type", error);
+    return read_family(known, wraps && is_nested ? text : top, "model_type", error);
 }
 
-static bool check_activation(const settings *from, const family *kind, bough_error *error) {
-    const char *key = kind->design == DESIGN_MUSE ? "hidden_activation" : "hidden_act";
+static bool check_activation(const settings *from, const model_family *family, bough_error *error) {
+    const char *key = family->activation_key ? family->activation_key : "hidden_act";
     slice activation = slice_of("silu");
     if (!settings_text(from, key, &activation, error)) return false;
     return slice_is(activation, "silu") || slice_is(activation, "swish") ||
@@ -79,19 +92,17 @@ static bool check_activation(const settings *from, const family *kind, bough_err
                 printable(activation).text);
 }
 
-static bool check_features(const settings *from, const family *kind, bough_error *error) {
+static bool check_decoder(const config_source *source, const model_family *family,
+                          bough_error *error) {
     static const char *const experts[] = {"num_experts", "num_local_experts", "n_routed_experts"};
-    for (size_t i = 0; !kind->has_experts && i < COUNT_OF(experts); i++)
-        if (!settings_expect(from, experts[i], 0, error)) return false;
-    return settings_expect_flag(from, "is_causal", error);
-}
-
-static bool check_class(const json *root, bough_error *error) {
-    slice head = json_string(json_at(json_get(root, "architectures"), 0));
-    return head.length == 0 || slice_ends_with(head, "ForCausalLM") ||
-           slice_ends_with(head, "ForConditionalGeneration") ||
-           FAIL(error, BOUGH_UNSUPPORTED, "%s is not a model that generates text",
-                printable(head).text);
+    slice class = config_class(source->root);
+    if (class.length && !slice_ends_with(class, "ForCausalLM") &&
+        !slice_ends_with(class, "ForConditionalGeneration"))
+        return FAIL(error, BOUGH_UNSUPPORTED, "%s is not a model that generates text",
+                    printable(class).text);
+    for (size_t i = 0; !family->has_experts && i < COUNT_OF(experts); i++)
+        if (!settings_expect(&source->keys, experts[i], 0, error)) return false;
+    return settings_expect_flag(&source->keys, "is_causal", error);
 }
 
 /* transformers obeys the top-level tie_word_embeddings. MLX obeys the one in text_config, and does
@@ -105,48 +116,53 @@ static bool read_tying(const settings *top, const settings *text, model_layout *
     return true;
 }
 
-bool config_from_json(const json *root, model_config *out, model_layout *layout,
-                      bough_error *error) {
+bool config_from_json(const family_registry *known, const json *root, model_config *out,
+                      model_layout *layout, bough_error *error) {
     const settings top = {root};
-    settings text;
-    bool drafts = drafter_find_backbone(root, &text);
-    const family *kind = drafts ? &FAMILY_DFLASH : find_text_model(&top, &text, error);
-    if (!kind) return false;
-    *layout = (model_layout){kind, .in_folder = true};
-    *out = (model_config){.context = kind->context,
-                          .head_size = kind->head_size,
-                          .norm_epsilon = kind->design == DESIGN_MUSE ? 1e-5F : 1e-6F};
-    if (kind->design == DESIGN_BERT) {
+    config_source source = {.root = root};
+    const settings *text = &source.keys;
+    const model_family *family = find_text_model(known, &top, &source.keys, error);
+    if (!family) return false;
+    *layout = (model_layout){.in_folder = true, .tied = family->defaults.tied};
+    *out = (model_config){.family = family,
+                          .architecture = family->gguf_name,
+                          .context = family->defaults.context,
+                          .head_size = family->defaults.head_size,
+                          .norm_epsilon = family->defaults.norm_epsilon};
+    if (!(family->check_class ? family->check_class(root, error)
+                              : check_decoder(&source, family, error)))
+        return false;
+    if (family->role == FAMILY_ENCODER) {
         layout->may_tie = true;
-        return read_sizes(&text, kind, out, error) && bert_read_settings(&text, out, error);
+        return read_sizes(text, out, error) && family->read_config(&source, out, layout, error);
     }
-    bool ok = drafts ? drafter_check_class(root, error)
-                     : check_class(root, error) && check_features(&text, kind, error);
-    return ok && mlx_read_config(root, &layout->packed, error) &&
-           check_activation(&text, kind, error) && read_sizes(&text, kind, out, error) &&
-           settings_float(&text, "rms_norm_eps", 0, 1, &out->norm_epsilon, error) &&
-           read_tying(&top, &text, layout, error) &&
-           rope_from_json(text.object, kind->design, out, error) &&
-           design_read(&text, NULL, out, layout, error) &&
-           (!drafts || drafter_from_json(root, out, error));
+    return mlx_read_config(root, &layout->packed, error) && check_activation(text, family, error) &&
+           read_sizes(text, out, error) &&
+           settings_float(text, "rms_norm_eps", 0, 1, &out->norm_epsilon, error) &&
+           read_tying(&top, text, layout, error) &&
+           rope_from_json(text->object, &family->rope, out, error) &&
+           family->read_config(&source, out, layout, error);
 }
 
 /* ---- GGUF ---- */
 
-const family *config_gguf_family(const gguf *metadata, bough_error *error) {
+const model_family *config_gguf_family(const family_registry *known, const gguf *metadata,
+                                       bough_error *error) {
     const settings general = {.metadata = metadata, .prefix = "general"};
-    const family *kind = read_family(&general, "architecture", error);
-    if (!kind) return NULL;
-    const settings from = {.metadata = metadata, .prefix = kind->architecture};
-    bool ok = (kind->has_experts || settings_expect(&from, "expert_count", 0, error)) &&
-              (kind->design & (DESIGN_DFLASH | DESIGN_BERT) ||
-               settings_expect(&from, "attention.causal", 1, error));
-    return ok ? kind : NULL;
+    const model_family *family = read_family(known, &general, "architecture", error);
+    if (!family) return NULL;
+    const settings from = {.metadata = metadata, .prefix = family->gguf_name};
+    bool ok =
+        (family->has_experts || settings_expect(&from, "expert_count", 0, error)) &&
+        (family->role != FAMILY_DECODER || settings_expect(&from, "attention.causal", 1, error));
+    return ok ? family : NULL;
 }
 
-bool config_from_gguf(const gguf *metadata, const family *kind, const tensor_index *stored,
+bool config_from_gguf(const gguf *metadata, const model_family *family, const tensor_index *stored,
                       model_config *out, model_layout *layout, bough_error *error) {
-    const settings from = {.metadata = metadata, .prefix = kind->architecture};
+    const config_source source = {{.metadata = metadata, .prefix = family->gguf_name},
+                                  .stored = stored};
+    const settings *from = &source.keys;
     const char *epsilon = "attention.layer_norm_rms_epsilon";
     /* Few files state the vocabulary's size. */
     const stored_tensor *table = tensor_index_find(stored, "token_embd.weight");
@@ -155,15 +171,17 @@ bool config_from_gguf(const gguf *metadata, const family *kind, const tensor_ind
     if (tokens > MAX_VOCABULARY)
         return FAIL(error, BOUGH_INVALID, "a vocabulary of %zu tokens; the limit is %d", tokens,
                     MAX_VOCABULARY);
-    *out = (model_config){.vocabulary = (int)tokens};
-    *layout = (model_layout){kind, .may_tie = true};
-    if (!read_sizes(&from, kind, out, error)) return false;
-    if (kind->design == DESIGN_BERT) return bert_read_settings(&from, out, error);
-    return settings_require(&from, epsilon, error) &&
-           settings_float(&from, epsilon, 0, 1, &out->norm_epsilon, error) &&
-           settings_expect(&from, "attention.value_length", out->head_size, error) &&
-           rope_from_gguf(&from, kind->design, tensor_index_find(stored, "rope_freqs.weight"), out,
+    *out = (model_config){.family = family,
+                          .architecture = family->gguf_name,
+                          .vocabulary = (int)tokens,
+                          .norm_epsilon = family->defaults.norm_epsilon};
+    *layout = (model_layout){.may_tie = true};
+    if (!read_sizes(from, out, error)) return false;
+    if (family->role == FAMILY_ENCODER) return family->read_config(&source, out, layout, error);
+    return settings_require(from, epsilon, error) &&
+           settings_float(from, epsilon, 0, 1, &out->norm_epsilon, error) &&
+           settings_expect(from, "attention.value_length", out->head_size, error) &&
+           rope_from_gguf(from, &family->rope, tensor_index_find(stored, "rope_freqs.weight"), out,
                           error) &&
-           design_read(&from, stored, out, layout, error) &&
-           (kind != &FAMILY_DFLASH || drafter_from_gguf(&from, stored, out, error));
+           family->read_config(&source, out, layout, error);
 }

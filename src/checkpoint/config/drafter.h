@@ -1,17 +1,8 @@
-/* Reads the settings that only drafters have. Errors name the key. */
+/* The parts of a drafter's config that come from its model's, or from its tensors. */
 #pragma once
 
 #include "checkpoint/config/config.h"
-#include "checkpoint/config/settings.h"
 
-/* Whether config.json is a drafter's, of any kind. If so, its layers' sizes are in *backbone. */
-bool drafter_find_backbone(const json *root, settings *backbone);
-bool drafter_check_class(const json *root, bough_error *error);
-
-/* Each completes a config whose sizes and kinds of layer have been read. */
-bool drafter_from_json(const json *root, model_config *config, bough_error *error);
-bool drafter_from_gguf(const settings *from, const tensor_index *stored, model_config *config,
-                       bough_error *error);
 /* Turns a model's config into that of its MTP head. */
 void drafter_from_trunk(model_config *config);
 

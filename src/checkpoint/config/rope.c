@@ -102,7 +102,7 @@ static bool check_dimensions(const scaling *how, bough_error *error) {
                 "RoPE would turn %d dimensions; it needs an even number from 2", how->dimensions);
 }
 
-/* Interleaved M-RoPE: Qwen3.5 assigns the pairs to the three axes in turn, until an axis has as
+/* Interleaved M-RoPE: the pairs go to the three axes in turn, until an axis has as
  * many as its section states. The remaining pairs go to the first axis. */
 static bool deal_axes(const settings *from, const char *key, rope_config *rope,
                       bough_error *error) {
@@ -122,15 +122,12 @@ static bool deal_axes(const settings *from, const char *key, rope_config *rope,
 
 /* ---- config.json ---- */
 
-/* Only Qwen3.5 has partial RoPE: it rotates a quarter of each head, unless the config says
- * otherwise. A block drafter rotates the whole head, whatever partial_rotary_factor it has
- * inherited from its target's config. */
-static bool read_share(const settings *from, family_design design, double *share,
+static bool read_share(const settings *from, const rope_rules *rules, double *share,
                        bough_error *error) {
     const char *key = "partial_rotary_factor";
-    if (design == DESIGN_DFLASH) return true;
-    return design == DESIGN_QWEN35 ? settings_number(from, key, 0, 1, share, error)
-                                   : settings_expect(from, key, 1, error);
+    if (rules->ignores_share) return true;
+    return rules->share > 0 ? settings_number(from, key, 0, 1, share, error)
+                            : settings_expect(from, key, 1, error);
 }
 
 static bool read_llama3(const settings *from, scaling *how, bough_error *error) {
@@ -172,7 +169,7 @@ static bool read_kind(const settings *from, int context, scaling *how, bough_err
 }
 
 /* transformers 4 has rope_theta beside rope_scaling; 5 has everything in rope_parameters. */
-bool rope_from_json(const json *root, family_design design, model_config *config,
+bool rope_from_json(const json *root, const rope_rules *rules, model_config *config,
                     bough_error *error) {
     const json *old = json_get(root, "rope_scaling");
     bool is_old = old && (json_kind_of(old) != JSON_OBJECT || json_count(old) > 0);
@@ -187,22 +184,22 @@ bool rope_from_json(const json *root, family_design design, model_config *config
     scaling how = scaling_defaults(config);
     /* A rope_scaling block added to a newer config keeps the base that the model was saved with. */
     const settings saved = {json_get(root, "rope_parameters"), .prefix = "rope_parameters"};
-    double share = design == DESIGN_QWEN35 ? 0.25 : 1;
-    bool ok = settings_number(&outer, "rope_theta", MIN_BASE, MAX_BASE, &how.base, error) &&
-              settings_number(&saved, "rope_theta", MIN_BASE, MAX_BASE, &how.base, error) &&
-              settings_number(&inner, "rope_theta", MIN_BASE, MAX_BASE, &how.base, error) &&
-              settings_integer(&inner, trained, 1, MAX_CONTEXT, &how.trained, error) &&
-              settings_integer(&outer, trained, 1, MAX_CONTEXT, &how.trained, error) &&
-              read_share(&outer, design, &share, error) &&
-              read_share(&saved, design, &share, error) &&
-              read_share(&inner, design, &share, error) &&
-              read_kind(&inner, config->context, &how, error);
+    double share = rules->share > 0 ? rules->share : 1;
+    if (rules->base > 0) how.base = rules->base;
+    bool ok =
+        settings_number(&outer, "rope_theta", MIN_BASE, MAX_BASE, &how.base, error) &&
+        settings_number(&saved, "rope_theta", MIN_BASE, MAX_BASE, &how.base, error) &&
+        settings_number(&inner, "rope_theta", MIN_BASE, MAX_BASE, &how.base, error) &&
+        settings_integer(&inner, trained, 1, MAX_CONTEXT, &how.trained, error) &&
+        settings_integer(&outer, trained, 1, MAX_CONTEXT, &how.trained, error) &&
+        read_share(&outer, rules, &share, error) && read_share(&saved, rules, &share, error) &&
+        read_share(&inner, rules, &share, error) && read_kind(&inner, config->context, &how, error);
     how.dimensions = (int)(config->head_size * share);
     if (!ok || !check_dimensions(&how, error)) return false;
     apply(&how, config);
     const char *sections = "mrope_section";
-    return design != DESIGN_QWEN35 || deal_axes(settings_has(&inner, sections) ? &inner : &saved,
-                                                sections, &config->rope, error);
+    return !rules->has_axes || deal_axes(settings_has(&inner, sections) ? &inner : &saved, sections,
+                                         &config->rope, error);
 }
 
 /* ---- GGUF ---- */
@@ -251,18 +248,17 @@ static bool divide(const stored_tensor *divisors, rope_config *rope, bough_error
     return true;
 }
 
-bool rope_from_gguf(const settings *from, family_design design, const stored_tensor *divisors,
+bool rope_from_gguf(const settings *from, const rope_rules *rules, const stored_tensor *divisors,
                     model_config *config, bough_error *error) {
     scaling how = scaling_defaults(config);
     double extra_scale = 1;
     const char *count = "rope.dimension_count";
     bool counted =
-        design == DESIGN_QWEN35
+        rules->share > 0
             ? settings_integer(from, count, 2, config->head_size, &how.dimensions, error)
-            : design == DESIGN_DFLASH || settings_expect(from, count, config->head_size, error);
-    /* In Muse Glimmer, only the sliding-window layers use RoPE. */
-    bool sliding = design == DESIGN_MUSE && settings_has(from, "rope.freq_base_swa");
-    const char *base = sliding ? "rope.freq_base_swa" : "rope.freq_base";
+            : rules->ignores_share || settings_expect(from, count, config->head_size, error);
+    const char *base = rules->gguf_base_key;
+    if (!base || !settings_has(from, base)) base = "rope.freq_base";
     if (!counted || !check_dimensions(&how, error) ||
         !settings_number(from, base, MIN_BASE, MAX_BASE, &how.base, error) ||
         !settings_expect(from, "rope.scaling.alpha", 0, error) ||
@@ -271,8 +267,7 @@ bool rope_from_gguf(const settings *from, family_design design, const stored_ten
         return false;
     apply(&how, config);
     config->rope.scale *= (float)extra_scale;
-    if (design == DESIGN_QWEN35 &&
-        !deal_axes(from, "rope.dimension_sections", &config->rope, error))
+    if (rules->has_axes && !deal_axes(from, "rope.dimension_sections", &config->rope, error))
         return false;
     return !divisors || divide(divisors, &config->rope, error);
 }

@@ -10,6 +10,12 @@ typedef struct {
     const char *prefix;
 } settings;
 
+/* Whichever of the two spellings these settings use. */
+static inline const char *settings_key(const settings *from, const char *json_key,
+                                       const char *gguf_key) {
+    return from->metadata ? gguf_key : json_key;
+}
+
 /* NULL if it is absent, or if the settings are JSON. */
 const gguf_value *settings_in_metadata(const settings *from, const char *key);
 bool settings_has(const settings *from, const char *key);

@@ -1,127 +1,48 @@
 #include "checkpoint/tensors/names.h"
 
-#include "base/numbers.h"
+#include "checkpoint/family.h"
 #include "checkpoint/tower/tower_names.h"
 
 #include <stdio.h>
 
-enum {
-    LLAMA = DESIGN_LLAMA,
-    QWEN35 = DESIGN_QWEN35,
-    MUSE = DESIGN_MUSE,
-    DFLASH = DESIGN_DFLASH,
-    MTP = DESIGN_MTP,
-    BERT = DESIGN_BERT,
-    MODELS = LLAMA | QWEN35 | MUSE,
-    ALL = MODELS | DFLASH
+/* The common rows, which are Llama's and those of the usual experts. */
+static const name_row MODEL_NAMES[] = {
+    {"token_embd", "embed_tokens", PART_EMBEDDING},
+    {"output_norm", "norm"},
+    {"output", "lm_head", PART_HEAD},
+    {"rope_freqs.weight", "rotary_emb.inv_freq", PART_UNUSED, .whole = true},
+    {0},
 };
 
-typedef struct {
-    const char *gguf, *folder; /* without ".weight" or ".bias", unless `whole` */
-    unsigned designs;
-    tensor_part part;
-    tensor_input input;
-    unsigned centred; /* the designs in which this norm is stored minus 1 */
-    bool whole;
-} name_pair;
+static const name_row LAYER_NAMES[] = {
+    {"attn_norm", "input_layernorm"},
+    {"attn_q", "self_attn.q_proj", PART_QUERY},
+    {"attn_k", "self_attn.k_proj", PART_KEY},
+    {"attn_v", "self_attn.v_proj", PART_VALUE},
+    {"attn_q_norm", "self_attn.q_norm", PART_HEAD_NORM},
+    {"attn_k_norm", "self_attn.k_norm", PART_HEAD_NORM},
+    {"attn_output", "self_attn.o_proj", .input = INPUT_ATTENDED},
+    {"attn_rot_embd", "self_attn.rotary_emb.inv_freq", PART_UNUSED, .whole = true},
 
-static const name_pair MODEL_NAMES[] = {
-    {"token_embd", "embed_tokens", MODELS, PART_EMBEDDING},
-    {"output_norm", "norm", ALL, .centred = QWEN35},
-    {"output", "lm_head", ALL, PART_HEAD},
-    {"rope_freqs.weight", "rotary_emb.inv_freq", ALL, PART_UNUSED, .whole = true},
+    {"ffn_norm", "post_attention_layernorm"},
+    {"ffn_gate", "mlp.gate_proj"},
+    {"ffn_up", "mlp.up_proj"},
+    {"ffn_down", "mlp.down_proj", PART_DOWN, INPUT_INNER},
 
-    {"nextn.eh_proj", "fc", MTP, PART_FINE, INPUT_PAIR},
-    {"nextn.enorm", "pre_fc_norm_embedding", MTP, .centred = MTP},
-    {"nextn.hnorm", "pre_fc_norm_hidden", MTP, .centred = MTP},
-    {"nextn.embed_tokens", "nextn.embed_tokens", MTP, PART_UNUSED},
-    {"nextn.shared_head_head", "nextn.shared_head_head", MTP, PART_UNUSED},
-
-    /* An embedding table in a block drafter's files is a frozen copy of its target's. */
-    {"token_embd", "embed_tokens", DFLASH, PART_UNUSED},
-    {"d2t", "d2t", DFLASH, PART_UNUSED, .whole = true},
-    {"fc", "fc", DFLASH, PART_FINE, INPUT_HIDDEN_STATES},
-    {"fc", "encoder.fc", DFLASH, PART_FINE, INPUT_HIDDEN_STATES},
-    {"enc.output_norm", "hidden_norm", DFLASH},
-    {"enc.output_norm", "encoder.output_norm_enc", DFLASH},
-    {"selector_hidden", "candidate_selector.hidden_projection", DFLASH, PART_FINE},
-    {"selector_predecessor", "candidate_selector.predecessor_codebook", DFLASH, PART_FINE,
-     INPUT_RANK},
-    {"selector_successor", "candidate_selector.successor_codebook", DFLASH, PART_FINE, INPUT_RANK},
-    {"selector_predecessor.weight", "candidate_selector.predecessor_codebook", DFLASH, PART_FINE,
-     .whole = true},
-    {"selector_successor.weight", "candidate_selector.successor_codebook", DFLASH, PART_FINE,
-     .whole = true},
-    {"markov_w1", "markov_head.markov_w1", DFLASH, PART_FINE, INPUT_RANK},
-    {"markov_w2", "markov_head.markov_w2", DFLASH, PART_FINE, INPUT_RANK},
-    {"conf_proj", "confidence_head.proj", DFLASH},
-
-    {"token_embd", "embeddings.word_embeddings", BERT, PART_EMBEDDING},
-    {"token_types", "embeddings.token_type_embeddings", BERT, PART_CONTROL},
-    {"position_embd", "embeddings.position_embeddings", BERT, PART_CONTROL},
-    {"token_embd_norm", "embeddings.LayerNorm", BERT},
-};
-
-/* These follow "blk.N." and "layers.N.". */
-static const name_pair LAYER_NAMES[] = {
-    {"attn_norm", "input_layernorm", ALL, .centred = QWEN35 | MUSE},
-    {"ffn_norm", "post_attention_layernorm", LLAMA | DFLASH},
-    {"post_attention_norm", "post_attention_layernorm", QWEN35 | MUSE, .centred = ALL},
-    {"ffn_norm", "pre_feedforward_layernorm", MUSE, .centred = ALL},
-    {"post_ffw_norm", "post_feedforward_layernorm", MUSE, .centred = ALL},
-
-    {"attn_q", "self_attn.q_proj", ALL, PART_QUERY},
-    {"attn_k", "self_attn.k_proj", ALL, PART_KEY},
-    {"attn_v", "self_attn.v_proj", ALL, PART_VALUE},
-    {"attn_gate", "self_attn.gate_proj", MUSE},
-    {"attn_q_norm", "self_attn.q_norm", ALL, PART_HEAD_NORM, .centred = QWEN35},
-    {"attn_k_norm", "self_attn.k_norm", ALL, PART_HEAD_NORM, .centred = QWEN35},
-    {"attn_output", "self_attn.o_proj", ALL, .input = INPUT_ATTENDED},
-    {"attn_rot_embd", "self_attn.rotary_emb.inv_freq", ALL, PART_UNUSED, .whole = true},
-
-    {"attn_qkv", "linear_attn.in_proj_qkv", QWEN35, PART_VALUE},
-    {"attn_gate", "linear_attn.in_proj_z", QWEN35},
-    {"ssm_alpha", "linear_attn.in_proj_a", QWEN35, PART_CONTROL},
-    {"ssm_beta", "linear_attn.in_proj_b", QWEN35, PART_CONTROL},
-    {"ssm_conv1d", "linear_attn.conv1d", QWEN35, PART_CONVOLUTION},
-    {"ssm_a", "linear_attn.A_log", QWEN35, PART_DECAY_RATE, .whole = true},
-    {"ssm_dt.bias", "linear_attn.dt_bias", QWEN35, .whole = true},
-    {"ssm_norm", "linear_attn.norm", QWEN35},
-    {"ssm_out", "linear_attn.out_proj", QWEN35, .input = INPUT_RECURRED},
-
-    {"ffn_gate", "mlp.gate_proj", ALL},
-    {"ffn_up", "mlp.up_proj", ALL},
-    {"ffn_down", "mlp.down_proj", ALL, PART_DOWN, INPUT_INNER},
-
-    {"ffn_gate_inp", "mlp.gate", QWEN35, PART_CONTROL},
-    {"ffn_gate_inp_shexp", "mlp.shared_expert_gate", QWEN35, PART_CONTROL},
-    {"ffn_gate_shexp", "mlp.shared_expert.gate_proj", QWEN35},
-    {"ffn_up_shexp", "mlp.shared_expert.up_proj", QWEN35},
-    {"ffn_down_shexp", "mlp.shared_expert.down_proj", QWEN35, PART_DOWN, INPUT_SHARED_EXPERT},
-
-    {"attn_conv_base", "attention_conv.base_kernel", DFLASH, PART_BASE_KERNEL, .whole = true},
-    {"ffn_conv_base", "mlp_conv.base_kernel", DFLASH, PART_BASE_KERNEL, .whole = true},
-    {"attn_conv_proj", "attention_conv.kernel_projection", DFLASH},
-    {"ffn_conv_proj", "mlp_conv.kernel_projection", DFLASH},
-
-    {"attn_q", "attention.self.query", BERT},
-    {"attn_k", "attention.self.key", BERT},
-    {"attn_v", "attention.self.value", BERT, PART_VALUE},
-    {"attn_output", "attention.output.dense", BERT},
-    {"attn_output_norm", "attention.output.LayerNorm", BERT},
-    {"ffn_up", "intermediate.dense", BERT},
-    {"ffn_down", "output.dense", BERT, PART_DOWN},
-    {"layer_output_norm", "output.LayerNorm", BERT},
-};
-
-/* In a folder these follow "mlp.experts." as released, "mlp.experts.N." where transformers has
- * saved each expert apart, and "mlp.switch_mlp." in MLX. */
-static const name_pair EXPERT_NAMES[] = {
-    {"ffn_gate_up_exps.weight", "gate_up_proj", QWEN35, PART_GATE_UP, .whole = true},
-    {"ffn_down_exps.weight", "down_proj", QWEN35, PART_DOWN, INPUT_EXPERT, .whole = true},
-    {"ffn_gate_exps", "gate_proj", QWEN35},
-    {"ffn_up_exps", "up_proj", QWEN35},
-    {"ffn_down_exps", "down_proj", QWEN35, PART_DOWN, INPUT_EXPERT},
+    /* Experts are fused as released, apart where transformers has saved them, and stacked in MLX.
+     */
+    {"ffn_gate_inp", "mlp.gate", PART_CONTROL},
+    {"ffn_gate_up_exps.weight", "mlp.experts.gate_up_proj", PART_GATE_UP, .whole = true,
+     .of_experts = true},
+    {"ffn_down_exps.weight", "mlp.experts.down_proj", PART_DOWN, INPUT_EXPERT, .whole = true,
+     .of_experts = true},
+    {"ffn_gate_exps", "mlp.experts.#.gate_proj", .of_experts = true},
+    {"ffn_up_exps", "mlp.experts.#.up_proj", .of_experts = true},
+    {"ffn_down_exps", "mlp.experts.#.down_proj", PART_DOWN, INPUT_EXPERT, .of_experts = true},
+    {"ffn_gate_exps", "mlp.switch_mlp.gate_proj", .of_experts = true},
+    {"ffn_up_exps", "mlp.switch_mlp.up_proj", .of_experts = true},
+    {"ffn_down_exps", "mlp.switch_mlp.down_proj", PART_DOWN, INPUT_EXPERT, .of_experts = true},
+    {0},
 };
 
 static bool take(const char **name, const char *prefix) {
@@ -143,86 +64,89 @@ static int take_number(const char **name, const char *prefix) {
     return number;
 }
 
-typedef struct {
-    const char *name; /* the part that is still to be matched */
-    unsigned design;
-    bool in_folder;
-} query;
+/* Steps past a row's name. *expert becomes the number that stands for its '#', or -1. */
+static bool take_row_name(const char **name, const char *pattern, int *expert) {
+    const char *number = strchr(pattern, '#');
+    *expert = -1;
+    if (!number) return take(name, pattern);
+    if (strncmp(*name, pattern, (size_t)(number - pattern)) != 0) return false;
+    *name += number - pattern;
+    *expert = take_number(name, "");
+    return *expert >= 0 && take(name, number + strlen("#."));
+}
 
-static bool look_up(const query *wanted, const name_pair *pairs, size_t count,
-                    tensor_identity *out) {
-    for (const name_pair *pair = pairs; pair < pairs + count; pair++) {
-        const char *ending = wanted->name;
-        if (!(pair->designs & wanted->design) ||
-            !take(&ending, wanted->in_folder ? pair->folder : pair->gguf))
-            continue;
+/* `name` is what follows the layer's prefix, if out->layer is set. */
+static bool look_up(const char *name, bool in_folder, const name_row *rows, tensor_identity *out) {
+    for (const name_row *row = rows; row && row->gguf; row++) {
+        const char *ending = name;
+        int expert;
+        if (!take_row_name(&ending, in_folder ? row->folder : row->gguf, &expert)) continue;
         /* BERT's first checkpoints have these names for a norm's tensors. */
         if (strcmp(ending, ".gamma") == 0) ending = ".weight";
         if (strcmp(ending, ".beta") == 0) ending = ".bias";
         bool is_field = strcmp(ending, ".weight") == 0 || strcmp(ending, ".bias") == 0;
-        if (pair->whole ? *ending != 0 : !is_field) continue;
-        out->part = pair->part;
-        out->input = pair->input;
-        out->of_experts = pairs == EXPERT_NAMES;
-        out->centred = pair->centred & wanted->design;
+        if (row->whole ? *ending != 0 : !is_field) continue;
+        out->part = row->part;
+        out->input = row->input;
+        out->expert = expert;
+        out->of_experts = row->of_experts;
+        out->centred = row->centred;
         if (out->layer < 0)
-            snprintf(out->name, sizeof out->name, "%s%s", pair->gguf, ending);
+            snprintf(out->name, sizeof out->name, "%s%s", row->gguf, ending);
         else
-            snprintf(out->name, sizeof out->name, "blk.%d.%s%s", out->layer, pair->gguf, ending);
+            snprintf(out->name, sizeof out->name, "blk.%d.%s%s", out->layer, row->gguf, ending);
         return true;
     }
     return false;
 }
 
-/* Whether a folder's tensor belongs to the vision tower or the MTP head. */
-static bool is_other_network(const char *name) { return tower_owns(name) || take(&name, "mtp."); }
+static bool look_up_in_family(const char *name, bool in_folder, const name_table *own,
+                              tensor_identity *out) {
+    bool in_layer = out->layer >= 0;
+    return look_up(name, in_folder, in_layer ? own->layer : own->model, out) ||
+           look_up(name, in_folder, in_layer ? LAYER_NAMES : MODEL_NAMES, out);
+}
 
 /* transformers has "model.language_model.", MLX the reverse, and a text model "model.". */
-static const char *without_wrappers(const char *name) {
-    while (take(&name, "model.") || take(&name, "language_model.")) {
+static const char *without_wrappers(const char *name, const name_table *own) {
+    while (take(&name, "model.") || take(&name, "language_model.") ||
+           (own->wrapper && take(&name, own->wrapper))) {
     }
     return name;
 }
 
-static bool look_up_in_layer(query wanted, tensor_identity *out) {
-    if (look_up(&wanted, LAYER_NAMES, COUNT_OF(LAYER_NAMES), out)) return true;
-    if (wanted.in_folder) {
-        out->expert = take_number(&wanted.name, "mlp.experts.");
-        if (out->expert < 0 && !take(&wanted.name, "mlp.experts.") &&
-            !take(&wanted.name, "mlp.switch_mlp."))
-            return false;
-    }
-    return look_up(&wanted, EXPERT_NAMES, COUNT_OF(EXPERT_NAMES), out);
+/* Whether a folder's tensor belongs to the vision tower, the MTP head or some other network. */
+static bool is_other_network(const char *name, const model_family *family) {
+    for (const char *const *prefix = family->tensors.ignored; prefix && *prefix; prefix++)
+        if (take(&name, *prefix)) return true;
+    return tower_owns(name) || (family->mtp.build && take(&name, "mtp."));
 }
 
 static const tensor_identity UNUSED = {.part = PART_UNUSED, .layer = -1, .expert = -1};
 
-bool names_identify(const char *name, family_design design, bool in_folder, tensor_identity *out) {
-    if (in_folder) name = without_wrappers(name);
+bool names_identify(const char *name, const model_family *family, bool in_folder,
+                    tensor_identity *out) {
+    const name_table *own = &family->tensors;
     *out = UNUSED;
-    if (in_folder && design != DESIGN_LLAMA && is_other_network(name)) return true;
-    bool is_bert = in_folder && design == DESIGN_BERT;
-    if (is_bert) take(&name, "bert.");
-    /* BERT's pretraining heads are not used. */
-    if (is_bert && (take(&name, "pooler.") || take(&name, "cls."))) return true;
-    out->layer = take_number(&name, is_bert ? "encoder.layer." : in_folder ? "layers." : "blk.");
-    query wanted = {name, design, in_folder};
-    return out->layer < 0 ? look_up(&wanted, MODEL_NAMES, COUNT_OF(MODEL_NAMES), out)
-                          : look_up_in_layer(wanted, out);
+    if (in_folder) name = without_wrappers(name, own);
+    if (in_folder && is_other_network(name, family)) return true;
+    const char *layers = own->layer_prefix ? own->layer_prefix : "layers.";
+    out->layer = take_number(&name, in_folder ? layers : "blk.");
+    return look_up_in_family(name, in_folder, own, out);
 }
 
 /* An MTP head's later layers draft further ahead. They are ignored, and the first layer is used at
  * every depth. */
-bool names_identify_mtp(const char *name, int block, bool in_folder, tensor_identity *out) {
+bool names_identify_mtp(const char *name, const model_family *family, int block, bool in_folder,
+                        tensor_identity *out) {
     *out = UNUSED;
-    if (in_folder) name = without_wrappers(name);
+    if (in_folder) name = without_wrappers(name, &family->tensors);
     if (in_folder ? !take(&name, "mtp.") : take_number(&name, "blk.") != block) return true;
     int layer = in_folder ? take_number(&name, "layers.")
                           : (slice_starts_with(slice_of(name), "nextn.") ? -1 : 0);
     if (layer > 0) return true;
     out->layer = layer;
     if (strcmp(name, "nextn.shared_head_norm.weight") == 0) name = "output_norm.weight";
-    query wanted = {name, QWEN35 | MTP, in_folder};
-    return layer < 0 ? look_up(&wanted, MODEL_NAMES, COUNT_OF(MODEL_NAMES), out)
-                     : look_up_in_layer(wanted, out);
+    return (layer < 0 && look_up(name, in_folder, family->mtp.tensors, out)) ||
+           look_up_in_family(name, in_folder, &family->tensors, out);
 }

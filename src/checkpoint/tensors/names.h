@@ -1,7 +1,7 @@
 /* Tensor names, as GGUF, transformers and MLX spell them. */
 #pragma once
 
-#include "checkpoint/config/family.h"
+#include "checkpoint/checkpoint.h"
 
 /* What a tensor does, as far as loading cares. */
 typedef enum {
@@ -9,6 +9,7 @@ typedef enum {
     PART_EMBEDDING,
     PART_HEAD,
     PART_QUERY,
+    PART_QUERY_GATE, /* each head's query rows, then its gate rows */
     PART_KEY,
     PART_VALUE,
     PART_HEAD_NORM, /* of each query or key head */
@@ -35,6 +36,27 @@ typedef enum {
     INPUT_RANK
 } tensor_input;
 
+/* One tensor's two names, without ".weight" or ".bias" unless `whole`. In the folder's name, '#'
+ * stands for the number of an expert. */
+typedef struct name_row {
+    const char *gguf, *folder;
+    tensor_part part;
+    tensor_input input;
+    bool whole;
+    bool of_experts; /* it has the rows of all experts, or of expert '#' */
+    bool centred;    /* a norm that transformers stores as its weights minus 1 */
+} name_row;
+
+/* Any field may be NULL. Each list ends with a zeroed item. */
+typedef struct {
+    const name_row *model;
+    const name_row *layer; /* these follow "blk.N." and "layers.N." */
+    /* For folders: what stands for "layers.", a prefix that any name may have, and the prefixes of
+     * tensors to leave out. */
+    const char *layer_prefix, *wrapper;
+    const char *const *ignored;
+} name_table;
+
 typedef struct {
     char name[64]; /* GGUF's */
     tensor_part part;
@@ -45,9 +67,11 @@ typedef struct {
     bool centred;    /* a norm that transformers stores as its weights minus 1 */
 } tensor_identity;
 
-/* Identifies a tensor by its name in a folder or in a GGUF. Returns false if this design has no
+/* Identifies a tensor by its name in a folder or in a GGUF. Returns false if this family has no
  * such tensor, but sets `layer` even then. */
-bool names_identify(const char *name, family_design design, bool in_folder, tensor_identity *out);
+bool names_identify(const char *name, const model_family *family, bool in_folder,
+                    tensor_identity *out);
 /* The same for a tensor of the MTP head, whose layer becomes layer 0; in GGUF it is `block`. Any
  * other tensor is PART_UNUSED. */
-bool names_identify_mtp(const char *name, int block, bool in_folder, tensor_identity *out);
+bool names_identify_mtp(const char *name, const model_family *family, int block, bool in_folder,
+                        tensor_identity *out);

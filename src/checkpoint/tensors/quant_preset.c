@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 #include "base/printable.h"
+#include "checkpoint/family.h"
 
 #include <strings.h>
 
@@ -60,11 +61,9 @@ static bool fits(weight_type type, const tensor *weights) {
     return weights->columns % TYPE_INFO[type].block_values == 0;
 }
 
-/* The first layer of a deep Llama makes residuals so large that 4 bits there can ruin the model, as
- * is reported of Nanbeige. Keeping it at 8 bits costs under 2% of the size. */
 static bool is_fragile(const tensor_identity *identity, const model_config *config) {
-    return identity->layer == 0 && config->layers >= 48 &&
-           strcmp(config->architecture, "llama") == 0;
+    int depth = config->family->fragile_depth;
+    return identity->layer == 0 && depth && config->layers >= depth;
 }
 
 static weight_type usual_type(const quant_preset *wanted, const tensor_identity *identity,

@@ -17,19 +17,19 @@ typedef struct {
 } listing;
 
 static bool identify(const listing *list, const stored_tensor *stored, tensor_identity *out) {
-    return names_identify(stored->name, list->layout->kind->design, list->layout->in_folder, out);
+    return names_identify(stored->name, list->config->family, list->layout->in_folder, out);
 }
 
 static bool identify_mtp(const listing *list, const stored_tensor *stored, tensor_identity *out) {
     const model_config *config = list->config;
     int block =
         config->draft.kind == NETWORK_MTP ? config->draft.hidden_state_layers[0] : config->layers;
-    return names_identify_mtp(stored->name, block, list->layout->in_folder, out);
+    return names_identify_mtp(stored->name, config->family, block, list->layout->in_folder, out);
 }
 
 static bool holds_mtp(const listing *list) {
     tensor_identity identity;
-    for (size_t i = 0; list->layout->kind->design == DESIGN_QWEN35 && i < list->stored->count; i++)
+    for (size_t i = 0; list->config->family->mtp.build && i < list->stored->count; i++)
         if (identify_mtp(list, &list->stored->tensors[i], &identity) &&
             identity.part != PART_UNUSED)
             return true;
@@ -127,7 +127,6 @@ static bool check_axes(const listing *list, tensor_map_entry *entry) {
 
 static bool add_identified(const listing *list, const stored_tensor *stored,
                            const tensor_identity *identity) {
-    const family *kind = list->layout->kind;
     int head_size = list->config->head_size;
     tensor_part part = identity->part;
     tensor_map_entry entry = {*identity,
@@ -137,10 +136,10 @@ static bool add_identified(const listing *list, const stored_tensor *stored,
     if (part == PART_GATE_UP)
         return push_pair(list, entry, list->config->experts.width, "experts",
                          (const char *[]){"ffn_gate_exps", "ffn_up_exps"});
-    if (part == PART_QUERY && kind->design == DESIGN_QWEN35)
+    if (part == PART_QUERY_GATE)
         return push_pair(list, entry, head_size, "heads", (const char *[]){"attn_q", "attn_gate"});
     bool rotated = part == PART_QUERY || part == PART_KEY || part == PART_HEAD_NORM;
-    if (rotated && kind->gguf_interleaves && !list->layout->in_folder) {
+    if (rotated && list->config->family->gguf_interleaves && !list->layout->in_folder) {
         if (!check_runs(list, stored, head_size, "heads")) return false;
         entry.source.interleaved = (size_t)head_size;
     }
@@ -191,10 +190,10 @@ static bool add_stored(const listing *list, stored_tensor *stored) {
            add_identified(list, stored, &identity);
 }
 
-/* Muse Glimmer's Q and K norms have no weights, and the queries are then scaled. GGUF stores that
- * as constant norm weights, so the same are made up here for a folder. */
+/* Where the Q and K norms have no weights and the queries are then scaled, GGUF stores constant
+ * norm weights. The same are made up here for a folder. */
 static bool add_head_norms(const listing *list) {
-    if (!list->layout->in_folder || list->layout->kind->design != DESIGN_MUSE) return true;
+    if (!list->layout->in_folder || list->layout->query_scale == 0) return true;
     tensor_map_entry entry = {{.expert = -1},
                               .weights = {NULL, TYPE_F32, 1, list->config->head_size}};
     for (int i = 0; i < 2 * list->config->layers; i++) {

@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "engine/load/placement.h"
 #include "models/model.h"
+#include "models/registry.h"
 
 static bool load_table(const plan *steps, weight_id id, host_table *out, bough_error *error) {
     const tensor *source = steps->weights[id - 1].source;
@@ -115,7 +116,7 @@ static bool load(bough_embedder *self, const bough_embedder_options *options, bo
     if (!options->path) return FAIL(error, BOUGH_INVALID, "the embedding model's path is missing");
     if (options->beside && atomic_load(&options->beside->has_engine))
         return FAIL(error, BOUGH_INVALID, "open an embedder before its model's engine starts");
-    self->files = checkpoint_open(options->path, options->quant, error);
+    self->files = checkpoint_open(&FAMILIES, options->path, options->quant, error);
     if (!self->files || !model_build_embedder(self->files, &self->network.steps, error))
         return false;
     describe(self, options->beside);

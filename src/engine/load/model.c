@@ -9,6 +9,7 @@
 #include "engine/load/weight_watch.h"
 #include "engine/speculative/choose.h"
 #include "models/model.h"
+#include "models/registry.h"
 
 enum { MAX_THREADS = 1024 };
 
@@ -164,7 +165,7 @@ static bool load(bough_model *model, const bough_model_options *options, load_pr
     if (!model->placed || !kv_check_names(options, error) ||
         !device_choose(&wish, &model->placed->choice, error))
         return false;
-    checkpoint *files = checkpoint_open(options->path, options->quant, error);
+    checkpoint *files = checkpoint_open(&FAMILIES, options->path, options->quant, error);
     if (!files) return false;
     draft_choice draft = {0};
     bool ok = copy_configs(model, files, error) && model_build_plan(files, &model->steps, error) &&

@@ -7,6 +7,7 @@
 #include "engine/speculative/mtp.h"
 #include "engine/speculative/small_model.h"
 #include "models/model.h"
+#include "models/registry.h"
 
 static const char SMALL_MODEL_QUANT[] = "q4_k";
 
@@ -39,7 +40,7 @@ static network_kind kind_of(const draft_choice *choice) {
 static bool plan_small_model(bough_model *model, draft_choice *out, bough_error *error) {
     if (plan_is_quantised(&model->steps) && !is_quantised(out->files)) {
         checkpoint_close(out->files);
-        out->files = checkpoint_open(out->path, SMALL_MODEL_QUANT, error);
+        out->files = checkpoint_open(&FAMILIES, out->path, SMALL_MODEL_QUANT, error);
     }
     if (!out->files || !model_build_plan(out->files, &model->draft_steps, error)) return false;
     model->draft_steps.kv = model->steps.kv;
@@ -60,7 +61,7 @@ static bool plan_mtp(bough_model *model, const checkpoint *files, const char *pa
     if (!checkpoint_has_mtp(files))
         return FAIL(error, BOUGH_INVALID, "%s has no MTP head to draft with", path);
     out->path = path;
-    out->files = checkpoint_open_mtp(path, error);
+    out->files = checkpoint_open_mtp(&FAMILIES, path, error);
     return (out->files && plan_drafter(model, files, out, error)) || FAIL_IN(error, "the MTP head");
 }
 
@@ -92,7 +93,7 @@ bool draft_choose(bough_model *model, const checkpoint *files, const bough_model
     if (strcmp(name, "auto") == 0) return try_mtp(model, files, options, out, error);
     if (strcmp(name, "mtp") == 0) return plan_mtp(model, files, options->path, out, error);
     out->path = name;
-    out->files = checkpoint_open(name, NULL, error);
+    out->files = checkpoint_open(&FAMILIES, name, NULL, error);
     return (out->files && plan_drafter(model, files, out, error)) ||
            FAIL_IN(error, "the drafter %s", name);
 }

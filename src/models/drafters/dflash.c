@@ -2,8 +2,37 @@
  * anchor token and mask tokens, and attend to keys and values that are projected straight from the
  * target's hidden states. DFlash 2 adds a convolution around each half of a layer, and a selector;
  * DSpark adds a Markov head and a confidence head. */
+#include "models/drafters/dflash_config.h"
 #include "models/drafters/draft_blocks.h"
-#include "models/families.h"
+
+static const name_row MODEL_TENSORS[] = {
+    /* An embedding table in a drafter's files is a frozen copy of its target's. */
+    {"token_embd", "embed_tokens", PART_UNUSED},
+    {"d2t", "d2t", PART_UNUSED, .whole = true},
+    {"fc", "fc", PART_FINE, INPUT_HIDDEN_STATES},
+    {"fc", "encoder.fc", PART_FINE, INPUT_HIDDEN_STATES},
+    {"enc.output_norm", "hidden_norm"},
+    {"enc.output_norm", "encoder.output_norm_enc"},
+    {"selector_hidden", "candidate_selector.hidden_projection", PART_FINE},
+    {"selector_predecessor", "candidate_selector.predecessor_codebook", PART_FINE, INPUT_RANK},
+    {"selector_successor", "candidate_selector.successor_codebook", PART_FINE, INPUT_RANK},
+    {"selector_predecessor.weight", "candidate_selector.predecessor_codebook", PART_FINE,
+     .whole = true},
+    {"selector_successor.weight", "candidate_selector.successor_codebook", PART_FINE,
+     .whole = true},
+    {"markov_w1", "markov_head.markov_w1", PART_FINE, INPUT_RANK},
+    {"markov_w2", "markov_head.markov_w2", PART_FINE, INPUT_RANK},
+    {"conf_proj", "confidence_head.proj"},
+    {0},
+};
+
+static const name_row LAYER_TENSORS[] = {
+    {"attn_conv_base", "attention_conv.base_kernel", PART_BASE_KERNEL, .whole = true},
+    {"ffn_conv_base", "mlp_conv.base_kernel", PART_BASE_KERNEL, .whole = true},
+    {"attn_conv_proj", "attention_conv.kernel_projection"},
+    {"ffn_conv_proj", "mlp_conv.kernel_projection"},
+    {0},
+};
 
 /* The tensor names in one half of a layer: its attention or its feed-forward block. */
 typedef struct {
@@ -67,7 +96,7 @@ static void confidence_head(builder *build) {
         build->heads->confidence_bias = bind_on_host(build, "conf_proj.bias", 1, 1);
 }
 
-void build_dflash(builder *build) {
+static void build_dflash(builder *build) {
     const model_config *config = build->config;
     const draft_config *draft = &config->draft;
     int *widths = build->out->widths;
@@ -100,3 +129,16 @@ void build_dflash(builder *build) {
     else if (builder_has(build, "conf_proj.weight"))
         confidence_head(build);
 }
+
+const model_family DFLASH = {
+    .gguf_name = "dflash",
+    .role = FAMILY_DRAFTER,
+    .defaults = {.context = 32768, .head_size = 128, .norm_epsilon = 1e-6F},
+    /* A drafter's config may inherit partial_rotary_factor from its target's. */
+    .rope = {.ignores_share = true},
+    .tensors = {MODEL_TENSORS, LAYER_TENSORS},
+    .recognise = dflash_recognise,
+    .check_class = dflash_check_class,
+    .read_config = dflash_read_config,
+    .build = build_dflash,
+};

@@ -8,7 +8,7 @@ _Static_assert(COMMON_TOKENS % GAP_UNIT == 0, "a gap starts at a whole unit");
 void emit_borrowed_embedding(builder *build) {
     declare_decoder(build->config, build->out);
     embed_step embed = {borrow(build, build->target->steps[0].embed.table, 0, 0),
-                        .scale = build->config->draft.embedding_scale};
+                        .scale = build->config->embedding_scale};
     emit(build, (step){STEP_EMBED, .embed = embed});
 }
 

@@ -1,4 +1,4 @@
-#include "checkpoint/config/bert.h"
+#include "checkpoint/config/sentence_transformers.h"
 
 #include "base/file.h"
 #include "base/memory.h"
@@ -6,60 +6,6 @@
 #include "base/printable.h"
 
 #include <math.h>
-
-enum { MAX_POSITIONS = 1 << 15, LEAST_POSITIONS = 2 };
-
-static bool read_activation(const settings *from, embedding_config *out, bough_error *error) {
-    slice name = slice_of("gelu");
-    if (!settings_text(from, "hidden_act", &name, error)) return false;
-    out->tanh_gelu = slice_is(name, "gelu_new") || slice_is(name, "gelu_pytorch_tanh");
-    return out->tanh_gelu || slice_is(name, "gelu") ||
-           FAIL(error, BOUGH_UNSUPPORTED,
-                "hidden_act \"%s\" is not supported (known: gelu, gelu_new, gelu_pytorch_tanh)",
-                printable(name).text);
-}
-
-static bool read_json(const settings *from, model_config *config, bough_error *error) {
-    slice positions = slice_of("absolute");
-    slice head = json_string(json_at(json_get(from->object, "architectures"), 0));
-    if (head.length && !slice_ends_with(head, "Model") && !slice_ends_with(head, "ForMaskedLM") &&
-        !slice_ends_with(head, "ForPreTraining"))
-        return FAIL(error, BOUGH_UNSUPPORTED, "%s is not an embedding model", printable(head).text);
-    if (!settings_text(from, "position_embedding_type", &positions, error)) return false;
-    if (!slice_is(positions, "absolute"))
-        return FAIL(error, BOUGH_UNSUPPORTED, "position_embedding_type \"%s\" is not supported",
-                    printable(positions).text);
-    if (json_flag(json_get(from->object, "is_decoder"), false))
-        return FAIL(error, BOUGH_UNSUPPORTED, "is_decoder true is not supported");
-    return read_activation(from, &config->embedding, error) &&
-           settings_float(from, "layer_norm_eps", 0, 1, &config->norm_epsilon, error);
-}
-
-/* GGUF does not say which GELU to use, so the exact one is assumed, as in the original BERT. */
-static bool read_metadata(const settings *from, model_config *config, bough_error *error) {
-    static const pooling_kind kinds[] = {POOLING_MEAN, POOLING_MEAN, POOLING_FIRST, POOLING_LAST};
-    int number = 0;
-    if (!settings_integer(from, "pooling_type", 0, (int)COUNT_OF(kinds) - 1, &number, error))
-        return false;
-    config->embedding.pooling = kinds[number];
-    return settings_expect(from, "attention.causal", 0, error) &&
-           settings_float(from, "attention.layer_norm_epsilon", 0, 1, &config->norm_epsilon, error);
-}
-
-bool bert_read_settings(const settings *from, model_config *config, bough_error *error) {
-    config->embedding = (embedding_config){POOLING_MEAN, config->context};
-    config->norm_epsilon = 1e-12F;
-    if (config->context < LEAST_POSITIONS || config->context > MAX_POSITIONS)
-        return FAIL(error, BOUGH_INVALID,
-                    "it has %d positions; an embedding model may have %d to %d", config->context,
-                    LEAST_POSITIONS, MAX_POSITIONS);
-    if (config->kv_heads != config->heads || config->heads * config->head_size != config->hidden)
-        return FAIL(error, BOUGH_INVALID, "%d heads of size %d do not divide a hidden size of %d",
-                    config->kv_heads, config->head_size, config->hidden);
-    return (from->metadata ? read_metadata : read_json)(from, config, error);
-}
-
-/* ---- sentence-transformers' files ---- */
 
 /* Older files have a flag for each mode, and newer ones name it. */
 static bool read_pooling(const json *root, pooling_kind *out, bough_error *error) {
@@ -136,7 +82,7 @@ static bool read_length(const char *folder, const char *name, const char *key, d
     return ok;
 }
 
-bool bert_read_folder(const char *folder, model_config *config, bough_error *error) {
+bool sentence_transformers_read(const char *folder, model_config *config, bough_error *error) {
     double length = config->context;
     if (!read_length(folder, "tokenizer_config.json", "model_max_length", &length, error) ||
         !read_length(folder, "sentence_bert_config.json", "max_seq_length", &length, error))

@@ -1,0 +1,23 @@
+#include "models/registry.h"
+
+#include "checkpoint/family.h"
+
+/* Each is defined in its family's file. */
+#define EACH_FAMILY(X)                                                                             \
+    X(LLAMA)                                                                                       \
+    X(QWEN2)                                                                                       \
+    X(QWEN3)                                                                                       \
+    X(QWEN35)                                                                                      \
+    X(QWEN35_MOE)                                                                                  \
+    X(MUSE_GLIMMER)                                                                                \
+    X(SMOLLM3)                                                                                     \
+    X(BERT)                                                                                        \
+    X(DFLASH)
+
+#define DECLARE(name) extern const model_family name;
+EACH_FAMILY(DECLARE)
+
+#define LIST(name) &(name),
+static const model_family *const MODEL_FAMILIES[] = {EACH_FAMILY(LIST) NULL};
+
+const family_registry FAMILIES = {.families = MODEL_FAMILIES};
