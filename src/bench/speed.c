@@ -47,7 +47,7 @@ static speed_demand demand_of_steps(const plan *steps, const speed_options *opti
     int live_rows = demand.rows;
     for (const step *next = steps->steps; next < steps->steps + steps->step_count; next++) {
         if (next->kind == STEP_SELECT && test == SPEED_PREFILL) live_rows = 1;
-        if (next->kind == STEP_MOE) add_experts(&demand, steps, &next->experts, live_rows);
+        if (next->kind == STEP_MOE) add_experts(&demand, steps, &next->moe, live_rows);
         if (next->kind != STEP_PROJECT && next->kind != STEP_GATED) continue;
         for (int i = 0; i < next->project.count; i++) {
             const product *factor = &next->project.products[i];

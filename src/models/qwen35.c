@@ -139,11 +139,11 @@ static void experts(builder *build) {
     emit_gated(build, FEED_FORWARD_NORM, "ffn_gate_shexp", "ffn_up_shexp");
     emit_output(build, "ffn_down_shexp", BUFFER_INNER, BUFFER_BRANCH);
 
-    moe_step routed = {router.norm};
+    moe_step routed = {.norm = router.norm, .shared = SHARED_GATED};
     routed.gate = bind_matrices(build, "ffn_gate_exps.weight", count, width, hidden);
     routed.up = bind_matrices(build, "ffn_up_exps.weight", count, width, hidden);
     routed.down = bind_matrices(build, "ffn_down_exps.weight", count, hidden, width);
-    emit(build, (step){STEP_MOE, .experts = routed});
+    emit(build, (step){STEP_MOE, .moe = routed});
 }
 
 static attend_step attention(builder *build, int first_key) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "checkpoint/checkpoint.h"
+#include "plan/activation.h"
 #include "plan/kv_type.h"
 
 /* A buffer holds one F32 vector for each row of the batch. */
@@ -42,25 +43,23 @@ typedef int weight_id;
 
 enum { MAX_PRODUCTS = 4 };
 
-/* GELU is x * Phi(x), with the normal distribution's Phi or with its approximation by tanh. */
-typedef enum { ACTIVATE_NONE, ACTIVATE_GELU, ACTIVATE_GELU_TANH } activation;
-
-/* out = matrix * input + bias, or out += the same. */
+/* One matmul. Its fields combine freely and apply in the order below; any that is 0 is left out. */
 typedef struct {
-    weight_id matrix, bias;
+    weight_id matrix, bias; /* x = matrix * input + bias */
+    activation activate;    /* x = activate(x) */
+    float scale;            /* x = scale * x */
+    float cap;              /* x = cap * tanh(x / cap) */
+    bool accumulate;        /* out += x, and not out = x */
     buffer_id out;
-    bool accumulate;
-    float scale, cap; /* each output x becomes scale * x, then cap * tanh(x / cap); 0: left out */
-    activation activate; /* of each output, after the bias; never with the three above */
 } product;
 
 typedef enum {
     STEP_EMBED,      /* RESIDUAL = table[token], or the row's own embedding */
     STEP_PROJECT,    /* each product of norm(in) */
-    STEP_GATED,      /* products[0].out = silu(products[0]) * products[1], both of norm(in) */
+    STEP_GATED,      /* a gate product and an up product of norm(in), joined into one output */
     STEP_ATTEND,     /* norm and rotate QUERY and KEY, store KEY and VALUE, attend into ATTENDED */
     STEP_DELTANET,   /* Gated DeltaNet, from its four buffers into RECURRED */
-    STEP_MOE,        /* RESIDUAL += the experts that ROUTES picks + sigmoid(SHARED_GATE) * BRANCH */
+    STEP_MOE,        /* RESIDUAL += the experts that ROUTES picks, and any shared expert */
     STEP_ADD_NORMED, /* RESIDUAL += norm(BRANCH) */
     STEP_SELECT,     /* RESIDUAL and one more buffer keep only the rows that want logits */
     STEP_COPY,       /* out[offset...] = norm(in) */
@@ -84,6 +83,9 @@ typedef struct {
     weight_id norm; /* RMS norm weights; without them the input is used as it is */
     int count;
     product products[MAX_PRODUCTS];
+    /* STEP_GATED has two products, the gate and then up. They have the same `out`, and do not
+     * accumulate. */
+    gate_kind gating;
 } project_step;
 
 typedef struct {
@@ -104,10 +106,31 @@ typedef struct {
     weight_id rate, rate_bias, norm;
 } deltanet_step;
 
-/* Each expert is down(silu(gate(n)) * up(n)), with n = norm(RESIDUAL). A row's chosen experts are
- * weighted by a softmax over their router logits, and added from the likeliest down. */
+/* The weight of each expert that a row has chosen, from the router's logits in ROUTES. */
+typedef enum {
+    ROUTE_SOFTMAX_OF_CHOSEN,
+    ROUTE_SOFTMAX_OF_ALL, /* the chosen experts' weights then sum to less than 1 */
+    ROUTE_SIGMOID,        /* its sigmoid / (the sum of the chosen experts' sigmoids + 1e-20) */
+} routing_rule;
+
+/* Earlier steps compute a shared expert, into BRANCH. */
+typedef enum {
+    SHARED_NONE,
+    SHARED_UNGATED, /* BRANCH is added */
+    SHARED_GATED,   /* sigmoid(SHARED_GATE) * BRANCH is added */
+} shared_expert;
+
+/* Each expert is down(gating(gate(n), up(n))), with n = norm(RESIDUAL). A row chooses the experts
+ * with the highest logits, the lower expert winning a tie, and adds them from the highest down. */
 typedef struct {
     weight_id norm, gate, up, down;
+    weight_id gate_bias, up_bias, down_bias; /* optional tables, with a row for each expert */
+    gate_kind gating;
+    routing_rule routing;
+    /* Optional, for ROUTE_SIGMOID: the choice, but not the weights, goes by sigmoid + this. */
+    weight_id selection_bias;
+    float scale; /* of the chosen experts' weights, and not of the shared expert; 0: none */
+    shared_expert shared;
 } moe_step;
 
 typedef struct {
@@ -155,7 +178,7 @@ typedef struct {
         project_step project; /* STEP_GATED too */
         attend_step attend;
         deltanet_step deltanet;
-        moe_step experts;
+        moe_step moe;
         add_normed_step add_normed;
         buffer_id selected;
         copy_step copy;
@@ -204,6 +227,9 @@ typedef struct {
         weight_id tokens, types, positions;
     } encoder;
 } plan;
+
+/* The factor that a step's `scale` field stands for. */
+static inline float scale_or_one(float scale) { return scale != 0 ? scale : 1; }
 
 static inline bool plan_is_encoder(const plan *steps) { return steps->encoder.most_rows > 0; }
 

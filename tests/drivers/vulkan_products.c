@@ -197,8 +197,6 @@ static void need_same(const trial *self, const outcome *one, outcome other, cons
 static float worst_error(const trial *self, const outcome *found, const executor *cpu) {
     float worst = 0;
     for (int id = 0; id < BUFFER_COUNT; id++) {
-        /* The CPU's experts add up in BRANCH. */
-        if (id == BUFFER_BRANCH && self->made.model.experts.count) continue;
         worst = fmaxf(worst, worst_share(found->buffers[id], cpu->buffers[id],
                                          ROWS * self->made.model.widths[id]));
     }
@@ -330,11 +328,11 @@ static void plan_experts(trial *self, const weight_type *types) {
                                          : i % count == 4 ? -9
                                                           : (float)random_below(&seed, 5) / 2 - 1;
     add_feed_forward(self, types, norm, BUFFER_BRANCH);
-    moe_step experts = {norm};
+    moe_step experts = {.norm = norm, .shared = SHARED_GATED};
     experts.gate = add_matrices(self, types[0], count, width, hidden);
     experts.up = add_matrices(self, types[1], count, width, hidden);
     experts.down = add_matrices(self, types[2], count, hidden, width);
-    add_step(&self->made, (step){STEP_MOE, .experts = experts});
+    add_step(&self->made, (step){STEP_MOE, .moe = experts});
     add_three_products(self, types);
 }
 

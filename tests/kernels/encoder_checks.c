@@ -15,38 +15,6 @@ static void fill(float *values, int count, float range) {
     for (int i = 0; i < count; i++) values[i] = range * random_signed(&seed);
 }
 
-static double finished(finish_kind kind, double x, double before) {
-    switch (kind) {
-    case FINISH_ADD: return before + x;
-    case FINISH_GELU: return x * (1 + erf(x / sqrt(2))) / 2;
-    case FINISH_GELU_TANH: return x * (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x))) / 2;
-    default: return x;
-    }
-}
-
-static void check_finish(finish_kind kind, int range) {
-    enum { ROWS = 9, COUNT = ROWS * STRIP };
-    float sums[COUNT], bias[STRIP], before[2 * COUNT], wanted[2 * COUNT], got[2 * COUNT];
-    fill(sums, COUNT, (float)range);
-    fill(bias, STRIP, 1);
-    fill(before, 2 * COUNT, 1);
-    finish_job job = {kind, sums, bias, ROWS, memcpy(wanted, before, sizeof before), 2 * STRIP};
-    KERNELS_SCALAR.encoder->finish(&job);
-    bool near = true;
-    for (int i = 0; i < COUNT; i++) {
-        int at = i / STRIP * 2 * STRIP + i % STRIP;
-        double exact = finished(kind, sums[i] + bias[i % STRIP], before[at]);
-        near &= fabs(wanted[at] - exact) < 1e-6 * (1 + fabs(exact)) &&
-                wanted[at + STRIP] == before[at + STRIP];
-    }
-    expect(near, &KERNELS_SCALAR, "finish", "", (int)kind);
-    for (int i = 0; i < other_count; i++) {
-        job.out = memcpy(got, before, sizeof before);
-        others[i]->encoder->finish(&job);
-        expect(same_bits(got, wanted, sizeof got), others[i], "finish", "", (int)kind);
-    }
-}
-
 static void check_layer_norm(int width) {
     static float in[MOST_WIDTH], weights[MOST_WIDTH], bias[MOST_WIDTH], wanted[MOST_WIDTH],
         got[MOST_WIDTH];
@@ -106,8 +74,6 @@ static void check_segment(int size, int count, float sharpness) {
 void check_encoder_kernels(const kernel_set *const *sets, int count) {
     others = sets;
     other_count = count;
-    for (finish_kind kind = FINISH_STORE; kind <= FINISH_GELU_TANH; kind++)
-        for (int range = 4; range <= 40000; range *= 10) check_finish(kind, range);
     for (int width = 1; width <= MOST_WIDTH; width = 3 * width + 4) check_layer_norm(width);
     check_layer_norm(384);
     check_segment(8, 1, 1);

@@ -1,6 +1,7 @@
 /* Holds the scalar kernels to double-precision arithmetic, and every other set to their bits.
  * Plain C, because it is also cross-built and run under qemu. Arguments name sets that must be
  * usable here. */
+#include "../exact_activations.h"
 #include "../random_blocks.h"
 #include "checks.h"
 
@@ -166,24 +167,66 @@ static void check_product(weight_type type, int columns, int rows) {
     }
 }
 
-static void check_swiglu(int range) {
-    float gate[ROW_LENGTH], up[ROW_LENGTH], wanted[ROW_LENGTH], got[ROW_LENGTH];
-    for (int i = 0; i < ROW_LENGTH; i++) {
-        wanted[i] = gate[i] = (float)range * random_signed(&seed);
-        up[i] = random_signed(&seed);
+static void fill(float *values, int count, float range) {
+    for (int i = 0; i < count; i++) values[i] = range * random_signed(&seed);
+}
+
+static void check_finish(activation activate, bool accumulate, float scale, int range) {
+    enum { ROWS = 9, COUNT = ROWS * STRIP };
+    float sums[COUNT], bias[STRIP], before[2 * COUNT], wanted[2 * COUNT], got[2 * COUNT];
+    fill(sums, COUNT, (float)range);
+    fill(bias, STRIP, 1);
+    fill(before, 2 * COUNT, 1);
+    finish_job job = {.sums = sums,
+                      .rows = ROWS,
+                      .bias = bias,
+                      .activate = activate,
+                      .scale = scale,
+                      .accumulate = accumulate,
+                      .out = memcpy(wanted, before, sizeof before),
+                      .out_stride = 2 * STRIP};
+    KERNELS_SCALAR.finish(&job);
+    bool near = true;
+    for (int i = 0; i < COUNT; i++) {
+        int at = i / STRIP * 2 * STRIP + i % STRIP;
+        double exact = scale * exact_activation(activate, sums[i] + bias[i % STRIP]) +
+                       (accumulate ? before[at] : 0);
+        near &= fabs(wanted[at] - exact) < 1e-6 * (1 + fabs(exact)) &&
+                wanted[at + STRIP] == before[at + STRIP];
     }
-    KERNELS_SCALAR.swiglu(wanted, up, ROW_LENGTH);
+    expect(near, &KERNELS_SCALAR, "finish", "", (int)activate);
+    for (int i = 0; i < set_count; i++) {
+        job.out = memcpy(got, before, sizeof before);
+        sets[i]->finish(&job);
+        expect(same_bits(got, wanted, sizeof got), sets[i], "finish", "", (int)activate);
+    }
+}
+
+static void check_gate(gate_kind kind, int range) {
+    float gate[ROW_LENGTH], up[ROW_LENGTH], wanted[ROW_LENGTH], got[ROW_LENGTH];
+    fill(gate, ROW_LENGTH, (float)range);
+    fill(up, ROW_LENGTH, 10);
+    KERNELS_SCALAR.join_gate(kind, memcpy(wanted, gate, sizeof gate), up, ROW_LENGTH);
+    /* The other kinds round the sigmoid's argument, which shows where the result is tiny. */
+    double slack = kind == GATE_SILU ? 1e-29 : 1e-6;
     bool near = true;
     for (int i = 0; i < ROW_LENGTH; i++) {
-        double exact = gate[i] / (1 + exp(-(double)gate[i])) * up[i];
-        near = near && fabs(wanted[i] - exact) <= 6e-7 * fabs(exact) + 1e-30;
+        double exact = exact_gating(kind, gate[i], up[i]);
+        near = near && fabs(wanted[i] - exact) <= 6e-7 * fabs(exact) + slack;
     }
-    expect(near, &KERNELS_SCALAR, "swiglu", "", range);
+    expect(near, &KERNELS_SCALAR, "gate", "", range);
     for (int i = 0; i < set_count; i++) {
-        memcpy(got, gate, sizeof gate);
-        sets[i]->swiglu(got, up, ROW_LENGTH);
-        expect(same_bits(got, wanted, sizeof got), sets[i], "swiglu", "", range);
+        sets[i]->join_gate(kind, memcpy(got, gate, sizeof gate), up, ROW_LENGTH);
+        expect(same_bits(got, wanted, sizeof got), sets[i], "gate", "", range);
     }
+}
+
+static void check_finishes(void) {
+    for (activation activate = ACTIVATE_NONE; activate <= ACTIVATE_GELU_TANH; activate++)
+        for (int range = 4; range <= 40000; range *= 10)
+            for (int i = 0; i < 4; i++) check_finish(activate, i % 2, i / 2 ? 0.22F : 1, range);
+    for (gate_kind kind = GATE_SILU; kind <= GATE_CLAMPED_SILU; kind++)
+        for (int range = 1; range <= 100000; range *= 10) check_gate(kind, range);
 }
 
 enum { MAX_KEY_SIZE = 128 };
@@ -241,7 +284,7 @@ int main(int argc, char **argv) {
         for (size_t i = 0; i < COUNT_OF(row_counts); i++)
             check_product(type, i % 2 ? values : values == 1 ? 301 : MAX_COLUMNS, row_counts[i]);
     }
-    for (int range = 1; range <= 100000; range *= 10) check_swiglu(range);
+    check_finishes();
     for (int size = 2; size <= MAX_KEY_SIZE; size *= 8) check_delta(size);
     check_attention(sets, set_count);
     check_encoder_kernels(sets, set_count);

@@ -55,7 +55,7 @@ static void run_step(executor *cpu, const step *next) {
         break;
     case STEP_STORE: rotate_and_store(cpu, &next->attend, false); break;
     case STEP_DELTANET: deltanet_run(cpu, &next->deltanet); break;
-    case STEP_MOE: moe_run(cpu, &next->experts); break;
+    case STEP_MOE: moe_run(cpu, &next->moe); break;
     case STEP_SELECT: rows_select(cpu, next->selected); break;
     default: INVARIANT(!"an encoder's step");
     }

@@ -88,7 +88,7 @@ static void convolve(const layer_job *job, int row, int first, int count, float 
         for (int i = 0; i < count; i++) sums[i] += weights[i] * in[first + i];
         if (from >= 0) from = cpu->work->rows[from].parent;
     }
-    cpu->kernels->swiglu(sums, ones, padded);
+    cpu->kernels->join_gate(GATE_SILU, sums, ones, padded);
     memcpy(out, sums, (size_t)count * sizeof *out);
 }
 
@@ -214,7 +214,7 @@ static void gate_head(const layer_job *job, int row, int head) {
     rms_norm(out, weight_vector(&cpu->weights, job->step->norm), size, cpu->model->norm_epsilon,
              normed);
     for (int i = size; i < padded; i++) gate[i] = normed[i] = 0;
-    cpu->kernels->swiglu(gate, normed, padded);
+    cpu->kernels->join_gate(GATE_SILU, gate, normed, padded);
     memcpy(out, gate, (size_t)size * sizeof *out);
 }
 

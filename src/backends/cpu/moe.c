@@ -7,7 +7,10 @@
 
 #include <string.h>
 
-enum { MAX_PICKS = MAX_BATCH_ROWS * MAX_USED_EXPERTS };
+enum {
+    MAX_PICKS = MAX_BATCH_ROWS * MAX_USED_EXPERTS,
+    SUMMED_PIECE = 1024, /* columns of a row whose experts are summed at a time */
+};
 
 typedef struct {
     int expert, slot;
@@ -40,26 +43,45 @@ static pick *row_picks(const executor *cpu, int row) {
     return cpu->experts->picks + row * cpu->model->experts.used;
 }
 
-/* Top-k routing: keeps the experts with the highest router logits, best first, and weights them by
- * a softmax. A tie goes to the lower expert. */
+/* Top-k: keeps the best experts, best first. Until the picks are weighed, `weight` holds what they
+ * are ranked by. */
+static void choose_experts(const experts_job *job, const float *logits, pick *picks) {
+    const expert_config *config = &job->cpu->model->experts;
+    const float *bias = weight_vector(&job->cpu->weights, job->step->selection_bias);
+    int used = config->used;
+    for (int expert = 0; expert < config->count; expert++) {
+        float score = bias ? sigmoid(logits[expert]) + bias[expert] : logits[expert];
+        int rank = MIN(expert, used);
+        for (; rank > 0 && score > picks[rank - 1].weight; rank--)
+            if (rank < used) picks[rank] = picks[rank - 1];
+        if (rank < used) picks[rank] = (pick){expert, 0, score};
+    }
+}
+
+static void weigh_picks(const experts_job *job, const float *logits, pick *picks) {
+    const expert_config *config = &job->cpu->model->experts;
+    routing_rule rule = job->step->routing;
+    float best = logits[picks[0].expert], total = 0;
+    for (pick *chosen = picks; chosen < picks + config->used; chosen++) {
+        float logit = logits[chosen->expert];
+        chosen->weight = rule == ROUTE_SIGMOID ? sigmoid(logit) : expf(logit - best);
+        total += chosen->weight;
+    }
+    if (rule == ROUTE_SIGMOID) total += 1e-20F;
+    if (rule == ROUTE_SOFTMAX_OF_ALL) {
+        total = 0;
+        for (int expert = 0; expert < config->count; expert++) total += expf(logits[expert] - best);
+    }
+    for (pick *chosen = picks; chosen < picks + config->used; chosen++)
+        chosen->weight = chosen->weight / total * scale_or_one(job->step->scale);
+}
+
 static void route_row(void *context, int row, int worker) {
     (void)worker;
-    const executor *cpu = context;
-    const float *routes = buffer_row(cpu, BUFFER_ROUTES, row);
-    int used = cpu->model->experts.used;
-    pick *picks = row_picks(cpu, row);
-    for (int expert = 0; expert < cpu->model->experts.count; expert++) {
-        int rank = MIN(expert, used);
-        for (; rank > 0 && routes[expert] > picks[rank - 1].weight; rank--)
-            if (rank < used) picks[rank] = picks[rank - 1];
-        if (rank < used) picks[rank] = (pick){expert, 0, routes[expert]};
-    }
-    float best = picks[0].weight, sum = 0;
-    for (int rank = 0; rank < used; rank++) {
-        picks[rank].weight = expf(picks[rank].weight - best);
-        sum += picks[rank].weight;
-    }
-    for (int rank = 0; rank < used; rank++) picks[rank].weight /= sum;
+    const experts_job *job = context;
+    const float *logits = buffer_row(job->cpu, BUFFER_ROUTES, row);
+    choose_experts(job, logits, row_picks(job->cpu, row));
+    weigh_picks(job, logits, row_picks(job->cpu, row));
 }
 
 static void assign_slots(const executor *cpu) {
@@ -115,7 +137,7 @@ static void write_inner(void *context, int index, int worker) {
 /* A task is one strip of one tile's expert. */
 typedef struct {
     row_tile slots;
-    int strip;  /* numbered across all the experts */
+    int expert, strip;
     float *out; /* for the tile's first slot */
     size_t stride;
 } expert_task;
@@ -126,7 +148,22 @@ static expert_task begin_task(const experts_job *job, int index, float *values) 
     int strip = index % job->strips, width = job->strips * STRIP;
     float *out = slot_values(values, width, tile->slots.first) + strip * STRIP;
     prefetch_patch(out, (size_t)width, tile->slots.rows);
-    return (expert_task){tile->slots, tile->expert * job->strips + strip, out, (size_t)width};
+    return (expert_task){tile->slots, tile->expert, strip, out, (size_t)width};
+}
+
+static void multiply(const experts_job *job, expert_task task, weight_id matrix, weight_id biases,
+                     patch *out) {
+    operand_multiply(&job->input, matrix, task.expert * job->strips + task.strip, task.slots, out);
+    if (!biases) return;
+    const weight_store *store = &job->cpu->weights;
+    const cpu_weight *table = &store->items[biases];
+    const float *own = weight_vector(store, biases) + task.expert;
+    float bias[STRIP] = {0};
+    for (int o = 0, first = task.strip * STRIP; o < MIN(STRIP, table->columns - first); o++)
+        bias[o] = own[(size_t)(first + o) * (size_t)table->rows];
+    finish_job add = finish_in_place(out, task.slots.rows);
+    add.bias = bias;
+    job->cpu->kernels->finish(&add);
 }
 
 static void keep(expert_task task, const patch *part) {
@@ -139,9 +176,10 @@ static void gated_patch(void *context, int index, int worker) {
     const experts_job *job = context;
     expert_task task = begin_task(job, index, job->cpu->experts->inner);
     patch gate, up;
-    operand_multiply(&job->input, job->step->gate, task.strip, task.slots, &gate);
-    operand_multiply(&job->input, job->step->up, task.strip, task.slots, &up);
-    job->cpu->kernels->swiglu(gate.values[0], up.values[0], task.slots.rows * STRIP);
+    multiply(job, task, job->step->gate, job->step->gate_bias, &gate);
+    multiply(job, task, job->step->up, job->step->up_bias, &up);
+    job->cpu->kernels->join_gate(job->step->gating, gate.values[0], up.values[0],
+                                 task.slots.rows * STRIP);
     keep(task, &gate);
 }
 
@@ -150,31 +188,48 @@ static void down_patch(void *context, int index, int worker) {
     const experts_job *job = context;
     expert_task task = begin_task(job, index, job->cpu->experts->results);
     patch part;
-    operand_multiply(&job->input, job->step->down, task.strip, task.slots, &part);
+    multiply(job, task, job->step->down, job->step->down_bias, &part);
     keep(task, &part);
+}
+
+/* Starts the sum of a row's columns from `first` with the shared expert. */
+static void start_sum(const experts_job *job, int row, int first, int count, float *sum) {
+    shared_expert shared = job->step->shared;
+    if (shared == SHARED_NONE) {
+        memset(sum, 0, (size_t)count * sizeof *sum);
+        return;
+    }
+    const float *branch = buffer_row(job->cpu, BUFFER_BRANCH, row) + first;
+    float weight =
+        shared == SHARED_GATED ? sigmoid(*buffer_row(job->cpu, BUFFER_SHARED_GATE, row)) : 1;
+    for (int i = 0; i < count; i++) sum[i] = weight * branch[i];
 }
 
 static void combine_row(void *context, int row, int worker) {
     (void)worker;
-    const executor *cpu = context;
+    const experts_job *job = context;
+    const executor *cpu = job->cpu;
     int hidden = cpu->model->widths[BUFFER_RESIDUAL];
-    float *sum = buffer_row(cpu, BUFFER_BRANCH, row), *out = buffer_row(cpu, BUFFER_RESIDUAL, row);
-    float shared = sigmoid(*buffer_row(cpu, BUFFER_SHARED_GATE, row));
-    for (int i = 0; i < hidden; i++) sum[i] *= shared;
-    for (int rank = 0; rank < cpu->model->experts.used; rank++) {
-        pick chosen = row_picks(cpu, row)[rank];
-        const float *result = slot_values(cpu->experts->results, hidden, chosen.slot);
-        for (int i = 0; i < hidden; i++) sum[i] += chosen.weight * result[i];
+    for (int first = 0; first < hidden; first += SUMMED_PIECE) {
+        _Alignas(64) float sum[SUMMED_PIECE];
+        int count = MIN(SUMMED_PIECE, hidden - first);
+        start_sum(job, row, first, count, sum);
+        for (int rank = 0; rank < cpu->model->experts.used; rank++) {
+            pick chosen = row_picks(cpu, row)[rank];
+            const float *result = slot_values(cpu->experts->results, hidden, chosen.slot) + first;
+            for (int i = 0; i < count; i++) sum[i] += chosen.weight * result[i];
+        }
+        float *out = buffer_row(cpu, BUFFER_RESIDUAL, row) + first;
+        for (int i = 0; i < count; i++) out[i] += sum[i];
     }
-    for (int i = 0; i < hidden; i++) out[i] += sum[i];
 }
 
 void moe_run(executor *cpu, const moe_step *experts) {
-    pool_run(cpu->workers, cpu->rows, route_row, cpu);
+    experts_job gated = {cpu, experts, {cpu}, weight_strips(&cpu->weights.items[experts->gate])};
+    pool_run(cpu->workers, cpu->rows, route_row, &gated);
     assign_slots(cpu);
     int tiles = cpu->experts->tile_count;
 
-    experts_job gated = {cpu, experts, {cpu}, weight_strips(&cpu->weights.items[experts->gate])};
     operand_expect(&gated.input, experts->gate);
     operand_expect(&gated.input, experts->up);
     pool_run(cpu->workers, cpu->rows, write_inputs, &gated);
@@ -184,7 +239,7 @@ void moe_run(executor *cpu, const moe_step *experts) {
     operand_expect(&down.input, experts->down);
     pool_run(cpu->workers, tiles, write_inner, &down);
     pool_run(cpu->workers, tiles * down.strips, down_patch, &down);
-    pool_run(cpu->workers, cpu->rows, combine_row, cpu);
+    pool_run(cpu->workers, cpu->rows, combine_row, &down);
 }
 
 /* Room for `width` floats in each slot of the largest batch. */

@@ -41,6 +41,13 @@ void operand_write_rest(const operand *input, tile_row from, tile_row to, const 
 void operand_copy(const operand *input, tile_row from, tile_row to);
 void operand_multiply(const operand *input, weight_id matrix, int strip, row_tile tile, patch *out);
 
+/* A job for the finish kernel that leaves a patch as it is, until the caller sets more fields. */
+static inline finish_job finish_in_place(patch *part, int rows) {
+    float *values = part->values[0];
+    return (finish_job){
+        .sums = values, .rows = rows, .scale = 1, .out = values, .out_stride = STRIP};
+}
+
 /* Prefetches the place where a patch will go, so that it is in cache once the patch is computed. */
 static inline void prefetch_patch(const float *first, size_t stride, int rows) {
     for (int r = 0; r < rows; r++)

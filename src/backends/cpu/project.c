@@ -59,27 +59,21 @@ static void write_rest(void *context, int index, int worker) {
                            buffer_row(job->cpu, job->projection->in, tile.first + r));
 }
 
-static void add_rest(const project_job *job, weight_id matrix, int strip, row_tile tile,
+static void multiply(const project_job *job, weight_id matrix, int strip, row_tile tile,
                      patch *sums) {
-    if (type_is_float(job->cpu->weights.items[matrix].type)) return;
+    operand_multiply(&job->input, matrix, strip, tile, sums);
+    if (!job->cpu->careful || type_is_float(job->cpu->weights.items[matrix].type)) return;
     patch rest;
     operand_multiply(&job->input, matrix, strip, rest_of(job, tile), &rest);
-    job->cpu->kernels->encoder->finish(
-        &(finish_job){FINISH_ADD, rest.values[0], NULL, tile.rows, sums->values[0], STRIP});
+    finish_job add = finish_in_place(sums, tile.rows);
+    add.sums = rest.values[0];
+    add.accumulate = true;
+    job->cpu->kernels->finish(&add);
 }
 
 /* How many of a strip's outputs exist: a matrix's last strip may be short. */
 static int strip_outputs(const executor *cpu, const product *target, int strip) {
     return MIN(STRIP, cpu->weights.items[target->matrix].rows - strip * STRIP);
-}
-
-static void multiply(const project_job *job, const product *factor, int strip, row_tile tile,
-                     patch *out) {
-    operand_multiply(&job->input, factor->matrix, strip, tile, out);
-    const float *bias = weight_vector(&job->cpu->weights, factor->bias);
-    int outputs = strip_outputs(job->cpu, factor, strip);
-    for (int r = 0; bias && r < tile.rows; r++)
-        for (int o = 0; o < outputs; o++) out->values[r][o] += bias[strip * STRIP + o];
 }
 
 static void prefetch_target(const executor *cpu, const product *target, int strip, row_tile tile) {
@@ -95,11 +89,6 @@ static void deliver(const executor *cpu, const product *target, int strip, row_t
         float *out = buffer_row(cpu, target->out, tile.first + r) + strip * STRIP;
         if (target->accumulate)
             for (int o = 0; o < outputs; o++) out[o] += values[o];
-        else if (target->cap != 0)
-            for (int o = 0; o < outputs; o++)
-                out[o] = target->cap * tanhf(values[o] * target->scale / target->cap);
-        else if (target->scale != 0)
-            for (int o = 0; o < outputs; o++) out[o] = values[o] * target->scale;
         else if (outputs == STRIP) /* a memcpy of constant size is inlined */
             memcpy(out, values, sizeof part->values[r]);
         else
@@ -107,28 +96,38 @@ static void deliver(const executor *cpu, const product *target, int strip, row_t
     }
 }
 
-/* Adds the bias and applies the activation in one pass. A bias is padded to whole strips. */
-static void finish(const executor *cpu, const product *target, int strip, row_tile tile,
-                   patch *part) {
-    static const finish_kind kinds[] = {[ACTIVATE_NONE] = FINISH_STORE,
-                                        [ACTIVATE_GELU] = FINISH_GELU,
-                                        [ACTIVATE_GELU_TANH] = FINISH_GELU_TANH};
+/* A product's bias, activation and scale. A bias is padded to whole strips. */
+static finish_job finish_of(const executor *cpu, const product *target, int strip, row_tile tile,
+                            patch *part) {
     const float *bias = weight_vector(&cpu->weights, target->bias);
-    finish_job job = {kinds[target->activate],
-                      part->values[0],
-                      bias ? bias + strip * STRIP : NULL,
-                      tile.rows,
-                      part->values[0],
-                      STRIP};
-    bool direct =
-        strip_outputs(cpu, target, strip) == STRIP && target->scale == 0 && target->cap == 0;
-    if (direct) {
-        if (target->accumulate) job.kind = FINISH_ADD;
-        job.out = buffer_row(cpu, target->out, tile.first) + strip * STRIP;
-        job.out_stride = (size_t)cpu->model->widths[target->out];
-    }
-    cpu->kernels->encoder->finish(&job);
-    if (!direct) deliver(cpu, target, strip, tile, part);
+    finish_job job = finish_in_place(part, tile.rows);
+    job.bias = bias ? bias + strip * STRIP : NULL;
+    job.activate = target->activate;
+    job.scale = scale_or_one(target->scale);
+    return job;
+}
+
+/* Turns a patch of sums into the product's results. */
+static void finish_patch(const executor *cpu, const product *target, int strip, row_tile tile,
+                         patch *part) {
+    finish_job job = finish_of(cpu, target, strip, tile, part);
+    if (job.bias || job.activate != ACTIVATE_NONE || job.scale != 1) cpu->kernels->finish(&job);
+    float cap = target->cap;
+    if (cap == 0) return;
+    int outputs = strip_outputs(cpu, target, strip);
+    for (int r = 0; r < tile.rows; r++)
+        for (int o = 0; o < outputs; o++)
+            part->values[r][o] = cap * tanhf(part->values[r][o] / cap);
+}
+
+/* finish_patch and deliver in one pass, for a whole strip with no cap. */
+static void finish_into_target(const executor *cpu, const product *target, int strip, row_tile tile,
+                               patch *part) {
+    finish_job job = finish_of(cpu, target, strip, tile, part);
+    job.accumulate = target->accumulate;
+    job.out = buffer_row(cpu, target->out, tile.first) + strip * STRIP;
+    job.out_stride = (size_t)cpu->model->widths[target->out];
+    cpu->kernels->finish(&job);
 }
 
 static void project_patch(void *context, int index, int worker) {
@@ -140,9 +139,13 @@ static void project_patch(void *context, int index, int worker) {
     const product *target = &job->projection->products[which];
     prefetch_target(job->cpu, target, strip, tile);
     patch part;
-    operand_multiply(&job->input, target->matrix, strip, tile, &part);
-    if (job->cpu->careful) add_rest(job, target->matrix, strip, tile, &part);
-    finish(job->cpu, target, strip, tile, &part);
+    multiply(job, target->matrix, strip, tile, &part);
+    if (strip_outputs(job->cpu, target, strip) == STRIP && target->cap == 0) {
+        finish_into_target(job->cpu, target, strip, tile, &part);
+    } else {
+        finish_patch(job->cpu, target, strip, tile, &part);
+        deliver(job->cpu, target, strip, tile, &part);
+    }
 }
 
 static void gated_patch(void *context, int index, int worker) {
@@ -152,11 +155,14 @@ static void gated_patch(void *context, int index, int worker) {
     int strip;
     row_tile tile = task_place(job, index, &strip);
     prefetch_target(job->cpu, &products[0], strip, tile);
-    patch gate, up;
-    multiply(job, &products[0], strip, tile, &gate);
-    multiply(job, &products[1], strip, tile, &up);
-    job->cpu->kernels->swiglu(gate.values[0], up.values[0], tile.rows * STRIP);
-    deliver(job->cpu, &products[0], strip, tile, &gate);
+    patch pair[2];
+    for (int i = 0; i < 2; i++) {
+        multiply(job, products[i].matrix, strip, tile, &pair[i]);
+        finish_patch(job->cpu, &products[i], strip, tile, &pair[i]);
+    }
+    job->cpu->kernels->join_gate(job->projection->gating, pair[0].values[0], pair[1].values[0],
+                                 tile.rows * STRIP);
+    deliver(job->cpu, &products[0], strip, tile, &pair[0]);
 }
 
 void project_run(executor *cpu, const project_step *projection, bool gated) {

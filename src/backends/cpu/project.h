@@ -1,4 +1,4 @@
-/* STEP_PROJECT and STEP_GATED: the dense matmuls, and SwiGLU. */
+/* STEP_PROJECT and STEP_GATED: the dense matmuls. */
 #pragma once
 
 #include "backends/cpu/executor.h"

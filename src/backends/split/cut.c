@@ -70,7 +70,8 @@ static void keep_weights_of(plan_cut *cut, const step *next) {
              next->deltanet.norm);
         break;
     case STEP_MOE:
-        KEEP(next->experts.norm, next->experts.gate, next->experts.up, next->experts.down);
+        KEEP(next->moe.norm, next->moe.gate, next->moe.up, next->moe.down, next->moe.gate_bias,
+             next->moe.up_bias, next->moe.down_bias, next->moe.selection_bias);
         break;
     case STEP_ADD_NORMED: KEEP(next->add_normed.norm); break;
     case STEP_COPY: KEEP(next->copy.norm); break;

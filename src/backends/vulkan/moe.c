@@ -7,6 +7,7 @@ static uint64_t part_bytes(const plan *model, int part) {
     uint64_t picks = (uint64_t)MAX_BATCH_ROWS * (uint64_t)experts->used;
     const uint64_t words[EXPERT_PARTS] = {
         [EXPERT_PICKS] = 2 * (picks + 1),
+        [EXPERT_TOTALS] = MAX_BATCH_ROWS,
         [EXPERT_TILES] = 5 * picks,
         [EXPERT_COUNTERS] = (uint64_t)experts->count,
         [EXPERT_INNER] = picks * (uint64_t)experts->width,
@@ -35,13 +36,21 @@ bool device_experts_open(device_experts *self, const operands *inputs, gpu_arena
 
 static const plan *model_of(const device_experts *self) { return self->inputs->weights->model; }
 
-static void record_routes(const device_experts *self, const frame *pass) {
+static void record_routes(const device_experts *self, const frame *pass, const moe_step *moe) {
+    static const int32_t RULES[] = {[ROUTE_SOFTMAX_OF_CHOSEN] = WEIGH_SOFTMAX_OF_CHOSEN,
+                                    [ROUTE_SOFTMAX_OF_ALL] = WEIGH_SOFTMAX_OF_ALL,
+                                    [ROUTE_SIGMOID] = WEIGH_SIGMOID};
     const expert_config *experts = &model_of(self)->experts;
     struct {
-        gpu_address routes, picks;
-        int32_t count, used;
-    } push = {pass->buffers[BUFFER_ROUTES], self->parts[EXPERT_PICKS], experts->count,
-              experts->used};
+        gpu_address routes, selection_bias, picks, totals;
+        int32_t count, used, rule;
+    } push = {.routes = pass->buffers[BUFFER_ROUTES],
+              .selection_bias = device_table(self->inputs->weights, moe->selection_bias),
+              .picks = self->parts[EXPERT_PICKS],
+              .totals = self->parts[EXPERT_TOTALS],
+              .count = experts->count,
+              .used = experts->used,
+              .rule = RULES[moe->routing]};
     uint32_t subgroup = (uint32_t)gpu_describe(self->device)->about.subgroup_size;
     gpu_dispatch(pass->commands,
                  &(gpu_launch){{"route", {subgroup}}, &push, sizeof push, {(uint32_t)pass->rows}});
@@ -67,18 +76,22 @@ static int record_slots(const device_experts *self, const frame *pass, int picks
 
 static void record_sum(const device_experts *self, const frame *pass, const step *current) {
     const plan *model = model_of(self);
+    shared_expert shared = current->moe.shared;
     struct {
         handover next;
-        gpu_address residual, branch, shared_gate, picks, results;
+        gpu_address residual, picks, totals, results, branch, shared_gate;
         int32_t columns, used;
-    } push = {operands_after(self->inputs, current),
-              pass->buffers[BUFFER_RESIDUAL],
-              pass->buffers[BUFFER_BRANCH],
-              pass->buffers[BUFFER_SHARED_GATE],
-              self->parts[EXPERT_PICKS],
-              self->parts[EXPERT_RESULTS],
-              model->widths[BUFFER_RESIDUAL],
-              model->experts.used};
+        float scale;
+    } push = {.next = operands_after(self->inputs, current),
+              .residual = pass->buffers[BUFFER_RESIDUAL],
+              .picks = self->parts[EXPERT_PICKS],
+              .totals = self->parts[EXPERT_TOTALS],
+              .results = self->parts[EXPERT_RESULTS],
+              .branch = shared == SHARED_NONE ? 0 : pass->buffers[BUFFER_BRANCH],
+              .shared_gate = shared == SHARED_GATED ? pass->buffers[BUFFER_SHARED_GATE] : 0,
+              .columns = model->widths[BUFFER_RESIDUAL],
+              .used = model->experts.used,
+              .scale = scale_or_one(current->moe.scale)};
     gpu_dispatch(pass->commands,
                  &(gpu_launch){{"combine", {OPERAND_THREADS}},
                                &push,
@@ -96,11 +109,11 @@ void device_experts_record(const device_experts *self, const frame *pass, const 
     bool tiled = multiply_in_tiles(self->device, pass->rows) &&
                  picks > experts->count * multiply_height(self->device, false);
     operands_prepare(self->inputs, pass, current);
-    record_routes(self, pass);
+    record_routes(self, pass, &current->moe);
     gpu_barrier(pass->commands);
     multiplication work = {
         2,
-        {&items[current->experts.gate], &items[current->experts.up]},
+        {&items[current->moe.gate], &items[current->moe.up]},
         {self->parts[EXPERT_INNER], self->parts[EXPERT_INNER]},
         finishes,
         operand_of(self->inputs, BUFFER_RESIDUAL),
@@ -116,7 +129,7 @@ void device_experts_record(const device_experts *self, const frame *pass, const 
 
     work.count = work.sharing = 1;
     work.gated = false;
-    work.matrices[0] = &items[current->experts.down];
+    work.matrices[0] = &items[current->moe.down];
     work.outs[0] = self->parts[EXPERT_RESULTS];
     work.finishes += 2 * sizeof(finish);
     work.operand = operand_of(self->inputs, BUFFER_INNER);

@@ -7,7 +7,15 @@
 #include "backends/vulkan/operands.h"
 
 /* A pick is one row's use of one expert. */
-enum { EXPERT_PICKS, EXPERT_TILES, EXPERT_COUNTERS, EXPERT_INNER, EXPERT_RESULTS, EXPERT_PARTS };
+enum {
+    EXPERT_PICKS,
+    EXPERT_TOTALS,
+    EXPERT_TILES,
+    EXPERT_COUNTERS,
+    EXPERT_INNER,
+    EXPERT_RESULTS,
+    EXPERT_PARTS
+};
 
 typedef struct {
     const gpu *device;

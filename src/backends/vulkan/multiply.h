@@ -9,7 +9,9 @@
 typedef struct {
     handover next;
     gpu_address bias, codebook;
-    uint32_t codebook_words, outputs, stride, normed, curve, join;
+    uint32_t codebook_words, outputs, stride;
+    uint32_t bias_stride; /* a bias is [output][expert], so this counts the experts, or is 1 */
+    uint32_t normed, curve, join;
     float epsilon, scale, cap;
 } finish;
 
@@ -20,7 +22,7 @@ typedef struct {
     gpu_address outs[MAX_PRODUCTS];
     gpu_address finishes; /* one for each */
     gpu_address operand;
-    bool gated; /* the second matrix's outputs multiply the first's (SwiGLU) */
+    bool gated; /* the two matrices are a gate and its up matrix */
     int rows;   /* of each output */
     bool tiled;
     /* For stacks of experts: moe_sort.comp's tiles, and how many output rows share an input row. */

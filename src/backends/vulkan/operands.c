@@ -8,7 +8,7 @@ static bool projects(const step *current) {
 
 step_input operand_input(const step *current) {
     if (projects(current)) return (step_input){current->project.in, current->project.norm};
-    if (current->kind == STEP_MOE) return (step_input){BUFFER_RESIDUAL, current->experts.norm};
+    if (current->kind == STEP_MOE) return (step_input){BUFFER_RESIDUAL, current->moe.norm};
     return (step_input){BUFFER_COUNT};
 }
 
@@ -88,9 +88,9 @@ bool operands_open(operands *self, const device_weights *weights, gpu_arena *scr
         for (int i = 0; projects(next) && i < next->project.count; i++)
             expect(self, next->project.in, next->project.products[i].matrix);
         if (next->kind != STEP_MOE) continue;
-        expect(self, BUFFER_RESIDUAL, next->experts.gate);
-        expect(self, BUFFER_RESIDUAL, next->experts.up);
-        expect(self, BUFFER_INNER, next->experts.down);
+        expect(self, BUFFER_RESIDUAL, next->moe.gate);
+        expect(self, BUFFER_RESIDUAL, next->moe.up);
+        expect(self, BUFFER_INNER, next->moe.down);
     }
     for (int side = 0; side < 2; side++) {
         gpu_span span;

@@ -23,9 +23,11 @@ uint64_t products_scratch_bytes(const plan *model) {
     return operands_bytes(model) + device_experts_bytes(model) + finishes_bytes(model);
 }
 
-static finish plain_finish(const products *self, weight_id id, bool normed) {
+static finish plain_finish(const products *self, weight_id id, weight_id bias, bool normed) {
     const device_weight *matrix = &self->weights.items[id];
-    return (finish){.codebook = matrix->codebook,
+    return (finish){.bias = device_table(&self->weights, bias),
+                    .bias_stride = (uint32_t)self->model->weights[id - 1].matrices,
+                    .codebook = matrix->codebook,
                     .codebook_words = (uint32_t)packing_codebook_words(matrix->type),
                     .outputs = (uint32_t)matrix->rows,
                     .stride = (uint32_t)matrix->rows,
@@ -34,11 +36,14 @@ static finish plain_finish(const products *self, weight_id id, bool normed) {
                     .scale = 1};
 }
 
-/* SwiGLU: the gate matmul leaves silu(x) in the output, and the up matmul multiplies that. */
-static void join_gate(finish pair[2], handover next) {
-    pair[0].curve = CURVE_SILU;
+/* The gate matmul leaves its result in the output, where the up matmul finds it. */
+static void join_gate(finish pair[2], gate_kind gating, handover next) {
+    static const uint32_t JOINS[] = {[GATE_SILU] = JOIN_SILU,
+                                     [GATE_GELU_TANH] = JOIN_GELU_TANH,
+                                     [GATE_CLAMPED_SILU] = JOIN_CLAMPED_SILU};
+    INVARIANT(pair[0].join == JOIN_SET && pair[1].join == JOIN_SET);
     pair[0].next = (handover){0};
-    pair[1].join = JOIN_MULTIPLY;
+    pair[1].join = JOINS[gating];
     pair[1].next = next;
 }
 
@@ -50,24 +55,24 @@ static void describe_projection(const products *self, const step *current, finis
     handover next = operands_after(&self->inputs, current);
     for (int i = 0; i < projection->count; i++) {
         const product *own = &projection->products[i];
-        out[i] = plain_finish(self, own->matrix, projection->norm);
-        out[i].bias = device_table(&self->weights, own->bias);
+        out[i] = plain_finish(self, own->matrix, own->bias, projection->norm);
         out[i].stride = (uint32_t)self->model->widths[own->out];
         out[i].curve = CURVES[own->activate];
         out[i].join = own->accumulate ? JOIN_ADD : JOIN_SET;
-        out[i].scale = own->scale != 0 ? own->scale : 1;
+        out[i].scale = scale_or_one(own->scale);
         out[i].cap = own->cap;
         if (next.operand && own->out == operand_input(current + 1).buffer) out[i].next = next;
     }
-    if (current->kind == STEP_GATED) join_gate(out, next);
+    if (current->kind == STEP_GATED) join_gate(out, projection->gating, next);
 }
 
 static void describe_experts(const products *self, const moe_step *experts, finish *out) {
-    out[0] = plain_finish(self, experts->gate, experts->norm);
-    out[1] = plain_finish(self, experts->up, experts->norm);
-    out[2] = plain_finish(self, experts->down, false);
-    join_gate(out, (handover){operand_of(&self->inputs, BUFFER_INNER), 0, out[0].outputs,
-                              type_is_float(self->weights.items[experts->down].type)});
+    out[0] = plain_finish(self, experts->gate, experts->gate_bias, experts->norm);
+    out[1] = plain_finish(self, experts->up, experts->up_bias, experts->norm);
+    out[2] = plain_finish(self, experts->down, experts->down_bias, false);
+    join_gate(out, experts->gating,
+              (handover){operand_of(&self->inputs, BUFFER_INNER), 0, out[0].outputs,
+                         type_is_float(self->weights.items[experts->down].type)});
 }
 
 static bool write_finishes(products *self, bough_error *error) {
@@ -79,7 +84,7 @@ static bool write_finishes(products *self, bough_error *error) {
         if (next->kind == STEP_PROJECT || next->kind == STEP_GATED)
             describe_projection(self, next, all + i * MAX_PRODUCTS);
         else if (next->kind == STEP_MOE)
-            describe_experts(self, &next->experts, all + i * MAX_PRODUCTS);
+            describe_experts(self, &next->moe, all + i * MAX_PRODUCTS);
     }
     gpu_span span = {0};
     bool ok = all && gpu_take(&self->scratch, bytes, &span, error) &&
@@ -131,7 +136,7 @@ static void record_embedding(const products *self, const frame *pass, const embe
               .columns = table->columns,
               .normed = embed->normed,
               .epsilon = self->model->norm_epsilon,
-              .scale = embed->scale != 0 ? embed->scale : 1};
+              .scale = scale_or_one(embed->scale)};
     uint32_t subgroup = (uint32_t)gpu_describe(self->device)->about.subgroup_size;
     gpu_launch launch = {{"embed", {subgroup, packing_format(table->type)}},
                          &push,

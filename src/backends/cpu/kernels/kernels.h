@@ -7,6 +7,7 @@
 
 #include "backends/cpu/kernels/attention.h"
 #include "backends/cpu/kernels/encoder.h"
+#include "backends/cpu/kernels/finish.h"
 #include "quant/blocks.h"
 
 enum {
@@ -76,8 +77,9 @@ typedef struct {
     strip_kernel *product[TYPE_COUNT];
     /* Quantises one row into out[0], out[stride], ... */
     void (*quantise)(const float *row, int count, input_kind kind, input_group *out, size_t stride);
-    /* gate = silu(gate) * up; `count` is a multiple of STRIP. */
-    void (*swiglu)(float *gate, const float *up, int count);
+    void (*finish)(const finish_job *job);
+    /* Leaves the result in `gate`. `count` is a multiple of STRIP. */
+    void (*join_gate)(gate_kind kind, float *gate, const float *up, int count);
     void (*delta)(delta_job *job);
     const attention_kernels *attention;
     const encoder_kernels *encoder;
@@ -97,4 +99,4 @@ extern const kernel_set KERNELS_SCALAR, KERNELS_AVX2, KERNELS_AVXVNNI, KERNELS_A
 #define KERNELS_IN_SCOPE                                                                           \
     {product_F32, product_F16, product_BF16,                                                       \
      EACH_GGUF_BLOCK_TYPE(PRODUCT_IN_SCOPE) EACH_MLX_TYPE(PRODUCT_IN_SCOPE)},                      \
-        quantise, swiglu, delta, &ATTENTION, &ENCODER
+        quantise, finish, join_gate, delta, &ATTENTION, &ENCODER

@@ -60,9 +60,16 @@
 #define CURVE_NONE 0
 #define CURVE_GELU 1
 #define CURVE_GELU_TANH 2
-#define CURVE_SILU 3
 #define JOIN_SET 0
 #define JOIN_ADD 1
-#define JOIN_MULTIPLY 2
+/* The target holds a gate matrix's output, and the result is its up matrix's: see gate_kind. */
+#define JOIN_SILU 2
+#define JOIN_GELU_TANH 3
+#define JOIN_CLAMPED_SILU 4
+
+/* As routing_rule. */
+#define WEIGH_SOFTMAX_OF_CHOSEN 0
+#define WEIGH_SOFTMAX_OF_ALL 1
+#define WEIGH_SIGMOID 2
 
 #endif

@@ -21,7 +21,7 @@ layout(constant_id = 5) const uint FORMAT_3 = 0;
 CONSTANT(8) Finish {
     Handover next;
     uvec2 bias, codebook;
-    uint codebook_words, outputs, stride, normed, curve, join;
+    uint codebook_words, outputs, stride, bias_stride, normed, curve, join;
     float epsilon, scale, cap;
 };
 const uint FINISH_BYTES = 80;
@@ -75,6 +75,7 @@ shared uint out_rows[HEIGHT]; /* those past row_count repeat the last */
 shared uint in_rows[HEIGHT];  /* in the operand's quads */
 shared float norm_scales[HEIGHT];
 uint row_count;
+uint expert = 0;
 
 /* Row r's part of the operand for a stretch: its words start at quad `first_quad`. */
 ReadQuads stretch_input(Packing p, uint r, uint stretch, out uint first_quad) {
@@ -116,21 +117,31 @@ float normal_distribution(float x) {
     return x < 0 ? tail : 1 - tail;
 }
 
+float gelu_tanh(float x) { return x * sigmoid(1.59576912 * fma(0.044715 * x, x * x, x)); }
+
+/* The comparisons keep a NaN, which min and clamp need not. */
+float clamped_swiglu(float gate, float up) {
+    float g = gate > 7 ? 7 : gate, u = up > 7 ? 7 : up < -7 ? -7 : up;
+    return g * sigmoid(1.702 * g) * (u + 1);
+}
+
 float finished(Finish finish, float sum, uint r, uint column, Floats target) {
     float x = sum;
     if (finish.normed != 0) x *= norm_scales[r];
-    if (!is_null(finish.bias)) x += Floats(finish.bias).at[column];
+    if (!is_null(finish.bias)) x += Floats(finish.bias).at[column * finish.bias_stride + expert];
     uint curve = finish.curve, join = finish.join;
     if (curve == CURVE_GELU)
         x *= normal_distribution(x);
-    else if (curve != CURVE_NONE)
-        x *= sigmoid(curve == CURVE_SILU ? x : 1.59576912 * fma(0.044715 * x, x * x, x));
+    else if (curve == CURVE_GELU_TANH)
+        x = gelu_tanh(x);
     x *= finish.scale;
     float cap = finish.cap;
     if (cap != 0) x = cap * (2 * sigmoid(2 * x / cap) - 1);
     if (join == JOIN_SET) return x;
     float before = target.at[column];
-    return join == JOIN_ADD ? before + x : before * x;
+    if (join == JOIN_ADD) return before + x;
+    if (join == JOIN_SILU) return silu(before) * x;
+    return join == JOIN_GELU_TANH ? gelu_tanh(before) * x : clamped_swiglu(before, x);
 }
 
 /* `first` is the output that the share's strip 0 starts with. */
@@ -173,7 +184,8 @@ void main() {
         uvec4 tile = ReadQuads(tiles).at[gl_WorkGroupID.x];
         int height = int(divide_up(Finish(finishes).outputs, STRIP_OUTPUTS));
         first = place * STRIPS;
-        int start = int(tile.x) * height + int(first) - int(first_strip);
+        expert = tile.x;
+        int start = int(expert) * height + int(first) - int(first_strip);
         share.start = start;
         share.from = clamp(-start, 0, STRIPS);
         share.to = clamp(min(int(strips[0]) - start, height - int(first)), 0, STRIPS);

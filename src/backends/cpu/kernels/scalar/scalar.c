@@ -20,6 +20,7 @@ INLINE vi key_dot(vi sum, vi codes, const int8_t *x, int quad) {
 #define value_dot key_dot
 
 #include "backends/cpu/kernels/shared/encoder_kernels.h"
+#include "backends/cpu/kernels/shared/finish_kernels.h"
 #include "backends/cpu/kernels/shared/page_kernels.h"
 #include "backends/cpu/kernels/shared/row_kernels.h"
 

@@ -1,46 +1,8 @@
-/* The encoders' kernels: GELU, layer norm and unmasked flash attention. The including set supplies
+/* The encoders' kernels: layer norm and unmasked flash attention. The including set supplies
  * FLOAT_SUMS. */
 #pragma once
 
 #include "backends/cpu/kernels/shared/head_kernels.h"
-
-/* max(x, 0) - |x| Q(|x|), with the normal tail Q from Abramowitz and Stegun's formula 7.1.26 for
- * erf, which is good to 1.5e-7. */
-INLINE vf vf_gelu(vf x) {
-    static const float series[] = {-1.453152027F / 2, 1.421413741F / 2, -0.284496736F / 2,
-                                   0.254829592F / 2};
-    vf size = (vf)((vi)x & INT32_MAX), t = 1 / vf_fma(size, vf_all(0.231641888F), vf_all(1));
-    vf sum = vf_all(1.061405429F / 2);
-    EACH(i, 4) sum = vf_fma(sum, t, vf_all(series[i]));
-    return vf_fma(-size * t, sum * weight_of(x * x * -0.5F), (vf)((vi)x & (x > 0)));
-}
-
-/* (1 + tanh u) / 2 is sigmoid(2u). */
-INLINE vf vf_gelu_tanh(vf x) {
-    vf twice = x * vf_fma(x * x, vf_all(0.0713548163F), vf_all(1.59576912F));
-    return x / (vf_exp(vf_max(-vf_max(twice, vf_all(-60)), vf_all(-60))) + 1);
-}
-
-INLINE void finish_rows(finish_kind kind, finish_job job) {
-    for (int r = 0; r < job.rows; r++, job.sums += STRIP, job.out += job.out_stride)
-        for (int at = 0; at < STRIP; at += LANES) {
-            vf x = vf_load(job.sums + at);
-            if (job.bias) x += vf_load(job.bias + at);
-            vf_store(job.out + at, kind == FINISH_ADD         ? vf_load(job.out + at) + x
-                                   : kind == FINISH_GELU      ? vf_gelu(x)
-                                   : kind == FINISH_GELU_TANH ? vf_gelu_tanh(x)
-                                                              : x);
-        }
-}
-
-static void finish(const finish_job *job) {
-    switch (job->kind) {
-    case FINISH_STORE: finish_rows(FINISH_STORE, *job); break;
-    case FINISH_ADD: finish_rows(FINISH_ADD, *job); break;
-    case FINISH_GELU: finish_rows(FINISH_GELU, *job); break;
-    case FINISH_GELU_TANH: finish_rows(FINISH_GELU_TANH, *job); break;
-    }
-}
 
 /* The mean of in - centre, or of its square. It is summed in STRIP fixed columns, which are folded
  * in halves: the order is the same in all sets. */
@@ -174,4 +136,4 @@ static void attend_segment(const segment_job *job) {
     }
 }
 
-static const encoder_kernels ENCODER = {finish, attend_segment, layer_norm};
+static const encoder_kernels ENCODER = {attend_segment, layer_norm};

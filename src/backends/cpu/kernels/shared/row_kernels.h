@@ -1,4 +1,4 @@
-/* Kernels over one row: quantising, SwiGLU, DeltaNet. The scalar set builds them with one
+/* Kernels over one row: quantising and DeltaNet. The scalar set builds them with one
  * lane. The including set supplies vf_fma, vf_max and part_from_sums. */
 #pragma once
 
@@ -18,14 +18,6 @@ INLINE vf vf_exp(vf x) {
     vf power = vf_all(1.0F / 720);
     EACH(i, 6) power = vf_fma(power, r, vf_all(taylor[i]));
     return (vf)((vu)power + ((vu)shifted << 23));
-}
-
-static void swiglu(float *gate, const float *up, int count) {
-    for (int i = 0; i < count; i += LANES) {
-        vf x = vf_load(gate + i);
-        vf negated = vf_max(-vf_max(x, vf_all(-87)), vf_all(-87));
-        vf_store(gate + i, x / (vf_exp(negated) + 1) * vf_load(up + i));
-    }
 }
 
 /* Even and odd key dimensions have sums of their own, to cover the FMA's latency. */
