@@ -6,6 +6,7 @@
 #include "base/numbers.h"
 #include "engine/load/model.h"
 #include "engine/load/placement.h"
+#include "plan/uses.h"
 
 #include <math.h>
 
@@ -22,23 +23,15 @@ static int passes_of(const speed_options *options, speed_test test) {
     return DIVIDE_UP(options->decode_tokens, test == SPEED_DECODE ? 1 : LONGEST_CHAIN);
 }
 
-/* Adds the cost of multiplying `rows` rows by a matrix of `values` weights. `copies` is how many
- * different matrices of that size are read, as with MoE experts. */
-static void add_demand(speed_demand *demand, const plan *steps, weight_id matrix, size_t values,
-                       double copies, int rows) {
-    demand->weight_bytes += copies * (double)type_bytes(steps->weights[matrix - 1].type, values);
-    demand->multiply_adds += (double)values * rows;
-}
-
-/* Assumes that the router picks each row's experts uniformly and independently. */
-static void add_experts(speed_demand *demand, const plan *steps, const moe_step *experts,
-                        int rows) {
-    const expert_config *config = &steps->experts;
-    double copies = config->count * (1 - pow(1 - (double)config->used / config->count, rows));
-    size_t values = (size_t)config->width * steps->widths[BUFFER_RESIDUAL];
-    const weight_id matrices[] = {experts->gate, experts->up, experts->down};
-    for (size_t i = 0; i < COUNT_OF(matrices); i++)
-        add_demand(demand, steps, matrices[i], values, copies, rows * config->used);
+/* Assumes that a router picks each row's experts uniformly and independently. */
+static void add_demand(speed_demand *demand, const plan *steps, step_matmul matmul, int rows) {
+    size_t values = (size_t)matmul.columns * (size_t)matmul.outputs;
+    int count = matmul.routed ? steps->experts.count : 1,
+        used = matmul.routed ? steps->experts.used : 1;
+    double matrices_read = count * (1 - pow(1 - (double)used / count, rows));
+    demand->weight_bytes +=
+        matrices_read * (double)type_bytes(steps->weights[matmul.matrix - 1].type, values);
+    demand->multiply_adds += (double)values * rows * used;
 }
 
 static speed_demand demand_of_steps(const plan *steps, const speed_options *options,
@@ -47,13 +40,9 @@ static speed_demand demand_of_steps(const plan *steps, const speed_options *opti
     int live_rows = demand.rows;
     for (const step *next = steps->steps; next < steps->steps + steps->step_count; next++) {
         if (next->kind == STEP_SELECT && test == SPEED_PREFILL) live_rows = 1;
-        if (next->kind == STEP_MOE) add_experts(&demand, steps, &next->moe, live_rows);
-        if (next->kind != STEP_PROJECT && next->kind != STEP_GATED) continue;
-        for (int i = 0; i < next->project.count; i++) {
-            const product *factor = &next->project.products[i];
-            size_t values = (size_t)steps->widths[next->project.in] * steps->widths[factor->out];
-            add_demand(&demand, steps, factor->matrix, values, 1, live_rows);
-        }
+        const step_uses uses = uses_of(steps, next);
+        for (int i = 0; i < uses.matmul_count; i++)
+            add_demand(&demand, steps, uses.matmuls[i], live_rows);
     }
     return demand;
 }

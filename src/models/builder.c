@@ -88,6 +88,7 @@ product bind_product(builder *build, const char *name, buffer_id in, buffer_id o
 }
 
 void emit(builder *build, step next) {
+    next.layer = build->layer;
     next.skipped = build->skipped;
     plan *out = build->out;
     build->failed =

@@ -187,6 +187,8 @@ typedef struct {
         encoder_attend_step attention; /* STEP_KEEP too */
         merge_step merge;
     };
+    /* Its layer, from 0, or -1 outside the layers. Only RESIDUAL passes from one to the next. */
+    int layer;
     unsigned skipped; /* bit k: passes of kind k leave it out */
     bool waits;       /* it starts an encoder's stage, as ENCODER_ATTEND and MERGE always do */
 } step;

@@ -28,8 +28,9 @@ static void build_model(bool tied) {
     for (size_t i = 0; i < COUNT_OF(weights); i++) weights[i] = (plan_weight){&MATRIX, TYPE_F32, 1};
     steps[count++] = (step){STEP_EMBED, .embed = {1}};
     for (int layer = 0; layer < LAYERS; layer++) {
-        steps[count++] = product_step(2 + layer, BUFFER_QUERY);
-        steps[count++] = (step){STEP_ATTEND, .attend = {.kv_layer = layer}};
+        steps[count] = product_step(2 + layer, BUFFER_QUERY);
+        steps[count++].layer = layer;
+        steps[count++] = (step){STEP_ATTEND, .attend = {.kv_layer = layer}, .layer = layer};
     }
     steps[count++] = (step){STEP_SELECT};
     steps[count++] = product_step(tied ? 1 : LAYERS + 2, BUFFER_LOGITS);

@@ -4,6 +4,7 @@
 
 #include "backends/cpu/project.h"
 #include "backends/cpu/segments.h"
+#include "plan/uses.h"
 
 #include <string.h>
 
@@ -99,18 +100,10 @@ static void run_step(executor *cpu, const encoder_piece *piece, const step *next
 }
 
 static bool read_weights(executor *cpu, const step *next, bough_error *error) {
-    weight_id needed[2 * MAX_PRODUCTS] = {0};
-    if (next->kind == STEP_LAYER_NORM) {
-        needed[0] = next->layer_norm.weights;
-        needed[1] = next->layer_norm.bias;
-    }
-    for (int i = 0; next->kind == STEP_PROJECT && i < next->project.count; i++) {
-        needed[2 * i] = next->project.products[i].matrix;
-        needed[2 * i + 1] = next->project.products[i].bias;
-    }
-    for (size_t i = 0; i < COUNT_OF(needed); i++)
-        if (needed[i] && !weights_read(&cpu->weights, cpu->model, needed[i], cpu->workers,
-                                       cpu->base.threads, error))
+    const step_uses uses = uses_of(cpu->model, next);
+    for (int i = 0; i < uses.weight_count; i++)
+        if (!weights_read(&cpu->weights, cpu->model, uses.weights[i], cpu->workers,
+                          cpu->base.threads, error))
             return false;
     return true;
 }

@@ -22,7 +22,7 @@ typedef struct {
 } plan_cut;
 
 int cut_sections(const plan *whole);
-/* Returns the first section that has a step of this kind, or 0. */
+/* Returns the section of the first step of this kind, or 0 if that is in no layer. */
 int cut_section_with(const plan *whole, step_kind kind);
 /* Whether the head's matrix is also the embedding table. A cut without the head then borrows it. */
 bool cut_is_tied(const plan *whole);

@@ -1,21 +1,15 @@
 #include "backends/vulkan/operands.h"
 
+#include "plan/uses.h"
+
 enum { SPARE_PARTS = 8 }; /* see product.glsl */
 
 static bool projects(const step *current) {
     return current->kind == STEP_PROJECT || current->kind == STEP_GATED;
 }
 
-step_input operand_input(const step *current) {
-    if (projects(current)) return (step_input){current->project.in, current->project.norm};
-    if (current->kind == STEP_MOE) return (step_input){BUFFER_RESIDUAL, current->moe.norm};
-    return (step_input){BUFFER_COUNT};
-}
-
-static bool writes(const step *current, buffer_id id) {
-    for (int i = 0; projects(current) && i < current->project.count; i++)
-        if (current->project.products[i].out == id) return true;
-    return false;
+static step_input input_of(const plan *model, const step *current) {
+    return uses_of(model, current).input;
 }
 
 static bool share_operand(buffer_id one, buffer_id other) {
@@ -26,32 +20,34 @@ static bool share_operand(buffer_id one, buffer_id other) {
 static bool runs_on(const plan *model, const step *current) {
     const step *next = current + 1;
     return next < model->steps + model->step_count && next->skipped == current->skipped &&
-           !next->waits && !writes(current, BUFFER_LOGITS) && !writes(next, BUFFER_LOGITS);
+           !next->waits && !step_writes(model, current, BUFFER_LOGITS) &&
+           !step_writes(model, next, BUFFER_LOGITS);
 }
 
 static bool hands_over(const plan *model, const step *current) {
     if (!runs_on(model, current)) return false;
-    buffer_id wanted = operand_input(current + 1).buffer;
+    buffer_id wanted = input_of(model, current + 1).buffer;
     if (current->kind == STEP_MOE || current->kind == STEP_ADD_NORMED)
         return wanted == BUFFER_RESIDUAL;
     /* These write a head at a time, so heads must be whole groups of 32. */
-    bool plain = !operand_input(current + 1).norm;
+    bool plain = !input_of(model, current + 1).norm;
     if (current->kind == STEP_ATTEND)
         return wanted == BUFFER_ATTENDED && plain && model->head_size % 32 == 0;
     if (current->kind == STEP_DELTANET)
         return wanted == BUFFER_RECURRED && plain && model->recurrent.value_size % 32 == 0;
-    return writes(current, wanted) && !share_operand(current->project.in, wanted);
+    return projects(current) && wanted != BUFFER_COUNT && step_writes(model, current, wanted) &&
+           !share_operand(current->project.in, wanted);
 }
 
 static bool is_ready(const plan *model, const step *current) {
-    step_input wanted = operand_input(current);
+    step_input wanted = input_of(model, current);
     for (const step *later = current; later > model->steps; later--) {
         const step *earlier = later - 1;
-        step_input had = operand_input(later);
+        step_input had = input_of(model, later);
         if (!runs_on(model, earlier)) return false;
         if (!hands_over(model, earlier) || !share_operand(had.buffer, wanted.buffer)) {
-            if (!projects(earlier) || writes(earlier, wanted.buffer)) return false;
-            had = operand_input(earlier);
+            if (!projects(earlier) || step_writes(model, earlier, wanted.buffer)) return false;
+            had = input_of(model, earlier);
         }
         if (share_operand(had.buffer, wanted.buffer))
             return had.buffer == wanted.buffer && had.norm == wanted.norm;
@@ -63,7 +59,7 @@ static uint64_t side_bytes(const plan *model, bool residual) {
     int parts =
         residual ? 0 : model->experts.used * DIVIDE_UP(model->experts.width, OPERAND_COLUMNS);
     for (size_t i = 0; i < model->step_count; i++) {
-        buffer_id in = operand_input(&model->steps[i]).buffer;
+        buffer_id in = input_of(model, &model->steps[i]).buffer;
         if (in != BUFFER_COUNT && (in == BUFFER_RESIDUAL) == residual)
             parts = MAX(parts, DIVIDE_UP(model->widths[in], OPERAND_COLUMNS));
     }
@@ -74,23 +70,15 @@ uint64_t operands_bytes(const plan *model) {
     return side_bytes(model, false) + side_bytes(model, true);
 }
 
-static void expect(operands *self, buffer_id in, weight_id matrix) {
-    if (type_is_float(self->weights->items[matrix].type))
-        self->wants_floats[in == BUFFER_RESIDUAL] = true;
-}
-
 bool operands_open(operands *self, const device_weights *weights, gpu_arena *scratch,
                    bough_error *error) {
     const plan *model = weights->model;
     *self = (operands){weights};
     for (size_t at = 0; at < model->step_count; at++) {
-        const step *next = &model->steps[at];
-        for (int i = 0; projects(next) && i < next->project.count; i++)
-            expect(self, next->project.in, next->project.products[i].matrix);
-        if (next->kind != STEP_MOE) continue;
-        expect(self, BUFFER_RESIDUAL, next->moe.gate);
-        expect(self, BUFFER_RESIDUAL, next->moe.up);
-        expect(self, BUFFER_INNER, next->moe.down);
+        const step_uses uses = uses_of(model, &model->steps[at]);
+        for (int i = 0; i < uses.matmul_count; i++)
+            if (type_is_float(weights->items[uses.matmuls[i].matrix].type))
+                self->wants_floats[uses.matmuls[i].in == BUFFER_RESIDUAL] = true;
     }
     for (int side = 0; side < 2; side++) {
         gpu_span span;
@@ -101,7 +89,7 @@ bool operands_open(operands *self, const device_weights *weights, gpu_arena *scr
 }
 
 static handover wanted_by(const operands *self, const step *reader) {
-    step_input in = operand_input(reader);
+    step_input in = input_of(self->weights->model, reader);
     return (handover){operand_of(self, in.buffer), device_table(self->weights, in.norm),
                       (uint32_t)self->weights->model->widths[in.buffer],
                       self->wants_floats[in.buffer == BUFFER_RESIDUAL]};
@@ -116,7 +104,8 @@ void operands_prepare(const operands *self, const frame *pass, const step *curre
     struct {
         handover to;
         gpu_address from;
-    } push = {wanted_by(self, current), pass->buffers[operand_input(current).buffer]};
+    } push = {wanted_by(self, current),
+              pass->buffers[input_of(self->weights->model, current).buffer]};
     gpu_dispatch(pass->commands,
                  &(gpu_launch){{"prepare", {OPERAND_THREADS}},
                                &push,

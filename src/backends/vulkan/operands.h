@@ -13,13 +13,6 @@ typedef struct {
     bool wants_floats[2];
 } operands;
 
-typedef struct {
-    buffer_id buffer; /* BUFFER_COUNT for a step that has no matmul */
-    weight_id norm;
-} step_input;
-
-step_input operand_input(const step *current);
-
 uint64_t operands_bytes(const plan *model);
 bool operands_open(operands *self, const device_weights *weights, gpu_arena *scratch,
                    bough_error *error);

@@ -2,6 +2,7 @@
 
 #include "backends/vulkan/moe.h"
 #include "base/memory.h"
+#include "plan/uses.h"
 
 struct products {
     gpu *device;
@@ -61,7 +62,8 @@ static void describe_projection(const products *self, const step *current, finis
         out[i].join = own->accumulate ? JOIN_ADD : JOIN_SET;
         out[i].scale = scale_or_one(own->scale);
         out[i].cap = own->cap;
-        if (next.operand && own->out == operand_input(current + 1).buffer) out[i].next = next;
+        if (next.operand && own->out == uses_of(self->model, current + 1).input.buffer)
+            out[i].next = next;
     }
     if (current->kind == STEP_GATED) join_gate(out, projection->gating, next);
 }

@@ -3,6 +3,7 @@
 #include "backends/vulkan/attend.h"
 #include "backends/vulkan/deltanet.h"
 #include "backends/vulkan/row_steps.h"
+#include "plan/uses.h"
 
 static bool is_skipped(const step *current, int kind) { return current->skipped >> kind & 1; }
 
@@ -12,13 +13,6 @@ size_t record_tail_start(const plan *model, int kind) {
            (model->steps[at].kind != STEP_SELECT || is_skipped(&model->steps[at], kind)))
         at++;
     return at;
-}
-
-static bool writes(const step *current, buffer_id id) {
-    if (current->kind == STEP_COPY) return current->copy.out == id;
-    for (int i = 0; current->kind == STEP_PROJECT && i < current->project.count; i++)
-        if (current->project.products[i].out == id) return true;
-    return false;
 }
 
 static frame frame_of(const gpu_executor *self, gpu_commands *list, int first, int rows) {
@@ -50,7 +44,7 @@ static void record_step(const gpu_executor *self, const frame *pass, const pass_
     case STEP_PROJECT:
     case STEP_GATED:
     case STEP_MOE:
-        if (writes(current, BUFFER_LOGITS))
+        if (step_writes(self->model, current, BUFFER_LOGITS))
             record_head(self, pass, current);
         else
             products_record(self->weights, pass, current);
@@ -77,7 +71,7 @@ static void record_steps(const gpu_executor *self, gpu_commands *list, const pas
     for (const step *next = model->steps + first; next < model->steps + end; next++) {
         if (is_skipped(next, shape->kind)) continue;
         record_step(self, &pass, shape, next);
-        writes_hidden_states |= writes(next, BUFFER_HIDDEN_STATES);
+        writes_hidden_states |= step_writes(model, next, BUFFER_HIDDEN_STATES);
     }
     if (writes_hidden_states)
         gpu_copy(list, &self->rooms[ROOM_HIDDEN_STATES], 0, &self->scratch[BUFFER_HIDDEN_STATES], 0,

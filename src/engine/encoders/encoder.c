@@ -3,6 +3,7 @@
 #include "backends/device.h"
 #include "base/clock.h"
 #include "base/memory.h"
+#include "plan/uses.h"
 
 enum { ROW_UNIT = 32 }; /* a smaller piece would be limited by memory bandwidth */
 
@@ -46,9 +47,9 @@ static double row_cost(const encoding *self, int first, int end) {
             row_range segment = self->job.views[next->attention.view][self->row];
             cost += 2.0 * steps->widths[BUFFER_KEY] * (segment.to - segment.from);
         }
-        for (int i = 0; next->kind == STEP_PROJECT && i < next->project.count; i++)
-            cost += (double)steps->widths[next->project.in] *
-                    steps->widths[next->project.products[i].out];
+        const step_uses uses = uses_of(steps, next);
+        for (int i = 0; i < uses.matmul_count; i++)
+            cost += (double)uses.matmuls[i].columns * uses.matmuls[i].outputs;
     }
     return cost;
 }
