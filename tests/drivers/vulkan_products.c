@@ -11,10 +11,10 @@
  *     bytes=N, strips=N  it can have no more of a matrix in one piece
  *
  * Any other is up to four types with commas between: alone, a case for each; or one case after
- * "finishes:", "layers:", "experts:" or "borrowed:". A case prints its name, its worst error, and
- * its dispatches for one row. */
-#include "../made_plan.h"
-#include "../random_blocks.h"
+ * "layers:", "experts:" or "borrowed:"; or a series from field_trials.h, which is held to double
+ * precision instead. A case prints its name, its worst error, and its dispatches for one row. */
+#include "../exact_steps.h"
+#include "../field_trials.h"
 
 #include "backends/cpu/cpu.h"
 #include "backends/cpu/executor.h"
@@ -23,93 +23,9 @@
 #include <math.h>
 #include <stdio.h>
 
-enum { ROWS = 75 };
-
-typedef struct trial {
-    made_plan made;
-    const struct trial *lender;
-    bough_token tokens[ROWS];
-    float *before[BUFFER_COUNT]; /* [ROWS][width] */
-} trial;
-
-static uint64_t seed = 1;
 static gpu *device;
 static gpu_traits *traits; /* the device's own, to be changed */
 static uint32_t most_strips;
-
-static void fill_block(weight_type type, float most, uint8_t *block) {
-    for (int i = 0; i < TYPE_INFO[type].block_bytes; i++) block[i] = (uint8_t)random_bits(&seed);
-    put_floats(&seed, most, type, block);
-}
-
-/* Its outputs are about as large as its inputs. */
-static weight_id add_matrices(trial *self, weight_type type, int count, int rows, int columns) {
-    weight_id id = add_weight(&self->made, type, count, rows, columns);
-    int values = TYPE_INFO[type].block_values, samples = 16;
-    uint8_t *bytes = self->made.tensors[id - 1].bytes;
-    float decoded[MAX_BLOCK_VALUES], squares = 0;
-    for (int i = 0; i < samples; i++) {
-        fill_block(type, 1, bytes);
-        blocks_decode(type, bytes, (size_t)values, decoded);
-        for (int at = 0; at < values; at++) squares += decoded[at] * decoded[at];
-    }
-    float most = 1 / sqrtf(squares / (float)(samples * values) * (float)columns);
-    for (size_t at = 0; at < (size_t)count * rows * columns; at += (size_t)values)
-        fill_block(type, most, bytes + type_bytes(type, at));
-    return id;
-}
-
-/* Powers of two. */
-static weight_id add_vector(trial *self, int width) {
-    weight_id id = add_weight(&self->made, TYPE_F32, 0, 1, width);
-    for (int i = 0; i < width; i++)
-        ((float *)self->made.tensors[id - 1].bytes)[i] =
-            ldexpf(random_below(&seed, 2) ? 1 : -1, random_below(&seed, 3) - 1);
-    return id;
-}
-
-/* Times the norm's weights, the values lose nothing in 8 bits, however many share a scale. The CPU
- * and the device must then agree as closely as floats allow. The last row is all zero. */
-static void add_buffer(trial *self, buffer_id id, int width, weight_id norm) {
-    const float *weights = norm ? (const float *)self->made.tensors[norm - 1].bytes : NULL;
-    self->made.model.widths[id] = width;
-    self->before[id] = allocate((size_t)ROWS * width, sizeof(float));
-    for (int i = 0; i < (ROWS - 1) * width; i++) {
-        int row = i / width, column = i % width;
-        int code = column % 32 == row % 32 % (width % 32 ? 1 : 32) ? 127 - row % 2 * 254
-                                                                   : random_below(&seed, 255) - 127;
-        self->before[id][i] =
-            ldexpf((float)code, -5 - (row + column / 256) % 3) / (weights ? weights[column] : 1);
-    }
-}
-
-static project_step *add_projection(trial *self, step_kind kind, buffer_id in, weight_id norm) {
-    return &add_step(&self->made, (step){kind, .project = {in, norm}})->project;
-}
-
-static product *add_product(trial *self, project_step *to, weight_type type, buffer_id out) {
-    const int *widths = self->made.model.widths;
-    to->products[to->count] =
-        (product){add_matrices(self, type, 1, widths[out], widths[to->in]), .out = out};
-    return &to->products[to->count++];
-}
-
-static trial *trial_open(void) {
-    trial *self = allocate(1, sizeof *self);
-    self->made.model = (plan){self->made.steps, self->made.weights, .heads = 1,
-                              .kv_heads = 1,    .head_size = 32,    .norm_epsilon = 1e-2F};
-    return self;
-}
-
-static void trial_close(trial *self) {
-    free_weights(&self->made);
-    for (int i = 0; i < BUFFER_COUNT; i++) free(self->before[i]);
-    free(self);
-}
-
-static size_t row_bytes(const trial *self, int id) {
-    return self->made.model.widths[id] * sizeof(float);
-}
 
 static backend *open_on_cpu(const trial *self, backend *host) {
     backend *cpu = host ? host->open_beside(host, &self->made.model, &failure)
@@ -136,11 +52,6 @@ static products *open_on_device(const trial *self, const products *lender) {
     return loaded;
 }
 
-typedef struct {
-    float *buffers[BUFFER_COUNT];
-    int dispatches; /* of the last pass */
-} outcome;
-
 static int record_and_run(const trial *self, const products *loaded, frame pass) {
     pass.commands = gpu_commands_open(device, &failure);
     need(pass.commands);
@@ -166,7 +77,7 @@ static outcome run_on_device(const trial *self, const products *loaded, const in
         need(gpu_take(&memory, bytes, &spans[id], &failure) &&
              (!bytes || gpu_write(device, &spans[id], 0, self->before[id], bytes, &failure)));
     }
-    outcome result;
+    outcome result = blank_outcome(self);
     /* Last rows first, so that a pass that wrote past its own would spoil another's. */
     for (int first = ROWS; first > 0; passes++) {
         first -= *passes;
@@ -175,44 +86,32 @@ static outcome run_on_device(const trial *self, const products *loaded, const in
             pass.buffers[id] = spans[id].address + first * row_bytes(self, id);
         result.dispatches = record_and_run(self, loaded, pass);
     }
-    for (int id = 0; id < BUFFER_COUNT; id++) {
-        result.buffers[id] = allocate(ROWS, row_bytes(self, id));
+    for (int id = 0; id < BUFFER_COUNT; id++)
         need(gpu_read(device, &spans[id], 0, result.buffers[id], spans[id].bytes, &failure));
-    }
     gpu_arena_free(&memory);
     return result;
 }
 
-static void free_outcome(outcome *result) {
-    for (int id = 0; id < BUFFER_COUNT; id++) free(result->buffers[id]);
-}
-
-static void need_same(const trial *self, const outcome *one, outcome other, const char *when) {
-    for (int id = 0; id < BUFFER_COUNT; id++)
-        need(!memcmp(one->buffers[id], other.buffers[id], ROWS * row_bytes(self, id)) ||
-             FAIL(&failure, BOUGH_INVALID, "buffer %d has other bits %s", id, when));
-    free_outcome(&other);
-}
-
-static float worst_error(const trial *self, const outcome *found, const executor *cpu) {
-    float worst = 0;
-    for (int id = 0; id < BUFFER_COUNT; id++) {
-        worst = fmaxf(worst, worst_share(found->buffers[id], cpu->buffers[id],
-                                         ROWS * self->made.model.widths[id]));
-    }
-    return worst;
-}
-
-static void check(trial *self, const char *name) {
-    static const int AT_ONCE[] = {ROWS}, IN_PIECES[] = {33, 19, 9, 8, 3, 2, 1};
+static float error_from_cpu(const trial *self, const outcome *found) {
     backend *host = self->lender ? open_on_cpu(self->lender, NULL) : NULL;
     backend *cpu = open_on_cpu(self, host);
     run_on_cpu(self, cpu);
+    float worst = 0;
+    for (int id = 0; id < BUFFER_COUNT; id++)
+        worst = fmaxf(worst, worst_share(found->buffers[id], ((executor *)cpu)->buffers[id],
+                                         ROWS * self->made.model.widths[id]));
+    cpu->close(cpu);
+    if (host) host->close(host);
+    return worst;
+}
+
+static void check(trial *self, const char *name,
+                  float (*error_of)(const trial *, const outcome *)) {
     products *lender = self->lender ? open_on_device(self->lender, NULL) : NULL;
     products *loaded = open_on_device(self, lender);
     outcome whole = run_on_device(self, loaded, AT_ONCE);
     outcome pieces = run_on_device(self, loaded, IN_PIECES);
-    printf("%s %g %d\n", name, worst_error(self, &whole, (executor *)cpu), pieces.dispatches);
+    printf("%s %g %d\n", name, error_of(self, &whole), pieces.dispatches);
     need_same(self, &whole, pieces, "among fewer rows");
     products_close(loaded);
     if (self->made.model.step_count > 2) {
@@ -223,21 +122,7 @@ static void check(trial *self, const char *name) {
     }
     free_outcome(&whole);
     products_close(lender);
-    cpu->close(cpu);
-    if (host) host->close(host);
     trial_close(self);
-}
-
-/* Rounds up to whole blocks of all the types. */
-static int whole_blocks(const weight_type *types, int columns) {
-    for (int i = 0; i < MAX_PRODUCTS; i++)
-        columns = ROUND_UP(columns, TYPE_INFO[types[i]].block_values);
-    return columns;
-}
-
-static void add_embedding(trial *self, embed_step embed, int vocabulary) {
-    add_step(&self->made, (step){STEP_EMBED, .embed = embed});
-    for (int i = 0; i < ROWS; i++) self->tokens[i] = vocabulary - 1 - i * 7 % vocabulary;
 }
 
 /* A matrix of each type, of which one is also the table. There are more stretches than slices, and
@@ -252,33 +137,6 @@ static void plan_types(trial *self, const weight_type *types, int count, int tab
         add_product(self, projection, types[i], BUFFER_QUERY + i);
     }
     add_embedding(self, (embed_step){projection->products[table].matrix}, outputs);
-}
-
-static void plan_finishes(trial *self, const weight_type *types) {
-    static const buffer_id OUTS[] = {BUFFER_QUERY,      BUFFER_KEY,   BUFFER_VALUE, BUFFER_ATTENDED,
-                                     BUFFER_CONV_INPUT, BUFFER_DECAY, BUFFER_LOGITS};
-    static const product HOW[] = {{0},
-                                  {.activate = ACTIVATE_GELU},
-                                  {.activate = ACTIVATE_GELU_TANH},
-                                  {.accumulate = true},
-                                  {.scale = 0.3F},
-                                  {.scale = 2, .cap = 5},
-                                  {.scale = 100, .cap = 2}};
-    int columns = whole_blocks(types, 20);
-    add_buffer(self, BUFFER_RESIDUAL, columns, 0);
-    project_step *projection = NULL;
-    for (int i = 0; i < (int)COUNT_OF(OUTS); i++) {
-        if (i % MAX_PRODUCTS == 0)
-            projection = add_projection(self, STEP_PROJECT, BUFFER_RESIDUAL, 0);
-        int outputs = 1 + 31 * i;
-        add_buffer(self, OUTS[i], outputs, 0);
-        product *made = add_product(self, projection, types[i % 3], OUTS[i]), how = HOW[i];
-        how.matrix = made->matrix;
-        how.out = made->out;
-        how.bias = i % 3 == 2 ? 0 : add_vector(self, outputs);
-        *made = how;
-    }
-    add_embedding(self, (embed_step){add_matrices(self, *types, 1, 40, columns), true, 3}, 40);
 }
 
 static void add_feed_forward(trial *self, const weight_type *types, weight_id norm, buffer_id out) {
@@ -355,35 +213,13 @@ static void plan_borrowing(trial *self, trial *lender, const weight_type *types)
     for (int i = 0; i < ROWS; i++) self->tokens[i] = i * 17;
 }
 
-/* Returns how many there are, with commas between. The last one fills the other places. */
-static int read_types(const char *names, weight_type types[MAX_PRODUCTS]) {
-    int count = 1;
-    for (int i = 0; i < MAX_PRODUCTS; i++) {
-        size_t length = strcspn(names, ",");
-        weight_type type = 0;
-        while (type < TYPE_COUNT && (strlen(TYPE_INFO[type].name) != length ||
-                                     strncmp(TYPE_INFO[type].name, names, length) != 0))
-            type++;
-        need(type < TYPE_COUNT || FAIL(&failure, BOUGH_INVALID, "no such type: %s", names));
-        types[i] = type;
-        if (!names[length]) continue;
-        names += length + 1;
-        count++;
-    }
-    return MIN(count, MAX_PRODUCTS);
-}
-
-static bool starts(const char *word, const char *start) {
-    return strncmp(word, start, strlen(start)) == 0;
-}
-
 static void run_types(const char *word) {
     weight_type types[MAX_PRODUCTS];
     int count = read_types(word, types);
     for (int table = 0; table < count; table++) {
         trial *self = trial_open();
         plan_types(self, types, count, table);
-        check(self, TYPE_INFO[types[table]].name);
+        check(self, TYPE_INFO[types[table]].name, error_from_cpu);
     }
 }
 
@@ -391,16 +227,19 @@ static void run_case(const char *word) {
     weight_type types[MAX_PRODUCTS];
     read_types(strchr(word, ':') + 1, types);
     trial *self = trial_open(), *lender = trial_open();
-    if (starts(word, "finishes:"))
-        plan_finishes(self, types);
-    else if (starts(word, "layers:"))
+    if (starts(word, "layers:"))
         plan_layers(self, types);
     else if (starts(word, "experts:"))
         plan_experts(self, types);
     else
         plan_borrowing(self, lender, types);
-    check(self, word);
+    check(self, word, error_from_cpu);
     trial_close(lender);
+}
+
+static void run_series(const char *word) {
+    trial *self;
+    for (int i = 0; (self = field_trial(word, i)); i++) check(self, word, error_from_exact);
 }
 
 int main(int argc, char **argv) {
@@ -418,6 +257,8 @@ int main(int argc, char **argv) {
             traits->about.largest_allocation = strtoul(strchr(argv[i], '=') + 1, NULL, 10);
         else if (starts(argv[i], "strips="))
             most_strips = (uint32_t)strtoul(strchr(argv[i], '=') + 1, NULL, 10);
+        else if (find_series(argv[i]))
+            run_series(argv[i]);
         else if (strchr(argv[i], ':'))
             run_case(argv[i]);
         else

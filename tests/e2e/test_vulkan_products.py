@@ -7,8 +7,10 @@ share pipelines and the subgroup sizes take turns.
 
 import os
 import subprocess
+from itertools import islice
 
 import pytest
+from field_trials import SERIES
 from vulkan import SUBGROUP_SIZES
 
 # Types that share a pipeline have blocks of one size.
@@ -72,11 +74,17 @@ def test_mlx_types_with_and_without_integer_dots(run, bits):
 
 
 @pytest.mark.parametrize("subgroup", SUBGROUP_SIZES)
-def test_layers_experts_and_all_that_is_done_to_an_output(run, subgroup):
-    cases = ["finishes:{}", "layers:{}", "experts:{}"]
-    results = run(subgroup, *(case.format(name) for name in ("F16", "Q8_0") for case in cases))
-    assert_within(results[:4], 4, ROUNDING)
-    assert_within(results[4:], 2, TIPPED)
+def test_layers_and_experts(run, subgroup):
+    results = run(subgroup, "layers:F16", "experts:F16", "layers:Q8_0", "experts:Q8_0")
+    assert_within(results[:2], 2, ROUNDING)
+    assert_within(results[2:], 2, TIPPED)
+
+
+@pytest.mark.parametrize("subgroup", SUBGROUP_SIZES)
+def test_every_field_of_a_step_against_double_precision(run, subgroup):
+    results = iter(run(subgroup, *SERIES))
+    for count, tolerance in SERIES.values():
+        assert_within(list(islice(results, count)), count, tolerance)
 
 
 def test_a_step_of_mixed_types_is_one_dispatch(run):
