@@ -166,9 +166,12 @@ static void gated_patch(void *context, int index, int worker) {
 }
 
 void project_run(executor *cpu, const project_step *projection, bool gated) {
+    const product *products = projection->products;
+    INVARIANT(!gated || !(products[0].accumulate || products[1].accumulate));
+    INVARIANT(!cpu->careful || !projection->norm); /* write_rest applies no norm */
     project_job job = {cpu, projection, {cpu}, DIVIDE_UP(cpu->rows, TILE_ROWS)};
     for (int i = 0; i < projection->count; i++) {
-        weight_id matrix = projection->products[i].matrix;
+        weight_id matrix = products[i].matrix;
         operand_expect(&job.input, matrix);
         job.strips[i] = weight_strips(&cpu->weights.items[matrix]);
         if (i == 0 || !gated) job.all_strips += job.strips[i];

@@ -90,7 +90,6 @@ static bool read_block(const draft_settings *from, model_config *config, bough_e
         !read_convolution(from, config, error) ||
         !read_integer(from, "selector_rank", 0, MAX_DRAFT_RANK, &out->selector_rank, error))
         return false;
-    if (config->logit_cap != 0 && config->logit_scale == 0) config->logit_scale = 1;
     if (out->selector_rank && out->markov_rank)
         return FAIL(error, BOUGH_UNSUPPORTED, "a selector beside a Markov head is not supported");
     return !out->selector_rank ||
