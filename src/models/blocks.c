@@ -99,10 +99,37 @@ void emit_feed_forward(builder *build, const char *norm) {
     emit_output(build, "ffn_down", BUFFER_INNER, BUFFER_RESIDUAL);
 }
 
+void emit_moe(builder *build, const char *norm, moe_step routed) {
+    const model_config *config = build->config;
+    int count = config->experts.count, width = config->experts.width, hidden = config->hidden;
+    build->out->experts = config->experts;
+    build->out->widths[BUFFER_ROUTES] = count;
+    project_step router = of_normed_residual(build, norm);
+    add_product(build, &router, "ffn_gate_inp", BUFFER_ROUTES);
+    if (routed.shared == SHARED_GATED) {
+        build->out->widths[BUFFER_SHARED_GATE] = 1;
+        add_product(build, &router, "ffn_gate_inp_shexp", BUFFER_SHARED_GATE);
+    }
+    emit(build, (step){STEP_PROJECT, .project = router});
+
+    if (routed.shared != SHARED_NONE) {
+        emit_gated(build, norm, "ffn_gate_shexp", "ffn_up_shexp");
+        emit_output(build, "ffn_down_shexp", BUFFER_INNER, BUFFER_BRANCH);
+    }
+    routed.norm = router.norm;
+    routed.gate = bind_matrices(build, "ffn_gate_exps.weight", count, width, hidden);
+    routed.up = bind_matrices(build, "ffn_up_exps.weight", count, width, hidden);
+    routed.down = bind_matrices(build, "ffn_down_exps.weight", count, hidden, width);
+    routed.scale = config->residual_scale;
+    emit(build, (step){STEP_MOE, .moe = routed});
+}
+
 void emit_output(builder *build, const char *name, buffer_id in, buffer_id out) {
     project_step projection = {in};
     add_product(build, &projection, name, out);
     projection.products[0].accumulate = out == BUFFER_RESIDUAL;
+    if (out == BUFFER_RESIDUAL && build->config)
+        projection.products[0].scale = build->config->residual_scale;
     emit(build, (step){STEP_PROJECT, .project = projection});
 }
 

@@ -38,7 +38,11 @@ void emit_gated_of(builder *build, project_step inputs, const char *gate, const 
 /* x += down(silu(gate(n)) * up(n)), with n = norm(x) */
 void emit_feed_forward(builder *build, const char *norm);
 
-/* x += name(in), or branch = name(in) if `out` is BUFFER_BRANCH */
+/* x += the config's experts, of n = norm(x). `routed` brings the gating, the routing rule and the
+ * kind of shared expert. */
+void emit_moe(builder *build, const char *norm, moe_step routed);
+
+/* x += residual_scale * name(in), or branch = name(in) if `out` is BUFFER_BRANCH */
 void emit_output(builder *build, const char *name, buffer_id in, buffer_id out);
 
 /* out[offset...] = norm(in), for inputs as wide as x; `norm` may be NULL */

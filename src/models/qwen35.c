@@ -92,12 +92,6 @@ static bool read_config(const config_source *source, model_config *config, model
 
 static const char FEED_FORWARD_NORM[] = "post_attention_norm.weight";
 
-static void declare_experts(const model_config *config, plan *out) {
-    out->widths[BUFFER_ROUTES] = config->experts.count;
-    out->widths[BUFFER_SHARED_GATE] = 1;
-    out->experts = config->experts;
-}
-
 static void declare_shapes(const model_config *config, plan *out) {
     const recurrent_config *shape = &config->recurrent;
     int *widths = out->widths, values = shape->value_heads * shape->value_size;
@@ -105,7 +99,6 @@ static void declare_shapes(const model_config *config, plan *out) {
     widths[BUFFER_DECAY] = widths[BUFFER_BETA] = shape->value_heads;
     widths[BUFFER_DELTANET_GATE] = widths[BUFFER_RECURRED] = values;
     out->recurrent = *shape;
-    declare_experts(config, out);
 }
 
 static void delta_net(builder *build) {
@@ -128,24 +121,6 @@ static void delta_net(builder *build) {
     emit_output(build, "ssm_out", BUFFER_RECURRED, BUFFER_RESIDUAL);
 }
 
-static void experts(builder *build) {
-    int count = build->config->experts.count, width = build->config->experts.width;
-    int hidden = build->config->hidden;
-    project_step router = of_normed_residual(build, FEED_FORWARD_NORM);
-    add_product(build, &router, "ffn_gate_inp", BUFFER_ROUTES);
-    add_product(build, &router, "ffn_gate_inp_shexp", BUFFER_SHARED_GATE);
-    emit(build, (step){STEP_PROJECT, .project = router});
-
-    emit_gated(build, FEED_FORWARD_NORM, "ffn_gate_shexp", "ffn_up_shexp");
-    emit_output(build, "ffn_down_shexp", BUFFER_INNER, BUFFER_BRANCH);
-
-    moe_step routed = {.norm = router.norm, .shared = SHARED_GATED};
-    routed.gate = bind_matrices(build, "ffn_gate_exps.weight", count, width, hidden);
-    routed.up = bind_matrices(build, "ffn_up_exps.weight", count, width, hidden);
-    routed.down = bind_matrices(build, "ffn_down_exps.weight", count, hidden, width);
-    emit(build, (step){STEP_MOE, .moe = routed});
-}
-
 static attend_step attention(builder *build, int first_key) {
     attend_step attend = emit_attention(
         build, (attention_options){
@@ -156,7 +131,7 @@ static attend_step attention(builder *build, int first_key) {
 
 static void feed_forward(builder *build) {
     if (build->config->experts.count)
-        experts(build);
+        emit_moe(build, FEED_FORWARD_NORM, (moe_step){.shared = SHARED_GATED});
     else
         emit_feed_forward(build, FEED_FORWARD_NORM);
 }
@@ -178,7 +153,6 @@ static void build_qwen35(builder *build) {
  * by this head. The first token has no such state, so position 0 is masked. */
 static void build_mtp(builder *build) {
     int hidden = build->config->hidden, *widths = build->out->widths;
-    declare_experts(build->config, build->out);
     widths[BUFFER_FEATURES] = widths[BUFFER_HIDDEN_STATES] = hidden;
     widths[BUFFER_PREPARED] = 2 * hidden;
     emit_borrowed_embedding(build);

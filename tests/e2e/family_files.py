@@ -1,4 +1,4 @@
-"""The tiny models of the 27-35B designs, and altered copies of them."""
+"""The tiny models in tests/data/families, and altered copies of them."""
 
 import json
 import shutil
@@ -9,7 +9,16 @@ from model_files import TINY, edit_json, join_safetensors, split_safetensors
 
 MODELS = TINY.parent / "families"
 PACKS = TINY.parent / "mlx"
-DESIGNS = ["qwen35", "qwen35-text", "qwen35moe", "minicpm", "muse", "nanbeige"]
+DESIGNS = [
+    "qwen35",
+    "qwen35-text",
+    "qwen35moe",
+    "minicpm",
+    "muse",
+    "nanbeige",
+    "smollm3",
+    "granitemoe",
+]
 
 
 def copy_model(source, scratch, **config):

@@ -45,12 +45,20 @@ def test_every_family(drivers, data, seed, family):
     ("seed", "model"),
     list(
         enumerate(
-            ["families/qwen35", "families/minicpm.gguf", "families/muse", "mlx/qwen35moe"], 20
+            [
+                "families/qwen35",
+                "families/minicpm.gguf",
+                "families/muse",
+                "mlx/qwen35moe",
+                "families/smollm3",
+                "families/granitemoe.gguf",
+            ],
+            20,
         )
     ),
 )
 @pytest.mark.slow
-def test_deltanet_experts_and_windows(drivers, data, seed, model):
+def test_the_other_families(drivers, data, seed, model):
     check_exact(drivers, data / model, seed)
 
 

@@ -136,6 +136,51 @@ def test_the_usual_pattern_of_layers(difference, tmp_path, name):
     assert difference(MODELS / name, folder).max() < TOLERANCE
 
 
+def test_smollm3_may_leave_out_what_transformers_fills_in(difference, tmp_path):
+    unsaid = dict.fromkeys(
+        [
+            "no_rope_layers",
+            "no_rope_layer_interval",
+            "layer_types",
+            "rope_parameters",
+            "tie_word_embeddings",
+        ]
+    )
+    folder = copy_model(MODELS / "smollm3", tmp_path, **unsaid)
+    assert difference(MODELS / "smollm3", folder).max() < TOLERANCE
+
+
+@pytest.mark.parametrize(
+    ("changes", "same"),
+    [
+        ({"no_rope_layer_interval": 2}, True),
+        ({"no_rope_layer_interval": 2, "no_rope_layers": None}, False),
+        ({"no_rope_layers": [1] * 5}, False),
+    ],
+)
+def test_the_list_of_layers_with_rope_goes_before_the_interval(difference, tmp_path, changes, same):
+    folder = copy_model(MODELS / "smollm3", tmp_path, **changes)
+    assert (difference(MODELS / "smollm3", folder).max() < TOLERANCE) == same
+
+
+def test_granite_experts_under_their_names_in_memory(difference, tmp_path):
+    names = {
+        "input_linear.weight": "experts.gate_up_proj",
+        "output_linear.weight": "experts.down_proj",
+        "router.layer.weight": "router.weight",
+    }
+
+    def rename(tensors):
+        for layer in range(2):
+            block = f"model.layers.{layer}.block_sparse_moe."
+            for released, in_memory in names.items():
+                tensors[block + in_memory] = tensors.pop(block + released)
+
+    folder = copy_model(MODELS / "granitemoe", tmp_path)
+    edit_safetensors(folder, rename)
+    assert difference(MODELS / "granitemoe", folder).max() < TOLERANCE
+
+
 def test_a_flattened_muse_pack(difference, tmp_path):
     folder = copy_model(PACKS / "muse", tmp_path)
     text = json.loads((folder / "config.json").read_text())["text_config"]

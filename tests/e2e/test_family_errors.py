@@ -1,4 +1,4 @@
-"""Bad settings and tensors of the 27-35B designs, split GGUFs and MLX packs are refused by name."""
+"""Bad settings and tensors of the families, split GGUFs and MLX packs are refused by name."""
 
 import random
 import struct
@@ -71,6 +71,22 @@ def test_bad_text_config(refuses, tmp_path, name, changes, words):
 
 
 @pytest.mark.parametrize(
+    ("name", "changes", "words"),
+    [
+        ("smollm3", {"no_rope_layers": [1, 1]}, "no_rope_layers has 2 items for 5 layers"),
+        ("smollm3", {"no_rope_layers": [2] * 5}, "0 or 1 for each layer"),
+        ("smollm3", {"no_rope_layer_interval": 0}, "no_rope_layer_interval is 0"),
+        ("smollm3", {"use_sliding_window": True, "sliding_window": 8}, "sliding_window is 8"),
+        ("granitemoe", {"logits_scaling": 0}, "logits_scaling is 0"),
+        ("granitemoe", {"residual_multiplier": -1}, "residual_multiplier is -1"),
+        ("granitemoe", {"num_experts_per_tok": 7}, "cannot use 7 of 6 experts"),
+    ],
+)
+def test_bad_config(refuses, tmp_path, name, changes, words):
+    refuses(copy_model(MODELS / name, tmp_path, **changes), words)
+
+
+@pytest.mark.parametrize(
     ("name", "keys", "words"),
     [
         ("qwen35", {"ssm.inner_size": 100}, "ssm.inner_size must give each value head"),
@@ -82,6 +98,7 @@ def test_bad_text_config(refuses, tmp_path, name, changes, words):
         ("qwen35", {"rope.dimension_count": 34}, "dimension_count is 34"),
         ("qwen35", {"rope.dimension_count": 7}, "turn 7 dimensions"),
         ("qwen35moe", {"expert_used_count": 0}, "expert_used_count is 0"),
+        ("granitemoe", {"rope.scaling.finetuned": False}, "rope.scaling.finetuned"),
         ("muse", {"logit_scale": None}, "muse-glimmer.logit_scale is missing"),
         ("muse", {"attention.sliding_window_pattern": [True] * 3}, "3 items for 4 layers"),
     ],
@@ -175,7 +192,7 @@ def test_parts_must_be_what_they_are_called(refuses, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["qwen35", "minicpm", "muse"])
+@pytest.mark.parametrize("name", ["qwen35", "minicpm", "muse", "granitemoe"])
 def test_mutated_settings_run_or_are_refused(drivers, tmp_path, name):
     """Whatever the loader lets through must be safe to run."""
     whole, path = (MODELS / f"{name}.gguf").read_bytes(), tmp_path / "m.gguf"

@@ -34,7 +34,10 @@ def serve(bough, folder):
 @pytest.mark.parametrize(
     "name",
     ["tiny/llama", "families/qwen35moe.gguf"]
-    + [pytest.param(name, marks=pytest.mark.slow) for name in ("families/muse", "mtp", "dflash2")],
+    + [
+        pytest.param(name, marks=pytest.mark.slow)
+        for name in ("families/muse", "families/smollm3", "families/granitemoe", "mtp", "dflash2")
+    ],
 )
 def test_cold_cached_restored_preempted_and_concurrent(serve, data, name):
     model, draft = (data / name, "auto") if "/" in name else pair(name)

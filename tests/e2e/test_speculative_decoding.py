@@ -16,6 +16,8 @@ FAMILIES = [
     "families/minicpm.gguf",
     "families/muse",
     "families/nanbeige.gguf",
+    "families/smollm3.gguf",
+    "families/granitemoe",
     "mlx/qwen35moe",
 ]
 

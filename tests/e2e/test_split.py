@@ -21,6 +21,7 @@ HALVES, THIRDS, TABLE_APART = "cpu=1,cpu=1", "cpu=1,cpu=2,cpu=1", "cpu=1,cpu=0"
         (2, "families/qwen35", THIRDS, [DRAFTERS / "dflash"]),
         (3, "families/muse", THIRDS, []),
         (4, "mlx/qwen35moe", HALVES, []),
+        (5, "families/granitemoe", HALVES, []),
     ],
 )
 @pytest.mark.slow

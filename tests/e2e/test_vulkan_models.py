@@ -19,7 +19,8 @@ TOLERANCE = 0.02  # as on the CPU
 @pytest.mark.parametrize(
     ("subgroup", "name"),
     [(16, "llama"), (4, "qwen2"), (8, "qwen3")]
-    + [(8, "qwen35"), (8, "qwen35moe"), (8, "minicpm"), (4, "muse"), (4, "nanbeige")],
+    + [(8, "qwen35"), (8, "qwen35moe"), (8, "minicpm"), (4, "muse"), (4, "nanbeige")]
+    + [(8, "smollm3"), (8, "granitemoe")],
 )
 def test_logits_match_transformers(drivers, use_lavapipe, subgroup, name):
     use_lavapipe(subgroup)

@@ -1,8 +1,8 @@
-"""Writes tests/data/families: tiny random models of the 27-35B designs, with transformers' logits.
+"""Writes tests/data/families: tiny random models of the other families, with transformers' logits.
 
     python tests/tools/make_family_models.py LLAMA_CPP/convert_hf_to_gguf.py
 
-NAME/  a safetensors folder    NAME.gguf  the same, by llama.cpp's converter of October 2026
+NAME/  a safetensors folder    NAME.gguf  the same, by llama.cpp's converter
 NAME.npz  tokens, positions and float32 logits
 
 The folders link to the tokenizer of tests/data/tiny. make_mlx_packs.py comes after this.
@@ -62,6 +62,13 @@ EXPERTS = QWEN | {
     "num_experts_per_tok": 2,
     "moe_intermediate_size": 32,
     "shared_expert_intermediate_size": 64,
+}
+GRANITE = TEXT | {
+    "num_hidden_layers": 2,
+    "embedding_multiplier": 6.0,
+    "attention_multiplier": 0.1,
+    "residual_multiplier": 0.7,
+    "logits_scaling": 0.6,
 }
 EYES = {"hidden_size": 8, "intermediate_size": 8, "patch_size": 2}
 QWEN_EYES = EYES | {"depth": 1, "num_heads": 1, "out_hidden_size": 64, "num_position_embeddings": 4}
@@ -140,6 +147,15 @@ MODELS: dict[str, tuple[str, dict[str, Any]]] = {
             "tie_word_embeddings": True,
         },
     ),
+    "smollm3": (
+        "SmolLM3ForCausalLM",
+        TEXT | {"num_hidden_layers": 5, "intermediate_size": 32, "pad_token_id": 0},
+    ),
+    "granitemoe": (
+        "GraniteMoeForCausalLM",
+        GRANITE | {"intermediate_size": 32, "num_local_experts": 6, "num_experts_per_tok": 3},
+    ),
+    "granite": ("GraniteForCausalLM", GRANITE | {"intermediate_size": 64}),
 }
 
 # Later converters hand MiniCPM-V 4.7 to the Qwen3.5 code and add one key. This teaches that to one

@@ -10,6 +10,7 @@ import importlib
 import itertools
 import json
 import shutil
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -49,11 +50,14 @@ def fine_first_layer(path: str, _: Any) -> dict[str, int]:
 
 
 def by_mlx_lm(source: Path, pack: Path, **options: Any) -> Any:
-    mlx_lm.convert(str(source), str(pack), quantize=True, **options)
-    config = json.loads((pack / "config.json").read_text())
-    if config["model_type"] == "llama":  # mlx-lm's Llama knows only transformers 4's spelling
-        config["rope_theta"] = config.pop("rope_parameters")["rope_theta"]
-        write_json(pack / "config.json", config)
+    """For most families, mlx-lm knows only transformers 4's place for RoPE's base."""
+    with tempfile.TemporaryDirectory() as scratch:
+        copy = Path(shutil.copytree(source, Path(scratch) / "source"))
+        config = json.loads((copy / "config.json").read_text())
+        if config["model_type"] in ("llama", "smollm3", "granite", "granitemoe"):
+            config["rope_theta"] = config.pop("rope_parameters")["rope_theta"]
+            write_json(copy / "config.json", config)
+        mlx_lm.convert(str(copy), str(pack), quantize=True, **options)
     return mlx_lm.utils.load_model(pack)[0]
 
 
@@ -108,6 +112,9 @@ def main() -> None:
         (FAMILIES / "qwen35-text", by_mlx_vlm, {}),
         (FAMILIES / "minicpm", by_mlx_vlm, small),
         (FAMILIES / "muse", by_mlx_vlm, small | {"quant_method": "awq"}),
+        (FAMILIES / "smollm3", by_mlx_lm, small),
+        (FAMILIES / "granitemoe", by_mlx_lm, small | {"quant_predicate": fine_first_layer}),
+        (FAMILIES / "granite", by_mlx_lm, small),
     ]
     for source, write, options in packs:
         finish(source.name, write(source, OUT / source.name, **options), tokens)
