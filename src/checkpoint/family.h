@@ -50,6 +50,8 @@ struct model_family {
 
     name_table tensors;    /* its own rows, which go before the common ones */
     bool gguf_interleaves; /* GGUF stores Q and K so that RoPE pairs neighbouring rows */
+    /* Its tokenizer has ignore_merges, which the `pre` that llama.cpp's converter picks lacks. */
+    bool gguf_ignores_merges;
     /* With at least this many layers, presets keep the first layer at 8 bits. 0: never. */
     int fragile_depth;
 

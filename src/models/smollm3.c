@@ -52,6 +52,7 @@ const model_family SMOLLM3 = {
     .defaults = {.context = 32768, .norm_epsilon = 1e-6F, .tied = true},
     .rope = {.base = 2e6},
     .gguf_interleaves = true,
+    .gguf_ignores_merges = true,
     .read_config = read_config,
     .build = build_smollm3,
 };

@@ -71,6 +71,14 @@ def test_byte_level_gguf(load_gguf, name):
     assert_same(load_gguf(gguf_fields(oracle, pre=name)), oracle)
 
 
+def test_smollm3_ignores_merges_though_its_gguf_does_not_say_so(drivers, tmp_path):
+    oracle = byte_level("llama-bpe")
+    fields = gguf_fields(oracle, pre="smaug-bpe", add_bos_token=True)
+    assert_same(Driver(drivers, write_gguf(tmp_path, fields, "smollm3")), oracle)
+    with pytest.raises(AssertionError):
+        assert_same(Driver(drivers, write_gguf(tmp_path, fields, "llama")), oracle)
+
+
 def test_gguf_says_what_surrounds_a_text(load_gguf):
     oracle = byte_level("llama-bpe")
     fields = gguf_fields(oracle, pre="llama-bpe", add_bos_token=False, add_eos_token=True)

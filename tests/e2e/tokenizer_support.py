@@ -313,9 +313,9 @@ def gguf_fields(tokenizer, **fields):
     return usual | fields
 
 
-def write_gguf(folder, fields):
+def write_gguf(folder, fields, architecture="llama"):
     """A GGUF without weights. A field that is None is left out."""
-    writer = gguf.GGUFWriter(folder / "model.gguf", "llama")
+    writer = gguf.GGUFWriter(folder / "model.gguf", architecture)
     writer.add_block_count(1)
     writer.add_context_length(64)
     writer.add_embedding_length(32)

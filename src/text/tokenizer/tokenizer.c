@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "base/utf8.h"
+#include "checkpoint/family.h"
 
 /* ---- Loading ---- */
 
@@ -81,6 +82,8 @@ tokenizer *tokenizer_load(const checkpoint *files, bough_error *error) {
     const gguf *metadata = checkpoint_gguf(files);
     bool ok = metadata ? tokenizer_read_gguf(parts, metadata, error)
                        : tokenizer_read_folder(parts, checkpoint_folder(files), error);
+    if (metadata && checkpoint_config(files)->family->gguf_ignores_merges)
+        parts->model.ignore_merges = true;
     if (!ok || (!parts->pieces.longest_word && !bpe_finish(&parts->model, error))) {
         tokenizer_free(parts);
         return NULL;
