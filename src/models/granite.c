@@ -59,10 +59,22 @@ static void build_granite(builder *build) {
     while (next_layer(build)) {
         emit_attention(build, (attention_options){.rotated = true});
         emit_output(build, "attn_output", BUFFER_ATTENDED, BUFFER_RESIDUAL);
-        emit_moe(build, "ffn_norm.weight", (moe_step){.routing = ROUTE_SOFTMAX_OF_CHOSEN});
+        if (build->config->experts.count)
+            emit_moe(build, "ffn_norm.weight", (moe_step){.routing = ROUTE_SOFTMAX_OF_CHOSEN});
+        else
+            emit_feed_forward(build, "ffn_norm.weight");
     }
     emit_head(build);
 }
+
+const model_family GRANITE = {
+    .gguf_name = "granite",
+    .hf_name = "granite",
+    .defaults = {.context = 2048, .norm_epsilon = 1e-6F},
+    .gguf_interleaves = true,
+    .read_config = read_config,
+    .build = build_granite,
+};
 
 const model_family GRANITE_MOE = {
     .gguf_name = "granitemoe",

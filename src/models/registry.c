@@ -11,6 +11,7 @@
     X(QWEN35_MOE)                                                                                  \
     X(MUSE_GLIMMER)                                                                                \
     X(SMOLLM3)                                                                                     \
+    X(GRANITE)                                                                                     \
     X(GRANITE_MOE)                                                                                 \
     X(BERT)                                                                                        \
     X(DFLASH)

@@ -18,6 +18,7 @@ DESIGNS = [
     "nanbeige",
     "smollm3",
     "granitemoe",
+    "granite",
 ]
 
 

@@ -173,7 +173,7 @@ def test_doctor(hub, user):
     units = {"MB": 1e6, "GB": 1e9, "TB": 1e12}
     free = float(facts["memory"].split()[0]) * units[facts["memory"].split()[1]]
     rows = [re.split("  +", line) for line in table.splitlines()[1:]]
-    assert len(rows) == 10
+    assert len(rows) == 11
     for alias, _, weights, _, context in rows:
         size, unit = weights.split()
         assert context == "does not fit" or float(size) * units[unit] < free
