@@ -52,6 +52,7 @@ def test_every_family(drivers, data, seed, family):
                 "mlx/qwen35moe",
                 "families/smollm3",
                 "families/granitemoe.gguf",
+                "families/granite",
             ],
             20,
         )
