@@ -25,7 +25,7 @@ LAYERS = [
 ]
 
 BACK_ENDS = ("backends/cpu/", "backends/vulkan/")
-FAMILIES = ("models/model.h", "models/builder.h", "models/families.h")
+FAMILIES = ("models/model.h", "models/builder.h")
 
 # What the files of a folder may not reach, directly or through other headers, although it comes
 # before them.

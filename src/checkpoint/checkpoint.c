@@ -9,6 +9,8 @@
 #include "checkpoint/formats/gguf_parts.h"
 #include "checkpoint/formats/safetensors.h"
 #include "checkpoint/tensors/tensor_map.h"
+#include "checkpoint/tower/tower_config.h"
+#include "checkpoint/tower/tower_tensors.h"
 
 struct checkpoint {
     gguf *metadata;
@@ -20,6 +22,8 @@ struct checkpoint {
     tensor_map table;
     const quant_preset *wanted;
     bough_token *scored_tokens;
+    bool has_tower;
+    patch_kernel kernel; /* a tower's */
 };
 
 static bool open_gguf(checkpoint *files, const family_registry *known, const char *path,
@@ -51,6 +55,7 @@ static bool open_folder(checkpoint *files, const family_registry *known, const c
         (files->config.embedding.pooling
              ? sentence_transformers_read(path, &files->config, error)
              : generation_from_folder(path, root, files->config.vocabulary, &files->text, error));
+    files->has_tower = tower_in_config(known, root) != NULL;
     json_free(root);
     return ok && safetensors_list(path, files->layout.packed, &files->stored, error);
 }
@@ -90,6 +95,44 @@ checkpoint *checkpoint_open_mtp(const family_registry *known, const char *path,
     return open_network(known, path, NULL, NULL, true, error);
 }
 
+static bool open_mmproj(checkpoint *files, const family_registry *known, const char *path,
+                        bough_error *error) {
+    gguf *metadata = gguf_open_first_part(path, &files->stored, error);
+    if (!metadata) return false;
+    const tower_family *family = tower_in_gguf(known, metadata, error);
+    bool ok = (family || FAIL_IN(error, "%s", path)) &&
+              gguf_list_parts(metadata, &files->stored, error) &&
+              (tower_config_from_gguf(metadata, family, &files->stored, &files->config,
+                                      &files->layout, error) ||
+               FAIL_IN(error, "%s", path));
+    gguf_close(metadata);
+    return ok;
+}
+
+static bool open_tower_folder(checkpoint *files, const family_registry *known, const char *path,
+                              bough_error *error) {
+    json *root;
+    bool ok = settings_load(path, "config.json", &root, error) &&
+              tower_config_from_folder(known, path, root, &files->config, &files->layout, error);
+    json_free(root);
+    return ok && safetensors_list(path, files->layout.packed, &files->stored, error);
+}
+
+checkpoint *checkpoint_open_tower(const family_registry *known, const char *path,
+                                  bough_error *error) {
+    checkpoint *files = NEW(checkpoint, error);
+    if (files &&
+        (path_is_folder(path) ? open_tower_folder : open_mmproj)(files, known, path, error) &&
+        tensor_map_build(&files->table, &files->stored, &files->config, &files->layout, NULL,
+                         error) &&
+        (tower_tensors_finish(&files->table, &files->stored, files->layout.in_folder,
+                              &files->config, &files->kernel, error) ||
+         FAIL_IN(error, "%s", path)))
+        return files;
+    checkpoint_close(files);
+    return NULL;
+}
+
 void checkpoint_quantise_drafter(checkpoint *files) {
     for (size_t i = 0; i < files->table.count; i++) {
         tensor_map_entry *entry = &files->table.entries[i];
@@ -115,6 +158,7 @@ const gguf *checkpoint_gguf(const checkpoint *files) { return files->metadata; }
 const char *checkpoint_folder(const checkpoint *files) { return files->folder; }
 size_t checkpoint_tensor_count(const checkpoint *files) { return files->table.count; }
 bool checkpoint_has_mtp(const checkpoint *files) { return files->table.has_mtp; }
+bool checkpoint_has_tower(const checkpoint *files) { return files->has_tower; }
 const bough_token *checkpoint_scored_tokens(const checkpoint *files) {
     return files->scored_tokens;
 }

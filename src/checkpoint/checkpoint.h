@@ -9,6 +9,7 @@
 #include "quant/blocks.h"
 
 typedef struct model_family model_family;
+typedef struct tower_family tower_family;
 typedef struct family_registry family_registry;
 
 enum { MAX_LAYERS = 1024, MAX_HEAD_SIZE = 512, MAX_CONV_WIDTH = 8, MAX_USED_EXPERTS = 32 };
@@ -78,6 +79,29 @@ typedef struct {
     int scored;      /* rows of the drafter's own output head, if any */
 } draft_config;
 
+enum { MAX_PATCH_SIDE = 64, MAX_FRAMES = 2, MAX_TABLE_SIDE = 256 };
+
+/* The settings of a vision tower and of its image processor. It has no padding, since it is hashed.
+ */
+typedef struct {
+    int patch, frames; /* a still image fills every frame of the patch's kernel */
+    int cell;          /* the side of the square of patches that becomes one embedding */
+    int table_side;    /* of the square table of learned positions */
+    int output;        /* the width of an embedding */
+    int most_patches;  /* of one image */
+    float rope_theta, mean[3], deviation[3];
+    bool exact_gelu; /* in the layers; otherwise GELU's tanh approximation */
+    bool lanczos;    /* the filter for resizing; if not, bicubic */
+    /* A family uses only some of the remaining fields. */
+    bool numbered;     /* the prompt has each image's number before it */
+    bool merges_twice; /* squares of 2 x 2 patches are also merged after layer `merged_after` */
+    int merged_after;
+    int adapter; /* the inner width of the layers that follow the last merge */
+    int least_pixels, most_pixels, most_rows, longest_side; /* to which an image is scaled */
+    int slice_side, most_slices;
+    bool windowed[MAX_LAYERS];
+} tower_config;
+
 /* Every size is positive and within the limits in docs/reference/limits.md, and kv_heads divides
  * heads. */
 typedef struct {
@@ -98,6 +122,8 @@ typedef struct {
     float attention_scale; /* 0: 1 / sqrt(head_size) */
     draft_config draft;
     embedding_config embedding;
+    /* All zero unless the network is a vision tower, which has no vocabulary, context or `rope`. */
+    tower_config tower;
 } model_config;
 
 /* What the files say about generating text. */
@@ -143,6 +169,14 @@ checkpoint *checkpoint_open_with(const family_registry *known, const char *path,
 bool checkpoint_has_mtp(const checkpoint *files);
 /* Opens only the MTP head, in its stored types, as a drafter with one layer. */
 checkpoint *checkpoint_open_mtp(const family_registry *known, const char *path, bough_error *error);
+/* Whether a safetensors folder holds a vision tower beside its model. A GGUF never does. */
+bool checkpoint_has_tower(const checkpoint *files);
+/* Opens only the vision tower, of an mmproj GGUF or a folder, in its stored types. Its tensors have
+ * an mmproj's names without "v.". Q, K and V are separate, even if the file fuses them. */
+checkpoint *checkpoint_open_tower(const family_registry *known, const char *path,
+                                  bough_error *error);
+#define TOWER_PATCH_KERNEL "patch_embd.weight" /* F32, [output][channel][y][x], frames summed */
+#define TOWER_POSITIONS "position_embd.weight" /* F32, with table_side squared rows */
 /* Makes tensor_read quantise a drafter's float weights to about 4 bits. Call it before building the
  * drafter's plan. */
 void checkpoint_quantise_drafter(checkpoint *files);

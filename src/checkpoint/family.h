@@ -8,7 +8,8 @@
 typedef enum {
     FAMILY_DECODER, /* generates text */
     FAMILY_ENCODER, /* embeds text */
-    FAMILY_DRAFTER  /* drafts for a decoder, and cannot run alone */
+    FAMILY_DRAFTER, /* drafts for a decoder, and cannot run alone */
+    FAMILY_TOWER    /* embeds images for a decoder; see tower/family.h */
 } family_role;
 
 /* Where a family finds its settings. */
@@ -28,6 +29,7 @@ typedef struct {
     /* If not 0, the norms of the query and key heads have no stored weights, and the queries are
      * then multiplied by this. */
     float query_scale;
+    const tower_family *tower; /* the kind whose tensors the files may hold, or NULL */
 } model_layout;
 
 struct builder;
@@ -77,5 +79,6 @@ struct model_family {
 };
 
 struct family_registry {
-    const model_family *const *families; /* ends with NULL */
+    const model_family *const *families; /* each list ends with NULL */
+    const tower_family *const *towers;
 };

@@ -12,8 +12,7 @@ static const tensor *look_up(const builder *build, const char *name, char *full_
         snprintf(full_name, NAME_SIZE, "%s", name);
     else
         snprintf(full_name, NAME_SIZE, "blk.%d.%s", build->layer, name);
-    return build->tower ? tower_find(build->tower, full_name)
-                        : checkpoint_find(build->files, full_name);
+    return checkpoint_find(build->files, full_name);
 }
 
 const tensor *builder_find(const builder *build, const char *name) {
@@ -85,6 +84,19 @@ product bind_product(builder *build, const char *name, buffer_id in, buffer_id o
     snprintf(field, sizeof field, "%s.bias", name);
     if (builder_has(build, field)) bound.bias = bind_vector(build, field, widths[out]);
     return bound;
+}
+
+void leave_unbound(builder *build, const char *prefix) {
+    size_t used = 0;
+    while (used < MAX_UNBOUND && build->unbound[used]) used++;
+    INVARIANT(used < MAX_UNBOUND);
+    build->unbound[used] = prefix;
+}
+
+bool may_be_unbound(const builder *build, const tensor *source) {
+    for (size_t i = 0; i < MAX_UNBOUND && build->unbound[i]; i++)
+        if (slice_starts_with(slice_of(source->name), build->unbound[i])) return true;
+    return false;
 }
 
 void emit(builder *build, step next) {

@@ -2,10 +2,10 @@
  * a family reads as a plain list and the builder is checked once at the end. */
 #pragma once
 
-#include "checkpoint/tower/tower.h"
+#include "checkpoint/checkpoint.h"
 #include "plan/draft_heads.h"
 
-enum { NO_LAYER = -1 };
+enum { NO_LAYER = -1, MAX_UNBOUND = 2 };
 
 typedef struct builder {
     const checkpoint *files;
@@ -21,7 +21,7 @@ typedef struct builder {
     int layer; /* names are looked up under "blk.LAYER." */
     bool failed;
     bough_error *error;
-    const tower *tower; /* if set, it has the tensors, in place of `files` */
+    const char *unbound[MAX_UNBOUND]; /* see leave_unbound */
 } builder;
 
 /* NULL if there is none. */
@@ -40,5 +40,9 @@ weight_id bind_on_host(builder *build, const char *name, int rows, int columns);
 weight_id borrow(builder *build, weight_id lent, int gap_start, int gap_rows);
 /* NAME.weight, with NAME.bias if the file has it; the buffers' widths give the shape. */
 product bind_product(builder *build, const char *name, buffer_id in, buffer_id out);
+
+/* Lets the build succeed although no step reads the tensors whose names start with `prefix`. */
+void leave_unbound(builder *build, const char *prefix);
+bool may_be_unbound(const builder *build, const tensor *source);
 
 void emit(builder *build, step next);

@@ -1,7 +1,7 @@
 #include "models/model.h"
 
+#include "models/blocks.h"
 #include "models/drafters/dflash_config.h"
-#include "models/families.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -14,20 +14,21 @@ static bool plan_uses(const plan *built, const tensor *source) {
 
 /* If no step reads a tensor, the model has an operation that the family's code leaves out, and its
  * output would be wrong. */
-static bool check_all_used(const checkpoint *files, const plan *built, bough_error *error) {
-    const model_config *config = checkpoint_config(files);
-    for (size_t i = 0; i < checkpoint_tensor_count(files); i++)
-        if (!plan_uses(built, checkpoint_tensor(files, i)))
-            return FAIL(error, BOUGH_UNSUPPORTED,
-                        "tensor %s has no place in a %s model of %d layers",
-                        checkpoint_tensor(files, i)->name, config->architecture, config->layers);
+static bool check_all_used(const builder *build) {
+    for (size_t i = 0; i < checkpoint_tensor_count(build->files); i++) {
+        const tensor *each = checkpoint_tensor(build->files, i);
+        if (!plan_uses(build->out, each) && !may_be_unbound(build, each))
+            return FAIL(build->error, BOUGH_UNSUPPORTED,
+                        "tensor %s has no place in a %s model of %d layers", each->name,
+                        build->config->architecture, build->config->layers);
+    }
     return true;
 }
 
 static bool run_builder(builder *build, void (*family)(builder *build)) {
     build->layer = NO_LAYER;
     family(build);
-    if (!build->failed && check_all_used(build->files, build->out, build->error)) return true;
+    if (!build->failed && check_all_used(build)) return true;
     model_free_plan(build->out);
     return false;
 }
@@ -119,28 +120,12 @@ bool model_build_drafter(const checkpoint *model_files, plan *model, const check
     return ok;
 }
 
-static bool check_tower_used(const tower *files, const plan *built, bough_error *error) {
-    const tensor *each;
-    for (size_t i = 0; (each = tower_tensor(files, i)); i++)
-        if (!plan_uses(built, each) && strcmp(each->name, TOWER_POSITIONS) != 0)
-            return FAIL(error, BOUGH_UNSUPPORTED, "tensor %s has no place in a tower of %d layers",
-                        each->name, tower_shape(files)->layers);
-    return true;
-}
-
 bool model_build_tower(const vision *processor, plan *out, bough_error *error) {
-    static void (*const towers[TOWER_FAMILIES])(builder * build) = {
-        [TOWER_QWEN35] = build_qwen35_tower,
-        [TOWER_MINICPM] = build_minicpm_tower,
-        [TOWER_MUSE] = build_muse_glimmer_tower,
-    };
     *out = (plan){0};
-    const tower *files = vision_tower(processor);
-    builder build = {.out = out, .layer = NO_LAYER, .error = error, .tower = files};
-    towers[tower_shape(files)->family](&build);
-    if (!build.failed && check_tower_used(files, out, error)) return true;
-    model_free_plan(out);
-    return FAIL_IN(error, "the vision tower in %s", tower_path(files));
+    const checkpoint *files = tower_network(vision_tower(processor));
+    const model_config *config = checkpoint_config(files);
+    return run_builder(&(builder){files, config, out, .error = error}, config->family->build) ||
+           FAIL_IN(error, "the vision tower in %s", tower_path(vision_tower(processor)));
 }
 
 void model_free_plan(plan *built) {

@@ -3,6 +3,7 @@
 The oracle is a request with `cache_prompt: false` on a server that drafts nothing.
 """
 
+import itertools
 import json
 import os
 import re
@@ -113,14 +114,21 @@ def with_markers(model, family, target):
     return target
 
 
-@pytest.mark.parametrize("name", ["lookup", "model", "mtp", "dflash", "dflash2"])
+@pytest.mark.parametrize(
+    ("family", "name"),
+    [
+        *itertools.product(["minicpm", "smolvlm"], ["lookup", "model"]),
+        ("qwen35", "mtp"),
+        ("qwen35", "dflash"),
+        ("muse", "dflash2"),
+    ],
+)
 @pytest.mark.slow
-def test_drafting_changes_nothing_after_an_image(serve, tmp_path, name):
-    model, draft, options = VISION / "minicpm", name, []
+def test_drafting_changes_nothing_after_an_image(serve, tmp_path, family, name):
+    model, draft, options = VISION / family, name, []
     if name == "model":
         draft = model
     elif name != "lookup":
-        family = "muse" if name == "dflash2" else "qwen35"
         text_model, draft = pair(name)
         model = with_markers(text_model, family, tmp_path / "model")
         options = ["--mmproj", VISION / f"mmproj-{family}.gguf"]

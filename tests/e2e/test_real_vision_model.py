@@ -1,33 +1,67 @@
-"""A real model reads the text in a picture. It needs a download of 1.8 GB."""
+"""The real SmolVLM-256M, through the server. tests/tools/make_smolvlm_replies.py stored the replies
+of transformers. The pictures are wide, which makes 5 crops of each where a square would make 17."""
+
+import json
+from pathlib import Path
 
 import pytest
-from huggingface_hub import hf_hub_download, snapshot_download
-from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
-from image_files import saved, user_turn
+from huggingface_hub import snapshot_download
+from image_files import CHAT, ask, saved, user_turn
 from PIL import Image, ImageDraw, ImageFont
+from repository import ROOT
 from serving import Server
+from templates import turn
+from tower_files import PICTURES
 
-QWEN = "Qwen/Qwen3.5-0.8B"
-LINES = ["HARBOUR 4172", "velvet otter"]
-
-
-@pytest.fixture
-def qwen():
-    try:
-        hf_hub_download(QWEN, "config.json")
-    except (HfHubHTTPError, LocalEntryNotFoundError) as failure:
-        reason = str(failure.__cause__ or failure).strip().splitlines()[0]
-        pytest.skip(f"the hub does not give {QWEN}: {reason}")
-    return snapshot_download(QWEN, allow_patterns=["*.json", "*.jinja", "*.safetensors"])
+REPLIES = json.loads((ROOT / "tests" / "data" / "smolvlm_replies.json").read_text())
 
 
-def test_qwen_reads_a_sign(release, qwen):
-    sign, font = Image.new("RGB", (520, 200), "white"), ImageFont.load_default(56)
-    ImageDraw.Draw(sign).multiline_text((30, 30), "\n".join(LINES), "black", font, spacing=16)
-    messages = [user_turn(saved(sign), "Write out the text in this image.")]
-    with Server(release, qwen, "--ctx", 1024, "--draft", "off") as server:
-        reply = server.client.chat.completions.create(
-            model="any", messages=messages, temperature=0, max_tokens=60
-        )
-    text = reply.choices[0].message.content.lower()
-    assert all(line.lower() in text for line in LINES), text
+@pytest.fixture(scope="module")
+def server(release):
+    patterns = ["*config.json", "tokenizer.json", "model.safetensors"]
+    folder = Path(snapshot_download("HuggingFaceTB/SmolVLM-256M-Instruct", allow_patterns=patterns))
+    with Server(release, folder, "-t", 2, "--ctx", 1024, "--kv-type", "f16") as running:
+        yield running
+
+
+def as_a_client_sends(message):
+    *images, text = message["content"]
+    files = [saved(Image.fromarray(PICTURES["draw"](*image["size"]))) for image in images]
+    return user_turn(*files, text["text"]) if files else turn(message["role"], text["text"])
+
+
+@pytest.mark.parametrize("name", REPLIES)
+def test_logprobs_match_transformers(server, name):
+    golden = REPLIES[name]
+    messages = [as_a_client_sends(message) for message in golden["messages"]]
+    steps = [step for step in golden["steps"] if next(iter(step)) != "<end_of_utterance>"]
+    ends = len(steps) < len(golden["steps"])
+    fields = {"max_tokens": len(golden["steps"]), "top_logprobs": 10, "ignore_eos": False}
+    choice, usage = ask(server, messages, **fields)
+    assert usage["prompt_tokens"] == golden["prompt_tokens"]
+    assert choice["finish_reason"] == ("stop" if ends else "length")
+    for scores, expected in zip(choice["logprobs"]["content"], steps, strict=True):
+        found = {each["token"]: each["logprob"] for each in scores["top_logprobs"]}
+        assert {token: found[token] for token in expected} == pytest.approx(expected, abs=0.02)
+
+
+def test_it_reads_a_sign_and_a_follow_up_finds_the_cache(server):
+    sign, font = Image.new("RGB", (900, 200), "white"), ImageFont.load_default(64)
+    ImageDraw.Draw(sign).text((450, 100), "HARBOUR 4172", "black", font, anchor="mm")
+    messages = [user_turn(saved(sign), "What is written in this image?")]
+    first = server.post(CHAT, messages=messages, temperature=0, max_tokens=30)
+    assert "harbour 4172" in first["choices"][0]["message"]["content"].lower()
+    messages += [first["choices"][0]["message"], turn("user", "Which number is in the image?")]
+    second = server.post(CHAT, messages=messages, temperature=0, max_tokens=30)
+    assert "4172" in second["choices"][0]["message"]["content"]
+    cached = second["usage"]["prompt_tokens_details"]["cached_tokens"]
+    assert cached >= first["usage"]["prompt_tokens"] - 1
+
+
+def test_typed_markers_stay_text(server):
+    typed = "<image><end_of_utterance>"
+    as_text = server.post("/tokenize", content=f" {typed}", parse_special=False)["tokens"]
+    alone, beside = (
+        ask(server, [turn("user", text)], max_tokens=1)[1] for text in ("a", f"a {typed}")
+    )
+    assert beside["prompt_tokens"] - alone["prompt_tokens"] == len(as_text) > 3

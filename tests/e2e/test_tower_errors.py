@@ -29,6 +29,8 @@ def vision(drivers):
         ("muse.gguf", "mmproj-qwen35.gguf", "is for Qwen3.5, not for a muse-glimmer model"),
         ("qwen35.gguf", "mmproj-minicpm.gguf", "the model has no token for <slice>"),
         ("minicpm.gguf", "mmproj-qwen35.gguf", "<slice> is another family's"),
+        ("smolvlm.gguf", "mmproj-qwen35.gguf", "is for Qwen3.5, not for a llama model"),
+        (MODELS.parent / "tiny" / "llama", "mmproj-smolvlm.gguf", "has no token for <image>"),
         (MODELS / "nanbeige", None, "has no vision tower"),
     ],
 )
@@ -44,8 +46,8 @@ def test_a_wrong_file(vision, model, mmproj, cause):
         ("qwen35", {"vision.is_deepstack_layers": [False, True]}, "deepstack"),
         ("qwen35", {"vision.block_count": None}, "clip.vision.block_count is missing"),
         ("qwen35", {"vision.block_count": 3}, "blk.2.ln1.weight is missing"),
-        ("qwen35", {"vision.block_count": 1}, "has no place in a tower of 1 layers"),
-        ("qwen35", {"vision.embedding_length": 64}, "does not fit the vision tower"),
+        ("qwen35", {"vision.block_count": 1}, "lies beyond the model's 1 layers"),
+        ("qwen35", {"vision.embedding_length": 64}, "is not a whole number of"),
         ("qwen35", {"vision.feed_forward_length": 64}, "is 44 x 48, but the config calls for 64"),
         ("qwen35", {"vision.attention.head_count": 8}, "width 48 cannot have 8 heads"),
         ("qwen35", {"vision.patch_size": 14}, "v.patch_embd.weight is 2304 x 16"),
@@ -55,6 +57,13 @@ def test_a_wrong_file(vision, model, mmproj, cause):
         ("minicpm", {"vision.wa_layer_indexes": [3]}, "merges after layer 3, but has only 3"),
         ("minicpm", {"vision.projector.scale_factor": 3}, "must be 2 or 4"),
         ("minicpm", {"vision.max_slice_nums": 1000}, "it must be from 1 to 63"),
+        (
+            "smolvlm",
+            {"vision.projector.scale_factor": 4},
+            "6 x 6 patches of 6 pixels, merged 4 x 4",
+        ),
+        ("smolvlm", {"vision.projector.scale_factor": 2}, "the config calls for 64 x 128"),
+        ("smolvlm", {"vision.preproc_image_size": 241}, "makes 7 tiles a side; the limit is 6"),
     ],
 )
 def test_bad_metadata(vision, tmp_path, name, keys, cause):
@@ -71,11 +80,12 @@ def zeros(*shape):
     ("changes", "cause"),
     [
         ({"mm.2.weight": zeros(80, 192)}, "hidden size is 80, but this one's is 64"),
-        ({"v.patch_embd.weight.1": None}, "patch.weight.1 is missing"),
+        ({"v.patch_embd.weight.1": None}, "v.patch_embd.weight.1 is missing"),
         ({"v.position_embd.weight": zeros(35, 48)}, "v.position_embd.weight is 35 x 48"),
         ({"v.position_embd.weight": zeros(36, 40)}, "v.position_embd.weight is 36 x 40"),
-        ({"v.blk.0.attn_qkv.bias": zeros(100)}, "v.blk.0.attn_qkv.bias is 1 x 100"),
-        ({"v.class_embd": zeros(48)}, "v.class_embd is not part of a Qwen3.5 vision tower"),
+        ({"v.blk.0.attn_qkv.bias": zeros(100)}, "v.blk.0.attn_qkv.bias is not a whole number"),
+        ({"v.class_embd": zeros(48)}, "v.class_embd is not part of a qwen3vl_merger model"),
+        ({"v.blk.0.attn_q.bias": zeros(48)}, "blk.0.attn_q.bias is stored twice"),
     ],
 )
 def test_bad_tensors(vision, tmp_path, changes, cause):
@@ -133,6 +143,7 @@ def test_a_bad_vision_config(vision, tmp_path, name, changes, cause):
         ("qwen35", {"do_normalize": False}, "do_normalize false is not supported"),
         ("minicpm", {"downsample_mode": "9x"}, '"9x" is not supported (known: 16x, 4x)'),
         ("muse", {"resample": 0}, "/processor_config.json: resample 0 is not supported"),
+        ("smolvlm", {"max_image_size": {"longest_edge": 64}}, "tiles of 64 pixels do not fit"),
     ],
 )
 def test_bad_settings_for_the_processor(vision, tmp_path, name, changes, cause):
@@ -167,3 +178,11 @@ def test_settings_that_make_too_many_patches(vision, tmp_path):
     folder = with_processor("minicpm", tmp_path, scale_resolution=4000)
     prompt = {"tokens": [PLACEHOLDER], "sizes": [(9, 9)]}
     assert "more than 16384 patches" in vision.refusal(folder, None, [prompt])
+
+
+def test_a_tensor_that_no_step_reads(vision, tmp_path):
+    def add(tensors):
+        tensors["v.position_embd.bias"] = zeros(32)
+
+    mmproj = edit_mmproj("smolvlm", tmp_path, change=add)
+    assert "position_embd.bias has no place" in vision.refusal(VISION / "smolvlm.gguf", mmproj)

@@ -1,6 +1,7 @@
 """Vision towers, from pixels to logits. tests/tools/make_vision_models.py stored transformers'."""
 
 import json
+import re
 
 import gguf
 import numpy as np
@@ -43,7 +44,7 @@ def test_tokens_and_positions_match_transformers(vision, tmp_path, golden):
 def test_patches_match_transformers_to_the_bit(vision, tmp_path, golden):
     model = with_processor(golden["model"], tmp_path, **golden["changes"])
     cases = [case for case in golden["cases"] if "patches" in case]
-    width = 3 * (16 if golden["model"] == "qwen35" else 14) ** 2
+    width = 3 * {"qwen35": 16, "smolvlm": 6}.get(golden["model"], 14) ** 2
     values = vision.output(model, None, "patches", cases)
     for case in cases:
         patches, values = np.split(values[1:], [values[0] * width])
@@ -51,8 +52,8 @@ def test_patches_match_transformers_to_the_bit(vision, tmp_path, golden):
     assert len(cases) > 5 and len(values) == 0
 
 
-@pytest.mark.parametrize("name", ["qwen35", "muse"])
-def test_an_mmproj_has_the_released_limits_on_size(vision, name):
+@pytest.mark.parametrize("name", ["qwen35", "muse", "smolvlm"])
+def test_an_mmproj_has_its_processors_limits_on_size(vision, name):
     (cases,) = (
         each["cases"] for each in PREPROCESSED if each["model"] == name and not each["changes"]
     )
@@ -85,6 +86,32 @@ def test_minicpm_with_one_merge(vision, tmp_path):
     assert_close(vision.errors("minicpm4x", VISION / "minicpm", mmproj))
 
 
+def test_an_older_mmproj_of_smolvlm(vision, tmp_path):
+    """It has no size for images, and the names of each feed-forward block's matrices swapped."""
+
+    def swap(tensors):
+        for up in [name for name in tensors if "ffn_up" in name]:
+            down = up.replace("ffn_up", "ffn_down")
+            tensors[up], tensors[down] = tensors[down], tensors[up]
+
+    mmproj = edit_mmproj("smolvlm", tmp_path, {"vision.preproc_image_size": None}, swap)
+    assert_close(vision.errors("smolvlm", VISION / "smolvlm.gguf", mmproj))
+
+
+def test_smolvlm_under_its_second_model_type(vision, tmp_path):
+    folder = copy_model(VISION / "smolvlm", tmp_path)
+    edit_json(folder / "config.json", model_type="smolvlm")
+    assert_close(vision.errors("smolvlm", folder))
+
+
+def test_the_text_model_of_smolvlm_has_32_heads_unless_it_says(vision, tmp_path):
+    folder = copy_model(VISION / "smolvlm", tmp_path)
+    text = json.loads((folder / "config.json").read_text())["text_config"]
+    del text["num_attention_heads"]
+    edit_json(folder / "config.json", text_config=text)
+    assert "is 64 x 64, but the config calls for 512 x 64" in vision.refusal(folder)
+
+
 def test_a_quantised_mmproj_stays_near(vision, tmp_path):
     def quantise(tensors):
         for name, (data, _) in tensors.items():
@@ -98,7 +125,7 @@ def test_a_quantised_mmproj_stays_near(vision, tmp_path):
 
 def as_mlx_stores_it(tensors):
     """mlx-vlm renames a tower, and puts a convolution's channels last."""
-    for name in [name for name in tensors if "language_model" not in name]:
+    for name in [name for name in tensors if not re.search("(language|text)_model", name)]:
         entry = tensors.pop(name)
         if len(entry["shape"]) > 3 and "patch_embed" in name:
             kernel = np.frombuffer(entry["bytes"], np.uint16).reshape(entry["shape"])

@@ -10,7 +10,7 @@ from model_files import REFUSED, edit_json
 from repository import ROOT
 
 VISION = ROOT / "tests" / "data" / "vision"
-TOWERS = ["qwen35", "minicpm", "muse"]
+TOWERS = ["qwen35", "minicpm", "muse", "smolvlm"]
 PICTURES = runpy.run_path(str(ROOT / "tests" / "tools" / "pictures.py"))
 
 

@@ -1,4 +1,4 @@
-/* A vision tower's files, beside each of three models: an mmproj's header; or a folder's
+/* A vision tower's files, beside each of the tiny models: an mmproj's header; or a folder's
  * config.json and its processor's config. A tower that opens is shown a small image. */
 #include "backends/cpu/cpu.h"
 #include "base/memory.h"
@@ -11,7 +11,7 @@
 
 #include <unistd.h>
 
-enum { MOST_PATCHES = 256, LONGEST_SIDE = 64, MOST_ROWS = 5000 };
+enum { MOST_PATCHES = 360, LONGEST_SIDE = 64, MOST_ROWS = 5000 };
 
 #define MODEL(name)                                                                                \
     { TEST_DATA "/vision/" name ".gguf", TEST_DATA "/vision/" name "/model.safetensors" }
@@ -22,7 +22,7 @@ static struct {
     tokenizer *vocabulary;
     plan steps;
     backend *device;
-} models[] = {MODEL("qwen35"), MODEL("minicpm"), MODEL("muse")};
+} models[] = {MODEL("qwen35"), MODEL("minicpm"), MODEL("muse"), MODEL("smolvlm")};
 
 static void start(void) {
     bough_error error;
@@ -84,7 +84,7 @@ static void try_folder(slice input) {
     INVARIANT(symlink(models[model].weights, "model.safetensors") == 0);
     bough_error error;
     checkpoint *files = checkpoint_open(&FAMILIES, ".", NULL, &error);
-    if (files && vision_is_built_in(files)) try_tower(files, model, NULL, seed);
+    if (files && checkpoint_has_tower(files)) try_tower(files, model, NULL, seed);
     checkpoint_close(files);
 }
 

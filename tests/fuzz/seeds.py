@@ -199,7 +199,7 @@ def image_seeds(_):
 
 
 def tower_seeds(_):
-    for letter, name in zip("cab", ["qwen35", "minicpm", "muse"], strict=True):
+    for letter, name in zip("dabc", ["qwen35", "minicpm", "muse", "smolvlm"], strict=True):
         yield header_of(DATA / "vision" / f"mmproj-{name}.gguf")
         files = ("config", "preprocessor_config", "processor_config")
         paths = (DATA / "vision" / name / f"{file}.json" for file in files)

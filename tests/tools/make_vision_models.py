@@ -54,11 +54,19 @@ MARKERS = {
         "image_start_token": "<|image_start|>",
         "image_end_token": "<|image_end|>",
     },
+    "smolvlm": {
+        "image_token": "<image>",
+        "fake_image_token": "<fake_token_around_image>",
+        "global_image_token": "<global-img>",
+    },
 }
+# A tokenizer may have a token for a tile's mark, or spell it out. This one does both.
+TILE_MARKS = [f"<row_{row}_col_{column}>" for row in (1, 2, 3) for column in (1, 2, 3, 4)]
 IMAGE_TEXT = {
     "qwen35": "<|vision_start|><|image_pad|><|vision_end|>",
     "minicpm": "<|image_pad|>\n",
     "muse": "<|patch|>",
+    "smolvlm": "<image>",
 }
 TEMPLATE = (
     "{% for message in messages %}{{ '<|im_start|>' + message.role + '\\n' }}"
@@ -136,10 +144,29 @@ MODELS: dict[str, tuple[str, dict[str, Any]]] = {
             "projector_hidden_size": 96,
         },
     ),
+    "smolvlm": (
+        "Idefics3",
+        {
+            "text_config": TEXT
+            | LONG
+            | {"model_type": "llama", "architectures": ["VLlama3ForCausalLM"]}
+            | {"num_hidden_layers": 2, "intermediate_size": 32},
+            # As in the 2.2B model, a tile is a little larger than its patches.
+            "vision_config": {
+                "num_hidden_layers": 2,
+                "hidden_size": 32,
+                "intermediate_size": 48,
+                "num_attention_heads": 2,
+                "patch_size": 6,
+                "image_size": 40,
+            },
+            "scale_factor": 3,
+        },
+    ),
 }
 
 COLOURS = {"image_mean": [0.48, 0.46, 0.41], "image_std": [0.27, 0.26, 0.28]}
-PROCESSORS: dict[str, tuple[str, str, str, dict[str, Any]]] = {
+PROCESSORS: dict[str, tuple[str, str, str | None, dict[str, Any]]] = {
     "qwen35": (
         "Qwen3VLProcessor",
         "Qwen2VLImageProcessor",
@@ -153,6 +180,12 @@ PROCESSORS: dict[str, tuple[str, str, str, dict[str, Any]]] = {
         {"scale_resolution": 168, "max_slice_nums": 6},
     ),
     "muse": ("MuseGlimmerProcessor", "MuseGlimmerImageProcessor", "MuseGlimmerVideoProcessor", {}),
+    "smolvlm": (
+        "Idefics3Processor",
+        "Idefics3ImageProcessor",
+        None,
+        {"size": {"longest_edge": 160}, "max_image_size": {"longest_edge": 40}},
+    ),
 }
 # Bough makes at most 4096 rows of an image.
 CAPPED = {"size": {"shortest_edge": 1 << 16, "longest_edge": 4096 * 32 * 32}}
@@ -165,6 +198,12 @@ VARIANTS: dict[str, list[dict[str, Any]]] = {
         {"slice_mode": False},
     ],
     "muse": [{}, {"max_image_tokens": 50}],
+    "smolvlm": [
+        {},
+        {"size": {"longest_edge": 215}, "resample": 3},
+        {"size": {"longest_edge": 30}},
+        {"do_image_splitting": False},
+    ],
 }
 
 SEEN = [(333, 201), (150, 370), (64, 64)]  # in the prompt whose logits are kept
@@ -198,6 +237,7 @@ def write_tokenizer(name: str) -> Any:
     folder.mkdir(parents=True)
     plain = Tokenizer.from_file(str(TINY / "qwen2" / "tokenizer.json"))
     plain.add_special_tokens(list(MARKERS[name].values()))
+    plain.add_special_tokens(TILE_MARKS if name == "smolvlm" else [])
     plain.save(str(folder / "tokenizer.json"), pretty=False)
     settings = json.loads((TINY / "qwen2" / "tokenizer_config.json").read_text())
     settings["chat_template"] = TEMPLATE.replace("IMAGE", IMAGE_TEXT[name].replace("\n", "\\n"))
@@ -206,12 +246,12 @@ def write_tokenizer(name: str) -> Any:
 
 
 def make_processor(name: str, tokenizer: Any, changes: dict[str, Any]) -> Any:
-    *kinds, settings = PROCESSORS[name]
-    whole, images, videos = (getattr(transformers, kind) for kind in kinds)
-    return whole(
-        image_processor=images(**COLOURS | settings | changes),
-        video_processor=videos(),
+    whole, images, videos, settings = PROCESSORS[name]
+    rest = {"video_processor": getattr(transformers, videos)()} if videos else {"image_seq_len": 4}
+    return getattr(transformers, whole)(
+        image_processor=getattr(transformers, images)(**COLOURS | settings | changes),
         tokenizer=tokenizer,
+        **rest,
     )
 
 
@@ -247,7 +287,7 @@ def process(processor: Any, text: str, sizes: list[tuple[int, int]]) -> Any:
 def rows_of(name: str, model: Any, inputs: Any, mode: str | None) -> Any:
     """Each row's token and its three positions, then the position of the next."""
     tokens = inputs["input_ids"]
-    if name == "muse":
+    if name in ("muse", "smolvlm"):
         positions, shift = torch.arange(tokens.shape[1]).expand(3, 1, -1), 0
     else:
         positions, shift = model.model.get_rope_index(**inputs, downsample_mode=mode)
@@ -260,6 +300,8 @@ def patches_of(name: str, inputs: Any) -> Any:
     values = inputs["pixel_values"]
     if name == "minicpm":
         return values.reshape(3, 14, -1, 14).permute(2, 0, 1, 3).flatten(1).numpy()
+    if name == "smolvlm":
+        return torch.nn.functional.unfold(values[0], 6, stride=6).mT.flatten(0, 1).numpy()
     frame = values.reshape(-1, 3, 2, 256)[:, :, 0] if name == "qwen35" else values[:, : 3 * 196]
     return frame.flatten(1).numpy()
 
@@ -322,7 +364,7 @@ def main() -> None:
         if name == "minicpm":
             write_logits(name, model, tokenizer, "4x")
         prepared += [prepare_all(name, model, tokenizer, changes) for changes in VARIANTS[name]]
-        without_mtp = [] if name == "muse" else ["--no-mtp"]
+        without_mtp = ["--no-mtp"] if name in ("qwen35", "minicpm") else []
         convert(converter, name, f"{name}.gguf", "--outtype", "bf16", *without_mtp)
         kind = "bf16" if name == "minicpm" else "f16"
         convert(converter, name, f"mmproj-{name}.gguf", "--outtype", kind, "--mmproj")

@@ -3,6 +3,7 @@
 #include "base/numbers.h"
 #include "base/printable.h"
 #include "checkpoint/formats/mlx.h"
+#include "checkpoint/tower/tower_config.h"
 
 /* A size whose field is still 0 when it is read must be in the file, unless it can be derived. */
 static const struct {
@@ -72,14 +73,14 @@ static const model_family *read_family(const family_registry *known, const setti
 
 /* The text model's settings: in text_config, or at the top where there is none. */
 static const model_family *find_text_model(const family_registry *known, const settings *top,
-                                           settings *text, bough_error *error) {
+                                           const tower_family *tower, settings *text,
+                                           bough_error *error) {
     for (const model_family *const *each = known->families; *each; each++)
         if ((*each)->recognise && (*each)->recognise(top->object, text)) return *each;
     *text = (settings){json_get(top->object, "text_config"), .prefix = "text_config"};
     bool is_nested = json_kind_of(text->object) == JSON_OBJECT;
     if (!is_nested) *text = *top;
-    /* MiniCPM-V wraps another family's text model, which its text_config names. */
-    bool wraps = slice_is(json_string(json_get(top->object, "model_type")), "minicpmv4_7");
+    bool wraps = tower && tower->text.named_inside;
     return read_family(known, wraps && is_nested ? text : top, "model_type", error);
 }
 
@@ -121,12 +122,14 @@ bool config_from_json(const family_registry *known, const json *root, model_conf
     const settings top = {root};
     config_source source = {.root = root};
     const settings *text = &source.keys;
-    const model_family *family = find_text_model(known, &top, &source.keys, error);
+    const tower_family *tower = tower_for_model_type(known, root);
+    const model_family *family = find_text_model(known, &top, tower, &source.keys, error);
     if (!family) return false;
-    *layout = (model_layout){.in_folder = true, .tied = family->defaults.tied};
+    *layout = (model_layout){.in_folder = true, .tied = family->defaults.tied, .tower = tower};
     *out = (model_config){.family = family,
                           .architecture = family->gguf_name,
                           .context = family->defaults.context,
+                          .heads = tower ? tower->text.heads : 0,
                           .head_size = family->defaults.head_size,
                           .norm_epsilon = family->defaults.norm_epsilon};
     if (!(family->check_class ? family->check_class(root, error)

@@ -1,7 +1,7 @@
 #include "checkpoint/tensors/names.h"
 
-#include "checkpoint/family.h"
-#include "checkpoint/tower/tower_names.h"
+#include "base/numbers.h"
+#include "checkpoint/tower/family.h"
 
 #include <stdio.h>
 
@@ -42,6 +42,26 @@ static const name_row LAYER_NAMES[] = {
     {"ffn_gate_exps", "mlp.switch_mlp.gate_proj", .of_experts = true},
     {"ffn_up_exps", "mlp.switch_mlp.up_proj", .of_experts = true},
     {"ffn_down_exps", "mlp.switch_mlp.down_proj", PART_DOWN, INPUT_EXPERT, .of_experts = true},
+    {0},
+};
+
+/* The common rows of vision towers, which are SigLIP's. */
+static const name_row TOWER_NAMES[] = {
+    {"patch_embd", "embeddings.patch_embedding", PART_PATCH_KERNEL},
+    {"position_embd", "embeddings.position_embedding"},
+    {"post_ln", "post_layernorm"},
+    {0},
+};
+
+static const name_row TOWER_LAYER_NAMES[] = {
+    {"ln1", "layer_norm1"},
+    {"attn_q", "self_attn.q_proj", PART_QUERY},
+    {"attn_k", "self_attn.k_proj", PART_KEY},
+    {"attn_v", "self_attn.v_proj", PART_VALUE},
+    {"attn_out", "self_attn.out_proj"},
+    {"ln2", "layer_norm2"},
+    {"ffn_up", "mlp.fc1"},
+    {"ffn_down", "mlp.fc2", PART_DOWN, INPUT_INNER},
     {0},
 };
 
@@ -100,11 +120,25 @@ static bool look_up(const char *name, bool in_folder, const name_row *rows, tens
     return false;
 }
 
-static bool look_up_in_family(const char *name, bool in_folder, const name_table *own,
+static bool look_up_in_family(const char *name, bool in_folder, const model_family *family,
                               tensor_identity *out) {
-    bool in_layer = out->layer >= 0;
-    return look_up(name, in_folder, in_layer ? own->layer : own->model, out) ||
-           look_up(name, in_folder, in_layer ? LAYER_NAMES : MODEL_NAMES, out);
+    bool is_tower = family->role == FAMILY_TOWER;
+    if (out->layer < 0)
+        return look_up(name, in_folder, family->tensors.model, out) ||
+               look_up(name, in_folder, is_tower ? TOWER_NAMES : MODEL_NAMES, out);
+    return look_up(name, in_folder, family->tensors.layer, out) ||
+           look_up(name, in_folder, is_tower ? TOWER_LAYER_NAMES : LAYER_NAMES, out);
+}
+
+/* Whether a folder's tensor is the tower's. It steps past the wrapper of either network. */
+static bool take_tower(const char **name, const tower_family *tower) {
+    const char *wrapper = tower->network.tensors.wrapper;
+    take(name, "model.");
+    if (take(name, "vision_tower.") || (wrapper && take(name, wrapper))) return true;
+    for (size_t i = 0; i < COUNT_OF(tower->prefixes) && tower->prefixes[i]; i++)
+        if (slice_starts_with(slice_of(*name), tower->prefixes[i])) return true;
+    if (tower->text.wrapper) take(name, tower->text.wrapper);
+    return false;
 }
 
 /* transformers has "model.language_model.", MLX the reverse, and a text model "model.". */
@@ -115,24 +149,27 @@ static const char *without_wrappers(const char *name, const name_table *own) {
     return name;
 }
 
-/* Whether a folder's tensor belongs to the vision tower, the MTP head or some other network. */
+/* Whether a folder's tensor belongs to the MTP head or some other network. */
 static bool is_other_network(const char *name, const model_family *family) {
     for (const char *const *prefix = family->tensors.ignored; prefix && *prefix; prefix++)
         if (take(&name, *prefix)) return true;
-    return tower_owns(name) || (family->mtp.build && take(&name, "mtp."));
+    return family->mtp.build && take(&name, "mtp.");
 }
 
 static const tensor_identity UNUSED = {.part = PART_UNUSED, .layer = -1, .expert = -1};
 
-bool names_identify(const char *name, const model_family *family, bool in_folder,
-                    tensor_identity *out) {
+bool names_identify(const char *name, const model_family *family, const tower_family *tower,
+                    bool in_folder, tensor_identity *out) {
     const name_table *own = &family->tensors;
     *out = UNUSED;
+    bool is_tower = family->role == FAMILY_TOWER;
+    if (in_folder && tower && take_tower(&name, tower) != is_tower) return true;
+    if (!in_folder && is_tower) take(&name, "v.");
     if (in_folder) name = without_wrappers(name, own);
     if (in_folder && is_other_network(name, family)) return true;
     const char *layers = own->layer_prefix ? own->layer_prefix : "layers.";
     out->layer = take_number(&name, in_folder ? layers : "blk.");
-    return look_up_in_family(name, in_folder, own, out);
+    return look_up_in_family(name, in_folder, family, out);
 }
 
 /* An MTP head's later layers draft further ahead. They are ignored, and the first layer is used at
@@ -148,5 +185,5 @@ bool names_identify_mtp(const char *name, const model_family *family, int block,
     out->layer = layer;
     if (strcmp(name, "nextn.shared_head_norm.weight") == 0) name = "output_norm.weight";
     return (layer < 0 && look_up(name, in_folder, family->mtp.tensors, out)) ||
-           look_up_in_family(name, in_folder, &family->tensors, out);
+           look_up_in_family(name, in_folder, family, out);
 }

@@ -12,6 +12,7 @@ typedef enum {
     PART_QUERY_GATE, /* each head's query rows, then its gate rows */
     PART_KEY,
     PART_VALUE,
+    PART_FUSED_QKV, /* the query rows, then as many key rows and value rows */
     PART_HEAD_NORM, /* of each query or key head */
     PART_DOWN,
     PART_GATE_UP, /* each expert's gate rows, then its up rows */
@@ -20,6 +21,7 @@ typedef enum {
     PART_DECAY_RATE,
     PART_FINE, /* a drafter's matrix that 4 bits would hurt, or would not make faster */
     PART_BASE_KERNEL,
+    PART_PATCH_KERNEL,
     PART_UNUSED, /* a table that the config replaces, or part of a vision tower or a drafter */
 } tensor_part;
 
@@ -33,7 +35,13 @@ typedef enum {
     INPUT_SHARED_EXPERT,
     INPUT_HIDDEN_STATES,
     INPUT_PAIR,
-    INPUT_RANK
+    INPUT_RANK,
+    /* In a vision tower */
+    INPUT_PATCH,
+    INPUT_MERGED,       /* 2 x 2 patches */
+    INPUT_MERGED_INNER, /* four times feed_forward */
+    INPUT_SHUFFLED,     /* a whole cell's patches */
+    INPUT_ADAPTER,
 } tensor_input;
 
 /* One tensor's two names, without ".weight" or ".bias" unless `whole`. In the folder's name, '#'
@@ -68,9 +76,9 @@ typedef struct {
 } tensor_identity;
 
 /* Identifies a tensor by its name in a folder or in a GGUF. Returns false if this family has no
- * such tensor, but sets `layer` even then. */
-bool names_identify(const char *name, const model_family *family, bool in_folder,
-                    tensor_identity *out);
+ * such tensor, but sets `layer` even then. `tower` is the kind that the files may hold, or NULL. */
+bool names_identify(const char *name, const model_family *family, const tower_family *tower,
+                    bool in_folder, tensor_identity *out);
 /* The same for a tensor of the MTP head, whose layer becomes layer 0; in GGUF it is `block`. Any
  * other tensor is PART_UNUSED. */
 bool names_identify_mtp(const char *name, const model_family *family, int block, bool in_folder,

@@ -17,7 +17,8 @@ typedef struct {
 } listing;
 
 static bool identify(const listing *list, const stored_tensor *stored, tensor_identity *out) {
-    return names_identify(stored->name, list->config->family, list->layout->in_folder, out);
+    return names_identify(stored->name, list->config->family, list->layout->tower,
+                          list->layout->in_folder, out);
 }
 
 static bool identify_mtp(const listing *list, const stored_tensor *stored, tensor_identity *out) {
@@ -101,6 +102,20 @@ static bool push_pair(const listing *list, tensor_map_entry entry, int run, cons
     return true;
 }
 
+static bool push_thirds(const listing *list, tensor_map_entry entry) {
+    static const char *const stems[] = {"attn_q", "attn_k", "attn_v"};
+    if (!check_runs(list, entry.stored, 3 * list->config->hidden, "Q, K and V blocks"))
+        return false;
+    bool is_bias = slice_ends_with(slice_of(entry.identity.name), ".bias");
+    *(entry.weights.rows == 1 ? &entry.weights.columns : &entry.weights.rows) /= 3;
+    for (size_t i = 0; i < COUNT_OF(stems); i++) {
+        entry.source.skipped = i * (size_t)(entry.weights.rows * entry.weights.columns);
+        rename_entry(&entry, stems[i], is_bias ? ".bias" : ".weight");
+        if (!push(list, &entry)) return false;
+    }
+    return true;
+}
+
 /* A third axis is allowed only for stacked experts, or as the axis of length 1 in a convolution's
  * kernel. */
 static bool check_axes(const listing *list, tensor_map_entry *entry) {
@@ -110,7 +125,9 @@ static bool check_axes(const listing *list, tensor_map_entry *entry) {
     if (identity->of_experts && list->config->experts.count == 0)
         return FAIL(list->error, BOUGH_INVALID,
                     "tensor %s belongs to experts, but the model has none", stored->name);
-    if (stored->rank < 3 || identity->part == PART_BASE_KERNEL) return true;
+    if (stored->rank < 3 || identity->part == PART_BASE_KERNEL ||
+        identity->part == PART_PATCH_KERNEL)
+        return true;
     bool is_kernel = identity->part == PART_CONVOLUTION && type_is_float(stored->type);
     if (stored->rank > 3 || (!stacked && !is_kernel))
         return FAIL(list->error, BOUGH_INVALID, "tensor %s should not have %zu dimensions",
@@ -138,6 +155,7 @@ static bool add_identified(const listing *list, const stored_tensor *stored,
                          (const char *[]){"ffn_gate_exps", "ffn_up_exps"});
     if (part == PART_QUERY_GATE)
         return push_pair(list, entry, head_size, "heads", (const char *[]){"attn_q", "attn_gate"});
+    if (part == PART_FUSED_QKV) return push_thirds(list, entry);
     bool rotated = part == PART_QUERY || part == PART_KEY || part == PART_HEAD_NORM;
     if (rotated && list->config->family->gguf_interleaves && !list->layout->in_folder) {
         if (!check_runs(list, stored, head_size, "heads")) return false;
@@ -151,6 +169,7 @@ static bool add_identified(const listing *list, const stored_tensor *stored,
 }
 
 static int input_width(const model_config *config, tensor_input input) {
+    const tower_config *tower = &config->tower;
     switch (input) {
     case INPUT_ATTENDED: return config->heads * config->head_size;
     case INPUT_RECURRED: return config->recurrent.value_heads * config->recurrent.value_size;
@@ -160,6 +179,11 @@ static int input_width(const model_config *config, tensor_input input) {
     case INPUT_HIDDEN_STATES: return config->draft.target_layer_count * config->hidden;
     case INPUT_PAIR: return 2 * config->hidden;
     case INPUT_RANK: return config->draft.selector_rank + config->draft.markov_rank;
+    case INPUT_PATCH: return tower->frames * 3 * tower->patch * tower->patch;
+    case INPUT_MERGED: return 4 * config->hidden;
+    case INPUT_MERGED_INNER: return 4 * config->feed_forward;
+    case INPUT_SHUFFLED: return tower->cell * tower->cell * config->hidden;
+    case INPUT_ADAPTER: return tower->adapter;
     default: return config->hidden;
     }
 }
@@ -289,10 +313,13 @@ bool tensor_map_build(tensor_map *table, tensor_index *stored, const model_confi
     return add_head_norms(&list) && join_pieces(&list) && choose_types(&list, wanted);
 }
 
-const tensor *tensor_map_find(const tensor_map *table, const char *name) {
+tensor_map_entry *tensor_map_entry_named(const tensor_map *table, const char *name) {
     if (table->count == 0) return NULL;
-    const tensor_map_entry *found =
-        bsearch(name, table->entries, table->count, sizeof *found, by_name);
+    return bsearch(name, table->entries, table->count, sizeof *table->entries, by_name);
+}
+
+const tensor *tensor_map_find(const tensor_map *table, const char *name) {
+    const tensor_map_entry *found = tensor_map_entry_named(table, name);
     return found ? &found->weights : NULL;
 }
 

@@ -24,5 +24,7 @@ typedef struct {
  * file. */
 bool tensor_map_build(tensor_map *table, tensor_index *stored, const model_config *config,
                       const model_layout *layout, const quant_preset *wanted, bough_error *error);
+/* Both give NULL if there is none. */
+tensor_map_entry *tensor_map_entry_named(const tensor_map *table, const char *name);
 const tensor *tensor_map_find(const tensor_map *table, const char *name);
 void tensor_map_free(tensor_map *table);

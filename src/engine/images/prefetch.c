@@ -16,7 +16,7 @@ typedef struct {
 } fetched_weight;
 
 struct weight_prefetch {
-    const tower *files;
+    const tower_files *files;
     fetched_weight *weights;
     size_t count, bytes;
     region memory;
@@ -38,7 +38,7 @@ static bool read_rows(const tensor *stand_in, int64_t first, int64_t count, void
     return true;
 }
 
-weight_prefetch *prefetch_open(const tower *files, plan *steps, bough_error *error) {
+weight_prefetch *prefetch_open(const tower_files *files, plan *steps, bough_error *error) {
     weight_prefetch *self = NEW(weight_prefetch, error);
     if (self) self->weights = NEW_ARRAY(fetched_weight, steps->weight_count, error);
     if (!self || !self->weights) {

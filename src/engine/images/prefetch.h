@@ -9,7 +9,7 @@
 typedef struct weight_prefetch weight_prefetch;
 
 /* Redirects the plan's weights to the prefetch buffer. Nothing is read yet. */
-weight_prefetch *prefetch_open(const tower *files, plan *steps, bough_error *error);
+weight_prefetch *prefetch_open(const tower_files *files, plan *steps, bough_error *error);
 void prefetch_close(weight_prefetch *self);
 /* Reads all the weights for a back end that is about to be opened. No piece of the tower may run
  * meanwhile. */

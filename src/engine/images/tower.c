@@ -50,7 +50,7 @@ bool tower_choose(const checkpoint *model, const tokenizer *vocabulary,
     } else if (strcmp(named, "auto") != 0) {
         *out = open_tower(model, vocabulary, named, options->threads, error);
         return *out || FAIL_IN(error, "the mmproj");
-    } else if (is_gguf ? mmproj_find_beside(options->path, beside) : vision_is_built_in(model)) {
+    } else if (is_gguf ? mmproj_find_beside(options->path, beside) : checkpoint_has_tower(model)) {
         *out = open_tower(model, vocabulary, is_gguf ? beside : NULL, options->threads, error);
         if (!*out) *why_not = (no_tower){"its vision tower could not be opened", *error};
     } else {

@@ -101,7 +101,7 @@ static void build_bert(builder *build) {
         bind_on_host(build, "position_embd.weight", config->embedding.positions, hidden);
     norm_residual(build, "token_embd_norm");
     while (next_layer(build)) {
-        emit_self_attention(build, "", NULL, 0, (encoder_attend_step){0});
+        emit_self_attention(build, "", NULL, "attn_output", 0, (encoder_attend_step){0});
         norm_residual(build, "attn_output_norm");
         emit_activated(build, "ffn_up", BUFFER_RESIDUAL, BUFFER_INNER,
                        config->embedding.tanh_gelu ? ACTIVATE_GELU_TANH : ACTIVATE_GELU);

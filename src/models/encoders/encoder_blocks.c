@@ -41,8 +41,8 @@ void emit_activated(builder *build, const char *name, buffer_id in, buffer_id ou
     emit(build, (step){STEP_PROJECT, .project = projection});
 }
 
-void emit_self_attention(builder *build, const char *prefix, const char *norm, float epsilon,
-                         encoder_attend_step attention) {
+void emit_self_attention(builder *build, const char *prefix, const char *norm, const char *output,
+                         float epsilon, encoder_attend_step attention) {
     size_t first = build->out->step_count;
     if (norm) emit_layer_norm(build, norm, BUFFER_RESIDUAL, BUFFER_PREPARED, epsilon);
     project_step inputs = {norm ? BUFFER_PREPARED : BUFFER_RESIDUAL};
@@ -55,7 +55,7 @@ void emit_self_attention(builder *build, const char *prefix, const char *norm, f
     if (!build->failed) build->out->steps[first].waits = true;
     emit(build, (step){STEP_KEEP, .attention = attention});
     emit(build, (step){STEP_ENCODER_ATTEND, .attention = attention, .waits = true});
-    emit_output(build, join(prefix, "attn_output").text, BUFFER_ATTENDED, BUFFER_RESIDUAL);
+    emit_output(build, join(prefix, output).text, BUFFER_ATTENDED, BUFFER_RESIDUAL);
 }
 
 void emit_merge(builder *build, int rows, bool interleaved) {

@@ -1,4 +1,4 @@
-/* The parts that encoders share. They use the builder's files, and not its config. */
+/* The parts that encoders share. */
 #pragma once
 
 #include "models/blocks.h"
@@ -19,9 +19,9 @@ void emit_layer_norm(builder *build, const char *name, buffer_id in, buffer_id o
 void emit_activated(builder *build, const char *name, buffer_id in, buffer_id out,
                     activation activate);
 
-/* x += attn_output(attend(attn_q(n), attn_k(n), attn_v(n))), each name after `prefix`.
+/* x += output(attend(attn_q(n), attn_k(n), attn_v(n))), each name after `prefix`.
  * n = layer_norm(x) by `norm`, or x itself if that is NULL. */
-void emit_self_attention(builder *build, const char *prefix, const char *norm, float epsilon,
-                         encoder_attend_step attention);
+void emit_self_attention(builder *build, const char *prefix, const char *norm, const char *output,
+                         float epsilon, encoder_attend_step attention);
 
 void emit_merge(builder *build, int rows, bool interleaved);

@@ -1,5 +1,5 @@
 /* Lays out a prompt's rows: its text tokens, and the markers and embeddings of each image. */
-#include "models/vision/family.h"
+#include "models/vision/image_rules.h"
 
 #include "base/memory.h"
 
@@ -34,10 +34,15 @@ rope_position take_position(prompt_writer *to) {
 
 void put_text(prompt_writer *to, bough_token token) { put_marker(to, token, take_position(to)); }
 
+void put_phrase(prompt_writer *to, int phrase) {
+    const token_list *tokens = &to->processor->phrases[phrase];
+    for (size_t i = 0; i < tokens->count; i++) put_text(to, tokens->items[i]);
+}
+
 static void put_image(prompt_writer *to, image_size size) {
     image_cut cut;
     to->failed = !vision_cut(to->processor, size, &cut, to->error);
-    if (!to->failed) to->processor->family->write_image(to, &cut);
+    if (!to->failed) to->processor->rules->write_image(to, &cut);
     to->image++;
 }
 
@@ -50,13 +55,13 @@ bool vision_lay_out(const vision *processor, const bough_token *tokens, size_t c
     for (size_t i = 0; i < count; i++) places += tokens[i] == placeholder;
     if (places != image_count)
         return FAIL(error, BOUGH_INVALID, "there are %zu images, but the prompt has %s %zu times",
-                    image_count, processor->family->markers[0], places);
+                    image_count, processor->rules->markers[0], places);
     prompt_writer to = {processor, out, .most_rows = most_rows, .open_canvas = -1, .error = error};
     for (size_t i = 0; i < count && !to.failed; i++)
         if (tokens[i] == placeholder)
             put_image(&to, images[to.image]);
         else
-            processor->family->write_text(&to, tokens[i]);
+            processor->rules->write_text(&to, tokens[i]);
     out->next_shift = to.next - (int)out->count;
     if (!to.failed) return true;
     free(out->rows);

@@ -4,10 +4,15 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
-#include "models/vision/family.h"
+#include "models/vision/image_rules.h"
 #include "models/vision/resize.h"
 
 #include <math.h>
+
+typedef struct {
+    const uint8_t *rgb;
+    image_size size;
+} picture;
 
 typedef struct {
     const uint8_t *corner; /* its first pixel */
@@ -17,7 +22,7 @@ typedef struct {
 
 struct image_job {
     const vision *processor;
-    uint8_t *pictures[2]; /* the whole crop, and the picture that the slices tile */
+    picture whole, tiled; /* the whole crop, and what the slices are cut from */
     patch *patches;
     int count;
     row_range *views[TOWER_VIEWS];
@@ -25,14 +30,10 @@ struct image_job {
     const float *table; /* of learned positions */
 };
 
-static size_t head_size(const tower_config *config) {
-    return (size_t)(config->hidden / config->heads);
-}
-
-static void write_rotation(const tower_config *config, const int turns[2], float *out) {
-    size_t half = head_size(config) / 2, quarter = half / 2;
+static void write_rotation(const model_config *network, const int turns[2], float *out) {
+    size_t half = (size_t)network->head_size / 2, quarter = half / 2;
     for (size_t j = 0; j < quarter; j++) {
-        float frequency = 1 / powf(config->rope_theta, (float)j / (float)quarter);
+        float frequency = 1 / powf(network->tower.rope_theta, (float)j / (float)quarter);
         for (size_t axis = 0; axis < 2; axis++) {
             float angle = (float)turns[axis] * frequency;
             out[axis * quarter + j] = cosf(angle);
@@ -45,29 +46,32 @@ static void write_rotation(const tower_config *config, const int turns[2], float
 static row_range window_around(const vision *processor, grid cells, int y, int x) {
     int side = processor->window, top = y - y % side, left = x - x % side;
     int bottom = MIN(top + side, cells.rows), right = MIN(left + side, cells.columns);
-    int area = processor->cell * processor->cell;
+    int area = cell_patches(processor->config);
     return (row_range){cell_index(processor, cells, top, left) * area,
                        (cell_index(processor, cells, bottom - 1, right - 1) + 1) * area};
 }
 
-/* A cell's side is 2 or 4 patches; in the larger, they go square by square. */
-static int index_in_cell(int y, int x) { return y / 2 * 8 + x / 2 * 4 + y % 2 * 2 + x % 2; }
+/* A cell's patches go row by row, or square by square if the tower merges those first. */
+static int index_in_cell(const tower_config *config, int y, int x) {
+    return config->merges_twice ? y / 2 * 8 + x / 2 * 4 + y % 2 * 2 + x % 2 : y * config->cell + x;
+}
 
 static void add_crop(image_job *self, grid cells, const uint8_t *corner, size_t stride) {
     const vision *processor = self->processor;
     const tower_config *config = processor->config;
-    int side = processor->cell, first = self->count;
+    int side = config->cell, first = self->count;
     grid patches = {cells.rows * side, cells.columns * side};
     self->count += grid_area(patches);
     for (int y = 0; y < patches.rows; y++)
         for (int x = 0; x < patches.columns; x++) {
             int row = first + cell_index(processor, cells, y / side, x / side) * side * side +
-                      index_in_cell(y % side, x % side);
-            patch_position at = processor->family->place(config, patches, y, x);
+                      index_in_cell(config, y % side, x % side);
+            patch_position at = processor->rules->place(config, patches, y, x);
             size_t offset = (y * stride + 3 * (size_t)x) * config->patch;
             self->patches[row] = (patch){corner + offset, stride, at.learned};
             if (self->rotations)
-                write_rotation(config, at.turns, self->rotations + row * head_size(config));
+                write_rotation(processor->network, at.turns,
+                               self->rotations + (size_t)row * processor->network->head_size);
             row_range window = window_around(processor, cells, y / side, x / side);
             self->views[VIEW_CROP][row] = (row_range){first, self->count};
             self->views[VIEW_WINDOW][row] = (row_range){first + window.from, first + window.to};
@@ -76,21 +80,44 @@ static void add_crop(image_job *self, grid cells, const uint8_t *corner, size_t 
         }
 }
 
-/* Resizes the image so that crops of `cells` tile it, and adds them. */
-static bool add_picture(image_job *self, const uint8_t *rgb, image_size size, grid crops,
-                        grid cells, uint8_t **picture, bough_error *error) {
-    const tower_config *config = self->processor->config;
-    int side = self->processor->cell * config->patch;
-    image_size crop = {cells.columns * side, cells.rows * side};
-    image_size resized = {crops.columns * crop.width, crops.rows * crop.height};
-    size_t stride = 3 * (size_t)resized.width;
-    *picture = memory_array((size_t)resized.height, stride, error);
-    if (!*picture || !resize_rgb(rgb, size, *picture, resized, config->lanczos, error))
-        return false;
-    for (int top = 0; top < resized.height; top += crop.height)
-        for (int left = 0; left < resized.width; left += crop.width)
-            add_crop(self, cells, *picture + top * stride + 3 * (size_t)left, stride);
-    return true;
+/* The caller frees `out`, even after a failure. */
+static bool resize(const image_job *self, picture from, image_size to, picture *out,
+                   bough_error *error) {
+    uint8_t *rgb = memory_array((size_t)to.height, 3 * (size_t)to.width, error);
+    *out = (picture){rgb, to};
+    return rgb && resize_rgb(from.rgb, from.size, rgb, to, self->processor->config->lanczos, error);
+}
+
+static image_size crop_size(const image_job *self, const image_cut *cut, grid cells) {
+    int side = cell_pixels(self->processor->config);
+    return cut->crop_side ? (image_size){cut->crop_side, cut->crop_side}
+                          : (image_size){cells.columns * side, cells.rows * side};
+}
+
+static bool make_pictures(image_job *self, const image_cut *cut, picture source,
+                          bough_error *error) {
+    bool chained = cut->first_size.width > 0;
+    picture first = {0};
+    bool ok = !chained || resize(self, source, cut->first_size, &first, error);
+    if (chained) source = first;
+    if (ok && cut->slices.rows) {
+        image_size each = crop_size(self, cut, cut->slice);
+        image_size all = {cut->slices.columns * each.width, cut->slices.rows * each.height};
+        ok = resize(self, source, all, &self->tiled, error);
+        if (chained) source = self->tiled;
+    }
+    ok = ok && resize(self, source, crop_size(self, cut, cut->whole), &self->whole, error);
+    free((void *)first.rgb);
+    return ok;
+}
+
+/* Adds the crops of `cells` that tile the picture. */
+static void add_crops(image_job *self, const image_cut *cut, picture from, grid cells) {
+    image_size crop = crop_size(self, cut, cells);
+    size_t stride = 3 * (size_t)from.size.width;
+    for (int top = 0; top < from.size.height; top += crop.height)
+        for (int left = 0; left < from.size.width; left += crop.width)
+            add_crop(self, cells, from.rgb + top * stride + 3 * (size_t)left, stride);
 }
 
 static bool make_room(image_job *self, size_t rows, bough_error *error) {
@@ -100,8 +127,8 @@ static bool make_room(image_job *self, size_t rows, bough_error *error) {
         self->views[view] = NEW_ARRAY(row_range, rows, error);
         ok = self->views[view] != NULL;
     }
-    if (!ok || !self->processor->family->rotates) return ok;
-    self->rotations = NEW_ARRAY(float, rows *head_size(self->processor->config), error);
+    if (!ok || !self->processor->rules->rotates) return ok;
+    self->rotations = NEW_ARRAY(float, rows *(size_t)self->processor->network->head_size, error);
     return self->rotations != NULL;
 }
 
@@ -112,19 +139,21 @@ image_job *vision_prepare(const vision *processor, const uint8_t *rgb, image_siz
     if (!self) return NULL;
     self->processor = processor;
     self->table = tower_positions(processor->files, error);
-    if (self->table &&
-        make_room(self, (size_t)cut_cells(&cut) * processor->cell * processor->cell, error) &&
-        add_picture(self, rgb, size, (grid){1, 1}, cut.whole, &self->pictures[0], error) &&
-        (!cut.slices.rows ||
-         add_picture(self, rgb, size, cut.slices, cut.slice, &self->pictures[1], error)))
-        return self;
-    image_job_free(self);
-    return NULL;
+    if (!self->table ||
+        !make_room(self, (size_t)cut_cells(&cut) * cell_patches(processor->config), error) ||
+        !make_pictures(self, &cut, (picture){rgb, size}, error)) {
+        image_job_free(self);
+        return NULL;
+    }
+    add_crops(self, &cut, self->whole, cut.whole);
+    add_crops(self, &cut, self->tiled, cut.slice);
+    return self;
 }
 
 void image_job_free(image_job *self) {
     if (!self) return;
-    for (size_t i = 0; i < COUNT_OF(self->pictures); i++) free(self->pictures[i]);
+    free((void *)self->whole.rgb);
+    free((void *)self->tiled.rgb);
     for (int view = 0; view < TOWER_VIEWS; view++) free(self->views[view]);
     free(self->patches);
     free(self->rotations);
@@ -155,7 +184,7 @@ static void write_pixels(const tower_config *config, const patch *from, float *o
 static void write_learned(const image_job *self, table_point at, float *out) {
     const tower_config *config = self->processor->config;
     int side = config->table_side, top = (int)floorf(at.row), left = (int)floorf(at.column);
-    size_t width = (size_t)config->hidden;
+    size_t width = (size_t)self->processor->network->hidden;
     memset(out, 0, width * sizeof *out);
     for (int y = MAX(top, 0); y < MIN(top + 2, side); y++)
         for (int x = MAX(left, 0); x < MIN(left + 2, side); x++) {
@@ -174,7 +203,7 @@ bool image_job_write(void *context, int first, int count, float *residual, float
     for (size_t i = 0; i < (size_t)count; i++) {
         const patch *each = self->patches + first + i;
         write_pixels(config, each, features + i * pixels);
-        write_learned(self, each->learned, residual + i * config->hidden);
+        write_learned(self, each->learned, residual + i * self->processor->network->hidden);
     }
     return true;
 }

@@ -1,11 +1,10 @@
-#include "models/vision/family.h"
+#include "models/vision/image_rules.h"
 
 #include "base/memory.h"
 #include "base/numbers.h"
-
-static const vision_family *const FAMILIES[TOWER_FAMILIES] = {[TOWER_QWEN35] = &VISION_QWEN35,
-                                                              [TOWER_MINICPM] = &VISION_MINICPM,
-                                                              [TOWER_MUSE] = &VISION_MUSE};
+#include "base/printable.h"
+#include "checkpoint/tower/family.h"
+#include "models/registry.h"
 
 /* -1 unless the text is one token. */
 static bough_token sole_token(const tokenizer *vocabulary, const char *text) {
@@ -20,14 +19,14 @@ static bough_token sole_token(const tokenizer *vocabulary, const char *text) {
 
 static bool find_markers(vision *processor, const tokenizer *vocabulary, int rows,
                          bough_error *error) {
-    const vision_family *family = processor->family;
-    const char *name = tower_family_name(processor->config->family);
-    if (family->foreign_marker && tokenizer_marker(vocabulary, family->foreign_marker) >= 0)
+    const image_rules *rules = processor->rules;
+    const char *name = tower_family_of(processor->network)->name;
+    if (rules->foreign_marker && tokenizer_marker(vocabulary, rules->foreign_marker) >= 0)
         return FAIL(error, BOUGH_INVALID,
                     "this vision tower is for %s, but the model's token %s is another family's",
-                    name, family->foreign_marker);
-    for (size_t i = 0; i < MAX_MARKERS && family->markers[i]; i++) {
-        const char *text = family->markers[i];
+                    name, rules->foreign_marker);
+    for (size_t i = 0; i < MAX_MARKERS && rules->markers[i]; i++) {
+        const char *text = rules->markers[i];
         processor->markers[i] = sole_token(vocabulary, text);
         if (processor->markers[i] < 0 || processor->markers[i] >= rows)
             return FAIL(error, BOUGH_INVALID,
@@ -37,26 +36,40 @@ static bool find_markers(vision *processor, const tokenizer *vocabulary, int row
     return true;
 }
 
+static bool find_phrases(vision *processor, const tokenizer *vocabulary, int rows,
+                         bough_error *error) {
+    for (size_t i = 0; i < MAX_PHRASES && processor->rules->phrases[i]; i++) {
+        slice text = slice_of(processor->rules->phrases[i]);
+        token_list *tokens = &processor->phrases[i];
+        if (!tokenizer_encode(vocabulary, text, NULL, BOUGH_PARSE_SPECIAL, tokens, error))
+            return false;
+        for (size_t j = 0; j < tokens->count; j++)
+            if (tokens->items[j] >= rows)
+                return FAIL(error, BOUGH_INVALID, "the model has no embedding for the text \"%s\"",
+                            printable(text).text);
+    }
+    return true;
+}
+
 static bool fit(vision *processor, const model_config *model, const tokenizer *vocabulary,
                 bough_error *error) {
-    const tower_config *config = processor->config = tower_shape(processor->files);
-    bool is_muse = config->family == TOWER_MUSE;
-    processor->family = FAMILIES[config->family];
-    processor->cell = config->merged_after < 0 ? 2 : 4;
-    processor->window = is_muse ? config->table_side / processor->cell : MAX_IMAGE_ROWS;
-    processor->norm_epsilon = is_muse ? model->norm_epsilon : 0;
-    if (!slice_starts_with(slice_of(model->architecture), processor->family->architecture))
+    processor->network = checkpoint_config(tower_network(processor->files));
+    const tower_family *family = tower_family_of(processor->network);
+    const tower_config *config = processor->config = &processor->network->tower;
+    const image_rules *rules = processor->rules = family->images;
+    processor->window = rules->has_windows ? config->table_side / config->cell : MAX_IMAGE_ROWS;
+    processor->norm_epsilon = rules->norms_output ? model->norm_epsilon : 0;
+    if (!slice_starts_with(slice_of(model->architecture), rules->architecture))
         return FAIL(error, BOUGH_INVALID, "this vision tower is for %s, not for a %s model",
-                    tower_family_name(config->family), model->architecture);
+                    family->name, model->architecture);
     if (config->output != model->hidden)
         return FAIL(
             error, BOUGH_INVALID,
             "this vision tower is for a model whose hidden size is %d, but this one's is %d",
             config->output, model->hidden);
-    return find_markers(processor, vocabulary, model->vocabulary, error);
+    return find_markers(processor, vocabulary, model->vocabulary, error) &&
+           find_phrases(processor, vocabulary, model->vocabulary, error);
 }
-
-bool vision_is_built_in(const checkpoint *model) { return tower_is_in(model); }
 
 vision *vision_open(const checkpoint *model, const tokenizer *vocabulary, const char *mmproj,
                     bough_error *error) {
@@ -66,7 +79,7 @@ vision *vision_open(const checkpoint *model, const tokenizer *vocabulary, const 
         return NULL;
     }
     vision *processor = NEW(vision, error);
-    if (processor) processor->files = tower_open(path, error);
+    if (processor) processor->files = tower_open(&FAMILIES, path, error);
     if (processor && processor->files &&
         (fit(processor, checkpoint_config(model), vocabulary, error) || FAIL_IN(error, "%s", path)))
         return processor;
@@ -75,7 +88,9 @@ vision *vision_open(const checkpoint *model, const tokenizer *vocabulary, const 
 }
 
 void vision_close(vision *processor) {
-    if (processor) tower_close(processor->files);
+    if (!processor) return;
+    tower_close(processor->files);
+    for (size_t i = 0; i < MAX_PHRASES; i++) free(processor->phrases[i].items);
     free(processor);
 }
 
@@ -83,7 +98,7 @@ bool vision_fingerprint(vision *processor, int threads, uint64_t *out, bough_err
     return tower_fingerprint(processor->files, threads, out, error);
 }
 
-const tower *vision_tower(const vision *processor) { return processor->files; }
+const tower_files *vision_tower(const vision *processor) { return processor->files; }
 bough_token vision_placeholder(const vision *processor) { return processor->markers[0]; }
 
 static int64_t wide_area(grid size) { return (int64_t)size.rows * size.columns; }
@@ -94,19 +109,20 @@ bool vision_cut(const vision *processor, image_size size, image_cut *out, bough_
         return FAIL(error, BOUGH_INVALID,
                     "an image of %d x %d pixels is too thin: one side may be %d times the other",
                     size.width, size.height, MAX_ASPECT_RATIO);
-    *out = processor->family->cut(processor, size);
+    *out = processor->rules->cut(processor, size);
+    int most = processor->config->most_patches;
     int64_t cells = wide_area(out->whole) + wide_area(out->slices) * wide_area(out->slice);
-    return cells * processor->cell * processor->cell <= MAX_IMAGE_PATCHES ||
+    return cells * cell_patches(processor->config) <= most ||
            FAIL(error, BOUGH_UNSUPPORTED,
                 "this model's settings make more than %d patches of an image of %d x %d pixels",
-                MAX_IMAGE_PATCHES, size.width, size.height);
+                most, size.width, size.height);
 }
 
 bool vision_measure(const vision *processor, image_size size, image_extent *out,
                     bough_error *error) {
     image_cut cut;
     if (!vision_cut(processor, size, &cut, error)) return false;
-    *out = (image_extent){cut_cells(&cut) * processor->cell * processor->cell, cut_cells(&cut)};
+    *out = (image_extent){cut_cells(&cut) * cell_patches(processor->config), cut_cells(&cut)};
     return true;
 }
 

@@ -7,14 +7,13 @@
 
 enum {
     MAX_IMAGE_ROWS = 4096, /* embeddings of one image; a larger one is scaled down */
-    MAX_IMAGE_PATCHES = 4 * MAX_IMAGE_ROWS,
+    USUAL_MOST_PATCHES = 4 * MAX_IMAGE_ROWS,
+    MAX_IMAGE_PATCHES = 1 << 16,
     MAX_ASPECT_RATIO = 200,
 };
 
 typedef struct vision vision;
 
-/* Whether a safetensors folder holds a tower beside its model. A GGUF never does. */
-bool vision_is_built_in(const checkpoint *model);
 /* Opens the tower in the GGUF file `mmproj`, or with NULL the model's own, and checks that it fits
  * the model. It reads headers only, and keeps no pointer to the other arguments. */
 vision *vision_open(const checkpoint *model, const tokenizer *vocabulary, const char *mmproj,
@@ -24,7 +23,7 @@ void vision_close(vision *processor);
  * Call it before other threads use `processor`. */
 bool vision_fingerprint(vision *processor, int threads, uint64_t *out, bough_error *error);
 
-const tower *vision_tower(const vision *processor);
+const tower_files *vision_tower(const vision *processor);
 /* The token that a chat template writes, once, for each image. */
 bough_token vision_placeholder(const vision *processor);
 
