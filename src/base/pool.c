@@ -32,6 +32,8 @@ struct pool {
     void *context;
     int threads;
     member *members;
+    pool_runner *runner;
+    void *runner_self;
     /* Odd while a parallel loop is running. The caller waits only for workers that have joined the
      * loop, so a worker that is descheduled or asleep does not delay it. */
     atomic_uint round;
@@ -103,7 +105,16 @@ static void wake_sleepers(pool *workers) {
     pthread_mutex_unlock(&workers->lock);
 }
 
+void pool_divert(pool *workers, pool_runner *runner, void *self) {
+    workers->runner = runner;
+    workers->runner_self = self;
+}
+
 void pool_run(pool *workers, int count, pool_task *task, void *context) {
+    if (workers->runner) {
+        workers->runner(workers->runner_self, count, task, context);
+        return;
+    }
     if (count <= 1 || workers->threads == 1) {
         for (int index = 0; index < count; index++) task(context, index, 0);
         return;
