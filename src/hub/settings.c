@@ -76,6 +76,10 @@ bool hub_shader_folder(char out[PATH_BYTES], bough_error *error) {
     return own_folder(out, "shaders", error);
 }
 
+bool hub_tuning_folder(char out[PATH_BYTES], bough_error *error) {
+    return own_folder(out, "tuning", error);
+}
+
 static bool add_token(buffer *out, slice text, const char *source, bough_error *error) {
     text = utf8_skip_bom(text);
     while (text.length && isspace((uint8_t)text.data[text.length - 1])) text.length--;

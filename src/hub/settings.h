@@ -13,6 +13,7 @@ bool hub_cache_folder(char out[PATH_BYTES], bough_error *error);
 bool hub_quant_cache_folder(char out[PATH_BYTES], bough_error *error);
 bool hub_prompt_folder(char out[PATH_BYTES], bough_error *error);
 bool hub_shader_folder(char out[PATH_BYTES], bough_error *error);
+bool hub_tuning_folder(char out[PATH_BYTES], bough_error *error);
 /* Appends the user's access token, if there is one. It is safe to put in a header. */
 bool hub_token(buffer *out, bough_error *error);
 /* How long a connection may stay silent. */
