@@ -12,6 +12,8 @@ typedef struct backend backend;
 struct backend {
     const char *device; /* such as "cpu:avx2" */
     int threads;
+    /* Its threads, which the caller may use between calls. NULL unless the CPU runs every step. */
+    struct pool *workers;
     uint64_t weight_bytes, page_bytes, state_bytes;
     const float
         /* BUFFER_HIDDEN_STATES, valid from the end of one run to the start of the next. */

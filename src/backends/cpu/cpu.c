@@ -242,6 +242,7 @@ static backend *open_executor(const plan *model, const executor *host, const cha
         return NULL;
     }
     if (host) weights_borrow(&cpu->weights, model, &host->weights);
+    cpu->base.workers = cpu->workers;
     cpu->base.hidden_states = cpu->buffers[BUFFER_HIDDEN_STATES];
     const memory_needs needs = cpu_needs(model);
     cpu->base.weight_bytes = needs.weights;
