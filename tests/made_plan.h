@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { MOST_STEPS = 16, MOST_WEIGHTS = 32 };
+enum { MOST_STEPS = 48, MOST_WEIGHTS = 80 };
 
 typedef struct {
     tensor shape;

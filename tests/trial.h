@@ -80,8 +80,7 @@ static inline product *add_product(trial *self, project_step *to, weight_type ty
 
 static inline trial *trial_open(void) {
     trial *self = allocate(1, sizeof *self);
-    self->made.model = (plan){self->made.steps, self->made.weights, .heads = 1,
-                              .kv_heads = 1,    .head_size = 32,    .norm_epsilon = 1e-2F};
+    self->made.model = (plan){self->made.steps, self->made.weights, .norm_epsilon = 1e-2F};
     return self;
 }
 

@@ -6,6 +6,7 @@
 #include "base/numbers.h"
 #include "engine/load/model.h"
 #include "engine/load/placement.h"
+#include "plan/attention.h"
 #include "plan/uses.h"
 
 #include <math.h>
@@ -106,8 +107,8 @@ static bool time_test(bough_model *model, const speed_options *options, batch_se
  * passes. */
 static bool fill_context(bough_model *model, batch_sequence *sequence, int depth,
                          bough_error *error) {
-    const plan *steps = &model->steps;
-    int real = steps->sliding_layers ? MIN(depth, steps->window) + 2 * MAX_BATCH_ROWS : PAGE_TOKENS;
+    int window = plan_ring_window(&model->steps);
+    int real = window ? MIN(depth, window) + 2 * MAX_BATCH_ROWS : PAGE_TOKENS;
     real = MIN(real, depth);
     while (sequence->length < real)
         if (!run_chain(model, sequence, MIN(MAX_BATCH_ROWS, real - sequence->length), false, error))

@@ -1,5 +1,7 @@
 #include "models/blocks.h"
 
+#include "plan/attention.h"
+
 #include <math.h>
 
 void declare_decoder(const model_config *config, plan *out) {
@@ -7,18 +9,8 @@ void declare_decoder(const model_config *config, plan *out) {
     widths[BUFFER_RESIDUAL] = widths[BUFFER_BRANCH] = config->hidden;
     widths[BUFFER_INNER] =
         config->experts.count ? config->experts.shared_width : config->feed_forward;
-    widths[BUFFER_QUERY] = widths[BUFFER_ATTEND_GATE] = widths[BUFFER_ATTENDED] =
-        config->heads * config->head_size;
-    widths[BUFFER_KEY] = widths[BUFFER_VALUE] = config->kv_heads * config->head_size;
     widths[BUFFER_LOGITS] = config->vocabulary;
-    out->heads = config->heads;
-    out->kv_heads = config->kv_heads;
-    out->head_size = config->head_size;
-    out->window = config->window;
     out->norm_epsilon = config->norm_epsilon;
-    out->attention_scale =
-        config->attention_scale > 0 ? config->attention_scale : 1 / sqrtf((float)config->head_size);
-    out->rope = config->rope;
 }
 
 void emit_embedding(builder *build, bool normed) {
@@ -56,20 +48,35 @@ attend_step emit_attention(builder *build, attention_options options) {
     return emit_attention_of(build, of_normed_residual(build, "attn_norm.weight"), options);
 }
 
+/* Gives the step a place in the KV group that suits the current layer. */
+static void join_group(builder *build, bool rotated, attend_step *attend) {
+    const model_config *config = build->config;
+    bool sliding = config->layer_kinds[build->layer] == LAYER_SLIDING;
+    float usual_scale = 1 / sqrtf((float)config->head_size);
+    /* A drafter keeps even its sliding-window KV in pages, so that it can resume from any cached
+     * page that the model can. */
+    const kv_group shape = {.heads = config->heads,
+                            .kv_heads = config->kv_heads,
+                            .key_size = config->head_size,
+                            .value_size = config->head_size,
+                            .window = sliding ? config->window : 0,
+                            .in_ring = sliding && !build->target,
+                            .scale = config->attention_scale > 0 ? config->attention_scale : usual_scale};
+    const rope_config *rope = rotated ? &config->rope : NULL;
+    build->failed =
+        build->failed || !plan_add_attention(build->out, shape, rope, attend, build->error);
+}
+
 attend_step emit_attention_of(builder *build, project_step inputs, attention_options options) {
+    attend_step attend = {
+        .first_key = options.first_key, .gated = options.gated, .two_way = options.two_way};
+    join_group(build, options.rotated, &attend);
     add_product(build, &inputs, "attn_q", BUFFER_QUERY);
     add_product(build, &inputs, "attn_k", BUFFER_KEY);
     add_product(build, &inputs, "attn_v", BUFFER_VALUE);
     if (options.gated) add_product(build, &inputs, "attn_gate", BUFFER_ATTEND_GATE);
     emit(build, (step){STEP_PROJECT, .project = inputs});
 
-    attend_step attend = {build->config->layer_kinds[build->layer] == LAYER_SLIDING,
-                          .rotated = options.rotated, .gated = options.gated,
-                          .two_way = options.two_way, .first_key = options.first_key};
-    /* A drafter keeps even its sliding-window KV in pages, so that it can resume from any cached
-     * page that the model can. */
-    attend.in_ring = attend.sliding && !build->target;
-    attend.kv_layer = attend.in_ring ? build->out->sliding_layers++ : build->out->kv_layers++;
     if (options.head_norms) {
         attend.query_norm = bind_vector(build, "attn_q_norm.weight", build->config->head_size);
         attend.key_norm = bind_vector(build, "attn_k_norm.weight", build->config->head_size);

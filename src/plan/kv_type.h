@@ -27,8 +27,3 @@ static inline size_t kv_value_bytes(kv_type type, int head_size) {
 static inline size_t kv_key_bytes(kv_type type, int head_size) {
     return type == KV_F16 ? 2 * (size_t)head_size : kv_value_bytes(type, head_size);
 }
-
-/* For one head of one position. */
-static inline size_t kv_head_bytes(kv_types types, int head_size) {
-    return kv_key_bytes(types.keys, head_size) + kv_value_bytes(types.values, head_size);
-}

@@ -3,9 +3,10 @@
 
 #include "checkpoint/checkpoint.h"
 #include "plan/activation.h"
-#include "plan/kv_type.h"
+#include "plan/kv_group.h"
 
-/* A buffer holds one F32 vector for each row of the batch. */
+/* A buffer holds one F32 vector for each row of the batch. A step may use only the start of each:
+ * a matrix goes by its own shape, and attention by its group's. */
 typedef enum {
     BUFFER_RESIDUAL,
     BUFFER_BRANCH, /* what a block adds to the residual, where that is not added at once */
@@ -89,12 +90,10 @@ typedef struct {
 } project_step;
 
 typedef struct {
-    bool sliding;                   /* a row sees `window` positions, its own included */
-    bool in_ring;                   /* its keys and values are in the state, not in pages */
-    int kv_layer;                   /* counted among the plan's sliding_layers or its kv_layers */
+    int group, kv_layer;               /* its KV group, and its place among that group's layers */
     int first_key;                  /* no row sees a position below it */
     weight_id query_norm, key_norm; /* RMS norm of each head, before the rotation */
-    bool rotated, gated;            /* gated: ATTENDED is multiplied by sigmoid(ATTEND_GATE) */
+    bool gated;                     /* ATTENDED is multiplied by sigmoid(ATTEND_GATE) */
     bool two_way; /* a sequence's rows are a chain, and each also sees those after it */
 } attend_step;
 
@@ -158,7 +157,6 @@ typedef struct {
     float epsilon;
 } layer_norm_step;
 
-/* The plan has as many KV heads as heads. Scores are multiplied by its attention_scale. */
 typedef struct {
     int view;     /* which of the job's sets of segments */
     bool rotated; /* whether KEEP applies RoPE */
@@ -215,16 +213,19 @@ typedef struct {
     plan_weight *weights;
     size_t step_count, weight_count;
     int widths[BUFFER_COUNT];
-    int kv_layers, sliding_layers, recurrent_layers;
-    int heads, kv_heads, head_size, window;
-    float norm_epsilon, attention_scale;
-    rope_config rope;
+    kv_group groups[MAX_KV_GROUPS];
+    rope_config ropes[MAX_KV_GROUPS];
+    int group_count, rope_count;
+    int recurrent_layers;
+    float norm_epsilon;
     recurrent_config recurrent;
     expert_config experts;
     kv_types kv; /* F16 unless whoever loads the plan chooses others */
     struct {
         int most_rows; /* the most rows in a job; 0 unless the plan is an encoder's */
         buffer_id output;
+        int heads, head_size; /* of queries, keys and values alike */
+        float attention_scale;
         /* For text, on the host: RESIDUAL starts as tokens[token] + types[0] + positions[place]. */
         weight_id tokens, types, positions;
     } encoder;

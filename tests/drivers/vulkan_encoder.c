@@ -56,21 +56,17 @@ static void add_attention(made_plan *made, encoder_attend_step attention) {
 
 static void make_plan(made_plan *made, int heads, int head_size, bool interleaved) {
     int hidden = heads * head_size;
-    made->model = (plan){made->steps,
-                         made->weights,
-                         .widths = {[BUFFER_RESIDUAL] = hidden,
-                                    [BUFFER_QUERY] = hidden,
-                                    [BUFFER_KEY] = hidden,
-                                    [BUFFER_VALUE] = hidden,
-                                    [BUFFER_ATTENDED] = hidden,
-                                    [BUFFER_FEATURES] = FEATURES,
-                                    [BUFFER_MERGED] = MERGED * hidden,
-                                    [BUFFER_ADAPTED] = OUTPUTS},
-                         .heads = heads,
-                         .kv_heads = heads,
-                         .head_size = head_size,
-                         .attention_scale = 1 / sqrtf((float)head_size),
-                         .encoder = {ROWS, BUFFER_ADAPTED}};
+    made->model =
+        (plan){made->steps, made->weights,
+               .widths = {[BUFFER_RESIDUAL] = hidden,
+                          [BUFFER_QUERY] = hidden,
+                          [BUFFER_KEY] = hidden,
+                          [BUFFER_VALUE] = hidden,
+                          [BUFFER_ATTENDED] = hidden,
+                          [BUFFER_FEATURES] = FEATURES,
+                          [BUFFER_MERGED] = MERGED * hidden,
+                          [BUFFER_ADAPTED] = OUTPUTS},
+               .encoder = {ROWS, BUFFER_ADAPTED, heads, head_size, 1 / sqrtf((float)head_size)}};
     add_products(made, BUFFER_FEATURES, BUFFER_RESIDUAL, 1);
     add_norm(made, BUFFER_RESIDUAL);
     add_attention(made, (encoder_attend_step){0, true});
@@ -92,8 +88,9 @@ static float *encode(backend *device, const plan *model, job_inputs inputs, row_
         views[0][row - part.from] = own;
         views[1][(row - part.from) / MERGED] = (row_range){own.from / MERGED, own.to / MERGED};
     }
-    const encoder_job job = {
-        part.to - part.from, {views[0], views[1]}, inputs.rotations + part.from * model->head_size};
+    const encoder_job job = {part.to - part.from,
+                             {views[0], views[1]},
+                             inputs.rotations + part.from * model->encoder.head_size};
     float *out = allocate((size_t)job.rows / MERGED * OUTPUTS, sizeof *out);
     for (int first = 0, end = 1; first < (int)model->step_count; first = end++) {
         while (end < (int)model->step_count && !model->steps[end].waits) end++;
@@ -116,7 +113,7 @@ static float *encode(backend *device, const plan *model, job_inputs inputs, row_
 
 static job_inputs make_inputs(const plan *model) {
     int hidden = model->widths[BUFFER_RESIDUAL],
-        count = ROWS * (hidden + FEATURES + model->head_size);
+        count = ROWS * (hidden + FEATURES + model->encoder.head_size);
     float *all = allocate((size_t)count, sizeof *all);
     fill(all, count, 1);
     return (job_inputs){all, all + ROWS * hidden, all + ROWS * (hidden + FEATURES)};

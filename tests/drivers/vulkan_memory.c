@@ -64,9 +64,9 @@ static void run_passes(void) {
 
 int main(void) {
     static made_plan made;
-    made.model = (plan){made.steps, made.weights,  .kv_layers = 128,
-                        .heads = 1, .kv_heads = 1, .head_size = 32};
-    made.model.widths[BUFFER_KEY] = made.model.widths[BUFFER_VALUE] = made.model.head_size;
+    made.model =
+        (plan){made.steps, made.weights, .groups = {{128, 1, 1, 32, 32}}, .group_count = 1};
+    made.model.widths[BUFFER_KEY] = made.model.widths[BUFFER_VALUE] = 32;
     add_step(&made, (step){STEP_STORE});
     device = vulkan_open(&made.model, &(vulkan_options){0}, &failure);
     need(device);

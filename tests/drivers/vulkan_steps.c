@@ -12,6 +12,7 @@
 #include "backends/cpu/cpu.h"
 #include "backends/cpu/executor.h"
 #include "backends/vulkan/executor.h"
+#include "plan/attention.h"
 
 #include <math.h>
 
@@ -43,29 +44,28 @@ static weight_id add_table(int rows, int columns, float middle) {
 
 /* It is the second of two layers, so that it does not stand at the start of a page. */
 static void plan_attend(void) {
-    int size = model->head_size, *widths = model->widths;
-    widths[BUFFER_QUERY] = widths[BUFFER_ATTEND_GATE] = model->heads * size;
-    widths[BUFFER_ATTENDED] = model->heads * size;
-    widths[BUFFER_KEY] = widths[BUFFER_VALUE] = model->kv_heads * size;
-    model->window = setting("window", 0);
-    model->attention_scale = 2 / sqrtf((float)size);
-    model->rope = (rope_config){setting("turned", size), .scale = 1.1F};
-    for (int j = 0; j < model->rope.dimensions / 2; j++) {
-        model->rope.frequency[j] = powf(0.7F, (float)j);
-        model->rope.axis[j] = (uint8_t)(j % ROPE_AXES);
+    int size = setting("size", 32);
+    const kv_group shape = {.heads = setting("heads", 1),
+                            .kv_heads = setting("kv_heads", 1),
+                            .key_size = size,
+                            .value_size = size,
+                            .window = setting("window", 0),
+                            .in_ring = setting("ring", 0),
+                            .scale = 2 / sqrtf((float)size)};
+    rope_config rope = {setting("turned", size), .scale = 1.1F};
+    for (int j = 0; j < rope.dimensions / 2; j++) {
+        rope.frequency[j] = powf(0.7F, (float)j);
+        rope.axis[j] = (uint8_t)(j % ROPE_AXES);
     }
-    attend_step attend = {model->window > 0,
-                          setting("ring", 0),
-                          1,
-                          setting("first_key", 0),
-                          .rotated = model->rope.dimensions > 0,
+    attend_step attend = {.first_key = setting("first_key", 0),
                           .gated = setting("gated", 0),
                           .two_way = setting("two_way", 0)};
+    for (int layer = 0; layer < 2; layer++)
+        need(plan_add_attention(model, shape, rope.dimensions ? &rope : NULL, &attend, &failure));
     if (setting("normed", 0)) {
         attend.query_norm = add_table(1, size, 1);
         attend.key_norm = add_table(1, size, 1);
     }
-    *(attend.in_ring ? &model->sliding_layers : &model->kv_layers) = 2;
     add_step(&made, (step){STEP_ATTEND, .attend = attend, .skipped = 1 << PASS_STORE});
     add_step(&made, (step){STEP_STORE, .attend = attend, .skipped = 1 << PASS_WHOLE});
     output = BUFFER_ATTENDED;
@@ -244,12 +244,7 @@ static void run_schedule(backend *device, backend *cpu) {
 int main(int count, char **arguments) {
     if (count < 2) return EXIT_FAILURE;
     settings = arguments + 2;
-    *model = (plan){made.steps,
-                    made.weights,
-                    .heads = setting("heads", 1),
-                    .kv_heads = setting("kv_heads", 1),
-                    .head_size = setting("size", 32),
-                    .norm_epsilon = 1e-2F};
+    *model = (plan){made.steps, made.weights, .norm_epsilon = 1e-2F};
     (strcmp(arguments[1], "attend") == 0     ? plan_attend
      : strcmp(arguments[1], "deltanet") == 0 ? plan_deltanet
                                              : plan_rows)();

@@ -31,7 +31,7 @@ static void fill_head(float *head, int size, bool extreme, int index) {
 }
 
 static void fill_page(page_case *test, bool extreme) {
-    int size = test->kv.head_size;
+    int size = test->kv.keys.size;
     for (int p = 0; p < PAGE_TOKENS; p++) {
         fill_head(test->keys[p], size, extreme, p);
         fill_head(test->values[p], size, extreme, p == 1 ? 3 : p);
@@ -52,9 +52,10 @@ static void run_page(const kernel_set *set, page_case *test, page_outcome *out) 
     kv_copy(&kv->keys, out->chunk, LAST, out->chunk, 0);
     kv_copy(&kv->values, out->chunk, LAST, out->chunk, 0);
     for (int p = 0; p < LAST; p++) kv_store(kv, set, out->chunk, p, test->keys[p], test->values[p]);
-    for (int r = 0; r < test->rows; r++) kv_quantise(kv, set, test->queries[r], &out->queries[r]);
-    for (int i = 0; i < test->rows * kv->padded_size; i++) out->mixed[i] = 0.01F;
-    page_job job = {out->chunk,   out->chunk,     kv->padded_size, test->rows,
+    for (int r = 0; r < test->rows; r++)
+        kv_quantise(&kv->keys, set, test->queries[r], &out->queries[r]);
+    for (int i = 0; i < test->rows * kv->keys.padded; i++) out->mixed[i] = 0.01F;
+    page_job job = {out->chunk,   out->chunk,     kv->keys.padded, test->rows,
                     out->queries, out->scores[0], out->mixed};
     set->attention->score[kv->keys.type](&job);
     job.stored += kv->values.offset;
@@ -70,7 +71,7 @@ static double stored_scale(const kv_side *side, const uint8_t *chunk, int p) {
 
 static int stored_code(const kv_pool *kv, const kv_side *side, const uint8_t *chunk, int p, int d) {
     const uint8_t *codes = chunk + side->offset + PAGE_SCALE_BYTES;
-    int size = kv->padded_size;
+    int size = kv->keys.padded;
     bool key = side == &kv->keys;
     if (side->type == KV_Q8)
         return (int8_t)codes[key ? (d / 4 * 64 + p) * 4 + d % 4 : (p % 16 * size + d) * 4 + p / 16];
@@ -83,11 +84,11 @@ static int stored_code(const kv_pool *kv, const kv_side *side, const uint8_t *ch
 /* Whether `turned` is `factor` times the head's transform, to within `share` of its length. */
 static bool is_turned(const kv_pool *kv, const float *head, const double *turned, double factor,
                       double share) {
-    int block = hadamard_block(kv->padded_size);
+    int block = hadamard_block(kv->keys.padded);
     double error = 0, length = 0;
-    for (int i = 0; i < kv->padded_size; i++) {
+    for (int i = 0; i < kv->keys.padded; i++) {
         double exact = 0;
-        for (int d = i / block * block; d < MIN((i / block + 1) * block, kv->head_size); d++)
+        for (int d = i / block * block; d < MIN((i / block + 1) * block, kv->keys.size); d++)
             exact += __builtin_parity(i & d & (block - 1)) ? -head[d] : head[d];
         error += pow(turned[i] - factor * exact, 2);
         length += pow(factor * exact, 2);
@@ -100,9 +101,9 @@ static bool stores_nearly(const kv_pool *kv, const kv_side *side, const uint8_t 
     bool near = true;
     for (int p = 0; p < PAGE_TOKENS; p += p < 3 ? 1 : 15) {
         double stored[LONGEST_HEAD];
-        for (int d = 0; d < kv->padded_size; d++)
+        for (int d = 0; d < kv->keys.padded; d++)
             stored[d] = stored_scale(side, chunk, p) * stored_code(kv, side, chunk, p, d);
-        near = near && is_turned(kv, heads[p], stored, 1.0 / hadamard_block(kv->padded_size),
+        near = near && is_turned(kv, heads[p], stored, 1.0 / hadamard_block(kv->keys.padded),
                                  side->type == KV_Q8 ? 0.01 : 0.15);
     }
     return near;
@@ -111,12 +112,12 @@ static bool stores_nearly(const kv_pool *kv, const kv_side *side, const uint8_t 
 static bool scores_are_right(const page_case *test, const page_outcome *out, int r) {
     const kv_pool *kv = &test->kv;
     double query[LONGEST_HEAD];
-    for (int d = 0; d < kv->padded_size; d++)
+    for (int d = 0; d < kv->keys.padded; d++)
         query[d] = (double)out->queries[r].scale * out->queries[r].code[d];
     bool near = is_turned(kv, test->queries[r], query, 1, 0.01);
     for (int p = 0; p < PAGE_TOKENS; p++) {
         double exact = 0;
-        for (int d = 0; d < kv->padded_size; d++)
+        for (int d = 0; d < kv->keys.padded; d++)
             exact += query[d] * stored_code(kv, &kv->keys, out->chunk, p, d);
         exact *= stored_scale(&kv->keys, out->chunk, p);
         near = near && fabs(out->scores[r][p] - exact) <= 1e-6 * fabs(exact) + 1e-9;
@@ -131,11 +132,11 @@ static bool mix_is_right(const page_case *test, const page_outcome *out, int r) 
         weights[p] = test->weights[r][p] * stored_scale(&kv->values, out->chunk, p);
         unit = MAX(unit, weights[p] / 127); /* with fmax, gcc 12 for Arm crashes */
     }
-    for (int d = 0; d < kv->padded_size; d++) {
+    for (int d = 0; d < kv->keys.padded; d++) {
         double sum = 0;
         for (int p = 0; p < PAGE_TOKENS; p++)
             sum += unit * round(weights[p] / unit) * stored_code(kv, &kv->values, out->chunk, p, d);
-        if (!(fabs(out->mixed[r * kv->padded_size + d] - 0.01 - sum) <= 1e-6 * fabs(sum) + 1e-8))
+        if (!(fabs(out->mixed[r * kv->keys.padded + d] - 0.01 - sum) <= 1e-6 * fabs(sum) + 1e-8))
             return false;
     }
     return true;
@@ -148,7 +149,9 @@ static void check_page(const kernel_set *const *sets, int count, kv_types types,
     const page_case *filled = &test;
     const kernel_set *scalar = &KERNELS_SCALAR;
     const char *keys = kv_type_name(types.keys), *values = kv_type_name(types.values);
-    kv_lay_out(&test.kv, &(plan){.kv_heads = 1, .head_size = size, .kv = types}, false);
+    kv_memory memory;
+    kv_lay_out(&memory, &(plan){.groups = {{1, 1, 1, size, size}}, .group_count = 1, .kv = types});
+    test.kv = memory.groups[0];
     test.rows = rows;
     fill_page(&test, extreme);
     run_page(scalar, &test, &wanted);

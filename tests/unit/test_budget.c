@@ -7,17 +7,18 @@ static const uint64_t MIB = 1 << 20, GB = 1000000000;
 /* The CPU adds 4 KiB to a page whose size is a multiple of 16 KiB. This is a token's share. */
 enum { SKEW = 4096 / PAGE_TOKENS };
 
-static const plan QWEN_27B = {.widths = {[BUFFER_RESIDUAL] = 5120,
-                                         [BUFFER_INNER] = 17408,
-                                         [BUFFER_CONV_INPUT] = 10240,
-                                         [BUFFER_LOGITS] = 248320},
-                              .kv_layers = 16,
-                              .recurrent_layers = 48,
-                              .kv_heads = 4,
-                              .head_size = 256,
-                              .recurrent = {16, 48, 128, 128, 4}};
+static const plan QWEN_27B = {
+    .widths = {[BUFFER_RESIDUAL] = 5120,
+               [BUFFER_INNER] = 17408,
+               [BUFFER_CONV_INPUT] = 10240,
+               [BUFFER_LOGITS] = 248320},
+    .groups = {{.layers = 16, .heads = 24, .kv_heads = 4, .key_size = 256, .value_size = 256}},
+    .group_count = 1,
+    .recurrent_layers = 48,
+    .recurrent = {16, 48, 128, 128, 4}};
 static const plan MUSE_GLIMMER = {
-    .kv_layers = 13, .sliding_layers = 39, .kv_heads = 2, .head_size = 128, .window = 2048};
+    .groups = {{39, 32, 2, 128, 128, .window = 2048, .in_ring = true}, {13, 32, 2, 128, 128}},
+    .group_count = 2};
 
 TEST(reads_kv_and_state_from_the_plan) {
     budget qwen = budget_of(&QWEN_27B, 262144), muse = budget_of(&MUSE_GLIMMER, 131072);
@@ -32,7 +33,7 @@ TEST(counts_the_codes_and_scales_of_quantised_kv) {
     steps.kv = (kv_types){KV_Q8, KV_Q4};
     assert_int_equal(budget_of(&steps, 0).kv, 16 * 4 * (256 + 4 + 128 + 4) + SKEW);
     steps.kv.keys = KV_F16;
-    steps.head_size = 80; /* values are padded to 96 */
+    steps.groups[0].key_size = steps.groups[0].value_size = 80; /* values are padded to 96 */
     assert_int_equal(budget_of(&steps, 0).kv, 16 * 4 * (160 + 48 + 4) + SKEW);
 }
 

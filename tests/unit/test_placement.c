@@ -41,10 +41,8 @@ static void build_model(bool tied) {
                count,
                LAYERS + 2 - tied,
                {[BUFFER_RESIDUAL] = WIDTH, [BUFFER_QUERY] = WIDTH, [BUFFER_LOGITS] = WIDTH},
-               .kv_layers = LAYERS,
-               .heads = KV_HEADS,
-               .kv_heads = KV_HEADS,
-               .head_size = HEAD_SIZE};
+               .groups = {{LAYERS, KV_HEADS, KV_HEADS, HEAD_SIZE, HEAD_SIZE}},
+               .group_count = 1};
     model.scratch_bytes = budget_scratch(&model.steps);
     job = (placement_job){&model.steps, TRAINED, .free_memory = 1000 * GIB};
 }

@@ -30,10 +30,8 @@ typedef struct {
 } workspace;
 
 struct attention_state {
-    int group;
     query_tile *tiles;
     int tile_count, span_count;
-    size_t result_bytes;
     workspace *spaces;
     uint8_t *split_results; /* [KV head][span of any tile] */
     region memory;
@@ -42,6 +40,9 @@ struct attention_state {
 typedef struct {
     const executor *cpu;
     const attend_step *attend;
+    const kv_pool *kv;
+    int ratio;
+    size_t result_bytes;
 } layer_job;
 
 static int first_span(key_range keys) { return keys.from / SPAN; }
@@ -49,28 +50,28 @@ static int end_span(key_range keys) { return MAX(keys.to - 1, 0) / SPAN + 1; }
 
 /* The positions that a row attends to, under the causal mask and any sliding window. */
 static key_range keys_of(const executor *cpu, const attend_step *attend, int row) {
-    int position = cpu->places[row].position, window = cpu->model->window;
+    int position = cpu->places[row].position, window = cpu->model->groups[attend->group].window;
     int end = attend->two_way ? cpu->places[row].end : position + 1;
-    if (!attend->sliding) return (key_range){attend->first_key, end};
+    if (!window) return (key_range){attend->first_key, end};
     return (key_range){MAX(position + 1 - window, attend->first_key), MIN(end, position + window)};
 }
 
-static float *query_head(const span_queries *tile, buffer_id id, int query) {
-    int head = tile->head * tile->group + (tile->first + query) % tile->group;
-    return buffer_row(tile->cpu, id, (tile->first + query) / tile->group) +
-           head * tile->kv->head_size;
+/* A query's head in a buffer whose heads are `size` long. */
+static float *query_head(const span_queries *tile, buffer_id id, int size, int query) {
+    int head = tile->head * tile->ratio + (tile->first + query) % tile->ratio;
+    return buffer_row(tile->cpu, id, (tile->first + query) / tile->ratio) + head * size;
 }
 
 static void add_query(span_queries *tile, int query) {
     const executor *cpu = tile->cpu;
-    int row = (tile->first + query) / tile->group, size = tile->kv->head_size;
+    int row = (tile->first + query) / tile->ratio, size = tile->kv->keys.size;
     tile->keys[query] = keys_of(cpu, tile->attend, row);
     tile->detour = MIN(tile->detour, cpu->places[row].detour);
-    const float *head = query_head(tile, BUFFER_QUERY, query);
+    const float *head = query_head(tile, BUFFER_QUERY, size, query);
     if (tile->kv->keys.type == KV_F16)
         memcpy(tile->floats + query * size, head, (size_t)size * sizeof *head);
     else
-        kv_quantise(tile->kv, cpu->kernels, head, &tile->bytes[query]);
+        kv_quantise(&tile->kv->keys, cpu->kernels, head, &tile->bytes[query]);
 }
 
 /* Loads a tile's queries into the worker's scratch. A worker's tasks are mostly consecutive, so
@@ -85,10 +86,10 @@ static const workspace *open_tile(const layer_job *layer, int index, int worker)
     span_queries *out = space->queries;
     out->cpu = cpu;
     out->attend = layer->attend;
-    out->kv = attend_pool(cpu, layer->attend);
-    out->sequence = row_sequence(cpu, tile->first / state->group);
+    out->kv = layer->kv;
+    out->sequence = row_sequence(cpu, tile->first / layer->ratio);
     out->head = index / state->tile_count;
-    out->group = state->group;
+    out->ratio = layer->ratio;
     out->first = tile->first;
     out->count = tile->count;
     out->seen = tile->seen;
@@ -98,20 +99,21 @@ static const workspace *open_tile(const layer_job *layer, int index, int worker)
 }
 
 static void finish_query(const span_queries *tile, int query, float *mixed, float sum) {
-    const kv_pool *kv = tile->kv;
-    if (kv->values.type != KV_F16) tile->cpu->kernels->attention->hadamard(mixed, kv->padded_size);
-    float *out = query_head(tile, BUFFER_ATTENDED, query);
-    for (int d = 0; d < kv->head_size; d++) out[d] = mixed[d] / sum;
+    const kv_side *values = &tile->kv->values;
+    int size = values->size;
+    if (values->type != KV_F16) tile->cpu->kernels->attention->hadamard(mixed, values->padded);
+    float *out = query_head(tile, BUFFER_ATTENDED, size, query);
+    for (int d = 0; d < size; d++) out[d] = mixed[d] / sum;
     if (!tile->attend->gated) return;
-    const float *gate = query_head(tile, BUFFER_ATTEND_GATE, query);
-    for (int d = 0; d < kv->head_size; d++) out[d] *= sigmoid(gate[d]);
+    const float *gate = query_head(tile, BUFFER_ATTEND_GATE, size, query);
+    for (int d = 0; d < size; d++) out[d] *= sigmoid(gate[d]);
 }
 
 /* Merges a span into each query's online softmax, and writes the query's output after its last
  * span. */
 static void merge_span(const workspace *space, int span, const span_result *result) {
     const span_queries *tile = space->queries;
-    int size = tile->kv->padded_size;
+    int size = tile->kv->values.padded;
     for (int q = 0; q < tile->count; q++) {
         if (!span_is_seen(tile->keys[q], span)) continue;
         softmax_totals *running = &space->merged->totals[q];
@@ -136,8 +138,9 @@ static void whole_tile(void *context, int index, int worker) {
     }
 }
 
-static span_result *split_result(const attention_state *state, int index) {
-    return (span_result *)(state->split_results + (size_t)index * state->result_bytes);
+static span_result *split_result(const layer_job *layer, int index) {
+    uint8_t *results = layer->cpu->attention->split_results;
+    return (span_result *)(results + (size_t)index * layer->result_bytes);
 }
 
 static void one_span(void *context, int index, int worker) {
@@ -148,7 +151,7 @@ static void one_span(void *context, int index, int worker) {
     const workspace *space =
         open_tile(layer, index / state->span_count * state->tile_count + tile, worker);
     int span = first_span(space->queries->seen) + place - state->tiles[tile].spans_before;
-    span_attend(space->queries, span, space->scratch, split_result(state, index));
+    span_attend(space->queries, span, space->scratch, split_result(layer, index));
 }
 
 static void merge_tile(void *context, int index, int worker) {
@@ -158,34 +161,39 @@ static void merge_tile(void *context, int index, int worker) {
     const query_tile *tile = &state->tiles[index % state->tile_count];
     int next = space->queries->head * state->span_count + tile->spans_before;
     for (int span = first_span(tile->seen); span < end_span(tile->seen); span++)
-        merge_span(space, span, split_result(state, next++));
+        merge_span(space, span, split_result(layer, next++));
 }
 
-static void add_tile(const executor *cpu, const attend_step *attend, int first, int count) {
-    attention_state *state = cpu->attention;
+static void add_tile(const layer_job *layer, int first, int count) {
+    attention_state *state = layer->cpu->attention;
     key_range seen = {INT_MAX, 0};
-    for (int row = first / state->group; row <= (first + count - 1) / state->group; row++) {
-        key_range keys = keys_of(cpu, attend, row);
+    for (int row = first / layer->ratio; row <= (first + count - 1) / layer->ratio; row++) {
+        key_range keys = keys_of(layer->cpu, layer->attend, row);
         seen = (key_range){MIN(seen.from, keys.from), MAX(seen.to, keys.to)};
     }
     state->tiles[state->tile_count++] = (query_tile){first, count, seen, state->span_count};
     state->span_count += end_span(seen) - first_span(seen);
 }
 
+static size_t result_bytes(const kv_pool *kv) {
+    return sizeof(span_result) + TILE_ROWS * (size_t)kv->values.padded * sizeof(float);
+}
+
 void attention_run(executor *cpu, const attend_step *attend) {
     attention_state *state = cpu->attention;
+    const kv_pool *kv = &cpu->kv.groups[attend->group];
+    int ratio = kv_group_ratio(&cpu->model->groups[attend->group]);
+    layer_job job = {cpu, attend, kv, ratio, result_bytes(kv)};
     state->tile_count = state->span_count = 0;
     for (const row_run *run = cpu->runs; run < cpu->runs + cpu->run_count; run++)
-        for (int query = run->first * state->group; query < run->end * state->group;
-             query += TILE_ROWS)
-            add_tile(cpu, attend, query, MIN(TILE_ROWS, run->end * state->group - query));
+        for (int query = run->first * ratio; query < run->end * ratio; query += TILE_ROWS)
+            add_tile(&job, query, MIN(TILE_ROWS, run->end * ratio - query));
     for (int i = 0; i < cpu->base.threads; i++) state->spaces[i].open_tile = -1;
 
-    layer_job job = {cpu, attend};
-    int tiles = state->tile_count * cpu->kv.heads;
-    size_t spans = (size_t)state->span_count * (size_t)cpu->kv.heads;
+    int tiles = state->tile_count * kv->heads;
+    size_t spans = (size_t)state->span_count * (size_t)kv->heads;
     if (tiles >= TASKS_PER_WORKER * cpu->base.threads || state->span_count == state->tile_count ||
-        spans * state->result_bytes > ATTENTION_SPLIT_BYTES) {
+        spans * job.result_bytes > ATTENTION_SPLIT_BYTES) {
         pool_run(cpu->workers, tiles, whole_tile, &job);
         return;
     }
@@ -198,18 +206,21 @@ static void *take(uint8_t **next, size_t bytes) {
     return *next - bytes;
 }
 
+/* The groups take turns in the same scratch, so each part has the most that any of them needs. */
 attention_state *attention_open(const executor *cpu, bough_error *error) {
     attention_state *state = NEW(attention_state, error);
     if (!state) return NULL;
-    const kv_pool *kv = &cpu->kv;
-    size_t threads = (size_t)cpu->base.threads;
-    state->group = cpu->model->heads / kv->heads;
-    state->result_bytes = sizeof(span_result) + TILE_ROWS * (size_t)kv->padded_size * sizeof(float);
+    int ratio = 0;
+    size_t chunk_bytes = 0, each_result = 0, threads = (size_t)cpu->base.threads;
+    for (int i = 0; i < cpu->model->group_count; i++) {
+        ratio = MAX(ratio, kv_group_ratio(&cpu->model->groups[i]));
+        chunk_bytes = MAX(chunk_bytes, cpu->kv.groups[i].chunk_bytes);
+        each_result = MAX(each_result, result_bytes(&cpu->kv.groups[i]));
+    }
     size_t query_bytes = ROUND_UP(sizeof(span_queries), LINE);
-    size_t scratch_bytes = sizeof(span_scratch) + kv->chunk_bytes;
-    size_t space_bytes = query_bytes + scratch_bytes + 2 * state->result_bytes;
-    state->tiles =
-        NEW_ARRAY(query_tile, MAX_BATCH_ROWS * DIVIDE_UP(state->group, TILE_ROWS), error);
+    size_t scratch_bytes = sizeof(span_scratch) + chunk_bytes;
+    size_t space_bytes = query_bytes + scratch_bytes + 2 * each_result;
+    state->tiles = NEW_ARRAY(query_tile, MAX_BATCH_ROWS * DIVIDE_UP(ratio, TILE_ROWS), error);
     state->spaces = NEW_ARRAY(workspace, threads, error);
     if (!state->tiles || !state->spaces ||
         !region_open(&state->memory, threads * space_bytes + ATTENTION_SPLIT_BYTES, false, error)) {
@@ -220,8 +231,8 @@ attention_state *attention_open(const executor *cpu, bough_error *error) {
     for (workspace *space = state->spaces; space < state->spaces + threads; space++) {
         space->queries = take(&next, query_bytes);
         space->scratch = take(&next, scratch_bytes);
-        space->result = take(&next, state->result_bytes);
-        space->merged = take(&next, state->result_bytes);
+        space->result = take(&next, each_result);
+        space->merged = take(&next, each_result);
     }
     state->split_results = next;
     return state;

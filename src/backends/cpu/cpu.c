@@ -11,6 +11,7 @@
 #include "backends/cpu/rows.h"
 #include "base/machine.h"
 #include "base/numbers.h"
+#include "plan/attention.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -75,16 +76,6 @@ static float *run(backend *self, const batch *work, bough_error *error) {
     return cpu->buffers[BUFFER_LOGITS];
 }
 
-static void move_slot(const kv_pool *kv, const batch_sequence *sequence, int to, int from) {
-    for (int layer = 0; layer < kv->layers; layer++)
-        for (int head = 0; head < kv->heads; head++) {
-            uint8_t *target = kv_chunk(kv, sequence, to, layer, head);
-            const uint8_t *source = kv_chunk(kv, sequence, from, layer, head);
-            kv_copy(&kv->keys, target, to, source, from);
-            kv_copy(&kv->values, target, to, source, from);
-        }
-}
-
 static void commit(backend *self, const batch *work, int row) {
     executor *cpu = (executor *)self;
     cpu->work = work;
@@ -95,38 +86,33 @@ static void commit(backend *self, const batch *work, int row) {
      * that no later row of the path occupies. */
     for (int i = 0; i < count; i++) {
         row_place place = cpu->places[path[i]];
-        if (place.slot == place.position) continue;
-        move_slot(&cpu->kv, sequence, place.position, place.slot);
-        move_slot(&cpu->windows, sequence, place.position, place.slot);
+        if (place.slot != place.position)
+            kv_move_slot(&cpu->kv, sequence, place.position, place.slot);
     }
     if (cpu->deltanet) deltanet_commit(cpu, path, count);
 }
 
 static bool reserve(backend *self, int pages, int states, bough_error *error) {
     executor *cpu = (executor *)self;
-    return kv_reserve(&cpu->kv, pages, error) &&
-           kv_reserve(&cpu->windows, states * cpu->windows.ring_pages, error) &&
+    return kv_reserve(&cpu->kv, pages, states, error) &&
            (!cpu->deltanet || deltanet_reserve(cpu->deltanet, states, error));
 }
 
-static void carry_pages(const kv_pool *kv, int first, int count, transfer *move) {
-    transfer_part(move, kv->memory.data + (size_t)first * kv->page_bytes,
-                  (size_t)count * kv->page_bytes);
-}
-
 static void transfer_page(backend *self, int page, transfer *move) {
-    carry_pages(&((executor *)self)->kv, page, 1, move);
+    const kv_memory *kv = &((executor *)self)->kv;
+    transfer_part(move, kv->pages.data + (size_t)page * kv->page_bytes, kv->page_bytes);
 }
 
 static void transfer_state(backend *self, int state, transfer *move) {
     const executor *cpu = (executor *)self;
-    carry_pages(&cpu->windows, state * cpu->windows.ring_pages, cpu->windows.ring_pages, move);
+    transfer_part(move, cpu->kv.rings.data + (size_t)state * cpu->kv.ring_bytes,
+                  cpu->kv.ring_bytes);
     if (cpu->deltanet) deltanet_transfer(cpu->deltanet, state, move);
 }
 
 static void discard_page(backend *self, int page) {
-    const kv_pool *kv = &((executor *)self)->kv;
-    region_discard(&kv->memory, (size_t)page * kv->page_bytes, kv->page_bytes);
+    const kv_memory *kv = &((executor *)self)->kv;
+    region_discard(&kv->pages, (size_t)page * kv->page_bytes, kv->page_bytes);
 }
 
 static void close_executor(backend *self) {
@@ -135,9 +121,8 @@ static void close_executor(backend *self) {
     attention_close(cpu->attention);
     deltanet_close(cpu->deltanet);
     moe_close(cpu->experts);
-    region_close(&cpu->windows.memory);
     weights_free(&cpu->weights);
-    region_close(&cpu->kv.memory);
+    kv_close(&cpu->kv);
     region_close(&cpu->scratch);
     region_close(&cpu->job_memory);
     free(cpu);
@@ -158,7 +143,7 @@ static size_t carve_scratch(executor *cpu, uint8_t *base) {
         cpu->buffers[id] = carve(base, &used, (size_t)model->widths[id] * sizeof(float));
         if (id != BUFFER_LOGITS) widest = MAX(widest, model->widths[id]);
     }
-    cpu->rotations = carve(base, &used, (size_t)model->rope.dimensions * sizeof(float));
+    cpu->rotations = carve(base, &used, (size_t)plan_rotations_width(model) * sizeof(float));
     const expert_config *experts = &model->experts;
     int expert_columns = MAX(experts->width, model->widths[BUFFER_RESIDUAL]);
     for (input_kind kind = 0; kind < INPUT_KINDS; kind++) {
@@ -181,10 +166,9 @@ memory_needs cpu_needs(const plan *model) {
         needs.scratch += encode_memory_bytes(model);
         return needs;
     }
-    kv_lay_out(&sizes.kv, model, false);
-    kv_lay_out(&sizes.windows, model, true);
+    kv_lay_out(&sizes.kv, model);
     needs.page = sizes.kv.page_bytes;
-    needs.state = (size_t)sizes.windows.ring_pages * sizes.windows.page_bytes;
+    needs.state = sizes.kv.ring_bytes;
     needs.scratch += ATTENTION_SPLIT_BYTES + moe_scratch_bytes(model);
     if (model->recurrent_layers) deltanet_add_needs(model, &needs);
     return needs;
@@ -193,8 +177,7 @@ memory_needs cpu_needs(const plan *model) {
 static bool open_steps(executor *cpu, bough_error *error) {
     const plan *model = cpu->model;
     if (plan_is_encoder(model)) return encode_open(cpu, error);
-    kv_lay_out(&cpu->kv, model, false);
-    kv_lay_out(&cpu->windows, model, true);
+    kv_lay_out(&cpu->kv, model);
     cpu->attention = attention_open(cpu, error);
     if (!cpu->attention) return false;
     if (model->recurrent_layers) {

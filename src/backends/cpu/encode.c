@@ -30,7 +30,7 @@ size_t encode_memory_bytes(const plan *model) { return job_bytes(model, model->e
 
 bool encode_open(executor *cpu, bough_error *error) {
     const plan *model = cpu->model;
-    INVARIANT(model->head_size <= MAX_HEAD_SIZE);
+    INVARIANT(model->encoder.head_size <= MAX_HEAD_SIZE);
     return region_open(&cpu->job_memory, encode_memory_bytes(model), true, error);
 }
 

@@ -31,7 +31,7 @@ typedef struct executor {
     const kernel_set *kernels;
     pool *workers;
     weight_store weights;
-    kv_pool kv, windows;
+    kv_memory kv;
     attention_state *attention;
     deltanet_state *deltanet; /* NULL if no step needs it */
     experts_state *experts;   /* likewise */
@@ -39,7 +39,7 @@ typedef struct executor {
     /* Sized for the largest batch; only the rows that batches reach take memory. */
     region scratch;
     float *buffers[BUFFER_COUNT];   /* [row][width] */
-    float *rotations;               /* [row][cosines, then sines] */
+    float *rotations;               /* [row][plan_rotations_width] */
     uint8_t *operands[INPUT_KINDS]; /* see operand.h */
     region job_memory;              /* for an encoder: what lasts from one piece to the next */
 
@@ -58,10 +58,6 @@ static inline float *buffer_row(const executor *cpu, buffer_id id, int row) {
 
 static inline const batch_sequence *row_sequence(const executor *cpu, int row) {
     return &cpu->work->sequences[cpu->work->rows[row].sequence];
-}
-
-static inline const kv_pool *attend_pool(const executor *cpu, const attend_step *attend) {
-    return attend->in_ring ? &cpu->windows : &cpu->kv;
 }
 
 /* Lists the batch's rows from the root down to `row`, and returns their count. */

@@ -5,47 +5,110 @@
 _Static_assert((int)KV_PADDING == STRIP, "heads are padded to whole strips");
 _Static_assert((int)MAX_HEAD_SIZE <= LONGEST_HEAD, "every head fits a byte_head");
 
-static kv_side side_of_keys(kv_type type, int size, int padded) {
+/* ---- The layout ---- */
+
+static kv_side side_of_keys(kv_type type, int size) {
+    int padded = ROUND_UP(size, STRIP), quads = padded / (type == KV_Q8 ? 4 : 8);
     size_t bytes = PAGE_TOKENS * kv_key_bytes(type, size);
     if (type == KV_F16)
-        return (kv_side){type, 0, bytes, size, 2, HALF_LINE, STRIP, size * HALF_LINE, 2};
-    int quads = padded / (type == KV_Q8 ? 4 : 8);
-    return (kv_side){type, 0, bytes, quads, 4, 4 * PAGE_TOKENS, PAGE_TOKENS, 0, 4};
+        return (kv_side){type,
+                         size,
+                         padded,
+                         .bytes = bytes,
+                         .pieces = size,
+                         .piece_bytes = 2,
+                         .stride = HALF_LINE,
+                         .run = STRIP,
+                         .run_stride = size * HALF_LINE,
+                         .step = 2};
+    return (kv_side){type,
+                     size,
+                     padded,
+                     .bytes = bytes,
+                     .pieces = quads,
+                     .piece_bytes = 4,
+                     .stride = 4 * PAGE_TOKENS,
+                     .run = PAGE_TOKENS,
+                     .step = 4};
 }
 
-static kv_side side_of_values(kv_type type, int padded, size_t offset) {
-    size_t bytes = PAGE_TOKENS * kv_value_bytes(type, padded);
+static kv_side side_of_values(kv_type type, int size, size_t offset) {
+    int padded = ROUND_UP(size, STRIP), pieces = type == KV_Q8 ? padded : padded / 2;
+    size_t bytes = PAGE_TOKENS * kv_value_bytes(type, size);
     if (type == KV_F16)
-        return (kv_side){type, offset,   bytes, padded / STRIP, HALF_LINE, PAGE_TOKENS * HALF_LINE,
-                         1,    HALF_LINE};
-    int pieces = type == KV_Q8 ? padded : padded / 2;
-    return (kv_side){type, offset, bytes, pieces, 1, 4, PAGE_QUADS, 1, 4 * pieces};
+        return (kv_side){type,
+                         size,
+                         padded,
+                         offset,
+                         bytes,
+                         .pieces = padded / STRIP,
+                         .piece_bytes = HALF_LINE,
+                         .stride = PAGE_TOKENS * HALF_LINE,
+                         .run = 1,
+                         .run_stride = HALF_LINE};
+    return (kv_side){type,
+                     size,
+                     padded,
+                     offset,
+                     bytes,
+                     .pieces = pieces,
+                     .piece_bytes = 1,
+                     .stride = 4,
+                     .run = PAGE_QUADS,
+                     .run_stride = 1,
+                     .step = 4 * pieces};
 }
 
-void kv_lay_out(kv_pool *kv, const plan *model, bool sliding) {
+/* Without this skew, a head's chunks in successive pages would compete for a few cache sets. */
+static size_t skewed(size_t page_bytes) {
     enum { SKEW = 4096 };
-    kv->layers = sliding ? model->sliding_layers : model->kv_layers;
-    if (sliding && kv->layers) {
-        /* A pass stores all its rows before the first of them reads its window. */
-        kv->window = model->window;
-        kv->ring_pages = DIVIDE_UP(model->window + MAX_BATCH_ROWS, PAGE_TOKENS) + 1;
-    }
-    kv->head_size = model->head_size;
-    kv->heads = model->kv_heads;
-    kv->padded_size = ROUND_UP(model->head_size, STRIP);
-    kv->keys = side_of_keys(model->kv.keys, kv->head_size, kv->padded_size);
-    kv->values = side_of_values(model->kv.values, kv->padded_size, kv->keys.bytes);
-    kv->chunk_bytes = kv->keys.bytes + kv->values.bytes;
-    kv->page_bytes = (size_t)kv->layers * (size_t)kv->heads * kv->chunk_bytes;
-    /* Without this skew, a head's chunks in successive pages would compete for a few cache sets. */
-    if (kv->page_bytes % (4 * SKEW) == 0) kv->page_bytes += SKEW;
+    return page_bytes && page_bytes % (4 * SKEW) == 0 ? page_bytes + SKEW : page_bytes;
 }
 
-bool kv_reserve(kv_pool *kv, int pages, bough_error *error) {
-    region_close(&kv->memory);
-    return region_open(&kv->memory, (size_t)pages * kv->page_bytes, true, error) ||
-           FAIL_IN(error, "KV cache");
+/* Appends the group's chunks to a page, or its ring to a state. */
+static void add_group(kv_memory *all, const kv_group *group, kv_types types) {
+    kv_pool *kv = &all->groups[all->group_count++];
+    *kv = (kv_pool){group->layers, group->kv_heads, kv_group_ring_pages(group),
+                    side_of_keys(types.keys, group->key_size)};
+    kv->values = side_of_values(types.values, group->value_size, kv->keys.bytes);
+    kv->chunk_bytes = kv->keys.bytes + kv->values.bytes;
+    size_t bytes = (size_t)kv->layers * (size_t)kv->heads * kv->chunk_bytes;
+    if (kv->ring_pages) {
+        kv->offset = all->ring_bytes;
+        kv->page_bytes = skewed(bytes);
+        all->ring_bytes += (size_t)kv->ring_pages * kv->page_bytes;
+    } else {
+        kv->offset = all->page_bytes;
+        all->page_bytes += bytes;
+    }
 }
+
+void kv_lay_out(kv_memory *all, const plan *model) {
+    *all = (kv_memory){0};
+    for (int i = 0; i < model->group_count; i++) add_group(all, &model->groups[i], model->kv);
+    all->page_bytes = skewed(all->page_bytes);
+    for (kv_pool *kv = all->groups; kv < all->groups + all->group_count; kv++) {
+        kv->ring_bytes = all->ring_bytes;
+        if (!kv->ring_pages) kv->page_bytes = all->page_bytes;
+    }
+}
+
+void kv_close(kv_memory *all) {
+    region_close(&all->pages);
+    region_close(&all->rings);
+}
+
+bool kv_reserve(kv_memory *all, int pages, int states, bough_error *error) {
+    kv_close(all);
+    if (!region_open(&all->pages, (size_t)pages * all->page_bytes, true, error) ||
+        !region_open(&all->rings, (size_t)states * all->ring_bytes, true, error))
+        return FAIL_IN(error, "KV cache");
+    for (kv_pool *kv = all->groups; kv < all->groups + all->group_count; kv++)
+        kv->first = (kv->ring_pages ? all->rings.data : all->pages.data) + kv->offset;
+    return true;
+}
+
+/* ---- Copying ---- */
 
 static size_t scale_at(const kv_side *side, int slot) {
     return side->offset + (size_t)(slot % PAGE_TOKENS) * sizeof(float);
@@ -81,16 +144,30 @@ void kv_copy(const kv_side *side, uint8_t *to, int to_slot, const uint8_t *from,
                 side->stride);
 }
 
-static void pad_head(const kv_pool *kv, const float *head, float *out) {
-    memcpy(out, head, (size_t)kv->head_size * sizeof *out);
-    for (int d = kv->head_size; d < kv->padded_size; d++) out[d] = 0;
+void kv_move_slot(const kv_memory *all, const batch_sequence *sequence, int to, int from) {
+    for (const kv_pool *kv = all->groups; kv < all->groups + all->group_count; kv++)
+        for (int layer = 0; layer < kv->layers; layer++)
+            for (int head = 0; head < kv->heads; head++) {
+                uint8_t *target = kv_chunk(kv, sequence, to, layer, head);
+                const uint8_t *source = kv_chunk(kv, sequence, from, layer, head);
+                kv_copy(&kv->keys, target, to, source, from);
+                kv_copy(&kv->values, target, to, source, from);
+            }
 }
 
-void kv_quantise(const kv_pool *kv, const kernel_set *kernels, const float *head, byte_head *out) {
+/* ---- From floats to 8 bits ---- */
+
+static void pad_head(const kv_side *side, const float *head, float *out) {
+    memcpy(out, head, (size_t)side->size * sizeof *out);
+    for (int d = side->size; d < side->padded; d++) out[d] = 0;
+}
+
+void kv_quantise(const kv_side *side, const kernel_set *kernels, const float *head,
+                 byte_head *out) {
     float turned[LONGEST_HEAD];
-    pad_head(kv, head, turned);
-    kernels->attention->hadamard(turned, kv->padded_size);
-    kernels->attention->to_bytes(turned, kv->padded_size, out);
+    pad_head(side, head, turned);
+    kernels->attention->hadamard(turned, side->padded);
+    kernels->attention->to_bytes(turned, side->padded, out);
 }
 
 /* ---- From 8 bits to 4: a magnitude falls in one of 8 equal steps; the last is unbounded ---- */
@@ -145,19 +222,18 @@ static void store_side(const kv_pool *kv, const kernel_set *kernels, const kv_si
     if (side->type == KV_F16) {
         float padded[LONGEST_HEAD];
         uint16_t halves[LONGEST_HEAD];
-        pad_head(kv, head, padded);
-        kernels->attention->to_halves(padded, kv->padded_size, halves);
+        pad_head(side, head, padded);
+        kernels->attention->to_halves(padded, side->padded, halves);
         copy_pieces(side, first, halves, side->piece_bytes);
         return;
     }
     byte_head bytes;
-    kv_quantise(kv, kernels, head, &bytes);
-    if (side->type == KV_Q4) to_nibbles(&bytes, kv->padded_size, side == &kv->keys ? 4 : STRIP / 2);
+    kv_quantise(side, kernels, head, &bytes);
+    if (side->type == KV_Q4) to_nibbles(&bytes, side->padded, side == &kv->keys ? 4 : STRIP / 2);
     copy_pieces(side, first, bytes.code, side->piece_bytes);
     /* The division normalises the Hadamard transform, which is applied again to the query or to the
      * output. Like an F16 value, a scale is always finite. */
-    float scale =
-        bytes.scale < 1e30F ? bytes.scale / (float)hadamard_block(kv->padded_size) : 1e30F;
+    float scale = bytes.scale < 1e30F ? bytes.scale / (float)hadamard_block(side->padded) : 1e30F;
     memcpy(chunk + scale_at(side, slot), &scale, sizeof scale);
 }
 

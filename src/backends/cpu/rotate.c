@@ -1,44 +1,34 @@
 #include "backends/cpu/rotate.h"
 
 #include "backends/cpu/norm.h"
-
-#include <math.h>
+#include "plan/attention.h"
 
 typedef struct {
     const executor *cpu;
     const attend_step *attend;
-    int group; /* query heads to rotate with each KV head */
+    const kv_group *group;
+    int queries; /* query heads to rotate with each KV head */
+    int pairs;   /* that RoPE rotates; may be 0 */
+    /* The group's cosines and sines for row 0, and the floats from one row's to the next. */
+    const float *rotation;
+    size_t rotation_stride;
 } rotate_job;
 
-static float *row_rotation(const executor *cpu, int row) {
-    return cpu->rotations + (size_t)row * (size_t)cpu->model->rope.dimensions;
-}
-
 void rotate_prepare(executor *cpu) {
-    const rope_config *rope = &cpu->model->rope;
-    int pairs = rope->dimensions / 2;
-    for (int row = 0; row < cpu->rows; row++) {
-        float *rotation = row_rotation(cpu, row);
-        const int *shift = cpu->work->rows[row].shift;
-        for (int j = 0; j < pairs; j++) {
-            int position = cpu->places[row].position + shift[rope->axis[j]];
-            /* The angle is rounded to F32, as it was when the model was trained. */
-            float angle = (float)position * rope->frequency[j];
-            rotation[j] = cosf(angle) * rope->scale;
-            rotation[pairs + j] = sinf(angle) * rope->scale;
-        }
-    }
+    size_t width = (size_t)plan_rotations_width(cpu->model);
+    for (int row = 0; row < cpu->rows; row++)
+        plan_write_rotations(cpu->model, cpu->places[row].position, cpu->work->rows[row].shift,
+                             cpu->rotations + (size_t)row * width);
 }
 
 static void turn_head(const rotate_job *job, int row, weight_id norm, float *head) {
     const executor *cpu = job->cpu;
-    const plan *model = cpu->model;
     if (norm)
-        rms_norm(head, weight_vector(&cpu->weights, norm), model->head_size, model->norm_epsilon,
-                 head);
-    if (!job->attend->rotated) return;
-    int pairs = model->rope.dimensions / 2;
-    const float *cosines = row_rotation(cpu, row), *sines = cosines + pairs;
+        rms_norm(head, weight_vector(&cpu->weights, norm), job->group->key_size,
+                 cpu->model->norm_epsilon, head);
+    int pairs = job->pairs;
+    const float *cosines = job->rotation + (size_t)row * job->rotation_stride;
+    const float *sines = cosines + pairs;
     for (int j = 0; j < pairs; j++) {
         float first = head[j], second = head[pairs + j];
         head[j] = first * cosines[j] - second * sines[j];
@@ -51,25 +41,32 @@ static void rotate_head(void *context, int index, int worker) {
     (void)worker;
     const rotate_job *job = context;
     const executor *cpu = job->cpu;
-    const plan *model = cpu->model;
-    int row = index % cpu->rows, head = index / cpu->rows, size = model->head_size;
-    int group = job->group;
+    const kv_group *group = job->group;
+    int row = index % cpu->rows, head = index / cpu->rows, size = group->key_size;
+    int count = job->queries;
 
-    float *queries = buffer_row(cpu, BUFFER_QUERY, row) + head * group * size;
-    for (int g = 0; g < group; g++)
-        turn_head(job, row, job->attend->query_norm, queries + g * size);
-    for (int i = 0; i < group * size; i++) queries[i] *= model->attention_scale;
+    float *queries = buffer_row(cpu, BUFFER_QUERY, row) + head * count * size;
+    for (int q = 0; q < count; q++)
+        turn_head(job, row, job->attend->query_norm, queries + q * size);
+    for (int i = 0; i < count * size; i++) queries[i] *= group->scale;
 
     float *key = buffer_row(cpu, BUFFER_KEY, row) + head * size;
     turn_head(job, row, job->attend->key_norm, key);
-    const kv_pool *kv = attend_pool(cpu, job->attend);
+    const kv_pool *kv = &cpu->kv.groups[job->attend->group];
     int slot = cpu->places[row].slot;
-    kv_store(kv, cpu->kernels,
-             kv_chunk(kv, row_sequence(cpu, row), slot, job->attend->kv_layer, head), slot, key,
-             buffer_row(cpu, BUFFER_VALUE, row) + head * size);
+    kv_store(kv, cpu->kernels, kv_chunk(kv, row_sequence(cpu, row), slot, job->attend->kv_layer, head),
+             slot, key, buffer_row(cpu, BUFFER_VALUE, row) + head * group->value_size);
 }
 
 void rotate_and_store(executor *cpu, const attend_step *attend, bool with_queries) {
-    rotate_job job = {cpu, attend, with_queries ? cpu->model->heads / cpu->model->kv_heads : 0};
-    pool_run(cpu->workers, cpu->rows * cpu->model->kv_heads, rotate_head, &job);
+    const plan *model = cpu->model;
+    const kv_group *group = &model->groups[attend->group];
+    rotate_job job = {cpu,
+                      attend,
+                      group,
+                      .queries = with_queries ? kv_group_ratio(group) : 0,
+                      .pairs = plan_rotated_pairs(model, group),
+                      .rotation = cpu->rotations + plan_rotation_offset(model, group->rope),
+                      .rotation_stride = (size_t)plan_rotations_width(model)};
+    pool_run(cpu->workers, cpu->rows * group->kv_heads, rotate_head, &job);
 }

@@ -17,8 +17,9 @@ typedef struct {
 
 static float *kept_head(const segments_job *job, kept_part part, int head, int row) {
     const plan *model = job->cpu->model;
-    size_t rows = (size_t)(part * model->heads + head) * (size_t)job->piece->job->rows + row;
-    return job->kept + rows * (size_t)model->head_size;
+    size_t rows =
+        (size_t)(part * model->encoder.heads + head) * (size_t)job->piece->job->rows + row;
+    return job->kept + rows * (size_t)model->encoder.head_size;
 }
 
 static void turn(const float *restrict head, const float *rotation, int size, float *restrict out) {
@@ -39,9 +40,9 @@ static void keep_rows(void *context, int index, int worker) {
     static const buffer_id sources[] = {BUFFER_QUERY, BUFFER_KEY, BUFFER_VALUE};
     const segments_job *job = context;
     const executor *cpu = job->cpu;
-    int size = cpu->model->head_size, end = MIN((index + 1) * KEEP_ROWS, cpu->rows);
+    int size = cpu->model->encoder.head_size, end = MIN((index + 1) * KEEP_ROWS, cpu->rows);
     for (kept_part part = KEPT_QUERIES; part <= KEPT_VALUES; part++)
-        for (int head = 0; head < cpu->model->heads; head++)
+        for (int head = 0; head < cpu->model->encoder.heads; head++)
             for (int r = index * KEEP_ROWS; r < end; r++) {
                 int row = job->piece->first_row + r;
                 bool turns = job->attention.rotated && part != KEPT_VALUES;
@@ -63,7 +64,7 @@ static void mix_tile(void *context, int index, int worker) {
     (void)worker;
     const segments_job *job = context;
     const executor *cpu = job->cpu;
-    int head = index / job->tile_count, size = cpu->model->head_size;
+    int head = index / job->tile_count, size = cpu->model->encoder.head_size;
     row_range tile = job->tiles[index % job->tile_count];
     row_range seen = job->piece->job->views[job->attention.view][tile.from];
     int count = tile.to - tile.from;
@@ -71,7 +72,7 @@ static void mix_tile(void *context, int index, int worker) {
     _Alignas(64) float queries[MAX_HEAD_SIZE][STRIP], mixed[MAX_HEAD_SIZE][STRIP];
     if (count < STRIP) memset(queries, 0, (size_t)size * sizeof queries[0]);
     const float *query = kept_head(job, KEPT_QUERIES, head, tile.from);
-    float scale = cpu->model->attention_scale;
+    float scale = cpu->model->encoder.attention_scale;
     for (int q = 0; q < count; q++)
         for (int d = 0; d < size; d++) queries[d][q] = query[q * size + d] * scale;
     cpu->kernels->encoder->attend(&(segment_job){
@@ -95,5 +96,5 @@ void segments_attend(const executor *cpu, const encoder_piece *piece, encoder_at
         job.tiles[job.tile_count++] = (row_range){row, next};
         row = next;
     }
-    pool_run(cpu->workers, job.tile_count * cpu->model->heads, mix_tile, &job);
+    pool_run(cpu->workers, job.tile_count * cpu->model->encoder.heads, mix_tile, &job);
 }

@@ -27,7 +27,7 @@ static const uint8_t *chunk_at(const span_queries *tile, int slot) {
 }
 
 static void score_halves(const span_queries *tile, const page_job *page, int first, int positions) {
-    int size = tile->kv->head_size;
+    int size = tile->kv->keys.size;
     strip_job keys = {.columns = size,
                       .rows = page->rows,
                       .input = tile->floats + first * size,
@@ -61,12 +61,12 @@ static void multiply_page(const span_job *job, const page_part *part) {
     const kv_pool *kv = tile->kv;
     const page_job page = {part->chunk + part->side->offset,
                            part->ahead,
-                           kv->padded_size,
+                           part->side->padded,
                            part->count,
                            tile->bytes + part->first,
                            job->scratch->scores + part->first * SCORE_STRIDE +
                                (part->position - job->start),
-                           job->mixed + part->first * kv->padded_size};
+                           job->mixed + part->first * kv->values.padded};
     const attention_kernels *kernels = tile->cpu->kernels->attention;
     int positions = MIN(PAGE_TOKENS, job->end - part->position);
     bool keys = part->side == &kv->keys;
@@ -100,8 +100,8 @@ static void multiply_row_by_row(const span_job *job, page_part part) {
     memcpy(job->scratch->chunk + offset, part.chunk + offset, part.side->bytes);
     part.chunk = job->scratch->chunk;
     for (; part.first < tile->count; part.first += part.count) {
-        int row = (tile->first + part.first) / tile->group;
-        part.count = MIN(tile->count, (row + 1) * tile->group - tile->first) - part.first;
+        int row = (tile->first + part.first) / tile->ratio;
+        part.count = MIN(tile->count, (row + 1) * tile->ratio - tile->first) - part.first;
         if (tile->keys[part.first].to <= part.position) continue;
         straighten_path(job, &part, row, slots);
         multiply_page(job, &part);
@@ -140,6 +140,6 @@ void span_attend(const span_queries *tile, int span, span_scratch *scratch, span
         out->totals[q] =
             tile->cpu->kernels->attention->softmax(scores, MIN(keys.to, job.end) - start, length);
     }
-    memset(out->mixed, 0, (size_t)(tile->count * tile->kv->padded_size) * sizeof(float));
+    memset(out->mixed, 0, (size_t)(tile->count * tile->kv->values.padded) * sizeof(float));
     multiply_pages(&job, &tile->kv->values);
 }

@@ -9,20 +9,20 @@ typedef struct {
 } key_range;
 
 /* A tile's queries, converted to suit the keys' type. They all belong to one sequence. Under GQA
- * with `group` query heads for each KV head, query q of the batch is head q % group of row q /
- * group. */
+ * with `ratio` query heads for each KV head, query q of the batch is head q % ratio of row q /
+ * ratio. */
 typedef struct {
     const executor *cpu;
     const attend_step *attend;
     const kv_pool *kv;
     const batch_sequence *sequence;
-    int head, group;
+    int head, ratio;
     int first, count;
     key_range seen; /* the positions that any of them attends to */
     int detour;     /* the least `detour` of their rows; see row_place */
     key_range keys[TILE_ROWS];
     union {
-        float floats[TILE_ROWS * LONGEST_HEAD]; /* [query][head_size] */
+        float floats[TILE_ROWS * LONGEST_HEAD]; /* [query][key size] */
         byte_head bytes[TILE_ROWS];
     };
 } span_queries;
@@ -30,7 +30,7 @@ typedef struct {
 /* A span's partial attention result for each query that attends to any of it. */
 typedef struct {
     softmax_totals totals[TILE_ROWS];
-    float mixed[]; /* [query][padded_size], not yet divided by the sum */
+    float mixed[]; /* [query][padded value size], not yet divided by the sum */
 } span_result;
 
 typedef struct {

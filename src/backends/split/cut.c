@@ -33,7 +33,7 @@ bool cut_is_tied(const plan *whole) {
 static void renumber(plan *steps, step *next) {
     if (next->kind == STEP_DELTANET) next->deltanet.layer = steps->recurrent_layers++;
     if (next->kind != STEP_ATTEND && next->kind != STEP_STORE) return;
-    int *layers = next->attend.in_ring ? &steps->sliding_layers : &steps->kv_layers;
+    int *layers = &steps->groups[next->attend.group].layers;
     *layers += next->kind == STEP_ATTEND;
     next->attend.kv_layer = *layers - 1;
 }
@@ -62,7 +62,8 @@ static void start_empty(plan_cut *cut) {
     empty.steps = cut->steps.steps;
     empty.weights = cut->steps.weights;
     empty.step_count = 0;
-    empty.kv_layers = empty.sliding_layers = empty.recurrent_layers = 0;
+    empty.recurrent_layers = 0;
+    for (int i = 0; i < empty.group_count; i++) empty.groups[i].layers = 0;
     /* Every weight starts as a placeholder that is neither loaded nor counted. add_step
      * restores those that the cut's steps use. */
     for (size_t i = 0; i < empty.weight_count; i++)

@@ -1,6 +1,7 @@
 #include "backends/split/split.h"
 
 #include "base/memory.h"
+#include "plan/attention.h"
 
 #include <stdio.h>
 
@@ -85,7 +86,7 @@ static float *run(backend *base, const batch *work, bough_error *error) {
 
 static bool has_layers(const part *each) {
     const plan *steps = &each->cut.steps;
-    return steps->kv_layers || steps->sliding_layers || steps->recurrent_layers;
+    return plan_has_attention(steps) || steps->recurrent_layers;
 }
 
 /* Iterates over the back ends that hold KV or recurrent state. Start with *at = 0. */

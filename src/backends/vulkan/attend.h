@@ -3,16 +3,17 @@
 
 #include "backends/vulkan/executor.h"
 
-enum { MAX_GROUP = 256 }; /* query heads for one KV head (GQA) */
+/* Fails if the shaders cannot run one of the plan's KV groups. */
+bool attend_check(const plan *model, bough_error *error);
 
 uint64_t attend_page_bytes(const plan *model);
 uint64_t attend_ring_bytes(const plan *model); /* the first part of a state */
 uint64_t attend_scratch_bytes(const plan *model);
 
 /* Divides a pass's attention among workgroups. Call it before adding any other list to the tables.
- * It sets three fields of the shape: `spans`; `tile`, the number of queries that read a key
- * together; and `stores_at_once`, if the sequences have so few rows that storing their KV needs no
- * dispatch of its own. */
+ * For each KV group in the pass, it sets in the shape: `spans`; `tile`, the number of queries that
+ * read a key together; and `stores_at_once`, if the sequences have so few rows that storing their
+ * KV needs no dispatch of its own. */
 void attend_share_out(gpu_executor *self, pass_shape *shape);
 
 void attend_record(const gpu_executor *self, const frame *pass, const pass_shape *shape,

@@ -14,7 +14,7 @@ typedef struct {
 } encoder_push;
 
 static uint64_t head_quads(const plan *model) {
-    return (uint64_t)model->heads * (uint64_t)DIVIDE_UP(model->head_size, 4);
+    return (uint64_t)model->encoder.heads * (uint64_t)DIVIDE_UP(model->encoder.head_size, 4);
 }
 
 /* The most rows that a step reads of the rotations or of a view. */
@@ -33,7 +33,7 @@ static uint64_t part_bytes(const plan *model, int part, int rows) {
     if (part == JOB_RESIDUAL) return rows_bytes(model, BUFFER_RESIDUAL, rows) + GPU_ALIGNMENT;
     if (part < JOB_ROTATIONS) return (uint64_t)rows * head_quads(model) * 4 * sizeof(float);
     return table_rows(model, part, rows) *
-           (part == JOB_ROTATIONS ? model->head_size * sizeof(float) : sizeof(row_range));
+           (part == JOB_ROTATIONS ? model->encoder.head_size * sizeof(float) : sizeof(row_range));
 }
 
 uint64_t encode_job_bytes(const plan *model) {
@@ -85,11 +85,11 @@ static gpu_address residual_at(const gpu_executor *self, int row) {
 }
 
 static encoder_push push_for(const gpu_executor *self, const encoder_piece *piece) {
-    encoder_push push = {.heads = self->model->heads,
+    encoder_push push = {.heads = self->model->encoder.heads,
                          .job_rows = piece->job->rows,
                          .first_row = piece->first_row,
                          .rows = piece->rows,
-                         .scale = self->model->attention_scale};
+                         .scale = self->model->encoder.attention_scale};
     for (int i = 0; i < KEPT_PARTS; i++) push.kept[i] = self->job.parts[JOB_KEPT + i].address;
     return push;
 }
@@ -102,7 +102,7 @@ static void record_keep(const gpu_executor *self, const frame *pass, const encod
     push.table = attention.rotated ? self->job.parts[JOB_ROTATIONS].address : 0;
     uint32_t parts = (uint32_t)DIVIDE_UP(head_quads(self->model), WORKGROUP);
     gpu_dispatch(pass->commands,
-                 &(gpu_launch){{"keep", {WORKGROUP, (uint32_t)self->model->head_size}},
+                 &(gpu_launch){{"keep", {WORKGROUP, (uint32_t)self->model->encoder.head_size}},
                                &push,
                                sizeof push,
                                {parts, (uint32_t)pass->rows, KEPT_PARTS}});
@@ -113,7 +113,7 @@ static void record_encoder_attend(const gpu_executor *self, const frame *pass,
     encoder_push push = push_for(self, piece);
     push.buffers[0] = pass->buffers[BUFFER_ATTENDED];
     push.table = self->job.parts[JOB_VIEWS + attention.view].address;
-    gpu_launch launch = {{"encoder_attend", {WORKGROUP, (uint32_t)self->model->head_size}},
+    gpu_launch launch = {{"encoder_attend", {WORKGROUP, (uint32_t)self->model->encoder.head_size}},
                          &push,
                          sizeof push,
                          {(uint32_t)DIVIDE_UP(pass->rows, MIX_TILE), (uint32_t)push.heads}};

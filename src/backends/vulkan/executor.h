@@ -5,7 +5,6 @@
 #include "backends/vulkan/tables.h"
 
 enum {
-    VIEWS = 2,        /* views of the keys: all of them, or a sliding window */
     LOGITS_ROWS = 64, /* rows of logits that the device holds at once */
     RECORDINGS = 128,
     WORKGROUP = 128, /* the most that every device allows */
@@ -13,15 +12,20 @@ enum {
 
 typedef enum { PART_BODY, PART_TAIL, PART_COMMIT } pass_part;
 
+/* How a pass's attention is divided for one KV group; see attend.h. */
+typedef struct {
+    int tile, stores_at_once;
+    int spans; /* an upper bound on the spans that a sequence attends to */
+} group_shape;
+
 /* The key for recorded commands: all that they depend on. A pass has a body and, from its
  * STEP_SELECT on, a tail. */
 typedef struct {
     int part, kind, rows;
     int table_bytes, runs;
     int features, embeddings; /* whether any row has them */
-    int tile, stores_at_once; /* see attend.h */
-    int spans[VIEWS];         /* an upper bound on the spans that a sequence attends to */
-    int moves;                /* whether a tail moves rows, or a commit moves KV */
+    group_shape groups[MAX_KV_GROUPS];
+    int moves; /* whether a tail moves rows, or a commit moves KV */
 } pass_shape;
 
 typedef struct {

@@ -32,7 +32,8 @@ static bool hands_over(const plan *model, const step *current) {
     /* These write a head at a time, so heads must be whole groups of 32. */
     bool plain = !input_of(model, current + 1).norm;
     if (current->kind == STEP_ATTEND)
-        return wanted == BUFFER_ATTENDED && plain && model->head_size % 32 == 0;
+        return wanted == BUFFER_ATTENDED && plain &&
+               model->groups[current->attend.group].value_size % 32 == 0;
     if (current->kind == STEP_DELTANET)
         return wanted == BUFFER_RECURRED && plain && model->recurrent.value_size % 32 == 0;
     return projects(current) && wanted != BUFFER_COUNT && step_writes(model, current, wanted) &&
@@ -88,10 +89,16 @@ bool operands_open(operands *self, const device_weights *weights, gpu_arena *scr
     return true;
 }
 
+/* A matrix may read only the start of its buffer's rows. */
+static int input_columns(const operands *self, const step *reader) {
+    if (!projects(reader)) return self->weights->model->widths[input_of(self->weights->model, reader).buffer];
+    return self->weights->items[reader->project.products[0].matrix].columns;
+}
+
 static handover wanted_by(const operands *self, const step *reader) {
     step_input in = input_of(self->weights->model, reader);
     return (handover){operand_of(self, in.buffer), device_table(self->weights, in.norm),
-                      (uint32_t)self->weights->model->widths[in.buffer],
+                      (uint32_t)input_columns(self, reader),
                       self->wants_floats[in.buffer == BUFFER_RESIDUAL]};
 }
 
@@ -101,11 +108,13 @@ handover operands_after(const operands *self, const step *current) {
 
 void operands_prepare(const operands *self, const frame *pass, const step *current) {
     if (is_ready(self->weights->model, current)) return;
+    buffer_id in = input_of(self->weights->model, current).buffer;
     struct {
         handover to;
         gpu_address from;
-    } push = {wanted_by(self, current),
-              pass->buffers[input_of(self->weights->model, current).buffer]};
+        uint32_t stride;
+    } push = {wanted_by(self, current), pass->buffers[in],
+              (uint32_t)self->weights->model->widths[in]};
     gpu_dispatch(pass->commands,
                  &(gpu_launch){{"prepare", {OPERAND_THREADS}},
                                &push,

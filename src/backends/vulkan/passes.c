@@ -52,7 +52,7 @@ static bool write_tables(gpu_executor *self, const batch *work, pass_shape *body
         body->embeddings |= row->embedding != NULL;
     }
     attend_share_out(self, body);
-    if (!tables_add_lists(tables, work, &self->model->rope, &self->pages, &self->states, error) ||
+    if (!tables_add_lists(tables, work, self->model, &self->pages, &self->states, error) ||
         !buffer_check(&tables->lists, error))
         return false;
     body->table_bytes = power_of_two_from(MAX((int)tables_bytes(tables), LEAST_TABLE_BYTES));

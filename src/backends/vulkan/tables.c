@@ -1,6 +1,6 @@
 #include "backends/vulkan/tables.h"
 
-#include <math.h>
+#include "plan/attention.h"
 
 _Static_assert(sizeof(table_row) == 48, "as the shaders lay it out");
 
@@ -50,17 +50,11 @@ void tables_place_rows(pass_tables *self, const batch *work) {
 
 /* RoPE's angles are computed on the host, since a device's sine is imprecise at the angles of a
  * long context. */
-static void add_rotation(pass_tables *self, table_row *row, const int *shift,
-                         const rope_config *rope) {
-    float rotation[MAX_HEAD_SIZE];
-    int pairs = rope->dimensions / 2;
-    for (int j = 0; j < pairs; j++) {
-        float angle = (float)(row->position + shift[rope->axis[j]]) * rope->frequency[j];
-        rotation[j] = cosf(angle) * rope->scale;
-        rotation[pairs + j] = sinf(angle) * rope->scale;
-    }
+static void add_rotations(pass_tables *self, table_row *row, const int *shift, const plan *model) {
+    float rotations[MAX_KV_GROUPS * MAX_HEAD_SIZE];
+    plan_write_rotations(model, row->position, shift, rotations);
     row->rotation = tables_offset(self);
-    buffer_add(&self->lists, rotation, (size_t)rope->dimensions * sizeof *rotation);
+    buffer_add(&self->lists, rotations, (size_t)plan_rotations_width(model) * sizeof *rotations);
 }
 
 /* If a row's slot equals its position, so does each ancestor's, and it needs no list. */
@@ -88,8 +82,8 @@ static bool add_pages(pass_tables *self, device_pool *pool, const int32_t *pages
     return true;
 }
 
-bool tables_add_lists(pass_tables *self, const batch *work, const rope_config *rope,
-                      device_pool *pages, device_pool *states, bough_error *error) {
+bool tables_add_lists(pass_tables *self, const batch *work, const plan *model, device_pool *pages,
+                      device_pool *states, bough_error *error) {
     for (int run = 0; run < self->runs; run++) {
         table_row *rows = self->head.rows;
         int first = self->head.runs[run], end = rows[first].end;
@@ -104,7 +98,7 @@ bool tables_add_lists(pass_tables *self, const batch *work, const rope_config *r
         for (int row = first; row < end; row++) {
             rows[row].pages = pages_at;
             rows[row].state = state;
-            add_rotation(self, &rows[row], work->rows[row].shift, rope);
+            add_rotations(self, &rows[row], work->rows[row].shift, model);
             add_path(self, &rows[row]);
         }
     }

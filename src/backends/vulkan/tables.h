@@ -4,6 +4,7 @@
 
 #include "backends/vulkan/pool.h"
 #include "base/buffer.h"
+#include "plan/step.h"
 
 /* Offsets count words from the start of the head. */
 typedef struct {
@@ -14,7 +15,7 @@ typedef struct {
     /* The offset of its path's slots from `committed` on, or 0 if they equal its positions. */
     int32_t path;
     int32_t pages;    /* offset of its sequence's pages' addresses */
-    int32_t rotation; /* offset of its cosines, then sines */
+    int32_t rotation; /* offset of its rotations; see plan/attention.h */
     int32_t tape;     /* where its sequence's rows start on the tape; -1 if they are settled */
     gpu_address state;
 } table_row;
@@ -37,8 +38,8 @@ typedef struct {
 /* Starts a pass: fills in the head, except for the rows' offsets and states. */
 void tables_place_rows(pass_tables *self, const batch *work);
 /* Adds the rows' offsets and states, and the lists that the offsets point to. */
-bool tables_add_lists(pass_tables *self, const batch *work, const rope_config *rope,
-                      device_pool *pages, device_pool *states, bough_error *error);
+bool tables_add_lists(pass_tables *self, const batch *work, const plan *model, device_pool *pages,
+                      device_pool *states, bough_error *error);
 
 static inline size_t tables_head_bytes(int rows) {
     return offsetof(table_head, rows) + (size_t)rows * sizeof(table_row);

@@ -117,9 +117,7 @@ static int tokens_of(const plan *model) {
 
 static bool start(gpu_executor *self, const products *lender, bough_error *error) {
     const plan *model = self->model;
-    if (model->kv_heads && model->heads / model->kv_heads > MAX_GROUP)
-        return FAIL(error, BOUGH_UNSUPPORTED, "at most %d heads can share a KV head, not %d",
-                    MAX_GROUP, model->heads / model->kv_heads);
+    if (!attend_check(model, error)) return false;
     memory_needs needs = vulkan_needs(model);
     self->base.weight_bytes = needs.weights;
     self->base.page_bytes = needs.page;

@@ -10,6 +10,7 @@
 #include "engine/speculative/choose.h"
 #include "models/model.h"
 #include "models/registry.h"
+#include "plan/attention.h"
 
 enum { MAX_THREADS = 1024 };
 
@@ -231,7 +232,7 @@ kv_cache_config model_kv_cache_config(const bough_model *model) {
         .device = model->device,
         .draft_model = model->draft_model,
         .uses_gpu = model->placed->gpu_count > 0,
-        .has_window = model->steps.window > 0,
+        .has_window = plan_ring_window(&model->steps) > 0,
         .stops = model->tokens.stops,
         .fingerprint = model->fingerprint,
         .kv = model->steps.kv,

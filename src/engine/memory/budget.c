@@ -43,7 +43,7 @@ uint64_t budget_encoder(const device_info *device, const plan *steps) {
     /* The engine holds one piece's inputs, and the whole job's RoPE angles and outputs. */
     uint64_t inputs =
         (uint64_t)MAX_BATCH_ROWS * (widths[BUFFER_RESIDUAL] + widths[BUFFER_FEATURES]);
-    uint64_t angles = (uint64_t)rows * steps->head_size;
+    uint64_t angles = (uint64_t)rows * steps->encoder.head_size;
     uint64_t outputs = (uint64_t)encoder_rows_at(steps, (int)steps->step_count - 1, rows) *
                        widths[steps->encoder.output];
     const memory_needs needs = device_needs(device, steps);

@@ -19,9 +19,9 @@ void declare_encoder(builder *build, encoder_shape shape) {
     plan *out = build->out;
     for (size_t i = 0; i < COUNT_OF(as_wide_as_x); i++) out->widths[as_wide_as_x[i]] = shape.hidden;
     out->widths[BUFFER_INNER] = shape.feed_forward;
-    out->heads = out->kv_heads = shape.heads;
-    out->head_size = shape.hidden / shape.heads;
-    out->attention_scale = 1 / sqrtf((float)out->head_size);
+    out->encoder.heads = shape.heads;
+    out->encoder.head_size = shape.hidden / shape.heads;
+    out->encoder.attention_scale = 1 / sqrtf((float)out->encoder.head_size);
     out->encoder.most_rows = shape.most_rows;
     out->encoder.output = shape.output;
 }

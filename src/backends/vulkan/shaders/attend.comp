@@ -6,13 +6,13 @@
 
 /* If set, this kernel does store.comp's work too, for sequences of at most TILE rows. Every
  * workgroup that needs the new keys stores them, and all store the same words. */
-layout(constant_id = 8) const bool STORES = false;
+layout(constant_id = 9) const bool STORES = false;
 
 const int KEYS_EACH = SPAN / 128; /* there are 128 invocations */
 const int AHEAD = 4;              /* loads that are in flight together */
 
 /* First the queries, then [query][position] scores, then weights. */
-shared float held[TILE * (PADDED > SPAN ? PADDED : SPAN)];
+shared float held[TILE * (LONGER_HEAD > SPAN ? LONGER_HEAD : SPAN)];
 shared float value_scales[SPAN];
 
 #include "heads.glsl"
@@ -24,14 +24,14 @@ Row row; /* the first query's row; where draft paths differ, that of every query
 ivec2 seen; /* the span's positions that any query attends to */
 
 ivec2 seen_by(int query) {
-    return clamp(keys_of(row_at((first + query) / GROUP)), start, start + SPAN);
+    return clamp(keys_of(row_at((first + query) / RATIO)), start, start + SPAN);
 }
 
 Floats result_of(int query) {
     return partial_of(head_index(first + query, kv_head), start / SPAN - round_start(row));
 }
 
-uvec2 chunk_at(int slot) { return chunk_of(row, slot, first_chunk + kv_head); }
+uvec2 chunk_at(int slot) { return chunk_of(row, slot, kv_head); }
 
 float scale_at(int type, uvec2 chunk, int at) {
     return type == KV_F16 ? 1 : uintBitsToFloat(Chunk(chunk).at[at]);
@@ -39,11 +39,13 @@ float scale_at(int type, uvec2 chunk, int at) {
 
 void load_queries() {
     if (STORES) {
-        prepare_heads(queries, query_norm, GROUP, kv_head, first, count);
+        prepare_heads(queries, QUERY_WIDTH, query_norm, RATIO, kv_head, first, count);
         return;
     }
-    EACH_OF(i, count * PADDED)
-        held[i] = Floats(turned).at[head_index(first + i / PADDED, kv_head) * PADDED + i % PADDED];
+    EACH_OF(i, count * PADDED_KEY) {
+        int head = head_index(first + i / PADDED_KEY, kv_head);
+        held[i] = Floats(turned).at[head * PADDED_KEY + i % PADDED_KEY];
+    }
     barrier();
 }
 
@@ -54,7 +56,7 @@ void score_word(int word, uint codes[KEYS_EACH]) {
         float dimensions[KEYS_EACH];
         EACH(k, KEYS_EACH) dimensions[k] = unpack(KEY_TYPE, codes[k], i);
         EACH(q, TILE) {
-            float x = held[q * PADDED + word * KEYS_IN_WORD + i];
+            float x = held[q * PADDED_KEY + word * KEYS_IN_WORD + i];
             EACH(k, KEYS_EACH) scores[k * TILE + q] = fma(x, dimensions[k], scores[k * TILE + q]);
         }
     }
@@ -114,8 +116,8 @@ void softmax() {
         sum = subgroupAdd(sum);
         if (lane == 0) {
             Floats result = result_of(q);
-            result.at[PADDED] = top;
-            result.at[PADDED + 1] = sum;
+            result.at[PADDED_VALUE] = top;
+            result.at[PADDED_VALUE + 1] = sum;
         }
     }
     barrier();
@@ -183,14 +185,14 @@ void main() {
     count = table_word(item) & 255;
     start = table_word(item + 1) * SPAN;
     kv_head = int(gl_WorkGroupID.y);
-    row = row_at(first / GROUP);
+    row = row_at(first / RATIO);
     if (STORES && start + SPAN > row.committed) {
         store_rows(kv_head, row.first, row.end - row.first);
         groupMemoryBarrier();
         barrier();
     }
     seen = ivec2(start + SPAN, start);
-    for (int q = 0; q < count; q += GROUP - (first + q) % GROUP) {
+    for (int q = 0; q < count; q += RATIO - (first + q) % RATIO) {
         ivec2 own = seen_by(q);
         if (own.x < own.y) seen = ivec2(min(seen.x, own.x), max(seen.y, own.y));
     }

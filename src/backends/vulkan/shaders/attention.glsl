@@ -4,10 +4,11 @@
 layout(push_constant) uniform Push {
     uvec2 tables, queries, keys, values, query_norm, key_norm, gates, attended;
     uvec2 operand; /* see operand.glsl */
-    /* [MAX_BATCH_ROWS][head][PADDED]: the queries after RoPE, converted to suit the keys' type. The
-     * spans' results follow, as [row][head][round_spans + 1][PARTIAL]. */
+    /* [MAX_BATCH_ROWS][head][PADDED_KEY]: the queries after RoPE, converted to suit the keys' type.
+     * The spans' results follow, as [row][head][round_spans + 1][PARTIAL]. */
     uvec2 turned;
-    uint first_chunk, ring_pages, ring_page_bytes;
+    uint layer_at, ring_pages;
+    int rotation_at; /* the group's cosines and sines, among a row's rotations */
     int window, first_key;
     uint flags;
     float epsilon, score_scale;
@@ -16,19 +17,24 @@ layout(push_constant) uniform Push {
 
 #include "kv.glsl"
 
-layout(constant_id = 5) const int GROUP = 1; /* query heads for each KV head (GQA) */
-layout(constant_id = 6) const int PAIRS = 0; /* pairs of dimensions that RoPE rotates */
-layout(constant_id = 7) const int TILE = 1;  /* heads that a workgroup holds */
+layout(constant_id = 6) const int RATIO = 1; /* query heads for each KV head (GQA) */
+layout(constant_id = 7) const int PAIRS = 0; /* pairs of dimensions that RoPE rotates */
+layout(constant_id = 8) const int TILE = 1;  /* heads that a workgroup holds */
+/* Floats from one row of a buffer to the next. The gates have the width of ATTENDED. */
+layout(constant_id = 10) const int QUERY_WIDTH = 32;
+layout(constant_id = 11) const int KEY_WIDTH = 32;
+layout(constant_id = 12) const int VALUE_WIDTH = 32;
+layout(constant_id = 13) const int ATTENDED_WIDTH = 32;
 
 const uint ROTATED = 1, TWO_WAY = 2, WANTS_FLOATS = 4;
-const int HEADS = KV_HEADS * GROUP;
+const int HEADS = KV_HEADS * RATIO;
 const int SPAN = 256;
 /* A span's result: the weighted sum of values, the largest score and the sum of the weights. */
-const int PARTIAL = PADDED + 4;
+const int PARTIAL = PADDED_VALUE + 4;
 
-/* Query q of a KV head is head q % GROUP of its group, in row q / GROUP. */
+/* Query q of a KV head is head q % RATIO of those that share it, in row q / RATIO. */
 int head_index(int query, int kv_head) {
-    return query / GROUP * HEADS + kv_head * GROUP + query % GROUP;
+    return query / RATIO * HEADS + kv_head * RATIO + query % RATIO;
 }
 
 /* The positions [x, y) that a row sees. */
@@ -45,7 +51,7 @@ int round_start(Row row) {
 
 /* Slot `round_spans` has the merged result of the earlier rounds. */
 Floats partial_of(int head, int slot) {
-    uvec2 partials = plus(turned, MAX_BATCH_ROWS * HEADS * PADDED * 4);
+    uvec2 partials = plus(turned, MAX_BATCH_ROWS * HEADS * PADDED_KEY * 4);
     return Floats(plus(partials, uint(head * (round_spans + 1) + slot), PARTIAL * 4));
 }
 

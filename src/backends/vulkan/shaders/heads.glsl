@@ -1,40 +1,44 @@
-/* Prepares up to TILE heads at once in the shared array `held`, as [head][PADDED]. The whole
- * workgroup calls each function, and each ends with a barrier. */
+/* Prepares up to TILE heads at once in the shared array `held`, as [head][padded], where `padded`
+ * is PADDED_KEY or PADDED_VALUE. The whole workgroup calls each function, and each ends with a
+ * barrier. */
 #include "hadamard.glsl"
 
 #define EACH_OF(i, count) for (int i = int(THREAD); i < (count); i += int(THREADS))
 #define EACH_HEAD(h, count)                                                                        \
     for (int h = int(gl_SubgroupID); h < (count); h += int(THREADS / SUBGROUP))
-/* One subgroup loops over the dimensions of head h. */
+/* One subgroup loops over the dimensions of head h. It uses the caller's `padded`. */
 #define EACH_LANE(at, h)                                                                           \
-    for (int at = h * PADDED + int(gl_SubgroupInvocationID); at < (h + 1) * PADDED;                \
+    for (int at = h * padded + int(gl_SubgroupInvocationID); at < (h + 1) * padded;                \
          at += int(SUBGROUP))
 
-/* A row has `group` of these heads for each KV head, and they are numbered across the rows. */
-void load_heads(uvec2 source, int group, int kv_head, int first, int count) {
-    EACH_OF(i, count * PADDED) {
-        int head = first + i / PADDED, d = i % PADDED;
-        int index = (head / group * KV_HEADS + kv_head) * group + head % group;
-        held[i] = d < HEAD_SIZE ? Floats(source).at[index * HEAD_SIZE + d] : 0;
+/* A row is `width` floats. It has `ratio` heads of `size` floats for each KV head, and they are
+ * numbered across the rows. */
+void load_heads(uvec2 source, int width, int size, int ratio, int kv_head, int first, int count) {
+    int padded = (size + 31) / 32 * 32;
+    EACH_OF(i, count * padded) {
+        int head = first + i / padded, d = i % padded;
+        int at = head / ratio * width + (kv_head * ratio + head % ratio) * size;
+        held[i] = d < size ? Floats(source).at[at + d] : 0;
     }
     barrier();
 }
 
 void norm_heads(uvec2 weights, int count) {
+    const int padded = PADDED_KEY;
     EACH_HEAD(h, count) {
         float squares = 0;
         EACH_LANE(at, h) squares = fma(held[at], held[at], squares);
-        float scale = inversesqrt(subgroupAdd(squares) / HEAD_SIZE + epsilon);
+        float scale = inversesqrt(subgroupAdd(squares) / KEY_SIZE + epsilon);
         EACH_LANE(at, h)
-            held[at] = held[at] * scale * Floats(weights).at[min(at - h * PADDED, HEAD_SIZE - 1)];
+            held[at] = held[at] * scale * Floats(weights).at[min(at - h * padded, KEY_SIZE - 1)];
     }
     barrier();
 }
 
-void rotate_heads(int group, int first, int count) {
+void rotate_heads(int ratio, int first, int count) {
     EACH_OF(i, count * PAIRS) {
-        int h = i / max(PAIRS, 1), pair = i - h * PAIRS, at = h * PADDED + pair;
-        int angles = Tables(tables).rows[(first + h) / group].rotation + pair;
+        int h = i / max(PAIRS, 1), pair = i - h * PAIRS, at = h * PADDED_KEY + pair;
+        int angles = Tables(tables).rows[(first + h) / ratio].rotation + rotation_at + pair;
         float cosine = Floats(tables).at[angles], sine = Floats(tables).at[angles + PAIRS];
         float x = held[at], y = held[at + PAIRS];
         held[at] = x * cosine - y * sine;
@@ -44,11 +48,12 @@ void rotate_heads(int group, int first, int count) {
 }
 
 /* Loads queries or keys, and applies any norm, RoPE and Hadamard transform. */
-void prepare_heads(uvec2 source, uvec2 norm, int group, int kv_head, int first, int count) {
-    load_heads(source, group, kv_head, first, count);
+void prepare_heads(uvec2 source, int width, uvec2 norm, int ratio, int kv_head, int first,
+                   int count) {
+    load_heads(source, width, KEY_SIZE, ratio, kv_head, first, count);
     if (!is_null(norm)) norm_heads(norm, count);
-    if ((flags & ROTATED) != 0) rotate_heads(group, first, count);
-    if (KEY_TYPE != KV_F16) hadamard(count);
+    if ((flags & ROTATED) != 0) rotate_heads(ratio, first, count);
+    if (KEY_TYPE != KV_F16) hadamard(PADDED_KEY, count);
 }
 
 /* ---- Storing ---- */
@@ -60,7 +65,7 @@ int step_of(float code, int width) {
 
 /* Turns a head's 8-bit codes into 4-bit ones, with the step width that fits best. Returns the scale
  * at which the quantised head's projection onto the original is the original. */
-float to_nibbles(int h) {
+float to_nibbles(int padded, int h) {
     int best = 0, squares = 0;
     float best_fit = -1, best_along = 1;
     EACH_LANE(at, h) squares += int(held[at] * held[at]);
@@ -84,20 +89,21 @@ float to_nibbles(int h) {
 
 /* Leaves codes in `held` and stores the scales. Whatever is stored is finite, since a masked
  * position is multiplied by zero and must then vanish. */
-void quantise_heads(int type, int scales_at, int kv_head, int first, int count) {
+void quantise_heads(int type, int padded, int scales_at, int kv_head, int first, int count) {
     EACH_HEAD(h, count) {
         uint top = 0; /* magnitudes are compared by their bits, so a NaN is the largest */
         EACH_LANE(at, h) top = max(top, floatBitsToUint(held[at]) & 0x7FFFFFFF);
         float largest = uintBitsToFloat(min(subgroupMax(top), floatBitsToUint(1e30)));
         float inverse = largest > 1e-30 ? 127 / largest : 0, scale = largest / 127;
         EACH_LANE(at, h) held[at] = float(clamp(int(roundEven(held[at] * inverse)), -127, 127));
-        if (type == KV_Q4) scale *= to_nibbles(h);
+        if (type == KV_Q4) scale *= to_nibbles(padded, h);
         Row row = row_at(first + min(h, count - 1));
-        Chunk chunk = Chunk(chunk_of(row, row.slot, first_chunk + kv_head));
+        Chunk chunk = Chunk(chunk_of(row, row.slot, kv_head));
         /* The division normalises the Hadamard transform, which is applied again to the query or to
          * the output. */
         if (subgroupElect())
-            chunk.at[scales_at + place_of(row.slot)] = floatBitsToUint(scale / HADAMARD_BLOCK);
+            chunk.at[scales_at + place_of(row.slot)] =
+                floatBitsToUint(scale / hadamard_block(padded));
     }
     barrier();
 }
@@ -120,20 +126,22 @@ uint pack_word(int type, int word) {
 
 void store_side(bool is_key, int kv_head, int first, int count) {
     int type = is_key ? KEY_TYPE : VALUE_TYPE, words = is_key ? KEY_WORDS : VALUE_WORDS;
-    if (type != KV_F16) quantise_heads(type, is_key ? 0 : VALUE_SCALES_AT, kv_head, first, count);
+    int padded = is_key ? PADDED_KEY : PADDED_VALUE;
+    if (type != KV_F16)
+        quantise_heads(type, padded, is_key ? 0 : VALUE_SCALES_AT, kv_head, first, count);
     EACH_OF(i, count * words) {
         Row row = row_at(first + i / words);
         int at = is_key ? key_word(row.slot, i % words) : value_word(row.slot, i % words);
-        Chunk(chunk_of(row, row.slot, first_chunk + kv_head)).at[at] = pack_word(type, i);
+        Chunk(chunk_of(row, row.slot, kv_head)).at[at] = pack_word(type, i);
     }
     barrier();
 }
 
 /* Stores one KV head of rows [first, first + count). */
 void store_rows(int kv_head, int first, int count) {
-    prepare_heads(keys, key_norm, 1, kv_head, first, count);
+    prepare_heads(keys, KEY_WIDTH, key_norm, 1, kv_head, first, count);
     store_side(true, kv_head, first, count);
-    load_heads(values, 1, kv_head, first, count);
-    if (VALUE_TYPE != KV_F16) hadamard(count);
+    load_heads(values, VALUE_WIDTH, VALUE_SIZE, 1, kv_head, first, count);
+    if (VALUE_TYPE != KV_F16) hadamard(PADDED_VALUE, count);
     store_side(false, kv_head, first, count);
 }

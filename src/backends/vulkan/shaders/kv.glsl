@@ -1,23 +1,27 @@
-/* The KV cache's layout. A page has a chunk for each layer and head: keys, then values. Each
+/* The KV cache's layout. A page has a chunk for each group, layer and head. A state starts with the
+ * rings, which have one for each group, layer, page and head. A chunk is keys, then values. Each
  * side starts with a scale for every position, unless it is F16. A word holds 2, 4 or 8
  * neighbouring dimensions, and words are ordered so that a subgroup reads a run of 128-bit loads:
  *
  * - keys as [word / 4][position][word % 4], since an invocation scores one position;
  * - values as [position / 16][word][position % 16], since four invocations mix one word.
  *
- * A 4-bit code c stands for c + 0.5. The push constants have `ring_pages` and `ring_page_bytes`. */
+ * A 4-bit code c stands for c + 0.5. The push constants have `ring_pages`, and `layer_at`:
+ * where a layer starts in a page or a state, in units of PAGE_TOKENS words. */
 #include "tables.glsl"
 
 const int KV_F16 = 0, KV_Q8 = 1, KV_Q4 = 2;
 
-layout(constant_id = 1) const int HEAD_SIZE = 32;
-layout(constant_id = 2) const int KV_HEADS = 1;
-layout(constant_id = 3) const int KEY_TYPE = KV_F16;
-layout(constant_id = 4) const int VALUE_TYPE = KV_F16;
+layout(constant_id = 1) const int KEY_SIZE = 32;
+layout(constant_id = 2) const int VALUE_SIZE = 32;
+layout(constant_id = 3) const int KV_HEADS = 1;
+layout(constant_id = 4) const int KEY_TYPE = KV_F16;
+layout(constant_id = 5) const int VALUE_TYPE = KV_F16;
 
-const int PADDED = (HEAD_SIZE + 31) / 32 * 32;
+const int PADDED_KEY = (KEY_SIZE + 31) / 32 * 32, PADDED_VALUE = (VALUE_SIZE + 31) / 32 * 32;
+const int LONGER_HEAD = PADDED_KEY > PADDED_VALUE ? PADDED_KEY : PADDED_VALUE;
 const int KEYS_IN_WORD = 2 << KEY_TYPE, VALUES_IN_WORD = 2 << VALUE_TYPE;
-const int KEY_WORDS = PADDED / KEYS_IN_WORD, VALUE_WORDS = PADDED / VALUES_IN_WORD;
+const int KEY_WORDS = PADDED_KEY / KEYS_IN_WORD, VALUE_WORDS = PADDED_VALUE / VALUES_IN_WORD;
 
 /* In words, from the start of a chunk. */
 const int KEYS_AT = KEY_TYPE == KV_F16 ? 0 : PAGE_TOKENS;
@@ -29,17 +33,18 @@ const int CHUNK_WORDS = VALUES_AT + VALUE_WORDS * PAGE_TOKENS;
 layout(buffer_reference, buffer_reference_align = 4) coherent buffer Chunk { uint at[]; };
 layout(buffer_reference, buffer_reference_align = 16) coherent buffer ChunkQuads { uvec4 at[]; };
 
-/* `index` is the number of a chunk within its page. */
+/* `index` counts chunks from `layer_at`, so within that layer it is a KV head. */
 uvec2 chunk_of(Row row, int slot, uint index) {
     uint page = uint(slot) / PAGE_TOKENS;
     uvec2 start;
     if (ring_pages != 0) {
-        start = plus(row.state, page % ring_pages, ring_page_bytes);
+        start = row.state;
+        index += page % ring_pages * KV_HEADS;
     } else {
         int at = row.pages + 2 * int(page);
         start = uvec2(table_word(at), table_word(at + 1));
     }
-    return plus(start, index, CHUNK_WORDS * 4);
+    return plus(start, layer_at + index * (CHUNK_WORDS / PAGE_TOKENS), PAGE_TOKENS * 4);
 }
 
 int place_of(int slot) { return slot & (PAGE_TOKENS - 1); }

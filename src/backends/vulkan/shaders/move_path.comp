@@ -1,11 +1,11 @@
 #version 460
 /* In a commit, moves the accepted draft path's keys and values to their positions, for head x of
- * layer y. */
+ * one group's layer y. */
 #include "common.glsl"
 
 layout(push_constant) uniform Push {
     uvec2 tables;
-    uint ring_pages, ring_page_bytes;
+    uint layer_at, ring_pages;
 };
 
 #include "kv.glsl"
@@ -21,7 +21,7 @@ int word_at(int slot, int word) {
 
 void main() {
     Row row = row_at(Tables(tables).runs[0]);
-    uint chunk = gl_WorkGroupID.y * KV_HEADS + gl_WorkGroupID.x;
+    uint chunk = gl_WorkGroupID.y * max(ring_pages, 1) * KV_HEADS + gl_WorkGroupID.x;
     /* Root first: each row moves down, into a slot that no later row of the path occupies. */
     for (int to = row.committed; to <= row.position; to++) {
         int from = slot_of(row, to);

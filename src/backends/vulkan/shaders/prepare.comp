@@ -6,10 +6,11 @@
 layout(push_constant) uniform Push {
     Handover to;
     uvec2 from;
+    uint stride; /* floats from one of its rows to the next */
 };
 
 void main() {
     uint row = gl_WorkGroupID.y, octet = gl_WorkGroupID.x * THREADS + THREAD;
     if (octet >= operand_octets(to.columns)) return;
-    operand_write(to, row, octet, read_octet(plus(from, row, 4 * to.columns), to.columns, octet));
+    operand_write(to, row, octet, read_octet(plus(from, row, 4 * stride), to.columns, octet));
 }

@@ -3,7 +3,7 @@
  * each prepare TILE of its queries. */
 #include "attention.glsl"
 
-shared float held[TILE * PADDED];
+shared float held[TILE * LONGER_HEAD];
 
 #include "heads.glsl"
 
@@ -14,8 +14,10 @@ void main() {
         return;
     }
     first -= (rows + TILE - 1) / TILE * TILE;
-    int count = min(TILE, rows * GROUP - first);
-    prepare_heads(queries, query_norm, GROUP, kv_head, first, count);
-    EACH_OF(i, count * PADDED)
-        Floats(turned).at[head_index(first + i / PADDED, kv_head) * PADDED + i % PADDED] = held[i];
+    int count = min(TILE, rows * RATIO - first);
+    prepare_heads(queries, QUERY_WIDTH, query_norm, RATIO, kv_head, first, count);
+    EACH_OF(i, count * PADDED_KEY) {
+        int head = head_index(first + i / PADDED_KEY, kv_head);
+        Floats(turned).at[head * PADDED_KEY + i % PADDED_KEY] = held[i];
+    }
 }

@@ -2,6 +2,10 @@
 
 #include <xxhash.h>
 
+/* The short pass writes neither a drafter's part of a page nor more than the start of a ring. Raise
+ * this whenever a back end changes how those are laid out. */
+enum { LAYOUT_VERSION = 2 };
+
 static cache_key key_with(cache_key before, const void *bytes, size_t length) {
     const slice parts[] = {BYTES_OF(before), {bytes, length}};
     return sha256_parts(parts, COUNT_OF(parts));
@@ -36,8 +40,8 @@ bool key_of_model(page_pool *pool, cache_key *out, bough_error *error) {
     const batch work = {rows, COUNT_OF(rows), &(batch_sequence){0, &page, 0, true}, 1};
     const float *logits = device->run(device, &work, error);
     if (logits) {
-        cache_key key =
-            key_with((cache_key){{config->fingerprint}}, device->device, strlen(device->device));
+        cache_key key = key_with((cache_key){{config->fingerprint, LAYOUT_VERSION}}, device->device,
+                                 strlen(device->device));
         if (config->tower_on_cpu) key = key_with(key, "tower", 5);
         key = key_with(key, &config->kv, sizeof config->kv);
         key = key_with(key, logits, (size_t)config->vocabulary * sizeof *logits);
