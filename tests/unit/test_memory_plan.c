@@ -58,6 +58,17 @@ TEST(fewer_requests_run_where_their_states_would_crowd_out_the_context) {
     device.state_bytes = 0;
 }
 
+TEST(pages_with_no_kv_leave_room_for_a_long_context_and_for_snapshots) {
+    const backend usual = device;
+    device.page_bytes = 0;
+    device.state_bytes = 100 * MIB;
+    memory_plan memory = planned((bough_engine_options){0, 4}, 1000);
+    assert_int_equal(memory.context, 8000);
+    assert_in_range(memory.pool, 4 * device.state_bytes, 5 * device.state_bytes);
+    assert_true(planned((bough_engine_options){0, 4}, 100000).pool > 60 * device.state_bytes);
+    device = usual;
+}
+
 TEST(what_cannot_be_had_is_refused) {
     assert_refused((bough_engine_options){8001}, 100000, BOUGH_INVALID,
                    "8001 tokens is outside this model's range of 1 to 8000");

@@ -1,12 +1,28 @@
 #include "engine/kv_cache/pages.h"
 
-#include "base/memory.h"
+enum {
+    /* The most pages that a snapshot takes. Smaller pages would make its copies slow, and larger
+     * ones would reserve more memory for a long context. */
+    LONGEST_CHAIN = 1024,
+    FILLER_UNIT = 4096,
+};
 
 int pages_needed(int positions) { return DIVIDE_UP(positions, PAGE_TOKENS); }
 
-uint64_t pages_size(const kv_cache_config *config) {
+static uint64_t kv_size(const kv_cache_config *config) {
     return config->device->page_bytes + (config->draft_model ? config->draft_model->page_bytes : 0);
 }
+
+uint64_t pages_filler_size(const kv_cache_config *config) {
+    uint64_t least = MAX(DIVIDE_UP(config->device->state_bytes, LONGEST_CHAIN), 1);
+    return ROUND_UP(least - MIN(kv_size(config), least), FILLER_UNIT);
+}
+
+uint64_t pages_size(const kv_cache_config *config) {
+    return kv_size(config) + pages_filler_size(config);
+}
+
+static size_t filler_bytes(const page_pool *pool) { return pool->page_bytes - pool->kv_bytes; }
 
 /* Returns the drafter's back end if it holds a part of each page, and otherwise NULL. */
 static backend *drafter_device(const kv_cache_config *config) {
@@ -25,6 +41,7 @@ bool pages_open(page_pool *pool, const kv_cache_config *config, int pages, int s
     *pool = (page_pool){.config = *config,
                         .page_bytes = pages_size(config),
                         .state_bytes = config->device->state_bytes,
+                        .kv_bytes = kv_size(config),
                         .count = pages,
                         .free_count = pages,
                         .returned = NO_PAGE};
@@ -35,12 +52,16 @@ bool pages_open(page_pool *pool, const kv_cache_config *config, int pages, int s
     pool->stretch = NEW_ARRAY(uint8_t, pool->stretch_bytes, error);
     if (!pool->links || !pool->dirty || !pool->free_states || !pool->stretch) return false;
     for (int state = states - 1; state >= 0; state--) pages_give_state(pool, state);
+    if (filler_bytes(pool) &&
+        !region_open(&pool->fillers, (size_t)pages * filler_bytes(pool), false, error))
+        return FAIL_IN(error, "the prefix cache");
     return reserve(config, pages, states, error);
 }
 
 void pages_close(page_pool *pool) {
     bough_error ignored; /* at worst the memory stays until the model closes */
     if (pool->config.device) reserve(&pool->config, 0, 0, &ignored);
+    region_close(&pool->fillers);
     free(pool->links);
     free(pool->dirty);
     free(pool->free_states);
@@ -73,9 +94,11 @@ void pages_give(page_pool *pool, int32_t page, bool dirty) {
 
 void pages_discard_free(page_pool *pool) {
     backend *device = pool->config.device, *beside = drafter_device(&pool->config);
+    size_t filler = filler_bytes(pool);
     for (int32_t page = pool->returned; page != NO_PAGE; page = pool->links[page]) {
         device->discard_page(device, page);
         if (beside) beside->discard_page(beside, page);
+        if (filler) region_discard(&pool->fillers, (size_t)page * filler, filler);
     }
 }
 
@@ -113,7 +136,7 @@ void pages_give_state(page_pool *pool, int state) {
 /* ---- Copying and zeroing ---- */
 
 size_t pages_bytes_at(const page_pool *pool, place where) {
-    return where.kind == PLACE_PAGE ? pool->page_bytes : pool->state_bytes;
+    return where.kind == PLACE_PAGE ? pool->kv_bytes : pool->state_bytes;
 }
 
 void pages_transfer(const page_pool *pool, place where, transfer move) {
@@ -122,9 +145,11 @@ void pages_transfer(const page_pool *pool, place where, transfer move) {
         device->transfer_state(device, where.index, &move);
         return;
     }
+    size_t filler = filler_bytes(pool);
     for (int32_t page = where.index; move.left;) {
         device->transfer_page(device, page, &move);
         if (beside) beside->transfer_page(beside, page, &move);
+        if (filler) transfer_part(&move, pool->fillers.data + (size_t)page * filler, filler);
         if (move.left) page = pool->links[page];
     }
 }

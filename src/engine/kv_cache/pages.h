@@ -2,9 +2,13 @@
  * except where noted.
  *
  * A page holds the KV of both the model and its drafter. Pages also store the prefix cache's copies
- * of states, so that one pool and one memory limit cover both KV and snapshots. */
+ * of states, so that one pool and one memory limit cover both KV and snapshots.
+ *
+ * A model with no full-attention layer keeps no KV in pages, which would leave snapshots no room.
+ * Its pages are therefore extended by a filler in the host's memory, which only snapshots touch. */
 #pragma once
 
+#include "base/memory.h"
 #include "engine/kv_cache/config.h"
 
 enum {
@@ -16,6 +20,8 @@ enum {
 typedef struct {
     kv_cache_config config;
     size_t page_bytes, state_bytes; /* a state does not include the drafter's */
+    size_t kv_bytes;                /* the part of a page that is not filler; may be 0 */
+    region fillers;                 /* [page] */
     int count, free_count;
     /* Freed pages are reused before untouched ones, so that memory grows only with demand. */
     int32_t returned, untouched;
@@ -41,8 +47,9 @@ typedef struct {
 } place;
 
 int pages_needed(int positions);
-/* The bytes in one page, the drafter's part included. */
+/* The bytes in one page, the drafter's part and any filler included. It is never 0. */
 uint64_t pages_size(const kv_cache_config *config);
+uint64_t pages_filler_size(const kv_cache_config *config);
 
 /* Close it after a failure too. */
 bool pages_open(page_pool *pool, const kv_cache_config *config, int pages, int states,
@@ -67,6 +74,7 @@ void pages_give_chain(page_pool *pool, int32_t first);
 int pages_take_state(page_pool *pool);
 void pages_give_state(page_pool *pool, int state);
 
+/* For a page, this leaves out the filler. */
 size_t pages_bytes_at(const page_pool *pool, place where);
 /* Any thread may call these two, if no pass is using the place and it stays allocated. */
 void pages_transfer(const page_pool *pool, place where, transfer move);

@@ -39,6 +39,11 @@ static uint64_t page_cost(const bough_model *model) {
     return pages_size(&config) + sizeof(radix_entry);
 }
 
+static bool pool_is_on_host(const bough_model *model) {
+    const kv_cache_config config = model_kv_cache_config(model);
+    return placement_pages_on_host(model->placed) || pages_filler_size(&config) > 0;
+}
+
 /* One limit on memory: a GPU's, the host's, the address space or the user's cap. It has `room`
  * bytes, of which each page and each running request take `page` and `request`. */
 typedef struct {
@@ -158,7 +163,7 @@ static bool plan_beside(memory_plan *out, const bough_model *model, tower_place 
         .scratch = model->scratch_bytes,
         .encoders = model->encoders.bytes + (where == WITHOUT_TOWER ? 0 : model->tower->bytes),
         .tower_on_cpu = where == TOWER_ON_CPU,
-        .spare = placement_pages_on_host(model->placed) ? system.memory / SPARE_SHARE : 0,
+        .spare = pool_is_on_host(model) ? system.memory / SPARE_SHARE : 0,
     };
     const memory_domain_list domains = domains_of(model, out, options->max_memory, system);
     if (!out->parallel)

@@ -15,7 +15,7 @@ static uint64_t sealed_bytes(uint64_t plain) {
 }
 
 uint64_t files_bytes(const cache_files *files, cache_file_kind kind) {
-    return sealed_bytes(files->pool->page_bytes) +
+    return sealed_bytes(files->pool->kv_bytes) +
            (kind == FILE_SNAPSHOT ? sealed_bytes(files->pool->state_bytes) : 0);
 }
 
@@ -44,6 +44,7 @@ static bool is_usable(const cache_files *files, const struct stat *status, cache
 }
 
 bool files_have(const cache_files *files, cache_file_kind kind, cache_key key) {
+    if (!files_bytes(files, kind)) return true;
     struct stat status;
     return fstatat(files->folder, files_name(kind, key).text, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
            is_usable(files, &status, kind);
@@ -109,6 +110,7 @@ static outcome each_record(open_entry *self, record_step *handle) {
 
 static bool read_with(const cache_files *files, const stored_entry *entry, sealer *cipher,
                       record_step *handle) {
+    if (!files_bytes(files, entry->kind)) return true;
     cache_file_name name = files_name(entry->kind, entry->key);
     int descriptor =
         openat(files->folder, name.text, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);

@@ -25,6 +25,7 @@ typedef struct {
 bool files_open(cache_files *files, const page_pool *pool, const char *folder, bough_error *error);
 void files_close(cache_files *files);
 
+/* 0 for a page that holds no KV. It needs no file, so it is always found and read. */
 uint64_t files_bytes(const cache_files *files, cache_file_kind kind);
 cache_file_name files_name(cache_file_kind kind, cache_key key);
 /* Whether the file exists, has the right size and has not expired. Its contents are not read. */

@@ -105,7 +105,9 @@ void saver_close(saver *self) {
 
 list_link *saver_queue(saver *self, radix_entry *entry, double used_at, list_link *later) {
     entry->used_at = used_at;
-    if (radix_is_snapshot(entry) && !entry->worth_saving) return later;
+    bool wanted =
+        radix_is_snapshot(entry) ? entry->worth_saving : files_bytes(self->files, FILE_PAGE) > 0;
+    if (!wanted) return later;
     list_move_before(&entry->unsaved, later ? later : &self->unsaved);
     return &entry->unsaved;
 }

@@ -1,0 +1,64 @@
+/* The page pool on a back end whose pages are too small for snapshots, or hold nothing at all. */
+#include "../random.h"
+#include "check.h"
+
+#include "engine/kv_cache/pages.h"
+
+enum { PAGES = 600, STATE_BYTES = (1 << 20) + 13, SMALL_PAGE = 100, SNAPSHOTS = 2 };
+
+static uint8_t kv[PAGES][SMALL_PAGE], state[STATE_BYTES], expected[STATE_BYTES];
+
+static bool reserve(backend *self, int pages, int states, bough_error *error) {
+    (void)self, (void)error;
+    return pages <= PAGES && states <= 1;
+}
+
+static void transfer_page(backend *self, int page, transfer *move) {
+    transfer_part(move, kv[page], self->page_bytes);
+}
+
+static void transfer_state(backend *self, int index, transfer *move) {
+    assert_int_equal(index, 0);
+    transfer_part(move, state, self->state_bytes);
+}
+
+static void discard_page(backend *self, int page) { memset(kv[page], 0, self->page_bytes); }
+
+static void fill(uint8_t *bytes, uint64_t seed) {
+    for (int i = 0; i < STATE_BYTES; i++) bytes[i] = (uint8_t)random_bits(&seed);
+}
+
+static void check_snapshots(uint64_t page_bytes) {
+    backend device = {.page_bytes = page_bytes,
+                      .state_bytes = STATE_BYTES,
+                      .reserve = reserve,
+                      .transfer_page = transfer_page,
+                      .transfer_state = transfer_state,
+                      .discard_page = discard_page};
+    page_pool pool;
+    bough_error error;
+    REQUIRE_OK(pages_open(&pool, &(kv_cache_config){&device}, PAGES, 1, &error), error);
+    const place running = {PLACE_STATE, 0};
+    assert_int_equal(pages_bytes_at(&pool, (place){PLACE_PAGE}), page_bytes);
+    place chains[SNAPSHOTS];
+    for (int i = 0; i < SNAPSHOTS; i++) {
+        int32_t between = pages_take(&pool);
+        fill(state, (uint64_t)i);
+        chains[i] = (place){PLACE_CHAIN, pages_take_chain(&pool)};
+        pages_copy(&pool, chains[i], running);
+        pages_give(&pool, between, true);
+        pages_discard_free(&pool);
+    }
+    for (int i = 0; i < SNAPSHOTS; i++) {
+        pages_copy(&pool, running, chains[i]);
+        fill(expected, (uint64_t)i);
+        assert_true(memcmp(state, expected, STATE_BYTES) == 0);
+        pages_give_chain(&pool, chains[i].index);
+    }
+    assert_int_equal(pool.free_count, PAGES);
+    pages_close(&pool);
+}
+
+TEST(snapshots_survive_in_pages_that_hold_no_kv) { check_snapshots(0); }
+
+TEST(a_snapshot_runs_through_each_pages_kv_and_filler) { check_snapshots(SMALL_PAGE); }
