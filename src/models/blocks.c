@@ -61,7 +61,8 @@ static void join_group(builder *build, bool rotated, attend_step *attend) {
                             .value_size = config->head_size,
                             .window = sliding ? config->window : 0,
                             .in_ring = sliding && !build->target,
-                            .scale = config->attention_scale > 0 ? config->attention_scale : usual_scale};
+                            .scale = config->attention_scale > 0 ? config->attention_scale
+                                                                 : usual_scale};
     const rope_config *rope = rotated ? &config->rope : NULL;
     build->failed =
         build->failed || !plan_add_attention(build->out, shape, rope, attend, build->error);

@@ -90,7 +90,7 @@ typedef struct {
 } project_step;
 
 typedef struct {
-    int group, kv_layer;               /* its KV group, and its place among that group's layers */
+    int group, kv_layer;            /* its KV group, and its place among that group's layers */
     int first_key;                  /* no row sees a position below it */
     weight_id query_norm, key_norm; /* RMS norm of each head, before the rotation */
     bool gated;                     /* ATTENDED is multiplied by sigmoid(ATTEND_GATE) */

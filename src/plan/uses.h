@@ -7,8 +7,8 @@ enum { MAX_STEP_WEIGHTS = 1 + 2 * MAX_PRODUCTS };
 
 typedef struct {
     weight_id matrix;
-    buffer_id in; /* BUFFER_COUNT for values that stay within the step */
-    int columns, outputs;
+    buffer_id in;         /* BUFFER_COUNT for values that stay within the step */
+    int columns, outputs; /* the buffers' widths, which a narrower KV group does not fill */
     bool routed; /* there is a matrix for each expert, and a row meets only those that it chooses */
 } step_matmul;
 

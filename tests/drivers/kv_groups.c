@@ -100,20 +100,21 @@ static void add_layer(char *text) {
     add_step(&made, (step){STEP_PROJECT, .project = inputs, .layer = layer_count});
     add_step(&made, (step){STEP_ATTEND, .attend = attend, .layer = layer_count});
     add_step(&made, (step){STEP_PROJECT, .project = output, .layer = layer_count});
-    add_step(&made, (step){STEP_COPY,
-                           .copy = {BUFFER_BRANCH, BUFFER_HIDDEN_STATES, layer_count * HIDDEN}, .layer = layer_count});
+    add_step(&made,
+             (step){STEP_COPY, .copy = {BUFFER_BRANCH, BUFFER_HIDDEN_STATES, layer_count * HIDDEN},
+                    .layer = layer_count});
     layer_count++;
 }
 
 static void make_plan(char **texts) {
     made.model = (plan){made.steps, made.weights, .norm_epsilon = 1e-2F};
-    add_step(&made, (step){STEP_EMBED});
+    add_step(&made, (step){STEP_EMBED, .layer = -1});
     for (; *texts && layer_count < MOST_LAYERS; texts++) add_layer(*texts);
     const project_step head = {
         BUFFER_RESIDUAL, .count = 1,
         .products = {{add_random(1, HIDDEN, HIDDEN, 0), .out = BUFFER_LOGITS}}};
-    add_step(&made, (step){STEP_SELECT, .selected = BUFFER_RESIDUAL});
-    add_step(&made, (step){STEP_PROJECT, .project = head});
+    add_step(&made, (step){STEP_SELECT, .selected = BUFFER_RESIDUAL, .layer = -1});
+    add_step(&made, (step){STEP_PROJECT, .project = head, .layer = -1});
     int *widths = made.model.widths;
     widths[BUFFER_RESIDUAL] = widths[BUFFER_BRANCH] = widths[BUFFER_LOGITS] = HIDDEN;
     widths[BUFFER_HIDDEN_STATES] = layer_count * HIDDEN;

@@ -65,7 +65,7 @@ def test_with_a_drafter_that_has_pages(bough, folder, tmp_path):
 
 
 def test_a_reply_depends_only_on_what_the_windows_reach(bough, tmp_path):
-    """RoPE is relative, so the tokens out of reach can be cut off. The long prompt wraps the ring."""
+    """RoPE is relative, so tokens out of reach can be cut off. The long prompt wraps the ring."""
     prompt, reach = message(random.Random(1), 1400), LAYERS * (WINDOW - 1) + 1
     with Server(bough, all_sliding(tmp_path)) as server:
         assert "0 B per token" in server.log

@@ -54,8 +54,9 @@ static void rotate_head(void *context, int index, int worker) {
     turn_head(job, row, job->attend->key_norm, key);
     const kv_pool *kv = &cpu->kv.groups[job->attend->group];
     int slot = cpu->places[row].slot;
-    kv_store(kv, cpu->kernels, kv_chunk(kv, row_sequence(cpu, row), slot, job->attend->kv_layer, head),
-             slot, key, buffer_row(cpu, BUFFER_VALUE, row) + head * group->value_size);
+    kv_store(kv, cpu->kernels,
+             kv_chunk(kv, row_sequence(cpu, row), slot, job->attend->kv_layer, head), slot, key,
+             buffer_row(cpu, BUFFER_VALUE, row) + head * group->value_size);
 }
 
 void rotate_and_store(executor *cpu, const attend_step *attend, bool with_queries) {

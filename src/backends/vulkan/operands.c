@@ -91,7 +91,8 @@ bool operands_open(operands *self, const device_weights *weights, gpu_arena *scr
 
 /* A matrix may read only the start of its buffer's rows. */
 static int input_columns(const operands *self, const step *reader) {
-    if (!projects(reader)) return self->weights->model->widths[input_of(self->weights->model, reader).buffer];
+    if (!projects(reader))
+        return self->weights->model->widths[input_of(self->weights->model, reader).buffer];
     return self->weights->items[reader->project.products[0].matrix].columns;
 }
 
