@@ -31,7 +31,7 @@ static memory_needs check_needs(backend *device, const plan *steps) {
     bough_error error;
     REQUIRE_OK(device->reserve(device, PAGES, 1, &error), error);
     assert_int_equal(needs.weights, bytes_of(&cpu->weights.memory));
-    assert_int_equal(needs.page * PAGES, bytes_of(&cpu->kv.memory));
+    assert_int_equal(needs.page * PAGES, bytes_of(&cpu->kv.pages));
     assert_int_equal(needs.state, bytes_in_state(device));
     assert_int_equal(needs.host, 0);
     return needs;

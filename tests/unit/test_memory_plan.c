@@ -84,6 +84,7 @@ int main(void) {
         cmocka_unit_test(the_context_is_the_largest_that_fits_and_the_cache_has_the_rest),
         cmocka_unit_test(max_memory_counts_the_weights_and_never_exceeds_what_is_free),
         cmocka_unit_test(fewer_requests_run_where_their_states_would_crowd_out_the_context),
+        cmocka_unit_test(pages_with_no_kv_leave_room_for_a_long_context_and_for_snapshots),
         cmocka_unit_test(what_cannot_be_had_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

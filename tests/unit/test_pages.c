@@ -6,7 +6,7 @@
 
 enum { PAGES = 600, STATE_BYTES = (1 << 20) + 13, SMALL_PAGE = 100, SNAPSHOTS = 2 };
 
-static uint8_t kv[PAGES][SMALL_PAGE], state[STATE_BYTES], expected[STATE_BYTES];
+static uint8_t kv[PAGES][SMALL_PAGE], held[STATE_BYTES], expected[STATE_BYTES];
 
 static bool reserve(backend *self, int pages, int states, bough_error *error) {
     (void)self, (void)error;
@@ -19,7 +19,7 @@ static void transfer_page(backend *self, int page, transfer *move) {
 
 static void transfer_state(backend *self, int index, transfer *move) {
     assert_int_equal(index, 0);
-    transfer_part(move, state, self->state_bytes);
+    transfer_part(move, held, self->state_bytes);
 }
 
 static void discard_page(backend *self, int page) { memset(kv[page], 0, self->page_bytes); }
@@ -43,7 +43,7 @@ static void check_snapshots(uint64_t page_bytes) {
     place chains[SNAPSHOTS];
     for (int i = 0; i < SNAPSHOTS; i++) {
         int32_t between = pages_take(&pool);
-        fill(state, (uint64_t)i);
+        fill(held, (uint64_t)i);
         chains[i] = (place){PLACE_CHAIN, pages_take_chain(&pool)};
         pages_copy(&pool, chains[i], running);
         pages_give(&pool, between, true);
@@ -52,7 +52,7 @@ static void check_snapshots(uint64_t page_bytes) {
     for (int i = 0; i < SNAPSHOTS; i++) {
         pages_copy(&pool, running, chains[i]);
         fill(expected, (uint64_t)i);
-        assert_true(memcmp(state, expected, STATE_BYTES) == 0);
+        assert_true(memcmp(held, expected, STATE_BYTES) == 0);
         pages_give_chain(&pool, chains[i].index);
     }
     assert_int_equal(pool.free_count, PAGES);
@@ -62,3 +62,11 @@ static void check_snapshots(uint64_t page_bytes) {
 TEST(snapshots_survive_in_pages_that_hold_no_kv) { check_snapshots(0); }
 
 TEST(a_snapshot_runs_through_each_pages_kv_and_filler) { check_snapshots(SMALL_PAGE); }
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(snapshots_survive_in_pages_that_hold_no_kv),
+        cmocka_unit_test(a_snapshot_runs_through_each_pages_kv_and_filler),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
