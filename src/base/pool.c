@@ -42,6 +42,8 @@ struct pool {
     /* Only the caller uses the rest. */
     int threads, limit;
     uint64_t loops, tasks, wakeups;
+    pool_runner *runner;
+    void *runner_self;
 };
 
 static void wait_a_little(int tries) {
@@ -123,7 +125,16 @@ static void *work(void *argument) {
     return NULL;
 }
 
+void pool_divert(pool *workers, pool_runner *runner, void *self) {
+    workers->runner = runner;
+    workers->runner_self = self;
+}
+
 void pool_run(pool *workers, int count, pool_task *task, void *context) {
+    if (workers->runner) {
+        workers->runner(workers->runner_self, count, task, context);
+        return;
+    }
     if (count <= 1 || workers->limit == 1) {
         for (int index = 0; index < count; index++) task(context, index, 0);
         return;

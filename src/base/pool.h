@@ -26,3 +26,8 @@ typedef struct {
 } pool_sleep;
 
 pool_sleep pool_count_sleep(const pool *workers);
+
+/* Takes the place of pool_run, on the caller's thread. */
+typedef void pool_runner(void *self, int count, pool_task *task, void *context);
+/* Hands every later loop to `runner`, which can study its tasks one by one. NULL ends that. */
+void pool_divert(pool *workers, pool_runner *runner, void *self);
