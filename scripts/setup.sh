@@ -82,6 +82,11 @@ install_lavapipe() {
     fi
 }
 
+install_aider() {
+    python3 -m venv build-agents/aider
+    build-agents/aider/bin/pip install --quiet aider-chat==0.86.2
+}
+
 # The formatter and linter of the chat page's JavaScript and CSS.
 install_biome() {
     [ ! -x .venv/biome/bin/biome ] || return 0

@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import os
 import re
 import shutil
 import signal
@@ -11,7 +12,7 @@ import threading
 
 import openai
 
-PATIENCE = 120  # seconds; only a hang takes this long
+PATIENCE = int(os.environ.get("BOUGH_PATIENCE", 120))  # seconds; only a hang takes this long
 HELLO = [{"role": "user", "content": "Hello"}]
 
 
