@@ -52,6 +52,15 @@ static const catalog_entry ENTRIES[] = {
     {"qwen3.5-0.8b", "unsloth/Qwen3.5-0.8B-GGUF",
      .parameters = 0.75e9, .kv_bytes = KV(12, 256), .state_bytes = 20 * MIB,
      .context = 262144, .useful_context = 32768},
+    {"smollm3", "HuggingFaceTB/SmolLM3-3B", .quant = "q5_k",
+     .parameters = 3.08e9, .kv_bytes = KV(144, 128),
+     .context = 65536, .useful_context = 16384},
+    {"granite-3.1-1b-a400m", "ibm-granite/granite-3.1-1b-a400m-instruct", .quant = "q8_0",
+     .parameters = 1.33e9, .kv_bytes = KV(192, 64),
+     .context = 131072, .useful_context = 16384},
+    {"smolvlm", "HuggingFaceTB/SmolVLM-256M-Instruct", .quant = "q8_0",
+     .parameters = 0.163e9, .kv_bytes = KV(90, 64),
+     .context = 8192, .useful_context = 8192},
     {"smollm2", "HuggingFaceTB/SmolLM2-1.7B-Instruct", .quant = "q4_k",
      .parameters = 1.71e9, .kv_bytes = KV(768, 64),
      .context = 8192, .useful_context = 8192,
@@ -63,8 +72,12 @@ static const catalog_entry ENTRIES[] = {
 static const struct {
     const char *label;
     double bits;
-} USUAL[] = {{"Q8_0", 8.5},   {"Q6_K", 6.6},    {"Q5_K_M", 5.7}, {"Q4_K_M", 4.9}, {"IQ4_XS", 4.3},
-             {"Q3_K_M", 3.9}, {"IQ3_XXS", 3.2}, {"IQ2_M", 2.8},  {"IQ2_XXS", 2.3}};
+    const char *preset; /* that makes the same from safetensors; NULL if none does */
+} USUAL[] = {
+    {"Q8_0", 8.5, "q8_0"},   {"Q6_K", 6.6, "q6_k"}, {"Q5_K_M", 5.7, "q5_k"},
+    {"Q4_K_M", 4.9, "q4_k"}, {"IQ4_XS", 4.3},       {"Q3_K_M", 3.9},
+    {"IQ3_XXS", 3.2},        {"IQ2_M", 2.8},        {"IQ2_XXS", 2.3},
+};
 
 const catalog_entry *catalog_at(size_t index) {
     return index < COUNT_OF(ENTRIES) ? &ENTRIES[index] : NULL;
@@ -127,14 +140,22 @@ static uint64_t memory_for_bits(const catalog_entry *entry, double bits, int con
     return budget_total(&needs, context, 1);
 }
 
-/* Each layer on the CPU slows down a GPU run, so host memory is counted only if a 4-bit
- * quantisation would not fit on the GPUs. */
+static double preset_bits(const char *preset) {
+    size_t i = 0;
+    while (USUAL[i].preset && strcmp(USUAL[i].preset, preset) != 0) i++;
+    INVARIANT(USUAL[i].preset);
+    return USUAL[i].bits;
+}
+
+/* Each layer on the CPU slows down a GPU run, so host memory is counted only if the entry's preset,
+ * or else a 4-bit quantisation, would not fit on the GPUs. */
 uint64_t catalog_memory(const catalog_entry *entry, int context, uint64_t gpu_memory,
                         uint64_t free_memory) {
     static const double LEAST_BITS = 4.3, SPILLED_BITS = 5.1;
     if (!gpu_memory) return free_memory;
-    if (gpu_memory >= memory_for_bits(entry, LEAST_BITS, context)) return gpu_memory;
-    return MIN(memory_for_bits(entry, SPILLED_BITS, context), free_memory);
+    double least = entry->quant ? preset_bits(entry->quant) : LEAST_BITS;
+    if (gpu_memory >= memory_for_bits(entry, least, context)) return gpu_memory;
+    return MIN(memory_for_bits(entry, entry->quant ? least : SPILLED_BITS, context), free_memory);
 }
 
 static bool is_one_of(const catalog_offer *offer, const char *const *starts) {
@@ -175,14 +196,14 @@ const catalog_offer *catalog_choose(const catalog_entry *entry, const catalog_of
     return best ? best : smallest;
 }
 
-catalog_offer catalog_estimate(const catalog_entry *entry, uint64_t free_memory) {
+catalog_offer catalog_estimate(const catalog_entry *entry, int context, uint64_t free_memory) {
     catalog_offer offers[COUNT_OF(USUAL)];
     size_t count = 0;
     for (size_t i = 0; i < COUNT_OF(USUAL); i++) {
-        if (entry->quant && !starts_like(USUAL[i].label, entry->quant)) continue;
+        const char *label = entry->quant ? USUAL[i].preset : USUAL[i].label;
+        if (!label || (entry->quant && USUAL[i].bits > preset_bits(entry->quant))) continue;
         offers[count].bytes = (uint64_t)(entry->parameters * USUAL[i].bits / 8);
-        snprintf(offers[count++].label, sizeof offers->label, "%s",
-                 entry->quant ? entry->quant : USUAL[i].label);
+        snprintf(offers[count++].label, sizeof offers->label, "%s", label);
     }
-    return *catalog_choose(entry, offers, count, entry->useful_context, free_memory);
+    return *catalog_choose(entry, offers, count, context, free_memory);
 }

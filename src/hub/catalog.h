@@ -14,7 +14,7 @@ typedef struct {
 
 typedef struct {
     const char *alias, *repo;
-    const char *quant;    /* for safetensors, the quantisation preset; NULL: choose a GGUF file */
+    const char *quant;    /* for safetensors, the usual preset; NULL: choose a GGUF file */
     double parameters;    /* of the text model */
     uint64_t kv_bytes;    /* for each token */
     uint64_t state_bytes; /* for each running request */
@@ -62,5 +62,5 @@ const catalog_offer *catalog_choose(const catalog_entry *entry, const catalog_of
 bool catalog_is_nearly_lossless(const catalog_offer *offer);
 
 /* Estimates which of the usual quantisations would be chosen, with sizes from the parameter
- * count. */
-catalog_offer catalog_estimate(const catalog_entry *entry, uint64_t free_memory);
+ * count. For safetensors those are the entry's preset and the smaller ones. */
+catalog_offer catalog_estimate(const catalog_entry *entry, int context, uint64_t free_memory);

@@ -110,6 +110,22 @@ static void explain(const catalog_entry *entry, const catalog_offer *offer,
     announce(entry, offer, reason, request);
 }
 
+catalog_offer hub_pick_preset(const catalog_entry *entry, const hub_request *request) {
+    int context = wanted_context(entry, request);
+    uint64_t memory = memory_for(entry, request);
+    catalog_offer offer = catalog_estimate(entry, context, memory);
+    /* A pull quantises nothing, and a preset in the request overrides this one. */
+    if (strcmp(offer.label, entry->quant) == 0 || request->pull || request->quant) return offer;
+    char reason[200];
+    snprintf(
+        reason, sizeof reason,
+        "which is less accurate than %s, because memory is short: that would leave no room for "
+        "%d tokens of context in %s",
+        entry->quant, context, size_in_words(memory).text);
+    announce(entry, &offer, reason, request);
+    return offer;
+}
+
 bool hub_pick_cached(const catalog_entry *entry, const hub_repo *repo, const hub_request *request,
                      catalog_offer *out, bough_error *error) {
     offer_list cached = {COMPLETE};

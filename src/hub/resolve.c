@@ -16,7 +16,7 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
-const char HUB_DEFAULT_MODEL[] = "HuggingFaceTB/SmolLM2-1.7B-Instruct:q4_k";
+const char HUB_DEFAULT_MODEL[] = "smollm3";
 
 /* Smaller downloads skip hub_preview, which would cost nearly as much as the download. */
 enum { LARGE_DOWNLOAD_BYTES = 32 << 20 };
@@ -209,9 +209,8 @@ static bool use_cached(const hub_repo *repo, const catalog_entry *unpicked,
     return !*picked.label || hub_each_snapshot(&narrowed, search_snapshot, state, error);
 }
 
-static bool use_repo(hub_repo *repo, const catalog_entry *known, const hub_request *request,
+static bool use_repo(const hub_repo *repo, const catalog_entry *known, const hub_request *request,
                      hub_model *out, bough_error *error) {
-    if (known && !repo->quant) repo->quant = known->quant;
     catalog_entry alone = known ? catalog_without_drafter(known) : (catalog_entry){0};
     const catalog_entry *unpicked = repo->quant ? NULL : known;
     if (unpicked && !request->with_drafter) unpicked = &alone;
@@ -269,6 +268,11 @@ static bool use_download(const char *model, int unopened, const hub_request *req
     }
     if (!hub_repo_locate(&repo, name, error)) return false;
     if (request->as_drafter) repo.scope = HUB_DRAFTERS;
+    catalog_offer preset;
+    if (known && known->quant && !repo.quant) {
+        preset = hub_pick_preset(known, request);
+        repo.quant = preset.label;
+    }
     bool ok = use_repo(&repo, known, request, out, error) && copy_text(&out->name, name, error);
     out->drafter = catalog_drafter_of(repo.id);
     if (!ok) name_the_model(&repo, error);

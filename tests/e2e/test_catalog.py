@@ -154,6 +154,36 @@ def test_an_alias_of_safetensors_has_a_preset(hub, user):
     assert user.resolve("smollm2:q8_0")["quant"] == "q8_0"
 
 
+# SmolLM3's weights take 2.2 GB in q5_k, and 16,384 tokens of KV with the scratch another 1.1 GB.
+@pytest.mark.parametrize(
+    ("free", "context", "gpu", "preset"),
+    [
+        (200, 0, 0, "q5_k"),
+        (3.5, 0, 0, "q5_k"),
+        (3.2, 0, 0, "q4_k"),
+        (3.2, 4096, 0, "q5_k"),
+        (1, 0, 0, "q4_k"),
+        (200, 0, 3, "q5_k"),
+    ],
+)
+def test_a_smaller_preset_is_taken_only_if_memory_is_short(hub, user, free, context, gpu, preset):
+    hub.publish(tiny_model(), "HuggingFaceTB/SmolLM3-3B")
+    machine = (round(free * GB), context, gpu * GB)
+    assert user.resolve("smollm3", *machine)["quant"] == preset
+    warning = "smollm3: chose q4_k (1.9 GB), which is less accurate than q5_k, because memory is"
+    assert (warning in user.said) == ("chose" in user.said) == (preset == "q4_k")
+    assert user.resolve("smollm3:q6_k", *machine)["quant"] == "q6_k" and not user.said
+
+
+def test_the_default_model_says_when_it_is_made_smaller(bough, hub, user):
+    hub.publish(
+        {path.name: path.read_bytes() for path in TINY.iterdir()}, "HuggingFaceTB/SmolLM3-3B"
+    )
+    for options, warned in (([], True), (["--quant", "q8_0"], False)):
+        with Server(bough, None, "--max-memory", "2G", *options, env=user.env) as server:
+            assert ("smollm3: chose q4_k" in server.log) == warned
+
+
 @pytest.mark.parametrize("command", [["pull"], ["rm"], ["run", "Hi", "-m"]])
 def test_an_unknown_name_lists_the_aliases(hub, user, command):
     for name in ("nanbeig", "nanbeige:"):
@@ -173,12 +203,14 @@ def test_doctor(hub, user):
     units = {"MB": 1e6, "GB": 1e9, "TB": 1e12}
     free = float(facts["memory"].split()[0]) * units[facts["memory"].split()[1]]
     rows = [re.split("  +", line) for line in table.splitlines()[1:]]
-    assert len(rows) == 11
+    assert len(rows) == 14
     for alias, _, weights, _, context in rows:
         size, unit = weights.split()
         assert context == "does not fit" or float(size) * units[unit] < free
         assert re.match(
             r"bough: [\w.-]+/[\w.-]+: the repository does not", user.fails("pull", alias)
         )
-    assert rows[-2][:2] == ["qwen3.5-0.8b", "Q8_0"] and rows[-2][4].endswith(" tokens")
-    assert (rows[-2][3], rows[-1][3]) == ("-", "84.4 MB")  # 135 million weights of 5 bits
+    by_alias = {alias: rest for alias, *rest in rows}
+    quant, _, drafter, context = by_alias["qwen3.5-0.8b"]
+    assert (quant, drafter) == ("Q8_0", "-") and context.endswith(" tokens")
+    assert by_alias["smollm2"][2] == "84.4 MB"  # 135 million weights of 5 bits

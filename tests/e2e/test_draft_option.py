@@ -76,8 +76,8 @@ def pair(hub):
 
 
 @pytest.mark.usefixtures("pair")
-def test_the_default_model_comes_with_its_drafter(bough, hub, user):
-    user.run("run", *BRIEF)
+def test_an_alias_comes_with_its_drafter(bough, hub, user):
+    user.run("run", "-m", "smollm2", *BRIEF)
     listed = user.listed()
     assert "alias smollm2" in listed[MODEL] and "drafter of smollm2" in listed[DRAFTER]
     hub.requests.clear()
@@ -91,7 +91,7 @@ def test_what_needs_no_drafter_fetches_none(bough, hub, user):
         assert started(bough, user, "--draft", choice) == (choice, [])
         user.run("rm", MODEL)
     (user.work / "text").write_text("One, two, three. " * 20)
-    user.run("perplexity", "-c", "16", "text")
+    user.run("perplexity", "-m", "smollm2", "-c", "16", "text")
     assert not [request for request in hub.requests if DRAFTER in request.path]
     assert started(bough, user, model=TINY) == ("lookup", [])
 
@@ -133,7 +133,7 @@ def test_a_drafter_with_other_tokens(bough, hub, user):
     hub.publish(with_other_tokens(), DRAFTER)
     kind, [warning] = started(bough, user)
     assert kind == "lookup" and warning.startswith(WITHOUT) and "tokenizer" in warning
-    assert "tokenizer" in user.fails("run", "--draft", DRAFTER, *BRIEF)
+    assert "tokenizer" in user.fails("run", "-m", "smollm2", "--draft", DRAFTER, *BRIEF)
 
 
 def test_a_drafter_that_does_not_fit_in_memory(bough, hub, user):
@@ -142,11 +142,13 @@ def test_a_drafter_that_does_not_fit_in_memory(bough, hub, user):
     write_huge_model(cached / "snapshots" / ("0" * 40))
     kind, [warning] = started(bough, user)
     assert kind == "lookup" and re.fullmatch(f"{WITHOUT}.* of memory, but only .* is free", warning)
-    assert re.search(r"\n  weights +\d+ GB", user.fails("run", "--draft", DRAFTER, *BRIEF))
+    assert re.search(
+        r"\n  weights +\d+ GB", user.fails("run", "-m", "smollm2", "--draft", DRAFTER, *BRIEF)
+    )
 
 
 def test_a_fault_of_the_model_is_not_blamed_on_the_drafter(pair, user):
-    assert "outside this model's range" in user.fails("run", "-c", "99999", *BRIEF)
+    assert "outside this model's range" in user.fails("run", "-m", "smollm2", "-c", "99999", *BRIEF)
     assert "warning" not in user.said
 
 
@@ -165,7 +167,7 @@ def test_a_named_drafter(bough, hub, user):
     ("name", "cause"), [("lokup", "no such file"), (REPO, "the repository does not")]
 )
 def test_a_missing_named_drafter_is_refused_before_the_model_is_fetched(hub, user, name, cause):
-    message = user.fails("run", "--draft", name, *BRIEF)
+    message = user.fails("run", "-m", "smollm2", "--draft", name, *BRIEF)
     assert "--draft takes auto, off, lookup, mtp or a model" in message and cause in message
     assert not hub.fetched()
 

@@ -264,8 +264,8 @@ def test_a_command_pulls_its_model_and_quant_overrides_the_name(hub, user):
     assert q4 != q8
     assert user.run(*command, "-m", f"{REPO}:q4_0") == q4
     assert user.run(*command, "-m", f"{REPO}:q4_0", "--quant", "q8_0") == q8
-    hub.publish(tiny_model(), "HuggingFaceTB/SmolLM2-1.7B-Instruct")
-    assert user.run(*command) == user.run(*command, "-m", TINY, "--quant", "q4_k")
+    hub.publish(tiny_model(), "HuggingFaceTB/SmolLM3-3B")
+    assert user.run(*command) == user.run(*command, "-m", TINY, "--quant", "q5_k")
 
 
 def test_list_leaves_out_all_but_language_models(hub, user, library):

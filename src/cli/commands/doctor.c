@@ -97,7 +97,7 @@ static void print_prompts(void) {
 
 static void print_entry(const catalog_entry *entry, device_memory spare) {
     uint64_t memory = catalog_memory(entry, entry->useful_context, spare.on_gpus, spare.in_all);
-    catalog_offer offer = catalog_estimate(entry, memory);
+    catalog_offer offer = catalog_estimate(entry, entry->useful_context, memory);
     bool drafted;
     int context = catalog_context(entry, offer.bytes, memory, &drafted);
     size_text drafter = size_in_words(catalog_budget(entry, 0).weights);
@@ -105,7 +105,7 @@ static void print_entry(const catalog_entry *entry, device_memory spare) {
     const char *where = !spare.on_gpus            ? ""
                         : memory <= spare.on_gpus ? ", on the GPU"
                                                   : ", partly on the CPU";
-    printf("%-16s %-8s %8s %9s  ", entry->alias, offer.label, size_in_words(offer.bytes).text,
+    printf("%-20s %-8s %8s %9s  ", entry->alias, offer.label, size_in_words(offer.bytes).text,
            drafted ? drafter.text : without);
     if (context < MIN(LEAST_CONTEXT, entry->context))
         puts("does not fit");
@@ -114,7 +114,7 @@ static void print_entry(const catalog_entry *entry, device_memory spare) {
 }
 
 static void print_catalog(device_memory spare) {
-    printf("\n%-16s %-8s %8s %9s  %s\n", "model", "quant", "size", "drafter", "context");
+    printf("\n%-20s %-8s %8s %9s  %s\n", "model", "quant", "size", "drafter", "context");
     for (size_t i = 0; catalog_at(i); i++) print_entry(catalog_at(i), spare);
     puts("\nThese are estimates from parameter counts, for the memory that is free now.\n"
          "bough pull MODEL chooses by the real sizes of the files.");
