@@ -12,7 +12,7 @@ from huggingface_hub import snapshot_download
 from repository import ROOT
 from serving import PATIENCE, Server
 from tokenizer_support import Driver, corpus
-from tokenizers import Tokenizer
+from tokenizers import Tokenizer, pre_tokenizers
 
 GOLDENS = ROOT / "tests" / "data" / "real"
 REPOS = {
@@ -35,6 +35,12 @@ def find(name, form="folder"):
 @pytest.mark.parametrize("name", REPOS)
 def test_the_tokenizer_matches(drivers, name, form):
     oracle = Tokenizer.from_file(str(find(name) / "tokenizer.json"))
+    if (name, form) == (
+        "granite",
+        "gguf",
+    ):  # the converter names a pre-tokenizer that splits digits
+        steps = [pre_tokenizers.Digits(individual_digits=True), oracle.pre_tokenizer]
+        oracle.pre_tokenizer = pre_tokenizers.Sequence(steps)
     added = tuple(token.content for _, token in sorted(oracle.get_added_tokens_decoder().items()))
     texts = [(GOLDENS / "text.txt").read_text(), *added, *corpus(2, 400, added)]
     expected = [oracle.encode(text).ids for text in texts]

@@ -105,7 +105,7 @@ static void print_entry(const catalog_entry *entry, device_memory spare) {
     const char *where = !spare.on_gpus            ? ""
                         : memory <= spare.on_gpus ? ", on the GPU"
                                                   : ", partly on the CPU";
-    printf("%-20s %-8s %8s %9s  ", entry->alias, offer.label, size_in_words(offer.bytes).text,
+    printf("%-21s %-8s %8s %9s  ", entry->alias, offer.label, size_in_words(offer.bytes).text,
            drafted ? drafter.text : without);
     if (context < MIN(LEAST_CONTEXT, entry->context))
         puts("does not fit");
@@ -114,7 +114,7 @@ static void print_entry(const catalog_entry *entry, device_memory spare) {
 }
 
 static void print_catalog(device_memory spare) {
-    printf("\n%-20s %-8s %8s %9s  %s\n", "model", "quant", "size", "drafter", "context");
+    printf("\n%-21s %-8s %8s %9s  %s\n", "model", "quant", "size", "drafter", "context");
     for (size_t i = 0; catalog_at(i); i++) print_entry(catalog_at(i), spare);
     puts("\nThese are estimates from parameter counts, for the memory that is free now.\n"
          "bough pull MODEL chooses by the real sizes of the files.");
