@@ -166,9 +166,9 @@ fake_device *fake_open(int vocabulary, bool stateful) {
     fake_device *device = NEW(fake_device, &error);
     REQUIRE(device);
     *device = (fake_device){
-        {"fake", 1, 0, PAGE_TOKENS * sizeof(bough_token), state_bytes, .reserve = reserve, run,
-         commit, .transfer_page = transfer_page, transfer_state, discard_page,
-         .close = close_device},
+        {"fake", 1, .page_bytes = PAGE_TOKENS * sizeof(bough_token), state_bytes,
+         .reserve = reserve, run, commit, .transfer_page = transfer_page, transfer_state,
+         discard_page, .close = close_device},
         vocabulary,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .allowed = INT_MAX,
