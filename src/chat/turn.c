@@ -15,30 +15,6 @@ static bool take_stops(chat_turn *turn, bough_request_options *options, bough_er
     return reply_open(&turn->parts.stopper, turn->stops, count, false, 0, error);
 }
 
-/* If a marker has a token, the same characters in ordinary tokens are just text: a model may quote
- * them from a file. */
-static void look_for(chat_turn *turn, const char *markers) {
-    char *spelled = turn->parser.in.spelled;
-    for (; *markers; markers++) {
-        bough_token token = tokenizer_marker(turn->opening.vocabulary, marker_text(*markers));
-        turn->markers[(uint8_t)*markers - FIRST_MARKER] = token;
-        if (token < 0) spelled[strlen(spelled)] = *markers;
-    }
-}
-
-static void start_parser(chat_turn *turn) {
-    const chat_opening *opening = &turn->opening;
-    turn->parser = (reply_parser){opening->syntax, turn->tools, &turn->parts};
-    for (int i = 0; i < MARKER_COUNT; i++) turn->markers[i] = -1;
-    if (opening->syntax == SYNTAX_CHANNELS) {
-        look_for(turn, MESSAGE_START MESSAGE_BODY MESSAGE_END);
-    } else {
-        look_for(turn, opening->start == START_ANSWER ? "" : THINK_OPEN THINK_CLOSE);
-        look_for(turn, turn->tools ? CALL_OPEN CALL_CLOSE : "");
-    }
-    parser_start(&turn->parser, opening->start);
-}
-
 static bool prepare(chat_turn *turn, const chat_template *chat, const chat_request *wanted,
                     bough_request_options *options, bough_error *error) {
     const chat_opening *opening = &turn->opening;
@@ -51,8 +27,11 @@ static bool prepare(chat_turn *turn, const chat_template *chat, const chat_reque
     options->image_count = wanted->turns.image_count;
     if (json_count(wanted->turns.tools)) turn->tools = json_keep(wanted->turns.tools);
     turn->parts.single_call = wanted->single_call;
-    start_parser(turn);
-    turn->parser.constrained = wanted->must_call || wanted->callable.length;
+    turn->parser = (reply_parser){.syntax = opening->syntax,
+                                  .tools = turn->tools,
+                                  .parts = &turn->parts,
+                                  .constrained = wanted->must_call || wanted->callable.length};
+    parser_start(&turn->parser, opening->start, opening->vocabulary);
     bool drop_space = !opening->continues && tokenizer_strips_first_space(opening->vocabulary);
     return reply_open(&turn->characters, NULL, 0, drop_space, 0, error);
 }
@@ -68,11 +47,10 @@ chat_turn *turn_open(const chat_template *chat, const chat_request *wanted,
 static void take_token(chat_turn *turn, bough_token token) {
     const tokenizer *vocabulary = turn->opening.vocabulary;
     reply_parser *parser = &turn->parser;
-    int marker = 0;
-    while (marker < MARKER_COUNT && turn->markers[marker] != token) marker++;
-    if (marker < MARKER_COUNT) {
+    char marker = parser_marker_of(parser, token);
+    if (marker) {
         input_add(&parser->in, reply_finish(&turn->characters));
-        input_add_marker(&parser->in, (char)(FIRST_MARKER + marker));
+        input_add_marker(&parser->in, marker);
     } else if (tokenizer_is_control(vocabulary, token)) {
         parser_add_control(parser, tokenizer_piece(vocabulary, token));
     } else {

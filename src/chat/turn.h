@@ -15,7 +15,6 @@ typedef struct {
     chat_constraint constraint;
     json *tools;
     slice stops[MAX_STOP_STRINGS];
-    bough_token markers[MARKER_COUNT]; /* -1 for those that are spelled, or not looked for */
     reply_text characters;
     reply_parser parser;
 } chat_turn;

@@ -69,6 +69,7 @@ static checkpoint *open_network(const family_registry *known, const char *path, 
     files->wanted = wanted;
     bool ok = path_is_folder(path) ? open_folder(files, known, path, error)
                                    : open_gguf(files, known, path, error);
+    if (ok) files->text.thinks_only_if_asked = files->config.family->thinks_only_if_asked;
     if (ok && mtp) drafter_from_trunk(&files->config);
     if (ok &&
         drafter_read_tokens(&files->stored, &files->config, &files->layout, &files->scored_tokens,

@@ -133,6 +133,7 @@ typedef struct {
     int stop_count;
     const char *chat_template;      /* NULL if there is none */
     const char *tool_chat_template; /* the variant named "tool_use", or NULL */
+    bool thinks_only_if_asked;      /* from the model's family */
 } text_config;
 
 typedef struct tensor_transform tensor_transform;

@@ -49,6 +49,9 @@ struct model_family {
     const char *activation_key; /* in config.json; NULL: "hidden_act" */
     rope_rules rope;
     bool has_experts;
+    /* A chat request that says nothing about reasoning gets none, whatever the template's default.
+     */
+    bool thinks_only_if_asked;
 
     name_table tensors;    /* its own rows, which go before the common ones */
     bool gguf_interleaves; /* GGUF stores Q and K so that RoPE pairs neighbouring rows */

@@ -65,6 +65,7 @@ bool runner_start(runner *out, const bough_model_options *wanted,
 bool runner_start_with(runner *out, const bough_model_options *wanted, const char *embed_model,
                        const bough_engine_options *limits, bough_error *error) {
     *out = (runner){0};
+    if (!jinja_check_clock(error)) return false;
     if (embed_model && !find_embedder(out, embed_model, wanted->path ? NULL : wanted->quant, error))
         return false;
     if (embed_model && !wanted->path) return open_embedder(out, wanted, limits->max_memory, error);

@@ -51,6 +51,8 @@ const model_family SMOLLM3 = {
     .hf_name = "smollm3",
     .defaults = {.context = 32768, .norm_epsilon = 1e-6F, .tied = true},
     .rope = {.base = 2e6},
+    /* It is the default model, whose reasoning takes minutes on a CPU. */
+    .thinks_only_if_asked = true,
     .gguf_interleaves = true,
     .gguf_ignores_merges = true,
     .read_config = read_config,

@@ -14,15 +14,15 @@ TAGS = ["<think>", "</think>", "<tool_call>", "</tool_call>", "<tool_response>",
 CONTROLS = ["<|start|>", "<|message|>", "<|eom|>", "<|eot|>"]
 
 
-def make_model(folder, template, context, tags):
+def make_model(folder, template, context, tags, controls=CONTROLS):
     """The tiny Qwen3, whose last merges give way to markers. As in Qwen, tags are not special."""
     copy_model(DATA / "tiny" / "qwen3", folder, context, template)
     tokenizer = json.loads((folder / "tokenizer.json").read_text())
     model, added = tokenizer["model"], tokenizer["added_tokens"]
-    for marker in tags + CONTROLS:
+    for marker in [*tags, *controls]:
         number = model["vocab"].pop("".join(model["merges"].pop()))
         model["vocab"][marker] = number
-        added.append(added[0] | {"id": number, "content": marker, "special": marker in CONTROLS})
+        added.append(added[0] | {"id": number, "content": marker, "special": marker in controls})
     (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
     return folder
 
@@ -41,10 +41,12 @@ def anthropic_client(server):
 class ScriptedServer(Server):
     """tests/drivers/scripted.c describes the files."""
 
-    def __init__(self, drivers, folder, template=TAGGED, context=4096, tags=TAGS, env=None):
+    def __init__(
+        self, drivers, folder, template=TAGGED, context=4096, tags=TAGS, env=None, controls=CONTROLS
+    ):
         text = template if isinstance(template, str) else template.read_text(encoding="utf-8")
         self.template = text
-        self.folder = make_model(folder / "scripted", text, context, tags)
+        self.folder = make_model(folder / "scripted", text, context, tags, controls)
         self.tokenizer = Tokenizer.from_file(str(self.folder / "tokenizer.json"))
         super().__init__(drivers / "scripted", self.folder, env=env)
         self.anthropic = anthropic_client(self)

@@ -127,14 +127,16 @@ def test_a_system_text_reaches_a_template_that_has_no_such_role(alternating):
     )
 
 
-def test_calls_become_text_for_a_template_that_takes_one_at_a_time(drivers, tmp_path):
-    objection = (
-        "{{ raise_exception('One.') if messages[1:] and messages[1].tool_calls|length > 1 }}"
-    )
+@pytest.mark.parametrize(("most", "tag"), [(1, "tool_response"), (2, "result")])
+def test_calls_become_text_for_a_template_that_takes_only_so_many(drivers, tmp_path, most, tag):
+    """The samples at load reveal the first limit, and only a request reveals the second."""
+    too_many = f"messages[1:] and messages[1].tool_calls|length > {most}"
+    objection = "{{ raise_exception('No.') if " + too_many + " }}"
     template = objection + (DATA / "templates" / "strict.jinja").read_text()
     with ScriptedServer(drivers, tmp_path, template) as server:
-        text = prompt(server, [*HELLO, reads("a", "b"), result("b", "B"), result("a", "A")])
-        assert re.findall("<result>\n(.)", text) == ["A", "B"] and text.count("<tool_call>") == 2
+        results = [result(name, name.upper()) for name in "bca"]
+        text = prompt(server, [*HELLO, reads("a", "b", "c"), *results])
+        assert re.findall(f"<{tag}>\n(.)", text) == list("ABC") and text.count("<tool_call>") == 3
 
 
 def test_an_objection_to_a_setting_is_still_reported(server):

@@ -13,6 +13,7 @@ from histories import (
 )
 from jinja2 import TemplateError
 from scripted import CHAT, MESSAGES, RESPONSES, ScriptedServer
+from syntaxes import SYNTAXES
 from templates import DATA, SHARED, TOOLS, as_transformers_takes, load_tokenizer, tool
 
 TEMPLATES = [*sorted((DATA / "templates").glob("*.jinja")), *SHARED]
@@ -71,10 +72,9 @@ def test_histories_and_continued_messages_render_as_in_transformers(server):
     assert min(compared.values()) >= 10, compared
 
 
-@pytest.mark.parametrize("path", [CHAT, RESPONSES, MESSAGES])
-def test_no_history_is_refused_or_loses_a_text(server, path):
+def check_unruly_histories(server, path, count):
     rng = random.Random(path)
-    for _ in range(100 if path == CHAT else 15):
+    for _ in range(count):
         messages, words = unruly_history(rng)
         tools = [tool("weather", "Looks.", {})] * (rng.random() < 0.5)
         body = request_body(path, messages, tools)
@@ -86,3 +86,14 @@ def test_no_history_is_refused_or_loses_a_text(server, path):
         else:
             prompt = server.prompt(path, **body)
         assert [prompt.count(word) for word in words] == [1] * len(words), json.dumps(body)
+
+
+@pytest.mark.parametrize("path", [CHAT, RESPONSES, MESSAGES])
+def test_no_history_is_refused_or_loses_a_text(server, path):
+    check_unruly_histories(server, path, 100 if path == CHAT else 15)
+
+
+@pytest.mark.parametrize("name", SYNTAXES)
+def test_no_syntax_refuses_a_history_or_loses_a_text(drivers, tmp_path, name):
+    with SYNTAXES[name].serve(drivers, tmp_path) as server:
+        check_unruly_histories(server, CHAT, 60)

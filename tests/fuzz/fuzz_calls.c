@@ -1,13 +1,27 @@
-/* A letter that picks the syntax, a model's reply, and the request's tools. However the reply is
- * cut into pieces, its reasoning, text and calls must be the same. */
+/* A letter that picks the syntax, one of settings, a model's reply, and the request's tools.
+ * However the reply is cut into pieces, its reasoning, text and calls must be the same. */
 #include "../random.h"
 #include "base/utf8.h"
 #include "chat/syntax/parser.h"
 #include "harness.h"
 
-/* Its bits are the syntax (2), the start (2), whether the reply is cut off, a stop string,
- * and whether it counts as held to a grammar. */
-typedef uint8_t setting;
+typedef struct {
+    const reply_syntax *syntax;
+    reply_start start;
+    bool cut, has_stop, constrained;
+} setting;
+
+static setting next_setting(slice *input) {
+    size_t count = 0;
+    while (SYNTAXES[count]) count++;
+    const reply_syntax *syntax = SYNTAXES[(next_byte(input) & 31) % count];
+    uint8_t bits = next_byte(input);
+    return (setting){.syntax = syntax,
+                     .start = (bits & 3) % 3,
+                     .cut = bits & 4,
+                     .has_stop = bits & 8,
+                     .constrained = bits & 16};
+}
 
 static void describe(const chat_part *part, bool only_tags, buffer *out) {
     slice text = buffer_view(&part->text);
@@ -31,10 +45,21 @@ static bool has_json_body(slice text) {
     return false;
 }
 
+static bool holds(slice text, const char *words) {
+    return words && memmem(text.data, text.length, words, strlen(words));
+}
+
+static bool holds_call_syntax(const reply_syntax *syntax, slice text) {
+    for (int i = 0; i < MARKER_COUNT; i++)
+        if (holds(text, syntax->markers.texts[i]) && (char)(FIRST_MARKER + i) != *THINK_OPEN &&
+            (char)(FIRST_MARKER + i) != *THINK_CLOSE)
+            return true;
+    return syntax->unopened == &BARE_CALLS && holds(text, "\"name\"");
+}
+
 /* Prose never becomes a call, and JSON needs no repair. */
-static void check_conservative(slice text, int calls) {
-    INVARIANT(!calls || memmem(text.data, text.length, "tool_call>", 10) ||
-              memmem(text.data, text.length, "<atem:invoke", 12));
+static void check_conservative(const reply_syntax *syntax, slice text, int calls) {
+    INVARIANT(!calls || holds_call_syntax(syntax, text));
     json *value = arguments_parse(trim_space(text), &(bool){false});
     if (!value) return;
     buffer repaired = {0};
@@ -49,13 +74,9 @@ static buffer parse(setting how, slice text, const json *tools, int most) {
     static const slice stop = {"\n\n", 2};
     bough_error error;
     part_list parts = {0};
-    require(reply_open(&parts.stopper, &stop, how >> 5 & 1, false, 0, &error), &error);
-    reply_parser parser = {(how & 3) % 3, tools, &parts, .constrained = how >> 7};
-    const char *markers = parser.syntax == SYNTAX_CHANNELS
-                              ? MESSAGE_START MESSAGE_BODY MESSAGE_END
-                              : THINK_OPEN THINK_CLOSE CALL_OPEN CALL_CLOSE;
-    memcpy(parser.in.spelled, markers, strlen(markers));
-    parser_start(&parser, (how >> 2 & 3) % 3);
+    require(reply_open(&parts.stopper, &stop, how.has_stop, false, 0, &error), &error);
+    reply_parser parser = {how.syntax, tools, &parts, .constrained = how.constrained};
+    parser_start(&parser, how.start, NULL);
     uint64_t random = seed_of(text);
     for (size_t at = 0, end; at < text.length; at = end) {
         end = at + 1 + (most ? (size_t)random_below(&random, most) : text.length);
@@ -64,20 +85,20 @@ static buffer parse(setting how, slice text, const json *tools, int most) {
         input_add(&parser.in, (slice){text.data + at, end - at});
         parser_run(&parser);
     }
-    parser_finish(&parser, how >> 4 & 1);
+    parser_finish(&parser, how.cut);
     buffer out = {0};
     /* A JSON call has a name, and a JSON body follows its function's tag. */
-    bool only_tags = !memmem(text.data, text.length, "name", 4) &&
-                     !memchr(text.data, '\\', text.length) && !has_json_body(text);
+    bool only_tags =
+        how.syntax->tags && !holds(text, "name") && !holds(text, "\\") && !has_json_body(text);
     for (size_t i = 0; i < parts.count; i++) describe(&parts.items[i], only_tags, &out);
-    check_conservative(text, parts.calls);
+    check_conservative(how.syntax, text, parts.calls);
     parser_free(&parser);
     parts_free(&parts);
     return out;
 }
 
 static void run(slice input) {
-    setting how = next_byte(&input);
+    setting how = next_setting(&input);
     buffer text = {0};
     utf8_add_repaired(&text, next_part(&input), true);
     json *tools;

@@ -3,6 +3,7 @@
 The inputs are the other tests' own samples. The words are the strings in the target's sources.
 """
 
+import itertools
 import json
 import random
 import re
@@ -15,6 +16,7 @@ sys.path.insert(0, str(ROOT / "tests" / "e2e"))
 
 import gguf  # noqa: E402
 import scripted  # noqa: E402
+import syntaxes  # noqa: E402
 import templates  # noqa: E402
 import tokenizer_support as tokenizing  # noqa: E402
 from image_files import picture, png_file, saved, user_turn  # noqa: E402
@@ -142,9 +144,14 @@ def calls_seeds(_):
     parameters = SCHEMAS["beside"] | scripted.WEATHER | {"additionalProperties": {"$ref": "#"}}
     tools = [{"function": {"name": "f", "parameters": parameters}}]
     for reply in SLIPS:
-        yield from (letter + joined(reply, tools) for letter in "AQ")
+        yield from (letters + joined(reply, tools) for letters in ("A@", "AD"))
     for reply in REPLIES:
-        yield from (letter + joined(reply, tools) for letter in "@EHJUa")
+        yield from (
+            letters + joined(reply, tools) for letters in ("@@", "AA", "@B", "BB", "AE", "AH")
+        )
+    calls = [("f", {"city": "Oslo", "days": 2}), ("f", {})]
+    for syntax, letter in itertools.product(syntaxes.SYNTAXES.values(), "CDEFGHIJKL"):
+        yield f"{letter}B" + joined(syntax.reply(calls, "So."), tools)
 
 
 def request_seeds(_):
@@ -218,16 +225,7 @@ TARGETS = {  # the seeds, and the sources that hold the words
     "tokenizer": (tokenizer_seeds, ["text/tokenizer/*.c"]),
     "jinja": (jinja_seeds, ["text/jinja/*.c"]),
     "schema": (schema_seeds, ["text/grammar/*.c"]),
-    "calls": (
-        calls_seeds,
-        [
-            "chat/syntax/*calls.c",
-            "chat/syntax/parser.c",
-            "chat/syntax/value_end.c",
-            "chat/syntax/arguments.c",
-            "chat/syntax/syntax.h",
-        ],
-    ),
+    "calls": (calls_seeds, ["chat/syntax/*.[ch]"]),
     "request": (
         request_seeds,
         ["server/**/*.c", "chat/template/conversation.c", "chat/template/variables.c"],

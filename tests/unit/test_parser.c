@@ -18,15 +18,19 @@ static const char TOOLS[] =
     "{\"function\": {\"name\": \"exact\", \"strict\": true, \"parameters\": {\"properties\": "
     "{\"s\": {\"type\": \"string\"}, \"i\": {\"type\": \"integer\"}}}}}]";
 
+extern const reply_syntax HERMES_SYNTAX, XML_SYNTAX, MUSE_GLIMMER_SYNTAX, GRANITE_SYNTAX,
+    LLAMA3_SYNTAX, MISTRAL_SYNTAX, DEEPSEEK_R1_SYNTAX, DEEPSEEK_V32_SYNTAX;
+
 typedef struct {
-    reply_syntax syntax;
+    const reply_syntax *syntax;
     reply_start start;
     bool cut, constrained;
 } setting;
 
-static const setting ANSWER = {SYNTAX_XML, START_ANSWER}, THINKING = {SYNTAX_XML, START_REASONING},
-                     OPEN = {SYNTAX_HERMES, START_UNDECIDED},
-                     MUSE = {SYNTAX_CHANNELS, START_UNDECIDED};
+static const setting ANSWER = {&XML_SYNTAX, START_ANSWER},
+                     THINKING = {&XML_SYNTAX, START_REASONING},
+                     OPEN = {&HERMES_SYNTAX, START_UNDECIDED},
+                     MUSE = {&MUSE_GLIMMER_SYNTAX, START_UNDECIDED};
 
 /* Writes parts as think«...», say«...» and NAME«...», with ! after one that was cut. */
 static void drain(part_list *parts, buffer *out) {
@@ -49,13 +53,11 @@ static buffer parse(setting how, const char *text, size_t first, int step) {
     REQUIRE_OK(json_parse(slice_of(TOOLS), SIZE_MAX, &tools, &error), error);
     REQUIRE_OK(reply_open(&parts.stopper, NULL, 0, false, 0, &error), error);
     reply_parser parser = {how.syntax, tools, &parts, .constrained = how.constrained};
-    snprintf(parser.in.spelled, sizeof parser.in.spelled, "%s",
-             how.syntax == SYNTAX_CHANNELS ? MESSAGE_START MESSAGE_BODY MESSAGE_END
-                                           : THINK_OPEN THINK_CLOSE CALL_OPEN CALL_CLOSE);
-    parser_start(&parser, how.start);
+    parser_start(&parser, how.start, NULL);
     buffer out = {0};
     for (size_t size = first; *text; size = (size_t)step) {
         size = strnlen(text, size);
+        while ((text[size] & 0xC0) == 0x80) size++; /* a parser is given whole characters */
         input_add(&parser.in, (slice){text, size});
         parser_run(&parser);
         drain(&parts, &out);
@@ -257,7 +259,7 @@ TEST(a_call_that_followed_a_grammar_has_no_slips) {
     expect(ANSWER,
            "<tool_call>\n<function=exact>\n" UNCLOSED("s", "a") ARGUMENT("i", "1") "</function>",
            "exact«{\"s\": \"a\\n<parameter=i>\\n1\"}»");
-    expect((setting){.syntax = SYNTAX_XML, .constrained = true},
+    expect((setting){.syntax = &XML_SYNTAX, .constrained = true},
            CALL(ARGUMENT("s", "</function></tool_call>")),
            "f«{\"s\": \"</function></tool_call>\"}»");
 }
@@ -326,7 +328,7 @@ TEST(prose_never_becomes_a_call) {
         expect(ANSWER, texts[i], parts.data);
         buffer_free(&parts);
     }
-    expect((setting){.syntax = SYNTAX_XML, .constrained = true}, UNOPENED(""),
+    expect((setting){.syntax = &XML_SYNTAX, .constrained = true}, UNOPENED(""),
            "say«" UNOPENED("") "»");
     expect(ANSWER, CALL("") UNOPENED("") CALL("") "\n" UNOPENED("") "!",
            "f«{}»f«{}»f«{}»say«\n" UNOPENED("") "!»");
@@ -403,6 +405,105 @@ TEST(channels) {
     expect(MUSE, " to be", "say« to be»");
 }
 
+#define LISTED(name, arguments) "{\"name\": \"" name "\", \"arguments\": " arguments "}"
+
+TEST(granite_calls) {
+    const setting how = {&GRANITE_SYNTAX, START_UNDECIDED};
+    expect(how, "So.\n<|tool_call|>[" LISTED("f", "{\"i\": 1}") ", " LISTED("g", "{}") "]",
+           "say«So.»f«{\"i\": 1}»g«{}»");
+    expect(how, "<tool_call>[{\"arguments\": {\"i\": 1}, \"name\": \"f\"}]</tool_call>",
+           "f«{\"i\":1}»");
+    expect(how, "<|tool_call|>{'name': 'f', 'arguments': {'b': True,}}", "f«{\"b\":true}»");
+    expect(how, "<|tool_call|>[{\"name\": \"f\", \"arguments\": {\"i\": 1", "f«{\"i\": 1}»");
+    expect(how, "[" LISTED("f", "{}") "]", "f«{}»");
+    expect(how, "So.\n[" LISTED("f", "{}") "]\n", "say«So.»f«{}»");
+    expect(how, "<think>Hm.</think><response>A</response>B</response>\n",
+           "think«Hm.»say«A</response>B»");
+    expect(how, "<response>A</response>", "say«<response>A</response>»");
+    expect(how, "<|tool_call|> Oh.", "say«<|tool_call|> Oh.»");
+}
+
+#define BARE(name, arguments) "{\"name\": \"" name "\", \"parameters\": " arguments "}"
+
+TEST(llama_calls) {
+    const setting how = {&LLAMA3_SYNTAX, START_ANSWER};
+    expect(how, BARE("f", "{\"s\": \";\"}") "; " BARE("g", "{}") ";", "f«{\"s\": \";\"}»g«{}»");
+    expect(how, "\n{\"type\": \"function\", \"name\": \"f\", \"parameters\": {}}", "f«{}»");
+    expect(how, "<|python_tag|>" BARE("g", "{i: 1,}"), "g«{\"i\": 1}»");
+    expect(how, "So.\n\n" BARE("f", "{}") "\n" BARE("f", "{}"), "say«So.»f«{}»f«{}»");
+    expect_split(how, "{\"name\": \"f\", \"parameters\": {\"s\": \"so", 99, -1, "f«{\"s\": \"so");
+    expect_cut(how, "{\"name\": \"f\", \"parameters\": {\"i\": 1,", "f«{\"i\": 1»!");
+}
+
+TEST(json_without_a_marker_is_a_call_only_where_one_would_stand) {
+    static const char *const texts[] = {
+        BARE("unknown", "{}"),           "Try " BARE("f", "{}"),
+        "```\n" BARE("f", "{}") "\n```", "So.\n" BARE("f", "{}") " is how.",
+        "So.\n" BARE("exact", "{}"),     "{\"name\": \"f\", \"age\": {}}"};
+    for (size_t i = 0; i < COUNT_OF(texts); i++) {
+        char parts[128];
+        snprintf(parts, sizeof parts, "say«%s»", texts[i]);
+        expect((setting){&LLAMA3_SYNTAX, START_ANSWER}, texts[i], parts);
+    }
+}
+
+TEST(mistral_calls) {
+    const setting how = {&MISTRAL_SYNTAX, START_UNDECIDED};
+    expect(how, "[THINK]Hm.[/THINK]So.[TOOL_CALLS]f[ARGS]{\"s\": \"[ARGS]\"}[TOOL_CALLS]g[ARGS]{}",
+           "think«Hm.»say«So.»f«{\"s\": \"[ARGS]\"}»g«{}»");
+    expect(how, "[TOOL_CALLS]f[CALL_ID]a1b2c3d4e[ARGS]{}", "f«{}»");
+    expect(how, "[TOOL_CALLS] [{\"name\": \"f\", \"arguments\": {}, \"id\": \"a1b2c3d4e\"}]",
+           "f«{}»");
+    expect(how, "[TOOL_CALLS]f{\"i\": 1[TOOL_CALLS] f [ARGS]{'i': 2", "f«{\"i\": 1}»f«{\"i\": 2}»");
+    expect(how, "[TOOL_CALLS]g[ARGS][TOOL_CALLS]f[ARGS]\"{\\\"i\\\": 1}\"", "g«{}»f«{\"i\": 1}»");
+    expect(how, "[THINK]Try [TOOL_CALLS]f[ARGS]{}", "think«Try»f«{}»");
+    expect(how, "[TOOL_CALLS] Oh.", "say«[TOOL_CALLS] Oh.»");
+    expect_cut(how, "So.[TOOL_CALLS]f[AR", "say«So.»!");
+}
+
+#define MARK(name) "<｜tool▁" name "｜>"
+#define FENCED(name, arguments)                                                                    \
+    MARK("call▁begin")                                                                             \
+    "function" MARK("sep") name "\n```json\n" arguments "\n```" MARK("call▁en"                   \
+                                                                     "d")
+
+TEST(deepseek_calls) {
+    const setting how = {&DEEPSEEK_R1_SYNTAX, START_ANSWER};
+    expect(how,
+           "So." MARK("calls▁begin") FENCED("f", "{\"s\": \"```\"}") "\n" FENCED("g", "{}")
+               MARK("calls▁end"),
+           "say«So.»f«{\"s\": \"```\"}»g«{}»");
+    expect(how, MARK("call▁begin") "function" MARK("sep") "{\n}" MARK("call▁end"),
+           "function«{\n}»");
+    expect(how, MARK("call▁begin") "g" MARK("sep") MARK("call▁end"), "g«{}»");
+    expect(how, "<｜tool_calls_begin｜>" FENCED("f", "{\"i\": 1") "<｜tool_calls_end｜>",
+           "f«{\"i\": 1\n}»");
+    expect(how, FENCED("f", "{}") MARK("calls▁end") "\n```c", "f«{}»say«\n```c»");
+}
+
+#define DSML_INVOKE(body) "<｜DSML｜invoke name=\"f\">\n" body "</｜DSML｜invoke>\n"
+#define DSML_OPEN(key, string) "<｜DSML｜parameter name=\"" key "\" string=\"" string "\">"
+#define DSML(key, string, value) DSML_OPEN(key, string) value "</｜DSML｜parameter>\n"
+
+TEST(dsml_calls) {
+    const setting how = {&DEEPSEEK_V32_SYNTAX, START_ANSWER};
+    expect(how,
+           "So.\n\n<｜DSML｜function_calls>\n" DSML_INVOKE(DSML("either", "true", "7"))
+               DSML_INVOKE(DSML("either", "false", "7")) "</｜DSML｜function_calls>",
+           "say«So.»f«{\"either\": \"7\"}»f«{\"either\": 7}»");
+    expect(how, DSML_INVOKE(DSML("i", "true", "7") DSML("s", "false", "7")),
+           "f«{\"i\": 7, \"s\": \"7\"}»");
+    expect(how, DSML_INVOKE(DSML_OPEN("s", "true") "a\n" DSML_OPEN("l", "false") "[1,]\n"),
+           "f«{\"s\": \"a\", \"l\": [1]}»");
+}
+
+/* A marker of the syntax, or one of the pieces. */
+static const char *random_piece(const reply_syntax *syntax, const char *const *pieces, size_t count,
+                                uint64_t *seed) {
+    const char *marker = syntax->markers.texts[random_bits(seed) % MARKER_COUNT];
+    return marker && random_bits(seed) % 3 == 0 ? marker : pieces[random_bits(seed) % count];
+}
+
 TEST(any_jumble_reads_the_same_however_it_is_cut) {
     static const char *const pieces[] = {
         "<think>",
@@ -437,6 +538,17 @@ TEST(any_jumble_reads_the_same_however_it_is_cut) {
         "}",
         "[",
         "<tool_call>{\"name\": \"f\", \"arguments\": {",
+        "{\"name\": \"f\", \"parameters\": {",
+        "}}",
+        "]",
+        ";",
+        "f",
+        "[TOOL_CALLS]f[ARGS]",
+        "<｜tool▁call▁begin｜>function<｜tool▁sep｜>f\n",
+        "```",
+        "<｜DSML｜invoke name=\"f\">",
+        "<｜DSML｜parameter name=\"either\" string=\"true\">",
+        "</｜DSML｜parameter>",
         "<|eom|>",
         "<|message|>",
         " to=",
@@ -448,14 +560,15 @@ TEST(any_jumble_reads_the_same_however_it_is_cut) {
         "</atem:parameter>",
         "</atem:invoke>",
     };
-    const setting settings[] = {ANSWER, THINKING, OPEN, MUSE};
+    size_t syntaxes = 0;
+    while (SYNTAXES[syntaxes]) syntaxes++;
     uint64_t seed = 1;
-    for (size_t round = 0; round < 4000; round++) {
-        setting how = settings[round % COUNT_OF(settings)];
-        how.cut = round % 3 == 0;
+    for (size_t round = 0; round < 8000; round++) {
+        setting how = {SYNTAXES[round % syntaxes], (reply_start)(random_bits(&seed) % 3),
+                       .cut = random_bits(&seed) % 3 == 0};
         buffer text = {0};
         for (int i = 0; i < 16; i++)
-            buffer_add_text(&text, pieces[random_bits(&seed) % COUNT_OF(pieces)]);
+            buffer_add_text(&text, random_piece(how.syntax, pieces, COUNT_OF(pieces), &seed));
         buffer whole = parse(how, text.data, text.length, 1);
         expect_split(how, text.data, 0, 1, buffer_view(&whole).data);
         expect_split(how, text.data, 0, 2 + (int)(round % 13), buffer_view(&whole).data);
@@ -498,6 +611,12 @@ int main(void) {
         cmocka_unit_test(strings_are_sent_before_their_call_ends),
         cmocka_unit_test(hermes_calls),
         cmocka_unit_test(channels),
+        cmocka_unit_test(granite_calls),
+        cmocka_unit_test(llama_calls),
+        cmocka_unit_test(json_without_a_marker_is_a_call_only_where_one_would_stand),
+        cmocka_unit_test(mistral_calls),
+        cmocka_unit_test(deepseek_calls),
+        cmocka_unit_test(dsml_calls),
         cmocka_unit_test(held_text_is_searched_only_where_it_is_new),
         cmocka_unit_test(any_jumble_reads_the_same_however_it_is_cut),
     };

@@ -2,17 +2,11 @@
 
 #include "base/numbers.h"
 #include "chat/syntax/json_repair.h"
-#include "chat/syntax/syntax.h"
 
 #include <stdio.h>
 #include <strings.h>
 
-enum {
-    ANY_KIND = KIND_BIT(JSON_OBJECT + 1) - 1,
-    MAX_VALUES = 100000,
-    MAX_VISITS = 1000,
-    MAX_STEPS = 1000000
-};
+enum { MAX_VALUES = 100000, MAX_VISITS = 1000, MAX_STEPS = 1000000 };
 
 const json *tool_named(const json *tools, slice name) {
     for (size_t i = 0; i < json_count(tools); i++) {

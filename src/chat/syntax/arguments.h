@@ -7,6 +7,7 @@
 /* A bit for each json_kind. */
 typedef unsigned kind_set;
 #define KIND_BIT(kind) (1U << (kind))
+enum { ANY_KIND = KIND_BIT(JSON_OBJECT + 1) - 1 };
 
 /* The "function" object of the tool with this name; NULL if there is none. */
 const json *tool_named(const json *tools, slice name);

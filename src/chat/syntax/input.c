@@ -2,6 +2,8 @@
 
 #include "base/numbers.h"
 
+#include <ctype.h>
+
 /* ---- Adding ---- */
 
 static void drop_front(buffer *text, size_t length) {
@@ -13,7 +15,7 @@ static void drop_front(buffer *text, size_t length) {
 /* The spelled marker that the text starts with, or may start with once more arrives; else 0. */
 static char marker_ahead(const reply_input *in, slice text) {
     for (const char *marker = in->spelled; *marker; marker++) {
-        slice wanted = slice_of(marker_text(*marker));
+        slice wanted = slice_of(marker_text(in->markers, *marker));
         if (memcmp(text.data, wanted.data, MIN(text.length, wanted.length)) == 0) return *marker;
     }
     return 0;
@@ -27,7 +29,7 @@ void input_add(reply_input *in, slice characters) {
     while (at < in->held.length) {
         slice rest = {in->held.data + at, in->held.length - at};
         char marker = marker_ahead(in, rest);
-        size_t length = marker ? strlen(marker_text(marker)) : 1;
+        size_t length = marker ? strlen(marker_text(in->markers, marker)) : 1;
         if (length > rest.length) break;
         buffer_add_byte(&in->text, marker ? marker : rest.data[0]);
         at += length;
@@ -48,16 +50,23 @@ void input_free(reply_input *in) {
 }
 
 void input_take(reply_input *in, size_t length, buffer *out) {
-    for (size_t end = in->at + length; in->at < end; in->at++) {
-        char byte = in->text.data[in->at];
-        if (is_marker(byte))
-            buffer_add_text(out, marker_text(byte));
-        else
-            buffer_add_byte(out, byte);
-    }
+    for (size_t end = in->at + length; in->at < end; in->at++)
+        marker_spell(in->markers, in->text.data[in->at], out);
 }
 
 /* ---- Searching. The text ends with a NUL, which no pattern matches. ---- */
+
+int patterns_add(pattern_list *list, patterns added) {
+    for (; added && *added; added++) {
+        INVARIANT(list->count < MAX_PATTERNS);
+        list->items[list->count++] = *added;
+    }
+    return list->count;
+}
+
+static bool is_word_byte(char byte) {
+    return byte > 0 && byte < 0x7F && (isalnum(byte) || strchr("_.-", byte));
+}
 
 static input_match match_one(slice text, bool ended, const char *pattern) {
     input_match found = {.length = SIZE_MAX};
@@ -72,8 +81,9 @@ static input_match match_one(slice text, bool ended, const char *pattern) {
         case '|': found.length = at; break;
         case '$': ok = at == text.length; break;
         case '*':
-            while (is_name_byte(text.data[at])) at++;
-            found.name = (slice){text.data + from, at - from};
+        case '@':
+            while ((*pattern == '*' ? is_name_byte : is_word_byte)(text.data[at])) at++;
+            if (!found.name.length) found.name = (slice){text.data + from, at - from};
             ok = at > from;
             break;
         default: ok = text.data[at++] == *pattern;
@@ -84,14 +94,14 @@ static input_match match_one(slice text, bool ended, const char *pattern) {
     return found;
 }
 
-static input_match match_at(const reply_input *in, size_t at, const char *const *patterns) {
+static input_match match_at(const reply_input *in, size_t at, patterns wanted) {
     slice rest = input_rest(in);
     /* A pattern that starts with white space has already failed at the start of this run. */
     bool inside_run = at > 0 && is_white_space(rest.data[at - 1]);
-    for (int i = 0; patterns[i]; i++) {
-        if (inside_run && patterns[i][0] == '~') continue;
+    for (int i = 0; wanted && wanted[i]; i++) {
+        if (inside_run && wanted[i][0] == '~') continue;
         input_match found =
-            match_one((slice){rest.data + at, rest.length - at}, in->ended, patterns[i]);
+            match_one((slice){rest.data + at, rest.length - at}, in->ended, wanted[i]);
         if (found.pattern == MATCH_NONE) continue;
         found.before = at;
         if (found.pattern != MATCH_UNSURE) found.pattern = i;
@@ -100,20 +110,17 @@ static input_match match_at(const reply_input *in, size_t at, const char *const 
     return (input_match){MATCH_NONE, at};
 }
 
-input_match input_starts(const reply_input *in, const char *const *patterns) {
-    return match_at(in, 0, patterns);
-}
+input_match input_starts(const reply_input *in, patterns wanted) { return match_at(in, 0, wanted); }
 
-input_match input_find_further(const reply_input *in, const char *const *patterns,
-                               size_t *searched) {
+input_match input_find_further(const reply_input *in, patterns wanted, size_t *searched) {
     for (size_t at = *searched;; at++) {
-        input_match found = match_at(in, at, patterns);
+        input_match found = match_at(in, at, wanted);
         if (found.pattern == MATCH_NONE && at < input_rest(in).length) continue;
         *searched = found.pattern >= 0 || in->ended ? 0 : at;
         return found;
     }
 }
 
-input_match input_find(const reply_input *in, const char *const *patterns) {
-    return input_find_further(in, patterns, &(size_t){0});
+input_match input_find(const reply_input *in, patterns wanted) {
+    return input_find_further(in, wanted, &(size_t){0});
 }

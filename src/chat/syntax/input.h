@@ -2,10 +2,11 @@
  * text while it is still growing. */
 #pragma once
 
-#include "chat/syntax/syntax.h"
+#include "chat/syntax/markers.h"
 
-/* Start from {0}, with `spelled` set. */
+/* Start from {0}, with the first two members set. */
 typedef struct {
+    const marker_set *markers;
     char spelled[MARKER_COUNT + 1]; /* the markers that have no token, and so arrive as text */
     buffer held;                    /* text that may be the start of such a marker */
     buffer text;                    /* whole characters and markers */
@@ -41,12 +42,26 @@ typedef struct {
 
 /* Patterns come in a list that ends with NULL; at one place the first wins. Their bytes stand for
  * themselves, except:
- *   ~  any white space, or none      *  a name          $  the end of the reply
+ *   ~  any white space, or none      $  the end of the reply
  *   ?  a newline, if there is one    |  what follows must match, but is not part of the match
- * Neither call uses any input. The first looks only at the start. */
-input_match input_starts(const reply_input *in, const char *const *patterns);
-input_match input_find(const reply_input *in, const char *const *patterns);
+ *   *  a name                        @  a name of letters, digits and _ . - alone
+ * A match gives the first name. */
+typedef const char *const *patterns;
+#define PATTERNS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+/* Several lists as one. Start from {0}. */
+enum { MAX_PATTERNS = 15 };
+typedef struct {
+    const char *items[MAX_PATTERNS + 1];
+    int count;
+} pattern_list;
+/* Returns the new count. NULL adds nothing. */
+int patterns_add(pattern_list *list, patterns added);
+
+/* Neither call uses any input. The first looks only at the start, and takes NULL for no patterns.
+ */
+input_match input_starts(const reply_input *in, patterns wanted);
+input_match input_find(const reply_input *in, patterns wanted);
 /* Like input_find, but resumes from *searched, for a caller that consumes no input until the result
  * is certain. *searched starts at 0, and is then reset to 0. */
-input_match input_find_further(const reply_input *in, const char *const *patterns,
-                               size_t *searched);
+input_match input_find_further(const reply_input *in, patterns wanted, size_t *searched);

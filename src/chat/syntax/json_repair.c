@@ -1,7 +1,6 @@
 #include "chat/syntax/json_repair.h"
 
 #include "base/utf8.h"
-#include "chat/syntax/syntax.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -15,10 +14,7 @@ enum { TUPLE = ',' };
 static bool is_one_of(char byte, const char *set) { return byte && strchr(set, byte); }
 
 static size_t copy_byte(char byte, buffer *out) {
-    if (is_marker(byte))
-        buffer_add_text(out, marker_text(byte));
-    else
-        buffer_add_byte(out, byte);
+    buffer_add_byte(out, byte);
     return 1;
 }
 
@@ -71,7 +67,7 @@ static size_t read_in_string(json_repair *self, slice text, bool ended, buffer *
     } else if ((uint8_t)byte < ' ') {
         buffer_format(out, "\\u%04x", byte);
     } else {
-        copy_byte(byte, out);
+        marker_spell(self->markers, byte, out);
     }
     return 1;
 }
@@ -145,7 +141,8 @@ static size_t read_outside(json_repair *self, slice text, bool ended, buffer *ou
     bool in_parentheses = innermost(self) == '(' || innermost(self) == TUPLE;
     if (self->depth && (is_one_of(byte, "}]") || (byte == ')' && in_parentheses)))
         return close_bracket(self, byte, out);
-    return copy_byte(byte, out);
+    marker_spell(self->markers, byte, out);
+    return 1;
 }
 
 size_t json_repair_add(json_repair *self, slice text, bool ended, buffer *out) {
@@ -153,7 +150,7 @@ size_t json_repair_add(json_repair *self, slice text, bool ended, buffer *out) {
     while (at < text.length && !self->done) {
         slice rest = {text.data + at, text.length - at};
         bool outside = !self->quote;
-        if (outside && rest.data[0] == *CALL_CLOSE) {
+        if (outside && self->ends && is_one_of(rest.data[0], self->ends)) {
             json_repair_close(self, out);
             self->done = true;
             break;

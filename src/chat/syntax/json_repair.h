@@ -6,15 +6,18 @@
 #pragma once
 
 #include "base/json.h"
+#include "chat/syntax/markers.h"
 
 /* Start from {0}. */
 typedef struct {
-    char quote; /* that opened the current string; 0 outside of strings */
-    char last;  /* the last byte outside of strings that was not white space */
+    const marker_set *markers; /* needed if the text holds any */
+    const char *ends;          /* optional: bytes that end the value, outside of strings */
+    char quote;                /* that opened the current string; 0 outside of strings */
+    char last;                 /* the last byte outside of strings that was not white space */
     size_t depth;
     char brackets[JSON_MAX_DEPTH]; /* the open ones */
     bool repeats_outermost;        /* a bracket of the outermost one's kind has opened inside it */
-    bool done;                     /* the outermost bracket has closed, or a </tool_call> is next */
+    bool done;                     /* the outermost bracket has closed, or one of `ends` is next */
 } json_repair;
 
 /* Appends what it can of the text, which may hold markers, and returns how many bytes it consumed.

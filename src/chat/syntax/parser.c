@@ -1,143 +1,113 @@
 #include "chat/syntax/parser.h"
 
+/* ---- For the states ---- */
+
 slice parser_take(reply_parser *parser, size_t length) {
     buffer_truncate(&parser->scratch, 0);
     input_take(&parser->in, length, &parser->scratch);
     return buffer_view(&parser->scratch);
 }
 
-/* Adds the text before the first match to a part, and passes over the match. */
-static int copy_until(reply_parser *parser, chat_part_kind kind, const char *const *patterns) {
-    input_match found = input_find(&parser->in, patterns);
+int parser_copy_until(reply_parser *parser, chat_part_kind kind, patterns ends) {
+    input_match found = input_find(&parser->in, ends);
     parts_add(parser->parts, kind, parser_take(parser, found.before));
     parser->in.at += found.length;
     return found.pattern;
 }
 
-static bool enter(reply_parser *parser, parser_state *state, const char *skip) {
+bool parser_enter(reply_parser *parser, parser_state *state) {
     parser->state = state;
-    parser->skip = skip;
     return true;
 }
 
-/* ---- <think> and <tool_call>. The white space that templates put around them is left out. ---- */
-
-static bool parse_answer(reply_parser *parser) {
-    static const char *const none[] = {NULL}, *const opened[] = {"~" CALL_OPEN, NULL};
-    static const char *const any[] = {"~" CALL_OPEN, UNOPENED_CALL_STARTS, NULL};
-    parser->reasoning = false;
-    input_match found = input_find(&parser->in, !parser->tools        ? none
-                                                : parser->constrained ? opened
-                                                                      : any);
-    parts_add(parser->parts, CHAT_TEXT, parser_take(parser, found.before));
-    if (found.pattern < 0) return false;
-    if (found.pattern == 0) parser->unopened_are_calls = false;
-    if (found.pattern == 0 || parser->unopened_are_calls)
-        return parser_enter_call(parser, parse_call);
-    return enter(parser, parse_unopened_call, NULL);
+bool parser_enter_call(reply_parser *parser, parser_state *state) {
+    parser->in_call = true;
+    return parser_enter(parser, state);
 }
 
 bool parser_reject_call(reply_parser *parser) {
     parts_add(parser->parts, CHAT_TEXT, buffer_view(&parser->opener));
     buffer_truncate(&parser->opener, 0);
     parser->in_call = false;
-    return enter(parser, parse_answer, NULL);
+    return parser_enter(parser, parser->syntax->layout->after_calls);
 }
 
-static bool end_reasoning(reply_parser *parser) {
-    parts_close(parser->parts, false);
-    return enter(parser, parse_answer, "\r\n");
+void parser_begin_call(reply_parser *parser, slice name) {
+    parts_begin_call(parser->parts, name);
+    buffer_truncate(&parser->opener, 0);
 }
 
-/* A call inside the reasoning is just part of the reasoning, unless the turn ends there, since
- * models sometimes forget to close their reasoning. So it is held back until that is known. */
-static bool parse_thought_call(reply_parser *parser) {
-    static const char *const end[] = {"~" THINK_CLOSE, NULL};
-    if (input_find_further(&parser->in, end, &parser->searched).pattern < 0)
-        return parser->in.ended && end_reasoning(parser);
-    copy_until(parser, CHAT_REASONING, end);
-    return end_reasoning(parser);
+slice parser_tool_name(const reply_parser *parser, slice written) {
+    bool is_padded =
+        !tool_named(parser->tools, written) && tool_named(parser->tools, trim_space(written));
+    return is_padded ? trim_space(written) : written;
 }
 
-static bool parse_reasoning(reply_parser *parser) {
-    static const char *const ends[] = {"~" THINK_CLOSE, NULL};
-    static const char *const ends_or_calls[] = {"~" THINK_CLOSE, "~|" CALL_OPEN, NULL};
-    parser->reasoning = true;
-    input_match found = input_find(&parser->in, parser->tools ? ends_or_calls : ends);
-    parts_add(parser->parts, CHAT_REASONING, parser_take(parser, found.before));
-    if (found.pattern != 0) return found.pattern > 0 && enter(parser, parse_thought_call, NULL);
-    parser->in.at += found.length;
-    return end_reasoning(parser);
+void parser_emit_arguments(reply_parser *parser, buffer *text) {
+    parts_add(parser->parts, CHAT_CALL, buffer_view(text));
+    parser->parts->failed |= text->failed;
+    buffer_free(text);
 }
 
-static bool parse_opening(reply_parser *parser) {
-    static const char *const think[] = {"~" THINK_OPEN, NULL};
-    input_match found = input_starts(&parser->in, think);
-    if (found.pattern == MATCH_UNSURE) return false;
-    parser->in.at += found.length;
-    return found.pattern == 0 ? enter(parser, parse_reasoning, WHITE_SPACE)
-                              : enter(parser, parse_answer, NULL);
+/* ---- The start and the end of a call ---- */
+
+/* What may follow the openers: a tag, a name, or a call as JSON, which may be in a list. */
+bool parse_call(reply_parser *parser) {
+    static const char *const objects[] = {"~[~|{", "~{|{", "~|{", NULL};
+    const reply_syntax *syntax = parser->syntax;
+    pattern_list next = {0};
+    int tags_end = patterns_add(&next, syntax->tags ? syntax->tags->functions : NULL);
+    int openers_end = patterns_add(&next, syntax->openers);
+    int heads_end = patterns_add(&next, syntax->heads);
+    patterns_add(&next, objects);
+    input_match found = input_starts(&parser->in, next.items);
+    if (found.pattern < 0) return found.pattern == MATCH_NONE && parser_reject_call(parser);
+    if (found.pattern < tags_end) return parser_enter(parser, parse_function);
+    input_take(&parser->in, found.length, &parser->opener);
+    if (found.pattern < openers_end) return true;
+    if (found.pattern >= heads_end) return parser_enter(parser, parse_json_call);
+    parser_begin_call(parser, parser_tool_name(parser, found.name));
+    return parser_enter(parser, parse_json_body);
 }
-
-/* ---- Channels. Templates add no white space, so none is left out. ---- */
-
-static parser_state parse_header;
-
-static bool end_message(reply_parser *parser) {
-    parts_close(parser->parts, false);
-    return enter(parser, parse_header, NULL);
-}
-
-static bool parse_message(reply_parser *parser) {
-    static const char *const end[] = {MESSAGE_END, NULL};
-    return copy_until(parser, parser->reasoning ? CHAT_REASONING : CHAT_TEXT, end) >= 0 &&
-           end_message(parser);
-}
-
-static bool parse_tool_message(reply_parser *parser) {
-    static const char *const ends[] = {"~" MESSAGE_END,
-                                       "~<atem:function_calls>|~<atem:invoke name=\"*\">",
-                                       "~|<atem:invoke name=\"*\">", NULL};
-    int found = copy_until(parser, CHAT_TEXT, ends);
-    return found == 0 ? end_message(parser)
-                      : found > 0 && parser_enter_call(parser, parse_function);
-}
-
-static bool parse_header(reply_parser *parser) {
-    static const char *const headers[] = {"~to=*" MESSAGE_BODY, "~" MESSAGE_BODY,
-                                          "~" MESSAGE_START "assistant~to=*" MESSAGE_BODY,
-                                          "~" MESSAGE_START "assistant~" MESSAGE_BODY, NULL};
-    input_match found = input_starts(&parser->in, headers);
-    parser->reasoning = slice_is(found.name, "self");
-    if (found.pattern == MATCH_UNSURE) return false;
-    bool to_tool = found.name.length && !parser->reasoning && !slice_is(found.name, "user");
-    parser->in.at += found.length;
-    return enter(parser, to_tool && parser->tools ? parse_tool_message : parse_message, NULL);
-}
-
-/* ---- Both ---- */
 
 bool parse_after_call(reply_parser *parser) {
-    /* None of these is text: the space at the end, repeated closers, or a comma between calls. */
-    static const char *const leftovers[] = {"~$", "~" CALL_CLOSE, "~</function>", "~,|~" CALL_OPEN,
-                                            NULL};
+    static const char *const end[] = {"~$", NULL};
+    pattern_list leftovers = {0};
+    patterns_add(&leftovers, end);
+    patterns_add(&leftovers, parser->syntax->closers);
     parser->in_call = false;
-    input_match found = input_starts(&parser->in, leftovers);
+    input_match found = input_starts(&parser->in, leftovers.items);
     if (found.pattern == MATCH_UNSURE) return false;
     parser->in.at += found.length;
-    return found.pattern > 0 ||
-           enter(parser, parser->syntax == SYNTAX_CHANNELS ? parse_tool_message : parse_answer,
-                 NULL);
+    return found.pattern > 0 || parser_enter(parser, parser->syntax->layout->after_calls);
 }
 
-void parser_start(reply_parser *parser, reply_start start) {
+/* ---- For the caller ---- */
+
+static bool can_appear(const reply_parser *parser, char marker, reply_start start) {
+    if (parser->syntax->layout->reasoning_header) return true;
+    return marker == *THINK_OPEN || marker == *THINK_CLOSE ? start != START_ANSWER
+                                                           : parser->tools != NULL;
+}
+
+void parser_start(reply_parser *parser, reply_start start, const tokenizer *vocabulary) {
+    reply_input *in = &parser->in;
+    in->markers = &parser->syntax->markers;
+    for (int i = 0; i < MARKER_COUNT; i++) {
+        char marker = (char)(FIRST_MARKER + i);
+        const char *text = can_appear(parser, marker, start) ? in->markers->texts[i] : NULL;
+        parser->tokens[i] = text && vocabulary ? tokenizer_marker(vocabulary, text) : -1;
+        if (text && parser->tokens[i] < 0) in->spelled[strlen(in->spelled)] = marker;
+    }
     parser->reasoning = start == START_REASONING;
-    if (parser->syntax == SYNTAX_CHANNELS)
-        enter(parser, start == START_UNDECIDED ? parse_header : parse_message, NULL);
-    else if (start == START_REASONING)
-        enter(parser, parse_reasoning, WHITE_SPACE);
-    else
-        enter(parser, start == START_UNDECIDED ? parse_opening : parse_answer, NULL);
+    parser->state = parser->syntax->layout->starts[start];
+    parser_run(parser);
+}
+
+char parser_marker_of(const reply_parser *parser, bough_token token) {
+    for (int i = 0; i < MARKER_COUNT; i++)
+        if (parser->tokens[i] == token) return (char)(FIRST_MARKER + i);
+    return 0;
 }
 
 void parser_run(reply_parser *parser) {
@@ -151,37 +121,25 @@ void parser_run(reply_parser *parser) {
 }
 
 void parser_add_control(reply_parser *parser, slice piece) {
-    bool channels = parser->syntax == SYNTAX_CHANNELS;
-    if (!parts_await_control(parser->parts, piece) || parser->reasoning || parser->in_call ||
-        (channels && parser->state != parse_message))
-        return;
+    if (!parts_await_control(parser->parts, piece) || parser->reasoning || parser->in_call) return;
+    const reply_layout *layout = parser->syntax->layout;
+    bool after_call = parser->state == parse_after_call;
+    if (after_call && layout->after_calls != layout->answer) return;
     /* What was held back in case it began a call comes first. */
     input_add_marker(&parser->in, 0);
     slice held = parser_take(parser, input_rest(&parser->in).length);
-    parts_add(parser->parts, CHAT_TEXT,
-              parser->state == parse_after_call ? trim_space(held) : held);
+    parts_add(parser->parts, CHAT_TEXT, after_call ? trim_space(held) : held);
     parser->searched = 0;
-    if (!channels) parser->state = parse_answer;
+    parser->state = layout->answer;
     parts_add_control(parser->parts, piece);
-}
-
-/* Whether the remaining input is an unfinished header or call, which should not be shown as
- * text. */
-static bool holds_syntax(const reply_parser *parser) {
-    parser_state *state = parser->state;
-    return parser->in_call || state == parse_header || state == parse_tool_message;
 }
 
 void parser_finish(reply_parser *parser, bool cut) {
     input_add_marker(&parser->in, 0);
     parser_run(parser);
-    if (cut && parser->state == parse_thought_call) {
-        parts_add(parser->parts, CHAT_REASONING,
-                  parser_take(parser, input_rest(&parser->in).length));
-    } else if (!cut || !holds_syntax(parser)) {
-        parser->in.ended = true;
-        parser_run(parser);
-    }
+    parser->cut = cut;
+    parser->in.ended = !cut || !parser->in_call;
+    parser_run(parser);
     parts_close(parser->parts, cut);
 }
 

@@ -13,57 +13,11 @@
 #define CUT_MARK "BOUGH_CONTINUES_HERE"
 #define CUT_MARK_AND_SPACE CUT_MARK " "
 
-/* Small models are sensitive to this wording. SmolLM2-1.7B calls tools for ever unless it is told
- * to answer, and it copies <tool_response> tags into its reply. */
-static const char RESULT_BEGIN[] = "The function returned this result:\n<result>\n";
-static const char RESULT_END[] = "\n</result>";
-static const char TOOLS_BEGIN[] = "You can call these functions, one on each line:\n<tools>";
-static const char TOOLS_END[] =
-    "\n</tools>\n\nTo call one, write its name and arguments as JSON in this form:\n<tool_call>\n"
-    "{\"name\": \"NAME\", \"arguments\": {\"PARAMETER\": VALUE}}\n</tool_call>\n\n"
-    "The user sends back the function's result. Then answer the question in your own words, in "
-    "plain text.";
+/* These wrap the text before a message's calls, while it travels in the message before that one. */
+#define MOVED_BEGIN "\x02"
+#define MOVED_END "\x03"
 
-/* ---- Tools as text ---- */
-
-static value calls_as_text(jinja_run *run, value message, const list *calls) {
-    value text = content_of(run, message);
-    for (size_t i = 0; i < calls->count; i++) {
-        value function = member_of(run, calls->items[i], "function");
-        dict *call = jinja_new_dict(run);
-        jinja_set_named(run, call, "name", member_of(run, function, "name"));
-        jinja_set_named(run, call, "arguments", member_of(run, function, "arguments"));
-        value body = jinja_to_json(run, jinja_mapping(call));
-        const char *open = jinja_truth(text) ? "\n<tool_call>\n" : "<tool_call>\n";
-        text = content_join(run, text, content_between(run, open, body, "\n</tool_call>"));
-    }
-    value out = new_message(run, "assistant", text);
-    value reasoning = member_of(run, message, "reasoning_content");
-    if (reasoning.kind == KIND_STRING) {
-        jinja_set_named(run, out.dict, "reasoning_content", reasoning);
-        jinja_set_named(run, out.dict, "thinking", reasoning);
-    }
-    return out;
-}
-
-static value message_as_text(jinja_run *run, value message) {
-    value calls = member_of(run, message, "tool_calls");
-    if (calls.kind == KIND_LIST) return calls_as_text(run, message, calls.list);
-    if (!has_role(run, message, "tool")) return message;
-    return new_message(run, "user",
-                       content_between(run, RESULT_BEGIN, content_of(run, message), RESULT_END));
-}
-
-static value tools_as_text(jinja_run *run, const list *tools) {
-    value lines = own_text(run, "");
-    for (size_t i = 0; i < tools->count; i++) {
-        value tool = jinja_to_json(run, member_of(run, tools->items[i], "function"));
-        lines = content_join(run, lines, content_between(run, "\n", tool, ""));
-    }
-    return content_between(run, TOOLS_BEGIN, lines, TOOLS_END);
-}
-
-/* ---- Channels ---- */
+/* ---- The variables ---- */
 
 static void complete_tools(jinja_run *run, const list *tools) {
     for (size_t i = 0; i < tools->count; i++) {
@@ -75,29 +29,15 @@ static void complete_tools(jinja_run *run, const list *tools) {
     }
 }
 
-/* Moves the reasoning and text before a message's calls to a message that does not end the turn. */
-static void split_off_text(jinja_run *run, list *out, value message) {
-    value text = content_of(run, message);
-    if (!jinja_truth(text) || member_of(run, message, "tool_calls").kind != KIND_LIST) return;
-    value first = new_message(run, "assistant", text);
-    jinja_set_named(run, first.dict, "reasoning_content",
-                    member_of(run, message, "reasoning_content"));
-    jinja_set_named(run, first.dict, "end_turn", jinja_bool(false));
-    jinja_set_named(run, message.dict, "reasoning_content", jinja_none());
-    jinja_set_named(run, message.dict, "content", own_text(run, ""));
-    jinja_append(run, out, first);
-}
-
-/* ---- The whole list ---- */
-
 /* A tool result or system message that is converted to a user message is merged with the user
  * message before it. `converted` tells the next call whether this message was converted. */
 static void add_message(jinja_run *run, const adaptation *changes, list *out, value message,
                         bool *converted) {
     const value *last = out->count ? &out->items[out->count - 1] : NULL;
     bool as_user = changes->late_system == LATE_SYSTEM_AS_USER, joins = *converted && as_user;
-    *converted = writes_calls_as_text(changes) && has_role(run, message, "tool");
-    if (writes_calls_as_text(changes)) message = message_as_text(run, message);
+    const reply_syntax *syntax = changes->tools.syntax;
+    *converted = changes->tools.results && has_role(run, message, "tool");
+    message = message_as_text(run, &changes->tools, message);
     value content = content_of(run, message);
     if (last && changes->late_system && has_role(run, message, "system")) {
         if (has_role(run, *last, "system")) {
@@ -113,7 +53,8 @@ static void add_message(jinja_run *run, const adaptation *changes, list *out, va
         add_paragraph(run, *last, content);
         return;
     }
-    if (changes->channels) split_off_text(run, out, message);
+    if (syntax && syntax->layout->split_message)
+        syntax->layout->split_message(run, out, message.dict);
     jinja_append(run, out, message);
 }
 
@@ -131,7 +72,23 @@ static list *fit_roles(jinja_run *run, const adaptation *changes, list *messages
     if (changes->fit >= FIT_USER_FIRST) messages = roles_start_with_user(run, messages);
     if (changes->fit >= FIT_ALTERNATING)
         messages = roles_alternate(run, messages, changes->last == LAST_CONTINUED);
+    if (changes->fit >= FIT_ALTERNATING || changes->tools.short_ids)
+        roles_renumber_calls(run, messages);
     return messages;
+}
+
+static void move_texts_back(jinja_run *run, const list *messages) {
+    for (size_t i = 0; i < messages->count; i++) {
+        value message = messages->items[i], text = content_of(run, message);
+        if (!jinja_truth(text) || member_of(run, message, "tool_calls").kind != KIND_LIST) continue;
+        if (!i || has_role(run, messages->items[i - 1], "assistant"))
+            jinja_fail(run, "the template has no place for the text before a call");
+        value before = messages->items[i - 1];
+        jinja_set_named(run, before.dict, "content",
+                        content_join(run, content_of(run, before),
+                                     content_between(run, MOVED_BEGIN, text, MOVED_END)));
+        jinja_set_named(run, message.dict, "content", own_text(run, ""));
+    }
 }
 
 void adapt_variables(jinja_run *run, const adaptation *changes, value *messages, value *tools) {
@@ -142,19 +99,21 @@ void adapt_variables(jinja_run *run, const adaptation *changes, value *messages,
                         content_between(run, "", content_of(run, last), CUT_MARK_AND_SPACE));
     }
     if (changes->schema) answer_schema_show(run, given, changes->schema);
-    bool has_tools = tools->kind == KIND_LIST, describes = has_tools && changes->tools_as_text;
+    bool has_tools = tools->kind == KIND_LIST, describes = has_tools && changes->tools.described;
     if (describes && !has_role(run, given->items[0], "system"))
         jinja_append(run, out, new_message(run, "system", own_text(run, "")));
     bool converted = false;
     for (size_t i = 0; i < given->count; i++)
         add_message(run, changes, out, given->items[i], &converted);
+    if (changes->writes_reasoning) reasoning_as_text(run, changes, out);
     if (describes) {
-        add_paragraph(run, out->items[0], tools_as_text(run, tools->list));
+        add_paragraph(run, out->items[0], tools_as_text(run, changes->tools.syntax, tools->list));
         *tools = jinja_none();
-    } else if (has_tools && (changes->channels || changes->fit >= FIT_ALTERNATING)) {
+    } else if (has_tools && needs_all_members(changes)) {
         complete_tools(run, tools->list);
     }
     messages->list = fit_roles(run, changes, out);
+    if (changes->tools.calls == CALLS_AFTER_MOVED_TEXT) move_texts_back(run, messages->list);
 }
 
 /* ---- The rendered prompt ---- */
@@ -196,6 +155,34 @@ bool adapt_relabel(jinja_output *prompt) {
     }
     if (!copied) return true;
     copy_range(&out, prompt, copied, prompt->text.length);
+    jinja_output_free(prompt);
+    *prompt = out;
+    return true;
+}
+
+/* The first offset from `at` on where the template or Bough wrote the words; else the length. */
+static size_t find_own(const jinja_output *prompt, size_t at, const char *words) {
+    while (at < prompt->text.length && !wrote_at(prompt, at, words)) at++;
+    return at;
+}
+
+bool adapt_move_text(jinja_output *prompt, const reply_syntax *syntax) {
+    jinja_output out = {0};
+    size_t copied = 0, length = prompt->text.length;
+    for (size_t begin; (begin = find_own(prompt, copied, MOVED_BEGIN)) < length;) {
+        size_t end = find_own(prompt, begin, MOVED_END);
+        size_t call = find_own(prompt, end, marker_text(&syntax->markers, *CALL_OPEN));
+        if (call == length) {
+            jinja_output_free(&out);
+            return false;
+        }
+        copy_range(&out, prompt, copied, begin);
+        copy_range(&out, prompt, end + 1, call);
+        copy_range(&out, prompt, begin + 1, end);
+        copied = call;
+    }
+    if (!copied) return true;
+    copy_range(&out, prompt, copied, length);
     jinja_output_free(prompt);
     *prompt = out;
     return true;

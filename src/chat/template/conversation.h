@@ -5,15 +5,18 @@
 #include "chat/template/prompt.h"
 #include "text/jinja/value.h"
 
-/* How a template expects an assistant's past tool calls. Most need neither of these. */
+/* How a template expects its variables. Most need none of these. */
 typedef struct {
-    bool text_arguments; /* as JSON text, not as an object */
-    bool null_content;   /* empty content as none, not as "" */
-} call_style;
+    bool listed_content;     /* even text alone as a list of parts */
+    const char *tools_name;  /* the tools under this name too */
+    const char *switch_name; /* enable_thinking under this name too */
+    bool text_arguments;     /* a call's arguments as JSON text, not as an object */
+    bool null_content;       /* empty content beside calls as none, not as "" */
+} variable_style;
 
 typedef struct {
     const conversation *turns;
-    call_style style;
+    variable_style style;
     history order;
     json *parsed; /* arguments that are being converted; free it after rendering */
 } conversation_reader;
@@ -31,8 +34,11 @@ static inline const json *message_calls(const json *message) {
     return message_has_role(message, "assistant") ? json_get(message, "tool_calls") : NULL;
 }
 
-static inline bool writes_calls_as_text(const adaptation *changes) {
-    return changes->tools_as_text || changes->fit == FIT_ONLY_TEXT;
+/* Whether the template fails on a tool with no description or parameters, or a result with no
+ * name. */
+static inline bool needs_all_members(const adaptation *changes) {
+    const reply_syntax *syntax = changes->tools.syntax;
+    return changes->fit >= FIT_ALTERNATING || (syntax && syntax->layout->needs_all_members);
 }
 
 /* conversation.c */
@@ -46,15 +52,23 @@ bool conversation_check(const conversation *turns, bough_error *error);
 void conversation_bind(jinja_run *run, dict *variables, conversation_reader *reader);
 
 /* adapt.c. adapt_variables changes the two lists that conversation_bind made. The others apply
- * LATE_SYSTEM_RELABELLED and LAST_CONTINUED to the rendered prompt, and return false if the
- * template does not allow it. */
+ * LATE_SYSTEM_RELABELLED, CALLS_AFTER_MOVED_TEXT and LAST_CONTINUED to the rendered prompt, and
+ * return false if the template does not allow it. */
 void adapt_variables(jinja_run *run, const adaptation *changes, value *messages, value *tools);
 bool adapt_relabel(jinja_output *prompt);
+bool adapt_move_text(jinja_output *prompt, const reply_syntax *syntax);
 bool adapt_cut(jinja_output *prompt);
+
+/* as_text.c */
+value tools_as_text(jinja_run *run, const reply_syntax *syntax, const list *tools);
+value message_as_text(jinja_run *run, const tool_habits *tools, value message);
+void reasoning_as_text(jinja_run *run, const adaptation *changes, const list *messages);
 
 /* roles.c. roles_alternate requires that only the first message is a system message. */
 void roles_fold_system(jinja_run *run, list *messages);
 list *roles_start_with_user(jinja_run *run, list *messages);
+/* Gives each call and its result an id of nine letters and digits, as Mistral's templates want. */
+void roles_renumber_calls(jinja_run *run, const list *messages);
 list *roles_alternate(jinja_run *run, list *messages, bool continues);
 
 /* answer_schema.c. The schema goes at the end, so that the prefix cache still covers

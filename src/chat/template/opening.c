@@ -66,6 +66,13 @@ static bool has_user(const json *messages) {
     return false;
 }
 
+static void use_only_text(tool_habits *tools) {
+    tools->calls = CALLS_AS_TEXT;
+    tools->results = RESULTS_EXPLAINED;
+    /* Calls that are messages of their own cannot stand inside another. */
+    if (tools->syntax->layout->split_message) tools->syntax = DEFAULT_SYNTAX;
+}
+
 /* Renders the conversation with the smallest change that the template accepts. If every attempt
  * fails, the last error is reported, since the history's shape cannot be its cause. */
 static bool render_fitted(const variant *chosen, conversation turns, jinja_output *out,
@@ -78,29 +85,55 @@ static bool render_fitted(const variant *chosen, conversation turns, jinja_outpu
         jinja_output_free(out);
         changes->fit++;
         if (changes->fit >= FIT_ALTERNATING) changes->late_system = LATE_SYSTEM_AS_USER;
+        if (changes->fit == FIT_ONLY_TEXT) use_only_text(&changes->tools);
     }
     return true;
 }
 
 /* Whether the prompt ends with these words, ignoring white space, and the template wrote them. */
 static bool ends_with(const jinja_output *prompt, const char *words) {
+    if (!words) return false;
     slice text = buffer_view(&prompt->text);
     while (text.length && strchr(WHITE_SPACE, text.data[text.length - 1])) text.length--;
     return slice_ends_with(text, words) && !prompt->plain.data[text.length - 1];
 }
 
-static reply_start find_start(const jinja_output *prompt, const variant *chosen) {
-    if (ends_with(prompt, marker_text(*THINK_OPEN))) return START_REASONING;
-    if (ends_with(prompt, marker_text(*THINK_CLOSE)) || !chosen->thinks) return START_ANSWER;
+static reply_start find_start(const chat_opening *opening, const variant *chosen) {
+    const marker_set *markers = &opening->syntax->markers;
+    if (opening->continues) return START_ANSWER;
+    if (ends_with(&opening->prompt, marker_text(markers, *THINK_OPEN))) return START_REASONING;
+    if (ends_with(&opening->prompt, marker_text(markers, *THINK_CLOSE)) || !chosen->thinks)
+        return START_ANSWER;
     return START_UNDECIDED;
 }
 
+/* Past reasoning is written only while the model thinks, since a template that has thinking off
+ * may give each past turn an empty block of its own. The system text can overrule the switch, as
+ * SmolLM3's /think does, so only the prompt shows which it is. */
+static bool render_opening(chat_opening *out, const variant *chosen, conversation turns,
+                           bough_error *error) {
+    bool *writes = &turns.changes.writes_reasoning;
+    *writes = chosen->drops_reasoning && turns.changes.thinking != SWITCH_OFF;
+    if (!render_fitted(chosen, turns, &out->prompt, error)) return false;
+    out->start = find_start(out, chosen);
+    if (!chosen->drops_reasoning || out->continues || *writes == (out->start != START_ANSWER))
+        return true;
+    *writes = !*writes;
+    jinja_output_free(&out->prompt);
+    return render_fitted(chosen, turns, &out->prompt, error);
+}
+
 /* Turns thinking off. Not every template has a switch for that, so this extends the prompt to where
- * the answer starts. With channels and tools, the model must still choose the recipient. */
+ * the answer starts. */
 static void stop_thinking(chat_opening *out, const chat_request *wanted) {
-    bool channels = out->syntax == SYNTAX_CHANNELS;
-    if (channels ? json_count(wanted->turns.tools) > 0 : out->start != START_REASONING) return;
-    chat_write(&out->prompt, slice_of(channels ? " to=user<|message|>" : "\n</think>\n\n"), false);
+    const char *added = out->syntax->layout->skip_reasoning(out->syntax, out->start,
+                                                            json_count(wanted->turns.tools) > 0);
+    if (!added) return;
+    for (; *added; added++)
+        chat_write(&out->prompt,
+                   is_marker(*added) ? slice_of(marker_text(&out->syntax->markers, *added))
+                                     : (slice){added, 1},
+                   false);
     out->start = START_ANSWER;
 }
 
@@ -116,25 +149,27 @@ bool opening_make(chat_opening *out, const chat_template *chat, const chat_reque
     conversation turns = wanted->turns;
     const variant *chosen = variant_for(chat, &turns, error);
     if (!chosen || !check_tool_names(turns.tools, error)) return false;
+    chat_switch thinking = thinking_of(wanted);
+    bool is_off_by_default = chat->thinks_only_if_asked && !thinking && !wanted->thinking_budget;
     turns.changes = (adaptation){
-        .thinking = thinking_of(wanted),
+        .thinking = is_off_by_default ? SWITCH_OFF : thinking,
         .keep_reasoning = wanted->keep_reasoning,
         .effort = wanted->effort ? chosen->efforts[wanted->effort - EFFORT_LOW] : NULL,
         .late_system = chosen->late_system,
         .system_as_user = chosen->system_as_user,
-        .tools_as_text = !chosen->has_tools,
-        .channels = chosen->syntax == SYNTAX_CHANNELS,
+        .tools = chosen->tools,
         .last = last_message_of(wanted),
     };
-    if (!choose_schema(wanted, &turns.changes, error) ||
-        !render_fitted(chosen, turns, &out->prompt, error) || !order_images(out, &turns, error) ||
-        !variant_syntax(chosen, json_count(turns.tools) ? turns.variables : NULL, &out->syntax,
+    out->continues = turns.changes.last == LAST_CONTINUED;
+    if (!variant_syntax(chosen, json_count(turns.tools) ? turns.variables : NULL, &out->syntax,
                         error))
         return false;
-    out->continues = turns.changes.last == LAST_CONTINUED;
-    out->start = out->continues ? START_ANSWER : find_start(&out->prompt, chosen);
-    if (!out->continues && turns.changes.thinking == SWITCH_OFF) stop_thinking(out, wanted);
-    out->may_think = out->start != START_ANSWER && turns.changes.thinking != SWITCH_OFF;
+    turns.changes.tools.syntax = out->syntax;
+    if (!choose_schema(wanted, &turns.changes, error) ||
+        !render_opening(out, chosen, turns, error) || !order_images(out, &turns, error))
+        return false;
+    if (!out->continues && thinking == SWITCH_OFF) stop_thinking(out, wanted);
+    out->may_think = out->start != START_ANSWER && thinking != SWITCH_OFF;
     return buffer_check(&out->prompt.text, error) && buffer_check(&out->prompt.plain, error) &&
            tokenizer_encode(chat->vocabulary, buffer_view(&out->prompt.text),
                             (const uint8_t *)out->prompt.plain.data, BOUGH_PARSE_SPECIAL,

@@ -1,7 +1,6 @@
 /* A chat request, independent of any API, and the prompt that opens its turn. */
 #pragma once
 
-#include "chat/syntax/syntax.h"
 #include "chat/template/prompt.h"
 
 typedef enum { EFFORT_UNSET, EFFORT_LOW, EFFORT_MEDIUM, EFFORT_HIGH, EFFORT_XHIGH } chat_effort;
@@ -29,7 +28,7 @@ typedef struct {
     token_list tokens;
     bough_image *images; /* the request's images, in the prompt's order */
     const tokenizer *vocabulary;
-    reply_syntax syntax;
+    const reply_syntax *syntax;
     reply_start start;
     bool may_think;
     bool continues; /* the reply continues the last message */

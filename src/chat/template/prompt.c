@@ -26,8 +26,10 @@ static void bind_inputs(jinja_run *run, dict *variables, void *context) {
 static bool run_template(const variant *chosen, const conversation *turns, jinja_output *out,
                          bough_error *error) {
     const adaptation *changes = &turns->changes;
-    inputs given = {.vocabulary = chosen->vocabulary, .reader.turns = turns};
-    if (!writes_calls_as_text(changes)) given.reader.style = chosen->style;
+    inputs given = {.vocabulary = chosen->vocabulary,
+                    .reader = {.turns = turns, .style = chosen->style}};
+    if (changes->tools.calls == CALLS_AS_TEXT)
+        given.reader.style.text_arguments = given.reader.style.null_content = false;
     size_t count = json_count(turns->messages) - (changes->last == LAST_OMITTED);
     bool ok = history_order(&given.reader.order, turns->messages, count,
                             changes->fit >= FIT_ALTERNATING, error) &&
@@ -43,6 +45,11 @@ bool variant_render(const variant *chosen, const conversation *turns, jinja_outp
     if (turns->changes.late_system == LATE_SYSTEM_RELABELLED && !adapt_relabel(out))
         return FAIL(error, BOUGH_UNSUPPORTED,
                     "the template has no place for a later system message");
+    if (!buffer_check(&out->text, error) || !buffer_check(&out->plain, error)) return false;
+    const tool_habits *tools = &turns->changes.tools;
+    if (tools->calls == CALLS_AFTER_MOVED_TEXT && !adapt_move_text(out, tools->syntax))
+        return FAIL(error, BOUGH_UNSUPPORTED,
+                    "the template has no place for the text before a call");
     if (!buffer_check(&out->text, error) || !buffer_check(&out->plain, error)) return false;
     return turns->changes.last != LAST_CONTINUED || adapt_cut(out) ||
            FAIL(error, BOUGH_UNSUPPORTED,
@@ -62,9 +69,10 @@ chat_template *chat_template_load(const text_config *config, const tokenizer *vo
         error_set(error, BOUGH_NOT_FOUND, "the model has no chat template");
         return NULL;
     }
-    chat_template *chat = NEW(chat_template, error);
+    chat_template *chat = jinja_check_clock(error) ? NEW(chat_template, error) : NULL;
     if (!chat) return NULL;
     chat->vocabulary = vocabulary;
+    chat->thinks_only_if_asked = config->thinks_only_if_asked;
     if (load_variant(&chat->usual, config->chat_template, "the model's chat template", vocabulary,
                      error) &&
         load_variant(&chat->with_tools, config->tool_chat_template,
@@ -75,6 +83,12 @@ chat_template *chat_template_load(const text_config *config, const tokenizer *vo
 }
 
 bool chat_template_thinks(const chat_template *chat) { return chat->usual.thinks; }
+
+const reply_syntax *chat_template_syntax(const chat_template *chat, bool *native) {
+    const variant *chosen = chat->with_tools.compiled ? &chat->with_tools : &chat->usual;
+    *native = chosen->has_syntax;
+    return chosen->tools.syntax;
+}
 
 void chat_template_free(chat_template *chat) {
     if (!chat) return;

@@ -2,7 +2,7 @@
  * loaded. */
 #pragma once
 
-#include "base/json.h"
+#include "chat/syntax/syntax.h"
 #include "text/jinja/jinja.h"
 #include "text/tokenizer/tokenizer.h"
 
@@ -32,15 +32,38 @@ typedef enum {
     LAST_CONTINUED, /* the prompt ends with its text, which the model continues */
 } last_message;
 
+/* How an assistant's past calls reach the prompt. */
+typedef enum {
+    CALLS_AS_GIVEN,
+    CALLS_AS_TEXT,          /* written into the message, in the syntax's spelling */
+    CALLS_AFTER_MOVED_TEXT, /* as given, and the text that the template would drop is put back */
+} past_calls;
+
+/* How their results do. The last two make a result a user's message. */
+typedef enum {
+    RESULTS_AS_GIVEN,
+    RESULTS_TAGGED,    /* between the syntax's tags */
+    RESULTS_EXPLAINED, /* after a sentence that says what it is */
+} past_results;
+
+/* What a template does with tools, and what Bough must do in its place. */
+typedef struct {
+    const reply_syntax *syntax; /* may be NULL if nothing is to be changed */
+    bool described;             /* Bough lists the tools in the system text */
+    bool short_ids;             /* the template wants ids of nine characters */
+    past_calls calls;
+    past_results results;
+} tool_habits;
+
 /* Changes that fit a conversation to a template; opening.c chooses them. A zeroed one changes
  * nothing but the order of tool results. */
 typedef struct {
     chat_switch thinking, keep_reasoning;
     const char *effort;
     late_system_style late_system;
-    bool system_as_user; /* the first system text starts the user's first message */
-    bool tools_as_text;  /* tools, calls and results are written into messages */
-    bool channels; /* text beside calls is a message of its own; tools have all their members */
+    bool system_as_user;   /* the first system text starts the user's first message */
+    bool writes_reasoning; /* past reasoning is written into its message's text */
+    tool_habits tools;
     fit_level fit;
     last_message last;
     const json *schema; /* the answer's schema, to be shown after the last message */
@@ -67,6 +90,9 @@ chat_template *chat_template_load(const text_config *config, const tokenizer *vo
 void chat_template_free(chat_template *chat);
 /* Whether replies may hold reasoning. */
 bool chat_template_thinks(const chat_template *chat);
+/* The syntax in which the model is to call tools. *native is false if the template has none that
+ * Bough knows, so that Bough's own prompt asks for one. */
+const reply_syntax *chat_template_syntax(const chat_template *chat, bool *native);
 
 /* Checks the messages, renders them with the generation prompt, and appends the tokens. Text from
  * the conversation never becomes a control token. An error in the conversation, or one that the

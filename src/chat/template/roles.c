@@ -63,19 +63,19 @@ static void merge(jinja_run *run, value first, value second) {
     jinja_set_named(run, first.dict, "thinking", reasoning);
 }
 
-/* Gives each call and its result an id of nine letters and digits, as Mistral's templates want.
- * history_order has put exactly one result after each call. */
-static void renumber_calls(jinja_run *run, const list *messages) {
+/* history_order has put the results in their calls' order, but the last may be missing. */
+void roles_renumber_calls(jinja_run *run, const list *messages) {
     unsigned number = 0;
     for (size_t i = 0; i < messages->count; i++) {
         value calls = member_of(run, messages->items[i], "tool_calls");
+        size_t result = i + 1;
         for (size_t j = 0; calls.kind == KIND_LIST && j < calls.list->count; j++) {
-            INVARIANT(i + 1 + j < messages->count);
-            value call = calls.list->items[j], result = messages->items[i + 1 + j];
             char id[16];
             snprintf(id, sizeof id, "c%08u", number++);
-            jinja_set_named(run, call.dict, "id", own_text(run, id));
-            jinja_set_named(run, result.dict, "tool_call_id", own_text(run, id));
+            jinja_set_named(run, calls.list->items[j].dict, "id", own_text(run, id));
+            if (result < messages->count && has_role(run, messages->items[result], "tool"))
+                jinja_set_named(run, messages->items[result++].dict, "tool_call_id",
+                                own_text(run, id));
         }
     }
 }
@@ -100,6 +100,5 @@ list *roles_alternate(jinja_run *run, list *messages, bool continues) {
         if (is_blank(run, content_of(run, out->items[i])) &&
             member_of(run, out->items[i], "tool_calls").kind != KIND_LIST)
             jinja_set_named(run, out->items[i].dict, "content", own_text(run, MISSING_TEXT));
-    renumber_calls(run, out);
     return out;
 }

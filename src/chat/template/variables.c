@@ -90,7 +90,7 @@ static value convert_parts(jinja_run *run, const json *message) {
     return user_list(parts);
 }
 
-static value convert_content(jinja_run *run, const json *message, call_style style) {
+static value convert_content(jinja_run *run, const json *message, variable_style style) {
     if (message_count_images(message)) return convert_parts(run, message);
     value text = jinja_text(join_texts(run, message, &(size_t){0}));
     bool only_calls = text.string->length == 0 && json_count(message_calls(message)) > 0;
@@ -130,7 +130,7 @@ static void label_result(jinja_run *run, const adaptation *changes, value result
                          const json *call) {
     const json *id = json_get(call, "id"), *name = json_get(json_get(call, "function"), "name");
     if (id) set_member(run, result.dict, "tool_call_id", jinja_from_json(run, id, true));
-    if (changes->channels || changes->fit >= FIT_ALTERNATING)
+    if (needs_all_members(changes))
         set_member(run, result.dict, "name", jinja_from_json(run, name, true));
 }
 
@@ -150,7 +150,7 @@ static value convert_entry(jinja_run *run, conversation_reader *reader, history_
                                       jinja_from_json(run, name, true), ":]\n");
         content = content_join(run, label, content);
     }
-    if (writes_calls_as_text(changes)) return new_message(run, "tool", content);
+    if (changes->tools.results) return new_message(run, "tool", content);
     /* Templates may refuse a result that answers no call. Hermes and Qwen models know
      * these tags. */
     return new_message(run, "user",
@@ -179,12 +179,24 @@ static value convert_tools(jinja_run *run, const conversation *turns) {
     return user_list(tools);
 }
 
+static void list_contents(jinja_run *run, const list *messages) {
+    for (size_t i = 0; i < messages->count; i++) {
+        value content = member_of(run, messages->items[i], "content");
+        if (content.kind != KIND_STRING) continue;
+        list *parts = jinja_new_list(run, 1);
+        jinja_append(run, parts, text_part(run, content.string));
+        set_member(run, messages->items[i].dict, "content", user_list(parts));
+    }
+}
+
 void conversation_bind(jinja_run *run, dict *variables, conversation_reader *reader) {
     const conversation *turns = reader->turns;
     jinja_set_named(run, variables, "add_generation_prompt",
                     jinja_bool(turns->changes.last != LAST_CONTINUED));
     jinja_set_named(run, variables, "documents", jinja_none());
     bind_settings(run, variables, &turns->changes);
+    if (reader->style.switch_name)
+        bind_switch(run, variables, reader->style.switch_name, turns->changes.thinking);
     for (json_member m = {0}; json_next(turns->variables, &m);)
         jinja_set_named(run, variables, m.key, jinja_from_json(run, m.value, true));
 
@@ -194,6 +206,9 @@ void conversation_bind(jinja_run *run, dict *variables, conversation_reader *rea
     for (size_t i = 0; i < count; i++)
         jinja_append(run, messages.list, convert_entry(run, reader, reader->order.entries[i]));
     adapt_variables(run, &turns->changes, &messages, &tools);
+    if (reader->style.listed_content) list_contents(run, messages.list);
+    if (reader->style.tools_name && tools.kind == KIND_LIST)
+        jinja_set_named(run, variables, reader->style.tools_name, tools);
     jinja_set_named(run, variables, "tools", tools);
     jinja_set_named(run, variables, "messages", messages);
 }

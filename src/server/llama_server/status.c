@@ -78,16 +78,20 @@ static void write_sampling(buffer *out, const bough_sampling *defaults) {
                   defaults->frequency_penalty);
 }
 
-/* Every chat template supports tools: if it has no format for them, they are described in text. */
+/* Clients offer tools only if `supports_tools` is set, and tools work with every chat template.
+ * `native_tools` says whether the syntax is the model's own, or one that Bough asks for. */
 static void write_capabilities(buffer *out, const chat_template *chat) {
     const char *tools = chat ? "true" : "false";
-    buffer_format(out,
-                  "{\"supports_tools\":%s,\"supports_tool_calls\":%s,\"supports_thinking\":%s}",
-                  tools, tools, chat && chat_template_thinks(chat) ? "true" : "false");
+    bool native = false;
+    buffer_format(out, "{\"supports_tools\":%s,\"supports_tool_calls\":%s,", tools, tools);
+    if (chat)
+        buffer_format(out, "\"tool_syntax\":\"%s\",", chat_template_syntax(chat, &native)->name);
+    buffer_format(out, "\"native_tools\":%s,\"supports_thinking\":%s}", native ? "true" : "false",
+                  chat && chat_template_thinks(chat) ? "true" : "false");
 }
 
-/* llama-server's route. `supports_thinking` and the fields from `device` to `draft` are Bough's
- * extensions. */
+/* llama-server's route. The capabilities from `tool_syntax` on, and the fields from `device` to
+ * `draft`, are Bough's extensions. */
 bool route_props(const api_call *call, bough_error *error) {
     (void)error;
     const served_model *served = call->served;

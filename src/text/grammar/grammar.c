@@ -239,6 +239,10 @@ grammar_block grammar_text_without(grammar *self, slice delimiter) {
     return grammar_characters(self, (character_rule){NULL, 0, GRAMMAR_UNBOUNDED});
 }
 
+grammar_block grammar_text_matching(grammar *self, const char *pattern, bool found) {
+    return free_text(self, &(condition){.pattern = slice_of(pattern), .negated = !found}, 1);
+}
+
 grammar_block grammar_space(grammar *self) {
     const condition space = {slice_of("^( |\n{1,2}[ \t]{0,64})?$")};
     if (!self->space) self->space = free_text(self, &space, 1);

@@ -55,6 +55,8 @@ grammar_block grammar_trie(grammar *self, trie_entry *entries, size_t count);
 grammar_block grammar_text_through(grammar *self, slice delimiter);
 /* Free text, perhaps empty, that does not hold `delimiter`; any text if that is empty. */
 grammar_block grammar_text_without(grammar *self, slice delimiter);
+/* Free text in which the regular expression finds a match, or with `found` false finds none. */
+grammar_block grammar_text_matching(grammar *self, const char *pattern, bool found);
 /* Nothing, a space, or one or two line feeds and up to 64 spaces or tabs. */
 grammar_block grammar_space(grammar *self);
 
@@ -68,6 +70,10 @@ grammar_block grammar_json_object(grammar *self);
  * no quotes, and never contains AFTER_VALUE (trimmed of white space). Other values are JSON. */
 typedef struct {
     const char *before_name, *after_name, *after_value;
+    const char *before_string, *before_other; /* optional: text before a value, by its type */
+    /* Optional: a part of BEFORE_NAME and AFTER_VALUE that only this block matches. */
+    const char *marker;
+    grammar_block marker_block;
 } parameter_format;
 grammar_block grammar_parameters(grammar *self, const json *schema, bool strict,
                                  const parameter_format *format);

@@ -166,6 +166,13 @@ static unsigned meant_types(compiler *self, const conjunction *all) {
     return types == TYPE_ANY && described ? described : types;
 }
 
+slice schema_type_label(const compiler *self, value_style style, bool is_string) {
+    const char *label = style != STYLE_BARE ? NULL
+                        : is_string         ? self->format->before_string
+                                            : self->format->before_other;
+    return slice_of(label ? label : "");
+}
+
 static grammar_block compile(compiler *self, const conjunction *all, value_style style) {
     grammar *out = self->out;
     for (int i = 0; i < all->count; i++) {
@@ -188,10 +195,15 @@ static grammar_block compile(compiler *self, const conjunction *all, value_style
         number_rule rule = schema_number_rule(self, all, !(types & TYPE_FRACTION));
         blocks[count++] = grammar_number(out, &rule);
     }
+    size_t string_place = types & TYPE_STRING ? count : SIZE_MAX;
     if (types & TYPE_STRING)
         blocks[count++] = schema_string(self, schema_value_rule(self, all, style));
     if (types & TYPE_ARRAY) blocks[count++] = array(self, all);
     if (types & TYPE_OBJECT) blocks[count++] = schema_object(self, all, STYLE_JSON);
+    for (size_t i = 0; i < count; i++) {
+        slice label = schema_type_label(self, style, i == string_place);
+        if (label.length) blocks[i] = GRAMMAR_SEQUENCE(out, grammar_text(out, label), blocks[i]);
+    }
     return grammar_choice(out, blocks, count);
 }
 

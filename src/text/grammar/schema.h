@@ -72,6 +72,8 @@ grammar_block schema_block(compiler *self, const conjunction *all, value_style s
 void schema_fail(compiler *self, bough_status status, const char *format, ...) PRINTF_LIKE(3);
 /* Notes a keyword that cannot be enforced, which is a failure in strict mode. `why` may be NULL. */
 void schema_unenforced(compiler *self, const char *keyword, const char *why);
+/* The text that states a value's type before it, which most formats leave empty. */
+slice schema_type_label(const compiler *self, value_style style, bool is_string);
 /* OPEN space INSIDE space CLOSE, or if it may be empty, OPEN space CLOSE. */
 grammar_block schema_brackets(compiler *self, const char *pair, grammar_block inside,
                               bool may_be_empty);

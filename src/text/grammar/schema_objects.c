@@ -166,14 +166,23 @@ static grammar_block value_of(object *self, const char *name, unsigned matched) 
     return schema_block(owner, &value, self->as_json ? STYLE_JSON : STYLE_BARE, where);
 }
 
+static grammar_block tag_of(const object *self, const char *text) {
+    grammar *out = self->owner->out;
+    const parameter_format *format = self->owner->format;
+    const char *marker = format->marker ? strstr(text, format->marker) : NULL;
+    if (!marker) return grammar_text(out, slice_of(text));
+    return GRAMMAR_SEQUENCE(out, grammar_text(out, (slice){text, (size_t)(marker - text)}),
+                            format->marker_block, tag_of(self, marker + strlen(format->marker)));
+}
+
 static grammar_block member_of(object *self, grammar_block name, grammar_block value) {
     grammar *out = self->owner->out;
     if (value == GRAMMAR_NOTHING) return value;
     if (self->as_json) return GRAMMAR_SEQUENCE(out, name, self->owner->colon, value);
     const parameter_format *format = self->owner->format;
-    return GRAMMAR_SEQUENCE(out, grammar_text(out, slice_of(format->before_name)), name,
+    return GRAMMAR_SEQUENCE(out, tag_of(self, format->before_name), name,
                             grammar_text(out, slice_of(format->after_name)), value,
-                            grammar_text(out, slice_of(format->after_value)));
+                            tag_of(self, format->after_value));
 }
 
 static grammar_block listed_member(object *self, const char *name, character_rule allowed) {

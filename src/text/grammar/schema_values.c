@@ -148,15 +148,23 @@ typedef struct {
 } value_choice;
 
 static void add_value(compiler *self, value_choice *choice, const json *value, value_style style) {
+    bool is_string = json_kind_of(value) == JSON_STRING;
+    slice label = schema_type_label(self, style, is_string);
     if (is_container(value)) {
-        choice->blocks[choice->block_count++] = spell(self, value);
+        grammar_block block = spell(self, value);
+        if (label.length)
+            block = GRAMMAR_SEQUENCE(self->out, grammar_text(self->out, label), block);
+        choice->blocks[choice->block_count++] = block;
         return;
     }
     size_t start = choice->spellings.length;
-    if (style == STYLE_BARE && json_kind_of(value) == JSON_STRING)
+    buffer_add(&choice->spellings, label.data, label.length);
+    if (style == STYLE_BARE && is_string) {
         buffer_add(&choice->spellings, json_string(value).data, json_string(value).length);
-    else if (!write_scalar(self, &choice->spellings, value))
+    } else if (!write_scalar(self, &choice->spellings, value)) {
+        buffer_truncate(&choice->spellings, start);
         return;
+    }
     choice->scalars[choice->scalar_count++] =
         (trie_entry){.text.length = choice->spellings.length - start, .then = GRAMMAR_EMPTY};
 }

@@ -1,7 +1,9 @@
 /* The functions that every template can call. */
 #include "text/jinja/builtin.h"
+#include "text/jinja/jinja.h"
 #include "text/jinja/text.h"
 
+#include <stdlib.h>
 #include <time.h>
 
 static value range(jinja_run *run, const call *c) {
@@ -82,12 +84,27 @@ static size_t write_directive(jinja_run *run, const string *format, size_t from,
     return from + length;
 }
 
+static bool read_clock(struct tm *now, bough_error *error) {
+    const long long end_of_9999 = 253402300799;
+    const char *pinned = getenv("SOURCE_DATE_EPOCH");
+    if (!pinned || !*pinned)
+        return localtime_r(&(time_t){time(NULL)}, now) ||
+               FAIL(error, BOUGH_INVALID, "the local time is unknown");
+    long long seconds = strtoll(pinned, NULL, 10);
+    return (!pinned[strspn(pinned, "0123456789")] && seconds <= end_of_9999 &&
+            gmtime_r(&(time_t){(time_t)seconds}, now)) ||
+           FAIL(error, BOUGH_INVALID,
+                "SOURCE_DATE_EPOCH must be whole seconds since 1970, from 0 to %lld, not '%.64s'",
+                end_of_9999, pinned);
+}
+
+bool jinja_check_clock(bough_error *error) { return read_clock(&(struct tm){0}, error); }
+
 static value strftime_now(jinja_run *run, const call *c) {
     const string *format = jinja_need_string(run, c->items[0], "a time format");
-    time_t seconds = time(NULL);
     struct tm now;
     jinja_spend(run, 100);
-    if (!localtime_r(&seconds, &now)) jinja_fail(run, "the local time is unknown");
+    if (!read_clock(&now, run->error)) jinja_escape(run);
     size_t begin = jinja_begin(run), written = 0;
     for (size_t at; (at = jinja_search(run, format, slice_of("%"), written)) != NOT_FOUND;) {
         jinja_write_part(run, format, written, at);

@@ -21,6 +21,10 @@ typedef struct {
  * fail by longjmp, so whatever needs freeing must be reachable from `context`. */
 typedef void jinja_binder(struct jinja_run *run, struct dict *variables, void *context);
 
+/* Templates read the local time, or in UTC the time that SOURCE_DATE_EPOCH pins. This fails if that
+ * variable has a bad value. */
+bool jinja_check_clock(bough_error *error);
+
 jinja_template *jinja_compile(slice source, bough_error *error);
 void jinja_free(jinja_template *compiled);
 

@@ -20,8 +20,10 @@ bool tokenizer_set_pieces(tokenizer *parts, bough_error *error) {
 /* Many models do not flag <think>, <tool_call> and their like as special. Added words and runs of
  * spaces are not markers: they are how the model reads ordinary text. */
 static bool is_bracketed(slice text) {
-    return text.length > 2 && ((slice_starts_with(text, "<") && slice_ends_with(text, ">")) ||
-                               (slice_starts_with(text, "[") && slice_ends_with(text, "]")));
+    return text.length > 2 &&
+           ((slice_starts_with(text, "<") && slice_ends_with(text, ">")) ||
+            (slice_starts_with(text, "[") && slice_ends_with(text, "]")) ||
+            (slice_starts_with(text, "｜") && slice_ends_with(text, "｜") && text.length > 6));
 }
 
 /* A token that is looked for in normalised text is itself normalised, for decoding too. */

@@ -5,7 +5,7 @@
  * <parameter> of its own. Any other place that could be the end is only a fallback. It counts if
  * the call then finishes without such a closing tag. The first one is kept, unless it turns out to
  * be the end of a call that the value quotes. */
-#include "chat/syntax/parser.h"
+#include "chat/syntax/tool_call_block.h"
 
 /* Whether the tool declares this parameter, and the call has not given it yet. */
 static bool is_awaited(const reply_parser *parser, slice key) {
@@ -23,7 +23,7 @@ static next_kind what_follows(const reply_parser *parser, size_t offset) {
         "~</function>",      "~" CALL_CLOSE,   "~$", "~<function=*>", "~" CALL_OPEN "~<function=",
         "~</*>~" CALL_CLOSE, "~<parameter=*>", NULL};
     reply_input ahead = input_ahead(&parser->in, offset);
-    input_match parameter = match_parameter_tag(parser, &ahead);
+    input_match parameter = xml_match_parameter(parser, &ahead);
     if (parameter.pattern == MATCH_UNSURE) return NEXT_UNSURE;
     if (parameter.pattern >= 0 && is_awaited(parser, parameter.name)) return NEXT_AWAITED_PARAMETER;
     int tag = input_starts(&ahead, tags).pattern;
@@ -39,10 +39,10 @@ typedef enum {
     END_AT_FALLBACK
 } verdict;
 
-static verdict if_followed_by(const reply_parser *parser, size_t offset,
-                              const char *const *patterns, verdict then) {
+static verdict if_followed_by(const reply_parser *parser, size_t offset, patterns next,
+                              verdict then) {
     reply_input ahead = input_ahead(&parser->in, offset);
-    int found = input_starts(&ahead, patterns).pattern;
+    int found = input_starts(&ahead, next).pattern;
     return found == MATCH_UNSURE ? END_UNSURE : found >= 0 ? then : END_NOT_HERE;
 }
 
@@ -122,7 +122,7 @@ static verdict judge(reply_parser *parser, input_match tag) {
     }
 }
 
-input_match find_value_end(reply_parser *parser) {
+input_match xml_find_value_end(reply_parser *parser) {
     static const char *const tags[] = {[CLOSING_TAG] = "?<~/~parameter~>",
                                        [FUNCTION_END] = "?</function>",
                                        [CALL_END] = ("?" CALL_CLOSE),
