@@ -6,6 +6,7 @@
 #include "plan/memory_needs.h"
 #include "plan/step.h"
 #include "plan/transfer.h"
+#include "plan/tuner.h"
 
 typedef struct backend backend;
 
@@ -19,6 +20,7 @@ struct backend {
         /* BUFFER_HIDDEN_STATES, valid from the end of one run to the start of the next. */
         *hidden_states;
     int dispatches; /* the GPU dispatches of the last run, and of the commits after it */
+    tuner *tuner;   /* of its matmuls on the CPU, or NULL */
 
     /* Replaces the pools of KV pages and sequence states; either count may be 0. Each takes memory
      * once it is used. A sequence of length 0 starts afresh, whatever its state held. */

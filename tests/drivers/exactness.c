@@ -2,10 +2,10 @@
  *
  * Draws a few token sequences, with stretches of embeddings at shifted positions as images make
  * them, and takes their logits one row at a time on one thread. Then it feeds them again under
- * random schedules: kernel set, threads, chunk sizes, batch mixes, page order, trees in which the
- * true path runs among decoys, and pages and states that are copied elsewhere as the cache does.
- * Every logit must keep its bits. With a drafter, which may be `mtp`, the schedules run the plan
- * that outputs its hidden states. Prints what it covered as JSON.
+ * random schedules: kernel set, threads, matmul settings, chunk sizes, batch mixes, page order,
+ * trees in which the true path runs among decoys, and pages and states that are copied elsewhere as
+ * the cache does. Every logit must keep its bits. With a drafter, which may be `mtp`, the schedules
+ * run the plan that outputs its hidden states. Prints what it covered as JSON.
  *
  * The variable DEVICE replaces the kernel sets. REFERENCE names another for the first logits. */
 #include "../devices.h"
@@ -69,6 +69,7 @@ static void start(trial *test, schedule *run, const char *device, int threads) {
     run->device = open_named(device, &test->model, threads, &error);
     if (!run->device || !run->device->reserve(run->device, PAGES, SEQUENCES, &error))
         give_up(&error);
+    if (run->device->tuner) tuner_scramble(run->device->tuner, test->seed);
     for (int i = 0; i < PAGES; i++) {
         int other = random_below(&test->seed, i + 1);
         run->pages[i] = run->pages[other];

@@ -118,6 +118,7 @@ static void discard_page(backend *self, int page) {
 static void close_executor(backend *self) {
     executor *cpu = (executor *)self;
     if (!cpu->host) pool_close(cpu->workers);
+    tuner_close(cpu->base.tuner);
     attention_close(cpu->attention);
     deltanet_close(cpu->deltanet);
     moe_close(cpu->experts);
@@ -192,7 +193,8 @@ static bool start_executor(executor *cpu, const char *kernels, bough_error *erro
     cpu->kernels = kernels_choose(kernels, error);
     if (!cpu->kernels) return false;
     snprintf(cpu->device, sizeof cpu->device, "cpu:%s", cpu->kernels->name);
-    if (!open_steps(cpu, error) ||
+    cpu->base.tuner = tuner_open(cpu->base.threads, error);
+    if (!cpu->base.tuner || !open_steps(cpu, error) ||
         !region_open(&cpu->scratch, carve_scratch(cpu, NULL), plan_is_encoder(cpu->model), error))
         return false;
     carve_scratch(cpu, cpu->scratch.data);

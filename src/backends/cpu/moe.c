@@ -37,6 +37,7 @@ typedef struct {
     const moe_step *step;
     operand input;
     int strips; /* of one expert's matrix */
+    int places; /* they are cut into ranges of this many, as in project.c */
 } experts_job;
 
 static pick *row_picks(const executor *cpu, int row) {
@@ -134,62 +135,96 @@ static void write_inner(void *context, int index, int worker) {
                       slot_values(state->inner, job->input.columns, slots.first + r), 0);
 }
 
-/* A task is one strip of one tile's expert. */
+/* A task is one place in each range of one tile's expert. */
 typedef struct {
     row_tile slots;
-    int expert, strip;
+    int expert, place;
     float *out; /* for the tile's first slot */
     size_t stride;
 } expert_task;
 
 /* `values` is where the results will be kept. */
 static expert_task begin_task(const experts_job *job, int index, float *values) {
-    const expert_tile *tile = &job->cpu->experts->tiles[index / job->strips];
-    int strip = index % job->strips, width = job->strips * STRIP;
-    float *out = slot_values(values, width, tile->slots.first) + strip * STRIP;
-    prefetch_patch(out, (size_t)width, tile->slots.rows);
-    return (expert_task){tile->slots, tile->expert, strip, out, (size_t)width};
+    const expert_tile *tile = &job->cpu->experts->tiles[index / job->places];
+    int place = index % job->places, width = job->strips * STRIP;
+    float *out = slot_values(values, width, tile->slots.first);
+    for (int strip = place; strip < job->strips; strip += job->places)
+        prefetch_patch(out + strip * STRIP, (size_t)width, tile->slots.rows);
+    return (expert_task){tile->slots, tile->expert, place, out, (size_t)width};
 }
 
-static void multiply(const experts_job *job, expert_task task, weight_id matrix, weight_id biases,
+/* Multiplies the task's strips, each of every matrix in turn. */
+static void multiply(const experts_job *job, expert_task task, const weight_id *matrices,
+                     int matrix_count, patch *out) {
+    matrix_strip strips[MAX_STREAMS];
+    int count = 0;
+    for (int strip = task.place; strip < job->strips; strip += job->places)
+        for (int i = 0; i < matrix_count; i++)
+            strips[count++] = (matrix_strip){matrices[i], task.expert * job->strips + strip};
+    operand_multiply(&job->input, strips, count, task.slots, out);
+}
+
+static void add_bias(const experts_job *job, expert_task task, int strip, weight_id biases,
                      patch *out) {
-    operand_multiply(&job->input, matrix, task.expert * job->strips + task.strip, task.slots, out);
     if (!biases) return;
     const weight_store *store = &job->cpu->weights;
     const cpu_weight *table = &store->items[biases];
     const float *own = weight_vector(store, biases) + task.expert;
     float bias[STRIP] = {0};
-    for (int o = 0, first = task.strip * STRIP; o < MIN(STRIP, table->columns - first); o++)
+    for (int o = 0, first = strip * STRIP; o < MIN(STRIP, table->columns - first); o++)
         bias[o] = own[(size_t)(first + o) * (size_t)table->rows];
     finish_job add = finish_in_place(out, task.slots.rows);
     add.bias = bias;
     job->cpu->kernels->finish(&add);
 }
 
-static void keep(expert_task task, const patch *part) {
+static void keep(expert_task task, int strip, const patch *part) {
     for (int r = 0; r < task.slots.rows; r++)
-        memcpy(task.out + r * task.stride, part->values[r], sizeof part->values[r]);
+        memcpy(task.out + r * task.stride + strip * STRIP, part->values[r], sizeof part->values[r]);
 }
 
-static void gated_patch(void *context, int index, int worker) {
+static void gated_patches(void *context, int index, int worker) {
     (void)worker;
     const experts_job *job = context;
+    const moe_step *moe = job->step;
     expert_task task = begin_task(job, index, job->cpu->experts->inner);
-    patch gate, up;
-    multiply(job, task, job->step->gate, job->step->gate_bias, &gate);
-    multiply(job, task, job->step->up, job->step->up_bias, &up);
-    job->cpu->kernels->join_gate(job->step->gating, gate.values[0], up.values[0],
-                                 task.slots.rows * STRIP);
-    keep(task, &gate);
+    patch parts[MAX_STREAMS], *gate = parts;
+    multiply(job, task, (weight_id[]){moe->gate, moe->up}, 2, parts);
+    for (int strip = task.place; strip < job->strips; strip += job->places, gate += 2) {
+        patch *up = gate + 1;
+        add_bias(job, task, strip, moe->gate_bias, gate);
+        add_bias(job, task, strip, moe->up_bias, up);
+        job->cpu->kernels->join_gate(moe->gating, gate->values[0], up->values[0],
+                                     task.slots.rows * STRIP);
+        keep(task, strip, gate);
+    }
 }
 
-static void down_patch(void *context, int index, int worker) {
+static void down_patches(void *context, int index, int worker) {
     (void)worker;
     const experts_job *job = context;
     expert_task task = begin_task(job, index, job->cpu->experts->results);
-    patch part;
-    multiply(job, task, job->step->down, job->step->down_bias, &part);
-    keep(task, &part);
+    patch parts[MAX_STREAMS], *part = parts;
+    multiply(job, task, &job->step->down, 1, parts);
+    for (int strip = task.place; strip < job->strips; strip += job->places, part++) {
+        add_bias(job, task, strip, job->step->down_bias, part);
+        keep(task, strip, part);
+    }
+}
+
+/* Runs a loop of `task`, which multiplies `matrices` matrices like this one for each tile. */
+static void multiply_tiles(experts_job *job, weight_id matrix, int matrices, pool_task *task) {
+    const executor *cpu = job->cpu;
+    const cpu_weight *weights = &cpu->weights.items[matrix];
+    int tiles = cpu->experts->tile_count, for_a_row = cpu->model->experts.used * matrices;
+    size_t bytes = (size_t)(for_a_row * job->strips) * strip_bytes(weights->type, weights->columns);
+    operand_begin(&job->input, (matmul_shape){weights->type, .routed = true, cpu->rows, bytes});
+    int ranges = DIVIDE_UP(operand_knob(&job->input, KNOB_STREAMS), matrices);
+    job->places = DIVIDE_UP(job->strips, ranges);
+    pool_run(cpu->workers, tiles * job->places, task, job);
+    /* Layers differ in how many experts their rows pick. Reading those sets the time of a few rows.
+     */
+    operand_end(&job->input, cpu->rows > TILE_ROWS ? 1 : tiles);
 }
 
 /* Starts the sum of a row's columns from `first` with the shared expert. */
@@ -233,12 +268,12 @@ void moe_run(executor *cpu, const moe_step *experts) {
     operand_expect(&gated.input, experts->gate);
     operand_expect(&gated.input, experts->up);
     pool_run(cpu->workers, cpu->rows, write_inputs, &gated);
-    pool_run(cpu->workers, tiles * gated.strips, gated_patch, &gated);
+    multiply_tiles(&gated, experts->gate, 2, gated_patches);
 
     experts_job down = {cpu, experts, {cpu}, weight_strips(&cpu->weights.items[experts->down])};
     operand_expect(&down.input, experts->down);
     pool_run(cpu->workers, tiles, write_inner, &down);
-    pool_run(cpu->workers, tiles * down.strips, down_patch, &down);
+    multiply_tiles(&down, experts->down, 1, down_patches);
     pool_run(cpu->workers, cpu->rows, combine_row, &down);
 }
 

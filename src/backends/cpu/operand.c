@@ -1,10 +1,11 @@
 #include "backends/cpu/operand.h"
 
 #include "backends/cpu/norm.h"
+#include "base/clock.h"
 
 #include <string.h>
 
-enum { PREFETCH_BYTES = 8192, NORMED_PIECE = 4 * WIDE };
+enum { NORMED_PIECE = 4 * WIDE };
 
 /* A power-of-two stride would put all of a tile's rows in one cache set. */
 static size_t float_stride(int columns) { return (size_t)columns + 16; }
@@ -90,19 +91,63 @@ void operand_copy(const operand *input, tile_row from, tile_row to) {
     }
 }
 
-void operand_multiply(const operand *input, weight_id matrix, int strip, row_tile tile,
+void operand_begin(operand *input, matmul_shape shape) {
+    input->trial = tuner_begin(input->cpu->base.tuner, shape);
+    if (input->trial.timed) input->started = clock_seconds();
+}
+
+void operand_end(const operand *input, int work) {
+    if (input->trial.timed)
+        tuner_end(input->cpu->base.tuner, &input->trial, (clock_seconds() - input->started) / work);
+}
+
+/* A strip's kernel and job, and how far a slice moves the job on. */
+typedef struct {
+    strip_kernel *kernel;
+    strip_job job;
+    size_t weight_step, input_step;
+} stream;
+
+static stream open_stream(const operand *input, matrix_strip which, row_tile tile, int columns,
+                          int streams, patch *out) {
+    const cpu_weight *weights = &input->cpu->weights.items[which.matrix];
+    strip_place place = weight_strip(weights, which.strip);
+    input_kind kind = input_kind_for(weights->type);
+    size_t groups = (size_t)(columns / GROUP * tile.rows);
+    return (stream){.kernel = input->cpu->kernels->product[weights->type],
+                    .job = {.strip = place.data,
+                            .plane_stride = place.plane_stride,
+                            .rows = tile.rows,
+                            .input = row_start(input, kind, tile.first),
+                            .input_stride = float_stride(input->columns),
+                            .out = out->values[0],
+                            .out_stride = STRIP,
+                            .ahead = operand_knob(input, KNOB_PREFETCH) / (place.planes * streams)},
+                    .weight_step = strip_bytes(weights->type, columns) / (size_t)place.planes,
+                    .input_step = kind == INPUT_FLOAT ? (size_t)columns * sizeof(float)
+                                                      : groups * sizeof(input_group)};
+}
+
+/* A kernel adds a strip's blocks in order, so slices of whole blocks change no sum. */
+void operand_multiply(const operand *input, const matrix_strip *strips, int count, row_tile tile,
                       patch *out) {
-    const cpu_weight *weights = &input->cpu->weights.items[matrix];
-    strip_place place = weight_strip(weights, strip);
-    input->cpu->kernels->product[weights->type](&(strip_job){
-        .strip = place.data,
-        .plane_stride = place.plane_stride,
-        .columns = input->columns,
-        .rows = tile.rows,
-        .input = row_start(input, input_kind_for(weights->type), tile.first),
-        .input_stride = float_stride(input->columns),
-        .out = out->values[0],
-        .out_stride = STRIP,
-        .ahead = PREFETCH_BYTES / place.planes,
-    });
+    bool together = count > 1 && operand_knob(input, KNOB_STREAMS) > 1;
+    int columns = together ? operand_knob(input, KNOB_SLICE) : input->columns;
+    for (int i = 0; i < count; i++)
+        columns =
+            MAX(columns, TYPE_INFO[input->cpu->weights.items[strips[i].matrix].type].block_values);
+    stream streams[MAX_STREAMS];
+    for (int i = 0; i < count; i++)
+        streams[i] = open_stream(input, strips[i], tile, columns, together ? count : 1, &out[i]);
+    for (int first = 0; first < input->columns; first += columns)
+        for (stream *each = streams; each < streams + count; each++) {
+            strip_job *job = &each->job;
+            job->columns = MIN(columns, input->columns - first);
+            job->resume = first > 0;
+            if (job->resume) {
+                job->strip += each->weight_step;
+                job->input = (const uint8_t *)job->input + each->input_step;
+            }
+            each->kernel(job);
+        }
 }

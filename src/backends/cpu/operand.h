@@ -8,6 +8,8 @@ typedef struct {
     const executor *cpu;
     int columns;
     bool needs[INPUT_KINDS];
+    matmul_trial trial; /* how its matmuls are run */
+    double started;
 } operand;
 
 /* Rows that a kernel takes in one call. Their groups are interleaved. */
@@ -39,7 +41,25 @@ static inline void operand_write(const operand *input, tile_row row, const float
  * row `from`. */
 void operand_write_rest(const operand *input, tile_row from, tile_row to, const float *values);
 void operand_copy(const operand *input, tile_row from, tile_row to);
-void operand_multiply(const operand *input, weight_id matrix, int strip, row_tile tile, patch *out);
+
+/* These two go around the loop that multiplies: they ask the tuner for a setting, and tell it the
+ * time taken for each unit of `work`. */
+void operand_begin(operand *input, matmul_shape shape);
+void operand_end(const operand *input, int work);
+
+static inline int operand_knob(const operand *input, knob which) {
+    return input->trial.setting.knobs[which];
+}
+
+typedef struct {
+    weight_id matrix;
+    int strip;
+} matrix_strip;
+
+/* out[i] = strips[i] * the tile's rows, for at most MAX_STREAMS strips. If the setting has several
+ * streams, they are read side by side. */
+void operand_multiply(const operand *input, const matrix_strip *strips, int count, row_tile tile,
+                      patch *out);
 
 /* A job for the finish kernel that leaves a patch as it is, until the caller sets more fields. */
 static inline finish_job finish_in_place(patch *part, int rows) {

@@ -5,18 +5,20 @@
 #include <math.h>
 #include <string.h>
 
-enum {
-    BAND = 8, /* strips that stay in cache while every tile of rows is multiplied by them */
-    PART_VALUES = 4096, /* fewer inputs than this are not worth handing to another worker */
-};
+/* Fewer inputs than this are not worth handing to another worker. */
+enum { PART_VALUES = 4096 };
 
-/* A task is one strip for one tile of rows. */
+/* The strips of all products are numbered through, and cut into `ranges` equal ranges. A task takes
+ * the strip at one place in each range, for one tile of rows, so a worker that runs its tasks in
+ * order reads each range as one long stream. In a gated step, a strip stands for the gate's and
+ * up's. */
 typedef struct {
     const executor *cpu;
     const project_step *projection;
     operand input;
     int tiles, parts; /* a tile's input is written in this many parts */
     int strips[MAX_PRODUCTS], all_strips;
+    int ranges, places;
 } project_job;
 
 /* Rows are cut into tiles of nearly equal size. */
@@ -25,12 +27,14 @@ static row_tile tile_at(const project_job *job, int index) {
     return (row_tile){first, job->cpu->rows * (index + 1) / job->tiles - first};
 }
 
-static row_tile task_place(const project_job *job, int index, int *strip) {
-    *strip = index;
+/* Tasks go through a band of places for every tile in turn, while its strips stay in cache. */
+static row_tile task_place(const project_job *job, int index, int *place) {
+    *place = index;
     if (job->tiles == 1) return (row_tile){0, job->cpu->rows};
-    int first = index / (BAND * job->tiles) * BAND, width = MIN(BAND, job->all_strips - first);
+    int band = DIVIDE_UP(operand_knob(&job->input, KNOB_BAND), job->ranges);
+    int first = index / (band * job->tiles) * band, width = MIN(band, job->places - first);
     int within = index - first * job->tiles;
-    *strip = first + within % width;
+    *place = first + within % width;
     return tile_at(job, within / width);
 }
 
@@ -59,16 +63,18 @@ static void write_rest(void *context, int index, int worker) {
                            buffer_row(job->cpu, job->projection->in, tile.first + r));
 }
 
-static void multiply(const project_job *job, weight_id matrix, int strip, row_tile tile,
+static void multiply(const project_job *job, const matrix_strip *strips, int count, row_tile tile,
                      patch *sums) {
-    operand_multiply(&job->input, matrix, strip, tile, sums);
-    if (!job->cpu->careful || type_is_float(job->cpu->weights.items[matrix].type)) return;
-    patch rest;
-    operand_multiply(&job->input, matrix, strip, rest_of(job, tile), &rest);
-    finish_job add = finish_in_place(sums, tile.rows);
-    add.sums = rest.values[0];
-    add.accumulate = true;
-    job->cpu->kernels->finish(&add);
+    operand_multiply(&job->input, strips, count, tile, sums);
+    for (int i = 0; job->cpu->careful && i < count; i++) {
+        if (type_is_float(job->cpu->weights.items[strips[i].matrix].type)) continue;
+        patch rest;
+        operand_multiply(&job->input, &strips[i], 1, rest_of(job, tile), &rest);
+        finish_job add = finish_in_place(&sums[i], tile.rows);
+        add.sums = rest.values[0];
+        add.accumulate = true;
+        job->cpu->kernels->finish(&add);
+    }
 }
 
 /* How many of a strip's outputs exist: a matrix's last strip may be short. */
@@ -130,55 +136,77 @@ static void finish_into_target(const executor *cpu, const product *target, int s
     cpu->kernels->finish(&job);
 }
 
-static void project_patch(void *context, int index, int worker) {
+static void project_patches(void *context, int index, int worker) {
     (void)worker;
     const project_job *job = context;
-    int strip, which = 0;
-    row_tile tile = task_place(job, index, &strip);
-    while (strip >= job->strips[which]) strip -= job->strips[which++];
-    const product *target = &job->projection->products[which];
-    prefetch_target(job->cpu, target, strip, tile);
-    patch part;
-    multiply(job, target->matrix, strip, tile, &part);
-    if (strip_outputs(job->cpu, target, strip) == STRIP && target->cap == 0) {
-        finish_into_target(job->cpu, target, strip, tile, &part);
-    } else {
-        finish_patch(job->cpu, target, strip, tile, &part);
-        deliver(job->cpu, target, strip, tile, &part);
+    int place, count = 0;
+    row_tile tile = task_place(job, index, &place);
+    const product *targets[MAX_STREAMS];
+    matrix_strip strips[MAX_STREAMS];
+    for (int at = place; at < job->all_strips; at += job->places, count++) {
+        int strip = at, which = 0;
+        while (strip >= job->strips[which]) strip -= job->strips[which++];
+        targets[count] = &job->projection->products[which];
+        strips[count] = (matrix_strip){targets[count]->matrix, strip};
+        prefetch_target(job->cpu, targets[count], strip, tile);
+    }
+    patch parts[MAX_STREAMS];
+    multiply(job, strips, count, tile, parts);
+    for (int i = 0; i < count; i++) {
+        int strip = strips[i].strip;
+        if (strip_outputs(job->cpu, targets[i], strip) == STRIP && targets[i]->cap == 0) {
+            finish_into_target(job->cpu, targets[i], strip, tile, &parts[i]);
+        } else {
+            finish_patch(job->cpu, targets[i], strip, tile, &parts[i]);
+            deliver(job->cpu, targets[i], strip, tile, &parts[i]);
+        }
     }
 }
 
-static void gated_patch(void *context, int index, int worker) {
+static void gated_patches(void *context, int index, int worker) {
     (void)worker;
     const project_job *job = context;
-    const product *products = job->projection->products;
-    int strip;
-    row_tile tile = task_place(job, index, &strip);
-    prefetch_target(job->cpu, &products[0], strip, tile);
-    patch pair[2];
-    for (int i = 0; i < 2; i++) {
-        multiply(job, products[i].matrix, strip, tile, &pair[i]);
-        finish_patch(job->cpu, &products[i], strip, tile, &pair[i]);
+    const product *gate = &job->projection->products[0], *up = gate + 1;
+    int place, count = 0;
+    row_tile tile = task_place(job, index, &place);
+    matrix_strip strips[MAX_STREAMS];
+    for (int strip = place; strip < job->all_strips; strip += job->places) {
+        strips[count++] = (matrix_strip){gate->matrix, strip};
+        strips[count++] = (matrix_strip){up->matrix, strip};
+        prefetch_target(job->cpu, gate, strip, tile);
     }
-    job->cpu->kernels->join_gate(job->projection->gating, pair[0].values[0], pair[1].values[0],
-                                 tile.rows * STRIP);
-    deliver(job->cpu, &products[0], strip, tile, &pair[0]);
+    patch parts[MAX_STREAMS];
+    multiply(job, strips, count, tile, parts);
+    for (int i = 0; i + 1 < count; i += 2) {
+        finish_patch(job->cpu, gate, strips[i].strip, tile, &parts[i]);
+        finish_patch(job->cpu, up, strips[i].strip, tile, &parts[i + 1]);
+        job->cpu->kernels->join_gate(job->projection->gating, parts[i].values[0],
+                                     parts[i + 1].values[0], tile.rows * STRIP);
+        deliver(job->cpu, gate, strips[i].strip, tile, &parts[i]);
+    }
 }
 
 void project_run(executor *cpu, const project_step *projection, bool gated) {
     const product *products = projection->products;
     INVARIANT(!gated || !(products[0].accumulate || products[1].accumulate));
     INVARIANT(!cpu->careful || !projection->norm); /* write_rest applies no norm */
-    project_job job = {cpu, projection, {cpu}, DIVIDE_UP(cpu->rows, TILE_ROWS)};
+    project_job job = {cpu, projection, {cpu}};
+    matmul_shape shape = {cpu->weights.items[products[0].matrix].type, .rows = cpu->rows};
     for (int i = 0; i < projection->count; i++) {
-        weight_id matrix = products[i].matrix;
-        operand_expect(&job.input, matrix);
-        job.strips[i] = weight_strips(&cpu->weights.items[matrix]);
+        const cpu_weight *weights = &cpu->weights.items[products[i].matrix];
+        operand_expect(&job.input, products[i].matrix);
+        job.strips[i] = weight_strips(weights);
         if (i == 0 || !gated) job.all_strips += job.strips[i];
+        shape.bytes += (uint64_t)job.strips[i] * strip_bytes(weights->type, weights->columns);
     }
+    operand_begin(&job.input, shape);
+    job.tiles = DIVIDE_UP(cpu->rows, MIN(operand_knob(&job.input, KNOB_TILE), TILE_ROWS));
+    job.ranges = DIVIDE_UP(operand_knob(&job.input, KNOB_STREAMS), gated ? 2 : 1);
+    job.places = DIVIDE_UP(job.all_strips, job.ranges);
     int worth = cpu->rows * job.input.columns / PART_VALUES;
     job.parts = MAX(1, MIN(MIN(cpu->base.threads, worth) / job.tiles, job.input.columns / WIDE));
     pool_run(cpu->workers, job.tiles * job.parts, write_part, &job);
     if (cpu->careful) pool_run(cpu->workers, job.tiles, write_rest, &job);
-    pool_run(cpu->workers, job.all_strips * job.tiles, gated ? gated_patch : project_patch, &job);
+    pool_run(cpu->workers, job.places * job.tiles, gated ? gated_patches : project_patches, &job);
+    operand_end(&job.input, 1);
 }

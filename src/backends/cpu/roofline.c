@@ -12,7 +12,7 @@
 #include <string.h>
 
 enum {
-    REPEATS = 5,
+    REPEATS = 3,
     SLAB_BYTES = 4 << 20,
     MAX_SLABS = 192, /* far more than a desktop's cache holds */
     MULTIPLY_ROUNDS = 1000000,
@@ -22,7 +22,7 @@ enum {
 typedef struct {
     const kernel_set *kernels;
     uint8_t *data;
-    int streams;
+    int streams, ahead;
     atomic_ullong done; /* bytes or multiply-adds */
 } probe;
 
@@ -36,7 +36,8 @@ static void read_slab(void *context, int slab, int worker) {
     probe *job = context;
     /* An odd number of lines keeps the streams out of each other's cache sets. */
     size_t stream_bytes = (size_t)(SLAB_BYTES / job->streams - 67 * 64);
-    job->kernels->read_streams(job->data + (size_t)slab * SLAB_BYTES, stream_bytes, job->streams);
+    job->kernels->read_streams(job->data + (size_t)slab * SLAB_BYTES, stream_bytes, job->streams,
+                               job->ahead);
     job->done += stream_bytes * (size_t)job->streams;
 }
 
@@ -69,9 +70,13 @@ bool cpu_measure_limits(int threads, cpu_limits *out, bough_error *error) {
     if (ok) {
         job.data = memory.data;
         pool_run(workers, slabs, fill_slab, &job);
-        /* Machines differ in how many streams keep the most reads in flight. */
+        /* Machines differ in the streams and prefetching that keep the most reads in flight. */
+        static const int distances[] = {0, 2048, 8192};
         for (job.streams = 1; job.streams <= 8; job.streams *= 2)
-            out->read_bytes = fmax(out->read_bytes, best_rate(workers, slabs, read_slab, &job));
+            for (size_t i = 0; i < COUNT_OF(distances); i++) {
+                job.ahead = distances[i];
+                out->read_bytes = fmax(out->read_bytes, best_rate(workers, slabs, read_slab, &job));
+            }
         out->multiply_adds = best_rate(workers, MULTIPLY_TASKS * threads, multiply, &job);
     }
     region_close(&memory);

@@ -186,6 +186,7 @@ static backend *finish(split *self, bool ok, bough_error *error) {
         const part *each = &self->parts[i];
         scattered |= i > 0 && each->cut.hidden_states_width > 0;
         base->threads = MAX(base->threads, each->device->threads);
+        if (!base->tuner) base->tuner = each->device->tuner;
         base->weight_bytes += each->device->weight_bytes;
         base->page_bytes += has_layers(each) ? each->device->page_bytes : 0;
         base->state_bytes += has_layers(each) ? each->device->state_bytes : 0;

@@ -54,7 +54,7 @@ typedef struct {
     float *out;
     size_t out_stride;
     ptrdiff_t ahead; /* the prefetch distance, in bytes */
-    bool resume;     /* float types: add to the sums that are in `out` */
+    bool resume;     /* add to the sums that are in `out` */
     size_t plane_stride;
 } strip_job;
 
@@ -85,8 +85,9 @@ typedef struct {
     const encoder_kernels *encoder;
 
     /* Roofline probes, which the scalar set lacks. read_streams reads `streams` runs of memory side
-     * by side; multiply_only returns how many 8-bit multiply-adds it did. */
-    int32_t (*read_streams)(const uint8_t *data, size_t stream_bytes, int streams);
+     * by side, prefetching `ahead` bytes unless that is 0; multiply_only returns how many 8-bit
+     * multiply-adds it did. */
+    int32_t (*read_streams)(const uint8_t *data, size_t stream_bytes, int streams, int ahead);
     uint64_t (*multiply_only)(int rounds);
 } kernel_set;
 

@@ -88,6 +88,8 @@ static void block_product(weight_type type, const strip_job *job) {
     int values = TYPE_INFO[type].block_values;
     for (int o = 0; o < STRIP; o++) {
         float sums[TILE_ROWS] = {0};
+        for (int r = 0; job->resume && r < job->rows; r++)
+            sums[r] = job->out[r * job->out_stride + o];
         for (int k = 0; k < job->columns; k += values) {
             uint8_t bytes[MAX_BLOCK_BYTES];
             open_block block;

@@ -357,7 +357,10 @@ INLINE void block_strip(weight_type type, block_shape shape, const strip_job *jo
     vf sums[PASSES][TILE_ROWS][PANELS];
     for (int pass = 0; pass < PASSES; pass++)
         for (int r = 0; r < rows; r++)
-            EACH_PANEL(p) sums[pass][r][p] = (vf){0};
+            EACH_PANEL(p) {
+                const float *earlier = job->out + r * job->out_stride + pass * PASS_OUTPUTS;
+                sums[pass][r][p] = job->resume ? vf_load(earlier + p * LANES) : (vf){0};
+            }
 
     int head = traits_of(type).halves * FLOAT_BYTES(shape.float_type) * PASS_OUTPUTS;
     const uint8_t *block = job->strip;

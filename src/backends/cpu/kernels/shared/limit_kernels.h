@@ -4,12 +4,12 @@
 
 #include "backends/cpu/kernels/shared/vector.h"
 
-static int32_t read_streams(const uint8_t *data, size_t stream_bytes, int streams) {
+static int32_t read_streams(const uint8_t *data, size_t stream_bytes, int streams, int ahead) {
     vi sum = {0};
     for (size_t at = 0; at < stream_bytes; at += 64)
         for (const uint8_t *line = data + at; line < data + streams * stream_bytes;
              line += stream_bytes) {
-            __builtin_prefetch(line + 2048);
+            if (ahead) __builtin_prefetch(line + ahead);
             EACH(v, 16 / LANES) sum ^= vi_load(line + v * LANES * 4);
         }
     int32_t result = 0;
