@@ -125,6 +125,23 @@ static bool fill_context(bough_model *model, batch_sequence *sequence, int depth
     return true;
 }
 
+/* Runs the tests untimed while the tuner is searching, for about TUNING_SECONDS at most. Prefill
+ * comes last, as its passes are long and gain least. */
+static bool let_tuner_search(bough_model *model, const speed_options *options,
+                             batch_sequence sequence, bough_error *error) {
+    enum { TUNING_SECONDS = 10 };
+    static const speed_test order[] = {SPEED_ROWS_1, SPEED_ROWS_1 + 3, SPEED_ROWS_1 + 4,
+                                       SPEED_PREFILL};
+    tuner *searcher = model->device->tuner;
+    double end = clock_seconds() + TUNING_SECONDS, ignored;
+    for (size_t i = 0; searcher && i < COUNT_OF(order); i++)
+        for (bool searching = true; searching && clock_seconds() < end;) {
+            if (!time_test(model, options, sequence, order[i], &ignored, error)) return false;
+            searching = tuner_is_searching(searcher, rows_of(options, order[i]));
+        }
+    return true;
+}
+
 static bool time_all(bough_model *model, const speed_options *options, const int32_t *pages,
                      double *seconds, int *dispatches, bough_error *error) {
     batch_sequence sequence = {0, pages, .settled = true};
@@ -134,6 +151,7 @@ static bool time_all(bough_model *model, const speed_options *options, const int
     for (speed_test test = model->placed->gpu_count ? 0 : SPEED_TESTS - 1; test < SPEED_TESTS;
          test++)
         if (!time_test(model, options, sequence, test, seconds, error)) return false;
+    if (!let_tuner_search(model, options, sequence, error)) return false;
     for (int repeat = 0; repeat < options->repeats; repeat++)
         for (speed_test test = 0; test < SPEED_TESTS; test++)
             if (!time_test(model, options, sequence, test,

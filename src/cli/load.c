@@ -5,6 +5,7 @@
 #include "checkpoint/tensors/quant_preset.h"
 #include "cli/terminal/progress.h"
 #include "cli/terminal/terminal.h"
+#include "engine/load/kept_tuning.h"
 #include "engine/load/kv_choice.h"
 #include "engine/load/model.h"
 #include "engine/load/placement.h"
@@ -162,10 +163,18 @@ bough_model *cli_load(const bough_model_options *wanted, found_models *found, bo
     if (model && model->notes.why_no_mtp.status)
         cli_warn("drafting with prompt lookup only", &model->notes.why_no_mtp);
     if (model) report_quant_cache(model, folder);
+    if (model && hub_tuning_folder(folder, error)) kept_tuning_restore(model, folder);
     /* A machine without a GPU needs no warning. */
     const bough_error *note = model ? &model->placed->choice.note : NULL;
     if (note && note->status && note->status != BOUGH_NOT_FOUND) cli_warn("GPU", note);
     return model;
+}
+
+void cli_close(bough_model *model) {
+    char folder[PATH_BYTES];
+    bough_error ignored;
+    if (model && hub_tuning_folder(folder, &ignored)) kept_tuning_save(model, folder);
+    bough_model_close(model);
 }
 
 void found_models_free(found_models *found) {

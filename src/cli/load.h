@@ -44,4 +44,6 @@ typedef struct {
 /* Downloads the model and its drafter if needed, and opens them. A failure of a drafter that the
  * user did not name is only a warning. The caller frees *found, on failure too. */
 bough_model *cli_load(const bough_model_options *wanted, found_models *found, bough_error *error);
+/* Closes such a model, or NULL, and keeps its tuning for the next start. */
+void cli_close(bough_model *model);
 void found_models_free(found_models *found);

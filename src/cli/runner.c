@@ -88,7 +88,7 @@ void runner_stop(runner *running) {
     bough_embedder_close(running->embedder);
     hub_model_free(&running->found_embedder);
     if (running->chat) chat_template_free(running->chat);
-    bough_model_close(running->model);
+    cli_close(running->model);
     found_models_free(&running->found);
 }
 

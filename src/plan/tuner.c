@@ -65,7 +65,6 @@ typedef struct {
 
 struct tuner {
     int threads;
-    unsigned revision;
     uint64_t random;
     bool scrambled;
     search searches[SEARCHES];
@@ -129,14 +128,13 @@ static bool make_move(const tuner *self, int index, int move, matmul_setting *se
     return false;
 }
 
-static void end_sweep(tuner *self, search *own) {
+static void end_sweep(search *own) {
     own->move = 0;
     if (!own->improved || ++own->sweeps == MOST_SWEEPS) {
         own->sweeps = 0;
         own->resting = REST_LOOPS;
     }
     own->improved = false;
-    self->revision++;
 }
 
 /* Starts a contest with the next move that changes something, unless the search is over. */
@@ -145,7 +143,7 @@ static void start_contest(tuner *self, int index) {
     while (!own->in_contest && !own->resting) {
         own->challenger = own->best;
         if (!make_move(self, index, own->move, &own->challenger))
-            end_sweep(self, own);
+            end_sweep(own);
         else if (memcmp(&own->challenger, &own->best, sizeof own->best) == 0)
             own->move++;
         else
@@ -188,7 +186,7 @@ matmul_trial tuner_begin(tuner *self, matmul_shape shape) {
 }
 
 /* A sequential test: a clear loser is dropped early, and a winner needs three standard errors. */
-static void judge(tuner *self, search *own) {
+static void judge(search *own) {
     if (own->pairs < LEAST_PAIRS) return;
     double mean = own->gains / own->pairs;
     double spread = sqrt(fmax(own->squared_gains / own->pairs - mean * mean, 0) / (own->pairs - 1));
@@ -197,7 +195,6 @@ static void judge(tuner *self, search *own) {
     if (wins) {
         own->best = own->challenger;
         own->improved = true;
-        self->revision++;
     }
     own->in_contest = false;
     own->move++;
@@ -219,7 +216,7 @@ void tuner_end(tuner *self, const matmul_trial *trial, double seconds) {
     own->pairs++;
     own->gains += gain;
     own->squared_gains += gain * gain;
-    judge(self, own);
+    judge(own);
 }
 
 bool tuner_is_searching(tuner *self, int rows) {
@@ -231,8 +228,6 @@ bool tuner_is_searching(tuner *self, int rows) {
     }
     return searching;
 }
-
-unsigned tuner_revision(const tuner *self) { return self->revision; }
 
 void tuner_scramble(tuner *self, uint64_t seed) {
     self->scrambled = true;

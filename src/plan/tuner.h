@@ -24,6 +24,10 @@ typedef struct {
     int knobs[KNOB_COUNT];
 } matmul_setting;
 
+static inline int setting_threads(const matmul_setting *setting, int threads) {
+    return (threads * setting->knobs[KNOB_QUARTERS] + 3) / 4;
+}
+
 typedef struct {
     weight_type type;
     bool routed; /* of experts */
@@ -50,8 +54,6 @@ void tuner_end(tuner *self, const matmul_trial *trial, double seconds);
 
 /* Whether a matmul of about this many rows has run since the last call, and its search goes on. */
 bool tuner_is_searching(tuner *self, int rows);
-/* Rises whenever there is something new to keep. */
-unsigned tuner_revision(const tuner *self);
 
 /* The choices as numbers, to be kept for the next start. tuner_restore takes all or nothing, and
  * fails for numbers that tuner_save could not have written. */

@@ -144,3 +144,14 @@ TEST(a_small_matmul_is_not_timed) {
     assert_false(tuner_is_searching(self, 1));
     tuner_close(self);
 }
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(finds_each_types_and_row_counts_best_setting_through_noise),
+        cmocka_unit_test(costs_little_where_the_usual_setting_is_best),
+        cmocka_unit_test(follows_a_machine_that_changes),
+        cmocka_unit_test(a_restored_choice_needs_no_search_and_bad_numbers_change_nothing),
+        cmocka_unit_test(a_small_matmul_is_not_timed),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -93,10 +93,13 @@ void operand_copy(const operand *input, tile_row from, tile_row to) {
 
 void operand_begin(operand *input, matmul_shape shape) {
     input->trial = tuner_begin(input->cpu->base.tuner, shape);
+    pool_limit(input->cpu->workers,
+               setting_threads(&input->trial.setting, input->cpu->base.threads));
     if (input->trial.timed) input->started = clock_seconds();
 }
 
 void operand_end(const operand *input, int work) {
+    pool_limit(input->cpu->workers, input->cpu->base.threads);
     if (input->trial.timed)
         tuner_end(input->cpu->base.tuner, &input->trial, (clock_seconds() - input->started) / work);
 }

@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "bench/speed.h"
+#include "cli/bench/bench_tuning.h"
 #include "cli/bench/bench_workloads.h"
 #include "engine/load/model.h"
 #include "engine/load/placement.h"
@@ -24,6 +25,7 @@ typedef struct {
     speed_options options;
     cpu_limits limits; /* for all devices in use together; a GPU's multiply-add limit is unknown */
     int dispatches, gpu_layers;
+    const tuner *tuner; /* or NULL */
     test_result tests[SPEED_TESTS];
 } report;
 
@@ -48,6 +50,7 @@ static bool measure(bough_model *model, const double *bandwidth, report *out, bo
     double seconds[SPEED_TESTS * MAX_REPEATS];
     int repeats = out->options.repeats;
     out->model = bough_model_describe(model);
+    out->tuner = model->device->tuner;
     if (!speed_read_limit(model, bandwidth, &out->limits.read_bytes, error) ||
         !speed_measure(model, &out->options, seconds, &out->dispatches, error))
         return false;
@@ -101,6 +104,7 @@ static void print_table(const report *results) {
         print_rate(test->demand.multiply_adds, test->seconds.median, results->limits.multiply_adds);
         putchar('\n');
     }
+    bench_print_tuning(results->tuner, model->threads);
 }
 
 static void print_json(const report *results) {
@@ -121,7 +125,9 @@ static void print_json(const report *results) {
             "%s\n  \"%s\": {\"rows\": %d, \"median_ms\": %.4f, \"min_ms\": %.4f, \"max_ms\": %.4f}",
             test == results->tests ? "" : ",", test->name, test->demand.rows,
             1e3 * test->seconds.median, 1e3 * test->seconds.least, 1e3 * test->seconds.most);
-    puts("}}");
+    fputs("},\n\"tuning\": ", stdout);
+    bench_print_tuning_json(results->tuner, results->model->threads);
+    puts("}");
 }
 
 static bool bench_passes(bough_model_options wanted, const speed_options *options, bool as_json,
@@ -135,7 +141,7 @@ static bool bench_passes(bough_model_options wanted, const speed_options *option
     bough_model *model = cli_load(&wanted, &found, error);
     bool ok = model && measure(model, bandwidth, &results, error);
     if (ok) (as_json ? print_json : print_table)(&results);
-    bough_model_close(model);
+    cli_close(model);
     found_models_free(&found);
     return ok;
 }
