@@ -11,7 +11,7 @@ include(cmake/compiler.cmake)
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(CORE REQUIRED IMPORTED_TARGET json-c libpcre2-8 libutf8proc libxxhash libjpeg
-                  libpng libwebp libcrypto)
+                  libpng libwebp libcrypto hwloc>=2.5)
 pkg_check_modules(NETWORK REQUIRED IMPORTED_TARGET libcurl libmicrohttpd)
 pkg_check_modules(TERMINAL REQUIRED IMPORTED_TARGET libedit)
 

@@ -44,9 +44,9 @@ install_build_packages() {
     install_packages \
         "gcc libc6-dev cmake ninja-build pkg-config ca-certificates libjson-c-dev libpcre2-dev
          libutf8proc-dev libxxhash-dev libcurl4-openssl-dev libssl-dev libmicrohttpd-dev libedit-dev
-         libvulkan-dev libjpeg-dev libpng-dev libwebp-dev" \
+         libvulkan-dev libjpeg-dev libpng-dev libwebp-dev libhwloc-dev" \
         "cmake ninja pkgconf json-c pcre2 utf8proc xxhash curl openssl@3 libmicrohttpd libedit
-         vulkan-headers shaderc jpeg-turbo libpng webp"
+         vulkan-headers shaderc jpeg-turbo libpng webp hwloc"
     install_glslc
 }
 

@@ -3,12 +3,13 @@
 #include "base/file.h"
 #include "base/numbers.h"
 
+#include <limits.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-int machine_cores(void) { return machine_cores_under(""); }
+int machine_cpu_quota(void) { return machine_cpu_quota_under(""); }
 uint64_t machine_free_memory(void) { return machine_free_memory_under(""); }
 bool machine_may_have_gpu(void) { return machine_may_have_gpu_under(""); }
 
@@ -32,10 +33,9 @@ static int64_t system_value(const char *name) {
     return sysctlbyname(name, &value, &size, NULL, 0) == 0 ? value : 0;
 }
 
-int machine_cores_under(const char *root) {
+int machine_cpu_quota_under(const char *root) {
     (void)root;
-    int cores = (int)system_value("hw.physicalcpu");
-    return MAX(cores, 1);
+    return INT_MAX;
 }
 
 /* macOS compresses and pages out other programs on demand, so most of its memory is available. */
@@ -59,7 +59,6 @@ bool machine_has_i8mm(void) { return false; }
 
 #else
 #include <glob.h>
-#include <sched.h>
 #include <sys/auxv.h>
 #include <sys/resource.h>
 
@@ -145,26 +144,9 @@ static double tightest_limit(const char *root, cgroup_limit *limit) {
     return tightest;
 }
 
-/* Hyperthreads of one core list the same first sibling. */
-static int physical_cores(const char *root) {
-    cpu_set_t allowed, cores;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
-        return (int)sysconf(_SC_NPROCESSORS_ONLN);
-    CPU_ZERO(&cores);
-    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
-        if (!CPU_ISSET(cpu, &allowed)) continue;
-        char name[96];
-        snprintf(name, sizeof name, "sys/devices/system/cpu/cpu%d/topology/thread_siblings_list",
-                 cpu);
-        double first = read_number(root, name, "");
-        CPU_SET(first >= 0 && first < CPU_SETSIZE ? (int)first : cpu, &cores);
-    }
-    return CPU_COUNT(&cores);
-}
-
 /* A CPU quota is rounded down, because spinning threads that exceed it are all throttled. */
-int machine_cores_under(const char *root) {
-    return (int)fmax(fmin(physical_cores(root), tightest_limit(root, cpu_quota)), 1);
+int machine_cpu_quota_under(const char *root) {
+    return (int)fmax(fmin(INT_MAX, tightest_limit(root, cpu_quota)), 1);
 }
 
 uint64_t machine_free_memory_under(const char *root) {

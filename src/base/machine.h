@@ -1,4 +1,4 @@
-/* The cores, memory and instruction sets that this process may use. */
+/* The processor time, memory and instruction sets that this process may use. */
 #pragma once
 
 #include "base/buffer.h"
@@ -7,8 +7,8 @@
 void machine_add_name(buffer *out);
 /* Bytes installed. */
 uint64_t machine_memory(void);
-/* Physical cores within the affinity mask, capped by the cgroup's CPU quota. At least 1. */
-int machine_cores(void);
+/* The cgroup's CPU quota in whole cores, at least 1. INT_MAX if there is none. */
+int machine_cpu_quota(void);
 /* Bytes that can still be allocated without swapping or passing the cgroup's limit. */
 uint64_t machine_free_memory(void);
 /* Bytes that can still be mapped under ulimit -v and ulimit -d, whether or not they are ever
@@ -18,7 +18,7 @@ uint64_t machine_address_space_left(void);
 bool machine_may_have_gpu(void);
 
 /* The same, but on Linux they read /dev, /proc and /sys from under `root`, for tests. */
-int machine_cores_under(const char *root);
+int machine_cpu_quota_under(const char *root);
 uint64_t machine_free_memory_under(const char *root);
 bool machine_may_have_gpu_under(const char *root);
 

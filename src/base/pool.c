@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "base/task_tree.h"
+#include "base/topology.h"
 #include "base/wakeup.h"
 
 #include <pthread.h>
@@ -19,7 +20,6 @@ enum {
 
 typedef struct {
     pool *owner;
-    pthread_t thread;
     wakeup alarm;
 } member;
 
@@ -34,6 +34,7 @@ typedef struct {
 
 struct pool {
     member *members;
+    pthread_t *handles;
     task_tree *tree;
     notice *latest;           /* aligned, within `lines` */
     _Atomic uint64_t *asleep; /* a bit for each worker */
@@ -174,7 +175,7 @@ static bool start_workers(pool *workers, int threads, bough_error *error) {
         member *next = &workers->members[workers->threads];
         next->owner = workers;
         wakeup_open(&next->alarm);
-        failure = pthread_create(&next->thread, NULL, work, next);
+        failure = pthread_create(&workers->handles[workers->threads], NULL, work, next);
         if (failure) wakeup_close(&next->alarm);
         workers->threads += !failure;
     }
@@ -190,11 +191,14 @@ pool *pool_open(int threads, bough_error *error) {
     workers->limit = threads;
     workers->latest = (notice *)(workers->lines + -(uintptr_t)workers->lines % CACHE_LINE);
     workers->members = NEW_ARRAY(member, (size_t)threads, error);
+    workers->handles = NEW_ARRAY(pthread_t, (size_t)threads, error);
     workers->asleep = NEW_ARRAY(_Atomic uint64_t, (size_t)DIVIDE_UP(threads, WORD_BITS), error);
     workers->tree = task_tree_open(threads, error);
-    if (workers->members && workers->asleep && workers->tree &&
-        start_workers(workers, threads, error))
+    if (workers->members && workers->handles && workers->asleep && workers->tree &&
+        start_workers(workers, threads, error)) {
+        topology_bind_workers(workers->handles, threads);
         return workers;
+    }
     pool_close(workers);
     return NULL;
 }
@@ -204,11 +208,12 @@ void pool_close(pool *workers) {
     workers->closing = true;
     if (workers->threads > 1) wake_first(workers, workers->threads);
     for (int i = 1; i < workers->threads; i++) {
-        pthread_join(workers->members[i].thread, NULL);
+        pthread_join(workers->handles[i], NULL);
         wakeup_close(&workers->members[i].alarm);
     }
     free(workers->tree);
     free((void *)workers->asleep);
+    free(workers->handles);
     free(workers->members);
     free(workers);
 }

@@ -8,6 +8,7 @@ typedef struct pool pool;
 /* `worker` is below the pool's thread count, so a task can use it to index per-thread scratch. */
 typedef void pool_task(void *context, int index, int worker);
 
+/* Where cores differ in speed, the first workers get the fastest. */
 pool *pool_open(int threads, bough_error *error);
 void pool_close(pool *workers);
 

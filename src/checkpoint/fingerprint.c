@@ -1,10 +1,10 @@
 #include "checkpoint/fingerprint.h"
 
 #include "base/folder.h"
-#include "base/machine.h"
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "base/pool.h"
+#include "base/topology.h"
 #include "checkpoint/tensors/tensor_transform.h"
 
 #include <pthread.h>
@@ -91,7 +91,7 @@ static void hash_task(void *context, int index, int worker) {
 /* NOLINTNEXTLINE(readability-non-const-parameter): the tasks write the hashes */
 bool fingerprint_tensors(const tensor *const *tensors, size_t count, scan_settings settings,
                          uint64_t *hashes, bough_error *error) {
-    pool *workers = pool_open(settings.threads ? settings.threads : machine_cores(), error);
+    pool *workers = pool_open(settings.threads ? settings.threads : topology_threads(), error);
     if (!workers) return false;
     hash_job job = {.tensors = tensors,
                     .hashes = hashes,

@@ -1,5 +1,6 @@
 /* The entry point of `bough`, which dispatches to a subcommand. */
 #include "base/numbers.h"
+#include "base/topology.h"
 #include "cli/options.h"
 
 #include <stdio.h>
@@ -36,6 +37,7 @@ static void print_commands(FILE *out) {
 }
 
 int main(int argc, char **argv) {
+    topology_skip_plugins();
     const char *name = argc > 1 ? argv[1] : "";
     for (size_t i = 0; i < COUNT_OF(COMMANDS); i++)
         if (strcmp(name, COMMANDS[i].name) == 0) return COMMANDS[i].run(argc - 2, argv + 2);

@@ -191,6 +191,37 @@ def test_an_unknown_name_lists_the_aliases(hub, user, command):
     assert not hub.requests
 
 
+def test_doctor_describes_the_topology(user, tmp_path):
+    def cores(**hwloc):
+        return re.search(
+            r"^cores +(.*)\nthreads +\d+ by default", user.run("doctor", **hwloc), re.M
+        )[1]
+
+    sockets = cores(HWLOC_SYNTHETIC="pack:2 [numa] core:8 pu:2")
+    assert sockets == "16 usable; 32 hardware threads; 2 NUMA nodes"
+
+    def part(kind, index, cpus, rest="/"):
+        sets = (
+            f'cpuset="{cpus:#x}" complete_cpuset="{cpus:#x}" nodeset="0x1" complete_nodeset="0x1"'
+        )
+        return f'<object type="{kind}" os_index="{index}" {sets} {rest}>'
+
+    hybrid = tmp_path / "hybrid.xml"  # whose cpuset forbids the first of 8 cores
+    hybrid.write_text(
+        '<?xml version="1.0"?>\n<topology version="2.0">'
+        + part("Machine", 0, 0xFF, 'allowed_cpuset="0xfe" allowed_nodeset="0x1"')
+        + part("NUMANode", 0, 0xFF)
+        + "".join(part("PU", cpu, 1 << cpu) for cpu in range(8))
+        + "</object>"
+        + "".join(
+            f'<cpukind cpuset="{cpus}"><info name="FrequencyMaxMHz" value="{clock}"/></cpukind>'
+            for cpus, clock in [("0x07", 5000), ("0x78", 3600), ("0x80", 2100)]
+        )
+        + "</topology>"
+    )
+    assert cores(HWLOC_XMLFILE=str(hybrid)) == "7 usable, 2 fast, 4 slower, 1 much slower"
+
+
 def test_doctor(hub, user):
     head, table, note = user.run("doctor", BOUGH_HOME="~/b").split("\n\n")
     facts = dict(line.split(None, 1) for line in head.splitlines())

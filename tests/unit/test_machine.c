@@ -1,18 +1,17 @@
-/* Cores, memory and GPUs, read from made-up /dev, /proc and /sys trees. */
+/* CPU quotas, memory and GPUs, read from made-up /dev, /proc and /sys trees. */
 #include "check.h"
 
 #ifdef __linux__
 #include "base/machine.h"
 
 #include <ftw.h>
-#include <sched.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
 static char root[64];
-static cpu_set_t allowed;
 
 static void put(const char *name, const char *text) {
     char path[256];
@@ -31,7 +30,7 @@ static void put(const char *name, const char *text) {
 static int set_up(void **state) {
     (void)state;
     snprintf(root, sizeof root, "/tmp/bough-machine-XXXXXX");
-    return !mkdtemp(root) || sched_getaffinity(0, sizeof allowed, &allowed);
+    return !mkdtemp(root);
 }
 
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk) {
@@ -41,43 +40,24 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
 
 static int tear_down(void **state) {
     (void)state;
-    return sched_setaffinity(0, sizeof allowed, &allowed) || nftw(root, remove_entry, 8, FTW_DEPTH);
-}
-
-TEST(obeys_affinity) {
-    assert_int_equal(machine_cores_under(root), CPU_COUNT(&allowed));
-    cpu_set_t one;
-    CPU_ZERO(&one);
-    CPU_SET(sched_getcpu(), &one);
-    assert_int_equal(sched_setaffinity(0, sizeof one, &one), 0);
-    assert_int_equal(machine_cores(), 1);
-}
-
-TEST(counts_hyperthreads_once) {
-    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
-        char name[96];
-        snprintf(name, sizeof name, "sys/devices/system/cpu/cpu%d/topology/thread_siblings_list",
-                 cpu);
-        if (CPU_ISSET(cpu, &allowed)) put(name, "0-1023\n");
-    }
-    assert_int_equal(machine_cores_under(root), 1);
+    return nftw(root, remove_entry, 8, FTW_DEPTH);
 }
 
 TEST(obeys_a_parent_cgroups_quota) {
     put("proc/self/cgroup", "0::/outer/inner\n");
     put("sys/fs/cgroup/outer/inner/cpu.max", "max 100000\n");
-    assert_int_equal(machine_cores_under(root), CPU_COUNT(&allowed));
-    put("sys/fs/cgroup/outer/cpu.max", "150000 100000\n");
-    assert_int_equal(machine_cores_under(root), 1);
+    assert_int_equal(machine_cpu_quota_under(root), INT_MAX);
+    put("sys/fs/cgroup/outer/cpu.max", "250000 100000\n");
+    assert_int_equal(machine_cpu_quota_under(root), 2);
 }
 
 TEST(obeys_a_version_1_quota_in_a_container) {
     put("proc/self/cgroup", "5:memory:/docker/x\n4:cpu,cpuacct:/docker/x\n");
     put("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000\n");
     put("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "-1\n");
-    assert_int_equal(machine_cores_under(root), CPU_COUNT(&allowed));
+    assert_int_equal(machine_cpu_quota_under(root), INT_MAX);
     put("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "50000\n");
-    assert_int_equal(machine_cores_under(root), 1);
+    assert_int_equal(machine_cpu_quota_under(root), 1);
 }
 
 TEST(free_memory_obeys_the_cgroup_and_leaves_out_page_cache) {
@@ -103,8 +83,6 @@ TEST(a_gpu_takes_a_file_that_computes) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        WITH_TREE(obeys_affinity),
-        WITH_TREE(counts_hyperthreads_once),
         WITH_TREE(obeys_a_parent_cgroups_quota),
         WITH_TREE(obeys_a_version_1_quota_in_a_container),
         WITH_TREE(free_memory_obeys_the_cgroup_and_leaves_out_page_cache),

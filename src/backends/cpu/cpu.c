@@ -9,8 +9,8 @@
 #include "backends/cpu/project.h"
 #include "backends/cpu/rotate.h"
 #include "backends/cpu/rows.h"
-#include "base/machine.h"
 #include "base/numbers.h"
+#include "base/topology.h"
 #include "plan/attention.h"
 
 #include <limits.h>
@@ -242,5 +242,5 @@ static backend *open_beside(backend *self, const plan *drafter, bough_error *err
 }
 
 backend *cpu_open(const plan *model, const char *kernels, int threads, bough_error *error) {
-    return open_executor(model, NULL, kernels, threads > 0 ? threads : machine_cores(), error);
+    return open_executor(model, NULL, kernels, threads > 0 ? threads : topology_threads(), error);
 }

@@ -1,5 +1,7 @@
 #include "backends/cpu/weights.h"
 
+#include "base/topology.h"
+
 #include <stdatomic.h>
 #include <string.h>
 
@@ -76,6 +78,7 @@ bool weights_load(weight_store *store, const plan *model, const kernel_set *kern
     store->items = NEW_ARRAY(cpu_weight, model->weight_count + 1, error);
     if (!store->items || !region_open(&store->memory, weights_bytes(model), true, error))
         return false;
+    topology_interleave(store->memory.data, weights_bytes(model), threads);
     uint8_t *next = store->memory.data;
     for (size_t i = 0; i < model->weight_count; i++) {
         const plan_weight *weight = &model->weights[i];

@@ -5,8 +5,8 @@
 #include "backends/vulkan/encode.h"
 #include "backends/vulkan/passes.h"
 #include "backends/vulkan/record.h"
-#include "base/machine.h"
 #include "base/memory.h"
+#include "base/topology.h"
 
 #include <stdio.h>
 
@@ -173,7 +173,7 @@ static backend *open_beside(backend *base, const plan *model, bough_error *error
 
 backend *vulkan_open(const plan *model, const vulkan_options *options, bough_error *error) {
     gpu_executor *self =
-        new_executor(model, options->threads > 0 ? options->threads : machine_cores(), error);
+        new_executor(model, options->threads > 0 ? options->threads : topology_threads(), error);
     if (!self) return NULL;
     snprintf(self->name, sizeof self->name, "vulkan:%d", options->device);
     self->device = gpu_open(options->device, options->cache_folder, error);

@@ -1,8 +1,8 @@
 #include "backends/vulkan/weights.h"
 
-#include "base/machine.h"
 #include "base/memory.h"
 #include "base/pool.h"
+#include "base/topology.h"
 
 #include <stdatomic.h>
 
@@ -175,7 +175,7 @@ bool device_weights_load(device_weights *self, gpu *device, const plan *model,
     *self = (device_weights){
         NEW_ARRAY(device_weight, model->weight_count + 1, error), model, {device, GPU_LOCAL}};
     loader load = {self, .error = error};
-    bool ok = self->items && open_loader(&load, threads > 0 ? threads : machine_cores());
+    bool ok = self->items && open_loader(&load, threads > 0 ? threads : topology_threads());
     for (size_t i = 0; ok && i < model->weight_count; i++) {
         const plan_weight *weight = &model->weights[i];
         device_weight *item = &self->items[i + 1];

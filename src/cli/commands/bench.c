@@ -2,9 +2,9 @@
  * benchmark or to --compare. */
 #include "backends/cpu/roofline.h"
 #include "backends/vulkan/vulkan.h"
-#include "base/machine.h"
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "base/topology.h"
 #include "bench/speed.h"
 #include "cli/bench/bench_tuning.h"
 #include "cli/bench/bench_workloads.h"
@@ -35,7 +35,7 @@ static bool measure_limits(const bough_model_options *wanted, double *bandwidth,
     device_choice choice;
     if (!device_choose(&(device_wish){wanted->device, wanted->gpu_layers}, &choice, error))
         return false;
-    int threads = wanted->threads ? wanted->threads : machine_cores();
+    int threads = wanted->threads ? wanted->threads : topology_threads();
     for (const device_info *each = choice.items; each < choice.items + choice.count; each++) {
         double *own = &bandwidth[device_is_gpu(each) ? 1 + each->index : 0];
         if (*own > 0) continue;

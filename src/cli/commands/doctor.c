@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/machine.h"
 #include "base/numbers.h"
+#include "base/topology.h"
 #include "base/units.h"
 #include "cli/launch/recipe.h"
 #include "cli/options.h"
@@ -25,7 +26,11 @@ static void print_machine(uint64_t free_memory) {
     printf("version   bough " BOUGH_VERSION " on %s %s\n", system.sysname, system.machine);
     printf("CPU       %s\n", name.length ? name.data : system.machine);
     buffer_free(&name);
-    printf("cores     %d usable\n", machine_cores());
+    buffer cores = {0}, threads = {0};
+    topology_describe(&cores, &threads);
+    printf("cores     %s\nthreads   %s\n", buffer_view(&cores).data, buffer_view(&threads).data);
+    buffer_free(&cores);
+    buffer_free(&threads);
     printf("kernels   cpu:%s (the default)", kernels_usable(0)->name);
     for (int i = 1; kernels_usable(i); i++) printf(", cpu:%s", kernels_usable(i)->name);
     printf("\nmemory    %s free of %s\n", size_in_words(free_memory).text,

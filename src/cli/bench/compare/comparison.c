@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "base/random.h"
+#include "base/topology.h"
 #include "base/units.h"
 #include "cli/bench/compare/attempt.h"
 #include "cli/bench/compare/figures.h"
@@ -29,7 +30,7 @@ static void describe_run(comparison *self) {
     uname(&system);
     machine_add_name(&self->machine);
     buffer_format(&self->machine, "%s%d usable cores, %s, %s %s", self->machine.length ? ", " : "",
-                  machine_cores(), size_in_words(machine_memory()).text, system.sysname,
+                  topology_threads(), size_in_words(machine_memory()).text, system.sysname,
                   system.machine);
     time_t now = time(NULL);
     strftime(self->date, sizeof self->date, "%Y-%m-%dT%H:%M:%SZ", gmtime(&now));
