@@ -45,7 +45,9 @@ def test_the_debian_package(release, data, tmp_path, monkeypatch):
     subprocess.run(cpack, check=True)
     (package,) = tmp_path.glob("bough_*.deb")
     needs = output("dpkg-deb", "--field", package, "Depends")
-    assert all(name in needs for name in ["libc6", "libjson-c", "libcurl", "ca-certificates"])
+    assert all(
+        name in needs for name in ["libc6", "libjson-c", "libcurl", "libhwloc", "ca-certificates"]
+    )
     assert "vulkan" not in needs and "-dev" not in needs
     assert "libvulkan1" in output("dpkg-deb", "--field", package, "Recommends")
     output("dpkg-deb", "--extract", package, "root")
