@@ -53,6 +53,7 @@ def test_every_family(drivers, data, seed, family):
                 "families/smollm3",
                 "families/granitemoe.gguf",
                 "families/granite",
+                "vision/smolvlm",
             ],
             20,
         )

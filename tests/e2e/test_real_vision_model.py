@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from huggingface_hub import snapshot_download
-from image_files import CHAT, ask, saved, user_turn
+from image_files import ask, saved, user_turn
 from PIL import Image, ImageDraw, ImageFont
 from repository import ROOT
 from serving import Server
@@ -14,13 +14,19 @@ from templates import turn
 from tower_files import PICTURES
 
 REPLIES = json.loads((ROOT / "tests" / "data" / "smolvlm_replies.json").read_text())
+OPTIONS = ["-t", 2, "--ctx", 1024, "--kv-type", "f16"]
 
 
 @pytest.fixture(scope="module")
-def server(release):
+def smolvlm():
+    """The folder of a real 510 MB model, in the user's Hugging Face cache."""
     patterns = ["*config.json", "tokenizer.json", "model.safetensors"]
-    folder = Path(snapshot_download("HuggingFaceTB/SmolVLM-256M-Instruct", allow_patterns=patterns))
-    with Server(release, folder, "-t", 2, "--ctx", 1024, "--kv-type", "f16") as running:
+    return Path(snapshot_download("HuggingFaceTB/SmolVLM-256M-Instruct", allow_patterns=patterns))
+
+
+@pytest.fixture(scope="module")
+def server(release, smolvlm):
+    with Server(release, smolvlm, *OPTIONS) as running:
         yield running
 
 
@@ -42,20 +48,23 @@ def test_logprobs_match_transformers(server, name):
     assert choice["finish_reason"] == ("stop" if ends else "length")
     for scores, expected in zip(choice["logprobs"]["content"], steps, strict=True):
         found = {each["token"]: each["logprob"] for each in scores["top_logprobs"]}
-        assert {token: found[token] for token in expected} == pytest.approx(expected, abs=0.02)
+        assert {token: found[token] for token in expected} == pytest.approx(expected, abs=0.01)
 
 
-def test_it_reads_a_sign_and_a_follow_up_finds_the_cache(server):
+def test_it_reads_a_sign_whatever_the_cache_and_the_drafts(release, smolvlm, server):
     sign, font = Image.new("RGB", (900, 200), "white"), ImageFont.load_default(64)
     ImageDraw.Draw(sign).text((450, 100), "HARBOUR 4172", "black", font, anchor="mm")
+    fields = {"max_tokens": 30, "ignore_eos": False}
     messages = [user_turn(saved(sign), "What is written in this image?")]
-    first = server.post(CHAT, messages=messages, temperature=0, max_tokens=30)
-    assert "harbour 4172" in first["choices"][0]["message"]["content"].lower()
-    messages += [first["choices"][0]["message"], turn("user", "Which number is in the image?")]
-    second = server.post(CHAT, messages=messages, temperature=0, max_tokens=30)
-    assert "4172" in second["choices"][0]["message"]["content"]
-    cached = second["usage"]["prompt_tokens_details"]["cached_tokens"]
-    assert cached >= first["usage"]["prompt_tokens"] - 1
+    first, first_usage = ask(server, messages, **fields)
+    assert "harbour 4172" in first["message"]["content"].lower()
+
+    messages += [first["message"], turn("user", "Which number is in the image?")]
+    second, usage = ask(server, messages, **fields)
+    assert "4172" in second["message"]["content"]
+    assert usage["prompt_tokens_details"]["cached_tokens"] >= first_usage["prompt_tokens"]
+    with Server(release, smolvlm, *OPTIONS, "--draft", "off") as plain:
+        assert ask(plain, messages, cache_prompt=False, **fields)[0] == second
 
 
 def test_typed_markers_stay_text(server):
