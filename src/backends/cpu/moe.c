@@ -156,7 +156,7 @@ static expert_task begin_task(const experts_job *job, int index, float *values) 
 /* Multiplies the task's strips, each of every matrix in turn. */
 static void multiply(const experts_job *job, expert_task task, const weight_id *matrices,
                      int matrix_count, patch *out) {
-    matrix_strip strips[MAX_STREAMS];
+    matrix_strip strips[MAX_STREAMS] = {{0}};
     int count = 0;
     for (int strip = task.place; strip < job->strips; strip += job->places)
         for (int i = 0; i < matrix_count; i++)

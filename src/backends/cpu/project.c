@@ -142,7 +142,7 @@ static void project_patches(void *context, int index, int worker) {
     int place, count = 0;
     row_tile tile = task_place(job, index, &place);
     const product *targets[MAX_STREAMS];
-    matrix_strip strips[MAX_STREAMS];
+    matrix_strip strips[MAX_STREAMS] = {{0}};
     for (int at = place; at < job->all_strips; at += job->places, count++) {
         int strip = at, which = 0;
         while (strip >= job->strips[which]) strip -= job->strips[which++];
@@ -169,7 +169,7 @@ static void gated_patches(void *context, int index, int worker) {
     const product *gate = &job->projection->products[0], *up = gate + 1;
     int place, count = 0;
     row_tile tile = task_place(job, index, &place);
-    matrix_strip strips[MAX_STREAMS];
+    matrix_strip strips[MAX_STREAMS] = {{0}};
     for (int strip = place; strip < job->all_strips; strip += job->places) {
         strips[count++] = (matrix_strip){gate->matrix, strip};
         strips[count++] = (matrix_strip){up->matrix, strip};

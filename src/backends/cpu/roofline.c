@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "base/pool.h"
+#include "base/topology.h"
 
 #include <math.h>
 #include <stdatomic.h>
@@ -69,6 +70,8 @@ bool cpu_measure_limits(int threads, cpu_limits *out, bough_error *error) {
     bool ok = workers && region_open(&memory, (size_t)slabs * SLAB_BYTES, true, error);
     if (ok) {
         job.data = memory.data;
+        topology_interleave(memory.data, (size_t)slabs * SLAB_BYTES,
+                            threads); /* as the weights are */
         pool_run(workers, slabs, fill_slab, &job);
         /* Machines differ in the streams and prefetching that keep the most reads in flight. */
         static const int distances[] = {0, 2048, 8192};
