@@ -72,7 +72,9 @@ static void plan_attend(void) {
     path_alone = !attend.two_way;
 }
 
+/* With a window, sliding layers come first, and their ring shares the state. */
 static void plan_deltanet(void) {
+    if (setting("window", 0)) plan_attend();
     const recurrent_config shape = {setting("key_heads", 2), setting("value_heads", 4),
                                     setting("key_size", 32), setting("value_size", 32),
                                     setting("taps", 4),      setting("tiled", 0)};

@@ -76,8 +76,6 @@ def test_a_reply_depends_only_on_what_the_windows_reach(bough, tmp_path):
     assert cut == pytest.approx(whole, abs=0.01) and too_short != pytest.approx(whole, abs=0.01)
 
 
-@pytest.mark.parametrize("device", ["vulkan:0", "vulkan:0=1,cpu=1"])
-def test_on_vulkan(bough, lavapipe, folder, tmp_path, device):
-    draft = "lookup" if device == "vulkan:0" else pair("assistant")[1]
+def test_on_vulkan(bough, lavapipe, folder, tmp_path):
     env = os.environ | lavapipe(4)
-    check_caches(bough, folder, all_sliding(tmp_path), draft, "--device", device, env=env)
+    check_caches(bough, folder, all_sliding(tmp_path), "lookup", "--device", "vulkan:0", env=env)

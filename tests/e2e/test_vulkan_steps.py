@@ -75,7 +75,7 @@ def test_the_longest_head_in_the_least_shared_memory(error_of):
     ("subgroup", "shape"),
     [
         (4, "key_heads=1 value_heads=2 key_size=128 value_size=128"),
-        (8, "key_size=6 value_size=43 tiled=1 taps=2 batch=512"),
+        (8, "key_size=6 value_size=43 tiled=1 taps=2 batch=512 window=9 ring=1"),
         (16, "taps=8"),
     ],
 )
