@@ -142,6 +142,20 @@ def test_a_tower_in_the_layout_of_mlx(vision, tmp_path, name):
     assert_close(vision.errors(name, folder))
 
 
+def nest_in_the_text_model(tensors):
+    """As save_pretrained does in transformers 5.5.0, and so in many fine-tunes."""
+    for name in list(tensors):
+        nested = name.replace("model.language_model.", "model." + 3 * "language_model.")
+        tensors[nested.replace("model.visual.", "model.language_model.visual.")] = tensors.pop(name)
+    assert any(name.startswith("model.language_model.visual.") for name in tensors)
+
+
+def test_a_tower_that_was_saved_inside_the_text_model(vision, tmp_path):
+    folder = copy_model(VISION / "qwen35", tmp_path)
+    edit_safetensors(folder, nest_in_the_text_model)
+    assert_close(vision.errors("qwen35", folder))
+
+
 def pack_tower(tensors):
     """Its matrices and its table of positions, as 8 bits in groups of 32."""
     for name, entry in list(tensors.items()):

@@ -130,23 +130,23 @@ static bool look_up_in_family(const char *name, bool in_folder, const model_fami
            look_up(name, in_folder, is_tower ? TOWER_LAYER_NAMES : LAYER_NAMES, out);
 }
 
-/* Whether a folder's tensor is the tower's. It steps past the wrapper of either network. */
+/* transformers has "model.language_model.", MLX the reverse, and a text model "model.". */
+static const char *without_wrappers(const char *name, const char *own) {
+    while (take(&name, "model.") || take(&name, "language_model.") || (own && take(&name, own))) {
+    }
+    return name;
+}
+
+/* Whether a folder's tensor is the tower's. It steps past the wrapper of either network. Some
+ * versions of transformers save a tower inside "language_model.". */
 static bool take_tower(const char **name, const tower_family *tower) {
     const char *wrapper = tower->network.tensors.wrapper;
-    take(name, "model.");
+    *name = without_wrappers(*name, NULL);
     if (take(name, "vision_tower.") || (wrapper && take(name, wrapper))) return true;
     for (size_t i = 0; i < COUNT_OF(tower->prefixes) && tower->prefixes[i]; i++)
         if (slice_starts_with(slice_of(*name), tower->prefixes[i])) return true;
     if (tower->text.wrapper) take(name, tower->text.wrapper);
     return false;
-}
-
-/* transformers has "model.language_model.", MLX the reverse, and a text model "model.". */
-static const char *without_wrappers(const char *name, const name_table *own) {
-    while (take(&name, "model.") || take(&name, "language_model.") ||
-           (own->wrapper && take(&name, own->wrapper))) {
-    }
-    return name;
 }
 
 /* Whether a folder's tensor belongs to the MTP head or some other network. */
@@ -165,7 +165,7 @@ bool names_identify(const char *name, const model_family *family, const tower_fa
     bool is_tower = family->role == FAMILY_TOWER;
     if (in_folder && tower && take_tower(&name, tower) != is_tower) return true;
     if (!in_folder && is_tower) take(&name, "v.");
-    if (in_folder) name = without_wrappers(name, own);
+    if (in_folder) name = without_wrappers(name, own->wrapper);
     if (in_folder && is_other_network(name, family)) return true;
     const char *layers = own->layer_prefix ? own->layer_prefix : "layers.";
     out->layer = take_number(&name, in_folder ? layers : "blk.");
@@ -177,7 +177,7 @@ bool names_identify(const char *name, const model_family *family, const tower_fa
 bool names_identify_mtp(const char *name, const model_family *family, int block, bool in_folder,
                         tensor_identity *out) {
     *out = UNUSED;
-    if (in_folder) name = without_wrappers(name, &family->tensors);
+    if (in_folder) name = without_wrappers(name, family->tensors.wrapper);
     if (in_folder ? !take(&name, "mtp.") : take_number(&name, "blk.") != block) return true;
     int layer = in_folder ? take_number(&name, "layers.")
                           : (slice_starts_with(slice_of(name), "nextn.") ? -1 : 0);
