@@ -136,8 +136,7 @@ void emit_output(builder *build, const char *name, buffer_id in, buffer_id out) 
     project_step projection = {in};
     add_product(build, &projection, name, out);
     projection.products[0].accumulate = out == BUFFER_RESIDUAL;
-    if (out == BUFFER_RESIDUAL && build->config)
-        projection.products[0].scale = build->config->residual_scale;
+    if (out == BUFFER_RESIDUAL) projection.products[0].scale = build->config->residual_scale;
     emit(build, (step){STEP_PROJECT, .project = projection});
 }
 
