@@ -189,6 +189,7 @@ static bool open_pass(bough_engine *engine, bough_error *error) {
     if (!sampler_open(&current->picker, model->info.vocabulary, &model->tokens.unused,
                       &model->tokens.stops, error))
         return false;
+    scores_share(&current->picker.row, model->device);
     if (strcmp(model->info.draft, "off") == 0) return true;
     current->drafting = &engine->drafting;
     return speculator_open(current->drafting, model->draft_model, model->info.vocabulary,

@@ -133,7 +133,7 @@ void pages_give_state(page_pool *pool, int state) {
     pool->free_states[pool->free_state_count++] = state;
 }
 
-/* ---- Copying and zeroing ---- */
+/* ---- Transfers and zeroing ---- */
 
 size_t pages_bytes_at(const page_pool *pool, place where) {
     return where.kind == PLACE_PAGE ? pool->kv_bytes : pool->state_bytes;
@@ -151,18 +151,6 @@ void pages_transfer(const page_pool *pool, place where, transfer move) {
         if (beside) beside->transfer_page(beside, page, &move);
         if (filler) transfer_part(&move, pool->fillers.data + (size_t)page * filler, filler);
         if (move.left) page = pool->links[page];
-    }
-}
-
-static transfer stretch_at(const page_pool *pool, size_t offset, size_t total, bool to_device) {
-    return (transfer){pool->stretch, offset, MIN(total - offset, pool->stretch_bytes), to_device};
-}
-
-void pages_copy(page_pool *pool, place to, place from) {
-    size_t total = pages_bytes_at(pool, from);
-    for (size_t offset = 0; offset < total; offset += pool->stretch_bytes) {
-        pages_transfer(pool, from, stretch_at(pool, offset, total, false));
-        pages_transfer(pool, to, stretch_at(pool, offset, total, true));
     }
 }
 

@@ -79,4 +79,4 @@ size_t pages_bytes_at(const page_pool *pool, place where);
 /* Any thread may call these two, if no pass is using the place and it stays allocated. */
 void pages_transfer(const page_pool *pool, place where, transfer move);
 void pages_zero(const page_pool *pool, place where, uint8_t *stretch, size_t stretch_bytes);
-void pages_copy(page_pool *pool, place to, place from);
+void pages_copy(page_pool *pages, place to, place from);

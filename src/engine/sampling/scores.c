@@ -2,14 +2,20 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "base/pool.h"
 
+#include <float.h>
 #include <math.h>
+#include <stdatomic.h>
 #include <string.h>
 
 /* The compiler's own vectors: SSE2 or NEON, with the same bits on both. */
 enum { LANES = 4 };
 typedef float floats __attribute__((vector_size(LANES * sizeof(float))));
 typedef uint32_t words __attribute__((vector_size(LANES * sizeof(uint32_t))));
+
+/* A task's logits stay in a core's first cache. A row of few tasks is not worth sharing. */
+enum { TASK_BLOCKS = 32, FEWEST_TASKS = 16 };
 
 /* A million tokens this many nats below the best add under 1e-7 to the mass. */
 static const float NEGLIGIBLE = 30;
@@ -41,16 +47,27 @@ static floats exponential(floats x) {
 
 bool scores_open(scores *row, int count, bough_error *error) {
     int blocks = DIVIDE_UP(count, SCORE_BLOCK), padded = blocks * SCORE_BLOCK;
-    float *values = NEW_ARRAY(float, (size_t)padded + (size_t)blocks, error);
+    float *values = NEW_ARRAY(float, (size_t)padded + 2 * (size_t)blocks, error);
     if (!values) return false;
     for (int i = count; i < padded; i++) values[i] = -INFINITY;
-    *row = (scores){values, values + padded, count, blocks};
+    *row = (scores){values, values + padded, values + padded + blocks, count, blocks};
     return true;
 }
 
 void scores_close(scores *row) {
     free(row->values);
     *row = (scores){0};
+}
+
+void scores_share(scores *row, const backend *device) {
+    if (device->threads > 1 && row->blocks >= FEWEST_TASKS * TASK_BLOCKS)
+        row->workers = device->workers;
+}
+
+static int task_count(const scores *row) { return DIVIDE_UP(row->blocks, TASK_BLOCKS); }
+
+static int end_block(const scores *row, int task) {
+    return MIN((task + 1) * TASK_BLOCKS, row->blocks);
 }
 
 static void find_peak(scores *row, int block) {
@@ -71,14 +88,34 @@ static bool all_finite(const float *values, int count) {
     return mark == 0;
 }
 
+typedef struct {
+    scores *row;
+    const float *logits;
+    atomic_bool damaged;
+} load_job;
+
+static void load_blocks(void *context, int index, int worker) {
+    (void)worker;
+    load_job *job = context;
+    scores *row = job->row;
+    int first = index * TASK_BLOCKS * SCORE_BLOCK;
+    int count = MIN(TASK_BLOCKS * SCORE_BLOCK, row->count - first);
+    memcpy(row->values + first, job->logits + first, (size_t)count * sizeof(float));
+    if (!all_finite(row->values + first, count)) job->damaged = true;
+    for (int block = index * TASK_BLOCKS; block < end_block(row, index); block++)
+        find_peak(row, block);
+}
+
 bool scores_load(scores *row, const float *logits, bough_error *error) {
-    memcpy(row->values, logits, (size_t)row->count * sizeof *logits);
-    if (!all_finite(row->values, row->count))
-        return FAIL(error, BOUGH_UNSUPPORTED,
-                    "the model produced logits that are NaN or infinite: its weights are damaged, "
-                    "or its activations overflow");
-    for (int block = 0; block < row->blocks; block++) find_peak(row, block);
-    return true;
+    load_job job = {row, logits};
+    if (row->workers)
+        pool_run(row->workers, task_count(row), load_blocks, &job);
+    else
+        for (int index = 0; index < task_count(row); index++) load_blocks(&job, index, 0);
+    return !job.damaged ||
+           FAIL(error, BOUGH_UNSUPPORTED,
+                "the model produced logits that are NaN or infinite: its weights are damaged, "
+                "or its activations overflow");
 }
 
 void scores_set(scores *row, bough_token token, float value) {
@@ -141,21 +178,43 @@ int scores_top(const scores *row, int wanted, scored_token *out) {
     return wanted;
 }
 
-double scores_mass(const scores *row, float best, float temperature, float floor) {
-    float scale = 1 / temperature;
-    double mass = 0;
-    for (int block = 0; block < row->blocks; block++) {
-        float peak = row->peaks[block];
-        if (peak < floor || (peak - best) * scale < -NEGLIGIBLE) continue;
-        floats sum = {0};
-        for (int i = 0; i < SCORE_BLOCK; i += LANES) {
-            floats values = load(row->values + block * SCORE_BLOCK + i);
-            floats x = (values - best) * scale;
-            words counts = (words)(values >= floor) & (words)(x >= -NEGLIGIBLE);
-            sum += (floats)((words)exponential((floats)((words)x & counts)) & counts);
-        }
-        mass += lane_sum(sum);
+typedef struct {
+    const scores *row;
+    float best, scale, floor;
+} mass_job;
+
+static inline bool has_mass(mass_job job, int block) {
+    float peak = job.row->peaks[block];
+    return !(peak < job.floor || (peak - job.best) * job.scale < -NEGLIGIBLE);
+}
+
+static inline float block_mass(mass_job job, int block) {
+    floats sum = {0};
+    for (int i = 0; i < SCORE_BLOCK; i += LANES) {
+        floats values = load(job.row->values + block * SCORE_BLOCK + i);
+        floats x = (values - job.best) * job.scale;
+        words counts = (words)(values >= job.floor) & (words)(x >= -NEGLIGIBLE);
+        sum += (floats)((words)exponential((floats)((words)x & counts)) & counts);
     }
+    return lane_sum(sum);
+}
+
+static void weigh_blocks(void *context, int index, int worker) {
+    (void)worker;
+    const mass_job job = *(mass_job *)context;
+    for (int block = index * TASK_BLOCKS; block < end_block(job.row, index); block++)
+        if (has_mass(job, block)) job.row->masses[block] = block_mass(job, block);
+}
+
+/* Above a floor, few blocks count. Without one the threads weigh them, but the sum's order stays.
+ */
+double scores_mass(const scores *row, float best, float temperature, float floor) {
+    mass_job job = {row, best, 1 / temperature, floor};
+    bool shared = row->workers && floor <= -FLT_MAX;
+    if (shared) pool_run(row->workers, task_count(row), weigh_blocks, &job);
+    double mass = 0;
+    for (int block = 0; block < row->blocks; block++)
+        if (has_mass(job, block)) mass += shared ? row->masses[block] : block_mass(job, block);
     return mass;
 }
 

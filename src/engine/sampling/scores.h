@@ -2,14 +2,16 @@
  * the vocabulary looks only inside the few blocks whose peak is high enough. */
 #pragma once
 
-#include "base/error.h"
+#include "plan/backend.h"
 
 enum { SCORE_BLOCK = 64 };
 
 typedef struct {
     float *values; /* [blocks * SCORE_BLOCK]; -INFINITY rules a token out, and pads the end */
     float *peaks;  /* [blocks] */
+    float *masses; /* [blocks]; scratch */
     int count, blocks;
+    struct pool *workers; /* may be NULL */
 } scores;
 
 typedef struct {
@@ -19,6 +21,9 @@ typedef struct {
 
 bool scores_open(scores *row, int count, bough_error *error);
 void scores_close(scores *row);
+/* Lets the back end's threads, if it offers any, share the work on a long row. From then on, only
+ * the thread that calls the back end may use the row. */
+void scores_share(scores *row, const backend *device);
 
 /* Copies `count` logits. Fails if one is NaN or infinite. */
 bool scores_load(scores *row, const float *logits, bough_error *error);
