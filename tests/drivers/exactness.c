@@ -13,6 +13,7 @@
 #include "../random.h"
 
 #include "backends/cpu/dispatch.h"
+#include "backends/cpu/executor.h"
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "models/model.h"
@@ -196,8 +197,16 @@ static void relocate(trial *test, schedule *run) {
              &run->sequences[random_below(&test->seed, SEQUENCES)].state);
 }
 
+/* With little memory for the spans' results, a CPU attends in waves, as it does in a long context.
+ */
+static void vary_waves(trial *test, backend *device) {
+    if (device->workers)
+        ((executor *)device)->split_bytes = (size_t)4096 << random_below(&test->seed, 8);
+}
+
 static bool run_batch(trial *test, schedule *run) {
     run->row_count = 0;
+    vary_waves(test, run->device);
     if (!random_below(&test->seed, 4)) relocate(test, run);
     for (int i = 0, first = random_below(&test->seed, SEQUENCES); i < SEQUENCES; i++) {
         int sequence = (first + i) % SEQUENCES;

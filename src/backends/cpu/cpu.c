@@ -43,6 +43,7 @@ static void place_rows(executor *cpu) {
 }
 
 static void run_step(executor *cpu, const step *next) {
+    cpu->current = next;
     switch (next->kind) {
     case STEP_EMBED:
     case STEP_ADD_NORMED:
@@ -60,7 +61,10 @@ static void run_step(executor *cpu, const step *next) {
     case STEP_SELECT: rows_select(cpu, next->selected); break;
     default: INVARIANT(!"an encoder's step");
     }
+    cpu->current = NULL;
 }
+
+const step *cpu_current_step(const backend *self) { return ((const executor *)self)->current; }
 
 static float *run(backend *self, const batch *work, bough_error *error) {
     (void)error;
@@ -211,6 +215,7 @@ static backend *open_executor(const plan *model, const executor *host, const cha
     if (!cpu) return NULL;
     cpu->model = model;
     cpu->host = host;
+    cpu->split_bytes = ATTENTION_SPLIT_BYTES;
     cpu->base = (backend){.device = cpu->device,
                           .threads = threads,
                           .reserve = reserve,

@@ -8,4 +8,7 @@
  * checkpoint behind it is not needed after this call. */
 backend *cpu_open(const plan *model, const char *kernels, int threads, bough_error *error);
 
+/* The step that a back end from cpu_open is running, or NULL. */
+const step *cpu_current_step(const backend *self);
+
 memory_needs cpu_needs(const plan *model);

@@ -11,7 +11,10 @@
 /* For the L2 norm; fixed by the model, not by its config. */
 static const float UNIT_EPSILON = 1e-6F;
 
-enum { ROWS_AHEAD = 2 };
+enum {
+    ROWS_AHEAD = 2,
+    GATED_ROWS = 16, /* in one task, when the gates have a loop of their own */
+};
 
 /* Sizes are in floats. */
 struct deltanet_state {
@@ -34,6 +37,7 @@ typedef struct {
     const deltanet_state *state;
     const deltanet_step *step; /* NULL in a commit */
     int layer;
+    int parts; /* the tasks that tape one key head of a row: 1 or 2 */
 } layer_job;
 
 static float *layer_state(const layer_job *job, int row) {
@@ -115,19 +119,29 @@ static void tape_value_head(const layer_job *job, int row, int head) {
     gates[1] = sigmoid(buffer_row(cpu, BUFFER_BETA, row)[head]);
 }
 
-/* Records one key head of one row on the tape, with its share of the value heads. */
+/* Copies share number `share` of a row's channels, so that no task has to copy them all. */
+static void copy_channels(const layer_job *job, float *to, const float *from, int share,
+                          int shares) {
+    size_t channels = (size_t)job->state->channels, first = channels * share / shares;
+    memcpy(to + first, from + first, (channels * (share + 1) / shares - first) * sizeof *to);
+}
+
+/* Records one key head of one row on the tape, with its share of the value heads. Those are the
+ * second part, if there are two. */
 static void tape_heads(void *context, int index, int worker) {
     (void)worker;
     const layer_job *job = context;
     const recurrent_config *shape = &job->state->shape;
-    int row = index / shape->key_heads, head = index % shape->key_heads;
-    int ratio = shape->value_heads / shape->key_heads;
+    int part = index % job->parts, head = index / job->parts % shape->key_heads;
+    int row = index / job->parts / shape->key_heads, ratio = shape->value_heads / shape->key_heads;
+    if (part == job->parts - 1)
+        for (int i = 0; i < ratio; i++) tape_value_head(job, row, head * ratio + i);
+    if (part > 0) return;
     tape_unit_head(job, row, head, 1 / sqrtf((float)shape->key_size));
     tape_unit_head(job, row, shape->key_heads + head, 1);
-    for (int i = 0; i < ratio; i++) tape_value_head(job, row, head * ratio + i);
-    if (head == 0 && !row_sequence(job->cpu, row)->settled)
-        memcpy(taped_inputs(job, row), buffer_row(job->cpu, BUFFER_CONV_INPUT, row),
-               (size_t)job->state->channels * sizeof(float));
+    if (!row_sequence(job->cpu, row)->settled)
+        copy_channels(job, taped_inputs(job, row), buffer_row(job->cpu, BUFFER_CONV_INPUT, row),
+                      head, shape->key_heads);
 }
 
 /* ---- The recurrence ---- */
@@ -218,33 +232,81 @@ static void gate_head(const layer_job *job, int row, int head) {
     memcpy(out, gate, (size_t)size * sizeof *out);
 }
 
-static void remember(const layer_job *job, int row, const float *inputs) {
-    memcpy(history_at(job, row, job->cpu->places[row].position), inputs,
-           (size_t)job->state->channels * sizeof(float));
+/* Keeps a value head's share of a row's inputs for later convolutions. */
+static void remember(const layer_job *job, int row, int head, const float *inputs) {
+    copy_channels(job, history_at(job, row, job->cpu->places[row].position), inputs, head,
+                  job->state->shape.value_heads);
 }
 
-/* Runs the recurrence for one value head of one sequence. */
-static void run_head(void *context, int index, int worker) {
-    const layer_job *job = context;
-    const recurrent_config *shape = &job->state->shape;
-    const row_run *run = &job->cpu->runs[index / shape->value_heads];
-    int head = index % shape->value_heads;
-    for (int slab = 0; slab < job->state->slabs; slab++) run_slab(job, run, head, slab, worker);
-    for (int row = run->first; row < run->end; row++) {
-        const float *gate =
-            buffer_row(job->cpu, BUFFER_DELTANET_GATE, MIN(row + 2 * ROWS_AHEAD, run->end - 1));
-        prefetch_floats(gate + head * shape->value_size, shape->value_size);
+static void remember_run(const layer_job *job, const row_run *run, int head) {
+    if (!run->sequence->settled) return;
+    int first = MAX(run->first, run->end - (job->state->shape.conv_width - 1));
+    for (int row = first; row < run->end; row++)
+        remember(job, row, head, buffer_row(job->cpu, BUFFER_CONV_INPUT, row));
+}
+
+static void gate_rows(const layer_job *job, int first, int end, int head) {
+    int size = job->state->shape.value_size;
+    for (int row = first; row < end; row++) {
+        int ahead = MIN(row + 2 * ROWS_AHEAD, end - 1);
+        prefetch_floats(buffer_row(job->cpu, BUFFER_DELTANET_GATE, ahead) + head * size, size);
         gate_head(job, row, head);
     }
-    if (head > 0 || !run->sequence->settled) return;
-    for (int row = MAX(run->first, run->end - (shape->conv_width - 1)); row < run->end; row++)
-        remember(job, row, buffer_row(job->cpu, BUFFER_CONV_INPUT, row));
+}
+
+/* Runs the recurrence and the gate for one value head of one sequence. */
+static void whole_head(void *context, int index, int worker) {
+    const layer_job *job = context;
+    const row_run *run = &job->cpu->runs[index / job->state->shape.value_heads];
+    int head = index % job->state->shape.value_heads;
+    for (int slab = 0; slab < job->state->slabs; slab++) run_slab(job, run, head, slab, worker);
+    gate_rows(job, run->first, run->end, head);
+    remember_run(job, run, head);
+}
+
+/* Sequences vary fastest, so that a long one falls to every worker. */
+static void one_slab(void *context, int index, int worker) {
+    const layer_job *job = context;
+    int runs = job->cpu->run_count, slabs = job->state->slabs;
+    const row_run *run = &job->cpu->runs[index % runs];
+    int head = index / runs / slabs, slab = index / runs % slabs;
+    run_slab(job, run, head, slab, worker);
+    if (slab == 0) remember_run(job, run, head);
+}
+
+static void gate_some_rows(void *context, int index, int worker) {
+    (void)worker;
+    const layer_job *job = context;
+    int rows = job->cpu->rows, pieces = DIVIDE_UP(rows, GATED_ROWS);
+    int first = index % pieces * GATED_ROWS;
+    gate_rows(job, first, MIN(first + GATED_ROWS, rows), index / pieces);
+}
+
+/* A head's slabs are independent, but its norm needs them all, so dividing it costs another loop.
+ * That pays if the longest heads are a large part of a thread's share, unless they are so short and
+ * so even that each thread gets the same number. */
+static bool divides_heads(const executor *cpu) {
+    int heads = cpu->deltanet->shape.value_heads, threads = cpu->base.threads, longest = 0;
+    for (const row_run *run = cpu->runs; run < cpu->runs + cpu->run_count; run++)
+        longest = MAX(longest, run->end - run->first);
+    return has_many_threads(cpu) && cpu->deltanet->slabs > 1 &&
+           heads * cpu->rows < TASKS_PER_WORKER * threads * longest &&
+           (longest > GATED_ROWS || heads % threads != 0);
 }
 
 void deltanet_run(executor *cpu, const deltanet_step *deltanet) {
-    layer_job job = {cpu, cpu->deltanet, deltanet, deltanet->layer};
-    pool_run(cpu->workers, cpu->rows * job.state->shape.key_heads, tape_heads, &job);
-    pool_run(cpu->workers, cpu->run_count * job.state->shape.value_heads, run_head, &job);
+    const recurrent_config *shape = &cpu->deltanet->shape;
+    int taped = cpu->rows * shape->key_heads, heads = cpu->run_count * shape->value_heads;
+    layer_job job = {cpu, cpu->deltanet, deltanet, deltanet->layer,
+                     .parts = has_many_threads(cpu) && taped < cpu->base.threads ? 2 : 1};
+    pool_run(cpu->workers, taped * job.parts, tape_heads, &job);
+    if (!divides_heads(cpu)) {
+        pool_run(cpu->workers, heads, whole_head, &job);
+        return;
+    }
+    pool_run(cpu->workers, heads * job.state->slabs, one_slab, &job);
+    pool_run(cpu->workers, DIVIDE_UP(cpu->rows, GATED_ROWS) * shape->value_heads, gate_some_rows,
+             &job);
 }
 
 typedef struct {
@@ -265,8 +327,8 @@ static void commit_head(void *context, int index, int worker) {
         work.ahead = work.state + state->slab_size;
         for (int i = 0; i < kept->count; i++) advance(&job, kept->path[i], head, slab, &work);
     }
-    for (int i = 0; head == 0 && i < kept->count; i++)
-        remember(&job, kept->path[i], taped_inputs(&job, kept->path[i]));
+    for (int i = 0; i < kept->count; i++)
+        remember(&job, kept->path[i], head, taped_inputs(&job, kept->path[i]));
 }
 
 void deltanet_commit(executor *cpu, const int *path, int count) {

@@ -33,6 +33,7 @@ typedef struct executor {
     weight_store weights;
     kv_memory kv;
     attention_state *attention;
+    size_t split_bytes; /* ATTENTION_SPLIT_BYTES; a test lowers it to get waves in short contexts */
     deltanet_state *deltanet; /* NULL if no step needs it */
     experts_state *experts;   /* likewise */
 
@@ -45,12 +46,19 @@ typedef struct executor {
 
     /* The pass in progress. */
     const batch *work;
+    const step *current;
     int rows;     /* live rows: fewer after STEP_SELECT */
     bool careful; /* see encoder_job */
     row_place places[MAX_BATCH_ROWS];
     row_run runs[MAX_BATCH_ROWS];
     int run_count;
 } executor;
+
+/* A loop with fewer equal tasks than this for each thread may leave many of them idle. */
+enum { TASKS_PER_WORKER = 4 };
+
+/* Finer tasks take more work or more loops, which one or two threads would not repay. */
+static inline bool has_many_threads(const executor *cpu) { return cpu->base.threads > 2; }
 
 static inline float *buffer_row(const executor *cpu, buffer_id id, int row) {
     return cpu->buffers[id] + (size_t)row * (size_t)cpu->model->widths[id];

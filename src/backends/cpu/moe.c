@@ -10,6 +10,7 @@
 enum {
     MAX_PICKS = MAX_BATCH_ROWS * MAX_USED_EXPERTS,
     SUMMED_PIECE = 1024, /* columns of a row whose experts are summed at a time */
+    SMALL_PIECE = 128,   /* the same, when a row is divided among workers */
 };
 
 typedef struct {
@@ -240,23 +241,35 @@ static void start_sum(const experts_job *job, int row, int first, int count, flo
     for (int i = 0; i < count; i++) sum[i] = weight * branch[i];
 }
 
+static void combine(const experts_job *job, int row, int first, int most) {
+    const executor *cpu = job->cpu;
+    int hidden = cpu->model->widths[BUFFER_RESIDUAL], count = MIN(most, hidden - first);
+    _Alignas(64) float sum[SUMMED_PIECE];
+    start_sum(job, row, first, count, sum);
+    for (int rank = 0; rank < cpu->model->experts.used; rank++) {
+        pick chosen = row_picks(cpu, row)[rank];
+        const float *result = slot_values(cpu->experts->results, hidden, chosen.slot) + first;
+        for (int i = 0; i < count; i++) sum[i] += chosen.weight * result[i];
+    }
+    float *out = buffer_row(cpu, BUFFER_RESIDUAL, row) + first;
+    for (int i = 0; i < count; i++) out[i] += sum[i];
+}
+
 static void combine_row(void *context, int row, int worker) {
     (void)worker;
     const experts_job *job = context;
-    const executor *cpu = job->cpu;
-    int hidden = cpu->model->widths[BUFFER_RESIDUAL];
-    for (int first = 0; first < hidden; first += SUMMED_PIECE) {
-        _Alignas(64) float sum[SUMMED_PIECE];
-        int count = MIN(SUMMED_PIECE, hidden - first);
-        start_sum(job, row, first, count, sum);
-        for (int rank = 0; rank < cpu->model->experts.used; rank++) {
-            pick chosen = row_picks(cpu, row)[rank];
-            const float *result = slot_values(cpu->experts->results, hidden, chosen.slot) + first;
-            for (int i = 0; i < count; i++) sum[i] += chosen.weight * result[i];
-        }
-        float *out = buffer_row(cpu, BUFFER_RESIDUAL, row) + first;
-        for (int i = 0; i < count; i++) out[i] += sum[i];
-    }
+    for (int first = 0; first < job->cpu->model->widths[BUFFER_RESIDUAL]; first += SUMMED_PIECE)
+        combine(job, row, first, SUMMED_PIECE);
+}
+
+static void combine_piece(void *context, int index, int worker) {
+    (void)worker;
+    const experts_job *job = context;
+    combine(job, index % job->cpu->rows, index / job->cpu->rows * SMALL_PIECE, SMALL_PIECE);
+}
+
+static bool rows_leave_workers_idle(const executor *cpu) {
+    return has_many_threads(cpu) && 2 * cpu->rows <= cpu->base.threads;
 }
 
 void moe_run(executor *cpu, const moe_step *experts) {
@@ -274,7 +287,11 @@ void moe_run(executor *cpu, const moe_step *experts) {
     operand_expect(&down.input, experts->down);
     pool_run(cpu->workers, tiles, write_inner, &down);
     multiply_tiles(&down, experts->down, 1, down_patches);
-    pool_run(cpu->workers, cpu->rows, combine_row, &down);
+    int pieces = DIVIDE_UP(cpu->model->widths[BUFFER_RESIDUAL], SMALL_PIECE);
+    if (rows_leave_workers_idle(cpu))
+        pool_run(cpu->workers, cpu->rows * pieces, combine_piece, &down);
+    else
+        pool_run(cpu->workers, cpu->rows, combine_row, &down);
 }
 
 /* Room for `width` floats in each slot of the largest batch. */

@@ -14,11 +14,19 @@ typedef struct {
     size_t rotation_stride;
 } rotate_job;
 
-void rotate_prepare(executor *cpu) {
+enum { PREPARED_ROWS = 16 }; /* in one task */
+
+static void prepare_rows(void *context, int index, int worker) {
+    (void)worker;
+    const executor *cpu = context;
     size_t width = (size_t)plan_rotations_width(cpu->model);
-    for (int row = 0; row < cpu->rows; row++)
+    for (int row = index * PREPARED_ROWS; row < MIN((index + 1) * PREPARED_ROWS, cpu->rows); row++)
         plan_write_rotations(cpu->model, cpu->places[row].position, cpu->work->rows[row].shift,
                              cpu->rotations + (size_t)row * width);
+}
+
+void rotate_prepare(executor *cpu) {
+    pool_run(cpu->workers, DIVIDE_UP(cpu->rows, PREPARED_ROWS), prepare_rows, cpu);
 }
 
 static void turn_head(const rotate_job *job, int row, weight_id norm, float *head) {
