@@ -73,15 +73,20 @@ bool speed_read_limit(const bough_model *model, const double *limits, double *ou
     return ok;
 }
 
+void speed_write_chain(const bough_model *model, int first, int count, bool all_logits,
+                       batch_row *rows) {
+    for (int i = 0; i < count; i++) {
+        uint32_t scattered = (uint32_t)(first + i) * 2654435761U;
+        rows[i] = (batch_row){(bough_token)(scattered % (uint32_t)model->info.vocabulary), 0, i - 1,
+                              all_logits || i == count - 1};
+    }
+}
+
 /* Runs a chain after the sequence's committed positions, and commits it. */
 static bool run_chain(bough_model *model, batch_sequence *sequence, int count, bool all_logits,
                       bough_error *error) {
     batch_row rows[MAX_BATCH_ROWS];
-    for (int i = 0; i < count; i++) {
-        uint32_t scattered = (uint32_t)(sequence->length + i) * 2654435761U;
-        rows[i] = (batch_row){(bough_token)(scattered % (uint32_t)model->info.vocabulary), 0, i - 1,
-                              all_logits || i == count - 1};
-    }
+    speed_write_chain(model, sequence->length, count, all_logits, rows);
     batch work = {rows, count, sequence, 1};
     if (!model->device->run(model->device, &work, error)) return false;
     model->device->commit(model->device, &work, count - 1);
@@ -142,10 +147,24 @@ static bool let_tuner_search(bough_model *model, const speed_options *options,
     return true;
 }
 
-static bool time_all(bough_model *model, const speed_options *options, const int32_t *pages,
+bool speed_open_context(bough_model *model, int depth, int room, batch_sequence *sequence,
+                        bough_error *error) {
+    *sequence = (batch_sequence){.settled = true};
+    int count = DIVIDE_UP(depth + room, PAGE_TOKENS);
+    bool on_host = placement_pages_on_host(model->placed);
+    if (on_host && (uint64_t)count * model->device->page_bytes > machine_free_memory())
+        return FAIL(error, BOUGH_NO_MEMORY, "a context of %d tokens does not fit in memory",
+                    depth + room);
+    int32_t *pages = NEW_ARRAY(int32_t, (size_t)count, error);
+    if (!pages) return false;
+    for (int i = 0; i < count; i++) pages[i] = i;
+    sequence->pages = pages;
+    return model->device->reserve(model->device, count, 1, error) &&
+           fill_context(model, sequence, depth, error);
+}
+
+static bool time_all(bough_model *model, const speed_options *options, batch_sequence sequence,
                      double *seconds, int *dispatches, bough_error *error) {
-    batch_sequence sequence = {0, pages, .settled = true};
-    if (!fill_context(model, &sequence, options->depth, error)) return false;
     /* Warm-up runs, whose times are overwritten below. They fault in the state and the logits
      * buffer, and make a GPU compile its shaders for each number of rows. */
     for (speed_test test = model->placed->gpu_count ? 0 : SPEED_TESTS - 1; test < SPEED_TESTS;
@@ -165,16 +184,9 @@ static bool time_all(bough_model *model, const speed_options *options, const int
 bool speed_measure(bough_model *model, const speed_options *options, double *seconds,
                    int *dispatches, bough_error *error) {
     int longest = MAX(options->prefill_tokens, ROUND_UP(options->decode_tokens, LONGEST_CHAIN));
-    int count = DIVIDE_UP(options->depth + longest, PAGE_TOKENS);
-    bool on_host = placement_pages_on_host(model->placed);
-    if (on_host && (uint64_t)count * model->device->page_bytes > machine_free_memory())
-        return FAIL(error, BOUGH_NO_MEMORY, "a context of %d tokens does not fit in memory",
-                    options->depth + longest);
-    int32_t *pages = NEW_ARRAY(int32_t, (size_t)count, error);
-    if (!pages) return false;
-    for (int i = 0; i < count; i++) pages[i] = i;
-    bool ok = model->device->reserve(model->device, count, 1, error) &&
-              time_all(model, options, pages, seconds, dispatches, error);
-    free(pages);
+    batch_sequence sequence;
+    bool ok = speed_open_context(model, options->depth, longest, &sequence, error) &&
+              time_all(model, options, sequence, seconds, dispatches, error);
+    free((void *)sequence.pages);
     return ok;
 }

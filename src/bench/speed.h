@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "plan/batch.h"
 
 typedef enum {
     SPEED_PREFILL, /* one pass, with the last row's logits */
@@ -32,6 +33,14 @@ speed_demand speed_demand_of(const bough_model *model, const speed_options *opti
  * The result is 0 if the bandwidth of a device in use is 0. */
 bool speed_read_limit(const bough_model *model, const double *limits, double *out,
                       bough_error *error);
+
+/* Reserves pages for `depth` + `room` tokens, and fills the first `depth`. Free sequence->pages,
+ * after a failure too. */
+bool speed_open_context(bough_model *model, int depth, int room, batch_sequence *sequence,
+                        bough_error *error);
+/* Writes a chain of arbitrary tokens from position `first`. The last row always wants logits. */
+void speed_write_chain(const bough_model *model, int first, int count, bool all_logits,
+                       batch_row *rows);
 
 /* Fills seconds[test * repeats + repeat] with the time of one pass. The tests are interleaved, so
  * that noise affects them alike. *dispatches gets the number of GPU dispatches for one token. No

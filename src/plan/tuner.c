@@ -66,7 +66,7 @@ typedef struct {
 struct tuner {
     int threads;
     uint64_t random;
-    bool scrambled;
+    bool scrambled, stopped;
     search searches[SEARCHES];
 };
 
@@ -171,7 +171,8 @@ static matmul_setting random_setting(tuner *self) {
 
 matmul_trial tuner_begin(tuner *self, matmul_shape shape) {
     if (self->scrambled) return (matmul_trial){random_setting(self)};
-    if (shape.bytes * (uint64_t)shape.rows < LEAST_WORK) return (matmul_trial){USUAL};
+    if (self->stopped || shape.bytes * (uint64_t)shape.rows < LEAST_WORK)
+        return (matmul_trial){USUAL};
     int index = index_of(shape);
     search *own = &self->searches[index];
     if (!own->known) own->best = USUAL;
@@ -228,6 +229,8 @@ bool tuner_is_searching(tuner *self, int rows) {
     }
     return searching;
 }
+
+void tuner_stop(tuner *self) { self->stopped = true; }
 
 void tuner_scramble(tuner *self, uint64_t seed) {
     self->scrambled = true;

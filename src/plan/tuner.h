@@ -72,5 +72,8 @@ typedef struct {
 /* Steps through the classes that have been timed or restored. Start *cursor at 0. */
 bool tuner_next_choice(const tuner *self, int *cursor, tuner_choice *out);
 
+/* From now on every matmul gets the usual setting, and none is timed. */
+void tuner_stop(tuner *self);
+
 /* For tests: every matmul gets a seeded random setting, and none is timed. */
 void tuner_scramble(tuner *self, uint64_t seed);

@@ -6,6 +6,7 @@
 #include "base/numbers.h"
 #include "base/topology.h"
 #include "bench/speed.h"
+#include "cli/bench/bench_loops.h"
 #include "cli/bench/bench_tuning.h"
 #include "cli/bench/bench_workloads.h"
 #include "engine/load/model.h"
@@ -156,7 +157,7 @@ int command_bench(int count, char **arguments) {
     const char *workloads = NULL;
     int prefill = 0, decode = 0, depth = 0, repeats = 0, max_tokens = 0;
     double temperature = -1;
-    bool as_json = false;
+    bool as_json = false, loops = false;
     const option options[] = {
         MODEL_OPTIONS(wanted),
         {"--depth", NULL, "N", "tokens of context before each test (default: 0)", .integer = &depth,
@@ -168,6 +169,8 @@ int command_bench(int count, char **arguments) {
          .low = 1, .high = MAX_BATCH_ROWS},
         {"--decode", NULL, "N", "tokens in the decode test (default: 64)", .integer = &decode,
          .low = 1, .high = 1 << 16},
+        {"--loops", NULL, NULL, "report how passes divide over --threads, timing them on one",
+         .flag = &loops},
         {"--workload", NULL, "LIST", "all, or some of agent, code, edit and prose, comma-separated",
          .text = &workloads},
         DRAFT_OPTION(wanted),
@@ -187,6 +190,8 @@ int command_bench(int count, char **arguments) {
     bool replies = workloads || wanted.draft;
     if (replies && (prefill || decode))
         options_refuse(&syntax, "--prefill and --decode do not apply to workloads");
+    if (loops && (replies || decode))
+        options_refuse(&syntax, "--workload, --draft and --decode do not apply to --loops");
     if (!replies && (temperature >= 0 || max_tokens))
         options_refuse(&syntax, "--temperature and --max-tokens need --workload");
 
@@ -197,6 +202,6 @@ int command_bench(int count, char **arguments) {
     bough_error error;
     bool ok =
         replies ? bench_workloads(&wanted, workloads ? workloads : "all", &trials, as_json, &error)
-                : bench_passes(wanted, &passes, as_json, &error);
+                : (loops ? bench_loops : bench_passes)(wanted, &passes, as_json, &error);
     return ok ? EXIT_SUCCESS : cli_fail(&error);
 }

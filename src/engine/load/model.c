@@ -12,8 +12,6 @@
 #include "models/registry.h"
 #include "plan/attention.h"
 
-enum { MAX_THREADS = 1024 };
-
 bool model_check_threads(int threads, bough_error *error) {
     return (threads >= 0 && threads <= MAX_THREADS) ||
            FAIL(error, BOUGH_INVALID, "threads must be from 0 to %d, not %d", MAX_THREADS, threads);

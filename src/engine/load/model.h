@@ -9,6 +9,8 @@
 
 #include <stdatomic.h>
 
+enum { MAX_THREADS = 1024 };
+
 /* What sampling needs to know about the vocabulary, worked out once. */
 typedef struct {
     token_list unused;        /* rows of the logits that have no token */

@@ -1,0 +1,81 @@
+#!/usr/bin/env python3
+"""Models the parallel efficiency of whole passes, from `bough bench --loops`.
+
+Each shape is cut down to one period of its layers, with random weights. The times of those layers'
+loops are then multiplied by the number of periods, and those of the embedding and head are not.
+Efficiency is the time on one thread, over the threads times the modelled time on all of them.
+"""
+
+import argparse
+import dataclasses
+import json
+import subprocess
+from pathlib import Path
+from typing import Any
+
+from random_model import write_model
+from shapes import SHAPES
+
+PERIOD = 4
+MODELS = ["qwen3.8-27b", "qwen3.6-35b-a3b"]
+
+
+Loops = list[dict[str, Any]]
+
+
+def measure(arguments: argparse.Namespace, model: Path, depth: int, threads: int) -> list[Loops]:
+    command = [arguments.bough, "bench", "--loops", "--json", "-m", model]
+    options = {"depth": depth, "threads": threads}
+    options |= {"prefill": arguments.prefill, "repeats": arguments.repeats}
+    report = subprocess.check_output(command + [f"--{k}={v}" for k, v in options.items()])
+    model.with_name(f"{model.stem}-{depth}-{threads}.json").write_bytes(report)
+    return [each["loops"] for each in json.loads(report)["passes"]]
+
+
+def whole_pass(loops: Loops, periods: float, more_for_barrier: float = 0) -> float:
+    """Its modelled microseconds. A commit's one loop covers all layers."""
+    return float(
+        sum(
+            (periods if loop["layer"] >= 0 or loop["step"] == "commit" else 1)
+            * (loop["modelled_us"] + more_for_barrier * (loop["tasks"] > 0))
+            for loop in loops
+        )
+    )
+
+
+def efficiency(alone: Loops, divided: Loops, periods: float, threads: int) -> str:
+    # Dividing adds work, so the pass for one thread is the measure, unless noise made it longer.
+    work = [each | {"modelled_us": each["task_us"] + each["serial_us"]} for each in divided]
+    ideal = min(whole_pass(alone, periods), whole_pass(work, periods)) / threads
+    stated, slower = (ideal / whole_pass(divided, periods, more) for more in (0, 1))
+    return f"{stated:.0%} ({slower:.0%})"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("bough", type=Path)
+    parser.add_argument("folder", type=Path, help="keeps the models, 5 GB, and the reports")
+    parser.add_argument("--shapes", nargs="+", choices=MODELS, default=MODELS)
+    parser.add_argument("--threads", type=int, default=32)
+    parser.add_argument("--depths", nargs="+", type=int, default=[0, 131072 - 512])
+    parser.add_argument("--prefill", type=int, default=512)
+    parser.add_argument("--repeats", type=int, default=3)
+    arguments = parser.parse_args()
+    arguments.folder.mkdir(parents=True, exist_ok=True)
+    print("In brackets: with barriers that are a microsecond longer.\n")
+    print(f"| Shape | Depth | 1 row | 8 rows | {arguments.prefill} rows |\n|---|---|---|---|---|")
+    for name in arguments.shapes:
+        model = arguments.folder / f"{name}.gguf"
+        if not model.exists():
+            write_model(model, dataclasses.replace(SHAPES[name], layers=PERIOD), "Q4_K_M")
+        for depth in arguments.depths:
+            alone, divided = (measure(arguments, model, depth, n) for n in (1, arguments.threads))
+            cells = [
+                efficiency(one, many, SHAPES[name].layers / PERIOD, arguments.threads)
+                for one, many in zip(alone, divided, strict=True)
+            ]
+            print(f"| {name} | {depth} | {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
