@@ -32,8 +32,7 @@ static bool prepare(chat_turn *turn, const chat_template *chat, const chat_reque
                                   .parts = &turn->parts,
                                   .constrained = wanted->must_call || wanted->callable.length};
     parser_start(&turn->parser, opening->start, opening->vocabulary);
-    bool drop_space = !opening->continues && tokenizer_strips_first_space(opening->vocabulary);
-    return reply_open(&turn->characters, NULL, 0, drop_space, 0, error);
+    return reply_open(&turn->characters, NULL, 0, opening->drops_space, 0, error);
 }
 
 chat_turn *turn_open(const chat_template *chat, const chat_request *wanted,

@@ -99,6 +99,20 @@ def test_a_template_that_reads_only_lists_gets_its_text_as_parts(drivers, tmp_pa
         assert (capabilities["tool_syntax"], capabilities["native_tools"]) == ("hermes", False)
 
 
+def test_the_space_that_a_template_puts_before_a_reply_is_not_part_of_it(drivers, tmp_path):
+    template = (
+        "{% for m in messages %}{{ m.role }}: {{ m.content }}<|im_end|>{% endfor %}assistant:"
+    )
+    with ScriptedServer(drivers, tmp_path, template) as server:
+        assert server.chat("  Yes.", messages=[turn("user", "Hi")])["message"]["content"] == " Yes."
+
+
+def test_a_newline_after_a_forced_call_does_not_force_another(server):
+    fields = {"tools": TOOLS, "tool_choice": "required", "enable_thinking": False}
+    choice = server.chat(HERMES.reply(WEATHER[:1]) + "\n", messages=[turn("user", "Hi")], **fields)
+    assert meaning(choice["message"]) == ("", "", [("weather", '{"city": "Oslo"}')])
+
+
 # ---- The date ----
 
 

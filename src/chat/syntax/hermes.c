@@ -21,6 +21,7 @@ const reply_syntax HERMES_SYNTAX = {
               .before_name = CALL_OPEN "\n{\"name\": \"",
               .after_name = "\", \"arguments\": ",
               .after_arguments = "}\n" CALL_CLOSE,
-              .between = "\n"},
+              .between = "\n",
+              .after_calls = AFTER_BLOCKS},
     TOOL_CALL_BLOCK,
 };

@@ -15,6 +15,9 @@ extern const unopened_calls CALLS_WITHOUT_OPENER;
     .before_result = "<tool_response>\n", .after_result = "\n</tool_response>",                    \
     .call_regex = "<tool_call>", THINK_LINES
 
+/* Some templates end each call with a newline, which must not oblige the model to make another. */
+#define AFTER_BLOCKS "(|\n)"
+
 /* The opening tag of an XML-style parameter at the start of `in`, however it is spelled. */
 input_match xml_match_parameter(const reply_parser *parser, const reply_input *in);
 input_match xml_find_value_end(reply_parser *parser);

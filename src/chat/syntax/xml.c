@@ -56,6 +56,7 @@ const reply_syntax XML_SYNTAX = {
               .after_name = ">\n",
               .parameters = &(const parameter_format){"<parameter=", ">\n", "\n</parameter>\n"},
               .after_arguments = "</function>\n" CALL_CLOSE,
-              .between = "\n"},
+              .between = "\n",
+              .after_calls = AFTER_BLOCKS},
     TOOL_CALL_BLOCK,
 };

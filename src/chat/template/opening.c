@@ -161,6 +161,8 @@ bool opening_make(chat_opening *out, const chat_template *chat, const chat_reque
         .last = last_message_of(wanted),
     };
     out->continues = turns.changes.last == LAST_CONTINUED;
+    out->drops_space =
+        !out->continues && (chosen->spaces_reply || tokenizer_strips_first_space(chat->vocabulary));
     if (!variant_syntax(chosen, json_count(turns.tools) ? turns.variables : NULL, &out->syntax,
                         error))
         return false;

@@ -31,7 +31,8 @@ typedef struct {
     const reply_syntax *syntax;
     reply_start start;
     bool may_think;
-    bool continues; /* the reply continues the last message */
+    bool drops_space; /* a space at the start of the reply is not part of its text */
+    bool continues;   /* the reply continues the last message */
 } chat_opening;
 
 /* Fits the conversation to the template, renders it and tokenises it. Close `out` after a failure

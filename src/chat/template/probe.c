@@ -250,6 +250,13 @@ static void find_efforts(prober *probe, variant *out) {
 
 /* ---- The whole template ---- */
 
+static bool spaces_reply(prober *probe, const variant *trial) {
+    const char *prompt = after(try_sample(probe, trial, "question", (adaptation){0}), "Where?");
+    const char *later = after(try_sample(probe, trial, "answer", (adaptation){0}), "Where?");
+    return slice_starts_with(slice_of(later), prompt) &&
+           slice_starts_with(slice_of(later + strlen(prompt)), " Here.");
+}
+
 bool variant_probe(variant *out, const char *source, bough_error *error) {
     prober probe = {0};
     if (!prober_open(&probe, error)) return false;
@@ -263,6 +270,7 @@ bool variant_probe(variant *out, const char *source, bough_error *error) {
         out->late_system++;
     find_reasoning(&probe, out, source);
     find_efforts(&probe, out);
+    out->spaces_reply = spaces_reply(&probe, out);
     return prober_close(&probe, error);
 }
 

@@ -14,6 +14,7 @@ typedef struct {
     bool has_syntax;      /* the syntax is the model's own */
     bool drops_reasoning; /* it shows past reasoning only as part of a message's text */
     bool thinks;          /* its replies may hold reasoning */
+    bool spaces_reply;    /* it puts a space before a past reply, which the model also writes */
     bool system_as_user;  /* it refuses or drops even a first system message */
     bool needs_user;      /* it refuses or drops the system text if there is no user message */
     late_system_style late_system;
