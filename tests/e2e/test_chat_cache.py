@@ -1,8 +1,10 @@
 """Histories that agents send back hit the prefix cache, and each API counts that in its own way."""
 
 import pytest
-from scripted import ASKS_WEATHER, CHAT, RESPONSES, WEATHER, ScriptedServer
-from templates import parts, turn
+from scripted import ASKS_WEATHER, CHAT, MESSAGES, RESPONSES, TAGGED, WEATHER, ScriptedServer
+from serving import Server, copy_model
+from templates import DATA, parts, turn
+from tokenizers import Tokenizer
 
 FUNCTION = {"name": "weather", "parameters": WEATHER}
 SAID_TOOLS = [{"name": "weather", "input_schema": WEATHER}]
@@ -67,3 +69,42 @@ def test_reuse_reaches_the_reasoning_that_a_new_question_drops(server):
     second = server.post(CHAT, messages=[*question, first["choices"][0]["message"], *question])
     unchanged = first["usage"]["prompt_tokens"] - len(server.encode("<think>\n"))
     assert second["usage"]["prompt_tokens_details"]["cached_tokens"] == unchanged
+
+
+@pytest.fixture(scope="module", params=["qwen35", "muse"])
+def hybrid(request, bough, tmp_path_factory):
+    """A model with recurrent state, and one with sliding windows."""
+    folder = tmp_path_factory.mktemp("hybrid") / "model"
+    copy_model(DATA / "families" / request.param, folder, 2048, TAGGED.read_text(encoding="utf-8"))
+    with Server(bough, folder, "--cache-disk", "0", "--draft", "off") as running:
+        running.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        yield running
+
+
+def chat_counts(server, history):
+    """Gives the prompt's tokens, and how many of them were cached."""
+    usage = server.post(CHAT, messages=history, max_tokens=2)["usage"]
+    return usage["prompt_tokens"], usage["prompt_tokens_details"]["cached_tokens"]
+
+
+def responses_counts(server, history):
+    usage = server.post(RESPONSES, input=history, max_output_tokens=16)["usage"]
+    return usage["input_tokens"], usage["input_tokens_details"]["cached_tokens"]
+
+
+def messages_counts(server, history):
+    usage = server.post(MESSAGES, model="m", messages=history, max_tokens=2)["usage"]
+    cached = usage["cache_read_input_tokens"]
+    return usage["input_tokens"] + cached, cached
+
+
+@pytest.mark.parametrize("counts", [chat_counts, responses_counts, messages_counts])
+def test_an_edited_last_message_resumes_at_its_start(hybrid, counts):
+    history = [turn("user", counts.__name__ * 8), turn("assistant", "So it is. " * 10)]
+    counts(hybrid, [*history, turn("user", "Why is that? " * 5 + "Say.")])
+    edited = "How is that? " * 5 + "Say."
+    prompt, cached = counts(hybrid, [*history, turn("user", edited)])
+    rest = f"\n<|im_start|>user\n{edited}<|im_end|>\n<|im_start|>assistant\n<think>\n"
+    if counts is messages_counts:  # which does not think unless asked
+        rest += "\n</think>\n\n"
+    assert prompt - cached == len(hybrid.tokenizer.encode(rest, add_special_tokens=False))

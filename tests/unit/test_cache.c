@@ -72,6 +72,29 @@ TEST(an_edit_resumes_close_before_it) {
     stop();
 }
 
+TEST(an_edited_last_message_resumes_at_its_start) {
+    static const int LENGTHS[] = {5, 40, 200, 1500};
+    for (size_t i = 0; i < 2 * COUNT_OF(LENGTHS); i++) {
+        start(8192, ROOMY);
+        /* The history either arrives at once, or has grown turn by turn. */
+        bool grown = i % 2;
+        for (int turn = 0; turn < 6; turn++) {
+            add_turn(&one, 50);
+            if (grown) talk_ask(&bench, &one, 20);
+            talk_add_reply(&one, 20);
+        }
+        int begin = one.length;
+        add_turn(&one, LENGTHS[i / 2]);
+        talk_ask(&bench, &one, 30);
+        for (bough_token edit = 3; edit < 5; edit++) {
+            one.tokens[begin + 2] = edit;
+            /* A reply's own snapshot lacks its last token and the end of its turn. */
+            assert_in_range(talk_ask(&bench, &one, 30), begin - 2 * grown, begin + 2);
+        }
+        stop();
+    }
+}
+
 TEST(a_long_conversation_keeps_few_snapshots) {
     start(LONGEST_TALK, ROOMY);
     for (int turn = 0; turn < 150; turn++) {
@@ -243,6 +266,7 @@ int main(void) {
         cmocka_unit_test(the_same_prompt_again_after_a_long_reply),
         cmocka_unit_test(a_dropped_thinking_block_costs_only_what_follows_it),
         cmocka_unit_test(an_edit_resumes_close_before_it),
+        cmocka_unit_test(an_edited_last_message_resumes_at_its_start),
         cmocka_unit_test(a_long_conversation_keeps_few_snapshots),
         cmocka_unit_test(conversations_share_a_system_prompt),
         cmocka_unit_test(a_place_where_prompts_part_is_remembered),

@@ -377,8 +377,9 @@ static void keep_end(cache_store *cache, kv_sequence *self) {
     /* A client that has given up on a long prompt will send it again. */
     if (end) consider_saving(self, end, self->computed < self->prompt && is_costly(self));
     radix_entry *crowded[MAX_THINNED];
-    for (int i = spacing_crowded(self->last, self->marks, self->computed, crowded); i > 0; i--)
-        cache_drop_snapshot(cache, crowded[i - 1]);
+    const spaced_prompt prompt = prompt_of(cache, self);
+    int count = spacing_crowded(&prompt, self->last, self->marks, self->computed, crowded);
+    while (count > 0) cache_drop_snapshot(cache, crowded[--count]);
 }
 
 /* Releases the path and marks it as just used, with its snapshots. It goes from the deepest entry

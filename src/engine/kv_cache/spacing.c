@@ -44,6 +44,13 @@ static int first_message_end(const spaced_prompt *prompt) {
     return at;
 }
 
+/* The last message is the one most often edited. Returns 0 if there is only one. */
+static int last_message_start(const spaced_prompt *prompt) {
+    int at = tail_of(prompt) - 1;
+    while (at > 0 && !ends_message(prompt, at)) at--;
+    return MAX(at, 0);
+}
+
 bool spacing_ends_first_message(const spaced_prompt *prompt, int position) {
     return position == first_message_end(prompt);
 }
@@ -51,7 +58,10 @@ bool spacing_ends_first_message(const spaced_prompt *prompt, int position) {
 snapshot_site spacing_next(const spaced_prompt *prompt, int from) {
     int tail = tail_of(prompt), system = first_message_end(prompt);
     if (tail - from < TAIL_GAP) return (snapshot_site){INT_MAX};
-    for (int at = from + PINNED_GAP; at < tail; at++) {
+    int last = last_message_start(prompt);
+    for (int at = from + TAIL_GAP; at < tail; at++) {
+        if (at == last) return (snapshot_site){at, at == system || at == prompt->fork};
+        if (at < from + PINNED_GAP) continue;
         int gap = at - from, ahead = prompt->length - at;
         if (at == system || (at == prompt->fork && tail - at >= TAIL_GAP))
             return (snapshot_site){at, true};
@@ -80,13 +90,15 @@ static int list_snapshots(radix_entry *last, const cache_mark *path, int length,
     return count;
 }
 
-int spacing_crowded(radix_entry *last, const cache_mark *path, int length,
-                    radix_entry *out[MAX_THINNED]) {
+int spacing_crowded(const spaced_prompt *prompt, radix_entry *last, const cache_mark *path,
+                    int length, radix_entry *out[MAX_THINNED]) {
     radix_entry *all[MAX_THINNED];
     int count = list_snapshots(last, path, length, all), crowded = 0;
+    int edited = last_message_start(prompt);
     for (int i = 0, later = length; i < count; i++) {
         int earlier = i + 1 < count ? radix_end(all[i + 1]) : 0;
-        if (i >= NEWEST_KEPT && !all[i]->pinned &&
+        bool serves_edit = radix_end(all[i]) <= edited && later > edited;
+        if (i >= NEWEST_KEPT && !all[i]->pinned && !serves_edit &&
             later - earlier <= MAX(THINNED_GAP, (length - later) / 2))
             out[crowded++] = all[i];
         else

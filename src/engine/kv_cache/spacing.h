@@ -1,7 +1,8 @@
 /* Decides where to take snapshots. A model with recurrent or sliding-window layers can resume only
  * at a snapshot, and each is as large as the KV of thousands of tokens. So snapshots are dense near
  * a sequence's end and sparser further back. After an edit, the tokens recomputed before it are
- * then at most about half as many as those after it. */
+ * then at most about half as many as those after it. An edit of the last message resumes at its
+ * start. */
 #pragma once
 
 #include "engine/kv_cache/radix.h"
@@ -26,5 +27,5 @@ enum { MAX_THINNED = 128 };
 
 /* Lists the snapshots that have become too close together as the path has grown, and returns their
  * count. `last` is the path's deepest whole entry. */
-int spacing_crowded(radix_entry *last, const cache_mark *path, int length,
-                    radix_entry *out[MAX_THINNED]);
+int spacing_crowded(const spaced_prompt *prompt, radix_entry *last, const cache_mark *path,
+                    int length, radix_entry *out[MAX_THINNED]);
