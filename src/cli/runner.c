@@ -24,6 +24,8 @@ static bool start_engine(runner *out, bough_engine_options limits, bough_error *
     out->engine = bough_engine_start(out->model, &limits, error);
     if (out->engine && limits.cache_folder) engine_disk_bound(out->engine, &why);
     if (why.status) cli_warn("continuing without a disk cache (BOUGH_HOME sets its folder)", &why);
+    if (out->engine && hub_tuning_folder(folder, &why))
+        engine_keep_calibration(out->engine, folder);
     return out->engine != NULL;
 }
 

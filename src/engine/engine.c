@@ -2,11 +2,13 @@
 
 #include "base/clock.h"
 #include "base/condition.h"
+#include "base/folder.h"
 #include "base/machine.h"
 #include "base/memory.h"
 #include "base/units.h"
 #include "engine/images/image_encoder_queue.h"
 #include "engine/pass.h"
+#include "engine/speculative/calibration.h"
 
 /* How often the engine checks the system's free memory, while it prefills or is idle. */
 enum { WATCH_SECONDS = 2 };
@@ -30,6 +32,8 @@ struct bough_engine {
     draft_shape shape;
     bool forgetting;
     double (*clock)(void);
+    char tuning_folder[PATH_BYTES];
+    tuning_record calibration;
 
     /* Only the engine's thread uses these. */
     cache_store cache;
@@ -87,7 +91,7 @@ static void end_request(bough_engine *engine, int index) {
 static void apply_settings(bough_engine *engine) {
     engine->current.drafts_allowed = engine->current.drafting && engine->shape != DRAFT_NONE;
     engine->drafting.chains_only = engine->shape == DRAFT_CHAIN;
-    engine->drafting.clock = engine->clock;
+    engine->drafting.forest.clock = engine->clock;
     if (engine->forgetting) speculator_forget(&engine->drafting);
     engine->forgetting = false;
 }
@@ -154,9 +158,9 @@ static void wait_for_work(bough_engine *engine) {
 /* New tokens are published first, so that clients do not wait while a snapshot is copied. Returns
  * the pass's duration in seconds. */
 static double run_pass(bough_engine *engine) {
-    double start = engine->drafting.clock();
+    double start = engine->drafting.forest.clock();
     pass_run(&engine->current);
-    double seconds = engine->drafting.clock() - start;
+    double seconds = engine->drafting.forest.clock() - start;
     publish(engine, true);
     scheduler_account(&engine->queue, &engine->current.plan, seconds);
     return seconds;
@@ -192,8 +196,9 @@ static bool open_pass(bough_engine *engine, bough_error *error) {
     scores_share(&current->picker.row, model->device);
     if (strcmp(model->info.draft, "off") == 0) return true;
     current->drafting = &engine->drafting;
-    return speculator_open(current->drafting, model->draft_model, model->info.vocabulary,
-                           engine->memory.parallel, engine->memory.context, error);
+    return speculator_open(current->drafting, &model->steps, model->draft_model,
+                           model->info.vocabulary, engine->memory.parallel, engine->memory.context,
+                           error);
 }
 
 static bool set_up(bough_engine *engine, const bough_engine_options *options, bough_error *error) {
@@ -270,6 +275,7 @@ void bough_engine_stop(bough_engine *engine) {
     engine->stopping = true;
     wake_engine_and_unlock(engine);
     pthread_join(engine->thread, NULL);
+    if (engine->calibration.folder) calibration_save(&engine->drafting, &engine->calibration);
     tear_down(engine);
 }
 
@@ -328,6 +334,16 @@ prefill_progress request_progress(bough_request *request) {
     prefill_progress progress = request->progress;
     unlock(request->engine);
     return progress;
+}
+
+void engine_keep_calibration(bough_engine *engine, const char *folder) {
+    bough_error ignored;
+    if (!engine->current.drafting || !path_format(engine->tuning_folder, &ignored, "%s", folder))
+        return;
+    lock(engine);
+    engine->calibration = calibration_record(engine->model, engine->tuning_folder);
+    calibration_load(&engine->drafting, &engine->calibration);
+    unlock(engine);
 }
 
 void engine_set_draft_shape(bough_engine *engine, draft_shape shape) {

@@ -43,6 +43,10 @@ bough_usage request_usage(bough_request *request);
  * stop string had matched. */
 void request_halt(bough_request *request);
 
+/* Call before the first request. Drafting then starts from what earlier engines have learnt and
+ * left in this folder, and leaves its own calibration there when the engine stops. */
+void engine_keep_calibration(bough_engine *engine, const char *folder);
+
 /* For benchmarks, between requests: restrict the shape of drafts, or make the drafters forget
  * earlier requests. */
 typedef enum { DRAFT_TREE, DRAFT_CHAIN, DRAFT_NONE } draft_shape;

@@ -13,12 +13,10 @@ static draft_sequence sequence_of(const bough_request *request) {
 static sequence_draft *draft_for(pass *self, bough_request *request) {
     sequence_cover(self->cache, &request->sequence, request->sequence.computed + MAX_DRAFT_NODES);
     draft_request asked = {sequence_of(request), &request->options.sampling,
+                           constraint_grammar(&request->constraint),
                            request->sequence.kv.count * PAGE_TOKENS - request->sequence.computed,
                            request->limit - request->length};
-    bough_error error;
-    sequence_draft *draft = speculator_draft(self->drafting, &asked, &error);
-    if (!draft) request_fail(request, &error);
-    return draft;
+    return speculator_add(self->drafting, &asked);
 }
 
 /* Drafts for every decoding request. Returns whether every row of the pass wants logits, so that
@@ -42,8 +40,13 @@ static bool draft_all(pass *self) {
         return false;
     for (int i = 0; i < shares->decoding; i++)
         self->drafts[i] = draft_for(self, shares->items[i].request);
-    speculator_share(self->drafting);
-    return shares->decoding == shares->count;
+    bough_error error;
+    if (speculator_share(self->drafting, &error)) return shares->decoding == shares->count;
+    for (int i = 0; i < shares->decoding; i++) {
+        self->drafts[i] = NULL;
+        request_fail(shares->items[i].request, &error);
+    }
+    return false;
 }
 
 /* ---- The batch ---- */
@@ -74,7 +77,7 @@ static void add_tree(pass *self, const sequence_draft *draft, int anchor) {
         int parent = node ? row_of[nodes[node].parent] : -1;
         row_of[node] = add_row(self, anchor + nodes[node].depth, nodes[node].token, parent, true);
         self->row_nodes[row_of[node]] = node;
-        for (int child = draft->size - 1; child > node; child--)
+        for (int child = draft->tree.size - 1; child > node; child--)
             if (nodes[child].parent == node) stack[waiting++] = child;
     }
 }
@@ -86,7 +89,7 @@ static void lay_out(pass *self) {
         const sequence_draft *draft = self->drafts[i];
         self->sequences[i] =
             (batch_sequence){request->sequence.computed, request->sequence.kv.pages,
-                             request->sequence.kv.state, !draft || draft->size == 1};
+                             request->sequence.kv.state, !draft || draft->tree.size == 1};
         if (draft)
             add_tree(self, draft, request->sequence.computed);
         else
@@ -121,7 +124,7 @@ static void walk_tree(pass *self, sequence_draft *draft, outcome *out) {
             row++;
         request->drafted[request->length - 1] = row < out->end;
     }
-    request->usage.drafted += draft->size - 1;
+    request->usage.drafted += draft->tree.size - 1;
     request->usage.accepted += out->count - 1;
 }
 
@@ -185,12 +188,13 @@ void pass_run(pass *self) {
     lay_out(self);
     backend *device = self->model->device;
     bough_error error;
-    double start = timed ? self->drafting->clock() : 0;
+    double start = timed ? self->drafting->forest.clock() : 0;
     const float *logits = device->run(device, &self->work, &error);
     if (timed && logits)
-        speculator_timed(self->drafting, self->work.row_count, self->drafting->clock() - start);
+        speculator_timed(self->drafting, self->work.row_count,
+                         self->drafting->forest.clock() - start);
     for (int i = 0, row = 0; i < self->plan.count; i++) {
-        int end = row + (self->drafts[i] ? self->drafts[i]->size : self->plan.items[i].rows);
+        int end = row + (self->drafts[i] ? self->drafts[i]->tree.size : self->plan.items[i].rows);
         if (logits)
             logits = conclude(self, i, row, end, logits);
         else

@@ -32,11 +32,13 @@ static bool draft_chain(decoder *self, bough_error *error) {
     drafter *draft_model = self->model->draft_model;
     const draft_sequence sequence = sequence_of(self);
     draft_node nodes[MAX_DRAFT_NODES];
-    if (!draft_model->start(draft_model, &sequence, error)) return false;
+    if (!draft_model->start(draft_model, &sequence, 1, error)) return false;
     for (int depth = 0; depth < draft_model->depth; depth++) {
         nodes[depth] = (draft_node){self->path[self->length - 1 + depth], depth - 1, depth};
         candidates children;
-        if (!draft_model->expand(draft_model, nodes, &depth, 1, &children, error)) return false;
+        if (!draft_model->expand(draft_model, &(draft_query){0, nodes, depth, 1, &children}, 1,
+                                 error))
+            return false;
         self->path[self->length + depth] = children.items[0].token;
     }
     self->drafted = draft_model->depth;

@@ -78,20 +78,20 @@ static float *watched_run(backend *self, const batch *work, bough_error *error) 
 /* ---- The informer, which stands in the real drafter's own functions ---- */
 
 static drafter real;
-static draft_sequence current;
+static draft_sequence current[MAX_DRAFT_TREES];
 
-static bool start_informed(drafter *self, const draft_sequence *sequence, bough_error *error) {
-    current = *sequence;
-    return real.start(self, sequence, error);
+static bool start_informed(drafter *self, const draft_sequence *sequences, int count,
+                           bough_error *error) {
+    memcpy(current, sequences, (size_t)count * sizeof *sequences);
+    return real.start(self, sequences, count, error);
 }
 
-static bool expand_informed(drafter *self, const draft_node *nodes, const int *wanted, int count,
-                            candidates *out, bough_error *error) {
-    if (!real.expand(self, nodes, wanted, count, out, error)) return false;
-    const bough_token *truth = jobs[current.path[0] - FIRST_WORD].path + current.length;
-    for (candidates *next = out; next < out + count; next++) {
+static void inform(const draft_query *query) {
+    const draft_sequence *sequence = &current[query->tree];
+    const bough_token *truth = jobs[sequence->path[0] - FIRST_WORD].path + sequence->length;
+    for (candidates *next = query->out; next < query->out + query->count; next++) {
         next->count = MIN(next->count, 3);
-        bough_token token = truth[nodes[wanted[next - out]].depth];
+        bough_token token = truth[query->nodes[query->first + (next - query->out)].depth];
         bool known = random_below(&dice, 8) == 0;
         for (int i = 0; i < next->count; i++) {
             next->items[i].probability = 0.5F / (float)(1 + i);
@@ -100,6 +100,12 @@ static bool expand_informed(drafter *self, const draft_node *nodes, const int *w
         if (!known && next->count)
             next->items[MAX(random_below(&dice, 2 * next->count) - next->count, 0)].token = token;
     }
+}
+
+static bool expand_informed(drafter *self, const draft_query *queries, int count,
+                            bough_error *error) {
+    if (!real.expand(self, queries, count, error)) return false;
+    for (int i = 0; i < count; i++) inform(&queries[i]);
     return true;
 }
 

@@ -68,16 +68,16 @@ static bool print_branch(const reader *self, drafter *draft_model, bough_error *
     int anchor = self->sequence.length - 1;
     int depths = MIN(MIN(draft_model->depth, MAX_DRAFT_NODES / 2), self->token_count - anchor);
     draft_node nodes[MAX_DRAFT_NODES] = {{self->sequence.path[anchor], -1, 0}};
-    if (!draft_model->start(draft_model, &self->sequence, error)) return false;
+    if (!draft_model->start(draft_model, &self->sequence, 1, error)) return false;
     for (int depth = 0; depth < depths; depth++) {
-        int node = 2 * depth, count = depth ? 2 : 1, wanted[] = {node - 1, node};
+        int node = 2 * depth, count = depth ? 2 : 1;
         if (depth) {
             nodes[node - 1] = (draft_node){depth, node - 2, depth};
             nodes[node] = (draft_node){self->sequence.path[anchor + depth], node - 2, depth};
         }
         candidates found[2];
-        if (!draft_model->expand(draft_model, nodes, wanted + 2 - count, count, found, error))
-            return false;
+        const draft_query query = {0, nodes, node + 1 - count, count, found};
+        if (!draft_model->expand(draft_model, &query, 1, error)) return false;
         print_candidates(&found[count - 1], depth ? ", " : "");
     }
     return true;

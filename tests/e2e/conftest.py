@@ -74,6 +74,22 @@ def bough_home(tmp_path_factory):
         yield
 
 
+@pytest.fixture(scope="module", autouse=True)
+def fresh_module(bough_home):
+    forget_calibration()
+
+
+@pytest.fixture(autouse=True)
+def fresh_test(bough_home):
+    forget_calibration()
+
+
+def forget_calibration():
+    """What a server drafts must not depend on the tests that ran before."""
+    for record in Path(os.environ["BOUGH_HOME"]).glob("tuning/drafting-*"):
+        record.unlink(missing_ok=True)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def no_gpu():
     """A test sees only the Vulkan drivers that it asks for, whatever the machine has."""

@@ -218,3 +218,15 @@ def test_run_shows_acceptance(user):
     shown = re.search(r"tokens/s; drafts: (\d+) of (\d+) accepted, ([\d.]+) tokens/pass", user.said)
     assert int(shown[1]) <= int(shown[2])
     assert float(shown[3]) == pytest.approx(59 / (59 - int(shown[1])), abs=0.05)
+
+
+def test_calibration_is_kept_for_each_drafter(bough, tmp_path):
+    def records(*options):
+        env = os.environ | {"BOUGH_HOME": str(tmp_path)}
+        with Server(bough, TINY, *options, env=env) as server:
+            server.post("/v1/completions", prompt="a b a b", max_tokens=6, ignore_eos=True)
+        return len(list(tmp_path.glob("tuning/drafting-*")))
+
+    assert records("--draft", "off") == 0
+    assert records() == records() == 1
+    assert records("--draft", TINY) == 2

@@ -3,6 +3,7 @@
 #include "chat/syntax/arguments.h"
 #include "harness.h"
 #include "models.h"
+#include "text/grammar/forecast.h"
 #include "text/grammar/matcher.h"
 #include "text/grammar/nodes.h"
 
@@ -32,13 +33,16 @@ static bough_token any_allowed(const uint8_t *allowed, uint64_t *random) {
     return chosen;
 }
 
-/* No reply meets a dead end, the mask agrees with single tokens, and a whole reply is JSON. */
+/* No reply meets a dead end, the mask agrees with single tokens and with the forecast, and a whole
+ * reply is JSON. */
 static void walk(matcher *reply, bool is_json, uint64_t random) {
     bough_error error;
     uint8_t allowed[VOCABULARY] = {0};
     buffer text = {0};
     buffer_add_byte(&text, '[');
     for (int step = 0; step < REPLY_TOKENS; step++) {
+        static forecast expected;
+        matcher_forecast(reply, &expected);
         matcher_mask(reply, allowed);
         bough_token other = random_below(&random, tokenizer_size(words->vocabulary));
         bool agrees = allowed[other] == matcher_allows(reply, other);
@@ -47,6 +51,7 @@ static void walk(matcher *reply, bool is_json, uint64_t random) {
         if (!matcher_check(reply, &error)) break;
         INVARIANT(agrees && (accepted || allowed[words->stops.items[0]]));
         if (!accepted) break;
+        INVARIANT(forecast_follow(&expected, 0, token) != NOT_ALLOWED);
         slice piece = lexicon_text(words, token);
         buffer_add(&text, piece.data, piece.length);
     }

@@ -16,10 +16,10 @@ static bough_token prompt[PROMPT];
 static drafter real;
 static candidates first_draft;
 
-static bool expand_watched(drafter *self, const draft_node *nodes, const int *wanted, int count,
-                           candidates *out, bough_error *error) {
-    bool ok = real.expand(self, nodes, wanted, count, out, error);
-    if (!first_draft.count) first_draft = out[0];
+static bool expand_watched(drafter *self, const draft_query *queries, int count,
+                           bough_error *error) {
+    bool ok = real.expand(self, queries, count, error);
+    if (!first_draft.count) first_draft = queries[0].out[0];
     return ok;
 }
 

@@ -8,6 +8,7 @@
 #include "engine/engine.h"
 #include "engine/load/model.h"
 #include "engine/sampling/sampler.h"
+#include "text/grammar/forecast.h"
 
 #include <limits.h>
 #include <math.h>
@@ -216,6 +217,113 @@ static void drafting_changes_no_token(void **state) {
     bough_grammar_free(rules);
 }
 
+/* Returns how many tokens the forecast rules out. */
+static int check_forecast(matcher *walker) {
+    static forecast expected;
+    matcher_forecast(walker, &expected);
+    const bough_token *tokens;
+    for (int i = forecast_tokens(&expected, 0, &tokens); i > 0; i--)
+        assert_true(matcher_allows(walker, tokens[i - 1]));
+    int refused = 0;
+    for (bough_token token = 0; token < tokenizer_size(model->vocabulary); token++) {
+        if (forecast_follow(&expected, 0, token) != NOT_ALLOWED) continue;
+        assert_false(matcher_allows(walker, token));
+        refused++;
+    }
+    return refused;
+}
+
+TEST(a_forecast_agrees_with_its_grammar_on_random_walks) {
+    bough_error error;
+    bough_grammar *rules = compile(RECORDS);
+    matcher *walker = matcher_new(rules, model_lexicon(model, &error), &error);
+    REQUIRE_OK(walker, error);
+    uint64_t dice = 5;
+    int refused = 0;
+    for (int i = 0; i < 300; i++) {
+        if (matcher_exhausted(walker)) matcher_restart(walker);
+        refused += check_forecast(walker);
+        while (!matcher_accept(walker, random_below(&dice, tokenizer_size(model->vocabulary))))
+            continue;
+    }
+    assert_true(refused > 10000);
+    matcher_free(walker);
+    bough_grammar_free(rules);
+}
+
+/* A tokenizer spells the wish, as a real model's reply would be spelt. */
+static void wish_for(const char *text) {
+    bough_token *tokens;
+    size_t count;
+    bough_error error;
+    REQUIRE_OK(bough_tokenize(model, text, strlen(text), 0, &tokens, &count, &error), error);
+    REQUIRE(count <= MAX_REPLY);
+    memcpy(wishes, tokens, count * sizeof *tokens);
+    wish_count = (int)count;
+    bough_free(tokens);
+}
+
+static int passes_for(const char *text, const bough_grammar *rules) {
+    bough_engine *engine = start("");
+    wish_for(text);
+    whole_reply reply = ask(engine, (bough_request_options){.grammar = rules});
+    assert_string_equal(reply.text, text);
+    bough_engine_stop(engine);
+    return reply.usage.reply_passes;
+}
+
+TEST(keys_and_punctuation_are_drafted_in_the_replys_layout) {
+    static const char *const LAYOUTS[] = {
+        "{\"destination\": 1, \"number_of_guests\": 2, \"what is the weather\": 3, "
+        "\"mealPlan\": \"half board\", \"version\": \"final\"}",
+        "{\"destination\":1,\"number_of_guests\":2,\"what is the weather\":3,"
+        "\"mealPlan\":\"half board\",\"version\":\"final\"}",
+        "{\n  \"destination\": 1,\n  \"number_of_guests\": 2,\n  \"what is the weather\": 3,\n"
+        "  \"mealPlan\": \"half board\",\n  \"version\": \"final\"\n}"};
+    bough_grammar *rules =
+        compile("{\"type\": \"object\", \"properties\": {\"destination\": {\"type\": \"integer\"},"
+                "\"number_of_guests\": {\"type\": \"integer\"},"
+                "\"what is the weather\": {\"type\": \"integer\"},"
+                "\"mealPlan\": {\"enum\": [\"none\", \"half board\"]},"
+                "\"version\": {\"const\": \"final\"}}, \"required\": [\"destination\","
+                "\"number_of_guests\", \"what is the weather\", \"mealPlan\", \"version\"],"
+                "\"additionalProperties\": false}");
+    for (size_t i = 0; i < COUNT_OF(LAYOUTS); i++) {
+        /* The model has four values to choose, and each takes a pass. */
+        assert_in_range(passes_for(LAYOUTS[i], rules), 4, passes_for(LAYOUTS[i], NULL) / 4);
+    }
+    bough_grammar_free(rules);
+}
+
+TEST(markers_that_a_grammar_demands_are_drafted) {
+    bough_error error;
+    grammar *rules = grammar_new(&error);
+    REQUIRE_OK(rules, error);
+    grammar_block marker = grammar_token(rules, CONTROL);
+    grammar_block call = GRAMMAR_SEQUENCE(rules, grammar_text(rules, slice_of("#")), marker,
+                                          grammar_text(rules, slice_of("@%")), marker,
+                                          grammar_text(rules, slice_of("$")));
+    REQUIRE_OK(grammar_finish(rules, call, &error), error);
+    bough_engine *engine = start("");
+    whole_reply reply = ask(engine, (bough_request_options){.grammar = rules});
+    assert_int_equal(reply.count, 6);
+    assert_int_equal(reply.usage.reply_passes, 1);
+    bough_engine_stop(engine);
+    bough_grammar_free(rules);
+}
+
+/* This model spells in single letters, and so never takes the longest token. */
+TEST(how_a_model_spells_forced_text_is_learnt) {
+    bough_grammar *rules = compile("{\"const\": \"the other thing in the north\"}");
+    bough_engine *engine = start("\"the other thing in the north\"");
+    const bough_request_options options = {.grammar = rules, .no_cache = true};
+    int first = ask(engine, options).usage.reply_passes, last = first;
+    for (int i = 0; i < 10; i++) last = ask(engine, options).usage.reply_passes;
+    assert_in_range(last, 1, first - 1);
+    bough_engine_stop(engine);
+    bough_grammar_free(rules);
+}
+
 static void a_request_outlives_its_grammar_and_fails_when_nothing_fits(void **state) {
     (void)state;
     bough_engine *engine = start("");
@@ -283,6 +391,10 @@ int main(void) {
         cmocka_unit_test(the_grammar_holds_from_the_end_of_the_reasoning),
         cmocka_unit_test(a_budget_forces_the_closing_tokens),
         cmocka_unit_test(drafting_changes_no_token),
+        cmocka_unit_test(a_forecast_agrees_with_its_grammar_on_random_walks),
+        cmocka_unit_test(keys_and_punctuation_are_drafted_in_the_replys_layout),
+        cmocka_unit_test(markers_that_a_grammar_demands_are_drafted),
+        cmocka_unit_test(how_a_model_spells_forced_text_is_learnt),
         cmocka_unit_test(a_reply_whose_grammar_is_costly_sits_out_passes_of_the_others),
         cmocka_unit_test(a_request_outlives_its_grammar_and_fails_when_nothing_fits),
     };

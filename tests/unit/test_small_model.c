@@ -38,14 +38,12 @@ static void assert_candidates(bough_engine *oracle, int from, int length, int no
 static void assert_tree(drafter *draft_model, bough_engine *oracle, int from, int length) {
     bough_error error;
     candidates found[COUNT_OF(NODES)];
-    const int wanted[] = {0, 1, 2, 3, 4};
-    REQUIRE_OK(draft_model->start(draft_model, &(draft_sequence){path, length, .state = 1}, &error),
-               error);
-    REQUIRE_OK(draft_model->expand(draft_model, NODES, wanted, 1, found, &error), error);
-    for (int first = 1; first < 5; first += 2)
-        REQUIRE_OK(
-            draft_model->expand(draft_model, NODES, wanted + first, 2, found + first, &error),
-            error);
+    const draft_sequence sequence = {path, length, .state = 1};
+    REQUIRE_OK(draft_model->start(draft_model, &sequence, 1, &error), error);
+    for (int first = 0, count = 1; first < 5; first += count, count = 2) {
+        const draft_query query = {0, NODES, first, count, found + first};
+        REQUIRE_OK(draft_model->expand(draft_model, &query, 1, &error), error);
+    }
     for (int node = 0; node < 5; node += 2)
         assert_candidates(oracle, from, length, node, &found[node]);
 }

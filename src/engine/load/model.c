@@ -122,6 +122,7 @@ static bool load_drafter(bough_model *model, const draft_choice *draft,
     bool ok = watch && draft_load(model, draft, error);
     uint64_t weights = watch ? weight_watch_close(watch) : 0;
     if (copy) quant_cache_close(copy, &ignored);
+    model->draft_fingerprint = weights;
     return ok && (!model->draft_model->page_bytes ||
                   add_to_fingerprint(model, draft->files, weights, error));
 }

@@ -60,6 +60,8 @@ struct bough_model {
     model_encoders encoders;
 
     atomic_bool has_engine;
+    uint64_t
+        draft_fingerprint; /* of the drafter's weights, even if `fingerprint` leaves them out */
 };
 
 /* bough_model_open, with progress reports if it has to quantise the model or its drafter. */

@@ -41,6 +41,10 @@ bool constraint_allows(token_constraint *self, bough_token token);
 /* With a grammar only: allowed[tokenizer_size] becomes 0 or 1. */
 void constraint_mask(token_constraint *self, uint8_t *allowed);
 bool constraint_mask_is_quick(const token_constraint *self);
+/* The grammar that the next token must fit, or NULL. */
+static inline matcher *constraint_grammar(const token_constraint *self) {
+    return self->phase == CONSTRAINT_ANSWERING ? self->answer : NULL;
+}
 
 /* Moves past an allowed token. Returns whether the reply has to end with it. */
 bool constraint_accept(token_constraint *self, bough_token token);

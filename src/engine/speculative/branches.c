@@ -1,18 +1,19 @@
 #include "engine/speculative/branches.h"
 
-int branches_as_rows(const draft_node *nodes, const int *wanted, int count, int root,
-                     batch_row *rows, int *row_nodes) {
+int branches_as_rows(const draft_query *query, int root, int sequence, batch_row *rows, int first,
+                     int *row_nodes) {
+    const draft_node *nodes = query->nodes;
+    int last = query->first + query->count - 1;
     bool needed[MAX_DRAFT_NODES] = {0};
-    for (int i = 0; i < count; i++)
-        for (int node = wanted[i]; node >= 0; node = nodes[node].parent) needed[node] = true;
-    int row_at[MAX_DRAFT_NODES] = {-1}, total = 0;
-    for (int node = root; node <= wanted[count - 1]; node++) {
+    for (int wanted = query->first; wanted <= last; wanted++)
+        for (int node = wanted; node >= 0; node = nodes[node].parent) needed[node] = true;
+    int row_at[MAX_DRAFT_NODES] = {-1}, end = first;
+    for (int node = root; node <= last; node++) {
         if (!needed[node]) continue;
-        rows[total] =
-            (batch_row){nodes[node].token, .parent = node ? row_at[nodes[node].parent] : -1};
-        row_nodes[total] = node;
-        row_at[node] = total++;
+        rows[end] = (batch_row){nodes[node].token, sequence, node ? row_at[nodes[node].parent] : -1,
+                                .wants_logits = node >= query->first};
+        row_nodes[end] = node;
+        row_at[node] = end++;
     }
-    for (int i = 0; i < count; i++) rows[row_at[wanted[i]]].wants_logits = true;
-    return total;
+    return end;
 }

@@ -8,6 +8,7 @@
 
 enum {
     MAX_DRAFT_NODES = 64, /* in one tree, the anchor included */
+    MAX_DRAFT_TREES = 64, /* in one pass */
     MAX_CANDIDATES = 8,
 };
 
@@ -47,6 +48,16 @@ typedef struct {
     int state;
 } draft_sequence;
 
+/* Asks for the children of a tree's nodes [first, first + count), into out[0, count). Each of them
+ * is shallower than the drafter's `depth`, and its parent has been expanded. Its token may have
+ * come from another source. */
+typedef struct {
+    int tree; /* the index of its sequence in the call of `start` */
+    const draft_node *nodes;
+    int first, count;
+    candidates *out;
+} draft_query;
+
 typedef struct drafter drafter;
 
 struct drafter {
@@ -71,14 +82,13 @@ struct drafter {
     /* Does the deferred work. Call it before a partly filled page is copied. */
     bool (*flush)(drafter *self, const draft_sequence *sequence, bough_error *error);
 
-    /* Begins a draft tree. `follow` must have seen every position before the anchor. */
-    bool (*start)(drafter *self, const draft_sequence *sequence, bough_error *error);
+    /* Begins a draft tree for each sequence. `follow` must have seen every position before their
+     * anchors. Unless it is stepwise, `count` times `depth` is at most MAX_DRAFT_NODES. */
+    bool (*start)(drafter *self, const draft_sequence *sequences, int count, bough_error *error);
 
-    /* Proposes the children of nodes[wanted[i]] into out[i]. `wanted` is in ascending order. Each
-     * wanted node is shallower than `depth`, and its parent has been expanded. Its token may have
-     * come from prompt lookup. */
-    bool (*expand)(drafter *self, const draft_node *nodes, const int *wanted, int count,
-                   candidates *out, bough_error *error);
+    /* Answers queries about different trees together. If it is stepwise, it expands at most
+     * MAX_DRAFT_NODES nodes of all the trees that were begun together. */
+    bool (*expand)(drafter *self, const draft_query *queries, int count, bough_error *error);
 
     /* Drops what a state keeps for the next sequence. It is NULL if states keep nothing. */
     void (*forget)(drafter *self, int state);

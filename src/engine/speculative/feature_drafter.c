@@ -46,24 +46,53 @@ static backlog *backlog_at(feature_drafter *self, int state, int position) {
     return log;
 }
 
-static bool flush(drafter *base, const draft_sequence *sequence, bough_error *error) {
-    feature_drafter *self = (feature_drafter *)base;
+static void add_backlog(feature_drafter *self, const draft_sequence *sequence, batch *work) {
     int state = sequence->state;
-    backlog *log = &self->backlogs[state];
-    if (!log->begun || !log->count) return true;
-    for (int i = 0; i < log->count; i++) {
+    const backlog *log = &self->backlogs[state];
+    for (int i = 0; i < log->count; i++, work->row_count++) {
         bough_token token = sequence->path[log->first + i];
-        self->rows[i] = (batch_row){token, .parent = i - 1, .features = waiting_row(self, state, i),
-                                    .embedding = token == IMAGE_ROW ? self->blank : NULL};
+        self->rows[work->row_count] =
+            (batch_row){token, work->sequence_count, i ? work->row_count - 1 : -1,
+                        .features = waiting_row(self, state, i),
+                        .embedding = token == IMAGE_ROW ? self->blank : NULL};
     }
-    const batch_sequence place = {log->first, sequence->pages, state, .settled = true};
-    const batch work = {self->rows, log->count, &place, 1, PASS_STORE};
-    if (!base->device->run(base->device, &work, error)) return false;
-    base->device->commit(base->device, &work, log->count - 1);
-    memcpy(waiting_row(self, state, 0), waiting_row(self, state, log->count),
-           (size_t)self->lag * feature_count(self) * sizeof(float));
-    *log = (backlog){true, log->first + log->count, 0};
+    self->places[work->sequence_count++] =
+        (batch_sequence){log->first, sequence->pages, state, .settled = true};
+}
+
+/* Runs the backlogs that were added, and empties both them and the batch. */
+static bool store_backlogs(feature_drafter *self, batch *work, bough_error *error) {
+    backend *device = self->base.device;
+    if (work->row_count && !device->run(device, work, error)) return false;
+    for (int i = 0, end = 0; i < work->sequence_count; i++) {
+        int state = self->places[i].state;
+        backlog *log = &self->backlogs[state];
+        end += log->count;
+        device->commit(device, work, end - 1);
+        memcpy(waiting_row(self, state, 0), waiting_row(self, state, log->count),
+               (size_t)self->lag * feature_count(self) * sizeof(float));
+        *log = (backlog){true, log->first + log->count, 0};
+    }
+    work->row_count = work->sequence_count = 0;
     return true;
+}
+
+static bool flush_all(feature_drafter *self, const draft_sequence *sequences, int count,
+                      bough_error *error) {
+    batch work = {.rows = self->rows, .sequences = self->places, .kind = PASS_STORE};
+    for (int i = 0; i < count; i++) {
+        const backlog *log = &self->backlogs[sequences[i].state];
+        if (!log->begun || !log->count) continue;
+        if (work.row_count + log->count > FEATURE_DRAFTER_ROWS &&
+            !store_backlogs(self, &work, error))
+            return false;
+        add_backlog(self, &sequences[i], &work);
+    }
+    return store_backlogs(self, &work, error);
+}
+
+static bool flush(drafter *base, const draft_sequence *sequence, bough_error *error) {
+    return flush_all((feature_drafter *)base, sequence, 1, error);
 }
 
 static bool follow(drafter *base, const draft_sequence *sequence, int first, const int *rows,
@@ -89,23 +118,31 @@ static bool shortlist_serves(const feature_drafter *self, const draft_sequence *
     return self->gap_rows && missed * MISSED_SHARE <= count;
 }
 
-bool feature_drafter_start(feature_drafter *self, const draft_sequence *sequence,
+bool feature_drafter_start(drafter *base, const draft_sequence *sequences, int count,
                            bough_error *error) {
-    backlog_at(self, sequence->state, sequence->length - 1);
-    self->current = *sequence;
-    self->kind = shortlist_serves(self, sequence) ? PASS_SHORTLIST : PASS_WHOLE;
-    return flush(&self->base, sequence, error);
+    feature_drafter *self = (feature_drafter *)base;
+    self->kind = PASS_SHORTLIST;
+    for (int i = 0; i < count; i++) {
+        backlog_at(self, sequences[i].state, sequences[i].length - 1);
+        self->current[i] = sequences[i];
+        if (!shortlist_serves(self, &sequences[i])) self->kind = PASS_WHOLE;
+    }
+    return flush_all(self, sequences, count, error);
 }
 
-const float *feature_drafter_waiting(const feature_drafter *self) {
-    return waiting_row(self, self->current.state, 0);
+const float *feature_drafter_waiting(const feature_drafter *self, int tree) {
+    return waiting_row(self, self->current[tree].state, 0);
 }
 
-const float *feature_drafter_run(feature_drafter *self, int count, bough_error *error) {
-    int state = self->current.state;
-    const batch_sequence place = {self->backlogs[state].first, self->current.pages, state};
+batch_sequence feature_drafter_place(const feature_drafter *self, int tree) {
+    const draft_sequence *sequence = &self->current[tree];
+    return (batch_sequence){self->backlogs[sequence->state].first, sequence->pages,
+                            sequence->state};
+}
+
+const float *feature_drafter_run(feature_drafter *self, int rows, int places, bough_error *error) {
     backend *device = self->base.device;
-    return device->run(device, &(batch){self->rows, count, &place, 1, self->kind}, error);
+    return device->run(device, &(batch){self->rows, rows, self->places, places, self->kind}, error);
 }
 
 bough_token feature_drafter_token(const feature_drafter *self, int logit) {

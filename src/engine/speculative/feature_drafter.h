@@ -11,6 +11,8 @@
 /* Positions wait to be stored until the next multiple of STORE_ROWS, since storing that many costs
  * little more than storing one. */
 enum { STORE_ROWS = 32, BACKLOG_ROWS = STORE_ROWS + 1 };
+/* In one pass: enough for blocks that each have a row beside those that draft. */
+enum { FEATURE_DRAFTER_ROWS = MAX_DRAFT_NODES + MAX_DRAFT_TREES };
 _Static_assert(PAGE_TOKENS % STORE_ROWS == 0, "a page that has been followed has been stored");
 
 static inline size_t feature_drafter_backlog_bytes(const plan *steps) {
@@ -45,10 +47,12 @@ typedef struct {
     bough_token *scored; /* the token of each logit, if the drafter has its own output head */
     scores rows_of[PASS_SHORTLIST + 1]; /* scratch, by the kind of pass */
 
-    /* The tree in progress. */
-    draft_sequence current;
+    /* The trees in progress. */
+    draft_sequence current[MAX_DRAFT_TREES];
     pass_kind kind;
-    batch_row rows[MAX_DRAFT_NODES];
+    /* The drafter's next pass. */
+    batch_row rows[FEATURE_DRAFTER_ROWS];
+    batch_sequence places[MAX_DRAFT_TREES];
 } feature_drafter;
 
 /* Fills in all of a zeroed drafter but its kind, depth, `start`, `expand` and `close`. It needs
@@ -57,13 +61,15 @@ bool feature_drafter_open(feature_drafter *self, const feature_drafter_parts *pa
                           bough_error *error);
 void feature_drafter_close(feature_drafter *self);
 
-/* Begins a tree, with every position but the anchor's stored. */
-bool feature_drafter_start(feature_drafter *self, const draft_sequence *sequence,
+/* Begins the trees, with every position but the anchors' stored. */
+bool feature_drafter_start(drafter *base, const draft_sequence *sequences, int count,
                            bough_error *error);
-/* With a lag, returns the hidden states from which the anchor was sampled. */
-const float *feature_drafter_waiting(const feature_drafter *self);
-/* Runs self->rows after the stored positions, and keeps none of them. */
-const float *feature_drafter_run(feature_drafter *self, int count, bough_error *error);
+/* With a lag, returns the hidden states from which a tree's anchor was sampled. */
+const float *feature_drafter_waiting(const feature_drafter *self, int tree);
+/* For self->places: a tree's rows come after its stored positions. */
+batch_sequence feature_drafter_place(const feature_drafter *self, int tree);
+/* Runs the first self->rows, over the first self->places, and keeps none of them. */
+const float *feature_drafter_run(feature_drafter *self, int rows, int places, bough_error *error);
 
 /* For the logits of that run: the scratch space for one row, and the token of each logit. */
 static inline scores *feature_drafter_scores(feature_drafter *self) {

@@ -22,13 +22,13 @@ static void decode_row(const host_matrix *matrix, int row, float *out) {
                   columns, out);
 }
 
-static float *child_at(const lattice *self, int depth, int index) {
-    return self->children + (size_t)(depth * self->top + index) * (size_t)self->rank;
+static float *child_at(const lattice *self, int number, int index) {
+    return self->children + (size_t)(number * self->top + index) * (size_t)self->rank;
 }
 
-void lattice_set_row(lattice *self, int depth, feature_drafter *source, const float *logits,
+void lattice_set_row(lattice *self, int number, feature_drafter *source, const float *logits,
                      const float *hidden_states) {
-    lattice_row *row = &self->rows[depth];
+    lattice_row *row = &self->rows[number];
     if (self->confidence)
         row->confidence = dot(self->confidence, hidden_states, self->hidden) +
                           self->confidence[self->hidden + self->rank];
@@ -39,18 +39,18 @@ void lattice_set_row(lattice *self, int depth, feature_drafter *source, const fl
     for (int i = 0; i < row->count; i++) {
         int logit = row->best[i].token;
         row->best[i].token = feature_drafter_token(source, logit);
-        float *child = child_at(self, depth, i);
+        float *child = child_at(self, number, i);
         decode_row(&self->after, source->scored ? logit : row->best[i].token, child);
         for (int j = 0; self->gated && j < self->rank; j++) child[j] *= hidden_states[j];
     }
 }
 
 /* Keeps the likeliest in order. Scores that are not finite give no candidates. */
-static void rescore(const lattice *self, int depth, candidates *out) {
-    const lattice_row *row = &self->rows[depth];
+static void rescore(const lattice *self, int number, candidates *out) {
+    const lattice_row *row = &self->rows[number];
     float values[MAX_TOP_K], best = -INFINITY, mass = 0;
     for (int i = 0; i < row->count; i++) {
-        values[i] = row->best[i].value + dot(self->parent, child_at(self, depth, i), self->rank);
+        values[i] = row->best[i].value + dot(self->parent, child_at(self, number, i), self->rank);
         best = fmaxf(best, values[i]);
     }
     for (int i = 0; i < row->count; i++) mass += values[i] = expf(values[i] - best);
@@ -67,13 +67,13 @@ static void rescore(const lattice *self, int depth, candidates *out) {
     }
 }
 
-void lattice_answer(lattice *self, int depth, bough_token parent, candidates *out) {
+void lattice_answer(lattice *self, int number, bough_token parent, candidates *out) {
     if (self->rank) {
         decode_row(&self->before, parent, self->parent);
-        rescore(self, depth, out);
+        rescore(self, number, out);
     }
     if (!self->confidence) return;
-    float logit = self->rows[depth].confidence +
+    float logit = self->rows[number].confidence +
                   dot(self->confidence + self->hidden, self->parent, self->rank);
     if (isnan(logit)) out->count = 0;
     for (int i = 0; i < out->count; i++) out->items[i].probability /= 1 + expf(-logit);
@@ -108,16 +108,15 @@ static bool read_confidence(lattice *self, const feature_drafter_parts *parts, b
            read_vector(parts->steps, parts->heads.confidence_bias, self->confidence + width, error);
 }
 
-bool lattice_open(lattice *self, const feature_drafter_parts *parts, int depth, int top,
-                  bough_error *error) {
+bool lattice_open(lattice *self, const feature_drafter_parts *parts, int top, bough_error *error) {
     const model_config *config = checkpoint_config(parts->files);
     self->rank = config->draft.selector_rank + config->draft.markov_rank;
     self->top = top;
     self->hidden = config->hidden;
     self->gated = config->draft.selector_rank;
-    self->rows = NEW_ARRAY(lattice_row, (size_t)depth, error);
+    self->rows = NEW_ARRAY(lattice_row, MAX_DRAFT_NODES, error);
     self->parent = NEW_ARRAY(float, (size_t)self->rank, error);
-    self->children = NEW_ARRAY(float, (size_t)(depth * top) * (size_t)self->rank, error);
+    self->children = NEW_ARRAY(float, (size_t)(MAX_DRAFT_NODES * top) * (size_t)self->rank, error);
     return self->rows && self->parent && self->children &&
            read_matrix(parts->steps, parts->heads.before, &self->before, error) &&
            read_matrix(parts->steps, parts->heads.after, &self->after, error) &&

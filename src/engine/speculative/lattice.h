@@ -24,20 +24,19 @@ typedef struct {
     bool gated;
     host_matrix before, after;
     float *confidence; /* [hidden + rank], then the bias; NULL without that head */
-    lattice_row *rows; /* [depth] */
+    lattice_row *rows; /* [MAX_DRAFT_NODES] */
     float *parent;     /* [rank] */
-    float *children;   /* [depth][top][rank] */
+    float *children;   /* [MAX_DRAFT_NODES][top][rank] */
 } lattice;
 
 /* Start from {0}, and close it after a failure too. */
-bool lattice_open(lattice *self, const feature_drafter_parts *parts, int depth, int top,
-                  bough_error *error);
+bool lattice_open(lattice *self, const feature_drafter_parts *parts, int top, bough_error *error);
 void lattice_close(lattice *self);
 
-/* Takes in one row of the drafter's last pass. */
-void lattice_set_row(lattice *self, int depth, feature_drafter *source, const float *logits,
+/* Takes in a row of the logits of the drafter's last pass. */
+void lattice_set_row(lattice *self, int number, feature_drafter *source, const float *logits,
                      const float *hidden_states);
 /* With a selector or a Markov head, replaces the candidates, with probabilities normalised over the
  * row's best tokens. With a confidence head, then multiplies the probabilities by the
  * confidence. */
-void lattice_answer(lattice *self, int depth, bough_token parent, candidates *out);
+void lattice_answer(lattice *self, int number, bough_token parent, candidates *out);

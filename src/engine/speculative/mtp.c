@@ -12,35 +12,56 @@ enum { DEPTH = 12 };
 
 typedef struct {
     feature_drafter shared;
-    float *states; /* [node][hidden] */
+    /* The head's outputs for the expanded nodes of all trees, in the order of their expansion. */
+    float *states; /* [MAX_DRAFT_NODES][hidden] */
+    int state_count;
+    uint8_t state_of[MAX_DRAFT_TREES][MAX_DRAFT_NODES];
 } mtp_head;
 
-static bool start(drafter *self, const draft_sequence *sequence, bough_error *error) {
-    return feature_drafter_start((feature_drafter *)self, sequence, error);
+static bool start(drafter *self, const draft_sequence *sequences, int count, bough_error *error) {
+    ((mtp_head *)self)->state_count = 0;
+    return feature_drafter_start(self, sequences, count, error);
 }
 
-static float *state_of(const mtp_head *head, int node) {
-    return head->states + (size_t)node * (size_t)head->shared.steps->widths[BUFFER_HIDDEN_STATES];
+static size_t hidden_of(const mtp_head *head) {
+    return (size_t)head->shared.steps->widths[BUFFER_HIDDEN_STATES];
 }
 
-static bool expand(drafter *self, const draft_node *nodes, const int *wanted, int count,
-                   candidates *out, bough_error *error) {
-    mtp_head *head = (mtp_head *)self;
+/* Adds a query's rows from row `first` on, and returns where they end. */
+static int add_rows(mtp_head *head, const draft_query *query, int sequence, int first) {
     feature_drafter *shared = &head->shared;
     int row_nodes[MAX_DRAFT_NODES];
-    int rows = branches_as_rows(nodes, wanted, count, 0, shared->rows, row_nodes);
-    for (int row = 0; row < rows; row++)
+    int end = branches_as_rows(query, 0, sequence, shared->rows, first, row_nodes);
+    shared->places[sequence] = feature_drafter_place(shared, query->tree);
+    shared->rows[first].features = feature_drafter_waiting(shared, query->tree);
+    for (int row = first + 1; row < end; row++) {
+        int parent = query->nodes[row_nodes[row]].parent;
         shared->rows[row].features =
-            row ? state_of(head, nodes[row_nodes[row]].parent) : feature_drafter_waiting(shared);
-    const float *logits = feature_drafter_run(shared, rows, error);
-    size_t hidden = (size_t)shared->steps->widths[BUFFER_HIDDEN_STATES];
-    for (int i = 0; logits && i < count; i++) {
-        memcpy(state_of(head, wanted[i]), self->device->hidden_states + i * hidden,
-               hidden * sizeof(float));
-        feature_drafter_candidates(
-            shared, logits + (size_t)i * shared->steps->widths[BUFFER_LOGITS], &out[i]);
+            head->states + head->state_of[query->tree][parent] * hidden_of(head);
     }
-    return logits != NULL;
+    return end;
+}
+
+static bool expand(drafter *self, const draft_query *queries, int count, bough_error *error) {
+    mtp_head *head = (mtp_head *)self;
+    feature_drafter *shared = &head->shared;
+    int rows = 0;
+    for (int i = 0; i < count; i++) rows = add_rows(head, &queries[i], i, rows);
+    const float *logits = feature_drafter_run(shared, rows, count, error);
+    if (!logits) return false;
+    const float *output = self->device->hidden_states;
+    size_t hidden = hidden_of(head);
+    for (const draft_query *query = queries; query < queries + count; query++)
+        for (int i = 0; i < query->count; i++) {
+            INVARIANT(head->state_count < MAX_DRAFT_NODES);
+            head->state_of[query->tree][query->first + i] = (uint8_t)head->state_count;
+            memcpy(head->states + (size_t)head->state_count++ * hidden, output,
+                   hidden * sizeof *output);
+            feature_drafter_candidates(shared, logits, &query->out[i]);
+            output += hidden;
+            logits += shared->steps->widths[BUFFER_LOGITS];
+        }
+    return true;
 }
 
 static void close_head(drafter *self) {

@@ -32,8 +32,10 @@ typedef struct {
     draft_context *contexts; /* [state] */
     int32_t *pages;          /* [state][SEQUENCE_PAGES] */
     scores row;
-    draft_sequence current;
+    draft_sequence current[MAX_DRAFT_TREES];
+    batch work; /* its next pass */
     batch_row rows[MAX_BATCH_ROWS];
+    batch_sequence places[MAX_DRAFT_TREES];
 } small_model;
 
 static bool reserve(drafter *self, int pages, int states, bough_error *error) {
@@ -61,8 +63,7 @@ static int position_of(const draft_context *held, int slot) {
 
 /* Keeps the slots that match the new path. A model with recurrent or sliding-window state cannot
  * roll back, so it keeps all or nothing. */
-static void inherit(const small_model *model, draft_context *held) {
-    const draft_sequence *sequence = &model->current;
+static void inherit(const small_model *model, const draft_sequence *sequence, draft_context *held) {
     int same = 0;
     while (same < held->length && position_of(held, same) < sequence->length - 1 &&
            held->tokens[same] == sequence->path[position_of(held, same)])
@@ -88,33 +89,55 @@ static bough_token own_token(const small_model *model, bough_token token) {
     return token >= 0 && token < model->vocabulary ? token : 0;
 }
 
-static const float *run_rows(small_model *model, int count, bool settled, bough_error *error) {
-    int state = model->current.state;
-    draft_context *held = &model->contexts[state];
-    batch_sequence sequence = {held->length, model->pages + state * SEQUENCE_PAGES, state, settled};
-    batch work = {model->rows, count, &sequence, 1};
+static int uncomputed(const small_model *model, const draft_sequence *sequence) {
+    const draft_context *held = &model->contexts[sequence->state];
+    return sequence->length - held->skipped - held->length;
+}
+
+static void add_place(small_model *model, const draft_sequence *sequence, bool settled) {
+    int state = sequence->state;
+    model->places[model->work.sequence_count++] = (batch_sequence){
+        model->contexts[state].length, model->pages + state * SEQUENCE_PAGES, state, settled};
+}
+
+/* Adds the path's next tokens to the pass, which will commit them. */
+static void add_path(small_model *model, const draft_sequence *sequence, int count) {
+    draft_context *held = &model->contexts[sequence->state];
+    batch *work = &model->work;
+    for (int i = 0, slot = held->length; i < count; i++, slot++, work->row_count++) {
+        bough_token token = held->tokens[slot] = sequence->path[position_of(held, slot)];
+        model->rows[work->row_count] = (batch_row){own_token(model, token), work->sequence_count,
+                                                   i ? work->row_count - 1 : -1};
+    }
+    model->rows[work->row_count - 1].wants_logits = count == uncomputed(model, sequence);
+    add_place(model, sequence, true);
+}
+
+/* Only the path is ever committed, so recurrent models never have to roll back. Instead, each pass
+ * runs the wanted nodes' ancestors again. */
+static void add_branches(small_model *model, const draft_query *query) {
+    batch *work = &model->work;
+    int row_nodes[MAX_BATCH_ROWS], row = work->row_count;
+    work->row_count = branches_as_rows(query, 1, work->sequence_count, model->rows, row, row_nodes);
+    for (; row < work->row_count; row++)
+        model->rows[row].token = own_token(model, model->rows[row].token);
+    add_place(model, &model->current[query->tree], false);
+}
+
+/* Runs what was added, and empties the pass. */
+static const float *run_pass(small_model *model, bough_error *error) {
     backend *device = model->base.device;
-    const float *logits = device->run(device, &work, error);
-    if (logits && settled) {
-        device->commit(device, &work, count - 1);
-        held->length += count;
+    batch *work = &model->work;
+    const float *logits = device->run(device, work, error);
+    for (int row = 0; logits && row < work->row_count; row++) {
+        int sequence = model->rows[row].sequence;
+        if (!model->places[sequence].settled) continue;
+        model->contexts[model->places[sequence].state].length++;
+        if (row + 1 == work->row_count || model->rows[row + 1].sequence != sequence)
+            device->commit(device, work, row);
     }
+    work->row_count = work->sequence_count = 0;
     return logits;
-}
-
-static int uncomputed(const small_model *model) {
-    const draft_context *held = &model->contexts[model->current.state];
-    return model->current.length - held->skipped - held->length;
-}
-
-static const float *catch_up(small_model *model, int count, bough_error *error) {
-    draft_context *held = &model->contexts[model->current.state];
-    for (int i = 0, slot = held->length; i < count; i++, slot++) {
-        bough_token token = held->tokens[slot] = model->current.path[position_of(held, slot)];
-        model->rows[i] = (batch_row){own_token(model, token), .parent = i - 1};
-    }
-    model->rows[count - 1].wants_logits = count == uncomputed(model);
-    return run_rows(model, count, true, error);
 }
 
 /* The position after the last image's row among the path's last `count`, or 0. */
@@ -124,40 +147,47 @@ static int image_end(const draft_sequence *sequence, int count) {
     return 0;
 }
 
-/* Catches up with the path. If only a few tokens are missing, they go in the anchor's pass
- * instead. */
-static bool start(drafter *self, const draft_sequence *sequence, bough_error *error) {
-    small_model *model = (small_model *)self;
-    model->current = *sequence;
+/* Starts afresh, from the path's latest tokens, if what is held cannot be continued. */
+static void choose_context(small_model *model, const draft_sequence *sequence) {
     draft_context *held = &model->contexts[sequence->state];
-    if (held->inherited) inherit(model, held);
-    int fresh = MIN(HEAD + TAIL, model->longest), waiting = uncomputed(model);
+    if (held->inherited) inherit(model, sequence, held);
+    int fresh = MIN(HEAD + TAIL, model->longest), waiting = uncomputed(model, sequence);
     if (waiting < 1 || waiting > fresh || held->length + waiting > model->longest ||
         image_end(sequence, waiting)) {
         int skipped = MAX(sequence->length - fresh, image_end(sequence, fresh) - HEAD);
         *held = (draft_context){0, MAX(skipped, 0)};
     }
-    return uncomputed(model) <= FEW_ROWS || catch_up(model, uncomputed(model) - 1, error);
 }
 
-/* Only the path is ever committed, so recurrent models never have to roll back. Instead, each pass
- * runs the wanted nodes' ancestors again. */
-static const float *run_branches(small_model *model, const draft_node *nodes, const int *wanted,
-                                 int count, bough_error *error) {
-    int row_nodes[MAX_DRAFT_NODES];
-    int rows = branches_as_rows(nodes, wanted, count, 1, model->rows, row_nodes);
-    for (int row = 0; row < rows; row++)
-        model->rows[row].token = own_token(model, model->rows[row].token);
-    return run_rows(model, rows, false, error);
-}
-
-static bool expand(drafter *self, const draft_node *nodes, const int *wanted, int count,
-                   candidates *out, bough_error *error) {
+/* Catches up with the paths. If only a few of a path's tokens are missing, they go in the anchors'
+ * pass instead. */
+static bool start(drafter *self, const draft_sequence *sequences, int count, bough_error *error) {
     small_model *model = (small_model *)self;
-    const float *logits = wanted[0] == 0 ? catch_up(model, uncomputed(model), error)
-                                         : run_branches(model, nodes, wanted, count, error);
-    for (int i = 0; logits && i < count; i++)
-        candidates_from_logits(&model->row, logits + (size_t)i * model->vocabulary, &out[i]);
+    for (int i = 0; i < count; i++) {
+        model->current[i] = sequences[i];
+        choose_context(model, &sequences[i]);
+        int missing = uncomputed(model, &sequences[i]);
+        if (missing <= MIN(FEW_ROWS, MAX_BATCH_ROWS / count)) continue;
+        if (model->work.row_count + missing > MAX_BATCH_ROWS && !run_pass(model, error))
+            return false;
+        add_path(model, &sequences[i], missing - 1);
+    }
+    return !model->work.row_count || run_pass(model, error);
+}
+
+static bool expand(drafter *self, const draft_query *queries, int count, bough_error *error) {
+    small_model *model = (small_model *)self;
+    for (const draft_query *query = queries; query < queries + count; query++) {
+        const draft_sequence *sequence = &model->current[query->tree];
+        if (query->first == 0)
+            add_path(model, sequence, uncomputed(model, sequence));
+        else
+            add_branches(model, query);
+    }
+    const float *logits = run_pass(model, error);
+    for (const draft_query *query = queries; logits && query < queries + count; query++)
+        for (int i = 0; i < query->count; i++, logits += model->vocabulary)
+            candidates_from_logits(&model->row, logits, &query->out[i]);
     return logits != NULL;
 }
 
@@ -191,6 +221,7 @@ drafter *small_model_open(backend *device, int vocabulary, int context, bough_er
         .expand = expand,
         .close = close_model,
     };
+    model->work = (batch){.rows = model->rows, .sequences = model->places};
     model->vocabulary = vocabulary;
     model->longest = MAX(MIN(context, SMALL_MODEL_SLOTS) - MAX_DRAFT_NODES, 2 * HEAD);
     if (scores_open(&model->row, vocabulary, error)) return &model->base;

@@ -9,10 +9,13 @@
 enum { PROBE_PERIOD = 64 };
 /* Scopes whose statistics are kept, beside one for each state. */
 enum { IDLE_SCOPES = 32 };
+/* How fast a reply's doubt of prompt lookup follows its surprises. */
+static const float DOUBT_RATE = 0.7F;
 
-bool speculator_open(speculator *self, drafter *draft_model, int vocabulary, int states,
-                     int context, bough_error *error) {
-    *self = (speculator){draft_model, vocabulary, clock_seconds};
+bool speculator_open(speculator *self, const plan *steps, drafter *draft_model, int vocabulary,
+                     int states, int context, bough_error *error) {
+    *self = (speculator){draft_model, vocabulary, .costs.experts = expert_load_of(steps),
+                         .forest.clock = clock_seconds};
     self->statistics = NEW_ARRAY(scope_statistics, (size_t)states + IDLE_SCOPES, error);
     self->drafts = NEW_ARRAY(sequence_draft, (size_t)states, error);
     if (!self->drafts || !self->statistics) return false;
@@ -43,7 +46,6 @@ static bool is_held(const speculator *self, const scope_statistics *learnt) {
     return false;
 }
 
-/* A scope that is not known takes the place of the least recently used one that no state holds. */
 static scope_statistics *statistics_of(speculator *self, uint64_t scope) {
     scope_statistics *oldest = NULL, *end = self->statistics + self->states + IDLE_SCOPES;
     for (scope_statistics *each = self->statistics; each < end; each++) {
@@ -56,6 +58,12 @@ static scope_statistics *statistics_of(speculator *self, uint64_t scope) {
     return oldest;
 }
 
+scope_statistics *speculator_statistics(speculator *self, uint64_t scope) {
+    scope_statistics *learnt = statistics_of(self, scope);
+    learnt->last_used = ++self->uses;
+    return learnt;
+}
+
 void speculator_restart(speculator *self, int state, uint64_t scope) {
     sequence_draft *draft = &self->drafts[state];
     drafter *draft_model = self->draft_model;
@@ -63,9 +71,8 @@ void speculator_restart(speculator *self, int state, uint64_t scope) {
         draft_model->forget(draft_model, state);
     if (draft_model) draft_model->restart(draft_model, state);
     lookup_restart(&draft->copies, scope);
-    draft->tree.streak = 0;
-    draft->learnt = statistics_of(self, scope);
-    draft->learnt->last_used = ++self->restarts;
+    draft->tree.streak = draft->tree.doubt = 0;
+    draft->learnt = speculator_statistics(self, scope);
 }
 
 void speculator_remember(speculator *self, int state, const bough_token *reply, int count) {
@@ -75,10 +82,9 @@ void speculator_remember(speculator *self, int state, const bough_token *reply, 
 bool speculator_begin(speculator *self, int rows, int context) {
     if (rows >= COSTED_ROWS) return false;
     self->curve = costs_at(&self->costs, context);
-    costs_predict(self->curve, self->seconds);
-    self->active_count = 0;
-    self->drafting_seconds = 0;
-    self->plain_rows = rows;
+    costs_predict(self->curve, self->forest.seconds);
+    self->forest.count = 0;
+    self->forest.plain_rows = rows;
     return true;
 }
 
@@ -86,13 +92,14 @@ static acceptance_model *table_for(const sequence_draft *draft, const bough_samp
     return &draft->learnt->tables[sampling->temperature > 0];
 }
 
-sequence_draft *speculator_draft(speculator *self, const draft_request *request,
-                                 bough_error *error) {
+sequence_draft *speculator_add(speculator *self, const draft_request *request) {
     const draft_sequence *sequence = &request->sequence;
     sequence_draft *draft = &self->drafts[sequence->state];
-    self->active[self->active_count++] = draft;
-    draft->size = 1;
     draft_tree *tree = &draft->tree;
+    if (!self->forest.count) self->leading = draft->learnt;
+    self->forest.trees[self->forest.count++] = tree;
+    if (request->grammar) matcher_forecast(request->grammar, &draft->expected);
+    tree->expected = request->grammar ? &draft->expected : NULL;
     tree->copies = &draft->copies;
     tree->all_matches =
         lookup_begin(&draft->copies, &self->replies, sequence->path, sequence->length);
@@ -104,60 +111,34 @@ sequence_draft *speculator_draft(speculator *self, const draft_request *request,
     tree->deepest = request->wanted - 1;
     tree->chain = self->chains_only;
     tree->question_count = 0;
-    bool ok = tree_grow(tree, NULL, error);
-
-    /* The drafter's cost can be weighed only once a pass of the model has been timed. */
-    if (ok && self->draft_model && self->curve->passes && tree->deepest > 0 &&
-        request->slots >= MAX_DRAFT_NODES) {
-        pass_outlook outlook = {self->seconds, self->plain_rows, COSTED_ROWS,
-                                (float)self->plain_rows, self->clock};
-        double start = self->clock();
-        ok =
-            drafter_policy_extend(&draft->learnt->policy, self->draft_model, tree, &outlook, error);
-        self->drafting_seconds += (float)(self->clock() - start);
-    }
-    if (ok) return draft;
-    self->active_count--;
-    return NULL;
-}
-
-static float next_score(const sequence_draft *draft) {
-    return draft->size < draft->tree.count ? draft->tree.nodes[draft->size].score : 0;
-}
-
-static sequence_draft *most_promising(const speculator *self) {
-    sequence_draft *best = NULL;
-    for (int i = 0; i < self->active_count; i++)
-        if (next_score(self->active[i]) > (best ? next_score(best) : 0)) best = self->active[i];
-    return best;
+    tree_grow(tree, NULL, NULL);
+    return draft;
 }
 
 static int with_probes(speculator *self, int draft_rows) {
     unsigned turn = ++self->passes % PROBE_PERIOD;
-    if (turn == PROBE_PERIOD / 4) return draft_rows + draft_rows / 2 + 1;
+    if (turn == PROBE_PERIOD / 4 || (self->curve->unchecked && self->curve->passes))
+        return draft_rows + draft_rows / 2 + 1;
     return turn == PROBE_PERIOD * 3 / 4 ? draft_rows / 3 : draft_rows;
 }
 
-void speculator_share(speculator *self) {
-    sequence_draft *order[COSTED_ROWS];
-    int count = 0, best = 0;
-    const float *seconds = self->seconds + self->plain_rows;
-    float tokens = (float)self->plain_rows;
-    float record = tokens / (seconds[0] + self->drafting_seconds);
-    for (sequence_draft *next;
-         self->plain_rows + count < COSTED_ROWS && (next = most_promising(self)); next->size++) {
-        tokens += next_score(next);
-        order[count++] = next;
-        float speed = tokens / (seconds[count] + self->drafting_seconds);
-        if (speed <= record) continue;
-        record = speed;
-        best = count;
+bool speculator_share(speculator *self, bough_error *error) {
+    draft_forest *forest = &self->forest;
+    float spent = 0;
+    /* The drafter's cost can be weighed only once a pass of the model has been timed. */
+    if (self->draft_model && self->curve->passes) {
+        drafter_policy *policy =
+            &self->leading->policies[(forest->count > 1) + (forest->count > 4)];
+        double start = forest->clock();
+        if (!drafter_policy_extend(policy, self->draft_model, forest, error)) return false;
+        spent = (float)(forest->clock() - start) / forest->seconds[1];
     }
-    for (int kept = with_probes(self, best); count > kept;) order[--count]->size--;
+    forest_cut_at(forest, with_probes(self, forest_cut_best(forest, spent).draft_rows));
+    return true;
 }
 
 void speculator_timed(speculator *self, int rows, double seconds) {
-    costs_learn(self->curve, rows, seconds);
+    costs_learn(&self->costs, self->curve, rows, seconds);
 }
 
 void speculator_learn(sequence_draft *draft, int node, bough_token token) {
@@ -165,9 +146,12 @@ void speculator_learn(sequence_draft *draft, int node, bough_token token) {
     const tree_node *at = &tree->nodes[node];
     bool offered = false, copied = false;
     for (const offer *next = at->offers; next < at->offers + at->offer_count; next++) {
-        acceptance_learn(table_for(draft, tree->sampling), &next->observed, next->token == token);
+        bool right = next->token == token;
+        acceptance_learn(table_for(draft, tree->sampling), &next->observed, right);
+        if (next->observed.from == BY_LOOKUP)
+            tree->doubt = MAX(tree->doubt + DOUBT_RATE * (next->chance - (float)right), 0);
         offered = offered || next->matches;
-        copied = copied || (next->matches && next->token == token);
+        copied = copied || (next->matches && right);
     }
     if (offered) tree->streak += 0.08F * ((float)copied - 0.5F - tree->streak);
 }

@@ -19,10 +19,10 @@ static float noise_after(const draft_tree *tree, const tree_node *node, bough_to
 
 static offer *add_offer(const draft_tree *tree, tree_node *node, bough_token token, proposer from) {
     offer *added = &node->offers[node->offer_count++];
-    *added = (offer){token, .observed = {from}};
+    *added = (offer){token, .forecast_at = OFF_FORECAST, .observed = {from}};
     added->observed.features[FEATURE_ONE] = 1;
     added->observed.features[FEATURE_NOISE] = noise_after(tree, node, token);
-    added->observed.features[FEATURE_DEPTH] = logf((float)node->depth + 1);
+    if (from != BY_LOOKUP) added->observed.features[FEATURE_DEPTH] = logf((float)node->depth + 1);
     return added;
 }
 
@@ -69,13 +69,45 @@ static void offer_copies(const draft_tree *tree, tree_node *node, match_set matc
     }
 }
 
+/* Drops the offers that the grammar would refuse, and notes where the others leave its forecast. */
+static void check_offers(const draft_tree *tree, tree_node *node, int at) {
+    int kept = 0;
+    for (int i = 0; i < node->offer_count; i++) {
+        offer next = node->offers[i];
+        next.forecast_at = forecast_follow(tree->expected, at, next.token);
+        next.observed.from = AGAINST_GRAMMAR;
+        if (next.forecast_at != NOT_ALLOWED) node->offers[kept++] = next;
+    }
+    node->offer_count = kept;
+}
+
+static void offer_forecast(const draft_tree *tree, tree_node *node, int at) {
+    forecast *expected = tree->expected;
+    const bough_token *tokens;
+    int count = forecast_tokens(expected, at, &tokens);
+    if (count) check_offers(tree, node, at);
+    for (int i = 0, others = node->offer_count; i < count && tokens[i] < tree->vocabulary; i++) {
+        offer *same = node->offers;
+        while (same < node->offers + others && same->token != tokens[i]) same++;
+        if (same < node->offers + others)
+            same->observed.from = BY_GRAMMAR_SECONDED;
+        else
+            same = add_offer(tree, node, tokens[i], BY_GRAMMAR);
+        int end = same->forecast_at = forecast_follow(expected, at, tokens[i]);
+        same->observed.features[FEATURE_FORCED] = forecast_is_forced(expected, at, end);
+        same->observed.features[FEATURE_SHORTER] = i > 0 ? 1 : 0;
+        same->observed.features[FEATURE_LAST] = end == expected->length ? 1 : 0;
+    }
+}
+
 /* Predicts each offer's chance of acceptance, and sorts them by it. At most one can be accepted, so
  * the chances add up to 1 at most. */
 static void weigh_offers(const draft_tree *tree, tree_node *node) {
     float total = 0;
     for (int i = 0; i < node->offer_count; i++) {
         offer next = node->offers[i];
-        next.chance = acceptance_predict(tree->table, &next.observed);
+        float doubt = next.observed.from == BY_LOOKUP ? tree->doubt : 0;
+        next.chance = acceptance_predict(tree->table, &next.observed, doubt);
         total += next.chance;
         int at = i;
         for (; at > 0 && node->offers[at - 1].chance < next.chance; at--)
@@ -101,18 +133,16 @@ bool tree_can_ask(const draft_tree *tree, const drafter *draft_model, int node) 
            (node == 0 || tree->nodes[at->parent].asked != NOT_ASKED);
 }
 
-bool tree_ask(draft_tree *tree, drafter *draft_model, const int *nodes, int count,
-              bough_error *error) {
-    int wanted[MAX_DRAFT_NODES], first = tree->question_count;
-    count = MIN(count, MAX_DRAFT_NODES - first);
+draft_query tree_query(draft_tree *tree, const int *nodes, int count) {
+    int first = tree->question_count;
+    INVARIANT(first + count <= MAX_DRAFT_NODES);
     for (int i = 0; i < count; i++) {
         tree_node *node = &tree->nodes[nodes[i]];
         int parent = node->parent < 0 ? -1 : tree->nodes[node->parent].asked;
-        wanted[i] = node->asked = tree->question_count++;
-        tree->questions[wanted[i]] = (draft_node){node->token, parent, node->depth};
+        node->asked = tree->question_count++;
+        tree->questions[node->asked] = (draft_node){node->token, parent, node->depth};
     }
-    return draft_model->expand(draft_model, tree->questions, wanted, count, tree->answers + first,
-                               error);
+    return (draft_query){tree->number, tree->questions, first, count, tree->answers + first};
 }
 
 static bool add_node(draft_tree *tree, int parent, const offer *taken, drafter *lattice,
@@ -125,11 +155,14 @@ static bool add_node(draft_tree *tree, int parent, const offer *taken, drafter *
     node->score = parent < 0 ? 1 : tree->nodes[parent].score * taken->chance;
     node->offer_count = node->taken = 0;
     node->asked = find_question(tree, node);
-    if (lattice && tree_can_ask(tree, lattice, index) && !tree_ask(tree, lattice, &index, 1, error))
-        return false;
+    if (lattice && tree_can_ask(tree, lattice, index)) {
+        const draft_query query = tree_query(tree, &index, 1);
+        if (!lattice->expand(lattice, &query, 1, error)) return false;
+    }
     if (node->depth == tree->deepest) return true;
     if (node->asked != NOT_ASKED) offer_answers(tree, node, &tree->answers[node->asked]);
     offer_copies(tree, node, taken->matches);
+    if (taken->forecast_at != OFF_FORECAST) offer_forecast(tree, node, taken->forecast_at);
     weigh_offers(tree, node);
     return true;
 }
@@ -151,7 +184,8 @@ static int best_parent(const draft_tree *tree) {
 
 bool tree_grow(draft_tree *tree, drafter *lattice, bough_error *error) {
     tree->count = 0;
-    offer anchor = {tree->sequence.path[tree->sequence.length - 1], tree->all_matches};
+    offer anchor = {tree->sequence.path[tree->sequence.length - 1], tree->all_matches,
+                    tree->expected ? 0 : OFF_FORECAST};
     bool ok = add_node(tree, -1, &anchor, lattice, error);
     while (ok && tree->count < tree->max_nodes) {
         int parent = best_parent(tree);

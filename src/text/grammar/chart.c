@@ -251,8 +251,21 @@ static int step_leaf(const grammar *rules, grammar_item *item, uint8_t byte) {
     }
 }
 
+static bool is_text_byte(const chart_set *set, uint8_t byte) {
+    return set->text_bytes[byte / 64] >> byte % 64 & 1;
+}
+
+bool chart_takes_byte(chart *self, const chart_set *set, uint8_t byte) {
+    if (is_text_byte(set, byte)) return true;
+    for (uint32_t i = set->first; i < set->first_text; i++, self->work_left--) {
+        grammar_item item = self->items[i];
+        if (step_leaf(self->rules, &item, byte)) return true;
+    }
+    return false;
+}
+
 static void scan_byte(chart *self, const chart_set *from, uint8_t byte) {
-    uint32_t end = from->text_bytes[byte / 64] >> byte % 64 & 1 ? from->end : from->first_text;
+    uint32_t end = is_text_byte(from, byte) ? from->end : from->first_text;
     self->work_left -= end - from->first;
     for (uint32_t i = from->first; i < end && goes_on(self); i++) {
         grammar_item item = self->items[i];

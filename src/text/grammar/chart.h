@@ -48,5 +48,7 @@ bool chart_read_byte(chart *self, const chart_set *from, uint8_t byte, chart_set
 /* A whole token: its id, and unless `text` is empty, its bytes. */
 bool chart_read_token(chart *self, const chart_set *from, bough_token token, slice text,
                       chart_set *out);
+/* Whether one of the set's leaves accepts the byte. It is quicker than reading it. */
+bool chart_takes_byte(chart *self, const chart_set *set, uint8_t byte);
 /* Keeps only this set, and reclaims the memory that it does not need. */
 void chart_keep(chart *self, chart_set *set);

@@ -33,11 +33,35 @@ static uint8_t plain_length(slice text) {
     return count ? count : UINT8_MAX;
 }
 
+static int compare_texts(slice a, slice b) {
+    int order = memcmp(a.data, b.data, MIN(a.length, b.length));
+    return order ? order : (a.length > b.length) - (a.length < b.length);
+}
+
 static int in_order(const void *first, const void *second) {
     const word *a = first, *b = second;
-    if (a->plain != b->plain) return b->plain - a->plain;
-    int order = memcmp(a->text.data, b->text.data, MIN(a->text.length, b->text.length));
-    return order ? order : (a->text.length > b->text.length) - (a->text.length < b->text.length);
+    return a->plain != b->plain ? b->plain - a->plain : compare_texts(a->text, b->text);
+}
+
+static bool find_among(const lexicon *words, uint32_t first, uint32_t end, slice text,
+                       bough_token *token) {
+    for (uint32_t after = end; first < after;) {
+        uint32_t middle = first + (after - first) / 2;
+        if (compare_texts(lexicon_text(words, words->entries[middle].token), text) < 0)
+            first = middle + 1;
+        else
+            after = middle;
+    }
+    if (first == end) return false;
+    slice found = lexicon_text(words, words->entries[first].token);
+    if (slice_equal(found, text)) *token = words->entries[first].token;
+    return found.length >= text.length && memcmp(found.data, text.data, text.length) == 0;
+}
+
+bool lexicon_find(const lexicon *words, slice text, bough_token *token) {
+    *token = -1;
+    bool plain = find_among(words, 0, words->plain_count, text, token);
+    return *token >= 0 || find_among(words, words->plain_count, words->count, text, token) || plain;
 }
 
 static bool list_words(lexicon *words, word *list, bough_error *error) {

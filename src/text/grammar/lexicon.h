@@ -30,3 +30,6 @@ void lexicon_free(lexicon *words);
 
 /* Empty for a token that is not text. */
 slice lexicon_text(const lexicon *words, bough_token token);
+/* Returns whether some token starts with this text, and sets *token to one that is just the text,
+ * or to -1. */
+bool lexicon_find(const lexicon *words, slice text, bough_token *token);

@@ -1,7 +1,7 @@
 #include "text/grammar/matcher.h"
 
 #include "base/numbers.h"
-#include "text/grammar/chart.h"
+#include "text/grammar/forecast.h"
 
 enum { MAX_APPROVED = 4096 };
 
@@ -13,6 +13,7 @@ struct matcher {
     long work_left, reserve;            /* for this position */
     bough_token approved[MAX_APPROVED]; /* the first tokens that matcher_allows allowed here */
     int approved_count;
+    reply_layout layout;
     chart_set here;
     chart_set *ahead; /* [1 + longest]: after each byte of the token being tried */
 };
@@ -121,12 +122,17 @@ bool matcher_accept(matcher *self, bough_token token) {
     if (!read_on_reserve(self, token, &after)) return ends_reply(self, token);
     chart_keep(&self->parser, &after);
     self->here = after;
+    layout_follow(&self->layout, tokenizer_piece(self->words->vocabulary, token));
     next_position(self);
     return true;
 }
 
 bool matcher_exhausted(const matcher *self) {
     return self->here.complete && self->here.first == self->here.end;
+}
+
+void matcher_forecast(matcher *self, forecast *out) {
+    forecast_make(out, self->words, &self->parser, self->here, self->layout);
 }
 
 bool matcher_check(const matcher *self, bough_error *error) {

@@ -13,6 +13,7 @@
 enum { MAX_MATCHER_WORK = 30000000, MATCHER_RESERVE = 4 * MAX_MATCHER_WORK };
 
 typedef struct matcher matcher;
+typedef struct forecast forecast;
 
 /* Keeps a reference to the grammar, which is finished, and borrows the lexicon. */
 matcher *matcher_new(const grammar *rules, const lexicon *words, bough_error *error);
@@ -29,6 +30,8 @@ bool matcher_mask_is_quick(const matcher *self);
 bool matcher_accept(matcher *self, bough_token token);
 /* Whether the grammar is complete and nothing can be added. */
 bool matcher_exhausted(const matcher *self);
+/* What is likely to come next. It changes the result of no other call. */
+void matcher_forecast(matcher *self, forecast *out);
 
 /* The steps that it has taken so far. */
 long matcher_work(const matcher *self);
