@@ -162,7 +162,8 @@ static bool add_node(draft_tree *tree, int parent, const offer *taken, drafter *
     if (node->depth == tree->deepest) return true;
     if (node->asked != NOT_ASKED) offer_answers(tree, node, &tree->answers[node->asked]);
     offer_copies(tree, node, taken->matches);
-    if (taken->forecast_at != OFF_FORECAST) offer_forecast(tree, node, taken->forecast_at);
+    if (tree->expected && taken->forecast_at != OFF_FORECAST)
+        offer_forecast(tree, node, taken->forecast_at);
     weigh_offers(tree, node);
     return true;
 }
@@ -185,7 +186,7 @@ static int best_parent(const draft_tree *tree) {
 bool tree_grow(draft_tree *tree, drafter *lattice, bough_error *error) {
     tree->count = 0;
     offer anchor = {tree->sequence.path[tree->sequence.length - 1], tree->all_matches,
-                    tree->expected ? 0 : OFF_FORECAST};
+                    .forecast_at = 0};
     bool ok = add_node(tree, -1, &anchor, lattice, error);
     while (ok && tree->count < tree->max_nodes) {
         int parent = best_parent(tree);
