@@ -198,6 +198,17 @@ def test_granite_reasons_if_asked_and_its_answer_loses_its_tags(drivers, tmp_pat
         assert "Use <think>" in prompt and f"<|end_of_role|>{reply}<|im_end|>" in prompt
 
 
+def test_a_call_with_no_marker_is_constrained_after_reasoning_too(drivers, tmp_path):
+    pick = tool("pick", "Picks.", {"side": {"enum": ["left", "right"]}})
+    pick["function"]["strict"] = True
+    fields = {"tools": [pick], "enable_thinking": True, "parallel_tool_calls": False}
+    with SYNTAXES["granite"].serve(drivers, tmp_path) as server:
+        for opening in ("<think>Hm.</think>", "<think>Hm.</think>\n<response>"):
+            reply = opening + json.dumps([{"name": "pick", "arguments": {"side": "up"}}])
+            _, calls = read(server, reply, **fields, max_tokens=400)
+            assert [arguments["side"] in ("left", "right") for _, arguments in calls] == [True]
+
+
 def test_mistral_reasons_between_its_own_markers(drivers, tmp_path):
     syntax = SYNTAXES["mistral"]
     with syntax.serve(drivers, tmp_path) as server:

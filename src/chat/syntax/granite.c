@@ -21,7 +21,7 @@
               .between = ", ",                                                                     \
               .after_calls = "]",                                                                  \
               .reordered = (whole_call)},                                                          \
-    .call_regex = "<\\|tool_call\\|>|<tool_call>|" BARE_CALL_REGEX
+    .call_regex = "<\\|tool_call\\|>|<tool_call>|" BARE_CALL_REGEX("(<response>\\s*)?")
 
 const reply_syntax GRANITE_SYNTAX = {
     .name = "granite",

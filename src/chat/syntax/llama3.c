@@ -21,6 +21,6 @@ const reply_syntax LLAMA3_SYNTAX = {
               .after_name = "\", \"parameters\": ",
               .after_arguments = "}",
               .between = "; "},
-    .call_regex = "<\\|python_tag\\|>|" BARE_CALL_REGEX,
+    .call_regex = "<\\|python_tag\\|>|" BARE_CALL_REGEX(""),
     THINK_LINES,
 };

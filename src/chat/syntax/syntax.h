@@ -70,11 +70,12 @@ typedef struct {
 } unopened_calls;
 
 /* JSON objects with nothing but a list's brackets around them, and a regular expression that
- * matches an answer that begins with one. */
+ * matches an answer that begins with one. `opener` matches what the parser drops before the answer.
+ * The text that a grammar sees may begin with the reasoning, where its markers are not tokens. */
 extern const unopened_calls BARE_CALLS;
-#define BARE_CALL_REGEX                                                                            \
-    "^\\s*(\\[\\s*)?\\{\\s*(\"type\"\\s*:\\s*\"function\"\\s*,\\s*)?\"name\"\\s*:\\s*\"[^\"]*\""   \
-    "\\s*,\\s*\"(arguments|parameters)\""
+#define BARE_CALL_REGEX(opener)                                                                    \
+    "(^|</think>)\\s*" opener "(\\[\\s*)?\\{\\s*(\"type\"\\s*:\\s*\"function\"\\s*,\\s*)?"         \
+    "\"name\"\\s*:\\s*\"[^\"]*\"\\s*,\\s*\"(arguments|parameters)\""
 
 /* Calls exactly as the model's templates write them, so that a reply renders to the same text when
  * it comes back as history. These texts may hold markers, and:
