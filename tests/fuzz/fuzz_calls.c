@@ -12,9 +12,7 @@ typedef struct {
 } setting;
 
 static setting next_setting(slice *input) {
-    size_t count = 0;
-    while (SYNTAXES[count]) count++;
-    const reply_syntax *syntax = SYNTAXES[(next_byte(input) & 31) % count];
+    const reply_syntax *syntax = SYNTAXES[(next_byte(input) & 31) % SYNTAX_COUNT];
     uint8_t bits = next_byte(input);
     return (setting){.syntax = syntax,
                      .start = (bits & 3) % 3,

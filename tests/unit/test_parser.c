@@ -560,11 +560,9 @@ TEST(any_jumble_reads_the_same_however_it_is_cut) {
         "</atem:parameter>",
         "</atem:invoke>",
     };
-    size_t syntaxes = 0;
-    while (SYNTAXES[syntaxes]) syntaxes++;
     uint64_t seed = 1;
     for (size_t round = 0; round < 8000; round++) {
-        setting how = {SYNTAXES[round % syntaxes], (reply_start)(random_bits(&seed) % 3),
+        setting how = {SYNTAXES[round % SYNTAX_COUNT], (reply_start)(random_bits(&seed) % 3),
                        .cut = random_bits(&seed) % 3 == 0};
         buffer text = {0};
         for (int i = 0; i < 16; i++)

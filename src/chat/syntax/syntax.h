@@ -118,8 +118,8 @@ struct reply_syntax {
 
 /* The syntax that Bough asks for when a template has none that it knows. */
 extern const reply_syntax *const DEFAULT_SYNTAX;
-/* Every syntax, and then NULL. */
 extern const reply_syntax *const SYNTAXES[];
+extern const size_t SYNTAX_COUNT;
 
 /* The syntax in which a rendered history shows the sample call, and the one that a prompt with
  * tools asks for. NULL if there is none. */

@@ -1,4 +1,5 @@
 /* The list of reply syntaxes. */
+#include "base/numbers.h"
 #include "chat/syntax/syntax.h"
 
 extern const reply_syntax HERMES_SYNTAX, XML_SYNTAX, MUSE_GLIMMER_SYNTAX, GRANITE_SYNTAX,
@@ -7,13 +8,12 @@ extern const reply_syntax HERMES_SYNTAX, XML_SYNTAX, MUSE_GLIMMER_SYNTAX, GRANIT
 
 const reply_syntax *const DEFAULT_SYNTAX = &HERMES_SYNTAX;
 
-const reply_syntax *const SYNTAXES[] = {&HERMES_SYNTAX,       &XML_SYNTAX,
-                                        &MUSE_GLIMMER_SYNTAX, &GRANITE_SYNTAX,
-                                        &GRANITE_31_SYNTAX,   &LLAMA3_SYNTAX,
-                                        &MISTRAL_SYNTAX,      &MISTRAL_ID_SYNTAX,
-                                        &MISTRAL_LIST_SYNTAX, &DEEPSEEK_R1_SYNTAX,
-                                        &DEEPSEEK_V31_SYNTAX, &DEEPSEEK_V32_SYNTAX,
-                                        &DEEPSEEK_V4_SYNTAX,  NULL};
+const reply_syntax *const SYNTAXES[] = {
+    &HERMES_SYNTAX,       &XML_SYNTAX,         &MUSE_GLIMMER_SYNTAX, &GRANITE_SYNTAX,
+    &GRANITE_31_SYNTAX,   &LLAMA3_SYNTAX,      &MISTRAL_SYNTAX,      &MISTRAL_ID_SYNTAX,
+    &MISTRAL_LIST_SYNTAX, &DEEPSEEK_R1_SYNTAX, &DEEPSEEK_V31_SYNTAX, &DEEPSEEK_V32_SYNTAX,
+    &DEEPSEEK_V4_SYNTAX};
+const size_t SYNTAX_COUNT = COUNT_OF(SYNTAXES);
 
 /* Whether the text holds the words once its white space is taken out. */
 static bool holds(const char *text, const char *words) {
@@ -26,13 +26,13 @@ static bool holds(const char *text, const char *words) {
 }
 
 const reply_syntax *syntax_of_call(const char *history) {
-    const reply_syntax *const *each = SYNTAXES;
-    while (*each && !holds(history, (*each)->sample_call)) each++;
-    return *each;
+    for (size_t i = 0; i < SYNTAX_COUNT; i++)
+        if (holds(history, SYNTAXES[i]->sample_call)) return SYNTAXES[i];
+    return NULL;
 }
 
 const reply_syntax *syntax_requested(const char *prompt) {
-    const reply_syntax *const *each = SYNTAXES;
-    while (*each && !holds(prompt, (*each)->request)) each++;
-    return *each;
+    for (size_t i = 0; i < SYNTAX_COUNT; i++)
+        if (holds(prompt, SYNTAXES[i]->request)) return SYNTAXES[i];
+    return NULL;
 }

@@ -170,7 +170,8 @@ static void add_value(compiler *self, value_choice *choice, const json *value, v
 }
 
 static grammar_block join_values(grammar *out, value_choice *choice) {
-    if (grammar_failed(out) || !buffer_check(&choice->spellings, &out->error))
+    if (!choice->scalars || !choice->blocks || grammar_failed(out) ||
+        !buffer_check(&choice->spellings, &out->error))
         return GRAMMAR_NOTHING;
     const char *spelling = buffer_view(&choice->spellings).data;
     for (size_t i = 0; i < choice->scalar_count; i++) {
