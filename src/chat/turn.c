@@ -30,7 +30,8 @@ static bool prepare(chat_turn *turn, const chat_template *chat, const chat_reque
     turn->parser = (reply_parser){.syntax = opening->syntax,
                                   .tools = turn->tools,
                                   .parts = &turn->parts,
-                                  .constrained = wanted->must_call || wanted->callable.length};
+                                  .constrained = wanted->must_call || wanted->callable.length,
+                                  .answer_is_tagged = opening->continues};
     parser_start(&turn->parser, opening->start, opening->vocabulary);
     return reply_open(&turn->characters, NULL, 0, opening->drops_space, 0, error);
 }

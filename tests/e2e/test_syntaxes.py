@@ -198,6 +198,14 @@ def test_granite_reasons_if_asked_and_its_answer_loses_its_tags(drivers, tmp_pat
         assert "Use <think>" in prompt and f"<|end_of_role|>{reply}<|im_end|>" in prompt
 
 
+def test_a_continued_answer_of_granite_loses_its_closing_tag(drivers, tmp_path):
+    with SYNTAXES["granite"].serve(drivers, tmp_path) as server:
+        begun = turn("assistant", "It is", reasoning_content="Hm.")
+        fields = {"messages": [QUESTION[1], begun], "continue_final_message": True}
+        assert server.prompt(CHAT, **fields).endswith("<think>Hm.</think><response>It is")
+        assert meaning(server.chat(" so.</response>", **fields)["message"]) == ("", " so.", [])
+
+
 def test_a_call_with_no_marker_is_constrained_after_reasoning_too(drivers, tmp_path):
     pick = tool("pick", "Picks.", {"side": {"enum": ["left", "right"]}})
     pick["function"]["strict"] = True

@@ -23,12 +23,14 @@ typedef struct {
     bool quotes_function;
 } value_search;
 
-/* Set the first four members and zero the rest; then call parser_start. */
+/* Set the first five members and zero the rest; then call parser_start. */
 struct reply_parser {
     const reply_syntax *syntax;
     const json *tools; /* NULL: calls are not looked for */
     part_list *parts;
     bool constrained; /* a grammar forces a call, or limits the tools that are called */
+    /* One of the syntax's answer_openers has been dropped, or may be in the prompt. */
+    bool answer_is_tagged;
 
     reply_input in;
     bough_token tokens[MARKER_COUNT]; /* -1 for markers that are spelled, or not looked for */
@@ -38,7 +40,6 @@ struct reply_parser {
     const char *skip; /* if not NULL, the bytes to skip before the state reads on */
     size_t searched;  /* bytes of input that the state has searched but holds back */
     buffer scratch;
-    bool answer_is_tagged; /* one of the syntax's answer_openers has been dropped */
 
     /* Input that may turn out to be a call. */
     buffer opener;       /* the input that led up to it, which becomes text if it is not a call */
