@@ -38,7 +38,7 @@ static void say(const char *line) {
 static bool find_memory(const char *model, hub_request *request, bough_error *error) {
     const bough_model_options *wanted = request->loading;
     device_wish wish = {wanted ? wanted->device : NULL, wanted ? wanted->gpu_layers : NULL};
-    if (request->as_drafter || path_is_file(model) || path_is_folder(model))
+    if (request->as_drafter || (model && (path_is_file(model) || path_is_folder(model))))
         wish = (device_wish){"cpu"};
     device_choice choice;
     if (!device_choose(&wish, &choice, error)) return false;
@@ -120,8 +120,7 @@ static bool find_models(const bough_model_options *wanted, found_models *found,
         !kv_check_names(wanted, error) ||
         (names_a_model(wanted->draft) &&
          !find_named_drafter(wanted->draft, &found->drafter, error)) ||
-        !cli_resolve(wanted->path ? wanted->path : HUB_DEFAULT_MODEL, request, &found->model,
-                     error))
+        !cli_resolve(wanted->path, request, &found->model, error))
         return false;
     if (is_auto(wanted->draft)) find_catalog_drafter(found);
     return !wanted->quant || !found->model.quant ||

@@ -4,9 +4,6 @@
 
 #include "base/error.h"
 
-/* The model that `serve` and `run` use when none is named. */
-extern const char HUB_DEFAULT_MODEL[];
-
 /* Called about ten times a second while a file downloads, and once with done == total. */
 typedef void hub_progress(void *context, const char *file_name, uint64_t done, uint64_t total);
 
@@ -40,7 +37,8 @@ typedef struct {
     void *context;
 } hub_request;
 
-/* `model` is a file, a folder, ALIAS[:QUANT], OWNER/REPO[:QUANT] or a link to the hub. */
+/* `model` is a file, a folder, ALIAS[:QUANT], OWNER/REPO[:QUANT] or a link to the hub. NULL is the
+ * default model, for which no path of the same name is taken. */
 bool hub_resolve(const char *model, const hub_request *request, hub_model *out, bough_error *error);
 void hub_model_free(hub_model *model);
 

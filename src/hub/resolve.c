@@ -16,7 +16,7 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
-const char HUB_DEFAULT_MODEL[] = "smollm3";
+static const char DEFAULT_MODEL[] = "smollm3";
 
 /* Smaller downloads skip hub_preview, which would cost nearly as much as the download. */
 enum { LARGE_DOWNLOAD_BYTES = 32 << 20 };
@@ -283,8 +283,9 @@ bool hub_resolve(const char *model, const hub_request *request, hub_model *out,
                  bough_error *error) {
     *out = (hub_model){0};
     struct stat status;
-    bool ok = stat(model, &status) == 0 ? use_local(model, S_ISDIR(status.st_mode), out, error)
-                                        : use_download(model, errno, request, out, error);
+    bool ok = model && stat(model, &status) == 0
+                  ? use_local(model, S_ISDIR(status.st_mode), out, error)
+                  : use_download(model ? model : DEFAULT_MODEL, errno, request, out, error);
     if (!ok) hub_model_free(out);
     return ok;
 }

@@ -175,7 +175,9 @@ def test_a_smaller_preset_is_taken_only_if_memory_is_short(hub, user, free, cont
     assert user.resolve("smollm3:q6_k", *machine)["quant"] == "q6_k" and not user.said
 
 
-def test_the_default_model_says_when_it_is_made_smaller(bough, hub, user):
+def test_the_default_model_says_when_it_is_made_smaller(bough, hub, user, tmp_path, monkeypatch):
+    (tmp_path / "smollm3").mkdir()  # is not taken for it
+    monkeypatch.chdir(tmp_path)
     hub.publish(
         {path.name: path.read_bytes() for path in TINY.iterdir()}, "HuggingFaceTB/SmolLM3-3B"
     )

@@ -20,7 +20,7 @@ TOLERANCE = 0.02  # as on the CPU
     ("subgroup", "name"),
     [(16, "llama"), (4, "qwen2"), (8, "qwen3")]
     + [(8, "qwen35"), (8, "qwen35moe"), (8, "minicpm"), (4, "muse"), (4, "nanbeige")]
-    + [(8, "smollm3"), (8, "granitemoe")],
+    + [(8, "smollm3"), (8, "granitemoe"), (8, "granite")],
 )
 def test_logits_match_transformers(drivers, use_lavapipe, subgroup, name):
     use_lavapipe(subgroup)
