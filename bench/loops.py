@@ -3,7 +3,6 @@
 
 Each shape is cut down to one period of its layers, with random weights. The times of those layers'
 loops are then multiplied by the number of periods, and those of the embedding and head are not.
-Efficiency is the time on one thread, over the threads times the modelled time on all of them.
 """
 
 import argparse
@@ -23,32 +22,25 @@ MODELS = ["qwen3.8-27b", "qwen3.6-35b-a3b"]
 Loops = list[dict[str, Any]]
 
 
-def measure(arguments: argparse.Namespace, model: Path, depth: int, threads: int) -> list[Loops]:
-    command = [arguments.bough, "bench", "--loops", "--json", "-m", model]
-    options = {"depth": depth, "threads": threads}
-    options |= {"prefill": arguments.prefill, "repeats": arguments.repeats}
-    report = subprocess.check_output(command + [f"--{k}={v}" for k, v in options.items()])
-    model.with_name(f"{model.stem}-{depth}-{threads}.json").write_bytes(report)
+def measure(arguments: argparse.Namespace, model: Path, depth: int) -> list[Loops]:
+    command = [arguments.bough, "bench", "--loops", "--json", "-m", model, f"--depth={depth}"]
+    command += [
+        f"--{name}={getattr(arguments, name)}" for name in ("threads", "prefill", "repeats")
+    ]
+    report = subprocess.check_output(command)
+    model.with_name(f"{model.stem}-{depth}.json").write_bytes(report)
     return [each["loops"] for each in json.loads(report)["passes"]]
 
 
-def whole_pass(loops: Loops, periods: float, more_for_barrier: float = 0) -> float:
-    """Its modelled microseconds. A commit's one loop covers all layers."""
-    return float(
-        sum(
-            (periods if loop["layer"] >= 0 or loop["step"] == "commit" else 1)
-            * (loop["modelled_us"] + more_for_barrier * (loop["tasks"] > 0))
-            for loop in loops
-        )
-    )
-
-
-def efficiency(alone: Loops, divided: Loops, periods: float, threads: int) -> str:
-    # Dividing adds work, so the pass for one thread is the measure, unless noise made it longer.
-    work = [each | {"modelled_us": each["task_us"] + each["serial_us"]} for each in divided]
-    ideal = min(whole_pass(alone, periods), whole_pass(work, periods)) / threads
-    stated, slower = (ideal / whole_pass(divided, periods, more) for more in (0, 1))
-    return f"{stated:.0%} ({slower:.0%})"
+def efficiency(loops: Loops, periods: float, threads: int) -> str:
+    work = modelled = barriers = 0.0
+    for loop in loops:
+        # A commit's one loop covers all layers.
+        times = periods if loop["layer"] >= 0 or loop["step"] == "commit" else 1
+        work += times * (loop["task_us"] + loop["serial_us"])
+        modelled += times * loop["modelled_us"]
+        barriers += times * (loop["tasks"] > 0)
+    return f"{work / threads / modelled:.0%} ({work / threads / (modelled + barriers):.0%})"
 
 
 def main() -> None:
@@ -69,10 +61,9 @@ def main() -> None:
         if not model.exists():
             write_model(model, dataclasses.replace(SHAPES[name], layers=PERIOD), "Q4_K_M")
         for depth in arguments.depths:
-            alone, divided = (measure(arguments, model, depth, n) for n in (1, arguments.threads))
             cells = [
-                efficiency(one, many, SHAPES[name].layers / PERIOD, arguments.threads)
-                for one, many in zip(alone, divided, strict=True)
+                efficiency(loops, SHAPES[name].layers / PERIOD, arguments.threads)
+                for loops in measure(arguments, model, depth)
             ]
             print(f"| {name} | {depth} | {' | '.join(cells)} |", flush=True)
 

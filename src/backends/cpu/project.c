@@ -186,6 +186,13 @@ static void gated_patches(void *context, int index, int worker) {
     }
 }
 
+/* Many threads would all wait for a few large parts, so they get a block of columns each. */
+static int input_parts(const project_job *job) {
+    int columns = job->input.columns, worth = job->cpu->rows * columns / PART_VALUES;
+    if (worth && has_many_threads(job->cpu)) worth = job->cpu->base.threads;
+    return MAX(1, MIN(MIN(job->cpu->base.threads, worth) / job->tiles, columns / WIDE));
+}
+
 void project_run(executor *cpu, const project_step *projection, bool gated) {
     const product *products = projection->products;
     INVARIANT(!gated || !(products[0].accumulate || products[1].accumulate));
@@ -203,8 +210,7 @@ void project_run(executor *cpu, const project_step *projection, bool gated) {
     job.tiles = DIVIDE_UP(cpu->rows, MIN(operand_knob(&job.input, KNOB_TILE), TILE_ROWS));
     job.ranges = DIVIDE_UP(operand_knob(&job.input, KNOB_STREAMS), gated ? 2 : 1);
     job.places = DIVIDE_UP(job.all_strips, job.ranges);
-    int worth = cpu->rows * job.input.columns / PART_VALUES;
-    job.parts = MAX(1, MIN(MIN(cpu->base.threads, worth) / job.tiles, job.input.columns / WIDE));
+    job.parts = input_parts(&job);
     pool_run(cpu->workers, job.tiles * job.parts, write_part, &job);
     if (cpu->careful) pool_run(cpu->workers, job.tiles, write_rest, &job);
     pool_run(cpu->workers, job.places * job.tiles, gated ? gated_patches : project_patches, &job);
