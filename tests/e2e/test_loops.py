@@ -101,3 +101,14 @@ def test_two_threads_get_no_further_loops(release, period):
     for rows, loops in passes(release, model, "-t", 2, "--depth", DEEP, "--prefill", 2).items():
         assert counts(loops, "deltanet", 0) == [rows * shape.delta_heads[0], shape.delta_heads[1]]
         assert len(counts(loops, "attend", 3)) == 2
+
+
+def test_a_router_shares_its_loop_with_the_shared_expert(release, period):
+    shape, model = period
+    for threads in (2, THREADS):
+        loops = passes(release, model, "-t", threads, "--prefill", 1)[8]
+        gated = shape.feed_forward // STRIP
+        together = shape.experts[0] // STRIP + 1 + gated
+        paired = bool(shape.experts[0]) and threads > 2
+        assert (counts(loops, "gated", 0) == []) == paired
+        assert not paired or together in counts(loops, "project", 0)

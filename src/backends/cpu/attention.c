@@ -13,7 +13,10 @@
 #include <limits.h>
 #include <string.h>
 
-enum { SPANS_AHEAD = 2 }; /* how far a merge prefetches */
+enum {
+    SPANS_AHEAD = 2, /* how far a merge prefetches */
+    FEW_QUERIES = 4, /* the results of more are long enough for the hardware prefetcher */
+};
 
 /* Queries [first, first + count) of the batch; see span_queries. */
 typedef struct {
@@ -203,10 +206,11 @@ static void copy_queries(span_result *to, const span_result *from, interval quer
            count * (size_t)size * sizeof(float));
 }
 
-/* One query's results are too far apart for the hardware prefetcher. */
-static void prefetch_query(const span_result *result, int query, int size) {
-    __builtin_prefetch(result->totals + query);
-    for (int d = 0; d < size; d += 16) __builtin_prefetch(result->mixed + query * size + d);
+static void prefetch_queries(const span_result *result, interval queries, int size) {
+    if (queries.end - queries.first > FEW_QUERIES) return;
+    __builtin_prefetch(result->totals + queries.first);
+    for (int at = queries.first * size; at < queries.end * size; at += 16)
+        __builtin_prefetch(result->mixed + at);
 }
 
 /* Merges the wave's spans for one part of a tile's queries. */
@@ -224,7 +228,7 @@ static void merge_part(void *context, int index, int worker) {
     int next = space->queries->head * layer->wave.spans + tile->spans_before;
     for (int span = spans.first; span < spans.end; span++, next++) {
         if (layer->parts > 1 && span + SPANS_AHEAD < spans.end)
-            prefetch_query(wave_result(layer, next + SPANS_AHEAD), queries.first, size);
+            prefetch_queries(wave_result(layer, next + SPANS_AHEAD), queries, size);
         merge_span(space, queries, span, wave_result(layer, next));
     }
     if (spans.end < end_span(tile->seen)) copy_queries(carried, space->merged, queries, size);
@@ -313,8 +317,10 @@ void attention_run(executor *cpu, const attend_step *attend) {
         pool_run(cpu->workers, tiles, whole_tile, &job);
         return;
     }
-    job.parts =
-        has_many_threads(cpu) ? MIN(DIVIDE_UP(TASKS_PER_WORKER * threads, tiles), job.widest) : 1;
+    /* Tiles differ in width, so their parts are uneven, and more are needed. */
+    job.parts = has_many_threads(cpu)
+                    ? MIN(DIVIDE_UP(2 * TASKS_PER_WORKER * threads, tiles), job.widest)
+                    : 1;
     while (job.wave.done + job.wave.reach < job.longest) {
         plan_wave(&job, room);
         pool_run(cpu->workers, job.wave.spans * kv->heads, one_span, &job);

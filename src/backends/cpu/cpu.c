@@ -43,7 +43,6 @@ static void place_rows(executor *cpu) {
 }
 
 static void run_step(executor *cpu, const step *next) {
-    cpu->current = next;
     switch (next->kind) {
     case STEP_EMBED:
     case STEP_ADD_NORMED:
@@ -61,6 +60,24 @@ static void run_step(executor *cpu, const step *next) {
     case STEP_SELECT: rows_select(cpu, next->selected); break;
     default: INVARIANT(!"an encoder's step");
     }
+}
+
+static bool is_skipped(const executor *cpu, const step *next) {
+    return next->skipped >> cpu->work->kind & 1;
+}
+
+static void run_steps(executor *cpu) {
+    const step *end = cpu->model->steps + cpu->model->step_count;
+    for (const step *next = cpu->model->steps; next < end && cpu->rows > 0; next++) {
+        if (is_skipped(cpu, next)) continue;
+        cpu->current = next;
+        bool may_pair = next->kind == STEP_PROJECT && next + 1 < end &&
+                        next[1].kind == STEP_GATED && !is_skipped(cpu, next + 1);
+        if (may_pair && project_run_together(cpu, &next->project, &next[1].project))
+            next++;
+        else
+            run_step(cpu, next);
+    }
     cpu->current = NULL;
 }
 
@@ -74,9 +91,7 @@ static float *run(backend *self, const batch *work, bough_error *error) {
     place_rows(cpu);
     rotate_prepare(cpu);
     rows_take_features(cpu);
-    const step *steps = cpu->model->steps;
-    for (size_t i = 0; i < cpu->model->step_count && cpu->rows > 0; i++)
-        if (!(steps[i].skipped >> work->kind & 1)) run_step(cpu, &steps[i]);
+    run_steps(cpu);
     return cpu->buffers[BUFFER_LOGITS];
 }
 

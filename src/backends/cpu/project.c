@@ -193,19 +193,29 @@ static int input_parts(const project_job *job) {
     return MAX(1, MIN(MIN(job->cpu->base.threads, worth) / job->tiles, columns / WIDE));
 }
 
-void project_run(executor *cpu, const project_step *projection, bool gated) {
-    const product *products = projection->products;
+/* Counts a step's strips, and adds its matrices to `input` and `shape`. */
+static void add_matrices(project_job *job, bool gated, operand *input, matmul_shape *shape) {
+    const product *products = job->projection->products;
     INVARIANT(!gated || !(products[0].accumulate || products[1].accumulate));
+    for (int i = 0; i < job->projection->count; i++) {
+        const cpu_weight *weights = &job->cpu->weights.items[products[i].matrix];
+        operand_expect(input, products[i].matrix);
+        job->strips[i] = weight_strips(weights);
+        if (i == 0 || !gated) job->all_strips += job->strips[i];
+        shape->bytes += (uint64_t)job->strips[i] * strip_bytes(weights->type, weights->columns);
+    }
+}
+
+static matmul_shape empty_shape(const executor *cpu, const project_step *projection) {
+    return (matmul_shape){cpu->weights.items[projection->products[0].matrix].type,
+                          .rows = cpu->rows};
+}
+
+void project_run(executor *cpu, const project_step *projection, bool gated) {
     INVARIANT(!cpu->careful || !projection->norm); /* write_rest applies no norm */
     project_job job = {cpu, projection, {cpu}};
-    matmul_shape shape = {cpu->weights.items[products[0].matrix].type, .rows = cpu->rows};
-    for (int i = 0; i < projection->count; i++) {
-        const cpu_weight *weights = &cpu->weights.items[products[i].matrix];
-        operand_expect(&job.input, products[i].matrix);
-        job.strips[i] = weight_strips(weights);
-        if (i == 0 || !gated) job.all_strips += job.strips[i];
-        shape.bytes += (uint64_t)job.strips[i] * strip_bytes(weights->type, weights->columns);
-    }
+    matmul_shape shape = empty_shape(cpu, projection);
+    add_matrices(&job, gated, &job.input, &shape);
     operand_begin(&job.input, shape);
     job.tiles = DIVIDE_UP(cpu->rows, MIN(operand_knob(&job.input, KNOB_TILE), TILE_ROWS));
     job.ranges = DIVIDE_UP(operand_knob(&job.input, KNOB_STREAMS), gated ? 2 : 1);
@@ -215,4 +225,40 @@ void project_run(executor *cpu, const project_step *projection, bool gated) {
     if (cpu->careful) pool_run(cpu->workers, job.tiles, write_rest, &job);
     pool_run(cpu->workers, job.places * job.tiles, gated ? gated_patches : project_patches, &job);
     operand_end(&job.input, 1);
+}
+
+/* ---- Two small steps in one loop ---- */
+
+static void either_patches(void *context, int index, int worker) {
+    project_job *plain = context, *gated = plain + 1;
+    if (index < plain->places)
+        project_patches(plain, index, worker);
+    else
+        gated_patches(gated, index - plain->places, worker);
+}
+
+static bool share_only_input(const project_step *plain, const project_step *gated) {
+    bool apart = plain->in == gated->in && plain->norm == gated->norm;
+    for (const product *each = plain->products; each < plain->products + plain->count; each++)
+        apart &= each->out != gated->in && each->out != gated->products[0].out;
+    return apart;
+}
+
+bool project_run_together(executor *cpu, const project_step *plain, const project_step *gated) {
+    if (!has_many_threads(cpu) || cpu->rows > TILE_ROWS || !share_only_input(plain, gated))
+        return false;
+    project_job jobs[] = {{cpu, plain, {cpu}, .tiles = 1}, {cpu, gated, .tiles = 1}};
+    matmul_shape shape = empty_shape(cpu, plain);
+    for (int i = 0; i < 2; i++) {
+        add_matrices(&jobs[i], i == 1, &jobs[0].input, &shape);
+        jobs[i].places = jobs[i].all_strips;
+    }
+    if (jobs[0].places >= cpu->base.threads) return false;
+    operand_begin(&jobs[0].input, shape);
+    jobs[1].input = jobs[0].input;
+    jobs[0].parts = input_parts(&jobs[0]);
+    pool_run(cpu->workers, jobs[0].parts, write_part, jobs);
+    pool_run(cpu->workers, jobs[0].places + jobs[1].places, either_patches, jobs);
+    operand_end(&jobs[0].input, 1);
+    return true;
 }
