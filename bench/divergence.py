@@ -9,6 +9,7 @@ import argparse
 import os
 import struct
 import subprocess
+import sys
 
 import numpy as np
 
@@ -28,15 +29,16 @@ def main() -> None:
         if (magic, chunks) != (b"_logits_", 1):
             parser.error("the base file must be llama-perplexity's, with one chunk")
         positions = range(length // 2, length - 1)
-        logits = subprocess.run(
+        done = subprocess.run(
             [options.driver, options.model, options.quant, *map(str, positions)],
             input=base.read(4 * length),
             stdout=subprocess.PIPE,
             env=os.environ | dict.fromkeys(["KEY_TYPE", "VALUE_TYPE"], options.kv_type),
-            check=True,
-        ).stdout
+        )
+        if done.returncode:
+            sys.exit(1)  # the driver has said why
         divergences, same = [], []
-        for row in np.frombuffer(logits, np.float32).reshape(len(positions), vocabulary):
+        for row in np.frombuffer(done.stdout, np.float32).reshape(len(positions), vocabulary):
             step, least = struct.unpack("<2f", base.read(8))
             codes = np.frombuffer(base.read(2 * (vocabulary + vocabulary % 2)), "<u2")
             expected = codes[:vocabulary] * step + least

@@ -20,8 +20,9 @@ from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 from serving import PATIENCE, Server
 
+SYSTEM = "Call one tool at a time. Once you have the facts, answer in one plain sentence."
 QUESTION = "Find the id of the customer Ines Duarte, and then tell me her balance."
-MAX_TURNS, MAX_TOKENS = 5, 2000
+MAX_TURNS, MAX_TOKENS = 4, 1200
 
 
 @pytest.fixture(scope="module")
@@ -32,6 +33,8 @@ def server(bough):
 
 
 # ---- A loop of two tools, of which the second needs the first one's result ----
+
+# The clients ask for one call at a time. Otherwise SmolLM3 makes both at once, and guesses the id.
 
 
 @dataclass
@@ -68,12 +71,13 @@ def tools_with(schema_key):
 
 
 def with_openai(server, loop, thinks, extra):
-    messages = [{"role": "user", "content": QUESTION}]
+    messages = [{"role": "system", "content": SYSTEM}, {"role": "user", "content": QUESTION}]
     for _ in range(MAX_TURNS):
         reply = server.client.chat.completions.create(
             model="any",
             messages=messages,
             tools=[{"type": "function", "function": tool} for tool in tools_with("parameters")],
+            parallel_tool_calls=False,
             max_completion_tokens=MAX_TOKENS,
             extra_body=extra,
             **({"reasoning_effort": "medium"} if thinks else {}),
@@ -99,7 +103,9 @@ def with_anthropic(server, loop, thinks, extra):
         with client.messages.stream(
             model="any",
             messages=messages,
+            system=SYSTEM,
             tools=tools_with("input_schema"),
+            tool_choice={"type": "auto", "disable_parallel_tool_use": True},
             max_tokens=MAX_TOKENS,
             extra_body=extra,
             **({"thinking": {"type": "adaptive"}} if thinks else {}),
@@ -128,8 +134,10 @@ def with_anthropic(server, loop, thinks, extra):
 def with_pydantic_ai(server, loop, thinks, extra):
     provider = OpenAIProvider(base_url=f"{server.url}/v1", api_key="any")
     settings = {"max_tokens": MAX_TOKENS, "timeout": PATIENCE, "extra_body": extra}
+    settings["parallel_tool_calls"] = False
     agent = pydantic_ai.Agent(
         OpenAIChatModel("any", provider=provider),
+        instructions=SYSTEM,
         tools=[loop.find_customer, loop.get_balance],
         model_settings=settings | ({"openai_reasoning_effort": "medium"} if thinks else {}),
     )
@@ -162,10 +170,10 @@ def loops(server):
 def test_a_loop_of_two_tools(loops, client, thinks):
     loop = loops[client, thinks].result()
     print(loop)
-    assert loop.calls[0] == ("find_customer", "Ines Duarte")
-    assert loop.calls[-1] == ("get_balance", 8841)
-    assert "372" in loop.answer and bool(loop.reasoning.strip()) == thinks
-    assert all(cached >= before for (before, _), (_, cached) in pairwise(loop.turns))
+    assert loop.calls == [("find_customer", "Ines Duarte"), ("get_balance", 8841)]
+    assert "372" in loop.answer and "tool_call" not in loop.answer
+    assert bool(loop.reasoning.strip()) == thinks
+    assert all(cached > before for (before, _), (_, cached) in pairwise(loop.turns))
 
 
 # ---- aider ----
@@ -193,7 +201,7 @@ def test_aider_makes_a_test_pass(bough, server, tmp_path):
         (place.work / "stats.py").write_text(CODE)
         (place.work / "test_stats.py").write_text(TEST)
         (place.home / ".gitconfig").write_text("[user]\nname = Ines\nemail = ines@example.org\n")
-        for words in (["init"], ["add", "."], ["commit", "-m", "Start"]):
+        for words in (["init", "-q"], ["add", "."], ["commit", "-m", "Start"]):
             subprocess.run(["git", *words], cwd=place.work, env=place.env, check=True)
         test = [sys.executable, "-B", "test_stats.py"]
         assert subprocess.run(test, cwd=place.work, capture_output=True).returncode != 0
