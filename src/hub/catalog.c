@@ -52,6 +52,7 @@ static const catalog_entry ENTRIES[] = {
     {"qwen3.5-0.8b", "unsloth/Qwen3.5-0.8B-GGUF",
      .parameters = 0.75e9, .kv_bytes = KV(12, 256), .state_bytes = 20 * MIB,
      .context = 262144, .useful_context = 32768},
+    /* q5_k is the smallest preset whose KL divergence from the stored weights is within 0.02. */
     {"smollm3", "HuggingFaceTB/SmolLM3-3B", .quant = "q5_k",
      .parameters = 3.08e9, .kv_bytes = KV(144, 128),
      .context = 65536, .useful_context = 16384},

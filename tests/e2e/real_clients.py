@@ -35,6 +35,7 @@ def server(bough):
 # ---- A loop of two tools, of which the second needs the first one's result ----
 
 # The clients ask for one call at a time. Otherwise SmolLM3 makes both at once, and guesses the id.
+# Without a system message, its template asks for long reasoning, in which it may lose its way.
 
 
 @dataclass
