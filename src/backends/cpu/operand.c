@@ -116,7 +116,7 @@ static stream open_stream(const operand *input, matrix_strip which, row_tile til
     const cpu_weight *weights = &input->cpu->weights.items[which.matrix];
     strip_place place = weight_strip(weights, which.strip);
     input_kind kind = input_kind_for(weights->type);
-    size_t groups = (size_t)(columns / GROUP * tile.rows);
+    size_t groups = (size_t)(columns / GROUP) * (size_t)tile.rows;
     return (stream){.kernel = input->cpu->kernels->product[weights->type],
                     .job = {.strip = place.data,
                             .plane_stride = place.plane_stride,
