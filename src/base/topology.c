@@ -9,20 +9,15 @@
 
 static hwloc_topology_t machine; /* kept until exit; NULL if hwloc failed */
 
-void topology_skip_plugins(void) {
-    static const char PATH[] = "HWLOC_PLUGINS_PATH";
-    if (getenv(PATH) || setenv(PATH, "", 0) != 0) return;
-    if (hwloc_topology_init(&machine) != 0) machine = NULL;
-    unsetenv(PATH);
+void topology_prepare(void) {
+    if (!machine && hwloc_topology_init(&machine) != 0) machine = NULL;
 }
 
 /* hwloc leaves out I/O devices by default. Caches would cost several files for each hardware
  * thread, and its x86 probe would move this thread to each one in turn. */
 static void load_machine(void) {
-    if (!machine && hwloc_topology_init(&machine) != 0) {
-        machine = NULL;
-        return;
-    }
+    topology_prepare();
+    if (!machine) return;
     hwloc_topology_set_cache_types_filter(machine, HWLOC_TYPE_FILTER_KEEP_NONE);
     hwloc_topology_set_flags(machine, HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING);
     if (hwloc_topology_load(machine) == 0) return;

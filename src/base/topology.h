@@ -6,9 +6,9 @@
 
 #include <pthread.h>
 
-/* Spares hwloc the loading of its plugins, which find devices. This changes the environment for a
- * moment, so only a program may call it, before it has other threads. */
-void topology_skip_plugins(void);
+/* Starts hwloc, which loads its plugins then, but does not yet read the machine. This is optional,
+ * and only for a program that has no other threads yet. */
+void topology_prepare(void);
 
 /* The default thread count: one for each physical core but the slowest efficiency cores, capped by
  * the cgroup's CPU quota. At least 1. */

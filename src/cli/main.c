@@ -36,8 +36,16 @@ static void print_commands(FILE *out) {
     fputs("\nbough COMMAND --help lists a command's options.\n", out);
 }
 
+/* They find devices, which Bough does not ask hwloc for, and take milliseconds to load. */
+static void skip_hwloc_plugins(void) {
+    static const char PATH[] = "HWLOC_PLUGINS_PATH";
+    if (getenv(PATH) || setenv(PATH, "", 0) != 0) return;
+    topology_prepare();
+    unsetenv(PATH);
+}
+
 int main(int argc, char **argv) {
-    topology_skip_plugins();
+    skip_hwloc_plugins();
     const char *name = argc > 1 ? argv[1] : "";
     for (size_t i = 0; i < COUNT_OF(COMMANDS); i++)
         if (strcmp(name, COMMANDS[i].name) == 0) return COMMANDS[i].run(argc - 2, argv + 2);

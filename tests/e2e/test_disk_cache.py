@@ -236,7 +236,9 @@ def test_others_are_served_while_a_resume_waits(release, data, folder, around, n
 @linux_only
 @pytest.mark.parametrize("name", [DENSE, HYBRID])
 def test_pages_are_evicted_while_their_write_waits(release, data, folder, around, name):
-    serve = partial(serve_with_cache, release, folder, data / name, "-c", 1024, "-np", 1)
+    # The MTP head would load only where it fits, and a drafter is part of the cache's key.
+    options = ["-c", 1024, "-np", 1, "--draft", "lookup"]
+    serve = partial(serve_with_cache, release, folder, data / name, *options)
     with serve("--max-memory", "100M") as server:
         pool = float(server.wait_for(r"KV and cache ([\d.]+) MB")[1])
     asked = [random_prompt(seed, 900) for seed in range(30)]
