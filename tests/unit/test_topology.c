@@ -221,7 +221,7 @@ TEST(a_pool_binds_its_workers_and_weights_are_interleaved) {
 #define WITH_MACHINE(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void) {
-    topology_skip_plugins();
+    setenv("HWLOC_PLUGINS_PATH", "", 1); /* as the program does */
     const struct CMUnitTest tests[] = {
         WITH_MACHINE(intel_hybrid_uses_its_e_cores_last_and_not_its_low_power_cores),
         WITH_MACHINE(boost_clocks_do_not_make_equal_cores_differ),
