@@ -47,9 +47,10 @@ static void run(slice input) {
     for (size_t i = 0; i < names.count; i++) {
         slice edits = next_part(&input);
         uint8_t other = next_byte(&edits);
+        if (!contents[i].length) continue; /* the file whose name states the folder's bound */
         size_t source = other < 224 ? i : other % names.count;
         write_file(names.items[i], buffer_view(&contents[source]), 0);
-        damage_file(names.items[i], edits);
+        if (contents[source].length) damage_file(names.items[i], edits);
     }
     INVARIANT(ask() == cold_reply);
 }

@@ -104,6 +104,24 @@ void operand_end(const operand *input, int work) {
         tuner_end(input->cpu->base.tuner, &input->trial, (clock_seconds() - input->started) / work);
 }
 
+static strip_job whole_strip(const operand *input, matrix_strip which, row_tile tile, patch *out) {
+    const cpu_weight *weights = &input->cpu->weights.items[which.matrix];
+    strip_place place = weight_strip(weights, which.strip);
+    return (strip_job){.strip = place.data,
+                       .plane_stride = place.plane_stride,
+                       .columns = input->columns,
+                       .rows = tile.rows,
+                       .input = row_start(input, input_kind_for(weights->type), tile.first),
+                       .input_stride = float_stride(input->columns),
+                       .out = out->values[0],
+                       .out_stride = STRIP,
+                       .ahead = operand_knob(input, KNOB_PREFETCH) / place.planes};
+}
+
+static weight_type type_of(const operand *input, matrix_strip which) {
+    return input->cpu->weights.items[which.matrix].type;
+}
+
 /* A strip's kernel and job, and how far a slice moves the job on. */
 typedef struct {
     strip_kernel *kernel;
@@ -111,37 +129,29 @@ typedef struct {
     size_t weight_step, input_step;
 } stream;
 
-static stream open_stream(const operand *input, matrix_strip which, row_tile tile, int columns,
-                          int streams, patch *out) {
-    const cpu_weight *weights = &input->cpu->weights.items[which.matrix];
-    strip_place place = weight_strip(weights, which.strip);
-    input_kind kind = input_kind_for(weights->type);
-    size_t groups = (size_t)(columns / GROUP) * (size_t)tile.rows;
-    return (stream){.kernel = input->cpu->kernels->product[weights->type],
-                    .job = {.strip = place.data,
-                            .plane_stride = place.plane_stride,
-                            .rows = tile.rows,
-                            .input = row_start(input, kind, tile.first),
-                            .input_stride = float_stride(input->columns),
-                            .out = out->values[0],
-                            .out_stride = STRIP,
-                            .ahead = operand_knob(input, KNOB_PREFETCH) / (place.planes * streams)},
-                    .weight_step = strip_bytes(weights->type, columns) / (size_t)place.planes,
-                    .input_step = kind == INPUT_FLOAT ? (size_t)columns * sizeof(float)
-                                                      : groups * sizeof(input_group)};
+static stream open_stream(const operand *input, weight_type type, strip_job job, int columns) {
+    const kernel_set *kernels = input->cpu->kernels;
+    if (type_is_float(type))
+        return (stream){kernels->product[type], job, strip_bytes(type, columns),
+                        (size_t)columns * sizeof(float)};
+    size_t groups = (size_t)(columns / GROUP) * (size_t)job.rows;
+    return (stream){kernels->product[type], job,
+                    strip_bytes(type, columns) / (size_t)kernels->planes,
+                    groups * sizeof(input_group)};
 }
 
 /* A kernel adds a strip's blocks in order, so slices of whole blocks change no sum. */
-void operand_multiply(const operand *input, const matrix_strip *strips, int count, row_tile tile,
-                      patch *out) {
-    bool together = count > 1 && operand_knob(input, KNOB_STREAMS) > 1;
-    int columns = together ? operand_knob(input, KNOB_SLICE) : input->columns;
+static void multiply_side_by_side(const operand *input, const matrix_strip *strips, int count,
+                                  row_tile tile, patch *out) {
+    int columns = operand_knob(input, KNOB_SLICE);
     for (int i = 0; i < count; i++)
-        columns =
-            MAX(columns, TYPE_INFO[input->cpu->weights.items[strips[i].matrix].type].block_values);
+        columns = MAX(columns, TYPE_INFO[type_of(input, strips[i])].block_values);
     stream streams[MAX_STREAMS];
-    for (int i = 0; i < count; i++)
-        streams[i] = open_stream(input, strips[i], tile, columns, together ? count : 1, &out[i]);
+    for (int i = 0; i < count; i++) {
+        strip_job job = whole_strip(input, strips[i], tile, &out[i]);
+        job.ahead /= count;
+        streams[i] = open_stream(input, type_of(input, strips[i]), job, columns);
+    }
     for (int first = 0; first < input->columns; first += columns)
         for (stream *each = streams; each < streams + count; each++) {
             strip_job *job = &each->job;
@@ -153,4 +163,16 @@ void operand_multiply(const operand *input, const matrix_strip *strips, int coun
             }
             each->kernel(job);
         }
+}
+
+void operand_multiply(const operand *input, const matrix_strip *strips, int count, row_tile tile,
+                      patch *out) {
+    if (count > 1 && operand_knob(input, KNOB_STREAMS) > 1) {
+        multiply_side_by_side(input, strips, count, tile, out);
+        return;
+    }
+    for (int i = 0; i < count; i++) {
+        const strip_job job = whole_strip(input, strips[i], tile, &out[i]);
+        input->cpu->kernels->product[type_of(input, strips[i])](&job);
+    }
 }
